@@ -1,0 +1,27 @@
+# One non-recursive build. Each directory lists its own files in local.mk.
+ACLOCAL_AMFLAGS = -I m4
+
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) -I$(top_srcdir)/client/include $(GRPC_CFLAGS) $(PROTOBUF_C_CFLAGS)
+AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden $(CHECKING_CFLAGS) \
+	-Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wstrict-prototypes -Wmissing-prototypes \
+	-Wno-missing-field-initializers
+
+bin_PROGRAMS =
+noinst_PROGRAMS =
+check_PROGRAMS =
+lib_LTLIBRARIES =
+noinst_LTLIBRARIES =
+check_LTLIBRARIES =
+BUILT_SOURCES =
+CLEANFILES =
+TESTS =
+EXTRA_DIST = README.md docs run
+
+include kernels/local.mk
+include proto/local.mk
+include server/local.mk
+include client/lib/local.mk
+include client/cli/local.mk
+include client/examples/local.mk
+include tests/local.mk
+include tests/bench/local.mk

@@ -1,0 +1,55 @@
+AC_PREREQ([2.69])
+AC_INIT([paramd], [0.1.0])
+AC_CONFIG_SRCDIR([proto/paramd.proto])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIR([m4])
+AC_CONFIG_HEADERS([config.h])
+AC_CANONICAL_HOST
+AM_INIT_AUTOMAKE([1.16 foreign subdir-objects tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AM_PROG_AR
+LT_INIT([disable-static pic-only])
+
+AS_CASE([$host_cpu], [x86_64|aarch64], [],
+        [AC_MSG_ERROR([paramd runs on x86_64 and aarch64, not on $host_cpu])])
+AM_CONDITIONAL([HOST_X86_64], [test "$host_cpu" = x86_64])
+
+dnl PARAMD_MISSING(what, Debian package)
+AC_DEFUN([PARAMD_MISSING],
+         [AC_MSG_ERROR([$1 is missing. On Debian or Ubuntu: apt-get install $2])])
+dnl PARAMD_NEED(variable prefix, pkg-config module, Debian packages)
+AC_DEFUN([PARAMD_NEED], [PKG_CHECK_MODULES([$1], [$2], [], [PARAMD_MISSING([$2], [$3])])])
+
+m4_ifndef([PKG_PROG_PKG_CONFIG], [m4_fatal([pkg-config is missing: apt-get install pkg-config])])
+PKG_PROG_PKG_CONFIG
+AS_IF([test -z "$PKG_CONFIG"], [PARAMD_MISSING([pkg-config], [pkg-config])])
+PKG_INSTALLDIR
+
+PARAMD_NEED([GRPC], [grpc], [libgrpc-dev libc-ares-dev libre2-dev libssl-dev zlib1g-dev])
+dnl grpc.pc also lists a hundred libraries that only libgrpc itself calls.
+GRPC_LIBS="$($PKG_CONFIG --libs-only-L grpc) -lgrpc -lgpr"
+PARAMD_NEED([PROTOBUF_C], [libprotobuf-c], [libprotobuf-c-dev])
+PARAMD_NEED([INIH], [inih], [libinih-dev])
+PARAMD_NEED([JANSSON], [jansson], [libjansson-dev])
+PARAMD_NEED([XXHASH], [libxxhash], [libxxhash-dev])
+PARAMD_NEED([CHECK], [check], [check])
+AC_CHECK_HEADER([Random123/philox.h], [], [PARAMD_MISSING([Random123], [librandom123-dev])])
+AC_CHECK_HEADER([unistr.h], [], [PARAMD_MISSING([libunistring], [libunistring-dev])])
+AC_CHECK_PROG([PROTOC_C], [protoc-c], [protoc-c])
+AS_IF([test -z "$PROTOC_C"], [PARAMD_MISSING([protoc-c], [protobuf-c-compiler])])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+AS_IF([test "$enable_werror" = yes], [CHECKING_CFLAGS="-Werror"])
+
+AC_ARG_WITH([sanitizer],
+            [AS_HELP_STRING([--with-sanitizer=LIST], [build with -fsanitize=LIST])])
+AS_IF([test -n "$with_sanitizer"],
+      [CHECKING_CFLAGS="$CHECKING_CFLAGS -fsanitize=$with_sanitizer -fno-sanitize-recover=all"],
+      dnl A sanitizer brings its own allocator.
+      [PARAMD_NEED([JEMALLOC], [jemalloc], [libjemalloc-dev])])
+AC_SUBST([CHECKING_CFLAGS])
+
+AC_CONFIG_FILES([Makefile client/lib/paramd.pc])
+AC_OUTPUT

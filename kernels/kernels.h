@@ -1,0 +1,79 @@
+/*
+ * The kernels: one pass over some rows of a variable, for each rule and direct write.
+ *
+ * They allocate nothing, take no locks and cannot fail. Every instruction set gives the same bits.
+ */
+#ifndef KERNELS_KERNELS_H
+#define KERNELS_KERNELS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "kernels/rule.h"
+
+enum precision { PRECISION_F32, PRECISION_F64, PRECISION_COUNT };
+
+enum write_kind { WRITE_ASSIGN, WRITE_ADD, WRITE_SUB, WRITE_MOVING_AVERAGE, WRITE_KIND_COUNT };
+
+/* The one coefficient of the direct writes. */
+enum { WRITE_ONE_MINUS_DECAY };
+
+/* A row of the variable, and the row of a job's input or output that goes with it. */
+struct row_ref {
+    uint64_t row;
+    uint64_t position;
+};
+
+struct job {
+    void *weights;
+    void *slots[MAX_SLOTS]; /* NULL past the last */
+    size_t width;           /* elements in a row */
+
+    const struct row_ref *refs; /* NULL for the run of rows that begins at `first` */
+    struct row_ref first;
+    size_t count;
+    size_t refs_ahead; /* refs past `count` that will come next, and may be prefetched */
+
+    const void *input; /* of any alignment; NULL reads as zeros */
+    void *output;      /* of any alignment; for gather */
+    const struct coefficients *coefficients;
+};
+
+typedef void kernel_fn(const struct job *job);
+
+struct kernel_set {
+    kernel_fn *rule[RULE_COUNT];
+    kernel_fn *write[WRITE_KIND_COUNT];
+    kernel_fn *gather; /* copies `weights` to `output` */
+};
+
+struct instruction_set {
+    const char *name;
+    bool (*runs_here)(void);
+    const struct kernel_set *kernels[PRECISION_COUNT];
+};
+
+/* Those in this build, fastest first. A row with no name ends the table. */
+extern const struct instruction_set instruction_sets[];
+
+/* Each element changes by compare-and-swap, so that racing updates all count. */
+extern const struct kernel_set *const atomic_kernels[PRECISION_COUNT];
+
+const struct instruction_set *instruction_set_best(void);
+
+/* NULL unless this build has it and this processor can run it. */
+const struct instruction_set *instruction_set_find(const char *name);
+
+/*
+ * Kernels run between these two calls, which make the thread treat subnormal numbers as zero:
+ * decayed slots would otherwise slow every step. `racing` declares that the rows are not locked.
+ */
+struct kernel_scope {
+    uint64_t saved_control;
+    bool racing;
+};
+struct kernel_scope kernels_enter(bool racing);
+void kernels_leave(struct kernel_scope scope);
+
+#endif

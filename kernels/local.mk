@@ -1,0 +1,44 @@
+# Targets agree bit for bit only if the compiler never fuses a multiplication with an addition.
+# Vectorizing is left to the targets' headers, so that the scalar build really is scalar.
+KERNEL_FLAGS = -ffp-contract=off -fno-math-errno -fno-tree-vectorize -fno-tree-slp-vectorize
+
+noinst_LTLIBRARIES += kernels/libkernels.la
+kernels_libkernels_la_CFLAGS = $(AM_CFLAGS) $(KERNEL_FLAGS)
+kernels_libkernels_la_LIBADD = -lm
+kernels_libkernels_la_SOURCES = \
+	kernels/cpu/atomic.h \
+	kernels/cpu/dispatch.c \
+	kernels/cpu/loops.h \
+	kernels/cpu/scalar.h \
+	kernels/cpu/scope.c \
+	kernels/cpu/sets/atomic_f32.c kernels/cpu/sets/atomic_f64.c \
+	kernels/cpu/sets/scalar_f32.c kernels/cpu/sets/scalar_f64.c \
+	kernels/cpu/vector.h \
+	kernels/initializer.c kernels/initializer.h \
+	kernels/kernels.h \
+	kernels/options.c kernels/options.h \
+	kernels/real.h \
+	kernels/rule.c kernels/rule.h \
+	kernels/rules/adagrad.h \
+	kernels/rules/adam.h \
+	kernels/rules/all.h \
+	kernels/rules/formula.h \
+	kernels/rules/momentum.h \
+	kernels/rules/random.h \
+	kernels/rules/rmsprop.h \
+	kernels/rules/sgd.h \
+	kernels/rules/writes.h
+
+if HOST_X86_64
+noinst_LTLIBRARIES += kernels/libavx2.la kernels/libavx512.la
+kernels_libkernels_la_LIBADD += kernels/libavx2.la kernels/libavx512.la
+kernels_libavx2_la_CFLAGS = $(AM_CFLAGS) $(KERNEL_FLAGS) -mavx2
+kernels_libavx2_la_SOURCES = \
+	kernels/cpu/avx2.h kernels/cpu/sets/avx2_f32.c kernels/cpu/sets/avx2_f64.c
+kernels_libavx512_la_CFLAGS = $(AM_CFLAGS) $(KERNEL_FLAGS) -mavx512f
+kernels_libavx512_la_SOURCES = \
+	kernels/cpu/avx512.h kernels/cpu/sets/avx512_f32.c kernels/cpu/sets/avx512_f64.c
+else
+kernels_libkernels_la_SOURCES += \
+	kernels/cpu/neon.h kernels/cpu/sets/neon_f32.c kernels/cpu/sets/neon_f64.c
+endif

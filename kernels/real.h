@@ -1,0 +1,19 @@
+/* The element type of one build of the kernels. Define REAL_BITS as 32 or 64 first. */
+#ifndef KERNELS_REAL_H
+#define KERNELS_REAL_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define KERNEL_INLINE static inline __attribute__((always_inline))
+
+#if REAL_BITS == 32
+#define BY_PRECISION(f32, f64) f32
+#else
+#define BY_PRECISION(f32, f64) f64
+#endif
+
+typedef BY_PRECISION(float, double) real;
+typedef BY_PRECISION(int32_t, int64_t) real_bits;
+
+#endif

@@ -1,0 +1,11 @@
+/* To add a rule, write its file, include it here, and give it a row in FOR_EACH_RULE. */
+#ifndef KERNELS_RULES_ALL_H
+#define KERNELS_RULES_ALL_H
+
+#include "kernels/rules/adagrad.h"
+#include "kernels/rules/adam.h"
+#include "kernels/rules/momentum.h"
+#include "kernels/rules/rmsprop.h"
+#include "kernels/rules/sgd.h"
+
+#endif

@@ -1,0 +1,215 @@
+#include "proto/frame.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "proto/limits.h"
+
+enum {
+    PAYLOAD_FIELD = 15,
+    PAYLOAD_TAG = PAYLOAD_FIELD << 3 | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED,
+    VARINT_BYTES = 10
+};
+
+void payload_read(struct payload *payload, void *to, size_t size)
+{
+    payload->size -= size;
+    while (size) {
+        size_t available = GRPC_SLICE_LENGTH(*payload->slice) - payload->offset;
+        size_t taken = size < available ? size : available;
+        if (to)
+            to = mempcpy(to, GRPC_SLICE_START_PTR(*payload->slice) + payload->offset, taken);
+        size -= taken;
+        payload->offset += taken;
+        if (taken == available) {
+            payload->slice++;
+            payload->offset = 0;
+        }
+    }
+}
+
+grpc_byte_buffer *frame_encode(const ProtobufCMessage *message, void *payload, size_t size)
+{
+    uint8_t prefix[1 + VARINT_BYTES] = {PAYLOAD_TAG};
+    size_t prefix_size = size ? 1 : 0;
+    for (size_t rest = size; rest; rest >>= 7)
+        prefix[prefix_size++] = (uint8_t)((rest & 0x7f) | (rest > 0x7f ? 0x80 : 0));
+
+    grpc_slice slices[2];
+    slices[0] = grpc_slice_malloc(protobuf_c_message_get_packed_size(message) + prefix_size);
+    uint8_t *fields = GRPC_SLICE_START_PTR(slices[0]);
+    memcpy(fields + protobuf_c_message_pack(message, fields), prefix, prefix_size);
+    slices[1] = payload ? grpc_slice_new(payload, size, free) : grpc_empty_slice();
+
+    grpc_byte_buffer *buffer = grpc_raw_byte_buffer_create(slices, size ? 2 : 1);
+    grpc_slice_unref(slices[0]);
+    grpc_slice_unref(slices[1]);
+    return buffer;
+}
+
+static bool read_varint(struct payload *input, uint64_t *value)
+{
+    *value = 0;
+    for (unsigned i = 0; i < VARINT_BYTES && input->size; i++) {
+        uint8_t byte;
+        payload_read(input, &byte, 1);
+        *value |= (uint64_t)(byte & 0x7f) << (7 * i);
+        if (!(byte & 0x80))
+            return true;
+    }
+    return false;
+}
+
+/* Reads up to a field's bytes, and gives their number. */
+static bool read_field_start(struct payload *input, uint64_t *tag, uint64_t *size)
+{
+    if (!read_varint(input, tag))
+        return false;
+    uint64_t ignored;
+    *size = 0;
+    switch (*tag & 7) {
+    case PROTOBUF_C_WIRE_TYPE_VARINT:
+        return read_varint(input, &ignored);
+    case PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED:
+        return read_varint(input, size) && *size <= input->size;
+    case PROTOBUF_C_WIRE_TYPE_64BIT:
+        return (*size = 8) <= input->size;
+    case PROTOBUF_C_WIRE_TYPE_32BIT:
+        return (*size = 4) <= input->size;
+    default:
+        return false;
+    }
+}
+
+/* Finds the payload and measures the other fields, which are copied to `fields` if it is given. */
+static bool split(struct payload input, uint8_t *fields, size_t *fields_size,
+                  struct payload *payload)
+{
+    *payload = (struct payload){0};
+    *fields_size = 0;
+    bool found = false;
+    while (input.size && *fields_size <= LIMIT_FIELD_BYTES) {
+        struct payload field = input;
+        uint64_t tag;
+        uint64_t size;
+        if (!read_field_start(&input, &tag, &size) || (tag == PAYLOAD_TAG && found))
+            return false;
+        if (tag == PAYLOAD_TAG) {
+            found = true;
+            *payload = (struct payload){input.slice, input.offset, size};
+        }
+        payload_read(&input, NULL, size);
+        if (tag == PAYLOAD_TAG)
+            continue;
+        size_t whole = field.size - input.size;
+        if (fields)
+            payload_read(&field, fields + *fields_size, whole);
+        *fields_size += whole;
+    }
+    return true;
+}
+
+/* A few bytes of input can ask protobuf-c for a large struct, so its appetite has a limit. */
+struct decoder {
+    struct arena *arena;
+    size_t used;
+};
+
+/* Each allocation follows its size, which is the only record of a string's true length. */
+static void *decoder_alloc(void *context, size_t size)
+{
+    struct decoder *decoder = context;
+    decoder->used += sizeof size + size;
+    if (decoder->used > LIMIT_DECODED_BYTES)
+        return NULL;
+    size_t *memory = arena_array(decoder->arena, 1, sizeof size + size);
+    if (!memory)
+        return NULL;
+    *memory = size;
+    return memory + 1;
+}
+
+static void decoder_free(void *context, void *memory)
+{
+    (void)context;
+    (void)memory;
+}
+
+static bool decode(struct payload input, const ProtobufCMessageDescriptor *descriptor,
+                   struct arena *arena, struct payload *payload, void **message,
+                   struct error *error)
+{
+    size_t size;
+    if (!split(input, NULL, &size, payload))
+        return fail(error, ERROR_INVALID, "the message is not a valid %s", descriptor->name);
+    if (size > LIMIT_FIELD_BYTES)
+        return fail(error, ERROR_EXHAUSTED, "a message has at most %d bytes outside its payload",
+                    LIMIT_FIELD_BYTES);
+    uint8_t *fields = arena_array(arena, size, 1);
+    if (!fields)
+        return fail_no_memory(error);
+    split(input, fields, &size, payload);
+
+    struct decoder decoder = {arena, 0};
+    ProtobufCAllocator allocator = {decoder_alloc, decoder_free, &decoder};
+    *message = protobuf_c_message_unpack(descriptor, &allocator, size, fields);
+    if (decoder.used > LIMIT_DECODED_BYTES)
+        return fail(error, ERROR_EXHAUSTED, "the message takes over %d bytes to decode",
+                    LIMIT_DECODED_BYTES);
+    return *message ||
+           fail(error, ERROR_INVALID, "the message is not a valid %s", descriptor->name);
+}
+
+void *frame_decode(grpc_byte_buffer *buffer, const ProtobufCMessageDescriptor *descriptor,
+                   struct arena *arena, struct payload *payload, struct error *error)
+{
+    const grpc_slice_buffer *slices = &buffer->data.raw.slice_buffer;
+    struct payload input = {slices->slices, 0, slices->length};
+    void *message;
+    return decode(input, descriptor, arena, payload, &message, error) ? message : NULL;
+}
+
+static bool has_nul(const char *text)
+{
+    return text != protobuf_c_empty_string && ((const size_t *)text)[-1] != strlen(text) + 1;
+}
+
+/* The strings or messages in a field, of which a oneof that holds something else has none. */
+static size_t field_pointers(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field,
+                             const void *const **pointers)
+{
+    const void *member = (const char *)message + field->offset;
+    const void *quantifier = (const char *)message + field->quantifier_offset;
+    if (field->label == PROTOBUF_C_LABEL_REPEATED) {
+        *pointers = *(const void *const *const *)member;
+        return *(const size_t *)quantifier;
+    }
+    *pointers = member;
+    if (field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF && *(const uint32_t *)quantifier != field->id)
+        return 0;
+    return **pointers != NULL;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): no message in paramd.proto contains itself
+bool frame_check_understood(const ProtobufCMessage *message, struct error *error)
+{
+    const ProtobufCMessageDescriptor *descriptor = message->descriptor;
+    if (message->n_unknown_fields)
+        return fail(error, ERROR_UNSUPPORTED, "this version of paramd has no field %u in %s",
+                    message->unknown_fields[0].tag, descriptor->name);
+    for (unsigned f = 0; f < descriptor->n_fields; f++) {
+        const ProtobufCFieldDescriptor *field = &descriptor->fields[f];
+        if (field->type != PROTOBUF_C_TYPE_STRING && field->type != PROTOBUF_C_TYPE_MESSAGE)
+            continue;
+        const void *const *values;
+        size_t count = field_pointers(message, field, &values);
+        for (size_t i = 0; i < count; i++) {
+            if (field->type == PROTOBUF_C_TYPE_STRING && has_nul(values[i]))
+                return fail(error, ERROR_INVALID, "%s.%s contains a NUL character",
+                            descriptor->name, field->name);
+            if (field->type == PROTOBUF_C_TYPE_MESSAGE && !frame_check_understood(values[i], error))
+                return false;
+        }
+    }
+    return true;
+}

@@ -1,0 +1,33 @@
+/* Every limit that a client or a shard enforces. docs/protocol.md lists them for users. */
+#ifndef PROTO_LIMITS_H
+#define PROTO_LIMITS_H
+
+#include <stdint.h>
+
+enum {
+    LIMIT_SHARDS = 256,
+    LIMIT_ADDRESS_BYTES = 261, /* a DNS name, a colon and a port */
+
+    LIMIT_VARIABLES = 100000,
+    LIMIT_NAME_BYTES = 255,
+    LIMIT_RANK = 32,
+    LIMIT_ROW_ELEMENTS = 1 << 24, /* so that any row fits in a message */
+    LIMIT_OPTIONS = 256,
+
+    LIMIT_MESSAGE_BYTES = 256 << 20,
+    LIMIT_FIELD_BYTES = 16 << 20,   /* of a message, outside its payload */
+    LIMIT_DECODED_BYTES = 64 << 20, /* those fields once decoded */
+    LIMIT_MESSAGE_ITEMS = 4096,
+    LIMIT_LIST_PAGE = 1000,
+
+    LIMIT_SHARD_CALLS = 8192,     /* streams and unary calls that a shard has open */
+    LIMIT_CLIENTS = 16384,        /* whose sequence numbers a shard remembers */
+    LIMIT_RESEND_WINDOW = 256,    /* sequence numbers remembered for each */
+    LIMIT_CLIENT_CALLS = 4096,    /* that one client has unfinished */
+    LIMIT_ITEM_IDS = 1 << 30,     /* for one variable in one call */
+    LIMIT_TIMEOUT_SECONDS = 86400 /* of a call */
+};
+
+#define LIMIT_VARIABLE_ELEMENTS (UINT64_C(1) << 44)
+
+#endif

@@ -1,0 +1,29 @@
+# What both ends share. libcommon knows nothing of gRPC or protobuf, so the store can use it.
+noinst_LTLIBRARIES += proto/libcommon.la proto/libwire.la
+
+proto_libcommon_la_CFLAGS = $(AM_CFLAGS) -ftree-vectorize
+proto_libcommon_la_SOURCES = \
+	proto/address.c proto/address.h \
+	proto/arena.c proto/arena.h \
+	proto/clock.h \
+	proto/error.c proto/error.h \
+	proto/limits.h \
+	proto/merge.c proto/merge.h \
+	proto/placement.c proto/placement.h \
+	proto/random_id.h \
+	proto/values.c proto/values.h
+
+proto_libwire_la_LIBADD = $(GRPC_LIBS) $(PROTOBUF_C_LIBS)
+proto_libwire_la_SOURCES = \
+	proto/frame.c proto/frame.h \
+	proto/operations.c proto/operations.h \
+	proto/transport.c proto/transport.h
+nodist_proto_libwire_la_SOURCES = proto/paramd.pb-c.c proto/paramd.pb-c.h
+
+proto/paramd.pb-c.h: proto/paramd.proto
+	$(AM_V_GEN)$(PROTOC_C) --proto_path=$(top_srcdir) --c_out=. proto/paramd.proto
+proto/paramd.pb-c.c: proto/paramd.pb-c.h ;
+
+BUILT_SOURCES += proto/paramd.pb-c.h
+CLEANFILES += $(nodist_proto_libwire_la_SOURCES)
+dist_pkgdata_DATA = proto/paramd.proto

@@ -1,0 +1,108 @@
+#include "proto/merge.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "proto/placement.h"
+
+bool id_groups_build(struct id_groups *out, const int64_t *ids, size_t count, struct arena *arena,
+                     struct error *error)
+{
+    unsigned bits = 2;
+    while (((size_t)1 << bits) < 4 * count)
+        bits++;
+    size_t mask = ((size_t)1 << bits) - 1;
+    struct arena scratch = {0};
+    uint32_t *table = arena_zeros(&scratch, mask + 1, sizeof *table); /* a group's index + 1 */
+    struct id_group *groups = arena_array(arena, count, sizeof *groups);
+    uint32_t *next = arena_array(arena, count, sizeof *next);
+    if (!table || !groups || !next) {
+        arena_free(&scratch);
+        return fail_no_memory(error);
+    }
+
+    uint32_t distinct = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        /* Two rounds, since one alone sends some strides of ids to neighbouring places. */
+        uint64_t hash = (uint64_t)ids[i] * GOLDEN_RATIO_64;
+        size_t at = ((hash ^ hash >> 32) * GOLDEN_RATIO_64) >> (64 - bits);
+        while (table[at] && groups[table[at] - 1].id != ids[i])
+            at = (at + 1) & mask;
+        if (table[at]) {
+            struct id_group *group = &groups[table[at] - 1];
+            next[group->last] = i;
+            group->last = i;
+        } else {
+            groups[distinct] = (struct id_group){ids[i], i, i};
+            table[at] = ++distinct;
+        }
+    }
+    arena_free(&scratch);
+    *out = (struct id_groups){groups, distinct, next};
+    return true;
+}
+
+static void add_row(struct row_format format, void *restrict sum, const void *restrict row)
+{
+    if (format.dtype == DTYPE_F32)
+        for (size_t i = 0; i < format.width; i++)
+            ((loose_f32 *)sum)[i] += ((const loose_f32 *)row)[i];
+    else
+        for (size_t i = 0; i < format.width; i++)
+            ((loose_f64 *)sum)[i] += ((const loose_f64 *)row)[i];
+}
+
+void merge_rows(const struct id_groups *groups, size_t first, size_t count, enum merge_kind kind,
+                struct row_format format, const void *values, void *out)
+{
+    size_t bytes = row_bytes(format);
+    for (size_t i = 0; i < count; i++) {
+        const struct id_group *group = &groups->groups[first + i];
+        char *row = (char *)out + i * bytes;
+        uint32_t at = kind == MERGE_LAST ? group->last : group->first;
+        memcpy(row, (const char *)values + at * bytes, bytes);
+        while (at != group->last) {
+            at = groups->next[at];
+            add_row(format, row, (const char *)values + at * bytes);
+        }
+    }
+}
+
+bool merge_check(const struct id_groups *groups, size_t positions, struct row_format format,
+                 const void *values, enum value_bound bound, struct arena *arena,
+                 struct error *error)
+{
+    if (values_within(values, positions * format.width, format.dtype, BOUND_MODEST))
+        return true;
+    if (!values_check(values, positions * format.width, format.dtype, bound, error))
+        return false;
+    void *sum = arena_array(arena, 1, row_bytes(format));
+    if (!sum)
+        return fail_no_memory(error);
+    for (size_t i = 0; i < groups->count; i++) {
+        merge_rows(groups, i, 1, MERGE_SUM, format, values, sum);
+        if (!values_check(sum, format.width, format.dtype, bound, error))
+            return fail_within(error, "in the sum for the repeated id %" PRId64,
+                               groups->groups[i].id);
+    }
+    return true;
+}
+
+void merge_spread(const struct id_groups *groups, size_t group, size_t bytes, void *values)
+{
+    const struct id_group *repeats = &groups->groups[group];
+    const char *row = (char *)values + repeats->first * bytes;
+    for (uint32_t at = repeats->first; at != repeats->last;) {
+        at = groups->next[at];
+        memcpy((char *)values + at * bytes, row, bytes);
+    }
+}
+
+void merge_expand(const struct id_groups *groups, size_t bytes, const void *rows, void *values)
+{
+    for (size_t i = 0; i < groups->count; i++) {
+        memcpy((char *)values + groups->groups[i].first * bytes, (const char *)rows + i * bytes,
+               bytes);
+        merge_spread(groups, i, bytes, values);
+    }
+}

@@ -1,0 +1,56 @@
+/*
+ * Repeated ids. libparamd merges them before it sends; a shard does so for other clients. Sums run
+ * in the order of the request, so both give the same bits.
+ */
+#ifndef PROTO_MERGE_H
+#define PROTO_MERGE_H
+
+#include "proto/arena.h"
+#include "proto/values.h"
+
+/* One distinct id, and the first position at which it occurs. */
+struct id_group {
+    int64_t id;
+    uint32_t first;
+    uint32_t last;
+};
+
+struct id_groups {
+    struct id_group *groups; /* in order of first occurrence; the caller may reorder them */
+    size_t count;
+    uint32_t *next; /* by position: where the same id occurs next, unless this is its last */
+};
+
+/* For at most LIMIT_ITEM_IDS ids. */
+bool id_groups_build(struct id_groups *out, const int64_t *ids, size_t count, struct arena *arena,
+                     struct error *error);
+
+enum merge_kind { MERGE_SUM, MERGE_LAST };
+
+/* A tensor with one row for each position. */
+struct row_format {
+    enum dtype dtype;
+    size_t width;
+};
+
+static inline size_t row_bytes(struct row_format format)
+{
+    return format.width * dtype_size(format.dtype);
+}
+
+/* Writes one row to `out` for each of the groups [first, first + count). */
+void merge_rows(const struct id_groups *groups, size_t first, size_t count, enum merge_kind kind,
+                struct row_format format, const void *values, void *out);
+
+/* Checks `values`, and what MERGE_SUM will make of them. */
+bool merge_check(const struct id_groups *groups, size_t positions, struct row_format format,
+                 const void *values, enum value_bound bound, struct arena *arena,
+                 struct error *error);
+
+/* Copies the row at a group's first position to its other positions. */
+void merge_spread(const struct id_groups *groups, size_t group, size_t bytes, void *values);
+
+/* The reverse of merge_rows: from one row for each group to one for each position. */
+void merge_expand(const struct id_groups *groups, size_t bytes, const void *rows, void *values);
+
+#endif

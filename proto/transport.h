@@ -1,0 +1,28 @@
+/* The gRPC set-up that both ends must agree on, and the few calls that both make. */
+#ifndef PROTO_TRANSPORT_H
+#define PROTO_TRANSPORT_H
+
+#include <grpc/grpc.h>
+#include <stdbool.h>
+
+enum { DEFAULT_KEEPALIVE_SECONDS = 20 };
+
+/* A silent peer is pinged after `keepalive_seconds`, and given up on if it stays silent. */
+grpc_channel *transport_channel(const char *address, double keepalive_seconds);
+grpc_server *transport_server(double keepalive_seconds);
+
+/* The start of a struct that waits for a batch. `done` runs on whichever thread polls. */
+struct completion {
+    void (*done)(struct completion *completion, bool ok);
+};
+
+void transport_start(grpc_call *call, const grpc_op *ops, size_t count,
+                     struct completion *completion);
+
+/* Call it before giving gRPC a completion in any other way. */
+void *transport_tag(struct completion *completion);
+
+/* Waits up to `seconds`, or for ever if that is negative. An event's tag is its completion. */
+grpc_event transport_next(grpc_completion_queue *queue, double seconds);
+
+#endif

@@ -1,0 +1,92 @@
+/* Pull, Push and Write. */
+#include "server/rpc/service.h"
+
+_Static_assert((int)WRITE_MOVING_AVERAGE == PARAMD__WRITE_ITEM__KIND__MOVING_AVERAGE,
+               "the kernels' kinds of write are numbered as the wire's");
+
+static struct selection read_selection(const Paramd__Selection *given)
+{
+    if (!given)
+        return (struct selection){.variable = ""};
+    struct selection rows = {given->variable, (enum dtype)given->dtype, given->fingerprint};
+    if (given->ids) {
+        rows.has_ids = true;
+        rows.distinct = given->ids->distinct;
+        rows.ids = given->ids->values;
+        rows.id_count = given->ids->n_values;
+    }
+    if (given->range) {
+        rows.has_range = true;
+        rows.begin = given->range->begin;
+        rows.end = given->range->end;
+    }
+    return rows;
+}
+
+static struct item read_pull(const void *message, size_t index)
+{
+    const Paramd__PullItem *given = ((const Paramd__PullRequest *)message)->items[index];
+    return (struct item){read_selection(given->rows), .slot = given->slot};
+}
+
+static struct item read_push(const void *message, size_t index)
+{
+    const Paramd__PushItem *given = ((const Paramd__PushRequest *)message)->items[index];
+    return (struct item){read_selection(given->rows),
+                         .has_lr = given->own_lr_case == PARAMD__PUSH_ITEM__OWN_LR_LR,
+                         .lr = given->lr, .continues = given->continues};
+}
+
+static struct item read_write(const void *message, size_t index)
+{
+    const Paramd__WriteItem *given = ((const Paramd__WriteRequest *)message)->items[index];
+    return (struct item){read_selection(given->rows), .kind = (enum write_kind)given->kind,
+                         .decay = given->decay, .return_values = given->return_values,
+                         .initial = given->initial};
+}
+
+/* The kernels want whole rows, and slices end anywhere, so the slices are joined once. */
+static const void *join_input(struct exchange *exchange)
+{
+    void *input = arena_array(&exchange->arena, exchange->input.size, 1);
+    if (input)
+        payload_read(&exchange->input, input, exchange->input.size);
+    return input;
+}
+
+static bool handle(struct exchange *exchange, size_t count,
+                   struct item (*read_item)(const void *, size_t),
+                   bool (*run)(struct store *, struct data_request *, struct error *))
+{
+    struct item *items = arena_array(&exchange->arena, count, sizeof *items);
+    struct data_request request = {exchange->origin, items, count,
+                                   .input_bytes = exchange->input.size, .arena = &exchange->arena};
+    request.input = join_input(exchange);
+    if (!items || !request.input)
+        return fail_no_memory(&exchange->error);
+    for (size_t i = 0; i < count; i++)
+        items[i] = read_item(exchange->request, i);
+    if (!run(exchange->service->store, &request, &exchange->error))
+        return false;
+    exchange->output = request.output;
+    exchange->output_bytes = request.output_bytes;
+    return true;
+}
+
+bool handle_pull(struct exchange *exchange)
+{
+    const Paramd__PullRequest *request = exchange->request;
+    return handle(exchange, request->n_items, read_pull, store_pull);
+}
+
+bool handle_push(struct exchange *exchange)
+{
+    const Paramd__PushRequest *request = exchange->request;
+    return handle(exchange, request->n_items, read_push, store_push);
+}
+
+bool handle_write(struct exchange *exchange)
+{
+    const Paramd__WriteRequest *request = exchange->request;
+    return handle(exchange, request->n_items, read_write, store_write);
+}

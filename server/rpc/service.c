@@ -1,0 +1,106 @@
+/* What every request goes through, and the operations on the shard as a whole. */
+#include "config.h"
+
+#include "server/rpc/service.h"
+
+#include <inttypes.h>
+
+#include "proto/clock.h"
+
+static bool read_header(struct exchange *exchange)
+{
+    const struct service *service = exchange->service;
+    const Paramd__Header *header = *request_header(exchange->request);
+    if (!header)
+        return true;
+    if (header->incarnation && header->incarnation != service->incarnation)
+        return fail(&exchange->error, ERROR_STATE_LOST,
+                    "this shard has restarted and lost its state since the client's Hello");
+    if (header->epoch && header->epoch != service->map->epoch)
+        return fail(&exchange->error, ERROR_MISMATCH,
+                    "the request is for epoch %" PRIu64 " of the cluster map, not %" PRIu64,
+                    header->epoch, service->map->epoch);
+    exchange->origin =
+        (struct origin){header->client, header->sequence, header->chunk, header->resend};
+    return true;
+}
+
+bool service_handle(struct exchange *exchange, enum operation_id operation)
+{
+#define HANDLER(id, name, method, changes) handle_##name,
+    static bool (*const handlers[])(struct exchange *) = {FOR_EACH_OPERATION(HANDLER)};
+
+    /* Hello comes from clients of any version, and must get far enough to say which this is. */
+    if (operation != OPERATION_HELLO && !frame_check_understood(exchange->request, &exchange->error))
+        return false;
+    exchange->reply = message_new(&exchange->arena, operations[operation].reply);
+    if (!exchange->reply)
+        return fail_no_memory(&exchange->error);
+    return read_header(exchange) && handlers[operation](exchange);
+}
+
+static Paramd__ClusterMap *describe_cluster(const struct service *service, struct arena *arena)
+{
+    const struct settings *settings = service->settings;
+    Paramd__ClusterMap *cluster = message_new(arena, &paramd__cluster_map__descriptor);
+    char **addresses = arena_array(arena, service->map->shard_count, sizeof *addresses);
+    if (!cluster || !addresses)
+        return NULL;
+    addresses[0] = (char *)service->address;
+    for (unsigned shard = 0; shard < settings->shard_count; shard++)
+        addresses[shard] = (char *)settings->cluster[shard];
+    cluster->name = (char *)settings->cluster_name;
+    cluster->epoch = service->map->epoch;
+    cluster->addresses = addresses;
+    cluster->n_addresses = service->map->shard_count;
+    cluster->owners = (uint32_t *)service->map->owners;
+    cluster->n_owners = PARTITION_COUNT;
+    return cluster;
+}
+
+static bool remember_client(struct exchange *exchange, const Paramd__HelloRequest *request)
+{
+    struct store *store = exchange->service->store;
+    struct session *session =
+        store_hello(store, request->client, request->next_sequence, &exchange->error);
+    if (session && exchange->pinned && !*exchange->pinned)
+        *exchange->pinned = session;
+    else if (session)
+        store_goodbye(store, session, false);
+    return session;
+}
+
+bool handle_hello(struct exchange *exchange)
+{
+    const Paramd__HelloRequest *request = exchange->request;
+    Paramd__HelloReply *reply = exchange->reply;
+    if (request->protocol_version != PROTOCOL_VERSION)
+        return fail(&exchange->error, ERROR_MISMATCH,
+                    "this shard speaks protocol version %d, not %" PRIu32, PROTOCOL_VERSION,
+                    request->protocol_version);
+    reply->protocol_version = PROTOCOL_VERSION;
+    reply->shard = exchange->service->settings->shard;
+    reply->incarnation = exchange->service->incarnation;
+    reply->cluster = describe_cluster(exchange->service, &exchange->arena);
+    if (!reply->cluster)
+        return fail_no_memory(&exchange->error);
+    return !request->client || remember_client(exchange, request);
+}
+
+bool handle_status(struct exchange *exchange)
+{
+    const struct service *service = exchange->service;
+    struct store_stats stats = store_stats(service->store);
+    Paramd__StatusReply *reply = exchange->reply;
+    reply->version = PACKAGE_VERSION;
+    reply->instruction_set = (char *)service->settings->instruction_set->name;
+    reply->threads = service->settings->threads;
+    reply->uptime_seconds = clock_now() - service->started;
+    reply->variables = stats.variables;
+    reply->memory_bytes = stats.memory_bytes;
+    reply->memory_limit_bytes = service->settings->memory_limit_bytes;
+    reply->rows_pushed = stats.rows_pushed;
+    reply->rows_pulled = stats.rows_pulled;
+    reply->repeats_dropped = stats.repeats_dropped;
+    return true;
+}

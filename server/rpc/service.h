@@ -1,0 +1,43 @@
+/* The operations of paramd.proto: each turns a decoded request into a call on the store. */
+#ifndef RPC_SERVICE_H
+#define RPC_SERVICE_H
+
+#include "proto/frame.h"
+#include "proto/operations.h"
+#include "server/settings.h"
+#include "server/store/store.h"
+
+/* Fixed once the server has started. */
+struct service {
+    const struct settings *settings;
+    const struct cluster_map *map;
+    struct store *store;
+    address_text address; /* where it listens, with the port that it was given */
+    uint64_t incarnation;
+    double started;
+};
+
+/* One request and its reply. All that they point to lives in the arena, but for the output. */
+struct exchange {
+    const struct service *service;
+    struct arena arena;
+    struct session **pinned; /* where a stream keeps its client; NULL for a unary call */
+
+    void *request;
+    struct payload input;
+    struct origin origin;
+
+    void *reply;
+    void *output; /* the reply's payload, from malloc */
+    size_t output_bytes;
+    struct error error;
+};
+
+/* Needs the request and its input. Makes the reply, or fails with the error. */
+bool service_handle(struct exchange *exchange, enum operation_id operation);
+
+#define DECLARE_HANDLER(id, name, method, changes) bool handle_##name(struct exchange *exchange);
+FOR_EACH_OPERATION(DECLARE_HANDLER)
+#undef DECLARE_HANDLER
+
+#endif

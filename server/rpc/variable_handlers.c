@@ -1,0 +1,224 @@
+/* Create, Commit, Describe, List, Set and Drop. */
+#include "server/rpc/service.h"
+
+/* The store's enums are numbered as the wire's, so that they convert by a cast. */
+_Static_assert((int)DTYPE_F64 == PARAMD__DTYPE__FLOAT64, "dtype");
+_Static_assert((int)LOCKING_HOGWILD == PARAMD__LOCKING__HOGWILD, "locking");
+_Static_assert((int)LAYOUT_SPREAD == PARAMD__LAYOUT__SPREAD, "layout");
+_Static_assert((int)INIT_VALUES == PARAMD__INITIALIZER__KIND__VALUES, "initializer");
+_Static_assert((int)CREATE_BUSY == PARAMD__CREATE_REPLY__OUTCOME__BUSY, "outcome");
+
+static bool read_options(struct exchange *exchange, Paramd__Option *const *given, size_t count,
+                         struct option_change *change)
+{
+    struct named_option *options = arena_array(&exchange->arena, count, sizeof *options);
+    if (!options)
+        return fail_no_memory(&exchange->error);
+    for (size_t i = 0; i < count; i++) {
+        options[i] = (struct named_option){given[i]->name};
+        if (given[i]->value_case == PARAMD__OPTION__VALUE_TEXT)
+            options[i].text = given[i]->text;
+        else if (given[i]->value_case == PARAMD__OPTION__VALUE_NUMBER)
+            options[i].number = given[i]->number;
+        else
+            return fail(&exchange->error, ERROR_INVALID, "the option '%s' has no value",
+                        given[i]->name);
+    }
+    change->options = options;
+    change->count = count;
+    return true;
+}
+
+static bool read_definition(struct exchange *exchange, const Paramd__Definition *given,
+                            struct definition *definition)
+{
+    struct error *error = &exchange->error;
+    if (!given)
+        return fail(error, ERROR_INVALID, "the request has no definition");
+    if (!definition_set_name(definition, given->name, error))
+        return false;
+    definition->dtype = (enum dtype)given->dtype;
+    definition->seed = given->seed;
+    definition->locking = (enum locking)given->locking;
+    definition->layout = (enum layout)given->layout;
+    const Paramd__Initializer *init = given->init;
+    if (init)
+        definition->init = (struct initializer){
+            (enum init_kind)init->kind, init->value, init->low, init->high, init->mean, init->stddev};
+
+    struct option_change options;
+    return (definition_set_shape(definition, given->shape, given->n_shape, error) &&
+            read_options(exchange, given->options, given->n_options, &options) &&
+            optimizer_init(&definition->optimizer, given->rule, options.options, options.count,
+                           error) &&
+            definition_finish(definition, error)) ||
+           fail_within(error, "variable '%s'", given->name);
+}
+
+/* Each of the write_ functions returns NULL if memory has run out. */
+static Paramd__Option **write_options(struct arena *arena, const struct optimizer *optimizer,
+                                      size_t *count)
+{
+    struct named_option options[OPTION_COUNT];
+    *count = optimizer_list(optimizer, options);
+    Paramd__Option **out = messages_new(arena, &paramd__option__descriptor, *count);
+    for (size_t i = 0; out && i < *count; i++)
+        option_fill(out[i], options[i].name, options[i].number, options[i].text);
+    return out;
+}
+
+static Paramd__Progress *write_progress(struct arena *arena, const struct progress *progress)
+{
+    Paramd__Progress *out = message_new(arena, &paramd__progress__descriptor);
+    if (!out)
+        return NULL;
+    out->step = progress->step;
+    out->revision = progress->revision;
+    out->options = write_options(arena, &progress->optimizer, &out->n_options);
+    return out->options ? out : NULL;
+}
+
+static Paramd__Definition *write_definition(struct arena *arena, const struct definition *definition)
+{
+    Paramd__Definition *out = message_new(arena, &paramd__definition__descriptor);
+    Paramd__Initializer *init = message_new(arena, &paramd__initializer__descriptor);
+    if (!out || !init)
+        return NULL;
+    init->kind = (Paramd__Initializer__Kind)definition->init.kind;
+    init->value = definition->init.value;
+    init->low = definition->init.low;
+    init->high = definition->init.high;
+    init->mean = definition->init.mean;
+    init->stddev = definition->init.stddev;
+    out->init = init;
+    out->name = arena_string(arena, definition->name);
+    out->dtype = (Paramd__DType)definition->dtype;
+    out->shape = arena_copy(arena, definition->shape, definition->rank, sizeof *out->shape);
+    out->n_shape = definition->rank;
+    out->seed = definition->seed;
+    if (definition->optimizer.rule)
+        out->rule = (char *)definition->optimizer.rule->name;
+    out->options = write_options(arena, &definition->optimizer, &out->n_options);
+    out->locking = (Paramd__Locking)definition->locking;
+    out->layout = (Paramd__Layout)definition->layout;
+    return out->name && out->shape && out->options ? out : NULL;
+}
+
+static Paramd__Variable *write_variable(struct arena *arena, const struct variable_view *view)
+{
+    const struct definition *definition = &view->definition;
+    Paramd__Variable *out = message_new(arena, &paramd__variable__descriptor);
+    if (!out)
+        return NULL;
+    out->definition = write_definition(arena, definition);
+    out->progress = write_progress(arena, &view->progress);
+    out->placement = message_new(arena, &paramd__placement__descriptor);
+    out->slots = arena_array(arena, MAX_SLOTS, sizeof *out->slots);
+    if (!out->definition || !out->progress || !out->placement || !out->slots)
+        return NULL;
+    out->placement->salt = definition->placement.salt;
+    out->placement->block_shift = definition->placement.block_shift;
+    struct slot_spec slots[MAX_SLOTS];
+    out->n_slots = optimizer_slots(&definition->optimizer, slots);
+    for (size_t i = 0; i < out->n_slots; i++)
+        out->slots[i] = (char *)slots[i].name;
+    out->fingerprint = definition->fingerprint;
+    out->whole_table = definition->optimizer.rule && definition->optimizer.rule->whole_table;
+    out->held = view->held;
+    out->local_rows = view->local_rows;
+    out->local_bytes = view->local_bytes;
+    return out;
+}
+
+bool handle_create(struct exchange *exchange)
+{
+    const Paramd__CreateRequest *request = exchange->request;
+    Paramd__CreateReply *reply = exchange->reply;
+    struct create_request create = {.origin = exchange->origin,
+                                    .hold_seconds = request->hold_ms / 1000.0};
+    if (request->claim)
+        create.claim = (struct claim){request->claim->creation, request->claim->attempt};
+    struct create_result result;
+    if (!read_definition(exchange, request->definition, &create.definition) ||
+        !store_create(exchange->service->store, &create, &result, &exchange->error))
+        return false;
+
+    reply->outcome = (Paramd__CreateReply__Outcome)result.outcome;
+    if (result.outcome == CREATE_BUSY)
+        return true;
+    reply->variable = write_variable(&exchange->arena, &result.view);
+    reply->claim = message_new(&exchange->arena, &paramd__claim__descriptor);
+    if (!reply->variable || !reply->claim)
+        return fail_no_memory(&exchange->error);
+    reply->claim->creation = result.claim.creation;
+    reply->claim->attempt = result.claim.attempt;
+    return true;
+}
+
+bool handle_commit(struct exchange *exchange)
+{
+    const Paramd__CommitRequest *request = exchange->request;
+    struct store *store = exchange->service->store;
+    if (request->abandon) {
+        store_abandon(store, request->variable, exchange->origin.client);
+        return true;
+    }
+    static const Paramd__Progress none = PARAMD__PROGRESS__INIT;
+    const Paramd__Progress *progress = request->progress ? request->progress : &none;
+    struct option_change change = {.revision = progress->revision};
+    return read_options(exchange, progress->options, progress->n_options, &change) &&
+           store_commit(store, request->variable, exchange->origin.client, progress->step, &change,
+                        &exchange->error);
+}
+
+bool handle_describe(struct exchange *exchange)
+{
+    const Paramd__DescribeRequest *request = exchange->request;
+    Paramd__DescribeReply *reply = exchange->reply;
+    struct variable_view view;
+    if (!store_describe(exchange->service->store, request->variable, &view, &exchange->error))
+        return false;
+    reply->variable = write_variable(&exchange->arena, &view);
+    return reply->variable || fail_no_memory(&exchange->error);
+}
+
+bool handle_list(struct exchange *exchange)
+{
+    const Paramd__ListRequest *request = exchange->request;
+    Paramd__ListReply *reply = exchange->reply;
+    reply->variables = arena_array(&exchange->arena, LIMIT_LIST_PAGE, sizeof *reply->variables);
+    if (!reply->variables)
+        return fail_no_memory(&exchange->error);
+    const char *after = request->after;
+    struct variable_view view;
+    while ((reply->more = store_next(exchange->service->store, after, &view)) &&
+           reply->n_variables < LIMIT_LIST_PAGE) {
+        Paramd__Variable *variable = write_variable(&exchange->arena, &view);
+        if (!variable)
+            return fail_no_memory(&exchange->error);
+        reply->variables[reply->n_variables++] = variable;
+        after = variable->definition->name;
+    }
+    return true;
+}
+
+bool handle_set(struct exchange *exchange)
+{
+    const Paramd__SetRequest *request = exchange->request;
+    Paramd__SetReply *reply = exchange->reply;
+    struct option_change change = {.revision = request->revision};
+    struct progress progress;
+    if (!read_options(exchange, request->options, request->n_options, &change) ||
+        !store_set(exchange->service->store, &exchange->origin, request->variable, &change,
+                   &progress, &exchange->error))
+        return false;
+    reply->progress = write_progress(&exchange->arena, &progress);
+    return reply->progress || fail_no_memory(&exchange->error);
+}
+
+bool handle_drop(struct exchange *exchange)
+{
+    const Paramd__DropRequest *request = exchange->request;
+    return store_drop(exchange->service->store, &exchange->origin, request->variable,
+                      &exchange->error);
+}

@@ -1,0 +1,169 @@
+#include "server/settings.h"
+
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "proto/transport.h"
+
+enum { MAX_THREADS = 1024, MAX_KEEPALIVE_SECONDS = 86400 };
+
+#define DIGITS "0123456789"
+
+static bool parse_number(const char *text, unsigned low, unsigned high, unsigned *out,
+                         struct error *error)
+{
+    unsigned long value = strtoul(text, NULL, 10);
+    if (!text[0] || text[strspn(text, DIGITS)] || value < low || value > high)
+        return fail(error, ERROR_INVALID, "'%s' is not a whole number from %u to %u", text, low,
+                    high);
+    *out = (unsigned)value;
+    return true;
+}
+
+static bool add_shard(struct settings *settings, const char *text, size_t length,
+                      struct error *error)
+{
+    if (settings->shard_count == LIMIT_SHARDS)
+        return fail(error, ERROR_INVALID, "a cluster has at most %d shards", LIMIT_SHARDS);
+    if (length > LIMIT_ADDRESS_BYTES)
+        return fail(error, ERROR_INVALID, "an address has at most %d bytes", LIMIT_ADDRESS_BYTES);
+    char *address = settings->cluster[settings->shard_count];
+    snprintf(address, sizeof(address_text), "%.*s", (int)length, text);
+    if (!address_parse(address, false, &(struct address){0}, error))
+        return false;
+    for (unsigned other = 0; other < settings->shard_count; other++)
+        if (strcmp(settings->cluster[other], address) == 0)
+            return fail(error, ERROR_INVALID, "%s is listed twice", address);
+    settings->shard_count++;
+    return true;
+}
+
+static bool parse_cluster(struct settings *settings, const char *text, struct error *error)
+{
+    static const char separators[] = ", \t";
+    settings->shard_count = 0;
+    while (*(text += strspn(text, separators))) {
+        size_t length = strcspn(text, separators);
+        if (!add_shard(settings, text, length, error))
+            return false;
+        text += length;
+    }
+    return settings->shard_count || fail(error, ERROR_INVALID, "the list of addresses is empty");
+}
+
+static bool parse_cluster_name(struct settings *settings, const char *text, struct error *error)
+{
+    size_t length = strspn(text, DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.-_");
+    if (!length || text[length] || length > CLUSTER_NAME_BYTES)
+        return fail(error, ERROR_INVALID, "'%s' is not 1 to %d of a-z, A-Z, 0-9, '.', '-' and '_'",
+                    text, CLUSTER_NAME_BYTES);
+    memcpy(settings->cluster_name, text, length + 1);
+    return true;
+}
+
+static bool parse_shard(struct settings *settings, const char *text, struct error *error)
+{
+    settings->has_shard = true;
+    return parse_number(text, 0, LIMIT_SHARDS - 1, &settings->shard, error);
+}
+
+static bool parse_listen(struct settings *settings, const char *text, struct error *error)
+{
+    snprintf(settings->listen, sizeof settings->listen, "%s", text);
+    return address_parse(text, true, &(struct address){0}, error);
+}
+
+static bool parse_threads(struct settings *settings, const char *text, struct error *error)
+{
+    return parse_number(text, 1, MAX_THREADS, &settings->threads, error);
+}
+
+static bool parse_memory_limit(struct settings *settings, const char *text, struct error *error)
+{
+    static const char *const units[][3] = {{"", "B", "B"},     {"K", "KB", "KiB"},
+                                           {"M", "MB", "MiB"}, {"G", "GB", "GiB"},
+                                           {"T", "TB", "TiB"}};
+    char *rest;
+    double number = strtod(text, &rest);
+    bool decimal = rest > text && rest == text + strspn(text, DIGITS ".");
+    rest += strspn(rest, " ");
+    for (size_t power = 0; decimal && power < sizeof units / sizeof *units; power++) {
+        double bytes = number * (double)(UINT64_C(1) << 10 * power);
+        for (size_t i = 0; i < 3; i++) {
+            if (strcasecmp(rest, units[power][i]) == 0 && bytes >= 1 << 10 && bytes <= 0x1p60) {
+                settings->memory_limit_bytes = (uint64_t)bytes;
+                return true;
+            }
+        }
+    }
+    return fail(error, ERROR_INVALID, "'%s' is not a size of at least 1K, such as 512M or 1.5G",
+                text);
+}
+
+static bool parse_instruction_set(struct settings *settings, const char *text, struct error *error)
+{
+    bool best = strcmp(text, "auto") == 0;
+    settings->instruction_set = best ? instruction_set_best() : instruction_set_find(text);
+    if (settings->instruction_set)
+        return true;
+    error_set(error, ERROR_INVALID, "this processor cannot run '%s'; choose from auto", text);
+    for (const struct instruction_set *set = instruction_sets; set->name; set++)
+        if (set->runs_here())
+            error_append(error, ", %s", set->name);
+    return false;
+}
+
+static bool parse_keepalive(struct settings *settings, const char *text, struct error *error)
+{
+    return parse_number(text, 1, MAX_KEEPALIVE_SECONDS, &settings->keepalive_seconds, error);
+}
+
+const struct setting setting_table[] = {
+    {"cluster", "ADDR,ADDR,...", "every shard's HOST:PORT, in the same order on all of them",
+     parse_cluster},
+    {"cluster-name", "NAME", "the same on all shards (default paramd)", parse_cluster_name},
+    {"shard", "I", "which of the cluster's shards this is, from 0", parse_shard},
+    {"listen", "ADDR", "default: this shard's entry in the cluster, or " DEFAULT_ADDRESS,
+     parse_listen},
+    {"threads", "N", "threads that serve requests (default: one for each CPU)", parse_threads},
+    {"memory-limit", "SIZE", "for weights and slots, such as 16G (default: 80% of memory)",
+     parse_memory_limit},
+    {"instruction-set", "NAME", "auto (default), avx512, avx2, neon or scalar",
+     parse_instruction_set},
+    {"keepalive", "SECONDS", "of silence before a client is pinged (default 20)", parse_keepalive},
+};
+
+void settings_init(struct settings *settings)
+{
+    cpu_set_t cpus;
+    bool known = sched_getaffinity(0, sizeof cpus, &cpus) == 0;
+    uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    *settings = (struct settings){
+        .cluster_name = "paramd",
+        .threads = known ? (unsigned)CPU_COUNT(&cpus) : MAX_THREADS,
+        .memory_limit_bytes = memory / 5 * 4,
+        .instruction_set = instruction_set_best(),
+        .keepalive_seconds = DEFAULT_KEEPALIVE_SECONDS,
+    };
+}
+
+bool settings_finish(struct settings *settings, struct error *error)
+{
+    unsigned count = settings->shard_count;
+    if (count > 1 && !settings->has_shard)
+        return fail(error, ERROR_INVALID, "the cluster has %u shards: set shard to one of 0 to %u",
+                    count, count - 1);
+    if (settings->shard && !count)
+        return fail(error, ERROR_INVALID, "shard is %u, but no cluster is set", settings->shard);
+    if (settings->shard && settings->shard >= count)
+        return fail(error, ERROR_INVALID, "shard is %u, but the cluster's shards are 0 to %u",
+                    settings->shard, count - 1);
+    if (!settings->listen[0])
+        memcpy(settings->listen, count ? settings->cluster[settings->shard] : (address_text){DEFAULT_ADDRESS},
+               sizeof settings->listen);
+    return true;
+}

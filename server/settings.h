@@ -1,0 +1,42 @@
+/* The daemon's settings. Each is one row of a table, which gives its flag, config key and help. */
+#ifndef SERVER_SETTINGS_H
+#define SERVER_SETTINGS_H
+
+#include <stddef.h>
+
+#include "kernels/kernels.h"
+#include "proto/address.h"
+
+enum { CLUSTER_NAME_BYTES = 63 };
+
+typedef char address_text[LIMIT_ADDRESS_BYTES + 1];
+
+struct settings {
+    address_text cluster[LIMIT_SHARDS];
+    unsigned shard_count; /* 0 for a lone shard that is known by where it listens */
+    char cluster_name[CLUSTER_NAME_BYTES + 1];
+    unsigned shard;
+    bool has_shard;
+    address_text listen;
+    unsigned threads;
+    uint64_t memory_limit_bytes;
+    const struct instruction_set *instruction_set;
+    unsigned keepalive_seconds;
+};
+
+struct setting {
+    const char *name;
+    const char *argument;
+    const char *help;
+    bool (*parse)(struct settings *settings, const char *text, struct error *error);
+};
+
+enum { SETTING_COUNT = 8 };
+extern const struct setting setting_table[SETTING_COUNT];
+
+void settings_init(struct settings *settings);
+
+/* Checks the settings against each other, and fills in the defaults that depend on others. */
+bool settings_finish(struct settings *settings, struct error *error);
+
+#endif

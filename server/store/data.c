@@ -1,0 +1,299 @@
+/*
+ * Pulls, pushes and direct writes. Each request is first planned, which checks it and allocates
+ * all that it needs, and then carried out, which cannot fail.
+ */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "server/store/pass.h"
+
+enum verb { VERB_PULL, VERB_PUSH, VERB_WRITE };
+
+struct planned_item {
+    const struct item *item;
+    struct pass pass;
+    uint64_t row_count; /* in the input or output, with repeats */
+    struct id_groups repeats;
+    bool merged; /* the pass has one row for each of those groups */
+    size_t output_offset;
+};
+
+struct plan {
+    struct store *store;
+    struct data_request *request;
+    enum verb verb;
+    const struct turn *turn;
+    struct planned_item *items;
+    size_t item_count; /* that hold a reference */
+    size_t input_used;
+    size_t output_bytes;
+};
+
+static bool check_selection(const struct selection *rows, const struct variable *variable,
+                            struct error *error)
+{
+    const struct definition *definition = &variable->definition;
+    if (rows->fingerprint && rows->fingerprint != definition->fingerprint)
+        return fail(error, ERROR_CONFLICT,
+                    "it was dropped and created with another definition; open it again");
+    if (!dtype_check(rows->dtype, definition->dtype, error) ||
+        (rows->has_range && !range_check(rows->begin, rows->end, definition->rows, error)) ||
+        !ids_check(rows->ids, rows->id_count, definition->rows, error))
+        return false;
+    for (size_t i = 0; i < rows->id_count; i++) {
+        uint64_t row = (uint64_t)rows->ids[i];
+        if (!row_index_has(&variable->index, row))
+            return fail(error, ERROR_INVALID, "id %" PRIu64 " at offset %zu is on another shard",
+                        row, i);
+        if (rows->has_range && (row < rows->begin || row >= rows->end))
+            return fail(error, ERROR_INVALID, "id %" PRIu64 " at offset %zu is outside the range",
+                        row, i);
+    }
+    return true;
+}
+
+static void plan_run(struct pass *pass, const struct selection *rows)
+{
+    const struct variable *variable = pass->variable;
+    pass->has_run = true;
+    pass->run_count = variable->local_rows;
+    if (rows->has_range) {
+        pass->run_first = row_index_local(&variable->index, rows->begin);
+        pass->run_count = row_index_local(&variable->index, rows->end) - pass->run_first;
+    }
+}
+
+static bool plan_refs(struct planned_item *planned, struct arena *arena, struct error *error)
+{
+    struct pass *pass = &planned->pass;
+    const struct selection *rows = &planned->item->rows;
+    pass->ref_count = planned->merged ? planned->repeats.count : rows->id_count;
+    pass->refs = arena_array(arena, pass->ref_count, sizeof *pass->refs);
+    if (!pass->refs)
+        return fail_no_memory(error);
+    for (size_t i = 0; i < pass->ref_count; i++) {
+        int64_t id = planned->merged ? planned->repeats.groups[i].id : rows->ids[i];
+        pass->refs[i] = (struct row_ref){row_index_local(&pass->variable->index, (uint64_t)id), i};
+    }
+    return pass_order_refs(pass, arena) || fail_no_memory(error);
+}
+
+static size_t item_bytes(const struct planned_item *planned)
+{
+    return planned->row_count * row_bytes(variable_format(planned->pass.variable));
+}
+
+static bool merge_input(struct planned_item *planned, enum merge_kind kind, enum value_bound bound,
+                        struct arena *arena, struct error *error)
+{
+    struct pass *pass = &planned->pass;
+    const struct selection *rows = &planned->item->rows;
+    struct row_format format = variable_format(pass->variable);
+    if (!id_groups_build(&planned->repeats, rows->ids, rows->id_count, arena, error))
+        return false;
+    if (planned->repeats.count == rows->id_count)
+        return true;
+    if (kind == MERGE_SUM &&
+        !merge_check(&planned->repeats, rows->id_count, format, pass->input, bound, arena, error))
+        return false;
+    void *merged = arena_array(arena, planned->repeats.count, row_bytes(format));
+    if (!merged)
+        return fail_no_memory(error);
+    merge_rows(&planned->repeats, 0, planned->repeats.count, kind, format, pass->input, merged);
+    pass->input = merged;
+    pass->output = merged; /* a row's input has been used by the time its result is gathered */
+    planned->merged = true;
+    return true;
+}
+
+static bool plan_input(struct plan *plan, struct planned_item *planned, enum merge_kind kind,
+                       enum value_bound bound, struct error *error)
+{
+    const struct selection *rows = &planned->item->rows;
+    struct row_format format = variable_format(planned->pass.variable);
+    size_t left = plan->request->input_bytes - plan->input_used;
+    if (item_bytes(planned) > left)
+        return fail(error, ERROR_INVALID,
+                    "%" PRIu64 " rows of width %zu take %zu bytes, but the payload has %zu left",
+                    planned->row_count, format.width, item_bytes(planned), left);
+    planned->pass.input = left ? (const char *)plan->request->input + plan->input_used : "";
+    plan->input_used += item_bytes(planned);
+    if (!values_check(planned->pass.input, planned->row_count * format.width, format.dtype, bound,
+                      error))
+        return false;
+    return !rows->has_ids || rows->distinct ||
+           merge_input(planned, kind, bound, plan->request->arena, error);
+}
+
+static bool plan_output(struct plan *plan, struct planned_item *planned, const char *slot,
+                        struct error *error)
+{
+    planned->pass.source = variable_array(planned->pass.variable, slot, error);
+    planned->output_offset = plan->output_bytes;
+    plan->output_bytes += item_bytes(planned);
+    if (plan->output_bytes > LIMIT_MESSAGE_BYTES)
+        return fail(error, ERROR_EXHAUSTED,
+                    "a reply has at most %d bytes; ask for a range of rows at a time",
+                    LIMIT_MESSAGE_BYTES);
+    return planned->pass.source;
+}
+
+static bool plan_push(struct plan *plan, struct planned_item *planned, struct error *error)
+{
+    const struct item *item = planned->item;
+    const struct variable *variable = planned->pass.variable;
+    const struct optimizer *optimizer = &variable->definition.optimizer;
+    const struct open_step *open = plan->turn->open_step;
+    if (!optimizer->rule)
+        return fail(error, ERROR_INVALID, "it has no optimizer, so it takes no pushes");
+    if (item->has_lr && !lr_check(item->lr, error))
+        return false;
+    if (item->continues && (planned != plan->items || !open ||
+                            open->sequence != plan->request->origin.sequence ||
+                            open->variable_serial != variable->serial))
+        return fail(error, ERROR_ABORTED, "it did not end the chunk before, so it cannot continue");
+    planned->pass.update = variable->kernels->rule[optimizer->id];
+    if (optimizer->rule->whole_table)
+        plan_run(&planned->pass, &item->rows);
+    return plan_input(plan, planned, MERGE_SUM, BOUND_GRADIENT, error);
+}
+
+static bool plan_write(struct plan *plan, struct planned_item *planned, struct error *error)
+{
+    const struct item *item = planned->item;
+    if ((unsigned)item->kind >= WRITE_KIND_COUNT)
+        return fail(error, ERROR_INVALID, "there is no kind of write number %u", item->kind);
+    if (!decay_check(item->decay, error))
+        return false;
+    if (!plan->turn->repeat)
+        planned->pass.update = planned->pass.variable->kernels->write[item->kind];
+    planned->pass.coefficients.k[WRITE_ONE_MINUS_DECAY] = 1 - item->decay;
+    bool sums = item->kind == WRITE_ADD || item->kind == WRITE_SUB;
+    return plan_input(plan, planned, sums ? MERGE_SUM : MERGE_LAST, BOUND_FINITE, error) &&
+           (!item->return_values || plan_output(plan, planned, NULL, error));
+}
+
+static bool plan_item(struct plan *plan, struct planned_item *planned, struct error *error)
+{
+    const struct selection *rows = &planned->item->rows;
+    if (!check_selection(rows, planned->pass.variable, error))
+        return false;
+    if (!rows->has_ids)
+        plan_run(&planned->pass, rows);
+    planned->row_count = rows->has_ids ? rows->id_count : planned->pass.run_count;
+
+    bool ok = plan->verb == VERB_PUSH    ? plan_push(plan, planned, error)
+              : plan->verb == VERB_WRITE ? plan_write(plan, planned, error)
+                                         : plan_output(plan, planned, planned->item->slot, error);
+    return ok && (!rows->has_ids || plan_refs(planned, plan->request->arena, error));
+}
+
+static bool plan_request(struct plan *plan, struct error *error)
+{
+    struct data_request *request = plan->request;
+    if (request->item_count > LIMIT_MESSAGE_ITEMS)
+        return fail(error, ERROR_EXHAUSTED, "a request has at most %d items", LIMIT_MESSAGE_ITEMS);
+    plan->items = arena_zeros(request->arena, request->item_count, sizeof *plan->items);
+    if (!plan->items)
+        return fail_no_memory(error);
+
+    for (size_t i = 0; i < request->item_count; i++) {
+        const struct item *item = &request->items[i];
+        struct planned_item *planned = &plan->items[i];
+        planned->item = item;
+        planned->pass.variable = catalog_acquire(plan->store, item->rows.variable,
+                                                 item->initial ? request->origin.client : 0, error);
+        if (!planned->pass.variable)
+            return false;
+        plan->item_count++;
+        if (!plan_item(plan, planned, error))
+            return fail_within(error, "variable '%s'", item->rows.variable);
+    }
+    if (plan->input_used != request->input_bytes)
+        return fail(error, ERROR_INVALID, "the payload has %zu bytes, but the items take %zu",
+                    request->input_bytes, plan->input_used);
+    request->output_bytes = plan->output_bytes;
+    request->output = plan->output_bytes ? malloc(plan->output_bytes) : NULL;
+    return request->output || !plan->output_bytes || fail_no_memory(error);
+}
+
+/* All chunks of a push share the step and the options that its first one found. */
+static void choose_step(const struct plan *plan, struct planned_item *planned)
+{
+    const struct item *item = planned->item;
+    struct pass *pass = &planned->pass;
+    struct open_step *open = plan->turn->open_step;
+    uint64_t sequence = plan->request->origin.sequence;
+    if (item->continues) {
+        pass->coefficients = open->coefficients;
+        return;
+    }
+    pass->coefficients = variable_begin_step(pass->variable, item->has_lr ? &item->lr : NULL);
+    if (open && sequence >= open->sequence) /* a straggler must not disturb a later push */
+        *open = (struct open_step){sequence, pass->variable->serial, pass->coefficients};
+}
+
+static void carry_out(const struct plan *plan, struct planned_item *planned)
+{
+    struct pass *pass = &planned->pass;
+    bool returns = pass->source && planned->row_count;
+    char *output = returns ? (char *)plan->request->output + planned->output_offset : NULL;
+    if (!planned->merged)
+        pass->output = output;
+    if (plan->verb == VERB_PUSH) {
+        choose_step(plan, planned);
+        plan->store->rows_pushed += planned->row_count;
+    } else if (plan->verb == VERB_PULL) {
+        plan->store->rows_pulled += planned->row_count;
+    }
+    pass_run(pass, plan->store->workers);
+    if (returns && planned->merged)
+        merge_expand(&planned->repeats, row_bytes(variable_format(pass->variable)), pass->output,
+                     output);
+}
+
+static bool run(struct store *store, struct data_request *request, enum verb verb,
+                const struct turn *turn, struct error *error)
+{
+    struct plan plan = {store, request, verb, turn};
+    bool ok = plan_request(&plan, error);
+    for (size_t i = 0; i < plan.item_count; i++) {
+        if (ok)
+            carry_out(&plan, &plan.items[i]);
+        variable_release(store, plan.items[i].pass.variable);
+    }
+    return ok;
+}
+
+static bool run_once(struct store *store, struct data_request *request, enum verb verb,
+                     struct error *error)
+{
+    struct turn turn;
+    if (!turn_begin(store->sessions, &request->origin, &turn, error))
+        return false;
+    /* A repeated write that returns values reads them as they are now. */
+    bool reads = false;
+    for (size_t i = 0; i < request->item_count; i++)
+        reads |= verb == VERB_WRITE && request->items[i].return_values;
+    bool ok = (turn.repeat && !reads) || run(store, request, verb, &turn, error);
+    if (!ok && turn.repeat) {
+        error->code = ERROR_OUTCOME_UNKNOWN;
+        error_prefix(error, "the write was applied, but its result is lost");
+    }
+    return turn_end(store->sessions, &turn, ok, error);
+}
+
+bool store_pull(struct store *store, struct data_request *request, struct error *error)
+{
+    return run(store, request, VERB_PULL, &(struct turn){0}, error);
+}
+
+bool store_push(struct store *store, struct data_request *request, struct error *error)
+{
+    return run_once(store, request, VERB_PUSH, error);
+}
+
+bool store_write(struct store *store, struct data_request *request, struct error *error)
+{
+    return run_once(store, request, VERB_WRITE, error);
+}

@@ -1,0 +1,222 @@
+#include "server/store/definition.h"
+
+#include <float.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+#include <unictype.h>
+#include <unistr.h>
+#include <xxhash.h>
+
+enum {
+    WHOLE_ELEMENTS = 65536, /* a message to every shard costs more than moving this much */
+    BLOCK_ELEMENTS = 4096,  /* long enough to copy at full speed */
+    FEWEST_BLOCKS = 256,    /* enough for a part of a table to spread evenly */
+    NORMAL_REACH = 9        /* no normal draw is this many standard deviations out */
+};
+
+bool definition_set_name(struct definition *definition, const char *name, struct error *error)
+{
+    size_t length = strlen(name);
+    if (length == 0 || length > LIMIT_NAME_BYTES)
+        return fail(error, ERROR_INVALID, "a variable's name has 1 to %d bytes, not %zu",
+                    LIMIT_NAME_BYTES, length);
+    if (u8_check((const uint8_t *)name, length))
+        return fail(error, ERROR_INVALID, "a variable's name must be UTF-8");
+    ucs4_t character;
+    for (const uint8_t *rest = (const uint8_t *)name; (rest = u8_next(&character, rest));)
+        if (uc_is_cntrl(character))
+            return fail(error, ERROR_INVALID,
+                        "a variable's name cannot contain the control character U+%04X", character);
+    memcpy(definition->name, name, length + 1);
+    return true;
+}
+
+bool definition_set_shape(struct definition *definition, const int64_t *shape, size_t rank,
+                          struct error *error)
+{
+    if (rank > LIMIT_RANK)
+        return fail(error, ERROR_EXHAUSTED, "a shape has at most %d axes, not %zu", LIMIT_RANK,
+                    rank);
+    uint64_t rows = 1;
+    uint64_t width = 1;
+    for (size_t axis = 0; axis < rank; axis++) {
+        if (shape[axis] < (axis ? 1 : 0))
+            return fail(error, ERROR_INVALID, "axis %zu of a shape cannot be %" PRId64, axis,
+                        shape[axis]);
+        if (axis == 0)
+            rows = (uint64_t)shape[0];
+        else if (__builtin_mul_overflow(width, shape[axis], &width) || width > LIMIT_ROW_ELEMENTS)
+            return fail(error, ERROR_EXHAUSTED,
+                        "a row has at most %d elements; make the first axis the long one",
+                        LIMIT_ROW_ELEMENTS);
+        definition->shape[axis] = shape[axis];
+    }
+    if (rows > LIMIT_VARIABLE_ELEMENTS / width)
+        return fail(error, ERROR_EXHAUSTED, "a variable has at most %" PRIu64 " elements",
+                    LIMIT_VARIABLE_ELEMENTS);
+    definition->rank = rank;
+    definition->rows = rows;
+    definition->width = width;
+    return true;
+}
+
+/* Also refuses a parameter of another kind, which would otherwise be silently ignored. */
+static bool check_initializer(const struct initializer *init, enum dtype dtype, struct error *error)
+{
+    bool normal = init->kind == INIT_NORMAL || init->kind == INIT_TRUNCATED_NORMAL;
+    if (init->kind != INIT_CONSTANT && init->value != 0)
+        return fail(error, ERROR_INVALID, "only the constant initializer takes a value");
+    if (init->kind != INIT_UNIFORM && (init->low != 0 || init->high != 0))
+        return fail(error, ERROR_INVALID, "only the uniform initializer takes low and high");
+    if (!normal && (init->mean != 0 || init->stddev != 0))
+        return fail(error, ERROR_INVALID, "only the normal initializers take mean and stddev");
+    if (init->low > init->high)
+        return fail(error, ERROR_INVALID, "the initializer's low, %g, is above its high, %g",
+                    init->low, init->high);
+    if (init->stddev < 0)
+        return fail(error, ERROR_INVALID, "the initializer's stddev cannot be %g", init->stddev);
+    double reach = fabs(init->value) + fabs(init->low) + fabs(init->high) + fabs(init->mean) +
+                   NORMAL_REACH * init->stddev;
+    return reach <= (dtype == DTYPE_F32 ? FLT_MAX : DBL_MAX) ||
+           fail(error, ERROR_INVALID, "the initializer's values must be finite in %s",
+                dtype_name(dtype));
+}
+
+unsigned rows_shift_within(uint64_t elements, size_t width)
+{
+    unsigned shift = 0;
+    while ((uint64_t)width << (shift + 1) <= elements)
+        shift++;
+    return shift;
+}
+
+static struct placement choose_placement(const struct definition *definition)
+{
+    struct placement placement = {XXH64(definition->name, strlen(definition->name), 0),
+                                  WHOLE_BLOCK_SHIFT};
+    uint64_t elements = definition->rows * definition->width;
+    if (definition->layout == LAYOUT_SPREAD ||
+        (definition->layout == LAYOUT_AUTO && elements > WHOLE_ELEMENTS)) {
+        uint64_t share = elements / FEWEST_BLOCKS;
+        placement.block_shift =
+            rows_shift_within(share < BLOCK_ELEMENTS ? share : BLOCK_ELEMENTS, definition->width);
+    }
+    return placement;
+}
+
+/* Covers all that a client relies on when it checks and routes a request by itself. */
+static uint64_t fingerprint(const struct definition *definition)
+{
+    const struct rule *rule = definition->optimizer.rule;
+    uint64_t facts[] = {definition->dtype, definition->placement.block_shift};
+    uint64_t hash = XXH64(facts, sizeof facts, definition->placement.salt);
+    hash = XXH64(definition->shape, definition->rank * sizeof *definition->shape, hash);
+    if (rule)
+        hash = XXH64(rule->name, strlen(rule->name), hash);
+    struct slot_spec slots[MAX_SLOTS];
+    for (size_t i = optimizer_slots(&definition->optimizer, slots); i--;)
+        hash = XXH64(slots[i].name, strlen(slots[i].name), hash);
+    return hash | 1; /* 0 means "do not check" */
+}
+
+static bool check_enum(const char *what, unsigned value, unsigned count, struct error *error)
+{
+    return value < count || fail(error, ERROR_INVALID, "there is no %s number %u", what, value);
+}
+
+bool definition_finish(struct definition *definition, struct error *error)
+{
+    if (!check_enum("dtype", definition->dtype, DTYPE_COUNT, error) ||
+        !check_enum("locking mode", definition->locking, LOCKING_COUNT, error) ||
+        !check_enum("layout", definition->layout, LAYOUT_COUNT, error) ||
+        !check_enum("initializer", definition->init.kind, INIT_KIND_COUNT, error) ||
+        !check_initializer(&definition->init, definition->dtype, error))
+        return false;
+    definition->init.key = XXH64(definition->name, strlen(definition->name), definition->seed);
+    definition->placement = choose_placement(definition);
+    definition->fingerprint = fingerprint(definition);
+    return true;
+}
+
+/* Definitions are compared as text, so that what is compared is what the error shows. */
+enum { ASPECT_BYTES = 24 * LIMIT_RANK, MAX_ASPECTS = 7 + OPTION_COUNT };
+
+struct aspect {
+    const char *name;
+    char text[ASPECT_BYTES];
+};
+
+#define SET_ASPECT(aspect, label, ...) \
+    ((aspect)->name = (label), snprintf((aspect)->text, ASPECT_BYTES, __VA_ARGS__))
+
+static void shape_aspect(struct aspect *aspect, const struct definition *definition)
+{
+    int used = SET_ASPECT(aspect, "shape", "(");
+    for (size_t axis = 0; axis < definition->rank; axis++)
+        used += snprintf(aspect->text + used, ASPECT_BYTES - used, "%s%" PRId64, axis ? ", " : "",
+                         definition->shape[axis]);
+    snprintf(aspect->text + used, ASPECT_BYTES - used, ")");
+}
+
+static void init_aspect(struct aspect *aspect, const struct initializer *init)
+{
+    if (init->kind == INIT_CONSTANT)
+        SET_ASPECT(aspect, "init", "constant(%.15g)", init->value);
+    else if (init->kind == INIT_UNIFORM)
+        SET_ASPECT(aspect, "init", "uniform(%.15g, %.15g)", init->low, init->high);
+    else if (init->kind == INIT_VALUES)
+        SET_ASPECT(aspect, "init", "values");
+    else
+        SET_ASPECT(aspect, "init", "%snormal(%.15g, %.15g)",
+                   init->kind == INIT_NORMAL ? "" : "truncated_", init->mean, init->stddev);
+}
+
+static size_t list_aspects(const struct definition *definition, bool with_options,
+                           struct aspect *out)
+{
+    static const char *const lockings[] = {"mutex", "lock_free", "hogwild"};
+    const struct rule *rule = definition->optimizer.rule;
+    bool whole = definition->placement.block_shift == WHOLE_BLOCK_SHIFT;
+    SET_ASPECT(&out[0], "dtype", "%s", dtype_name(definition->dtype));
+    shape_aspect(&out[1], definition);
+    init_aspect(&out[2], &definition->init);
+    SET_ASPECT(&out[3], "seed", "%" PRIu64, definition->seed);
+    SET_ASPECT(&out[4], "locking", "%s", lockings[definition->locking]);
+    SET_ASPECT(&out[5], "layout", "%s", whole ? "whole" : "spread");
+    SET_ASPECT(&out[6], "rule", "%s", rule ? rule->name : "none");
+    struct aspect *next = &out[7];
+
+    struct named_option options[OPTION_COUNT];
+    size_t count = with_options ? optimizer_list(&definition->optimizer, options) : 0;
+    for (size_t i = 0; i < count; i++, next++) {
+        if (options[i].text)
+            SET_ASPECT(next, options[i].name, "%s", options[i].text);
+        else
+            SET_ASPECT(next, options[i].name, "%.15g", options[i].number);
+    }
+    return (size_t)(next - out);
+}
+
+bool definition_check_same(const struct definition *existing, const struct definition *wanted,
+                           struct error *error)
+{
+    struct aspect has[MAX_ASPECTS];
+    struct aspect wants[MAX_ASPECTS];
+    bool same_rule = existing->optimizer.rule == wanted->optimizer.rule;
+    size_t count = list_aspects(existing, same_rule, has);
+    list_aspects(wanted, same_rule, wants);
+
+    bool same = true;
+    for (size_t i = 0; i < count; i++) {
+        if (strcmp(has[i].text, wants[i].text) == 0)
+            continue;
+        if (same)
+            error_set(error, ERROR_CONFLICT, "it exists with another definition");
+        error_append(error, "%s its %s is %s, not %s", same ? ":" : ";", has[i].name, has[i].text,
+                     wants[i].text);
+        same = false;
+    }
+    return same;
+}

@@ -1,0 +1,46 @@
+/* What a variable was created as, and what follows from that alone. */
+#ifndef STORE_DEFINITION_H
+#define STORE_DEFINITION_H
+
+#include "kernels/initializer.h"
+#include "proto/limits.h"
+#include "proto/placement.h"
+#include "proto/values.h"
+#include "server/store/optimizer.h"
+
+enum locking { LOCKING_MUTEX, LOCKING_LOCK_FREE, LOCKING_HOGWILD, LOCKING_COUNT };
+enum layout { LAYOUT_AUTO, LAYOUT_WHOLE, LAYOUT_SPREAD, LAYOUT_COUNT };
+
+struct definition {
+    char name[LIMIT_NAME_BYTES + 1];
+    enum dtype dtype;
+    int64_t shape[LIMIT_RANK];
+    size_t rank;
+    struct initializer init;
+    uint64_t seed;
+    struct optimizer optimizer;
+    enum locking locking;
+    enum layout layout;
+
+    /* Filled in by definition_finish. */
+    uint64_t rows;
+    size_t width;
+    struct placement placement;
+    uint64_t fingerprint;
+};
+
+bool definition_set_name(struct definition *definition, const char *name, struct error *error);
+bool definition_set_shape(struct definition *definition, const int64_t *shape, size_t rank,
+                          struct error *error);
+
+/* Checks the rest, and works out what follows from it. */
+bool definition_finish(struct definition *definition, struct error *error);
+
+/* Fails with a list of the differences. */
+bool definition_check_same(const struct definition *existing, const struct definition *wanted,
+                           struct error *error);
+
+/* The largest n for which 2^n rows have at most `elements` elements, or else 0. */
+unsigned rows_shift_within(uint64_t elements, size_t width);
+
+#endif

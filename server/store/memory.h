@@ -1,0 +1,23 @@
+/* The memory of weights and slots: counted against a limit, and in huge pages where it pays. */
+#ifndef STORE_MEMORY_H
+#define STORE_MEMORY_H
+
+#include <stdatomic.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "proto/error.h"
+
+struct memory_budget {
+    uint64_t limit_bytes;
+    _Atomic uint64_t used_bytes;
+};
+
+/* Fails with the sizes. */
+bool memory_check_fits(struct memory_budget *budget, uint64_t bytes, struct error *error);
+
+/* Aligned to a cache line, and not cleared. */
+void *memory_allocate(struct memory_budget *budget, size_t bytes, struct error *error);
+void memory_free(struct memory_budget *budget, void *memory, size_t bytes);
+
+#endif

@@ -1,0 +1,34 @@
+#include "server/store/row_index.h"
+
+#include <stdlib.h>
+
+bool row_index_init(struct row_index *index, struct placement placement,
+                    const struct cluster_map *map, uint32_t shard, uint64_t rows)
+{
+    *index = (struct row_index){.block_shift = placement.block_shift};
+    if (placement_on_one_shard(placement, map)) {
+        index->has_all = placement_shard(placement, map, 0) == shard;
+        return true;
+    }
+    /* Row number `rows` is covered too, as the end of a range. */
+    uint64_t blocks = (rows >> placement.block_shift) + 1;
+    index->groups = calloc((blocks + 63) / 64, sizeof *index->groups);
+    if (!index->groups)
+        return false;
+    uint64_t owned = 0;
+    for (uint64_t block = 0; block < blocks; block++) {
+        struct block_group *group = &index->groups[block / 64];
+        if (block % 64 == 0)
+            group->before = owned;
+        if (placement_shard(placement, map, block << placement.block_shift) == shard) {
+            group->owned |= UINT64_C(1) << block % 64;
+            owned++;
+        }
+    }
+    return true;
+}
+
+void row_index_free(struct row_index *index)
+{
+    free(index->groups);
+}

@@ -1,0 +1,38 @@
+/* The inside of struct store, for the files of this directory. */
+#ifndef STORE_SHARD_H
+#define STORE_SHARD_H
+
+#include <pthread.h>
+
+#include "server/store/memory.h"
+#include "server/store/sessions.h"
+#include "server/store/store.h"
+#include "server/store/workers.h"
+
+struct variable;
+
+struct store {
+    struct store_config config;
+    struct memory_budget memory;
+    struct workers *workers;
+    struct sessions *sessions;
+    _Atomic uint64_t rows_pushed;
+    _Atomic uint64_t rows_pulled;
+
+    pthread_rwlock_t catalog_lock; /* guards the rest, and each variable's `hold` */
+    struct variable **variables;   /* by name */
+    size_t variable_count;
+    uint64_t last_serial;
+};
+
+/* A reference to a usable variable, or with `holder` to one that this client holds. */
+struct variable *catalog_acquire(struct store *store, const char *name, uint64_t holder,
+                                 struct error *error);
+
+/* Lets others take over what a client holds. */
+void catalog_expire_holds(struct store *store, uint64_t client);
+
+/* A lock whose writers are not starved by a stream of readers. */
+void fair_rwlock_init(pthread_rwlock_t *lock);
+
+#endif

@@ -1,0 +1,169 @@
+/*
+ * One shard's variables, and every operation on them. It knows nothing of gRPC.
+ *
+ * Any thread may call any function. An operation checks all of its request before it changes
+ * anything, and what it has changed is visible to every call that starts after it returns.
+ */
+#ifndef STORE_STORE_H
+#define STORE_STORE_H
+
+#include "proto/arena.h"
+#include "server/store/definition.h"
+
+struct store;
+struct session;
+
+struct store_config {
+    struct cluster_map map;
+    uint32_t shard;
+    const struct instruction_set *instruction_set;
+    unsigned threads; /* that a large update is split over */
+    uint64_t memory_limit_bytes;
+    size_t client_limit;
+    double (*clock)(void); /* seconds */
+};
+
+/* NULL if memory or threads have run out. */
+struct store *store_new(const struct store_config *config);
+void store_free(struct store *store);
+
+struct store_stats {
+    uint64_t variables;
+    uint64_t memory_bytes;
+    uint64_t rows_pushed;
+    uint64_t rows_pulled;
+    uint64_t repeats_dropped;
+};
+
+struct store_stats store_stats(struct store *store);
+
+/* ---- Clients */
+
+/* Who sent a change. One with a client is applied at most once, however often it arrives. */
+struct origin {
+    uint64_t client;
+    uint64_t sequence;
+    uint32_t chunk;
+    bool resend;
+};
+
+/* Starts or resumes remembering a client, which is not forgotten until store_goodbye. */
+struct session *store_hello(struct store *store, uint64_t client, uint64_t next_sequence,
+                            struct error *error);
+
+/* If its connection has `closed`, others may take over the variables that the client holds. */
+void store_goodbye(struct store *store, struct session *session, bool closed);
+
+/* ---- Variables */
+
+struct progress {
+    uint64_t step;
+    struct optimizer optimizer; /* with the options as they are now */
+    uint64_t revision;          /* of the options */
+};
+
+/* A copy, which later changes do not touch. */
+struct variable_view {
+    struct definition definition;
+    struct progress progress;
+    bool held;
+    uint64_t local_rows;
+    uint64_t local_bytes;
+};
+
+/* One try at a creation that spans shards. A later attempt replaces what an earlier one left. */
+struct claim {
+    uint64_t creation;
+    uint32_t attempt;
+};
+
+enum create_outcome { CREATE_CREATED, CREATE_EXISTS, CREATE_BUSY };
+
+struct create_request {
+    struct origin origin;
+    struct definition definition; /* finished */
+    double hold_seconds;          /* if set, the variable is hidden until store_commit */
+    struct claim claim;           /* all zeros for a new one */
+};
+
+struct create_result {
+    enum create_outcome outcome;
+    struct claim claim;
+    struct variable_view view; /* unless busy */
+};
+
+/* Options to set, in the order of their `revision`: 0 takes the next one. */
+struct option_change {
+    const struct named_option *options;
+    size_t count;
+    uint64_t revision;
+};
+
+bool store_create(struct store *store, const struct create_request *request,
+                  struct create_result *result, struct error *error);
+
+/* Makes a variable that `client` holds usable, starting from `step` and with `change` made. */
+bool store_commit(struct store *store, const char *name, uint64_t client, uint64_t step,
+                  const struct option_change *change, struct error *error);
+
+/* Removes a variable if `client` holds it. */
+void store_abandon(struct store *store, const char *name, uint64_t client);
+
+bool store_describe(struct store *store, const char *name, struct variable_view *view,
+                    struct error *error);
+
+/* The first variable whose name comes after `after`, if there is one. */
+bool store_next(struct store *store, const char *after, struct variable_view *view);
+
+bool store_set(struct store *store, const struct origin *origin, const char *name,
+               const struct option_change *change, struct progress *progress, struct error *error);
+bool store_drop(struct store *store, const struct origin *origin, const char *name,
+                struct error *error);
+
+/* ---- Data */
+
+/* Some rows of a variable, as in paramd.proto. */
+struct selection {
+    const char *variable;
+    enum dtype dtype;
+    uint64_t fingerprint;
+    bool has_ids;
+    bool distinct;
+    const int64_t *ids;
+    size_t id_count;
+    bool has_range;
+    uint64_t begin, end;
+};
+
+struct item {
+    struct selection rows;
+
+    const char *slot; /* of a pull; NULL or empty for the weights */
+
+    bool has_lr; /* of a push */
+    double lr;
+    bool continues;
+
+    enum write_kind kind; /* of a write */
+    double decay;
+    bool return_values;
+    bool initial;
+};
+
+struct data_request {
+    struct origin origin;
+    const struct item *items;
+    size_t item_count;
+    const void *input; /* each item's values in turn */
+    size_t input_bytes;
+    struct arena *arena;
+
+    void *output; /* on success: from malloc, or NULL if there is none */
+    size_t output_bytes;
+};
+
+bool store_pull(struct store *store, struct data_request *request, struct error *error);
+bool store_push(struct store *store, struct data_request *request, struct error *error);
+bool store_write(struct store *store, struct data_request *request, struct error *error);
+
+#endif

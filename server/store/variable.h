@@ -1,0 +1,80 @@
+/* One shard's part of a variable: its rows, slots, locks and step count. */
+#ifndef STORE_VARIABLE_H
+#define STORE_VARIABLE_H
+
+#include <stdalign.h>
+
+#include "proto/merge.h"
+#include "server/store/row_index.h"
+#include "server/store/shard.h"
+
+enum { MAX_STRIPES = 64 };
+
+/*
+ * Guards every block of local rows whose number falls on it. In `mutex` mode a writer takes it
+ * exclusively; every other access shares it, so that it can also serve as a gate.
+ */
+struct stripe {
+    alignas(64) pthread_rwlock_t lock;
+};
+
+enum variable_state { VARIABLE_INITIALIZING, VARIABLE_HELD, VARIABLE_READY };
+
+/* How far its creation has got. */
+struct hold {
+    enum variable_state state;
+    struct origin creator;
+    struct claim claim;
+    double expires;
+};
+
+struct variable {
+    struct definition definition;
+    uint64_t serial; /* differs between two variables that had the same name */
+    atomic_size_t references;
+    struct hold hold;
+
+    pthread_mutex_t progress_mutex;
+    struct progress progress;
+
+    /* Fixed once it is past VARIABLE_INITIALIZING. */
+    const struct kernel_set *kernels;
+    struct row_index index;
+    uint64_t local_rows;
+    size_t bytes;
+    void *weights; /* the start of the allocation */
+    void *slots[MAX_SLOTS];
+    struct stripe *stripes;
+    size_t stripe_count; /* a power of two */
+    unsigned stripe_shift;
+};
+
+/* With one reference and no rows. NULL if memory has run out. */
+struct variable *variable_new(const struct definition *definition);
+
+/* Allocates and initializes its rows, which may take a long time. */
+bool variable_fill(struct store *store, struct variable *variable, struct error *error);
+
+void variable_release(struct store *store, struct variable *variable);
+
+/* The weights if `name` is NULL or empty. */
+void *variable_array(const struct variable *variable, const char *name, struct error *error);
+
+/* Counts a push, and works out its coefficients. `lr` may be NULL. */
+struct coefficients variable_begin_step(struct variable *variable, const double *lr);
+
+bool variable_change_options(struct variable *variable, const struct option_change *change,
+                             struct error *error);
+struct progress variable_progress(struct variable *variable);
+
+static inline struct row_format variable_format(const struct variable *variable)
+{
+    return (struct row_format){variable->definition.dtype, variable->definition.width};
+}
+
+static inline size_t variable_stripe(const struct variable *variable, uint64_t local_row)
+{
+    return (local_row >> variable->stripe_shift) & (variable->stripe_count - 1);
+}
+
+#endif
