@@ -48,7 +48,7 @@ struct coefficients {
 
 struct rule {
     const char *name;
-    const struct option_default *options; /* ends with OPTION_NONE */
+    const struct option_default *options;                           /* ends with OPTION_NONE */
     size_t (*slots)(const double *option, struct slot_spec *slots); /* NULL if it has none */
     void (*prepare)(const struct push_facts *push, struct coefficients *out);
     bool whole_table; /* rows that a sparse push leaves out take a zero gradient */

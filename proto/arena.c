@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { BLOCK_BYTES = 8000, ALIGNMENT = alignof(max_align_t) };
+enum { BLOCK_BYTES = 1000, ALIGNMENT = alignof(max_align_t) };
 
 struct arena_block {
     struct arena_block *next;
@@ -58,6 +58,17 @@ void *arena_copy(struct arena *arena, const void *from, size_t count, size_t siz
 char *arena_string(struct arena *arena, const char *text)
 {
     return arena_copy(arena, text, strlen(text) + 1, 1);
+}
+
+char **arena_strings(struct arena *arena, char *const *texts, size_t count)
+{
+    char **copies = arena_array(arena, count, sizeof *copies);
+    for (size_t i = 0; copies && i < count; i++) {
+        copies[i] = arena_string(arena, texts[i]);
+        if (!copies[i])
+            return NULL;
+    }
+    return copies;
 }
 
 void arena_free(struct arena *arena)

@@ -13,17 +13,17 @@ enum { PROTOCOL_VERSION = 1 };
 #define STREAM_METHOD METHOD_PREFIX "Stream"
 
 /* X(ID, name, Method, changes). */
-#define FOR_EACH_OPERATION(X)                \
-    X(HELLO, hello, Hello, false)            \
-    X(STATUS, status, Status, false)         \
-    X(CREATE, create, Create, false)         \
-    X(COMMIT, commit, Commit, false)         \
-    X(DESCRIBE, describe, Describe, false)   \
-    X(LIST, list, List, false)               \
-    X(SET, set, Set, true)                   \
-    X(DROP, drop, Drop, true)                \
-    X(PULL, pull, Pull, false)               \
-    X(PUSH, push, Push, true)                \
+#define FOR_EACH_OPERATION(X)              \
+    X(HELLO, hello, Hello, false)          \
+    X(STATUS, status, Status, false)       \
+    X(CREATE, create, Create, false)       \
+    X(COMMIT, commit, Commit, false)       \
+    X(DESCRIBE, describe, Describe, false) \
+    X(LIST, list, List, false)             \
+    X(SET, set, Set, true)                 \
+    X(DROP, drop, Drop, true)              \
+    X(PULL, pull, Pull, false)             \
+    X(PUSH, push, Push, true)              \
     X(WRITE, write, Write, true)
 
 #define OPERATION_ID(id, name, method, changes) OPERATION_##id,
@@ -48,6 +48,11 @@ void *messages_new(struct arena *arena, const ProtobufCMessageDescriptor *descri
 
 /* The value is `text` if that is set, and otherwise `number`. Nothing is copied. */
 void option_fill(Paramd__Option *option, const char *name, double number, const char *text);
+
+/* The wire's, the store's and the public initializer name their parameters alike. */
+#define INITIALIZER_COPY_NUMBERS(to, from)                                            \
+    ((to)->value = (from)->value, (to)->low = (from)->low, (to)->high = (from)->high, \
+     (to)->mean = (from)->mean, (to)->stddev = (from)->stddev)
 
 /* The header field of any request. */
 Paramd__Header **request_header(ProtobufCMessage *request);

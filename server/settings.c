@@ -84,8 +84,10 @@ static bool parse_threads(struct settings *settings, const char *text, struct er
 
 static bool parse_memory_limit(struct settings *settings, const char *text, struct error *error)
 {
-    static const char *const units[][3] = {{"", "B", "B"},     {"K", "KB", "KiB"},
-                                           {"M", "MB", "MiB"}, {"G", "GB", "GiB"},
+    static const char *const units[][3] = {{"", "B", "B"},
+                                           {"K", "KB", "KiB"},
+                                           {"M", "MB", "MiB"},
+                                           {"G", "GB", "GiB"},
                                            {"T", "TB", "TiB"}};
     char *rest;
     double number = strtod(text, &rest);
@@ -163,7 +165,8 @@ bool settings_finish(struct settings *settings, struct error *error)
         return fail(error, ERROR_INVALID, "shard is %u, but the cluster's shards are 0 to %u",
                     settings->shard, count - 1);
     if (!settings->listen[0])
-        memcpy(settings->listen, count ? settings->cluster[settings->shard] : (address_text){DEFAULT_ADDRESS},
+        memcpy(settings->listen,
+               count ? settings->cluster[settings->shard] : (address_text){DEFAULT_ADDRESS},
                sizeof settings->listen);
     return true;
 }

@@ -1,0 +1,21 @@
+# A test program is one file with its own name. It gets these libraries unless it names its own.
+AM_CPPFLAGS += $(CHECK_CFLAGS) $(JANSSON_CFLAGS) \
+	-DBUILD_DIR='"$(abs_top_builddir)"' -DSOURCE_DIR='"$(abs_top_srcdir)"'
+LDADD = tests/support/libsuite.la tests/support/libcluster.la libparamd.la
+
+noinst_LTLIBRARIES += tests/support/libcluster.la
+tests_support_libcluster_la_SOURCES = \
+	tests/support/cluster.c tests/support/cluster.h \
+	tests/support/process.c tests/support/process.h
+
+check_LTLIBRARIES += tests/support/libsuite.la
+tests_support_libsuite_la_LIBADD = $(CHECK_LIBS) $(JANSSON_LIBS) -lm
+tests_support_libsuite_la_SOURCES = tests/support/suite.c tests/support/suite.h
+
+# Those that `./run sanitize` also runs under ThreadSanitizer.
+CONCURRENT_TESTS =
+EXTRA_DIST += tests/summarize.sh
+
+include tests/unit/local.mk
+include tests/system/local.mk
+include tests/system/faults.mk

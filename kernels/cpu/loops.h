@@ -80,17 +80,17 @@ KERNEL_INLINE void visit_rows(const struct job *shared, element_fn *update)
     }
 }
 
-#define DEFINE_KERNEL(name, update)                   \
+#define DEFINE_KERNEL(name, update)                  \
     static void name##_kernel(const struct job *job) \
-    {                                                 \
-        visit_rows(job, update);                      \
+    {                                                \
+        visit_rows(job, update);                     \
     }
 
-#define DEFINE_RULE_KERNEL(name, formula)                                                \
+#define DEFINE_RULE_KERNEL(name, formula)                                               \
     KERNEL_INLINE void name##_update(vec g, struct place at, const struct constants *c) \
-    {                                                                                    \
-        write_sub(formula##_step(g, at, c), at, c);                                      \
-    }                                                                                    \
+    {                                                                                   \
+        write_sub(formula##_step(g, at, c), at, c);                                     \
+    }                                                                                   \
     DEFINE_KERNEL(name, name##_update)
 
 FOR_EACH_RULE(DEFINE_RULE_KERNEL)

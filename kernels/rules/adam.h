@@ -56,9 +56,11 @@ static inline size_t adam_slots(const double *option, struct slot_spec *slots)
     return 2;
 }
 
-static const struct option_default adam_options[] = {
-    {OPTION_LR, 0.001}, {OPTION_BETA1, 0.9}, {OPTION_BETA2, 0.999}, {OPTION_EPS, 1e-8},
-    {OPTION_NONE}};
+static const struct option_default adam_options[] = {{OPTION_LR, 0.001},
+                                                     {OPTION_BETA1, 0.9},
+                                                     {OPTION_BETA2, 0.999},
+                                                     {OPTION_EPS, 1e-8},
+                                                     {OPTION_NONE}};
 
 static const struct rule adam_rule = {
     .name = "adam",

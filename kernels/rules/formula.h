@@ -48,10 +48,10 @@ KERNEL_INLINE vec cell_load(struct cell cell)
 
 /* Reads a cell into `name`, and writes `expression` to both. An atomic target brings its own. */
 #ifndef UPDATE
-#define UPDATE(name, cell, expression)                  \
-    do {                                                \
-        (name) = cell_load(cell);                       \
-        (name) = (expression);                          \
+#define UPDATE(name, cell, expression)                 \
+    do {                                               \
+        (name) = cell_load(cell);                      \
+        (name) = (expression);                         \
         vec_store((cell).address, name, (cell).lanes); \
     } while (0)
 #endif

@@ -47,9 +47,9 @@ static inline size_t rmsprop_slots(const double *option, struct slot_spec *slots
     return option[OPTION_CENTERED] != 0 ? 3 : 2;
 }
 
-static const struct option_default rmsprop_options[] = {
-    {OPTION_LR, 0.001},  {OPTION_RHO, 0.9},    {OPTION_MOMENTUM, 0},
-    {OPTION_EPS, 1e-10}, {OPTION_CENTERED, 0}, {OPTION_NONE}};
+static const struct option_default rmsprop_options[] = {{OPTION_LR, 0.001},   {OPTION_RHO, 0.9},
+                                                        {OPTION_MOMENTUM, 0}, {OPTION_EPS, 1e-10},
+                                                        {OPTION_CENTERED, 0}, {OPTION_NONE}};
 
 static const struct rule rmsprop_rule = {
     .name = "rmsprop",

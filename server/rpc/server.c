@@ -47,7 +47,8 @@ static bool check_bindable(const struct address *address, struct error *error)
     char port[8];
     snprintf(port, sizeof port, "%u", address->port);
     struct addrinfo *found;
-    int status = getaddrinfo(address->host, port, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
+    int status =
+        getaddrinfo(address->host, port, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
     if (status != 0)
         return fail(error, ERROR_INVALID, "%s", gai_strerror(status));
     bool usable = false;
@@ -129,9 +130,9 @@ struct server *server_start(const struct settings *settings, const struct cluste
     server->service =
         (struct service){settings, map, store, .incarnation = random_id(), .started = clock_now()};
     struct listener *listener = &server->listener;
-    *listener = (struct listener){&server->service, transport_server(settings->keepalive_seconds),
-                                  grpc_completion_queue_create_for_next(NULL),
-                                  PTHREAD_MUTEX_INITIALIZER};
+    *listener =
+        (struct listener){&server->service, transport_server(settings->keepalive_seconds),
+                          grpc_completion_queue_create_for_next(NULL), PTHREAD_MUTEX_INITIALIZER};
     clock_cond_init(&listener->changed);
     grpc_server_register_completion_queue(listener->server, listener->queue, NULL);
 

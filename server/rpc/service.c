@@ -31,7 +31,8 @@ bool service_handle(struct exchange *exchange, enum operation_id operation)
     static bool (*const handlers[])(struct exchange *) = {FOR_EACH_OPERATION(HANDLER)};
 
     /* Hello comes from clients of any version, and must get far enough to say which this is. */
-    if (operation != OPERATION_HELLO && !frame_check_understood(exchange->request, &exchange->error))
+    if (operation != OPERATION_HELLO &&
+        !frame_check_understood(exchange->request, &exchange->error))
         return false;
     exchange->reply = message_new(&exchange->arena, operations[operation].reply);
     if (!exchange->reply)

@@ -41,10 +41,10 @@ static bool read_definition(struct exchange *exchange, const Paramd__Definition 
     definition->seed = given->seed;
     definition->locking = (enum locking)given->locking;
     definition->layout = (enum layout)given->layout;
-    const Paramd__Initializer *init = given->init;
-    if (init)
-        definition->init = (struct initializer){
-            (enum init_kind)init->kind, init->value, init->low, init->high, init->mean, init->stddev};
+    if (given->init) {
+        definition->init.kind = (enum init_kind)given->init->kind;
+        INITIALIZER_COPY_NUMBERS(&definition->init, given->init);
+    }
 
     struct option_change options;
     return (definition_set_shape(definition, given->shape, given->n_shape, error) &&
@@ -78,18 +78,15 @@ static Paramd__Progress *write_progress(struct arena *arena, const struct progre
     return out->options ? out : NULL;
 }
 
-static Paramd__Definition *write_definition(struct arena *arena, const struct definition *definition)
+static Paramd__Definition *write_definition(struct arena *arena,
+                                            const struct definition *definition)
 {
     Paramd__Definition *out = message_new(arena, &paramd__definition__descriptor);
     Paramd__Initializer *init = message_new(arena, &paramd__initializer__descriptor);
     if (!out || !init)
         return NULL;
     init->kind = (Paramd__Initializer__Kind)definition->init.kind;
-    init->value = definition->init.value;
-    init->low = definition->init.low;
-    init->high = definition->init.high;
-    init->mean = definition->init.mean;
-    init->stddev = definition->init.stddev;
+    INITIALIZER_COPY_NUMBERS(init, &definition->init);
     out->init = init;
     out->name = arena_string(arena, definition->name);
     out->dtype = (Paramd__DType)definition->dtype;

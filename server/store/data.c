@@ -148,9 +148,9 @@ static bool plan_push(struct plan *plan, struct planned_item *planned, struct er
         return fail(error, ERROR_INVALID, "it has no optimizer, so it takes no pushes");
     if (item->has_lr && !lr_check(item->lr, error))
         return false;
-    if (item->continues && (planned != plan->items || !open ||
-                            open->sequence != plan->request->origin.sequence ||
-                            open->variable_serial != variable->serial))
+    if (item->continues &&
+        (planned != plan->items || !open || open->sequence != plan->request->origin.sequence ||
+         open->variable_serial != variable->serial))
         return fail(error, ERROR_ABORTED, "it did not end the chunk before, so it cannot continue");
     planned->pass.update = variable->kernels->rule[optimizer->id];
     if (optimizer->rule->whole_table)

@@ -9,9 +9,10 @@ static bool check_fits(uint64_t limit, uint64_t used, uint64_t bytes, struct err
 {
     const double mib = 1 << 20;
     return used + bytes <= limit ||
-           fail(error, ERROR_EXHAUSTED,
-                "it needs %.1f MiB on this shard, which uses %.1f MiB of a memory-limit of %.1f MiB",
-                (double)bytes / mib, (double)used / mib, (double)limit / mib);
+           fail(
+               error, ERROR_EXHAUSTED,
+               "it needs %.1f MiB on this shard, which uses %.1f MiB of a memory-limit of %.1f MiB",
+               (double)bytes / mib, (double)used / mib, (double)limit / mib);
 }
 
 bool memory_check_fits(struct memory_budget *budget, uint64_t bytes, struct error *error)

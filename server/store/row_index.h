@@ -41,7 +41,8 @@ static inline uint64_t row_index_local(const struct row_index *index, uint64_t r
     struct block_group group = index->groups[block / 64];
     uint64_t earlier = group.owned & ((UINT64_C(1) << block % 64) - 1);
     uint64_t within = row_index_has(index, row) ? row - (block << index->block_shift) : 0;
-    return ((group.before + (uint64_t)__builtin_popcountll(earlier)) << index->block_shift) + within;
+    return ((group.before + (uint64_t)__builtin_popcountll(earlier)) << index->block_shift) +
+           within;
 }
 
 #endif

@@ -150,8 +150,9 @@ static bool judge(struct session *session, const struct origin *origin, struct t
     if (origin->sequence > record->sequence)
         *record = (struct record){.sequence = origin->sequence};
     if (origin->chunk > record->chunks_applied)
-        return fail(error, ERROR_ABORTED, "chunk %" PRIu32 " came, but chunk %" PRIu32
-                    " has not been applied", origin->chunk, record->chunks_applied);
+        return fail(error, ERROR_ABORTED,
+                    "chunk %" PRIu32 " came, but chunk %" PRIu32 " has not been applied",
+                    origin->chunk, record->chunks_applied);
     turn->repeat = origin->chunk < record->chunks_applied;
     if (!turn->repeat && record->refusal) {
         bool has_words = session->refusal && session->refused_sequence == origin->sequence;

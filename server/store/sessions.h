@@ -27,7 +27,7 @@ struct open_step {
 
 /* A client's changes take turns, so a repeat is never acknowledged before its original is done. */
 struct turn {
-    bool repeat; /* already applied: acknowledge it and change nothing */
+    bool repeat;                 /* already applied: acknowledge it and change nothing */
     struct open_step *open_step; /* NULL for an anonymous request */
     struct session *session;
     struct record *record;

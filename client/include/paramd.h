@@ -1,0 +1,348 @@
+/*
+ * libparamd: the C client of the paramd parameter server. docs/c-api.md is the guide.
+ *
+ * Errors    A function that can fail returns an enum paramd_code, and describes a failure in
+ *           `error`, which may be NULL. The library never prints or exits.
+ * Threads   Any number of threads may share a client and its variables. Calls take effect on each
+ *           shard in the order in which they were started.
+ * Deadlines Every call gives up after the client's timeout. Until then it waits for shards that
+ *           are not up, and resends what a broken connection lost. Nothing is applied twice.
+ * Structs   Zero is every member's default, so use designated initializers. Later versions give
+ *           `reserved` members a meaning; they must be zero. Structs that the library allocates
+ *           may grow at the end.
+ */
+#ifndef PARAMD_H
+#define PARAMD_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#pragma GCC visibility push(default)
+
+typedef struct paramd_client paramd_client;
+typedef struct paramd_variable paramd_variable;
+typedef struct paramd_ticket paramd_ticket;
+
+/* The library's version, such as "0.1.0". */
+const char *paramd_version(void);
+
+/* ---- Errors */
+
+enum paramd_code {
+    PARAMD_OK = 0,
+    PARAMD_CANCELLED = 1,
+    PARAMD_OUTCOME_UNKNOWN = 2, /* a shard no longer knows whether it applied a resent change */
+    PARAMD_INVALID = 3,         /* the request is wrong */
+    PARAMD_TIMEOUT = 4,
+    PARAMD_NOT_FOUND = 5,
+    PARAMD_CONFLICT = 6,  /* the variable exists with another definition */
+    PARAMD_EXHAUSTED = 8, /* out of memory, or past a limit */
+    PARAMD_MISMATCH = 9,  /* the shards disagree about the cluster or the protocol */
+    PARAMD_ABORTED = 10,  /* an earlier part of the same call failed */
+    PARAMD_UNSUPPORTED = 12,
+    PARAMD_INTERNAL = 13,
+    PARAMD_STATE_LOST = 15 /* a shard restarted without its variables; reported once */
+};
+
+/* What became of the pushes and writes of a call that failed. */
+enum paramd_outcome {
+    PARAMD_NOT_APPLIED,    /* nothing changed, so it is safe to try again */
+    PARAMD_PARTLY_APPLIED, /* some whole rows changed and others did not */
+    PARAMD_MAYBE_APPLIED,  /* an answer is missing: any row may have changed, at most once */
+    PARAMD_APPLIED         /* only the call's pulls failed */
+};
+
+struct paramd_error {
+    enum paramd_code code;
+    enum paramd_outcome outcome;
+    int shard; /* the one at fault, or -1 */
+    char message[1024];
+    uint64_t reserved[4];
+};
+
+/* A short name, such as "not_found". */
+const char *paramd_code_name(enum paramd_code code);
+
+/* ---- Connecting */
+
+struct paramd_connect_options {
+    double timeout;           /* seconds for each call, at most a day; 0 for 30 */
+    double keepalive;         /* seconds of silence before a shard is pinged; 0 for 20 */
+    const char *cluster_name; /* if set, any other cluster is refused */
+    bool lazy;                /* do not wait for the other shards until a call needs them */
+    uint64_t reserved[16];
+};
+
+/*
+ * Connects to the cluster of the shard at `address` ("HOST:PORT"; NULL for 127.0.0.1:7470), and
+ * waits until all its shards are up and agree. `options` may be NULL.
+ */
+enum paramd_code paramd_connect(const char *address, const struct paramd_connect_options *options,
+                                paramd_client **client, struct paramd_error *error);
+
+/* Frees the client, which may be NULL, and its variables. Wait for every ticket first. */
+void paramd_close(paramd_client *client);
+
+/* Frees a result that the library allocated, with all that it points to. NULL is fine. */
+void paramd_free(void *result);
+
+struct paramd_shard_status {
+    const char *address;
+    enum paramd_code code; /* unless PARAMD_OK, `problem` says why the rest is zero */
+    const char *problem;
+    const char *version;
+    const char *instruction_set;
+    unsigned threads;
+    double uptime; /* seconds */
+    uint64_t variables;
+    uint64_t memory_bytes; /* of weights and slots */
+    uint64_t memory_limit_bytes;
+    uint64_t rows_pushed;
+    uint64_t rows_pulled;
+    uint64_t repeats_dropped; /* resent changes that had already been applied */
+};
+
+struct paramd_cluster_status {
+    const char *name;
+    uint64_t epoch;
+    size_t shard_count;
+    const struct paramd_shard_status *const *shards;
+};
+
+/* Asks every shard. One that fails does not fail the call. Release it with paramd_free. */
+enum paramd_code paramd_status(paramd_client *client, struct paramd_cluster_status **status,
+                               struct paramd_error *error);
+
+/* ---- Variables */
+
+enum paramd_dtype { PARAMD_FLOAT32, PARAMD_FLOAT64 };
+
+enum paramd_locking {
+    PARAMD_MUTEX,     /* a row and its slots change together; a pull never sees half a row */
+    PARAMD_LOCK_FREE, /* each element changes atomically, so racing pushes all count; slow */
+    PARAMD_HOGWILD    /* plain stores: a racing update may be lost */
+};
+
+enum paramd_layout {
+    PARAMD_LAYOUT_AUTO,  /* whole up to 65,536 elements, spread above */
+    PARAMD_LAYOUT_WHOLE, /* on one shard */
+    PARAMD_LAYOUT_SPREAD /* by rows, over all shards */
+};
+
+enum paramd_init_kind {
+    PARAMD_INIT_CONSTANT,         /* value */
+    PARAMD_INIT_UNIFORM,          /* low, high */
+    PARAMD_INIT_NORMAL,           /* mean, stddev */
+    PARAMD_INIT_TRUNCATED_NORMAL, /* mean, stddev: within two stddev of the mean */
+    PARAMD_INIT_VALUES            /* values, count: the whole variable, in its own dtype */
+};
+
+struct paramd_init {
+    enum paramd_init_kind kind;
+    double value;
+    double low, high;
+    double mean, stddev;
+    const void *values;
+    size_t count;
+};
+
+/* An optimizer's option: {"lr", 0.01}, {"nesterov", 1} or {"convention", .text = "pytorch"}. */
+struct paramd_option {
+    const char *name;
+    double number;
+    const char *text; /* if set, it is the value. A flag reads back as "true" or "false" */
+};
+
+struct paramd_definition {
+    const char *name; /* 1 to 255 bytes of UTF-8, without control characters */
+    enum paramd_dtype dtype;
+    const int64_t *shape; /* the first axis is rows; a scalar has rank 0 and one row */
+    size_t rank;
+    struct paramd_init init;
+    uint64_t seed;    /* random values depend on it, the name, the row and the column */
+    const char *rule; /* see docs/optimizers.md; NULL for a variable that takes no pushes */
+    const struct paramd_option *options;
+    size_t option_count;
+    enum paramd_locking locking;
+    enum paramd_layout layout;
+    uint64_t reserved[16];
+};
+
+/*
+ * Creates a variable, or opens it if it exists with the same definition. Every worker may call it:
+ * the first one's values win, and the others wait for them. It also repairs a variable that a
+ * restarted shard lacks. The handle belongs to the client; `variable` may be NULL.
+ */
+enum paramd_code paramd_create(paramd_client *client, const struct paramd_definition *definition,
+                               paramd_variable **variable, struct paramd_error *error);
+
+/* Finds an existing variable. The handle belongs to the client. */
+enum paramd_code paramd_open(paramd_client *client, const char *name, paramd_variable **variable,
+                             struct paramd_error *error);
+
+/* A variable is rows x width, whatever its rank. */
+const char *paramd_variable_name(const paramd_variable *variable);
+enum paramd_dtype paramd_variable_dtype(const paramd_variable *variable);
+uint64_t paramd_variable_rows(const paramd_variable *variable);
+size_t paramd_variable_width(const paramd_variable *variable);
+
+struct paramd_description {
+    const struct paramd_definition *definition; /* as created, with defaults and without values */
+    const struct paramd_option *options;        /* as they are now */
+    size_t option_count;
+    uint64_t step; /* pushes so far */
+    const char *const *slots;
+    size_t slot_count;
+    uint64_t memory_bytes; /* of weights and slots, on all shards */
+    const uint64_t *shard_rows;
+    size_t shard_count;
+    bool complete; /* false while it is being created, or if a shard has lost it */
+};
+
+/* Release it with paramd_free. */
+enum paramd_code paramd_describe(paramd_client *client, const char *name,
+                                 struct paramd_description **description,
+                                 struct paramd_error *error);
+
+struct paramd_listing {
+    const struct paramd_description *const *variables; /* by name */
+    size_t count;
+};
+
+/* Release it with paramd_free. */
+enum paramd_code paramd_list(paramd_client *client, struct paramd_listing **listing,
+                             struct paramd_error *error);
+
+/* Changes options of a variable's optimizer, for every push started after this returns. */
+enum paramd_code paramd_set(paramd_client *client, const char *name,
+                            const struct paramd_option *options, size_t option_count,
+                            struct paramd_error *error);
+
+enum paramd_code paramd_drop(paramd_client *client, const char *name, struct paramd_error *error);
+
+/* ---- Pulls, pushes and direct writes */
+
+enum paramd_rows_kind { PARAMD_ALL_ROWS, PARAMD_IDS_INT64, PARAMD_IDS_INT32, PARAMD_ROW_RANGE };
+
+/* Which rows an item is about: all, unless one of the three functions below says otherwise. */
+struct paramd_rows {
+    enum paramd_rows_kind kind;
+    const void *ids; /* in any order, with repeats */
+    size_t count;
+    int64_t first; /* of a range */
+};
+
+static inline struct paramd_rows paramd_ids64(const int64_t *ids, size_t count)
+{
+    struct paramd_rows rows = {PARAMD_IDS_INT64, ids, count, 0};
+    return rows;
+}
+
+static inline struct paramd_rows paramd_ids32(const int32_t *ids, size_t count)
+{
+    struct paramd_rows rows = {PARAMD_IDS_INT32, ids, count, 0};
+    return rows;
+}
+
+/* For pulls and writes, not pushes. */
+static inline struct paramd_rows paramd_range(int64_t first, size_t count)
+{
+    struct paramd_rows rows = {PARAMD_ROW_RANGE, NULL, count, first};
+    return rows;
+}
+
+/* In each item, `count` is the number of elements in its buffer: its rows times their width. */
+struct paramd_pull_item {
+    const paramd_variable *variable;
+    struct paramd_rows rows;
+    void *values; /* filled in the order of the ids */
+    size_t count;
+    enum paramd_dtype dtype;
+    const char *slot; /* NULL for the weights */
+    uint64_t reserved[4];
+};
+
+struct paramd_push_item {
+    const paramd_variable *variable; /* each item is one step of its optimizer */
+    struct paramd_rows rows;
+    const void *gradient; /* the rows of a repeated id are summed */
+    size_t count;
+    enum paramd_dtype dtype;
+    bool has_lr; /* use `lr` for this push alone */
+    double lr;
+    uint64_t reserved[4];
+};
+
+/* With ids, the first three are scatter_update, scatter_add and scatter_sub. */
+enum paramd_write_kind {
+    PARAMD_ASSIGN,        /* x = value; of repeated ids the last wins */
+    PARAMD_ADD,           /* x += value; repeated ids accumulate */
+    PARAMD_SUB,           /* x -= value; repeated ids accumulate */
+    PARAMD_MOVING_AVERAGE /* x -= (1 - decay)(x - value); of repeated ids the last wins */
+};
+
+/* Changes weights directly, and leaves the slots and the step count alone. */
+struct paramd_write_item {
+    const paramd_variable *variable;
+    struct paramd_rows rows;
+    const void *values;
+    size_t count;
+    enum paramd_dtype dtype;
+    enum paramd_write_kind kind;
+    double decay;
+    void *result; /* if set, gets `count` new values, read under the same lock as the write */
+    uint64_t reserved[4];
+};
+
+/* One round trip to all shards at once. Each applies the pushes, then the writes, then pulls. */
+struct paramd_batch {
+    const struct paramd_push_item *pushes;
+    size_t push_count;
+    const struct paramd_write_item *writes;
+    size_t write_count;
+    const struct paramd_pull_item *pulls;
+    size_t pull_count;
+    double timeout; /* seconds; 0 for the client's */
+    uint64_t reserved[8];
+};
+
+/* Returns once all of it is applied. A batch that is invalid anywhere changes nothing. */
+enum paramd_code paramd_run(paramd_client *client, const struct paramd_batch *batch,
+                            struct paramd_error *error);
+
+/* Short for paramd_run with one kind of item. */
+enum paramd_code paramd_pull(paramd_client *client, const struct paramd_pull_item *items,
+                             size_t count, struct paramd_error *error);
+enum paramd_code paramd_push(paramd_client *client, const struct paramd_push_item *items,
+                             size_t count, struct paramd_error *error);
+enum paramd_code paramd_write(paramd_client *client, const struct paramd_write_item *items,
+                              size_t count, struct paramd_error *error);
+
+/*
+ * Starts a batch, which goes on in the background. The batch, its items and their ids may be reused
+ * at once. Leave the gradient, values and result buffers alone until the ticket is done.
+ */
+enum paramd_code paramd_start(paramd_client *client, const struct paramd_batch *batch,
+                              paramd_ticket **ticket, struct paramd_error *error);
+
+/* Whether the ticket is done, after waiting up to `seconds` for that. */
+bool paramd_done(paramd_ticket *ticket, double seconds);
+
+/* Makes the ticket done now. What it had already sent may still be applied. */
+void paramd_cancel(paramd_ticket *ticket);
+
+/* Waits until the ticket is done, frees it, and returns its result. Call it once for each. */
+enum paramd_code paramd_wait(paramd_ticket *ticket, struct paramd_error *error);
+
+#pragma GCC visibility pop
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

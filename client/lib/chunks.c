@@ -1,0 +1,251 @@
+/* Packs transfers into messages of about one size, and moves their rows in and out of payloads. */
+#include <string.h>
+
+#include "client/lib/transfer.h"
+
+enum {
+    /* Small enough to stay in cache, and for a shard to apply one while the next is on its way. */
+    CHUNK_BYTES = 1 << 20,
+    ITEM_BYTES = 512 /* more than any item's own fields take */
+};
+
+_Static_assert(CHUNK_BYTES / ITEM_BYTES < LIMIT_MESSAGE_ITEMS, "a chunk has few enough items");
+
+/* The message that is being filled for one shard. */
+struct outbox {
+    struct message *message;
+    struct piece **last;
+    size_t bytes;
+    uint32_t changes; /* messages so far that count as chunks of the call's sequence number */
+};
+
+static struct run_cursor runs_of(const struct call *call, const struct transfer *transfer,
+                                 uint32_t shard, uint64_t begin, uint64_t end)
+{
+    return (struct run_cursor){transfer->variable->placement, &call->client->cluster.map, shard,
+                               begin, end};
+}
+
+static size_t row_cost(const struct transfer *transfer)
+{
+    return row_bytes(transfer->variable->format) + (transfer->has_ids ? sizeof(int64_t) : 0);
+}
+
+/* How many rows the shard's next piece may have, after opening a message if need be. 0 on failure.
+ */
+static size_t make_room(struct call *call, struct outbox *outbox, uint32_t shard,
+                        const struct transfer *transfer, bool continues)
+{
+    size_t cost = row_cost(transfer);
+    if (!outbox->message || continues || outbox->message->operation != transfer->operation ||
+        outbox->bytes + cost > CHUNK_BYTES) {
+        outbox->message = call_add(call, shard, transfer->operation);
+        if (!outbox->message)
+            return 0;
+        outbox->last = &outbox->message->pieces;
+        outbox->bytes = 0;
+        if (operations[transfer->operation].changes)
+            outbox->message->header.chunk = outbox->changes++;
+    }
+    return cost > CHUNK_BYTES ? 1 : (CHUNK_BYTES - outbox->bytes) / cost;
+}
+
+static bool add_piece(struct call *call, struct outbox *outbox, struct piece piece)
+{
+    const struct transfer *transfer = piece.transfer;
+    struct piece *added = arena_copy(&call->arena, &piece, 1, sizeof piece);
+    if (!added)
+        return false;
+    *outbox->last = added;
+    outbox->last = &added->next;
+    outbox->bytes += ITEM_BYTES + piece.row_count * row_cost(transfer);
+    size_t bytes = piece.row_count * row_bytes(transfer->variable->format);
+    outbox->message->send_bytes += transfer->input ? bytes : 0;
+    outbox->message->receive_bytes += transfer->output ? bytes : 0;
+    return true;
+}
+
+/* Each of the two fills `piece` with up to `room` rows, and says whether more are left. */
+static bool take_ids(struct piece *piece, uint32_t shard, size_t room)
+{
+    const struct transfer *transfer = piece->transfer;
+    size_t left = transfer->shard_starts[shard + 1] - piece->first_group;
+    piece->row_count = left < room ? left : room;
+    if (left > room && transfer->operation == OPERATION_PUSH && transfer->variable->whole_table)
+        piece->end = (uint64_t)transfer->ids.groups[piece->first_group + room].id;
+    return left > room;
+}
+
+static bool take_runs(const struct call *call, struct piece *piece, uint32_t shard, size_t room)
+{
+    struct run_cursor runs = runs_of(call, piece->transfer, shard, piece->begin, piece->end);
+    while (piece->row_count < room && runs.row < runs.end)
+        piece->row_count += run_cursor_next(&runs, room - piece->row_count);
+    uint64_t reached = runs.row;
+    bool more = run_cursor_next(&runs, 1);
+    if (more)
+        piece->end = reached;
+    return more;
+}
+
+static bool has_rows(const struct call *call, const struct transfer *transfer, uint32_t shard)
+{
+    if (transfer->has_ids)
+        return transfer->shard_starts[shard + 1] > transfer->shard_starts[shard];
+    struct run_cursor runs = runs_of(call, transfer, shard, transfer->begin, transfer->end);
+    return run_cursor_next(&runs, 1);
+}
+
+static bool add_pieces(struct call *call, struct outbox *outbox, uint32_t shard,
+                       const struct transfer *transfer)
+{
+    /* A push goes even with no rows, so that all of a variable's shards count the step. */
+    if (transfer->operation != OPERATION_PUSH && !has_rows(call, transfer, shard))
+        return true;
+    struct piece piece = {NULL, transfer, transfer->has_ids ? transfer->shard_starts[shard] : 0,
+                          .begin = transfer->begin};
+    for (bool more = true; more; piece.continues = true) {
+        size_t room = make_room(call, outbox, shard, transfer, piece.continues);
+        if (!room)
+            return false;
+        piece.row_count = 0;
+        piece.end = transfer->end;
+        more = transfer->has_ids ? take_ids(&piece, shard, room)
+                                 : take_runs(call, &piece, shard, room);
+        if (!add_piece(call, outbox, piece))
+            return false;
+        piece.first_group += piece.row_count;
+        if (piece.end != transfer->end)
+            piece.begin = piece.end;
+    }
+    return true;
+}
+
+static Paramd__Selection *write_selection(struct arena *arena, const struct piece *piece)
+{
+    const struct transfer *transfer = piece->transfer;
+    Paramd__Selection *rows = message_new(arena, &paramd__selection__descriptor);
+    if (!rows)
+        return NULL;
+    rows->variable = (char *)transfer->variable->name;
+    rows->dtype = (Paramd__DType)transfer->variable->format.dtype;
+    rows->fingerprint = transfer->variable->fingerprint;
+    if (piece->begin != 0 || piece->end != transfer->variable->rows) {
+        rows->range = message_new(arena, &paramd__selection__range__descriptor);
+        if (!rows->range)
+            return NULL;
+        rows->range->begin = piece->begin;
+        rows->range->end = piece->end;
+    }
+    if (transfer->has_ids) {
+        int64_t *ids = arena_array(arena, piece->row_count, sizeof *ids);
+        rows->ids = message_new(arena, &paramd__selection__ids__descriptor);
+        if (!ids || !rows->ids)
+            return NULL;
+        for (size_t i = 0; i < piece->row_count; i++)
+            ids[i] = transfer->ids.groups[piece->first_group + i].id;
+        rows->ids->values = ids;
+        rows->ids->n_values = piece->row_count;
+        rows->ids->distinct = true;
+    }
+    return rows;
+}
+
+/* The three requests, and their items, begin with the same members. */
+#define SAME_PLACE(kind, member)                                                                   \
+    _Static_assert(offsetof(Paramd__Push##kind, member) == offsetof(Paramd__Pull##kind, member) && \
+                       offsetof(Paramd__Push##kind, member) ==                                     \
+                           offsetof(Paramd__Write##kind, member),                                  \
+                   #member)
+SAME_PLACE(Item, rows);
+SAME_PLACE(Request, items);
+SAME_PLACE(Request, n_items);
+
+static bool write_request(struct arena *arena, struct message *message)
+{
+    Paramd__PushRequest *request = message->request;
+    size_t count = 0;
+    for (const struct piece *piece = message->pieces; piece; piece = piece->next)
+        count++;
+    request->items = arena_array(arena, count, sizeof *request->items);
+    if (!request->items)
+        return false;
+    for (const struct piece *piece = message->pieces; piece; piece = piece->next) {
+        const struct transfer *transfer = piece->transfer;
+        Paramd__PushItem *item = arena_copy(arena, &transfer->item, 1, sizeof transfer->item);
+        if (!item)
+            return false;
+        item->rows = write_selection(arena, piece);
+        if (!item->rows)
+            return false;
+        if (message->operation == OPERATION_PUSH)
+            item->continues = piece->continues;
+        request->items[request->n_items++] = item;
+    }
+    return true;
+}
+
+bool chunks_add(struct call *call, const struct transfer *transfers, size_t count,
+                const bool *shards, struct error *error)
+{
+    const struct cluster_map *map = &call->client->cluster.map;
+    struct outbox *outboxes = arena_zeros(&call->arena, map->shard_count, sizeof *outboxes);
+    bool ok = outboxes;
+    for (size_t i = 0; ok && i < count; i++) {
+        struct placement placement = transfers[i].variable->placement;
+        bool whole = placement_on_one_shard(placement, map);
+        uint32_t first = whole ? placement_shard(placement, map, 0) : 0;
+        uint32_t end = whole ? first + 1 : map->shard_count;
+        for (uint32_t shard = first; ok && shard < end; shard++)
+            ok = (shards && !shards[shard]) ||
+                 add_pieces(call, &outboxes[shard], shard, &transfers[i]);
+    }
+    for (struct message *message = call->messages; ok && message; message = message->next)
+        ok = write_request(&call->arena, message);
+    return ok || fail_no_memory(error);
+}
+
+void pieces_write(const struct message *message, void *payload)
+{
+    char *out = payload;
+    for (const struct piece *piece = message->pieces; piece; piece = piece->next) {
+        const struct transfer *transfer = piece->transfer;
+        struct row_format format = transfer->variable->format;
+        size_t bytes = row_bytes(format);
+        if (transfer->has_ids) {
+            merge_rows(&transfer->ids, piece->first_group, piece->row_count, transfer->merge,
+                       format, transfer->input, out);
+            out += piece->row_count * bytes;
+            continue;
+        }
+        struct run_cursor runs =
+            runs_of(message->call, transfer, message->shard, piece->begin, piece->end);
+        for (uint64_t count; (count = run_cursor_next(&runs, UINT64_MAX));) {
+            size_t at = (runs.row - count - transfer->begin) * bytes;
+            out = mempcpy(out, (const char *)transfer->input + at, count * bytes);
+        }
+    }
+}
+
+void pieces_read(const struct message *message, struct payload *payload)
+{
+    for (const struct piece *piece = message->pieces; piece; piece = piece->next) {
+        const struct transfer *transfer = piece->transfer;
+        size_t bytes = row_bytes(transfer->variable->format);
+        char *out = transfer->output;
+        if (!out)
+            continue;
+        if (transfer->has_ids) {
+            for (size_t i = piece->first_group; i < piece->first_group + piece->row_count; i++) {
+                payload_read(payload, out + transfer->ids.groups[i].first * bytes, bytes);
+                merge_spread(&transfer->ids, i, bytes, out);
+            }
+            continue;
+        }
+        struct run_cursor runs =
+            runs_of(message->call, transfer, message->shard, piece->begin, piece->end);
+        for (uint64_t count; (count = run_cursor_next(&runs, UINT64_MAX));)
+            payload_read(payload, out + (runs.row - count - transfer->begin) * bytes,
+                         count * bytes);
+    }
+}

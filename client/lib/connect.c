@@ -1,0 +1,180 @@
+/* Making and freeing a client, and asking after its shards. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/lib/engine.h"
+#include "client/lib/handle.h"
+#include "client/lib/link.h"
+#include "proto/random_id.h"
+
+enum { DEFAULT_TIMEOUT_SECONDS = 30 };
+
+static const Paramd__StatusRequest status_request = PARAMD__STATUS_REQUEST__INIT;
+
+void client_release(paramd_client *client)
+{
+    handles_free(client);
+    arena_free(&client->cluster.arena);
+    free(client->seed);
+    free(client->links);
+    free(client);
+}
+
+void paramd_close(paramd_client *client)
+{
+    if (client)
+        engine_stop(client);
+}
+
+static struct call *ask_status(paramd_client *client, struct deadline deadline, uint32_t first,
+                               uint32_t count)
+{
+    return call_shards(client, deadline, OPERATION_STATUS, &status_request, first, first + count);
+}
+
+static enum paramd_code learn_cluster(paramd_client *client, const char *address,
+                                      struct deadline deadline, struct paramd_error *out)
+{
+    struct link *seed = malloc(sizeof *seed);
+    if (!seed)
+        return report_no_memory(out);
+    link_init(seed, client, SEED_SHARD, address);
+    pthread_mutex_lock(&client->mutex);
+    client->seed = seed;
+    pthread_mutex_unlock(&client->mutex);
+    enum paramd_code code = call_finish(ask_status(client, deadline, SEED_SHARD, 1), out);
+    if (code)
+        return code;
+
+    uint32_t count = client->cluster.map.shard_count;
+    struct link *links = calloc(count, sizeof *links);
+    if (!links)
+        return report_no_memory(out);
+    /* A lone shard knows only where it listens, which may not be how it is reached. */
+    if (count == 1 &&
+        !(client->cluster.addresses[0] = arena_string(&client->cluster.arena, address))) {
+        free(links);
+        return report_no_memory(out);
+    }
+    for (uint32_t shard = 0; shard < count; shard++)
+        link_init(&links[shard], client, shard, client->cluster.addresses[shard]);
+    pthread_mutex_lock(&client->mutex);
+    link_close(seed);
+    client->seed = NULL;
+    client->links = links;
+    client->link_count = count;
+    pthread_mutex_unlock(&client->mutex);
+    free(seed);
+    return PARAMD_OK;
+}
+
+static enum paramd_code join_cluster(paramd_client *client, const char *address,
+                                     const struct paramd_connect_options *options,
+                                     struct paramd_error *out)
+{
+    struct deadline deadline = deadline_after(client->timeout);
+    enum paramd_code code = learn_cluster(client, address, deadline, out);
+    if (code)
+        return code;
+    if (options->cluster_name && strcmp(options->cluster_name, client->cluster.name) != 0) {
+        struct error error;
+        error_set(&error, ERROR_MISMATCH, "%s is in the cluster '%s', not '%s'", address,
+                  client->cluster.name, options->cluster_name);
+        return report(&error, out);
+    }
+    if (options->lazy)
+        return PARAMD_OK;
+    return call_finish(ask_status(client, deadline, 0, client->cluster.map.shard_count), out);
+}
+
+enum paramd_code paramd_connect(const char *address, const struct paramd_connect_options *options,
+                                paramd_client **client, struct paramd_error *error)
+{
+    static const struct paramd_connect_options defaults;
+    options = options ? options : &defaults;
+    address = address ? address : DEFAULT_ADDRESS;
+    *client = NULL;
+    double timeout = DEFAULT_TIMEOUT_SECONDS;
+    double keepalive = DEFAULT_KEEPALIVE_SECONDS;
+    struct error problem;
+    if (!check_reserved(options, &problem) ||
+        !seconds_read(options->timeout, "timeout", &timeout, &problem) ||
+        !seconds_read(options->keepalive, "keepalive", &keepalive, &problem) ||
+        !address_parse(address, false, &(struct address){0}, &problem))
+        return report(&problem, error);
+
+    paramd_client *fresh = calloc(1, sizeof *fresh);
+    if (!fresh)
+        return report_no_memory(error);
+    fresh->id = random_id();
+    fresh->timeout = timeout;
+    fresh->keepalive = keepalive;
+    pthread_mutex_init(&fresh->handles_mutex, NULL);
+    if (!engine_start(fresh)) {
+        free(fresh);
+        error_set(&problem, ERROR_EXHAUSTED, "cannot start a thread");
+        return report(&problem, error);
+    }
+    enum paramd_code code = join_cluster(fresh, address, options, error);
+    if (code)
+        paramd_close(fresh);
+    else
+        *client = fresh;
+    return code;
+}
+
+static struct paramd_shard_status *read_shard_status(struct arena *arena, const char *address,
+                                                     const struct message *message)
+{
+    static const Paramd__StatusReply none = PARAMD__STATUS_REPLY__INIT;
+    const Paramd__StatusReply *reply = message->code ? &none : message->reply;
+    struct paramd_shard_status status = {
+        .address = arena_string(arena, address),
+        .code = (enum paramd_code)message->code,
+        .problem = arena_string(arena, message->code ? message->problem : ""),
+        .version = arena_string(arena, reply->version),
+        .instruction_set = arena_string(arena, reply->instruction_set),
+        .threads = reply->threads,
+        .uptime = reply->uptime_seconds,
+        .variables = reply->variables,
+        .memory_bytes = reply->memory_bytes,
+        .memory_limit_bytes = reply->memory_limit_bytes,
+        .rows_pushed = reply->rows_pushed,
+        .rows_pulled = reply->rows_pulled,
+        .repeats_dropped = reply->repeats_dropped,
+    };
+    bool whole = status.address && status.problem && status.version && status.instruction_set;
+    return whole ? arena_copy(arena, &status, 1, sizeof status) : NULL;
+}
+
+static bool read_cluster_status(const struct call *call, struct paramd_cluster_status *status)
+{
+    const struct cluster *cluster = &call->client->cluster;
+    struct arena *arena = result_arena(status);
+    const struct paramd_shard_status **shards =
+        arena_array(arena, cluster->map.shard_count, sizeof *shards);
+    *status = (struct paramd_cluster_status){arena_string(arena, cluster->name), cluster->map.epoch,
+                                             cluster->map.shard_count, shards};
+    bool ok = shards && status->name;
+    for (const struct message *message = call->messages; ok && message; message = message->next) {
+        shards[message->shard] =
+            read_shard_status(arena, cluster->addresses[message->shard], message);
+        ok = shards[message->shard];
+    }
+    return ok;
+}
+
+enum paramd_code paramd_status(paramd_client *client, struct paramd_cluster_status **status,
+                               struct paramd_error *error)
+{
+    struct call *call =
+        ask_status(client, deadline_after(client->timeout), 0, client->cluster.map.shard_count);
+    *status = result_new(sizeof **status);
+    bool ok = call && *status && read_cluster_status(call, *status);
+    call_free(call);
+    if (ok)
+        return PARAMD_OK;
+    paramd_free(*status);
+    *status = NULL;
+    return report_no_memory(error);
+}

@@ -1,0 +1,287 @@
+#include "client/lib/engine.h"
+
+#include <math.h>
+#include <signal.h>
+
+#include "client/lib/link.h"
+#include "proto/clock.h"
+
+/* A poller cannot be interrupted, so it looks up this often for new deadlines and cancellations. */
+static const double TICK_SECONDS = 0.05;
+static const double IDLE_POLL_SECONDS = 0.25;
+enum { CLOSE_SECONDS = 1 };
+
+void engine_wake_by(paramd_client *client, double time)
+{
+    client->next_timer = fmin(client->next_timer, time);
+}
+
+void message_settle(struct message *message, const struct error *error)
+{
+    struct call *call = message->call;
+    paramd_client *client = call->client;
+    if (message->link)
+        link_remove(message->link, message);
+    if (error) {
+        const char *problem = arena_string(&call->arena, error->message);
+        message->code = error->code;
+        message->problem = problem ? problem : "out of memory";
+    }
+    if (--call->unanswered)
+        return;
+    LIST_REMOVE(call, pending);
+    client->call_count--;
+    client->background_calls -= call->background;
+    pthread_cond_broadcast(&client->progress);
+}
+
+static void settle_as_lost(struct message *message)
+{
+    paramd_client *client = message->call->client;
+    struct error error;
+    error_set(&error, ERROR_STATE_LOST,
+              "it has restarted and lost its state; create the variables again to go on");
+    link_blame(client->lost_link, &error);
+    message->shard = client->lost_link->shard;
+    message->call->losses_seen = client->losses_found;
+    message_settle(message, &error);
+}
+
+void engine_loss_found(paramd_client *client, struct link *link)
+{
+    client->losses_found++;
+    client->lost_link = link;
+    for (struct message *message = TAILQ_FIRST(&link->messages), *next; message; message = next) {
+        next = TAILQ_NEXT(message, queue);
+        if (!message->call->ignores_losses)
+            settle_as_lost(message);
+    }
+}
+
+void engine_loss_reported(const struct call *call)
+{
+    paramd_client *client = call->client;
+    pthread_mutex_lock(&client->mutex);
+    if (client->losses_reported < call->losses_seen)
+        client->losses_reported = call->losses_seen;
+    pthread_mutex_unlock(&client->mutex);
+}
+
+/* Ends a call, with `code` for each message that is still waiting. */
+static void give_up(struct call *call, enum error_code code)
+{
+    for (struct message *message = call->messages; message; message = message->next) {
+        if (!message->link)
+            continue;
+        struct error error;
+        if (code == ERROR_TIMEOUT)
+            link_explain_silence(message->link, call->deadline.timeout, &error);
+        else
+            error_set(&error, code, "the call was cancelled");
+        message_settle(message, &error);
+    }
+}
+
+static void pump_links(paramd_client *client)
+{
+    if (client->seed)
+        link_pump(client->seed);
+    for (size_t i = 0; i < client->link_count; i++)
+        link_pump(&client->links[i]);
+}
+
+static void run_timers(paramd_client *client)
+{
+    double now = clock_now();
+    if (now < client->next_timer)
+        return;
+    client->next_timer = INFINITY;
+    for (struct call *call = LIST_FIRST(&client->calls), *next; call; call = next) {
+        next = LIST_NEXT(call, pending);
+        if (call->deadline.at <= now)
+            give_up(call, ERROR_TIMEOUT);
+        else
+            engine_wake_by(client, call->deadline.at);
+    }
+    pump_links(client);
+}
+
+/* Returns whether there was an event. It lets go of the mutex meanwhile. */
+static bool poll_once(paramd_client *client, double until)
+{
+    double seconds = fmax(0, fmin(fmin(until, client->next_timer) - clock_now(), TICK_SECONDS));
+    client->polling = true;
+    pthread_mutex_unlock(&client->mutex);
+    grpc_event event = transport_next(client->queue, seconds);
+    pthread_mutex_lock(&client->mutex);
+    client->polling = false;
+    struct completion *completion = event.tag;
+    if (event.type == GRPC_OP_COMPLETE)
+        completion->done(completion, event.success);
+    run_timers(client);
+    return event.type == GRPC_OP_COMPLETE;
+}
+
+/* Whoever stops polling makes sure that another thread starts, if one should. */
+static void hand_over(paramd_client *client)
+{
+    if (client->waiters)
+        pthread_cond_broadcast(&client->progress);
+    else if (client->background_calls)
+        pthread_cond_signal(&client->work);
+}
+
+static void submit(struct call *call)
+{
+    paramd_client *client = call->client;
+    for (struct message *message = call->messages; message; message = message->next)
+        call->unanswered++;
+    if (!call->unanswered)
+        return;
+    call->sequence = ++client->last_sequence;
+    LIST_INSERT_HEAD(&client->calls, call, pending);
+    client->call_count++;
+    client->background_calls += call->background;
+    engine_wake_by(client, call->deadline.at);
+
+    bool lost = client->losses_reported < client->losses_found && !call->ignores_losses;
+    bool full = client->call_count > LIMIT_CLIENT_CALLS;
+    for (struct message *message = call->messages; message; message = message->next) {
+        if (lost) {
+            settle_as_lost(message);
+        } else if (full) {
+            struct error error;
+            error_set(&error, ERROR_EXHAUSTED, "a client has at most %d calls unfinished",
+                      LIMIT_CLIENT_CALLS);
+            message_settle(message, &error);
+        } else {
+            message->id = ++client->last_message_id;
+            link_enqueue(message->shard == SEED_SHARD ? client->seed
+                                                      : &client->links[message->shard],
+                         message);
+        }
+    }
+}
+
+static bool wait_until(struct call *call, double until)
+{
+    paramd_client *client = call->client;
+    client->waiters++;
+    while (call->unanswered) {
+        if (!client->polling)
+            poll_once(client, until);
+        else
+            clock_cond_wait(&client->progress, &client->mutex, fmin(until, clock_now() + 1));
+        if (clock_now() >= until)
+            break;
+    }
+    client->waiters--;
+    hand_over(client);
+    return !call->unanswered;
+}
+
+void engine_submit(struct call *call)
+{
+    paramd_client *client = call->client;
+    pthread_mutex_lock(&client->mutex);
+    submit(call);
+    hand_over(client);
+    pthread_mutex_unlock(&client->mutex);
+}
+
+bool engine_wait(struct call *call, double until)
+{
+    pthread_mutex_lock(&call->client->mutex);
+    bool done = wait_until(call, until);
+    pthread_mutex_unlock(&call->client->mutex);
+    return done;
+}
+
+void engine_run(struct call *call)
+{
+    pthread_mutex_lock(&call->client->mutex);
+    submit(call);
+    wait_until(call, INFINITY);
+    pthread_mutex_unlock(&call->client->mutex);
+}
+
+void engine_cancel(struct call *call)
+{
+    pthread_mutex_lock(&call->client->mutex);
+    give_up(call, ERROR_CANCELLED);
+    pump_links(call->client);
+    pthread_mutex_unlock(&call->client->mutex);
+}
+
+static void close_queue(paramd_client *client)
+{
+    grpc_completion_queue_shutdown(client->queue);
+    grpc_completion_queue_destroy(client->queue);
+    grpc_shutdown();
+}
+
+static void *run_in_background(void *argument)
+{
+    paramd_client *client = argument;
+    pthread_mutex_lock(&client->mutex);
+    while (!client->closing) {
+        if (!client->waiters) {
+            bool busy = poll_once(client, client->background_calls ? INFINITY : 0);
+            if (client->waiters)
+                hand_over(client);
+            else if (busy || client->background_calls || client->closing)
+                continue;
+        }
+        clock_cond_wait(&client->work, &client->mutex, clock_now() + IDLE_POLL_SECONDS);
+    }
+
+    while (!LIST_EMPTY(&client->calls))
+        give_up(LIST_FIRST(&client->calls), ERROR_CANCELLED);
+    if (client->seed)
+        link_close(client->seed);
+    for (size_t i = 0; i < client->link_count; i++)
+        link_close(&client->links[i]);
+    while (client->stream_count)
+        poll_once(client, INFINITY);
+    pthread_mutex_unlock(&client->mutex);
+    close_queue(client);
+    client_release(client);
+    return NULL;
+}
+
+bool engine_start(paramd_client *client)
+{
+    pthread_mutex_init(&client->mutex, NULL);
+    clock_cond_init(&client->progress);
+    clock_cond_init(&client->work);
+    client->next_timer = INFINITY;
+
+    /* New threads inherit the mask, and signals are for the program's own. */
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    grpc_init();
+    client->queue = grpc_completion_queue_create_for_next(NULL);
+    bool started = pthread_create(&client->thread, NULL, run_in_background, client) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (!started)
+        close_queue(client);
+    return started;
+}
+
+void engine_stop(paramd_client *client)
+{
+    pthread_t thread = client->thread;
+    pthread_mutex_lock(&client->mutex);
+    client->closing = true;
+    pthread_cond_signal(&client->work);
+    pthread_mutex_unlock(&client->mutex);
+
+    /* A write to a shard that has stopped reading ends only when the connection times out. */
+    struct timespec limit;
+    clock_gettime(CLOCK_REALTIME, &limit);
+    limit.tv_sec += CLOSE_SECONDS;
+    if (pthread_timedjoin_np(thread, NULL, &limit) != 0)
+        pthread_detach(thread);
+}

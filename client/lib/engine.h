@@ -1,0 +1,44 @@
+/*
+ * Drives calls to their end.
+ *
+ * A thread that waits for a call polls gRPC itself if no other does, which saves two thread
+ * switches a round trip. The client's own thread polls only for tickets that nobody is waiting for,
+ * and now and then to answer keepalive pings.
+ */
+#ifndef LIB_ENGINE_H
+#define LIB_ENGINE_H
+
+#include "client/lib/call.h"
+
+/* Makes the queue and starts the thread. If it fails, nothing needs stopping. */
+bool engine_start(paramd_client *client);
+
+/* Closes the links, then calls client_release: perhaps later, on another thread. */
+void engine_stop(paramd_client *client);
+
+/* After this, a call's failures are in its messages. */
+void engine_submit(struct call *call);
+
+/* Whether the call is done by `until`. */
+bool engine_wait(struct call *call, double until);
+
+/* Submits a call, and waits until it is done. */
+void engine_run(struct call *call);
+
+void engine_cancel(struct call *call);
+void engine_loss_reported(const struct call *call);
+
+/* The rest need the client's mutex. */
+
+/* Takes a message out of its queue for good. `error` is NULL if it succeeded. */
+void message_settle(struct message *message, const struct error *error);
+
+void engine_wake_by(paramd_client *client, double time);
+
+/* Fails what is waiting for a shard that has restarted, and all calls until the user knows. */
+void engine_loss_found(paramd_client *client, struct link *link);
+
+/* Frees a client whose engine has stopped. */
+void client_release(paramd_client *client);
+
+#endif

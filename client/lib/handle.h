@@ -1,0 +1,37 @@
+/* What a client knows of a variable: enough to check and route a request without asking. */
+#ifndef LIB_HANDLE_H
+#define LIB_HANDLE_H
+
+#include <stdatomic.h>
+
+#include "client/lib/client.h"
+#include "proto/merge.h"
+
+/* It lives as long as its client, and only `gone` ever changes. */
+struct paramd_variable {
+    const char *name; /* first, as the key of the tree */
+    const paramd_client *client;
+    uint64_t fingerprint;
+    uint64_t rows;
+    struct row_format format;
+    struct placement placement;
+    bool takes_pushes;
+    bool whole_table;
+    char **slots;
+    size_t slot_count;
+    atomic_bool gone; /* this client knows that it was dropped */
+
+    struct paramd_variable *namesake; /* another definition that has had this name */
+    struct arena arena;
+};
+
+/* Whether a shard's description has all its parts, in terms that this library knows. */
+bool variable_check(const Paramd__Variable *variable, struct error *error);
+
+/* The handle for a checked description. NULL if memory has run out. */
+paramd_variable *handle_get(paramd_client *client, const Paramd__Variable *variable);
+
+void handles_mark_gone(paramd_client *client, const char *name);
+void handles_free(paramd_client *client);
+
+#endif

@@ -1,0 +1,328 @@
+#include "client/lib/link.h"
+
+#include <grpc/support/time.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "client/lib/cluster.h"
+#include "client/lib/engine.h"
+#include "client/lib/transfer.h"
+#include "proto/clock.h"
+
+static const double RETRY_SECONDS = 0.02;
+
+/* It outlives its link's interest in it until gRPC has returned all three batches. */
+struct stream {
+    struct completion sent;
+    struct completion received;
+    struct completion ended;
+    unsigned batches;
+    paramd_client *client;
+    struct link *link; /* NULL once abandoned */
+    grpc_call *grpc;
+    bool greeted;
+    grpc_byte_buffer *outgoing; /* while a send is under way */
+    grpc_byte_buffer *incoming;
+    grpc_metadata_array headers;
+    grpc_metadata_array trailers;
+    grpc_status_code status;
+    grpc_slice status_text;
+};
+
+#define STREAM_OF(completion, member) \
+    ((struct stream *)((char *)(completion)-offsetof(struct stream, member)))
+
+void link_init(struct link *link, paramd_client *client, uint32_t shard, const char *address)
+{
+    *link = (struct link){client, shard, .channel = transport_channel(address, client->keepalive)};
+    snprintf(link->address, sizeof link->address, "%s", address);
+    TAILQ_INIT(&link->messages);
+}
+
+void link_blame(const struct link *link, struct error *error)
+{
+    if (link->shard == SEED_SHARD)
+        error_prefix(error, "%s", link->address);
+    else
+        error_prefix(error, "shard %u (%s)", link->shard, link->address);
+}
+
+void link_explain_silence(const struct link *link, double timeout, struct error *error)
+{
+    error_set(error, ERROR_TIMEOUT, "no answer in %g s", timeout);
+    if (link->last_failure[0])
+        error_append(error, " (%s)", link->last_failure);
+    link_blame(link, error);
+}
+
+void link_enqueue(struct link *link, struct message *message)
+{
+    message->link = link;
+    TAILQ_INSERT_TAIL(&link->messages, message, queue);
+    if (!link->unsent)
+        link->unsent = message;
+    link_pump(link);
+}
+
+void link_remove(struct link *link, struct message *message)
+{
+    if (link->unsent == message)
+        link->unsent = TAILQ_NEXT(message, queue);
+    TAILQ_REMOVE(&link->messages, message, queue);
+    message->link = NULL;
+}
+
+static void abandon_stream(struct link *link)
+{
+    if (!link->stream)
+        return;
+    grpc_call_cancel(link->stream->grpc, NULL);
+    link->stream->link = NULL;
+    link->stream = NULL;
+    link->unsent = TAILQ_FIRST(&link->messages);
+    link->retry_at = clock_now() + RETRY_SECONDS;
+}
+
+void link_close(struct link *link)
+{
+    abandon_stream(link);
+    grpc_channel_destroy(link->channel);
+}
+
+/* For what trying again would not mend. The next call does try again. */
+static void refuse(struct link *link, struct error *error)
+{
+    link_blame(link, error);
+    abandon_stream(link);
+    while (!TAILQ_EMPTY(&link->messages))
+        message_settle(TAILQ_FIRST(&link->messages), error);
+}
+
+static void start_batch(struct stream *stream, struct completion *completion, const grpc_op *ops,
+                        size_t count)
+{
+    stream->batches++;
+    transport_start(stream->grpc, ops, count, completion);
+}
+
+static void end_batch(struct stream *stream)
+{
+    if (--stream->batches)
+        return;
+    stream->client->stream_count--;
+    grpc_metadata_array_destroy(&stream->headers);
+    grpc_metadata_array_destroy(&stream->trailers);
+    grpc_slice_unref(stream->status_text);
+    grpc_call_unref(stream->grpc);
+    free(stream);
+}
+
+/* The members of a oneof share one pointer, so `hello` reaches whichever is set. */
+static void send_request(struct stream *stream, uint64_t id, enum operation_id operation,
+                         void *request, void *payload, size_t payload_bytes)
+{
+    Paramd__StreamRequest envelope = PARAMD__STREAM_REQUEST__INIT;
+    envelope.id = id;
+    envelope.request_case = (Paramd__StreamRequest__RequestCase)operations[operation].stream_field;
+    envelope.hello = request;
+    stream->outgoing = frame_encode(&envelope.base, payload, payload_bytes);
+    grpc_op ops[] = {{GRPC_OP_SEND_MESSAGE, .data.send_message = {stream->outgoing}},
+                     {GRPC_OP_SEND_INITIAL_METADATA}};
+    start_batch(stream, &stream->sent, ops, stream->greeted ? 1 : 2);
+}
+
+static void receive_reply(struct stream *stream)
+{
+    grpc_op ops[] = {
+        {GRPC_OP_RECV_MESSAGE, .data.recv_message = {&stream->incoming}},
+        {GRPC_OP_RECV_INITIAL_METADATA, .data.recv_initial_metadata = {&stream->headers}}};
+    start_batch(stream, &stream->received, ops, stream->greeted ? 1 : 2);
+}
+
+static void send_message(struct link *link, struct message *message)
+{
+    void *payload = message->send_bytes ? malloc(message->send_bytes) : NULL;
+    if (message->send_bytes && !payload) {
+        struct error error;
+        (void)fail_no_memory(&error);
+        message_settle(message, &error);
+        return;
+    }
+    if (payload)
+        pieces_write(message, payload);
+    message->header.client = link->client->id;
+    message->header.sequence = message->call->sequence;
+    message->header.epoch = link->client->cluster.map.epoch;
+    message->header.resend = message->in_doubt;
+    *request_header(message->request) = &message->header;
+    message->in_doubt = true;
+    link->unsent = TAILQ_NEXT(message, queue);
+    if (link->highest_sequence_sent < message->call->sequence)
+        link->highest_sequence_sent = message->call->sequence;
+    send_request(link->stream, message->id, message->operation, message->request, payload,
+                 message->send_bytes);
+}
+
+static void on_sent(struct completion *completion, bool ok)
+{
+    struct stream *stream = STREAM_OF(completion, sent);
+    grpc_byte_buffer_destroy(stream->outgoing);
+    stream->outgoing = NULL;
+    if (ok && stream->link)
+        link_pump(stream->link);
+    end_batch(stream);
+}
+
+static bool check_reply(const Paramd__StreamReply *reply, enum operation_id operation,
+                        struct error *error)
+{
+    if (reply->code)
+        return fail(error, (enum error_code)reply->code, "%s", reply->error);
+    return reply->reply_case == operations[operation].stream_field ||
+           fail(error, ERROR_INTERNAL, "its reply is of the wrong kind");
+}
+
+static bool take_hello(struct link *link, const Paramd__StreamReply *reply, struct error *error)
+{
+    if (!check_reply(reply, OPERATION_HELLO, error) ||
+        !cluster_accept(&link->client->cluster, link->shard, reply->hello, error))
+        return false;
+    link->stream->greeted = true;
+    link->last_failure[0] = '\0';
+    if (link->incarnation && link->incarnation != reply->hello->incarnation)
+        engine_loss_found(link->client, link);
+    link->incarnation = reply->hello->incarnation;
+    return true;
+}
+
+/* May take over the arena. A reply to a message that was given up is dropped. */
+static void take_answer(struct link *link, const Paramd__StreamReply *reply,
+                        struct payload *payload, struct arena *arena)
+{
+    struct message *message = TAILQ_FIRST(&link->messages);
+    while (message && message->id < reply->id)
+        message = TAILQ_NEXT(message, queue);
+    if (!message || message->id != reply->id)
+        return;
+
+    struct error error;
+    bool ok = check_reply(reply, message->operation, &error) &&
+              (payload->size == message->receive_bytes ||
+               fail(&error, ERROR_INTERNAL, "its reply has %zu bytes of values, not %zu",
+                    payload->size, message->receive_bytes));
+    message->in_doubt =
+        !ok && (error.code == ERROR_OUTCOME_UNKNOWN || error.code == ERROR_INTERNAL);
+    if (!ok) {
+        link_blame(link, &error);
+    } else if (message->pieces) {
+        pieces_read(message, payload);
+    } else {
+        message->reply = reply->hello;
+        message->reply_arena = *arena;
+        *arena = (struct arena){0};
+    }
+    message_settle(message, ok ? NULL : &error);
+}
+
+static void take_reply(struct link *link, grpc_byte_buffer *buffer)
+{
+    struct arena arena = {0};
+    struct payload payload;
+    struct error error;
+    const Paramd__StreamReply *reply =
+        frame_decode(buffer, &paramd__stream_reply__descriptor, &arena, &payload, &error);
+    if (reply && link->stream->greeted)
+        take_answer(link, reply, &payload, &arena);
+    else if (!reply || !take_hello(link, reply, &error))
+        refuse(link, &error);
+    arena_free(&arena);
+}
+
+/* Without a message the stream is over, and on_ended will hear why. */
+static void on_received(struct completion *completion, bool ok)
+{
+    struct stream *stream = STREAM_OF(completion, received);
+    grpc_byte_buffer *buffer = stream->incoming;
+    stream->incoming = NULL;
+    if (ok && buffer && stream->link)
+        take_reply(stream->link, buffer);
+    if (ok && buffer && stream->link) {
+        receive_reply(stream);
+        link_pump(stream->link);
+    }
+    grpc_byte_buffer_destroy(buffer);
+    end_batch(stream);
+}
+
+static void on_ended(struct completion *completion, bool ok)
+{
+    (void)ok;
+    struct stream *stream = STREAM_OF(completion, ended);
+    struct link *link = stream->link;
+    if (link) {
+        snprintf(link->last_failure, sizeof link->last_failure, "%.*s",
+                 (int)GRPC_SLICE_LENGTH(stream->status_text),
+                 GRPC_SLICE_START_PTR(stream->status_text));
+        struct error error = {ERROR_NONE};
+        if (stream->status == GRPC_STATUS_UNIMPLEMENTED)
+            error_set(&error, ERROR_MISMATCH, "this gRPC server is not paramd");
+        else if (stream->status == GRPC_STATUS_INVALID_ARGUMENT ||
+                 stream->status == GRPC_STATUS_RESOURCE_EXHAUSTED)
+            error_set(&error, (enum error_code)stream->status, "%s", link->last_failure);
+        if (error.code)
+            refuse(link, &error);
+        abandon_stream(link);
+        link_pump(link);
+    }
+    end_batch(stream);
+}
+
+static void open_stream(struct link *link)
+{
+    paramd_client *client = link->client;
+    struct stream *stream = calloc(1, sizeof *stream);
+    if (!stream) {
+        struct error error;
+        (void)fail_no_memory(&error);
+        refuse(link, &error);
+        return;
+    }
+    *stream = (struct stream){{on_sent}, {on_received}, {on_ended}, 0, client, link};
+    stream->grpc =
+        grpc_channel_create_call(link->channel, NULL, GRPC_PROPAGATE_DEFAULTS, client->queue,
+                                 grpc_slice_from_static_string(STREAM_METHOD), NULL,
+                                 gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL);
+    link->stream = stream;
+    client->stream_count++;
+
+    Paramd__HelloRequest hello = PARAMD__HELLO_REQUEST__INIT;
+    hello.protocol_version = PROTOCOL_VERSION;
+    hello.client = link->shard == SEED_SHARD ? 0 : client->id;
+    hello.next_sequence = link->highest_sequence_sent + 1;
+    send_request(stream, 0, OPERATION_HELLO, &hello, NULL, 0);
+    receive_reply(stream);
+    grpc_op status = {
+        GRPC_OP_RECV_STATUS_ON_CLIENT,
+        .data.recv_status_on_client = {&stream->trailers, &stream->status, &stream->status_text}};
+    start_batch(stream, &stream->ended, &status, 1);
+}
+
+/* The shard must still remember the oldest unanswered message if that has to be sent again. */
+static bool within_window(const struct link *link, const struct message *message)
+{
+    return message->call->sequence - TAILQ_FIRST(&link->messages)->call->sequence <
+           LIMIT_RESEND_WINDOW;
+}
+
+void link_pump(struct link *link)
+{
+    if (!link->stream && link->unsent) {
+        if (clock_now() >= link->retry_at)
+            open_stream(link);
+        else
+            engine_wake_by(link->client, link->retry_at);
+    }
+    while (link->stream && link->stream->greeted && !link->stream->outgoing && link->unsent &&
+           within_window(link, link->unsent))
+        send_message(link, link->unsent);
+}

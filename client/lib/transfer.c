@@ -1,0 +1,217 @@
+/* Checks the items of a batch, so that an invalid one reaches no shard, and routes their ids. */
+#include "client/lib/transfer.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+_Static_assert((int)PARAMD_MOVING_AVERAGE == PARAMD__WRITE_ITEM__KIND__MOVING_AVERAGE,
+               "kinds of write have one numbering");
+
+/* What the three kinds of item have in common. */
+struct tensor {
+    const paramd_variable *variable;
+    struct paramd_rows rows;
+    const void *buffer;
+    size_t count;
+    enum paramd_dtype dtype;
+};
+
+static int compare_ids(const void *a, const void *b)
+{
+    int64_t left = ((const struct id_group *)a)->id;
+    int64_t right = ((const struct id_group *)b)->id;
+    return (left > right) - (left < right);
+}
+
+static bool sort_by_shard(struct call *call, struct transfer *transfer)
+{
+    const struct cluster_map *map = &call->client->cluster.map;
+    struct placement placement = transfer->variable->placement;
+    struct id_groups *ids = &transfer->ids;
+    size_t *starts = arena_zeros(&call->arena, map->shard_count + 2, sizeof *starts);
+    transfer->shard_starts = starts;
+    if (!starts)
+        return false;
+    if (placement_on_one_shard(placement, map)) {
+        starts[placement_shard(placement, map, 0) + 1] = ids->count;
+        return true;
+    }
+    struct id_group *sorted = arena_array(&call->arena, ids->count, sizeof *sorted);
+    if (!sorted)
+        return false;
+    /* Counted two places up, so that filling moves each start to where it belongs. */
+    for (size_t i = 0; i < ids->count; i++)
+        starts[placement_shard(placement, map, (uint64_t)ids->groups[i].id) + 2]++;
+    for (uint32_t shard = 1; shard <= map->shard_count; shard++)
+        starts[shard + 1] += starts[shard];
+    for (size_t i = 0; i < ids->count; i++)
+        sorted[starts[placement_shard(placement, map, (uint64_t)ids->groups[i].id) + 1]++] =
+            ids->groups[i];
+    ids->groups = sorted;
+    return true;
+}
+
+static const int64_t *ids_as_int64(struct paramd_rows rows, struct arena *arena)
+{
+    if (rows.kind == PARAMD_IDS_INT64 && rows.count)
+        return rows.ids;
+    int64_t *wide = arena_array(arena, rows.count, sizeof *wide);
+    for (size_t i = 0; wide && i < rows.count; i++)
+        wide[i] = ((const int32_t *)rows.ids)[i];
+    return wide;
+}
+
+static bool route_ids(struct call *call, struct paramd_rows rows, struct transfer *transfer,
+                      struct error *error)
+{
+    if (rows.count && !rows.ids)
+        return fail(error, ERROR_INVALID, "its ids are NULL");
+    const int64_t *ids = ids_as_int64(rows, &call->arena);
+    if (!ids)
+        return fail_no_memory(error);
+    if (!ids_check(ids, rows.count, transfer->variable->rows, error) ||
+        !id_groups_build(&transfer->ids, ids, rows.count, &call->arena, error))
+        return false;
+    /* Chunks for a whole-table rule must cover the table range by range. */
+    if (transfer->operation == OPERATION_PUSH && transfer->variable->whole_table)
+        qsort(transfer->ids.groups, transfer->ids.count, sizeof(struct id_group), compare_ids);
+    return sort_by_shard(call, transfer) || fail_no_memory(error);
+}
+
+static bool select_rows(struct paramd_rows rows, struct transfer *transfer, struct error *error)
+{
+    transfer->end = transfer->variable->rows;
+    switch (rows.kind) {
+    case PARAMD_ALL_ROWS:
+        return (!rows.ids && !rows.count && !rows.first) ||
+               fail(error, ERROR_INVALID, "its rows have ids or a count, but no kind");
+    case PARAMD_ROW_RANGE:
+        transfer->begin = (uint64_t)rows.first;
+        transfer->end = transfer->begin + rows.count;
+        if (transfer->operation == OPERATION_PUSH)
+            return fail(error, ERROR_INVALID, "a push takes ids or all rows, not a range");
+        return range_check(transfer->begin, transfer->end, transfer->variable->rows, error);
+    case PARAMD_IDS_INT64:
+    case PARAMD_IDS_INT32:
+        transfer->has_ids = true;
+        return rows.count <= LIMIT_ITEM_IDS ||
+               fail(error, ERROR_EXHAUSTED, "an item has at most %d ids", LIMIT_ITEM_IDS);
+    }
+    return fail(error, ERROR_INVALID, "there is no kind of rows number %d", rows.kind);
+}
+
+static bool read_tensor(struct call *call, struct tensor tensor, struct transfer *transfer,
+                        struct error *error)
+{
+    const paramd_variable *variable = tensor.variable;
+    if (!variable)
+        return fail(error, ERROR_INVALID, "an item has no variable");
+    transfer->variable = variable;
+    if (variable->client != call->client)
+        return fail(error, ERROR_INVALID, "its handle belongs to another client");
+    if (variable->gone)
+        return fail(error, ERROR_NOT_FOUND, "it has been dropped");
+    if (!dtype_check((enum dtype)tensor.dtype, variable->format.dtype, error) ||
+        !select_rows(tensor.rows, transfer, error))
+        return false;
+    uint64_t rows = transfer->has_ids ? tensor.rows.count : transfer->end - transfer->begin;
+    if (tensor.count != rows * variable->format.width)
+        return fail(error, ERROR_INVALID,
+                    "%" PRIu64 " rows of width %zu have %" PRIu64 " elements, but the count is %zu",
+                    rows, variable->format.width, rows * variable->format.width, tensor.count);
+    if (tensor.count && !tensor.buffer)
+        return fail(error, ERROR_INVALID, "its buffer is NULL");
+    return !transfer->has_ids || route_ids(call, tensor.rows, transfer, error);
+}
+
+static bool check_input(struct call *call, const struct transfer *transfer, size_t count,
+                        enum value_bound bound, struct error *error)
+{
+    struct row_format format = transfer->variable->format;
+    if (transfer->has_ids && transfer->merge == MERGE_SUM)
+        return merge_check(&transfer->ids, count / format.width, format, transfer->input, bound,
+                           &call->arena, error);
+    return values_check(transfer->input, count, format.dtype, bound, error);
+}
+
+static bool choose_slot(struct transfer *transfer, const char *name, struct error *error)
+{
+    const paramd_variable *variable = transfer->variable;
+    if (!name || !name[0])
+        return true;
+    for (size_t i = 0; i < variable->slot_count; i++) {
+        if (strcmp(variable->slots[i], name) == 0) {
+            transfer->item.pull.slot = variable->slots[i];
+            return true;
+        }
+    }
+    error_set(error, ERROR_INVALID, "it has no slot '%s'", name);
+    for (size_t i = 0; i < variable->slot_count; i++)
+        error_append(error, "%s %s", i ? "," : "; it has", variable->slots[i]);
+    return false;
+}
+
+static bool name_culprit(const struct transfer *transfer, struct error *error)
+{
+    return transfer->variable && fail_within(error, "variable '%s'", transfer->variable->name);
+}
+
+bool transfer_pull(struct call *call, const struct paramd_pull_item *item, struct transfer *out,
+                   struct error *error)
+{
+    *out = (struct transfer){OPERATION_PULL, .output = item->values,
+                             .item.pull = PARAMD__PULL_ITEM__INIT};
+    struct tensor tensor = {item->variable, item->rows, item->values, item->count, item->dtype};
+    return (check_reserved(item, error) && read_tensor(call, tensor, out, error) &&
+            choose_slot(out, item->slot, error)) ||
+           name_culprit(out, error);
+}
+
+static bool check_push(const struct paramd_push_item *item, struct error *error)
+{
+    if (!item->variable->takes_pushes)
+        return fail(error, ERROR_INVALID, "it has no optimizer, so it takes no pushes");
+    if (!item->has_lr && item->lr != 0)
+        return fail(error, ERROR_INVALID, "its push has an lr, but has_lr is not set");
+    return lr_check(item->lr, error);
+}
+
+bool transfer_push(struct call *call, const struct paramd_push_item *item, struct transfer *out,
+                   struct error *error)
+{
+    *out = (struct transfer){OPERATION_PUSH, .input = item->gradient,
+                             .item.push = PARAMD__PUSH_ITEM__INIT, .merge = MERGE_SUM};
+    if (item->has_lr) {
+        out->item.push.own_lr_case = PARAMD__PUSH_ITEM__OWN_LR_LR;
+        out->item.push.lr = item->lr;
+    }
+    struct tensor tensor = {item->variable, item->rows, item->gradient, item->count, item->dtype};
+    return (check_reserved(item, error) && read_tensor(call, tensor, out, error) &&
+            check_push(item, error) &&
+            check_input(call, out, item->count, BOUND_GRADIENT, error)) ||
+           name_culprit(out, error);
+}
+
+static bool check_write(const struct paramd_write_item *item, struct error *error)
+{
+    if ((unsigned)item->kind > PARAMD_MOVING_AVERAGE)
+        return fail(error, ERROR_INVALID, "there is no kind of write number %d", item->kind);
+    return decay_check(item->decay, error);
+}
+
+bool transfer_write(struct call *call, const struct paramd_write_item *item, struct transfer *out,
+                    struct error *error)
+{
+    bool sums = item->kind == PARAMD_ADD || item->kind == PARAMD_SUB;
+    *out = (struct transfer){OPERATION_WRITE, .input = item->values, .output = item->result,
+                             .item.write = PARAMD__WRITE_ITEM__INIT,
+                             .merge = sums ? MERGE_SUM : MERGE_LAST};
+    out->item.write.kind = (Paramd__WriteItem__Kind)item->kind;
+    out->item.write.decay = item->decay;
+    out->item.write.return_values = item->result != NULL;
+    struct tensor tensor = {item->variable, item->rows, item->values, item->count, item->dtype};
+    return (check_reserved(item, error) && read_tensor(call, tensor, out, error) &&
+            check_write(item, error) && check_input(call, out, item->count, BOUND_FINITE, error)) ||
+           name_culprit(out, error);
+}

@@ -1,0 +1,60 @@
+/*
+ * One item of a batch on its way: checked, its ids merged and sorted by shard, and cut into pieces.
+ *
+ * A payload is copied from the caller's buffer when its message is sent. gRPC could read that
+ * buffer directly, but it holds on to a blocked write past any deadline, and would then send
+ * whatever the caller had put there since.
+ */
+#ifndef LIB_TRANSFER_H
+#define LIB_TRANSFER_H
+
+#include "client/lib/call.h"
+#include "client/lib/handle.h"
+#include "proto/frame.h"
+
+struct transfer {
+    enum operation_id operation;
+    const paramd_variable *variable;
+    const void *input;
+    void *output;
+    union { /* all of the wire's item but its rows */
+        ProtobufCMessage any;
+        Paramd__PullItem pull;
+        Paramd__PushItem push;
+        Paramd__WriteItem write;
+    } item;
+
+    uint64_t begin, end; /* of the rows, if there are no ids */
+    bool has_ids;
+    struct id_groups ids;
+    size_t *shard_starts; /* where each shard's groups begin, and the last one's end */
+    enum merge_kind merge;
+};
+
+/* The part of a transfer that one message carries. */
+struct piece {
+    struct piece *next;
+    const struct transfer *transfer;
+    size_t first_group;
+    uint64_t row_count;
+    uint64_t begin, end;
+    bool continues;
+};
+
+/* Each checks an item and makes a transfer of it, in the call's arena. */
+bool transfer_pull(struct call *call, const struct paramd_pull_item *item, struct transfer *out,
+                   struct error *error);
+bool transfer_push(struct call *call, const struct paramd_push_item *item, struct transfer *out,
+                   struct error *error);
+bool transfer_write(struct call *call, const struct paramd_write_item *item, struct transfer *out,
+                    struct error *error);
+
+/* Adds messages for the transfers, in their order. `shards` says which to send to; NULL is all. */
+bool chunks_add(struct call *call, const struct transfer *transfers, size_t count,
+                const bool *shards, struct error *error);
+
+/* Between the caller's buffers and a message's payloads. */
+void pieces_write(const struct message *message, void *payload);
+void pieces_read(const struct message *message, struct payload *payload);
+
+#endif

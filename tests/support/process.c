@@ -1,0 +1,70 @@
+#include "tests/support/process.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+void die(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vfprintf(stderr, format, arguments);
+    va_end(arguments);
+    fputc('\n', stderr);
+    abort();
+}
+
+pid_t process_start(const char *const *argv, int out_fd, int err_fd)
+{
+    pid_t parent = getpid();
+    pid_t pid = fork();
+    if (pid < 0)
+        die("cannot fork: %s", strerror(errno));
+    if (pid)
+        return pid;
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() == parent && (out_fd < 0 || dup2(out_fd, STDOUT_FILENO) >= 0) &&
+        (err_fd < 0 || dup2(err_fd, STDERR_FILENO) >= 0))
+        execv(argv[0], (char *const *)argv);
+    _exit(127);
+}
+
+int process_wait(pid_t pid)
+{
+    int status;
+    while (waitpid(pid, &status, 0) < 0)
+        if (errno != EINTR)
+            die("cannot wait for process %d: %s", pid, strerror(errno));
+    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+static char *read_and_close(int fd)
+{
+    off_t size = lseek(fd, 0, SEEK_END);
+    char *text = size < 0 ? NULL : calloc((size_t)size + 1, 1);
+    if (!text || pread(fd, text, (size_t)size, 0) != size)
+        die("cannot read a process's output");
+    close(fd);
+    return text;
+}
+
+struct process_output process_run(const char *const *argv)
+{
+    int out = memfd_create("out", MFD_CLOEXEC);
+    int err = memfd_create("err", MFD_CLOEXEC);
+    int status = process_wait(process_start(argv, out, err));
+    return (struct process_output){status, read_and_close(out), read_and_close(err)};
+}
+
+void process_output_free(struct process_output *output)
+{
+    free(output->out);
+    free(output->err);
+}
