@@ -10,7 +10,10 @@ tests_support_libcluster_la_SOURCES = \
 
 check_LTLIBRARIES += tests/support/libsuite.la
 tests_support_libsuite_la_LIBADD = $(CHECK_LIBS) $(JANSSON_LIBS) -lm
-tests_support_libsuite_la_SOURCES = tests/support/suite.c tests/support/suite.h
+tests_support_libsuite_la_SOURCES = \
+	tests/support/fixture.c tests/support/fixture.h \
+	tests/support/suite.c tests/support/suite.h \
+	tests/support/threads.c tests/support/threads.h
 
 # Those that `./run sanitize` also runs under ThreadSanitizer.
 CONCURRENT_TESTS =

@@ -1,0 +1,99 @@
+/* Properties of the formulas that comparing instruction sets cannot show. */
+#include <stdlib.h>
+
+#include "kernels/kernels.h"
+#include "kernels/rules/random.h"
+#include "server/store/optimizer.h"
+#include "tests/support/suite.h"
+
+/* One step on one element, whose weight is state[0] and whose slots follow. */
+static void step(const char *rule, struct named_option option, struct push_facts facts,
+                 float *state, float gradient)
+{
+    struct optimizer optimizer;
+    struct error error;
+    ck_assert(optimizer_init(&optimizer, rule, &option, 1, &error));
+    facts.option = optimizer.option;
+    struct coefficients coefficients = {0};
+    optimizer.rule->prepare(&facts, &coefficients);
+    struct job job = {state,
+                      {state + 1, state + 2, state + 3},
+                      1,
+                      .count = 1,
+                      .input = &gradient,
+                      .coefficients = &coefficients};
+    struct kernel_scope scope = kernels_enter(facts.racing);
+    instruction_set_best()->kernels[PRECISION_F32]->rule[optimizer.id](&job);
+    kernels_leave(scope);
+}
+
+/* The states that a race can leave: one slot has another push's gradient, and the other not yet. */
+START_TEST(slots_from_different_moments_give_a_bounded_step)
+{
+    struct push_facts racing = {.step = 5000, .racing = true};
+    float adam[4] = {0, 100, 1e-12F};
+    step("adam", (struct named_option){"beta2", 0.9}, racing, adam, 1e-6F);
+    assert_close(adam[0], -0.002, 1e-6);
+
+    float rmsprop[4] = {0, 1, 0, 100};
+    step("rmsprop", (struct named_option){"centered", 1}, racing, rmsprop, 1);
+    ck_assert(rmsprop[0] < 0 && rmsprop[0] > -0.001);
+}
+END_TEST
+
+START_TEST(the_bounds_for_races_leave_a_lone_worker_alone)
+{
+    static const struct {
+        const char *rule;
+        struct named_option option;
+    } cases[] = {{"adam", {"beta2", 0.999}}, {"adam", {"beta2", 0.81}},
+                 {"adam", {"beta2", 0.5}},   {"adam", {"beta2", 0}},
+                 {"adam", {"beta1", 0}},     {"rmsprop", {"centered", 1}}};
+    float locked[4] = {0};
+    float racing[4] = {0};
+    uint64_t seed = 1;
+    for (uint64_t t = 1; t <= 2000; t++) {
+        float gradient = (float)(random_signed(&seed) * pow(10, 3 * random_signed(&seed)));
+        step(cases[_i].rule, cases[_i].option, (struct push_facts){.step = t}, locked, gradient);
+        step(cases[_i].rule, cases[_i].option, (struct push_facts){NULL, t, true}, racing,
+             gradient);
+        assert_close(racing[0], locked[0], 0);
+    }
+}
+END_TEST
+
+START_TEST(slots_never_decay_into_subnormals)
+{
+    float state[4] = {0};
+    for (uint64_t t = 1; t <= 2000; t++) {
+        step("momentum", (struct named_option){"lr", 1}, (struct push_facts){.step = t}, state,
+             t == 1 ? 1 : 0);
+        ck_assert_int_ne(fpclassify(state[1]), FP_SUBNORMAL);
+    }
+    assert_close(state[0], -10, 1e-5);
+    volatile float smallest = 1e-45F; /* and the thread has its subnormals back */
+    ck_assert(smallest * 2 > 0);
+}
+END_TEST
+
+START_TEST(the_portable_functions_match_libm)
+{
+    uint64_t seed = 1;
+    for (int i = 0; i < 100000; i++) {
+        double turns = fabs(random_signed(&seed));
+        double x = exp2(-53 * turns);
+        assert_close(portable_log(x), log(x), 1e-15);
+        assert_close(portable_circle(turns).value[0], cos(2 * M_PI * turns), 2e-15);
+        assert_close(portable_circle(turns).value[1], sin(2 * M_PI * turns), 2e-15);
+    }
+    assert_close(portable_log(1), 0, 0);
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_test(tests, slots_from_different_moments_give_a_bounded_step);
+    tcase_add_loop_test(tests, the_bounds_for_races_leave_a_lone_worker_alone, 0, 6);
+    tcase_add_test(tests, slots_never_decay_into_subnormals);
+    tcase_add_test(tests, the_portable_functions_match_libm);
+}
