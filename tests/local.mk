@@ -22,3 +22,7 @@ EXTRA_DIST += tests/summarize.sh
 include tests/unit/local.mk
 include tests/system/local.mk
 include tests/system/faults.mk
+
+EXTRA_DIST += client/examples/first_push.c tests/installed.sh
+installcheck-local:
+	$(top_srcdir)/tests/installed.sh $(bindir) $(libdir) $(pkgconfigdir)

@@ -176,8 +176,8 @@ START_TEST(a_batch_pulls_what_it_has_just_pushed_and_written)
                                            .layout = PARAMD_LAYOUT_SPREAD));
     paramd_variable *b = create(
         DEFINITION("b", PARAMD_FLOAT64, SHAPE(1, 2), .rule = "momentum", OPTIONS({"lr", 1})));
-    float from_a[3];
-    double from_b[2];
+    float from_a[3] = {0};
+    double from_b[2] = {0};
     struct paramd_batch batch = {
         .pushes = (struct paramd_push_item[]){{a, IDS(6), (float[]){1}, 1},
                                               {b, ALL_ROWS, VALUES(2, 3), 2, PARAMD_FLOAT64}},
@@ -212,7 +212,7 @@ START_TEST(direct_writes_change_weights_and_nothing_else)
     write_rows(x, PARAMD_ADD, paramd_range(1, 1), VALUES(2));
     assert_rows(x, ALL_ROWS, VALUES(5, 9), 0);
 
-    float result[3];
+    float result[3] = {0};
     struct paramd_write_item average = {
         x,     IDS(1, 0, 1), (float[]){100, 1, 1}, 3, .kind = PARAMD_MOVING_AVERAGE, .decay = 0.75,
         result};
