@@ -1,0 +1,16 @@
+noinst_PROGRAMS += client/examples/classifier
+client_examples_classifier_CFLAGS = $(AM_CFLAGS) -ftree-vectorize
+client_examples_classifier_LDADD = libparamd.la -lunistring -lm
+client_examples_classifier_SOURCES = \
+	client/examples/corpus.c client/examples/corpus.h \
+	client/examples/dictionary.c client/examples/dictionary.h \
+	client/examples/evaluate.c client/examples/evaluate.h \
+	client/examples/lines.c client/examples/lines.h \
+	client/examples/main.c \
+	client/examples/model.c client/examples/model.h \
+	client/examples/must.h \
+	client/examples/options.c client/examples/options.h \
+	client/examples/schedule.c client/examples/schedule.h \
+	client/examples/train.c client/examples/train.h
+
+EXTRA_DIST += client/examples/demo.sh
