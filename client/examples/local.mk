@@ -14,3 +14,7 @@ client_examples_classifier_SOURCES = \
 	client/examples/train.c client/examples/train.h
 
 EXTRA_DIST += client/examples/demo.sh
+
+check_PROGRAMS += tests/system/example_test
+TESTS += tests/system/example_test
+tests_system_example_test_SOURCES = tests/system/example_test.c
