@@ -1,0 +1,12 @@
+noinst_PROGRAMS += tests/bench/bench
+tests_bench_bench_LDADD = server/libstore.la tests/support/libcluster.la libparamd.la -lm
+tests_bench_bench_SOURCES = \
+	tests/bench/inputs.c tests/bench/inputs.h \
+	tests/bench/kernels.c \
+	tests/bench/main.c \
+	tests/bench/samples.c tests/bench/samples.h \
+	tests/bench/sections.h \
+	tests/bench/subnormals.c \
+	tests/bench/table.c tests/bench/table.h \
+	tests/bench/worker.c tests/bench/worker.h \
+	tests/bench/workloads.c

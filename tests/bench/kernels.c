@@ -1,0 +1,93 @@
+/* The best instruction set and the scalar build take turns on one table, so drift hits both. */
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "tests/bench/inputs.h"
+#include "tests/bench/samples.h"
+#include "tests/bench/sections.h"
+#include "tests/bench/table.h"
+#include "tests/support/process.h"
+
+enum { WARM_UP_TURNS = 3, TIMED_TURNS = 41 };
+
+static const struct shape {
+    const char *name;
+    size_t rows;
+    size_t width;
+    size_t pushed_rows;
+    size_t repeats; /* in one sample, so that it is far longer than a reading of the clock */
+} shapes[] = {
+    {"dense, 16 KiB", 64, 64, 64, 200},
+    {"dense, 16 MiB", 4096, 1024, 4096, 1},
+    {"4,096 of 1M x 64", 1000000, 64, 4096, 1},
+    {0},
+};
+
+/* No batch repeats a row: a kernel gets its rows after the merge. */
+static struct row_ref *new_ref_batches(const struct shape *shape)
+{
+    int64_t *ids = shuffled_ids(shape->rows);
+    struct row_ref *refs = allocate(ID_BATCHES * shape->pushed_rows, sizeof *refs);
+    for (size_t i = 0; i < ID_BATCHES * shape->pushed_rows; i++)
+        refs[i] = (struct row_ref){(uint64_t)ids[i % shape->rows], i % shape->pushed_rows};
+    free(ids);
+    return refs;
+}
+
+static double sum_of_last_pushed_row(const struct job *job)
+{
+    size_t row = job->refs ? job->refs[job->count - 1].row : job->count - 1;
+    const float *weights = (const float *)job->weights + row * job->width;
+    double sum = 0;
+    for (size_t i = 0; i < job->width; i++)
+        sum += fabsf(weights[i]);
+    return sum;
+}
+
+static double checked_push(struct table *table, const struct instruction_set *set,
+                           const struct shape *shape, const struct row_ref *ref_batches)
+{
+    if (ref_batches)
+        table->job.refs = &ref_batches[table->step % ID_BATCHES * shape->pushed_rows];
+    double before = sum_of_last_pushed_row(&table->job);
+    struct kernel_scope scope = kernels_enter(false);
+    double seconds = table_push(table, set, shape->repeats);
+    kernels_leave(scope);
+    double after = sum_of_last_pushed_row(&table->job);
+    if (!isfinite(after) || after == before)
+        die("%s on %s did not update the weights", table->optimizer.rule->name, set->name);
+    return seconds;
+}
+
+static void time_rule(enum rule_id rule, const struct shape *shape,
+                      const struct row_ref *ref_batches)
+{
+    const struct instruction_set *sets[] = {instruction_set_best(), instruction_set_find("scalar")};
+    struct samples samples[2] = {0};
+    struct table table = table_new(rule, shape->rows, shape->width, shape->pushed_rows);
+    for (int turn = 0; turn < WARM_UP_TURNS + TIMED_TURNS; turn++) {
+        for (size_t i = 0; i < 2; i++) {
+            double seconds = checked_push(&table, sets[i], shape, ref_batches);
+            if (turn >= WARM_UP_TURNS)
+                samples_add(&samples[i], seconds);
+        }
+    }
+    table_free(&table);
+    double best = samples_finish(&samples[0]).median_us;
+    double scalar = samples_finish(&samples[1]).median_us;
+    printf("%-18s%-12s%12.2f%12.2f%9.1fx\n", shape->name, rules[rule]->name, best, scalar,
+           scalar / best);
+}
+
+void bench_kernels(void)
+{
+    printf("%-18s%-12s%9s us%9s us%10s\n", "push", "rule", instruction_set_best()->name, "scalar",
+           "speed-up");
+    for (const struct shape *shape = shapes; shape->name; shape++) {
+        struct row_ref *refs = shape->pushed_rows < shape->rows ? new_ref_batches(shape) : NULL;
+        for (enum rule_id rule = 0; rule < RULE_COUNT; rule++)
+            time_rule(rule, shape, refs);
+        free(refs);
+    }
+}

@@ -1,0 +1,78 @@
+/* Says what machine this is, and runs the sections that the arguments name, or all of them. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "kernels/kernels.h"
+#include "tests/bench/sections.h"
+
+enum { EXIT_USAGE = 2 };
+
+static const struct section {
+    const char *name;
+    const char *summary;
+    void (*run)(void);
+} sections[] = {
+    {"kernels", "each rule's f32 kernel on one thread, beside its scalar build", bench_kernels},
+    {"subnormals", "adam after one gradient of 1 and then 2,000 of 0", bench_subnormals},
+    {"workloads", "one worker and one daemon on loopback, through libparamd", bench_workloads},
+    {0},
+};
+
+static void print_usage(FILE *stream)
+{
+    fputs("Usage: bench [SECTION]...\nRuns these sections, or all of them:\n", stream);
+    for (const struct section *section = sections; section->name; section++)
+        fprintf(stream, "  %-12s%s\n", section->name, section->summary);
+}
+
+static const struct section *find_section(const char *name)
+{
+    for (const struct section *section = sections; section->name; section++)
+        if (strcmp(section->name, name) == 0)
+            return section;
+    return NULL;
+}
+
+static void print_machine(void)
+{
+    char model[128] = "unnamed processor"; /* Arm's kernels give no name */
+    FILE *cpuinfo = fopen("/proc/cpuinfo", "re");
+    if (cpuinfo) {
+        for (char line[256]; fgets(line, sizeof line, cpuinfo);)
+            if (sscanf(line, "model name : %127[^\n]", model) == 1)
+                break;
+        fclose(cpuinfo);
+    }
+    printf("%s, %ld cores online, %s kernels\n", model, sysconf(_SC_NPROCESSORS_ONLN),
+           instruction_set_best()->name);
+}
+
+static void run_section(const struct section *section)
+{
+    printf("\n%s: %s\n", section->name, section->summary);
+    section->run();
+}
+
+int main(int argc, char **argv)
+{
+    setlinebuf(stdout);
+    for (int i = 1; i < argc; i++) {
+        if (strcmp(argv[i], "--help") == 0) {
+            print_usage(stdout);
+            return EXIT_SUCCESS;
+        }
+        if (!find_section(argv[i])) {
+            fprintf(stderr, "bench: there is no section '%s'\n", argv[i]);
+            print_usage(stderr);
+            return EXIT_USAGE;
+        }
+    }
+    print_machine();
+    for (int i = 1; i < argc; i++)
+        run_section(find_section(argv[i]));
+    for (const struct section *section = sections; argc == 1 && section->name; section++)
+        run_section(section);
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,9 @@
+/* Each section prints one table, and aborts if the work that it timed was not really done. */
+#ifndef BENCH_SECTIONS_H
+#define BENCH_SECTIONS_H
+
+void bench_kernels(void);
+void bench_subnormals(void);
+void bench_workloads(void);
+
+#endif

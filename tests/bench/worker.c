@@ -1,0 +1,167 @@
+#include "tests/bench/worker.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tests/bench/inputs.h"
+#include "tests/support/process.h"
+
+struct worker {
+    paramd_client *client;
+    const struct workload *workload;
+    size_t item_elements;
+    int64_t *ids;    /* ID_BATCHES x variables x ids, with repeats: merging them is timed */
+    float *gradient; /* variables x item_elements */
+    float *pulled;   /* the same */
+    struct paramd_pull_item *pulls;
+    struct paramd_push_item *pushes;
+    uint64_t steps;
+    struct paramd_error error;
+};
+
+static void require_ok(const struct worker *worker, enum paramd_code code)
+{
+    if (code != PARAMD_OK)
+        die("%s: %s", worker->workload->name, worker->error.message);
+}
+
+static paramd_variable *create_variable(struct worker *worker, size_t index)
+{
+    const struct workload *workload = worker->workload;
+    char name[64];
+    snprintf(name, sizeof name, "%s/%zu", workload->name, index);
+    struct paramd_definition definition = {
+        .name = name,
+        .shape = (int64_t[]){(int64_t)workload->rows, (int64_t)workload->width},
+        .rank = 2,
+        .init = {PARAMD_INIT_NORMAL, .stddev = 0.01},
+        .rule = workload->rule,
+        .options = workload->options,
+        .option_count = workload->options[1].name ? 2 : 1,
+    };
+    paramd_variable *variable;
+    require_ok(worker, paramd_create(worker->client, &definition, &variable, &worker->error));
+    return variable;
+}
+
+struct worker *worker_new(paramd_client *client, const struct workload *workload)
+{
+    size_t variables = workload->variables;
+    size_t elements = (workload->ids ? workload->ids : workload->rows) * workload->width;
+    size_t id_count = ID_BATCHES * variables * workload->ids;
+    struct worker *worker = allocate(1, sizeof *worker);
+    *worker = (struct worker){
+        .client = client,
+        .workload = workload,
+        .item_elements = elements,
+        .ids = (workload->zipf ? zipf_ids : uniform_ids)(workload->rows, id_count),
+        .gradient = allocate(variables * elements, sizeof(float)),
+        .pulled = allocate(variables * elements, sizeof(float)),
+        .pulls = allocate(variables, sizeof *worker->pulls),
+        .pushes = allocate(variables, sizeof *worker->pushes),
+    };
+    fill_gradient(worker->gradient, variables * elements);
+    for (size_t i = 0; i < variables; i++) {
+        paramd_variable *variable = create_variable(worker, i);
+        worker->pulls[i] = (struct paramd_pull_item){
+            variable, .values = &worker->pulled[i * elements], .count = elements};
+        worker->pushes[i] = (struct paramd_push_item){
+            variable, .gradient = &worker->gradient[i * elements], .count = elements};
+    }
+    return worker;
+}
+
+static const char *variable_name(const struct worker *worker, size_t index)
+{
+    return paramd_variable_name(worker->pulls[index].variable);
+}
+
+void worker_free(struct worker *worker)
+{
+    for (size_t i = 0; i < worker->workload->variables; i++)
+        require_ok(worker, paramd_drop(worker->client, variable_name(worker, i), &worker->error));
+    free(worker->ids);
+    free(worker->gradient);
+    free(worker->pulled);
+    free(worker->pulls);
+    free(worker->pushes);
+    free(worker);
+}
+
+static void choose_ids(struct worker *worker, size_t push_batch, size_t pull_batch)
+{
+    size_t count = worker->workload->ids;
+    size_t variables = worker->workload->variables;
+    const int64_t *push_ids = &worker->ids[push_batch % ID_BATCHES * variables * count];
+    const int64_t *pull_ids = &worker->ids[pull_batch % ID_BATCHES * variables * count];
+    for (size_t i = 0; count && i < variables; i++) {
+        worker->pushes[i].rows = paramd_ids64(&push_ids[i * count], count);
+        worker->pulls[i].rows = paramd_ids64(&pull_ids[i * count], count);
+    }
+}
+
+static void pull(struct worker *worker, size_t batch)
+{
+    choose_ids(worker, batch, batch);
+    require_ok(worker, paramd_pull(worker->client, worker->pulls, worker->workload->variables,
+                                   &worker->error));
+}
+
+void step_in_two_calls(struct worker *worker, size_t batch)
+{
+    pull(worker, batch);
+    require_ok(worker, paramd_push(worker->client, worker->pushes, worker->workload->variables,
+                                   &worker->error));
+    worker->steps++;
+}
+
+void step_in_one_call(struct worker *worker, size_t batch)
+{
+    choose_ids(worker, batch, batch + 1);
+    size_t count = worker->workload->variables;
+    struct paramd_batch both = {worker->pushes, count, .pulls = worker->pulls, .pull_count = count};
+    require_ok(worker, paramd_run(worker->client, &both, &worker->error));
+    worker->steps++;
+}
+
+static void check_step_count(struct worker *worker, size_t index)
+{
+    const char *name = variable_name(worker, index);
+    struct paramd_description *description;
+    require_ok(worker, paramd_describe(worker->client, name, &description, &worker->error));
+    if (description->step != worker->steps)
+        die("%s took %" PRIu64 " steps for %" PRIu64 " pushes", name, description->step,
+            worker->steps);
+    paramd_free(description);
+}
+
+static void check_step_pulls(struct worker *worker, step_fn *step, size_t elements)
+{
+    for (size_t i = 0; i < elements; i++)
+        worker->pulled[i] = NAN;
+    step(worker, 0);
+    for (size_t i = 0; i < elements; i++)
+        if (!isfinite(worker->pulled[i]))
+            die("%s: a step pulled no number for element %zu", worker->workload->name, i);
+}
+
+void worker_check(struct worker *worker, step_fn *step)
+{
+    size_t width = worker->workload->width;
+    size_t elements = worker->workload->variables * worker->item_elements;
+    pull(worker, 0);
+    float *before = allocate(elements, sizeof *before);
+    memcpy(before, worker->pulled, elements * sizeof *before);
+    check_step_pulls(worker, step, elements);
+    pull(worker, 0);
+    for (size_t i = 0; i < elements; i += width)
+        if (memcmp(&before[i], &worker->pulled[i], width * sizeof *before) == 0)
+            die("%s: a push left a row as it was",
+                variable_name(worker, i / worker->item_elements));
+    free(before);
+    for (size_t i = 0; i < worker->workload->variables; i++)
+        check_step_count(worker, i);
+}
