@@ -1,0 +1,37 @@
+# The .npy parser stands alone, so that tests can give it bytes.
+noinst_LTLIBRARIES += client/cli/libnpy.la
+client_cli_libnpy_la_SOURCES = client/cli/npy.c client/cli/npy.h
+
+bin_PROGRAMS += paramctl
+paramctl_LDADD = client/cli/libnpy.la libparamd.la proto/libcommon.la $(JANSSON_LIBS) -lunistring
+paramctl_SOURCES = \
+	client/cli/blocks.c client/cli/blocks.h \
+	client/cli/change.c \
+	client/cli/commands.c client/cli/command.h \
+	client/cli/connection.c \
+	client/cli/create.c \
+	client/cli/description.c client/cli/description.h \
+	client/cli/failure.c client/cli/failure.h \
+	client/cli/format.c client/cli/format.h \
+	client/cli/get.c \
+	client/cli/help.c \
+	client/cli/inspect.c \
+	client/cli/invocation.c \
+	client/cli/main.c \
+	client/cli/npy_file.c client/cli/npy_file.h \
+	client/cli/parse.c client/cli/parse.h \
+	client/cli/put.c \
+	client/cli/replacement.c client/cli/replacement.h \
+	client/cli/status.c \
+	client/cli/table.c client/cli/table.h \
+	client/cli/words.c client/cli/words.h
+
+PARAMCTL_TESTS = tests/unit/npy_parser_test tests/system/npy_test tests/system/paramctl_test
+check_PROGRAMS += $(PARAMCTL_TESTS)
+TESTS += $(PARAMCTL_TESTS)
+
+PARAMCTL_FIXTURE = tests/system/paramctl_fixture.c tests/system/paramctl_fixture.h
+tests_system_npy_test_SOURCES = tests/system/npy_test.c $(PARAMCTL_FIXTURE)
+tests_system_paramctl_test_SOURCES = tests/system/paramctl_test.c $(PARAMCTL_FIXTURE)
+tests_unit_npy_parser_test_SOURCES = tests/unit/npy_parser_test.c
+tests_unit_npy_parser_test_LDADD = client/cli/libnpy.la proto/libcommon.la $(LDADD)

@@ -1,0 +1,58 @@
+/* paramctl set and drop. */
+#include "client/cli/description.h"
+#include "client/cli/parse.h"
+#include "proto/limits.h"
+
+static bool run_set(struct invocation *call, struct error *error)
+{
+    const char *name = call->operands[0];
+    struct paramd_option options[LIMIT_OPTIONS];
+    size_t count = call->operand_count - 1;
+    struct paramd_description *now;
+    if (!parse_options(call, options, error) || !connect_cluster(call, error) ||
+        !succeeded(call, paramd_set(call->client, name, options, count, &call->problem), error) ||
+        !description_fetch(call, &now, error))
+        return false;
+    if (call->json)
+        json_object_update_new(call->json, description_json(now));
+    else
+        printf("%s: %s\n", name, format_options(now->options, now->option_count).text);
+    paramd_free(now);
+    return true;
+}
+
+static bool run_drop(struct invocation *call, struct error *error)
+{
+    const char *name = call->operands[0];
+    if (!connect_cluster(call, error) ||
+        !succeeded(call, paramd_drop(call->client, name, &call->problem), error))
+        return false;
+    if (call->json)
+        json_object_set_new(call->json, "name", json_string(name));
+    else
+        printf("dropped %s\n", name);
+    return true;
+}
+
+const struct command set_command = {
+    .name = "set",
+    .operands = "NAME OPTION=VALUE...",
+    .min_operands = 2,
+    .max_operands = SIZE_MAX,
+    .summary = "change options of a variable's optimizer",
+    .details = "Changes options of a variable's optimizer for all later pushes, and shows them.\n",
+    .examples = "  paramctl set emb lr=1e-4\n"
+                "  paramctl set w momentum=0.95 nesterov=true\n",
+    .run = run_set,
+};
+
+const struct command drop_command = {
+    .name = "drop",
+    .operands = "NAME",
+    .min_operands = 1,
+    .max_operands = 1,
+    .summary = "delete a variable",
+    .details = "Deletes a variable and its slots from every shard. It does not ask first.\n",
+    .examples = "  paramctl drop emb\n",
+    .run = run_drop,
+};

@@ -1,0 +1,66 @@
+/* What a command is, and what it is given. A new one is a file and a row in commands.c. */
+#ifndef CLI_COMMAND_H
+#define CLI_COMMAND_H
+
+#include <jansson.h>
+#include <paramd.h>
+
+#include "client/cli/failure.h"
+
+enum { MAX_FLAGS = 32 };
+
+struct flag {
+    const char *name;
+    const char *value; /* what the help calls it; NULL for a flag that takes none */
+    const char *help;
+};
+
+struct invocation;
+
+struct command {
+    const char *name;
+    const char *operands; /* for the help */
+    size_t min_operands, max_operands;
+    const struct flag *flags; /* NULL, or ends with an unnamed one */
+    const char *summary;
+    const char *details;
+    const char *examples;
+    bool (*run)(struct invocation *call, struct error *error);
+};
+
+extern const struct command *const commands[]; /* ends with NULL */
+extern const struct flag global_flags[];
+
+extern const struct command status_command, ls_command, describe_command, create_command,
+    drop_command, set_command, get_command, put_command;
+
+struct invocation {
+    const struct command *command;
+    const struct flag *flags[MAX_FLAGS]; /* the global ones, then the command's */
+    const char *flag_values[MAX_FLAGS];
+    size_t flag_count;
+    char **operands;
+    size_t operand_count;
+
+    paramd_client *client;
+    struct paramd_error problem; /* for the library to fill in */
+    json_t *json;                /* with --json, an object that the command fills and main prints */
+};
+
+/* Reads on past a mistake, so that a later --json applies to it. Free `operands` in any case. */
+bool invocation_parse(struct invocation *call, int argc, char **argv, struct error *error);
+
+/* NULL if the flag was not given, and "" if it was and takes no value. */
+const char *flag_value(const struct invocation *call, const char *name);
+
+/* Set call->client. The lazy one waits for the first shard alone, and briefly for each answer. */
+bool connect_cluster(struct invocation *call, struct error *error);
+bool connect_lazily(struct invocation *call, struct error *error);
+
+/* Whether a library call that was given &call->problem succeeded. */
+bool succeeded(const struct invocation *call, enum paramd_code code, struct error *error);
+
+/* For the command, or for paramctl if that is NULL. */
+void print_help(const struct command *command);
+
+#endif

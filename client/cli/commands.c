@@ -1,0 +1,17 @@
+/* The tables that drive parsing, dispatch and help. */
+#include "client/cli/command.h"
+
+const struct command *const commands[] = {
+    &status_command, &ls_command,   &describe_command,
+    &create_command, &drop_command, &set_command,
+    &get_command,    &put_command,  NULL,
+};
+
+const struct flag global_flags[] = {
+    {"server", "ADDR", "any shard of the cluster, as HOST:PORT (default 127.0.0.1:7470)"},
+    {"json", NULL, "print one JSON object, for errors too"},
+    {"timeout", "SECONDS", "for each request (default 30, but 2 to connect and for status)"},
+    {"help", NULL, "show help, for the command if there is one"},
+    {"version", NULL, "show the version"},
+    {NULL},
+};

@@ -1,0 +1,56 @@
+/* Reaching the cluster that --server names. */
+#include "client/cli/command.h"
+#include "client/cli/parse.h"
+#include "proto/address.h"
+#include "proto/limits.h"
+
+/* The library waits out its timeout for a cluster that is still starting. A person would not. */
+enum { BRIEF_SECONDS = 2 };
+
+bool succeeded(const struct invocation *call, enum paramd_code code, struct error *error)
+{
+    return !code || fail(error, (enum error_code)code, "%s", call->problem.message);
+}
+
+static bool read_timeout(const char *text, double *seconds, struct error *error)
+{
+    return !text ||
+           (parse_numbers(text, seconds, 1) && *seconds > 0 && *seconds <= LIMIT_TIMEOUT_SECONDS) ||
+           fail_usage(error, "--timeout must be above 0 and at most %d seconds, not '%s'",
+                      LIMIT_TIMEOUT_SECONDS, text);
+}
+
+static bool check_server(const char *server, struct error *error)
+{
+    if (!server || address_parse(server, false, &(struct address){0}, error))
+        return true;
+    error->code = ERROR_USAGE;
+    return fail_within(error, "--server");
+}
+
+/* --timeout overrides the options. */
+static bool connect_with(struct invocation *call, struct paramd_connect_options options,
+                         struct error *error)
+{
+    const char *server = flag_value(call, "server");
+    return check_server(server, error) &&
+           read_timeout(flag_value(call, "timeout"), &options.timeout, error) &&
+           succeeded(call, paramd_connect(server, &options, &call->client, &call->problem), error);
+}
+
+bool connect_lazily(struct invocation *call, struct error *error)
+{
+    struct paramd_connect_options options = {.timeout = BRIEF_SECONDS, .lazy = true};
+    return connect_with(call, options, error);
+}
+
+bool connect_cluster(struct invocation *call, struct error *error)
+{
+    if (!connect_with(call, (struct paramd_connect_options){.timeout = BRIEF_SECONDS}, error))
+        return false;
+    if (flag_value(call, "timeout"))
+        return true;
+    /* A client's timeout is fixed, and the work may take much longer than connecting should. */
+    paramd_close(call->client);
+    return connect_with(call, (struct paramd_connect_options){0}, error);
+}

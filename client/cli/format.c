@@ -1,0 +1,88 @@
+#include "client/cli/format.h"
+
+#include <float.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unictype.h>
+#include <unistr.h>
+
+void phrase_append(struct phrase *phrase, const char *format, ...)
+{
+    size_t used = strlen(phrase->text);
+    va_list values;
+    va_start(values, format);
+    vsnprintf(phrase->text + used, sizeof phrase->text - used, format, values);
+    va_end(values);
+}
+
+struct phrase format_count(uint64_t count)
+{
+    struct phrase out = {""};
+    phrase_append(&out, "%" PRIu64, count);
+    return out;
+}
+
+struct phrase format_number(double number)
+{
+    struct phrase out;
+    for (int digits = DBL_DIG; digits <= DBL_DECIMAL_DIG; digits++) {
+        snprintf(out.text, sizeof out.text, "%.*g", digits, number);
+        if (strtod(out.text, NULL) == number)
+            break;
+    }
+    return out;
+}
+
+struct phrase format_bytes(uint64_t bytes)
+{
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    double size = (double)bytes;
+    size_t unit = 0;
+    for (; size >= 1024; unit++)
+        size /= 1024;
+    struct phrase out = {""};
+    phrase_append(&out, "%.*f %s", unit ? 1 : 0, size, units[unit]);
+    return out;
+}
+
+struct phrase format_duration(double seconds)
+{
+    enum { MINUTE = 60, HOUR = 60 * MINUTE, DAY = 24 * HOUR };
+    long whole = (long)seconds;
+    struct phrase out = {""};
+    if (whole >= DAY)
+        phrase_append(&out, "%ldd%02ldh", whole / DAY, whole % DAY / HOUR);
+    else if (whole >= HOUR)
+        phrase_append(&out, "%ldh%02ldm", whole / HOUR, whole % HOUR / MINUTE);
+    else
+        phrase_append(&out, "%ldm%02lds", whole / MINUTE, whole % MINUTE);
+    return out;
+}
+
+struct phrase format_shape(const int64_t *shape, size_t rank)
+{
+    if (!rank)
+        return (struct phrase){"scalar"};
+    struct phrase out = {""};
+    for (size_t axis = 0; axis < rank; axis++)
+        phrase_append(&out, "%s%" PRId64, axis ? "x" : "", shape[axis]);
+    return out;
+}
+
+struct phrase format_printable(const char *text)
+{
+    struct phrase out = {""};
+    phrase_append(&out, "%s", text);
+    for (uint8_t *at = (uint8_t *)out.text; *at;) {
+        ucs4_t character;
+        int bytes = u8_strmbtouc(&character, at);
+        if (bytes > 0 && !uc_is_cntrl(character))
+            at += bytes;
+        else
+            *at++ = '?';
+    }
+    return out;
+}

@@ -1,0 +1,25 @@
+/* Values as people read them. */
+#ifndef CLI_FORMAT_H
+#define CLI_FORMAT_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Returned by value, so that it can be an argument of printf. Holds any error's message. */
+struct phrase {
+    char text[1024];
+};
+
+__attribute__((format(printf, 2, 3))) void phrase_append(struct phrase *phrase, const char *format,
+                                                         ...);
+
+struct phrase format_count(uint64_t count);
+struct phrase format_number(double number); /* as short as reads back exactly */
+struct phrase format_bytes(uint64_t bytes);
+struct phrase format_duration(double seconds);
+struct phrase format_shape(const int64_t *shape, size_t rank);
+
+/* With '?' for control characters and broken UTF-8, which neither a terminal nor JSON can take. */
+struct phrase format_printable(const char *text);
+
+#endif

@@ -1,0 +1,25 @@
+/* A .npy file that is open for reading. It is mapped, so it may be larger than memory. */
+#ifndef CLI_NPY_FILE_H
+#define CLI_NPY_FILE_H
+
+#include "client/cli/npy.h"
+
+struct npy_file {
+    const char *path;
+    void *bytes;
+    size_t size;
+    struct npy_array array;
+};
+
+/* Close it whatever the result. */
+bool npy_file_open(struct npy_file *file, const char *path, struct error *error);
+void npy_file_close(struct npy_file *file);
+
+/* npy_convert, without keeping what it read resident. */
+bool npy_file_read(const struct npy_file *file, size_t first, size_t count, enum dtype dtype,
+                   void *out, struct error *error);
+
+bool npy_file_check_shape(const struct npy_file *file, const int64_t *shape, size_t rank,
+                          struct error *error);
+
+#endif

@@ -1,0 +1,88 @@
+#include "client/cli/parse.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "proto/limits.h"
+
+bool parse_numbers(const char *text, double *numbers, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        char *end;
+        numbers[i] = strtod(text, &end);
+        if (end == text || !isfinite(numbers[i]) || *end != (i + 1 < count ? ',' : '\0'))
+            return false;
+        text = end + 1;
+    }
+    return true;
+}
+
+/* strtoull alone would take a sign. */
+static bool take_digits(const char *text, uint64_t *number, char **end)
+{
+    errno = 0;
+    *number = strtoull(text, end, 10);
+    return isdigit((unsigned char)*text) && !errno;
+}
+
+bool parse_uint64(const char *text, uint64_t *number)
+{
+    char *end;
+    return take_digits(text, number, &end) && !*end;
+}
+
+bool parse_integers(const char *text, const char *separators, int64_t *numbers, size_t capacity,
+                    size_t *count)
+{
+    for (*count = 0; *count < capacity;) {
+        char *end;
+        uint64_t number;
+        if (!take_digits(text, &number, &end) || number > INT64_MAX || !strchr(separators, *end))
+            return false;
+        numbers[(*count)++] = (int64_t)number;
+        if (!*end)
+            return true;
+        text = end + 1;
+    }
+    return false;
+}
+
+bool parse_choice(const struct invocation *call, const char *flag, const char *const *words,
+                  int *choice, struct error *error)
+{
+    const char *text = flag_value(call, flag);
+    if (!text)
+        return true;
+    for (*choice = 0; words[*choice]; ++*choice)
+        if (strcmp(text, words[*choice]) == 0)
+            return true;
+    error_set(error, ERROR_USAGE, "--%s cannot be '%s'; the choices are", flag, text);
+    for (size_t i = 0; words[i]; i++)
+        error_append(error, "%s %s", i ? "," : "", words[i]);
+    return false;
+}
+
+/* A value that is no number goes as text: the daemon knows which options take which. */
+static bool parse_option(char *word, struct paramd_option *option, struct error *error)
+{
+    char *equals = strchr(word, '=');
+    if (!equals || equals == word || !equals[1])
+        return fail_usage(error, "'%s' is not of the form OPTION=VALUE", word);
+    *equals = '\0';
+    double number;
+    *option = parse_numbers(equals + 1, &number, 1)
+                  ? (struct paramd_option){word, .number = number}
+                  : (struct paramd_option){word, .text = equals + 1};
+    return true;
+}
+
+bool parse_options(struct invocation *call, struct paramd_option *options, struct error *error)
+{
+    if (call->operand_count - 1 > LIMIT_OPTIONS)
+        return fail_usage(error, "there can be at most %d options", LIMIT_OPTIONS);
+    for (size_t i = 1; i < call->operand_count; i++)
+        if (!parse_option(call->operands[i], options++, error))
+            return false;
+    return true;
+}

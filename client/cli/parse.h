@@ -1,0 +1,23 @@
+/* The values of flags and operands. */
+#ifndef CLI_PARSE_H
+#define CLI_PARSE_H
+
+#include "client/cli/command.h"
+
+/* Exactly `count` finite numbers, between commas. */
+bool parse_numbers(const char *text, double *numbers, size_t count);
+
+bool parse_uint64(const char *text, uint64_t *number);
+
+/* One or more numbers of at least 0, each but the last followed by one of `separators`. */
+bool parse_integers(const char *text, const char *separators, int64_t *numbers, size_t capacity,
+                    size_t *count);
+
+/* The index of the flag's value in `words`, which end with NULL. Left alone without the flag. */
+bool parse_choice(const struct invocation *call, const char *flag, const char *const *words,
+                  int *choice, struct error *error);
+
+/* The OPTION=VALUE operands after the first, split in place. There is room for LIMIT_OPTIONS. */
+bool parse_options(struct invocation *call, struct paramd_option *options, struct error *error);
+
+#endif

@@ -1,0 +1,106 @@
+/* paramctl status: a row for each shard, whether or not it answers. */
+#include <inttypes.h>
+
+#include "client/cli/command.h"
+#include "client/cli/format.h"
+#include "client/cli/table.h"
+
+static json_t *shard_json(size_t index, const struct paramd_shard_status *shard)
+{
+    json_t *object =
+        json_pack("{sI ss ss}", "shard", (json_int_t)index, "address",
+                  format_printable(shard->address).text, "state", paramd_code_name(shard->code));
+    if (shard->code) {
+        json_object_set_new(object, "problem", json_string(format_printable(shard->problem).text));
+        return object;
+    }
+    json_object_set_new(object, "version", json_string(shard->version));
+    json_object_set_new(object, "instruction_set", json_string(shard->instruction_set));
+    json_object_set_new(object, "uptime_seconds", json_real(shard->uptime));
+    const struct {
+        const char *key;
+        uint64_t value;
+    } counts[] = {{"threads", shard->threads},
+                  {"variables", shard->variables},
+                  {"memory_bytes", shard->memory_bytes},
+                  {"memory_limit_bytes", shard->memory_limit_bytes},
+                  {"rows_pushed", shard->rows_pushed},
+                  {"rows_pulled", shard->rows_pulled},
+                  {"repeats_dropped", shard->repeats_dropped}};
+    for (size_t i = 0; i < sizeof counts / sizeof *counts; i++)
+        json_object_set_new(object, counts[i].key, json_integer((json_int_t)counts[i].value));
+    return object;
+}
+
+static json_t *status_json(const struct paramd_cluster_status *status)
+{
+    json_t *shards = json_array();
+    for (size_t i = 0; i < status->shard_count; i++)
+        json_array_append_new(shards, shard_json(i, status->shards[i]));
+    return json_pack("{ss sI so}", "cluster", format_printable(status->name).text, "epoch",
+                     (json_int_t)status->epoch, "shards", shards);
+}
+
+static void add_shard(struct table *table, size_t index, const struct paramd_shard_status *shard)
+{
+    if (shard->code) {
+        table_row(table, format_count(index).text, shard->address, "-", "-", "-", "-", "-", "-",
+                  "-", "-", "-", shard->problem);
+        return;
+    }
+    table_row(table, format_count(index).text, shard->address, shard->version,
+              shard->instruction_set, format_count(shard->threads).text,
+              format_duration(shard->uptime).text, format_count(shard->variables).text,
+              format_bytes(shard->memory_bytes).text, format_bytes(shard->memory_limit_bytes).text,
+              format_count(shard->rows_pushed).text, format_count(shard->rows_pulled).text, "ok");
+}
+
+static void print_status(const struct paramd_cluster_status *status)
+{
+    printf("cluster '%s', epoch %" PRIu64 "\n", format_printable(status->name).text, status->epoch);
+    struct table table = {"rlllrrrrrrrl"};
+    table_row(&table, "SHARD", "ADDRESS", "VERSION", "KERNELS", "THREADS", "UPTIME", "VARS",
+              "MEMORY", "LIMIT", "PUSHED", "PULLED", "STATE");
+    for (size_t i = 0; i < status->shard_count; i++)
+        add_shard(&table, i, status->shards[i]);
+    table_finish(&table);
+}
+
+static bool check_shards(const struct paramd_cluster_status *status, struct error *error)
+{
+    size_t failed = 0;
+    enum paramd_code code = PARAMD_OK;
+    for (size_t i = 0; i < status->shard_count; i++) {
+        failed += status->shards[i]->code != PARAMD_OK;
+        code = code ? code : status->shards[i]->code;
+    }
+    return !failed || fail(error, (enum error_code)code, "%zu of %zu shards cannot be used", failed,
+                           status->shard_count);
+}
+
+static bool run_status(struct invocation *call, struct error *error)
+{
+    struct paramd_cluster_status *status;
+    if (!connect_lazily(call, error) ||
+        !succeeded(call, paramd_status(call->client, &status, &call->problem), error))
+        return false;
+    if (call->json)
+        json_object_update_new(call->json, status_json(status));
+    else
+        print_status(status);
+    bool ok = check_shards(status, error);
+    paramd_free(status);
+    return ok;
+}
+
+const struct command status_command = {
+    .name = "status",
+    .operands = "",
+    .summary = "show the state of each shard",
+    .details =
+        "Shows each shard's state, memory, and rows pushed and pulled. One that is down, or\n"
+        "disagrees about the cluster, has the problem in its row, and the command fails.\n",
+    .examples = "  paramctl status\n"
+                "  paramctl status --server ps0:7470 --timeout 60   # wait for it to start\n",
+    .run = run_status,
+};
