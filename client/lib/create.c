@@ -26,7 +26,7 @@ struct creation {
 
     Paramd__Claim claim; /* from shard 0, if this worker holds the variable there */
     bool answered[LIMIT_SHARDS];
-    bool held[LIMIT_SHARDS];
+    bool held[LIMIT_SHARDS]; /* or may be, after a failure */
     bool committed_any;
     paramd_variable *handle;
 
@@ -71,6 +71,8 @@ static bool take_create_reply(struct creation *creation, const struct message *m
                               struct error *error)
 {
     const Paramd__CreateReply *reply = message->reply;
+    /* An unanswered request may yet arrive, and its hold would then block the next try. */
+    creation->held[message->shard] = message->in_doubt;
     if (message->code || reply->outcome == PARAMD__CREATE_REPLY__OUTCOME__BUSY)
         return true;
     bool created = reply->outcome == PARAMD__CREATE_REPLY__OUTCOME__CREATED;
