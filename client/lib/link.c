@@ -195,6 +195,13 @@ static bool take_hello(struct link *link, const Paramd__StreamReply *reply, stru
     return true;
 }
 
+/* A shard may run out of memory before it can see that it has applied an earlier copy. */
+static bool leaves_doubt(const struct message *message, enum error_code code)
+{
+    return code == ERROR_OUTCOME_UNKNOWN || code == ERROR_INTERNAL ||
+           (code == ERROR_EXHAUSTED && message->header.resend);
+}
+
 /* May take over the arena. A reply to a message that was given up is dropped. */
 static void take_answer(struct link *link, const Paramd__StreamReply *reply,
                         struct payload *payload, struct arena *arena)
@@ -210,8 +217,7 @@ static void take_answer(struct link *link, const Paramd__StreamReply *reply,
               (payload->size == message->receive_bytes ||
                fail(&error, ERROR_INTERNAL, "its reply has %zu bytes of values, not %zu",
                     payload->size, message->receive_bytes));
-    message->in_doubt =
-        !ok && (error.code == ERROR_OUTCOME_UNKNOWN || error.code == ERROR_INTERNAL);
+    message->in_doubt = !ok && leaves_doubt(message, error.code);
     if (!ok) {
         link_blame(link, &error);
     } else if (message->pieces) {
