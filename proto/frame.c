@@ -190,13 +190,18 @@ static size_t field_pointers(const ProtobufCMessage *message, const ProtobufCFie
     return **pointers != NULL;
 }
 
+static bool fail_unknown_field(const ProtobufCMessage *message, unsigned field, struct error *error)
+{
+    return fail(error, ERROR_UNSUPPORTED, "this version of paramd has no field %u in %s", field,
+                message->descriptor->name);
+}
+
 // NOLINTNEXTLINE(misc-no-recursion): no message in paramd.proto contains itself
-bool frame_check_understood(const ProtobufCMessage *message, struct error *error)
+static bool check_fields(const ProtobufCMessage *message, struct error *error)
 {
     const ProtobufCMessageDescriptor *descriptor = message->descriptor;
     if (message->n_unknown_fields)
-        return fail(error, ERROR_UNSUPPORTED, "this version of paramd has no field %u in %s",
-                    message->unknown_fields[0].tag, descriptor->name);
+        return fail_unknown_field(message, message->unknown_fields[0].tag, error);
     for (unsigned f = 0; f < descriptor->n_fields; f++) {
         const ProtobufCFieldDescriptor *field = &descriptor->fields[f];
         if (field->type != PROTOBUF_C_TYPE_STRING && field->type != PROTOBUF_C_TYPE_MESSAGE)
@@ -207,9 +212,18 @@ bool frame_check_understood(const ProtobufCMessage *message, struct error *error
             if (field->type == PROTOBUF_C_TYPE_STRING && has_nul(values[i]))
                 return fail(error, ERROR_INVALID, "%s.%s contains a NUL character",
                             descriptor->name, field->name);
-            if (field->type == PROTOBUF_C_TYPE_MESSAGE && !frame_check_understood(values[i], error))
+            if (field->type == PROTOBUF_C_TYPE_MESSAGE && !check_fields(values[i], error))
                 return false;
         }
     }
     return true;
+}
+
+bool frame_check_understood(const ProtobufCMessage *message, const struct payload *payload,
+                            struct error *error)
+{
+    if (payload->size &&
+        !protobuf_c_message_descriptor_get_field(message->descriptor, PAYLOAD_FIELD))
+        return fail_unknown_field(message, PAYLOAD_FIELD, error);
+    return check_fields(message, error);
 }

@@ -32,8 +32,9 @@ void *frame_decode(grpc_byte_buffer *buffer, const ProtobufCMessageDescriptor *d
 
 /*
  * Refuses what would otherwise be silently lost from a message that frame_decode returned: a field
- * from a later version, or the text after a NUL.
+ * from a later version, a payload where none belongs, or the text after a NUL.
  */
-bool frame_check_understood(const ProtobufCMessage *message, struct error *error);
+bool frame_check_understood(const ProtobufCMessage *message, const struct payload *payload,
+                            struct error *error);
 
 #endif

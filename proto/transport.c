@@ -1,5 +1,6 @@
 #include "proto/transport.h"
 
+#include <grpc/compression.h>
 #include <grpc/grpc_security.h>
 #include <grpc/support/time.h>
 #include <stdio.h>
@@ -32,6 +33,9 @@ static const struct setting settings[] = {
     {GRPC_ARG_HTTP2_BDP_PROBE, 0},
     {GRPC_ARG_MINIMAL_STACK, 1},
     {GRPC_ARG_ENABLE_RETRIES, 0}, /* libparamd resends, and flags that it does */
+
+    /* The minimal stack cannot inflate, so gRPC must refuse what would be read as garbage. */
+    {GRPC_COMPRESSION_CHANNEL_ENABLED_ALGORITHMS_BITSET, 1 << GRPC_COMPRESS_NONE},
 
     /* Either end accepts pings at any rate, so no two keepalive settings can disagree. */
     {GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 20000},

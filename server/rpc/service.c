@@ -32,7 +32,7 @@ bool service_handle(struct exchange *exchange, enum operation_id operation)
 
     /* Hello comes from clients of any version, and must get far enough to say which this is. */
     if (operation != OPERATION_HELLO &&
-        !frame_check_understood(exchange->request, &exchange->error))
+        !frame_check_understood(exchange->request, &exchange->input, &exchange->error))
         return false;
     exchange->reply = message_new(&exchange->arena, operations[operation].reply);
     if (!exchange->reply)
