@@ -16,6 +16,13 @@ struct reading {
     struct error *error;
 };
 
+static bool has_text_after_section(const char *line)
+{
+    const char *opening = line + strcspn(line, "[=:#;");
+    const char *closing = *opening == '[' ? strchr(opening, ']') : NULL;
+    return closing && !strchr("#;", closing[1 + strspn(closing + 1, " \t\r\n")]);
+}
+
 /* Stands in for fgets, to count lines and to stop at those that inih would silently cut short. */
 static char *read_line(char *buffer, int size, void *context)
 {
@@ -35,6 +42,8 @@ static char *read_line(char *buffer, int size, void *context)
         error_set(reading->error, ERROR_INVALID, "a line has at most %d bytes", size - 2);
     else if (strcspn(buffer, "\r") + 2 < (size_t)length)
         error_set(reading->error, ERROR_INVALID, "lines must end in LF or CRLF, not CR alone");
+    else if (has_text_after_section(buffer))
+        error_set(reading->error, ERROR_INVALID, "a [section] needs a line of its own");
     return reading->error->code ? NULL : buffer;
 }
 

@@ -112,7 +112,7 @@ static bool parse_instruction_set(struct settings *settings, const char *text, s
     settings->instruction_set = best ? instruction_set_best() : instruction_set_find(text);
     if (settings->instruction_set)
         return true;
-    error_set(error, ERROR_INVALID, "this processor cannot run '%s'; choose from auto", text);
+    error_set(error, ERROR_INVALID, "'%s' is not one of the choices on this processor: auto", text);
     for (const struct instruction_set *set = instruction_sets; set->name; set++)
         if (set->runs_here())
             error_append(error, ", %s", set->name);
