@@ -1,0 +1,199 @@
+#!/usr/bin/python3
+"""A stock gRPC client drives a daemon by unary calls, knowing nothing but paramd.proto.
+
+Run it from the build directory.
+"""
+import importlib
+import math
+import pathlib
+import shutil
+import struct
+import subprocess
+import sys
+import tempfile
+import unittest
+
+EXIT_SKIPPED = 77
+PROTO = pathlib.Path(__file__).resolve().parents[2] / "proto" / "paramd.proto"
+ROWS, WIDTH = 5, 2
+
+try:
+    import grpc
+    importlib.import_module("google.protobuf")
+except ImportError as missing:
+    print(f"skipped: {missing}")
+    sys.exit(EXIT_SKIPPED)
+if not shutil.which("protoc"):
+    print("skipped: protoc is missing")
+    sys.exit(EXIT_SKIPPED)
+
+
+def compile_protocol():
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run(["protoc", f"-I{PROTO.parent}", f"--python_out={folder}", PROTO], check=True)
+        sys.path.insert(0, folder)
+        return importlib.import_module("paramd_pb2")
+
+
+pb = compile_protocol()
+Code = grpc.StatusCode
+
+
+def pack(*values):
+    return struct.pack(f"<{len(values)}f", *values)
+
+
+def unpack(payload):
+    return [value for value, in struct.iter_unpack("<f", payload)]
+
+
+def rows(ids=None, variable="w", **fields):
+    ids = None if ids is None else pb.Selection.Ids(values=ids)
+    return pb.Selection(variable=variable, ids=ids, **fields)
+
+
+class StockClientTest(unittest.TestCase):
+    def setUp(self):
+        self.channel = grpc.insecure_channel(self.start_daemon(), [("grpc.enable_http_proxy", 0)])
+        self.addCleanup(self.channel.close)
+        self.assertEqual(self.create("w", "sgd").outcome, pb.CreateReply.CREATED)
+
+    def start_daemon(self):
+        daemon = subprocess.Popen(["./paramd", "--listen", "127.0.0.1:0"], stderr=subprocess.PIPE,
+                                  text=True)
+        self.addCleanup(self.stop_daemon, daemon)
+        return next(line for line in daemon.stderr if "listening on" in line).split()[-1]
+
+    def stop_daemon(self, daemon):
+        daemon.terminate()
+        log = daemon.communicate()[1]
+        self.assertEqual(daemon.returncode, 0, log)
+
+    def send(self, method, request, **options):
+        return self.channel.unary_unary(f"/paramd.Paramd/{method}")(request, timeout=60, **options)
+
+    def call(self, method, **fields):
+        request = getattr(pb, f"{method}Request")(**fields)
+        reply = self.send(method, request.SerializeToString())
+        return getattr(pb, f"{method}Reply").FromString(reply)
+
+    def create(self, name, rule):
+        definition = pb.Definition(name=name, shape=[ROWS, WIDTH], rule=rule,
+                                   options=[pb.Option(name="lr", number=1)])
+        return self.call("Create", definition=definition)
+
+    def push(self, selection, payload, **fields):
+        self.call("Push", items=[pb.PushItem(rows=selection)], payload=payload, **fields)
+
+    def pull(self, ids=None, variable="w"):
+        return unpack(self.call("Pull", items=[pb.PullItem(rows=rows(ids, variable))]).payload)
+
+    def write(self, kind, ids, *values):
+        item = pb.WriteItem(rows=rows(ids), kind=kind, return_values=True)
+        return unpack(self.call("Write", items=[item], payload=pack(*values)).payload)
+
+    def names(self):
+        return [variable.definition.name for variable in self.call("List").variables]
+
+    def assert_refused(self, code, cause, function, *arguments, **options):
+        """Also that the daemon lives, and that nothing has changed."""
+        with self.assertRaises(grpc.RpcError) as caught:
+            function(*arguments, **options)
+        self.assertEqual(caught.exception.code(), code, caught.exception.details())
+        self.assertIn(cause, caught.exception.details())
+        self.assertEqual(self.pull(), [0] * ROWS * WIDTH)
+        self.assertEqual(self.call("Describe", variable="w").variable.progress.step, 0)
+
+    def test_hello_describes_the_cluster(self):
+        hello = self.call("Hello", protocol_version=1)
+        self.assertEqual((hello.protocol_version, hello.shard), (1, 0))
+        self.assertEqual(hello.cluster.name, "paramd")
+        self.assertEqual(list(hello.cluster.owners), [0] * 1024)
+        self.assert_refused(Code.FAILED_PRECONDITION, "version 1, not 2",
+                            self.call, "Hello", protocol_version=2)
+
+    def test_promise_5_a_push_for_another_incarnation_is_refused(self):
+        incarnation = self.call("Hello", protocol_version=1).incarnation
+        self.assert_refused(Code.DATA_LOSS, "restarted", self.push, rows([0]), pack(1, 1),
+                            header=pb.Header(incarnation=incarnation ^ 2))
+
+    def test_the_shard_sums_repeated_ids_before_the_rule(self):
+        self.push(rows([3, 0, 3]), pack(1, 2, 5, 6, 10, 20))
+        self.assertEqual(self.pull([3, 1, 0, 3]), [-11, -22, 0, 0, -5, -6, -11, -22])
+        self.create("a", "adam")
+        self.push(rows([2, 2], "a"), pack(1, -4, 2, 1))
+        for weight, expected in zip(self.pull([2], "a"), [-1, 1]):
+            self.assertAlmostEqual(weight, expected, places=4)
+
+    def test_a_write_returns_the_final_value_for_each_repeated_id(self):
+        self.assertEqual(self.write(pb.WriteItem.ADD, [4, 1, 4], 1, 2, 3, 4, 10, 20),
+                         [11, 22, 3, 4, 11, 22])
+        self.assertEqual(self.write(pb.WriteItem.ASSIGN, [1, 1], 5, 6, 7, 8), [7, 8, 7, 8])
+        self.assertEqual(self.pull(), [0, 0, 7, 8, 0, 0, 0, 0, 11, 22])
+
+    def test_set_changes_the_next_push(self):
+        self.call("Set", variable="w", options=[pb.Option(name="lr", number=0.25)])
+        self.push(rows(), pack(*range(ROWS * WIDTH)))
+        self.assertEqual(self.pull(), [-0.25 * i for i in range(ROWS * WIDTH)])
+
+    def test_list_follows_create_and_drop(self):
+        self.create("b", "sgd")
+        self.assertEqual(self.create("w", "sgd").outcome, pb.CreateReply.EXISTS)
+        self.assertEqual(self.names(), ["b", "w"])
+        self.call("Drop", variable="w")
+        self.assertEqual(self.names(), ["b"])
+
+    def test_promise_3_a_flagged_resend_is_applied_once(self):
+        self.call("Hello", protocol_version=1, client=7, next_sequence=1)
+        for sequence, resend in [(1, False), (1, True), (2, True), (1, True), (2, False)]:
+            header = pb.Header(client=7, sequence=sequence, resend=resend)
+            self.push(rows([0]), pack(sequence, 10), header=header)
+        self.assertEqual(self.pull([0]), [-3, -20])
+        self.assertEqual(self.call("Status").repeats_dropped, 3)
+
+    def test_promise_3_a_resend_from_an_unknown_client_has_an_unknown_outcome(self):
+        self.assert_refused(Code.UNKNOWN, "outcome unknown", self.push, rows([0]), pack(1, 1),
+                            header=pb.Header(client=8, sequence=1, resend=True))
+
+    def test_a_bad_push_is_refused_and_changes_nothing(self):
+        for code, cause, selection, payload in [
+            (Code.INVALID_ARGUMENT, "width 2", rows([0, 1]), pack(1, 1)),
+            (Code.INVALID_ARGUMENT, "12 bytes", rows([0]), pack(1, 1, 1)),
+            (Code.INVALID_ARGUMENT, "float64", rows([0], dtype=pb.FLOAT64), pack(1, 1, 1, 1)),
+            (Code.INVALID_ARGUMENT, "dtype", rows([0], dtype=99), pack(1, 1)),
+            (Code.NOT_FOUND, "'x'", rows([0], "x"), pack(1, 1)),
+            (Code.INVALID_ARGUMENT, "id -1", rows([0, -1]), pack(1, 1, 1, 1)),
+            (Code.INVALID_ARGUMENT, f"id {ROWS}", rows([0, ROWS]), pack(1, 1, 1, 1)),
+            (Code.INVALID_ARGUMENT, "NaN", rows([0, 1]), pack(1, 1, 1, math.nan)),
+        ]:
+            with self.subTest(cause):
+                self.assert_refused(code, cause, self.push, selection, payload)
+
+    def test_garbage_is_refused(self):
+        for garbage in [b"\xff" * 40, b"\x7a\x7f short", b"\x12\x03\x0a\x05w", b"GET / HTTP/1.1"]:
+            with self.subTest(garbage):
+                self.assert_refused(Code.INVALID_ARGUMENT, "not a valid paramd.PushRequest",
+                                    self.send, "Push", garbage)
+
+    def test_an_unknown_field_is_refused(self):
+        drop = pb.DropRequest(variable="w").SerializeToString()
+        for cause, field in [("no field 9", b"\x48\x01"), ("no field 15", b"\x7a\x01x")]:
+            self.assert_refused(Code.UNIMPLEMENTED, cause, self.send, "Drop", drop + field)
+
+    def test_a_name_is_not_cut_short_at_a_nul(self):
+        self.assert_refused(Code.INVALID_ARGUMENT, "NUL", self.call, "Drop", variable="w\0x")
+
+    def test_an_unknown_method_is_refused(self):
+        self.assert_refused(Code.UNIMPLEMENTED, "no such method", self.send, "Train", b"")
+
+    def test_a_compressed_request_is_refused(self):
+        # gRPC compresses only what that makes smaller.
+        push = pb.PushRequest(items=[pb.PushItem(rows=rows([0] * 500))], payload=pack(1, 1) * 500)
+        for compression in [grpc.Compression.Gzip, grpc.Compression.Deflate]:
+            with self.subTest(compression):
+                self.assert_refused(Code.UNIMPLEMENTED, "ompress", self.send, "Push",
+                                    push.SerializeToString(), compression=compression)
+
+
+if __name__ == "__main__":
+    unittest.main(verbosity=2)
