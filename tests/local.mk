@@ -12,16 +12,16 @@ check_LTLIBRARIES += tests/support/libsuite.la
 tests_support_libsuite_la_LIBADD = $(CHECK_LIBS) $(JANSSON_LIBS) -lm
 tests_support_libsuite_la_SOURCES = \
 	tests/support/fixture.c tests/support/fixture.h \
+	tests/support/relay.c tests/support/relay.h \
 	tests/support/suite.c tests/support/suite.h \
 	tests/support/threads.c tests/support/threads.h
 
-# Those that `./run sanitize` also runs under ThreadSanitizer.
+# The system tests that `./run sanitize` also runs under ThreadSanitizer.
 CONCURRENT_TESTS =
 EXTRA_DIST += tests/summarize.sh
 
 include tests/unit/local.mk
 include tests/system/local.mk
-include tests/system/faults.mk
 
 EXTRA_DIST += client/examples/first_push.c tests/installed.sh
 installcheck-local:

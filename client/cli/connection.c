@@ -46,11 +46,7 @@ bool connect_lazily(struct invocation *call, struct error *error)
 
 bool connect_cluster(struct invocation *call, struct error *error)
 {
-    if (!connect_with(call, (struct paramd_connect_options){.timeout = BRIEF_SECONDS}, error))
-        return false;
-    if (flag_value(call, "timeout"))
-        return true;
-    /* A client's timeout is fixed, and the work may take much longer than connecting should. */
-    paramd_close(call->client);
-    return connect_with(call, (struct paramd_connect_options){0}, error);
+    struct paramd_connect_options options = {.connect_timeout =
+                                                 flag_value(call, "timeout") ? 0 : BRIEF_SECONDS};
+    return connect_with(call, options, error);
 }

@@ -72,6 +72,7 @@ const char *paramd_code_name(enum paramd_code code);
 
 struct paramd_connect_options {
     double timeout;           /* seconds for each call, at most a day; 0 for 30 */
+    double connect_timeout;   /* for paramd_connect alone; 0 for `timeout` */
     double keepalive;         /* seconds of silence before a shard is pinged; 0 for 20 */
     const char *cluster_name; /* if set, any other cluster is refused */
     bool lazy;                /* do not wait for the other shards until a call needs them */

@@ -72,12 +72,15 @@ static enum paramd_code join_cluster(paramd_client *client, const char *address,
                                      const struct paramd_connect_options *options,
                                      struct paramd_error *out)
 {
-    struct deadline deadline = deadline_after(client->timeout);
+    double timeout = client->timeout;
+    struct error error;
+    if (!seconds_read(options->connect_timeout, "connect_timeout", &timeout, &error))
+        return report(&error, out);
+    struct deadline deadline = deadline_after(timeout);
     enum paramd_code code = learn_cluster(client, address, deadline, out);
     if (code)
         return code;
     if (options->cluster_name && strcmp(options->cluster_name, client->cluster.name) != 0) {
-        struct error error;
         error_set(&error, ERROR_MISMATCH, "%s is in the cluster '%s', not '%s'", address,
                   client->cluster.name, options->cluster_name);
         return report(&error, out);

@@ -135,7 +135,8 @@ static bool answer_with_existing(struct variable *variable, const struct create_
         request->claim.attempt < hold->claim.attempt)
         return fail_taken_over(request->definition.name, error);
     bool resent = held_by(variable, request->origin.client) &&
-                  hold->creator.sequence == request->origin.sequence;
+                  (hold->creator.sequence == request->origin.sequence ||
+                   hold->claim.creation == request->claim.creation);
     if (!resent && hold->state != VARIABLE_READY) {
         result->outcome = CREATE_BUSY;
         return true;

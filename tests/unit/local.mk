@@ -2,7 +2,6 @@ UNIT_TESTS = tests/unit/kernels_test tests/unit/rows_test tests/unit/store_test
 UNIT_LIBS = tests/support/libsuite.la server/libstore.la
 check_PROGRAMS += $(UNIT_TESTS)
 TESTS += $(UNIT_TESTS)
-CONCURRENT_TESTS += tests/unit/store_test
 
 tests_unit_kernels_test_LDADD = $(UNIT_LIBS)
 tests_unit_rows_test_LDADD = $(UNIT_LIBS)

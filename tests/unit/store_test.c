@@ -213,6 +213,17 @@ START_TEST(a_later_attempt_replaces_what_an_earlier_one_committed_unless_it_has_
 }
 END_TEST
 
+START_TEST(a_creator_that_asks_again_is_not_blocked_by_its_own_hold)
+{
+    struct create_request request = held_by(7, (struct claim){99, 1});
+    create(request);
+    request.origin.sequence++;
+    ck_assert_int_eq(create(request).outcome, CREATE_CREATED);
+    request.claim = (struct claim){0}; /* another of that client's threads */
+    ck_assert_int_eq(create(request).outcome, CREATE_BUSY);
+}
+END_TEST
+
 enum { ROWS = 2100, WIDTH = 64, THREADS = 4, ROUNDS = 20 };
 static float ones[ROWS * WIDTH];
 static enum locking locking;
@@ -296,6 +307,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_hold_can_be_taken_over_once_it_expires_or_its_client_leaves, 0, 2);
     tcase_add_test(tests,
                    a_later_attempt_replaces_what_an_earlier_one_committed_unless_it_has_trained);
+    tcase_add_test(tests, a_creator_that_asks_again_is_not_blocked_by_its_own_hold);
     tcase_add_loop_test(tests, racing_pushes_all_count_unless_hogwild, 0, LOCKING_COUNT);
     tcase_add_test(tests, racing_copies_of_a_push_are_applied_once);
     tcase_add_test(tests, dropping_a_variable_in_use_frees_it_afterwards);
