@@ -10,27 +10,45 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "kernels/half.h"
 #include "kernels/rule.h"
 
 enum precision { PRECISION_F32, PRECISION_F64, PRECISION_COUNT };
 
 enum write_kind { WRITE_ASSIGN, WRITE_ADD, WRITE_SUB, WRITE_MOVING_AVERAGE, WRITE_KIND_COUNT };
 
-/* The one coefficient of the direct writes. */
+/* The one coefficient of the direct writes, and of a gather that shows a pending decay. */
 enum { WRITE_ONE_MINUS_DECAY };
+enum { GATHER_BETA };
 
-/* A row of the variable, and the row of a job's input or output that goes with it. */
+/* A row of the shard's arrays, and the row of a job's input or output that goes with it. */
 struct row_ref {
     uint64_t row;
     uint64_t position;
+    uint64_t id; /* in the whole variable, for its random numbers */
 };
 
+/* What happens around a rule. All zeros is nothing. */
+struct stages {
+    enum penalty penalty;
+    double penalty_scale;
+    double decay; /* lr times weight_decay */
+    double noise;
+    bool clips;
+    double clip_factor;
+    bool nonnegative;
+    double average;
+    bool stochastic; /* the rounding of 16-bit weights */
+    uint64_t key;    /* of this push's random numbers */
+};
+
+/* Arrays hold the kernel set's precision, unless said. Those that a job does not use are NULL. */
 struct job {
     void *weights;
-    void *slots[MAX_SLOTS]; /* NULL past the last */
-    size_t width;           /* elements in a row */
+    void *slots[MAX_SLOTS];
+    size_t width; /* elements in a row */
 
-    const struct row_ref *refs; /* NULL for the run of rows that begins at `first` */
+    const struct row_ref *refs; /* NULL for the run of rows, and of ids, that begins at `first` */
     struct row_ref first;
     size_t count;
     size_t refs_ahead; /* refs past `count` that will come next, and may be prefetched */
@@ -38,6 +56,18 @@ struct job {
     const void *input; /* of any alignment; NULL reads as zeros */
     void *output;      /* of any alignment; for gather */
     const struct coefficients *coefficients;
+
+    enum half_format storage; /* of the weights, with PRECISION_F32 */
+    void *row_state;          /* see enum row_state */
+    struct stages stages;
+    void *column_factors; /* of a column penalty: see rules/penalty.h */
+    void *column_peaks;
+    void *saved_step;
+    void *saved_grad;
+    void *average;
+    uint64_t *average_counts; /* by row */
+
+    double *step_squares; /* makes it a dry run, which changes nothing but adds to this sum */
 };
 
 typedef void kernel_fn(const struct job *job);
@@ -45,7 +75,9 @@ typedef void kernel_fn(const struct job *job);
 struct kernel_set {
     kernel_fn *rule[RULE_COUNT];
     kernel_fn *write[WRITE_KIND_COUNT];
-    kernel_fn *gather; /* copies `weights` to `output` */
+
+    /* Copies `weights` to `output`: or `average` where it has begun, or decayed by `row_state`. */
+    kernel_fn *gather;
 };
 
 struct instruction_set {

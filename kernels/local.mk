@@ -2,32 +2,52 @@
 # Vectorizing is left to the targets' headers, so that the scalar build really is scalar.
 KERNEL_FLAGS = -ffp-contract=off -fno-math-errno -fno-tree-vectorize -fno-tree-slp-vectorize
 
+# By itself, since the client uses it too.
+noinst_LTLIBRARIES += kernels/libhalf.la
+kernels_libhalf_la_CFLAGS = $(AM_CFLAGS) -ftree-vectorize
+kernels_libhalf_la_SOURCES = kernels/half.c kernels/half.h
+
 noinst_LTLIBRARIES += kernels/libkernels.la
 kernels_libkernels_la_CFLAGS = $(AM_CFLAGS) $(KERNEL_FLAGS)
-kernels_libkernels_la_LIBADD = -lm
+kernels_libkernels_la_LIBADD = kernels/libhalf.la -lm
 kernels_libkernels_la_SOURCES = \
 	kernels/cpu/atomic.h \
 	kernels/cpu/dispatch.c \
+	kernels/cpu/elements.h \
+	kernels/cpu/gather.h \
 	kernels/cpu/loops.h \
+	kernels/cpu/plain.h \
 	kernels/cpu/scalar.h \
 	kernels/cpu/scope.c \
 	kernels/cpu/sets/atomic_f32.c kernels/cpu/sets/atomic_f64.c \
 	kernels/cpu/sets/scalar_f32.c kernels/cpu/sets/scalar_f64.c \
+	kernels/cpu/staged.h \
 	kernels/cpu/vector.h \
 	kernels/initializer.c kernels/initializer.h \
 	kernels/kernels.h \
 	kernels/options.c kernels/options.h \
+	kernels/projection.c kernels/projection.h \
 	kernels/real.h \
 	kernels/rule.c kernels/rule.h \
 	kernels/rules/adagrad.h \
 	kernels/rules/adam.h \
 	kernels/rules/all.h \
+	kernels/rules/amsgrad.h \
 	kernels/rules/formula.h \
+	kernels/rules/ftrl.h \
 	kernels/rules/momentum.h \
+	kernels/rules/nesterov.h \
+	kernels/rules/penalty.h \
+	kernels/rules/portable.h \
 	kernels/rules/random.h \
 	kernels/rules/rmsprop.h \
+	kernels/rules/rowwise_adagrad.h \
 	kernels/rules/sgd.h \
-	kernels/rules/writes.h
+	kernels/rules/sign.h \
+	kernels/rules/stages.h \
+	kernels/rules/variational_sgd.h \
+	kernels/rules/writes.h \
+	kernels/schedule.c kernels/schedule.h
 
 if HOST_X86_64
 noinst_LTLIBRARIES += kernels/libavx2.la kernels/libavx512.la

@@ -1,18 +1,27 @@
 #include "kernels/options.h"
 
-#include <stddef.h>
+#define OPTION_ROW(id, ...) [OPTION_##id] = {__VA_ARGS__},
+const struct option_spec option_specs[OPTION_COUNT] = {FOR_EACH_OPTION(OPTION_ROW)};
 
-static const char *const conventions[] = {"tensorflow", "pytorch", NULL};
-
-const struct option_spec option_specs[OPTION_COUNT] = {
-    [OPTION_LR] = {"lr", DOMAIN_NONNEGATIVE},
-    [OPTION_MOMENTUM] = {"momentum", DOMAIN_BELOW_ONE},
-    [OPTION_NESTEROV] = {"nesterov", DOMAIN_FLAG},
-    [OPTION_INITIAL_ACCUMULATOR] = {"initial_accumulator", DOMAIN_NONNEGATIVE, .fixed = true},
-    [OPTION_RHO] = {"rho", DOMAIN_BELOW_ONE},
-    [OPTION_BETA1] = {"beta1", DOMAIN_BELOW_ONE},
-    [OPTION_BETA2] = {"beta2", DOMAIN_BELOW_ONE},
-    [OPTION_EPS] = {"eps", DOMAIN_NONNEGATIVE},
-    [OPTION_CENTERED] = {"centered", DOMAIN_FLAG, .fixed = true},
-    [OPTION_CONVENTION] = {"convention", DOMAIN_CHOICE, .fixed = true, .choices = conventions},
+const struct option_default common_options[] = {
+    {OPTION_CONVENTION, CONVENTION_TENSORFLOW},
+    {OPTION_PENALTY, PENALTY_NONE},
+    {OPTION_PENALTY_SCALE, UNSET},
+    {OPTION_WEIGHT_DECAY, 0},
+    {OPTION_NOISE, 0},
+    {OPTION_PROJECTION, PROJECTION_NONE},
+    {OPTION_RADIUS, UNSET},
+    {OPTION_MIN_RADIUS, 1e-3},
+    {OPTION_SAVE_STEP, 0},
+    {OPTION_SAVE_GRAD, 0},
+    {OPTION_AVERAGE, 0},
+    {OPTION_WARMUP_STEPS, 0},
+    {OPTION_WARMUP_START, 0},
+    {OPTION_SCHEDULE, SCHEDULE_CONSTANT},
+    {OPTION_SCHEDULE_STEPS, UNSET},
+    {OPTION_END_FACTOR, 0},
+    {OPTION_MIN_LR, 0},
+    {OPTION_GAMMA, UNSET},
+    {OPTION_ROUNDING, ROUNDING_STOCHASTIC},
+    {OPTION_NONE},
 };

@@ -2,6 +2,7 @@
 #ifndef KERNELS_REAL_H
 #define KERNELS_REAL_H
 
+#include <float.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -15,5 +16,7 @@
 
 typedef BY_PRECISION(float, double) real;
 typedef BY_PRECISION(int32_t, int64_t) real_bits;
+#define REAL_MAX BY_PRECISION(FLT_MAX, DBL_MAX)
+#define real_sqrt BY_PRECISION(__builtin_sqrtf, __builtin_sqrt)
 
 #endif

@@ -6,5 +6,5 @@
 
 #include "kernels/rules/all.h"
 
-#define RULE_ROW(name, formula) &name##_rule,
+#define RULE_ROW(name, ...) &name##_rule,
 const struct rule *const rules[RULE_COUNT] = {FOR_EACH_RULE(RULE_ROW)};

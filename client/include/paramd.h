@@ -121,7 +121,15 @@ enum paramd_code paramd_status(paramd_client *client, struct paramd_cluster_stat
 
 /* ---- Variables */
 
-enum paramd_dtype { PARAMD_FLOAT32, PARAMD_FLOAT64 };
+/* A 16-bit variable does its arithmetic, and keeps its slots, in float32. */
+enum paramd_dtype { PARAMD_FLOAT32, PARAMD_FLOAT64, PARAMD_FLOAT16, PARAMD_BFLOAT16 };
+
+/* Bytes in an element, or 0 if there is no such dtype. */
+size_t paramd_dtype_size(enum paramd_dtype dtype);
+
+/* Rounds to the nearest; what is too large becomes infinite. False if there is no such dtype. */
+bool paramd_convert(const void *from, enum paramd_dtype from_dtype, void *to,
+                    enum paramd_dtype to_dtype, size_t count);
 
 enum paramd_locking {
     PARAMD_MUTEX,     /* a row and its slots change together; a pull never sees half a row */
@@ -198,6 +206,7 @@ struct paramd_description {
     size_t option_count;
     uint64_t step; /* pushes so far */
     const char *const *slots;
+    const size_t *slot_widths; /* the variable's width, or 1 for a slot with one value a row */
     size_t slot_count;
     uint64_t memory_bytes; /* of weights and slots, on all shards */
     const uint64_t *shard_rows;
@@ -225,6 +234,18 @@ enum paramd_code paramd_set(paramd_client *client, const char *name,
                             struct paramd_error *error);
 
 enum paramd_code paramd_drop(paramd_client *client, const char *name, struct paramd_error *error);
+
+/* The value of a variable's `penalty`, to add to a loss. 0 if it has none. */
+enum paramd_code paramd_penalty(paramd_client *client, const paramd_variable *variable,
+                                double *value, struct paramd_error *error);
+
+/*
+ * The stationary distribution of a square variable whose `projection` is simplex_columns or
+ * log_simplex_columns. `count` is its number of rows.
+ */
+enum paramd_code paramd_distribution(paramd_client *client, const paramd_variable *variable,
+                                     double *distribution, size_t count,
+                                     struct paramd_error *error);
 
 /* ---- Pulls, pushes and direct writes */
 
@@ -257,7 +278,13 @@ static inline struct paramd_rows paramd_range(int64_t first, size_t count)
     return rows;
 }
 
-/* In each item, `count` is the number of elements in its buffer: its rows times their width. */
+/* Halves the bytes that are sent, by rounding them to the nearest 16-bit values on the way. */
+enum paramd_wire { PARAMD_WIRE_AS_IS, PARAMD_WIRE_FLOAT16, PARAMD_WIRE_BFLOAT16 };
+
+/*
+ * In each item, `count` is the number of elements in its buffer: its rows times their width.
+ * `dtype` is the buffer's: that of the variable's arithmetic, or for any variable a 16-bit one.
+ */
 struct paramd_pull_item {
     const paramd_variable *variable;
     struct paramd_rows rows;
@@ -265,6 +292,7 @@ struct paramd_pull_item {
     size_t count;
     enum paramd_dtype dtype;
     const char *slot; /* NULL for the weights */
+    enum paramd_wire wire;
     uint64_t reserved[4];
 };
 
@@ -274,8 +302,9 @@ struct paramd_push_item {
     const void *gradient; /* the rows of a repeated id are summed */
     size_t count;
     enum paramd_dtype dtype;
-    bool has_lr; /* use `lr` for this push alone */
+    bool has_lr; /* use `lr`, in place of the option and its schedule, for this push alone */
     double lr;
+    enum paramd_wire wire;
     uint64_t reserved[4];
 };
 
@@ -309,6 +338,10 @@ struct paramd_batch {
     const struct paramd_pull_item *pulls;
     size_t pull_count;
     double timeout; /* seconds; 0 for the client's */
+
+    /* If set, the pushes' steps are scaled down so that together their 2-norm is at most this. It
+     * costs one more round trip, which paramd_start waits for. */
+    double clip_global_norm;
     uint64_t reserved[8];
 };
 

@@ -17,4 +17,6 @@
                                             __ATOMIC_RELAXED));                                \
     } while (0)
 
+#define UPDATE_ONE UPDATE
+
 #endif

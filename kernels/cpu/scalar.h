@@ -32,7 +32,7 @@ KERNEL_INLINE void vec_store(void *to, vec value, size_t lanes)
 
 KERNEL_INLINE vec vec_sqrt(vec value)
 {
-    return BY_PRECISION(__builtin_sqrtf, __builtin_sqrt)(value);
+    return real_sqrt(value);
 }
 
 KERNEL_INLINE vec vec_select(vec_mask condition, vec yes, vec no)

@@ -8,16 +8,27 @@ enum { ADAM_M, ADAM_V };
 enum { ADAM_RATE, ADAM_ONE_MINUS_BETA1, ADAM_ONE_MINUS_BETA2, ADAM_EPS, ADAM_RATIO_CAP };
 enum { ADAM_CAPPED = 1 };
 
-KERNEL_INLINE vec adam_step(vec g, struct place at, const struct constants *c)
+KERNEL_INLINE vec adam_update_v(vec g, struct place at, const struct constants *c)
 {
-    vec m;
     vec v;
     UPDATE(v, slot(at, ADAM_V), toward(v, g * g, c->k[ADAM_ONE_MINUS_BETA2]));
+    return v;
+}
+
+/* Updates m, and gives the step with `v` as the second moment. */
+KERNEL_INLINE vec adam_step_over(vec v, vec g, struct place at, const struct constants *c)
+{
+    vec m;
     UPDATE(m, slot(at, ADAM_M), toward(m, g, c->k[ADAM_ONE_MINUS_BETA1]));
     vec ratio = divide_or_zero(m, vec_sqrt(v) + c->k[ADAM_EPS]);
     if (c->flags & ADAM_CAPPED)
         ratio = vec_max(vec_min(ratio, c->k[ADAM_RATIO_CAP]), -c->k[ADAM_RATIO_CAP]);
     return c->k[ADAM_RATE] * ratio;
+}
+
+KERNEL_INLINE vec adam_step(vec g, struct place at, const struct constants *c)
+{
+    return adam_step_over(adam_update_v(g, at, c), g, at, c);
 }
 
 /*

@@ -4,8 +4,14 @@
 
 #include "kernels/rules/adagrad.h"
 #include "kernels/rules/adam.h"
+#include "kernels/rules/amsgrad.h"
+#include "kernels/rules/ftrl.h"
 #include "kernels/rules/momentum.h"
+#include "kernels/rules/nesterov.h"
 #include "kernels/rules/rmsprop.h"
+#include "kernels/rules/rowwise_adagrad.h"
 #include "kernels/rules/sgd.h"
+#include "kernels/rules/sign.h"
+#include "kernels/rules/variational_sgd.h"
 
 #endif

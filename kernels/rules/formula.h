@@ -9,16 +9,23 @@
 #include <math.h>
 
 #include "kernels/kernels.h"
+#include "kernels/rules/portable.h"
 
 /* struct coefficients, rounded to the variable's precision. */
 struct constants {
     vec k[MAX_COEFFICIENTS];
     unsigned flags;
+    vec row; /* what the rule's row hook gave */
+};
+
+struct arrays {
+    real *weights;
+    real *slots[MAX_SLOTS];
 };
 
 /* Some neighbouring elements of a variable. */
 struct place {
-    const struct job *job;
+    const struct arrays *arrays;
     size_t offset;
     size_t lanes;
 };
@@ -31,13 +38,13 @@ struct cell {
 
 KERNEL_INLINE struct cell weight(struct place at)
 {
-    struct cell cell = {(real *)at.job->weights + at.offset, at.lanes};
+    struct cell cell = {at.arrays->weights + at.offset, at.lanes};
     return cell;
 }
 
 KERNEL_INLINE struct cell slot(struct place at, size_t index)
 {
-    struct cell cell = {(real *)at.job->slots[index] + at.offset, at.lanes};
+    struct cell cell = {at.arrays->slots[index] + at.offset, at.lanes};
     return cell;
 }
 
@@ -46,15 +53,38 @@ KERNEL_INLINE vec cell_load(struct cell cell)
     return vec_load(cell.address, cell.lanes);
 }
 
+KERNEL_INLINE void cell_store(struct cell cell, vec value)
+{
+    vec_store(cell.address, value, cell.lanes);
+}
+
 /* Reads a cell into `name`, and writes `expression` to both. An atomic target brings its own. */
 #ifndef UPDATE
-#define UPDATE(name, cell, expression)                 \
-    do {                                               \
-        (name) = cell_load(cell);                      \
-        (name) = (expression);                         \
-        vec_store((cell).address, name, (cell).lanes); \
-    } while (0)
+#define UPDATE(name, cell, expression) \
+    ((name) = cell_load(cell), cell_store(cell, (name) = (expression)))
+#define UPDATE_ONE(name, cell, expression) \
+    ((name) = *(cell).address, *(cell).address = (name) = (expression))
 #endif
+
+KERNEL_INLINE real add_to_one(real *sum, real term)
+{
+    struct cell cell = {sum, 1};
+    real value;
+    UPDATE_ONE(value, cell, value + term);
+    return value;
+}
+
+/* What a row hook is given, before the elements of each row. */
+struct row_place {
+    void *state; /* the job's row_state */
+    uint64_t index;
+    real mean_square; /* of the gradient, with NEEDS_MEAN_SQUARE */
+    bool dry;         /* leave the state as it is */
+};
+
+typedef real row_fn(struct row_place row, const struct coefficients *c);
+typedef vec step_fn(vec g, struct place at, const struct constants *c);
+typedef void element_fn(vec input, struct place at, const struct constants *c);
 
 KERNEL_INLINE vec vec_max(vec a, vec b)
 {
@@ -64,6 +94,32 @@ KERNEL_INLINE vec vec_max(vec a, vec b)
 KERNEL_INLINE vec vec_min(vec a, vec b)
 {
     return vec_select(a < b, a, b);
+}
+
+KERNEL_INLINE vec vec_abs(vec a)
+{
+    return vec_max(a, -a);
+}
+
+KERNEL_INLINE vec vec_sign(vec a)
+{
+    vec zero = vec_splat(0);
+    return vec_select(a > zero, vec_splat(1), vec_select(a < zero, vec_splat(-1), zero));
+}
+
+/* For a base and an exponent that are not negative. Lane by lane, so it is slow. */
+static inline vec vec_power(vec base, vec exponent)
+{
+    real bases[LANES];
+    real exponents[LANES];
+    vec_store(bases, base, LANES);
+    vec_store(exponents, exponent, LANES);
+    for (size_t i = 0; i < LANES; i++) {
+        double power =
+            bases[i] > 0 ? portable_exp(exponents[i] * portable_log(bases[i])) : exponents[i] == 0;
+        bases[i] = power < REAL_MAX ? (real)power : REAL_MAX;
+    }
+    return vec_load(bases, LANES);
 }
 
 KERNEL_INLINE vec divide_or_zero(vec numerator, vec denominator)
@@ -76,6 +132,13 @@ KERNEL_INLINE vec divide_or_zero(vec numerator, vec denominator)
 KERNEL_INLINE vec toward(vec average, vec sample, vec rate)
 {
     return average - rate * (average - sample);
+}
+
+static inline size_t only_slot_m(const double *option, struct slot_spec *slots)
+{
+    (void)option;
+    slots[0] = (struct slot_spec){"m", 0};
+    return 1;
 }
 
 /*

@@ -7,7 +7,7 @@
 KERNEL_INLINE void write_assign(vec value, struct place at, const struct constants *c)
 {
     (void)c;
-    vec_store(weight(at).address, value, at.lanes);
+    cell_store(weight(at), value);
 }
 
 KERNEL_INLINE void write_add(vec value, struct place at, const struct constants *c)

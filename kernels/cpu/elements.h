@@ -1,0 +1,113 @@
+/* What the plain and the staged loops share. */
+#ifndef KERNELS_CPU_ELEMENTS_H
+#define KERNELS_CPU_ELEMENTS_H
+
+#include "kernels/rules/formula.h"
+
+enum {
+    CACHE_LINE_BYTES = 64,
+    PREFETCH_ROWS_AHEAD = 8,
+    PREFETCH_ROW_BYTES = 512, /* past this the processor's own prefetcher has caught on */
+    SUM_LANES = 32            /* a multiple of every target's LANES */
+};
+
+KERNEL_INLINE size_t weight_bytes(const struct job *job)
+{
+    return job->storage ? sizeof(uint16_t) : sizeof(real);
+}
+
+KERNEL_INLINE void prefetch_row(const void *array, size_t row_bytes, uint64_t row)
+{
+    const char *start = (const char *)array + row * row_bytes;
+    size_t bytes = row_bytes < PREFETCH_ROW_BYTES ? row_bytes : PREFETCH_ROW_BYTES;
+    for (size_t offset = 0; offset < bytes; offset += CACHE_LINE_BYTES)
+        __builtin_prefetch(start + offset);
+}
+
+KERNEL_INLINE void prefetch_ahead(const struct job *job, size_t index, size_t row_state_bytes)
+{
+    if (!job->refs || index + PREFETCH_ROWS_AHEAD >= job->count + job->refs_ahead)
+        return;
+    uint64_t row = job->refs[index + PREFETCH_ROWS_AHEAD].row;
+    prefetch_row(job->weights, job->width * weight_bytes(job), row);
+    for (size_t s = 0; s < MAX_SLOTS && job->slots[s]; s++)
+        prefetch_row(job->slots[s], job->width * sizeof(real), row);
+    if (row_state_bytes)
+        __builtin_prefetch((const char *)job->row_state + row * row_state_bytes);
+}
+
+KERNEL_INLINE struct row_ref row_at(const struct job *job, size_t index)
+{
+    if (job->refs)
+        return job->refs[index];
+    return (struct row_ref){job->first.row + index, job->first.position + index,
+                            job->first.id + index};
+}
+
+/* NULL reads as zeros. */
+KERNEL_INLINE vec load_at(const void *values, size_t index, size_t lanes)
+{
+    return values ? vec_load((const char *)values + index * sizeof(real), lanes) : vec_splat(0);
+}
+
+KERNEL_INLINE const void *input_at(const struct job *job, size_t index)
+{
+    return job->input ? (const char *)job->input + index * sizeof(real) : NULL;
+}
+
+KERNEL_INLINE struct constants constants_of(const struct coefficients *coefficients)
+{
+    struct constants c = {.flags = coefficients->flags};
+#pragma GCC unroll 8
+    for (size_t i = 0; i < MAX_COEFFICIENTS; i++)
+        c.k[i] = vec_splat((real)coefficients->k[i]);
+    return c;
+}
+
+/* Runs `statement` with each whole vector of [0, length), and then the rest, as i and lanes. */
+#define FOR_VECTORS(length, statement)                                      \
+    do {                                                                    \
+        size_t i = 0;                                                       \
+        for (const size_t lanes = LANES; i + lanes <= (length); i += lanes) \
+            statement;                                                      \
+        const size_t lanes = (length)-i;                                    \
+        if (LANES > 1 && lanes)                                             \
+            statement;                                                      \
+    } while (0)
+
+/* Element i is added to partial sum i mod SUM_LANES, so that every target rounds alike. */
+KERNEL_INLINE real sum_of_squares(const void *values, size_t length)
+{
+    enum { VECTORS = SUM_LANES / LANES };
+    vec sums[VECTORS] = {0};
+    size_t i = 0;
+    for (; i + SUM_LANES <= length; i += SUM_LANES) {
+#pragma GCC unroll 32
+        for (size_t v = 0; v < VECTORS; v++) {
+            vec value = load_at(values, i + v * LANES, LANES);
+            sums[v] += value * value;
+        }
+    }
+#pragma GCC unroll 32
+    for (size_t v = 0; v < VECTORS; v++, i += LANES) {
+        if (i < length) {
+            vec value = load_at(values, i, length - i < LANES ? length - i : LANES);
+            sums[v] += value * value;
+        }
+    }
+#pragma GCC unroll 5
+    for (size_t half = VECTORS / 2; half; half /= 2)
+#pragma GCC unroll 16
+        for (size_t v = 0; v < half; v++)
+            sums[v] += sums[v + half];
+    real last[LANES];
+    vec_store(last, sums[0], LANES);
+#pragma GCC unroll 4
+    for (size_t half = LANES / 2; half; half /= 2)
+#pragma GCC unroll 8
+        for (size_t lane = 0; lane < half; lane++)
+            last[lane] += last[lane + half];
+    return last[0];
+}
+
+#endif

@@ -1,0 +1,39 @@
+/* Reading rows. */
+#ifndef KERNELS_CPU_GATHER_H
+#define KERNELS_CPU_GATHER_H
+
+#include "kernels/cpu/elements.h"
+
+/* By vectors and not by memcpy, which need not move a racing element in one piece. */
+KERNEL_INLINE void gather_span(const struct job *job, struct row_ref start, size_t length)
+{
+    size_t offset = start.row * job->width;
+    char *out = (char *)job->output + start.position * job->width * sizeof(real);
+    bool averaged = job->average && job->average_counts[start.row];
+    if (job->storage && !averaged) {
+        half_widen(job->storage, (const uint16_t *)job->weights + offset, out, length);
+        return;
+    }
+    const real *from = (const real *)(averaged ? job->average : job->weights) + offset;
+    if (!job->row_state) {
+        FOR_VECTORS(length, vec_store(out + i * sizeof(real), vec_load(from + i, lanes), lanes));
+        return;
+    }
+    uint64_t age = ((const uint64_t *)job->row_state)[start.row];
+    uint64_t step = job->coefficients->step;
+    vec decay = vec_splat(
+        (real)whole_power(job->coefficients->k[GATHER_BETA], step > age ? step - age : 0));
+    FOR_VECTORS(length,
+                vec_store(out + i * sizeof(real), decay * vec_load(from + i, lanes), lanes));
+}
+
+static void gather_kernel(const struct job *job)
+{
+    bool by_rows = job->refs || job->average || job->row_state;
+    for (size_t r = 0; r < (by_rows ? job->count : 1); r++) {
+        prefetch_ahead(job, r, 0);
+        gather_span(job, row_at(job, r), by_rows ? job->width : job->count * job->width);
+    }
+}
+
+#endif
