@@ -145,6 +145,8 @@ static bool decode(struct payload input, const ProtobufCMessageDescriptor *descr
     if (size > LIMIT_FIELD_BYTES)
         return fail(error, ERROR_EXHAUSTED, "a message has at most %d bytes outside its payload",
                     LIMIT_FIELD_BYTES);
+    if (payload->size > LIMIT_PAYLOAD_BYTES)
+        return fail(error, ERROR_EXHAUSTED, "a payload has at most %d bytes", LIMIT_PAYLOAD_BYTES);
     uint8_t *fields = arena_array(arena, size, 1);
     if (!fields)
         return fail_no_memory(error);
@@ -204,6 +206,9 @@ static bool check_fields(const ProtobufCMessage *message, struct error *error)
         return fail_unknown_field(message, message->unknown_fields[0].tag, error);
     for (unsigned f = 0; f < descriptor->n_fields; f++) {
         const ProtobufCFieldDescriptor *field = &descriptor->fields[f];
+        const void *member = (const char *)message + field->offset;
+        if (field->id == PAYLOAD_FIELD && ((const ProtobufCBinaryData *)member)->len)
+            return fail(error, ERROR_INVALID, "on a stream, the payload belongs in StreamRequest");
         if (field->type != PROTOBUF_C_TYPE_STRING && field->type != PROTOBUF_C_TYPE_MESSAGE)
             continue;
         const void *const *values;

@@ -14,7 +14,7 @@ enum {
     LIMIT_ROW_ELEMENTS = 1 << 24, /* so that any row fits in a message */
     LIMIT_OPTIONS = 256,
 
-    LIMIT_MESSAGE_BYTES = 256 << 20,
+    LIMIT_PAYLOAD_BYTES = 256 << 20,
     LIMIT_FIELD_BYTES = 16 << 20,   /* of a message, outside its payload */
     LIMIT_DECODED_BYTES = 64 << 20, /* those fields once decoded */
     LIMIT_MESSAGE_ITEMS = 4096,

@@ -24,7 +24,8 @@ struct setting {
 };
 
 static const struct setting settings[] = {
-    {GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, LIMIT_MESSAGE_BYTES},
+    /* The minimal stack does not enforce a size anyway, so frame_decode does. */
+    {GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, -1},
 
     /* Throughput: large frames and fixed windows, and no filters that paramd does not use. */
     {GRPC_ARG_HTTP2_MAX_FRAME_SIZE, (1 << 24) - 1},

@@ -227,27 +227,59 @@ enum paramd_code paramd_list(paramd_client *client, struct paramd_listing **list
     return code;
 }
 
-/* Shard 0 numbers the change and the others follow, so that racing changes end the same on all. */
-static enum paramd_code set_everywhere(paramd_client *client, Paramd__SetRequest *request,
+static const Paramd__Progress *progress_after(const struct message *message)
+{
+    static const Paramd__Progress none = PARAMD__PROGRESS__INIT;
+    const Paramd__Progress *progress = ((const Paramd__SetReply *)message->reply)->progress;
+    return progress ? progress : &none;
+}
+
+/*
+ * Shard 0 numbers the change and the others follow, so that racing changes end the same on all.
+ * `ahead` is set to the highest revision for which a shard ignored it.
+ */
+static enum paramd_code set_everywhere(paramd_client *client, struct deadline deadline,
+                                       Paramd__SetRequest request, uint64_t *ahead,
                                        struct paramd_error *out)
 {
-    struct deadline deadline = deadline_after(client->timeout);
-    struct call *first = call_shards(client, deadline, OPERATION_SET, request, 0, 1);
+    struct call *first = call_shards(client, deadline, OPERATION_SET, &request, 0, 1);
+    if (first)
+        first->began_before = *ahead;
     enum paramd_code code = call_result(first, out);
-    const Paramd__Progress *now =
-        code ? NULL : ((const Paramd__SetReply *)first->messages->reply)->progress;
-    if (now) {
-        request->options = now->options;
-        request->n_options = now->n_options;
-        request->revision = now->revision;
-        struct call *rest = call_shards(client, deadline, OPERATION_SET, request, 1,
-                                        client->cluster.map.shard_count);
-        if (rest)
-            rest->began_before = true;
-        code = call_finish(rest, out);
+    if (!first || code) {
+        call_free(first);
+        return code;
+    }
+    const Paramd__Progress *now = progress_after(first->messages);
+    request.options = now->options;
+    request.n_options = now->n_options;
+    request.revision = now->revision;
+    struct call *rest =
+        call_shards(client, deadline, OPERATION_SET, &request, 1, client->cluster.map.shard_count);
+    if (rest)
+        rest->began_before = true;
+    for (const struct message *message = rest ? rest->messages : NULL; message;
+         message = message->next) {
+        uint64_t revision = message->code ? 0 : progress_after(message)->revision;
+        if (revision > request.revision && revision > *ahead)
+            *ahead = revision;
     }
     call_free(first);
-    return code;
+    return call_finish(rest, out);
+}
+
+/* A shard is ahead after a racing change, or one sent to it alone. Shard 0's options then win. */
+static enum paramd_code set_and_catch_up(paramd_client *client, Paramd__SetRequest request,
+                                         struct paramd_error *out)
+{
+    struct deadline deadline = deadline_after(client->timeout);
+    uint64_t ahead = 0;
+    enum paramd_code code = set_everywhere(client, deadline, request, &ahead, out);
+    if (code || !ahead)
+        return code;
+    request.n_options = 0;
+    request.revision = ahead;
+    return set_everywhere(client, deadline, request, &ahead, out);
 }
 
 enum paramd_code paramd_set(paramd_client *client, const char *name,
@@ -261,7 +293,7 @@ enum paramd_code paramd_set(paramd_client *client, const char *name,
     request.options = options_write(&arena, options, option_count, &problem);
     request.n_options = option_count;
     enum paramd_code code = request.options && name_check(name, &problem)
-                                ? set_everywhere(client, &request, error)
+                                ? set_and_catch_up(client, request, error)
                                 : report(&problem, error);
     arena_free(&arena);
     return code;

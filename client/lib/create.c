@@ -189,10 +189,9 @@ static void abandon(struct creation *creation)
     Paramd__CommitRequest request = PARAMD__COMMIT_REQUEST__INIT;
     request.variable = creation->definition->name;
     request.abandon = true;
-    /* Shard 0's claim is what lets the next attempt replace the values that were committed. */
-    uint32_t first = creation->committed_any ? 1 : 0;
-    call_free(call_flagged(creation, deadline_after(ABANDON_SECONDS), OPERATION_COMMIT, &request,
-                           first, creation->client->cluster.map.shard_count, creation->held, true));
+    request.keep_claim = creation->committed_any;
+    call_free(call_flagged(creation, deadline_after(ABANDON_SECONDS), OPERATION_COMMIT, &request, 0,
+                           creation->client->cluster.map.shard_count, creation->held, true));
 }
 
 static enum paramd_code attempt(struct creation *creation)

@@ -112,7 +112,7 @@ static void on_unary_request(struct completion *completion, bool ok)
 static bool handle_enclosed(struct exchange *exchange, const Paramd__StreamRequest *request,
                             Paramd__StreamReply *reply)
 {
-    for (enum operation_id id = 0; id < OPERATION_COUNT; id++) {
+    for (enum operation_id id = 0; !request->base.n_unknown_fields && id < OPERATION_COUNT; id++) {
         if (operations[id].stream_field != request->request_case)
             continue;
         exchange->request = request->hello;
@@ -123,7 +123,7 @@ static bool handle_enclosed(struct exchange *exchange, const Paramd__StreamReque
         return true;
     }
     return fail(&exchange->error, ERROR_UNSUPPORTED,
-                "the message holds no request that this version of paramd knows");
+                "the message holds no request, or a field that this version of paramd lacks");
 }
 
 static void on_stream_request(struct completion *completion, bool ok)

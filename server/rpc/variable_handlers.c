@@ -157,7 +157,7 @@ bool handle_commit(struct exchange *exchange)
     const Paramd__CommitRequest *request = exchange->request;
     struct store *store = exchange->service->store;
     if (request->abandon) {
-        store_abandon(store, request->variable, exchange->origin.client);
+        store_abandon(store, request->variable, exchange->origin.client, request->keep_claim);
         return true;
     }
     static const Paramd__Progress none = PARAMD__PROGRESS__INIT;

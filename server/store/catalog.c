@@ -241,14 +241,17 @@ bool store_commit(struct store *store, const char *name, uint64_t client, uint64
     return ok;
 }
 
-void store_abandon(struct store *store, const char *name, uint64_t client)
+void store_abandon(struct store *store, const char *name, uint64_t client, bool keep_claim)
 {
     pthread_rwlock_wrlock(&store->catalog_lock);
     struct variable *variable = find(store, name);
-    bool held = held_by(variable, client);
-    if (held)
-        take_out(store, variable);
-    unlock_and_release(store, held ? variable : NULL);
+    struct variable *removed = NULL;
+    /* After a takeover, only this claim lets the next attempt replace an earlier one's values. */
+    if (held_by(variable, client) && (keep_claim || variable->hold.claim.attempt > 1))
+        variable->hold.expires = 0;
+    else if (held_by(variable, client))
+        take_out(store, removed = variable);
+    unlock_and_release(store, removed);
 }
 
 bool store_describe(struct store *store, const char *name, struct variable_view *view,

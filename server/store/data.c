@@ -131,10 +131,10 @@ static bool plan_output(struct plan *plan, struct planned_item *planned, const c
     planned->pass.source = variable_array(planned->pass.variable, slot, error);
     planned->output_offset = plan->output_bytes;
     plan->output_bytes += item_bytes(planned);
-    if (plan->output_bytes > LIMIT_MESSAGE_BYTES)
+    if (plan->output_bytes > LIMIT_PAYLOAD_BYTES)
         return fail(error, ERROR_EXHAUSTED,
                     "a reply has at most %d bytes; ask for a range of rows at a time",
-                    LIMIT_MESSAGE_BYTES);
+                    LIMIT_PAYLOAD_BYTES);
     return planned->pass.source;
 }
 

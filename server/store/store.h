@@ -106,8 +106,8 @@ bool store_create(struct store *store, const struct create_request *request,
 bool store_commit(struct store *store, const char *name, uint64_t client, uint64_t step,
                   const struct option_change *change, struct error *error);
 
-/* Removes a variable if `client` holds it. */
-void store_abandon(struct store *store, const char *name, uint64_t client);
+/* Ends a hold of `client`. The variable is removed, unless its claim may still be needed. */
+void store_abandon(struct store *store, const char *name, uint64_t client, bool keep_claim);
 
 bool store_describe(struct store *store, const char *name, struct variable_view *view,
                     struct error *error);

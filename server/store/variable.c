@@ -167,7 +167,7 @@ bool variable_change_options(struct variable *variable, const struct option_chan
     pthread_mutex_lock(&variable->progress_mutex);
     struct progress *progress = &variable->progress;
     uint64_t revision = change->revision ? change->revision : progress->revision + 1;
-    bool newer = revision > progress->revision;
+    bool newer = revision >= progress->revision;
     bool ok =
         !newer || optimizer_change(&progress->optimizer, change->options, change->count, error);
     if (ok && newer)

@@ -123,6 +123,22 @@ START_TEST(promise_5_a_call_started_while_the_shard_is_away_hears_of_the_restart
 }
 END_TEST
 
+START_TEST(promise_5_each_shard_that_restarted_is_reported_when_it_is_found)
+{
+    paramd_client *client = start_and_connect(2);
+    paramd_variable *w = create_from(client, 0);
+    restart_shard(0);
+    restart_shard(1);
+    float value;
+    struct paramd_pull_item one_row = {w, paramd_range(0, 1), &value, 1};
+    assert_fails(paramd_pull(client, &one_row, 1, &last_error), PARAMD_STATE_LOST, "restarted");
+    int other = 1 - last_error.shard;
+    assert_loss_of(other, push(client, w));
+    assert_ok(push(client, create_from(client, 0)));
+    close_and_stop(client);
+}
+END_TEST
+
 START_TEST(promise_5_asking_for_status_does_not_use_up_the_error)
 {
     paramd_client *client = start_and_connect(1);
@@ -241,6 +257,7 @@ void add_tests(TCase *tests)
 {
     tcase_add_test(tests, promise_5_each_client_hears_once_of_a_restart_even_after_the_repair);
     tcase_add_test(tests, promise_5_a_call_started_while_the_shard_is_away_hears_of_the_restart);
+    tcase_add_test(tests, promise_5_each_shard_that_restarted_is_reported_when_it_is_found);
     tcase_add_test(tests, promise_5_asking_for_status_does_not_use_up_the_error);
     tcase_add_loop_test(
         tests, create_repairs_the_lost_shard_with_the_step_and_options_of_the_others, 0, 2);

@@ -4,7 +4,9 @@
 Run it from the build directory.
 """
 import importlib
+import ipaddress
 import math
+import os
 import pathlib
 import shutil
 import struct
@@ -54,13 +56,16 @@ def rows(ids=None, variable="w", **fields):
 
 class StockClientTest(unittest.TestCase):
     def setUp(self):
-        self.channel = grpc.insecure_channel(self.start_daemon(), [("grpc.enable_http_proxy", 0)])
-        self.addCleanup(self.channel.close)
+        self.channel = self.connect(self.start_daemon("--listen", "127.0.0.1:0"))
         self.assertEqual(self.create("w", "sgd").outcome, pb.CreateReply.CREATED)
 
-    def start_daemon(self):
-        daemon = subprocess.Popen(["./paramd", "--listen", "127.0.0.1:0"], stderr=subprocess.PIPE,
-                                  text=True)
+    def connect(self, address):
+        channel = grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)])
+        self.addCleanup(channel.close)
+        return channel
+
+    def start_daemon(self, *flags):
+        daemon = subprocess.Popen(["./paramd", *flags], stderr=subprocess.PIPE, text=True)
         self.addCleanup(self.stop_daemon, daemon)
         return next(line for line in daemon.stderr if "listening on" in line).split()[-1]
 
@@ -185,6 +190,38 @@ class StockClientTest(unittest.TestCase):
 
     def test_an_unknown_method_is_refused(self):
         self.assert_refused(Code.UNIMPLEMENTED, "no such method", self.send, "Train", b"")
+
+    def test_promise_7_a_message_past_a_limit_is_refused(self):
+        full = Code.RESOURCE_EXHAUSTED
+        self.assert_refused(full, "a payload has at most", self.push, rows(), bytes((256 << 20) + 1))
+        self.assert_refused(full, "outside its payload", self.pull, None, "w" * (17 << 20))
+        self.assert_refused(full, "to decode", self.send, "Pull", b"\x12\x00" * (2 << 20))
+        self.assert_refused(full, "4096 items", self.call, "Pull",
+                            items=[pb.PullItem(rows=rows())] * 4097)
+        self.call("Create", definition=pb.Definition(name="wide", shape=[1, 1 << 18]))
+        self.assert_refused(full, "a reply has at most", self.pull, [0] * 257, "wide")
+
+    def test_the_stream_ignores_nothing(self):
+        inner = pb.StreamRequest(push=pb.PushRequest(payload=pack(1))).SerializeToString()
+        unknown = pb.StreamRequest(status=pb.StatusRequest()).SerializeToString() + b"\x10\x01"
+        stream = self.channel.stream_stream("/paramd.Paramd/Stream", None, pb.StreamReply.FromString)
+        codes = [reply.code for reply in stream(iter([inner, unknown]), timeout=60)]
+        self.assertEqual(codes, [Code.INVALID_ARGUMENT.value[0], Code.UNIMPLEMENTED.value[0]])
+
+    def test_a_set_overrides_those_that_reached_one_shard_only(self):
+        # No other process has this loopback address.
+        host = ipaddress.ip_address("127.64.0.0") + os.getpid()
+        shards = [f"{host}:20000", f"{host}:20001"]
+        for shard in "01":
+            self.channel = self.connect(
+                self.start_daemon("--cluster", ",".join(shards), "--shard", shard))
+            self.create("w", "sgd")
+        for _ in range(3):
+            self.call("Set", variable="w", options=[pb.Option(name="lr", number=0.1)])
+        subprocess.run(["./paramctl", "--server", shards[0], "--timeout", "60", "set", "w", "lr=0.5"],
+                       check=True, stdout=subprocess.DEVNULL)
+        options = self.call("Describe", variable="w").variable.progress.options
+        self.assertEqual((options[0].name, options[0].number), ("lr", 0.5))
 
     def test_a_compressed_request_is_refused(self):
         # gRPC compresses only what that makes smaller.

@@ -190,7 +190,7 @@ START_TEST(a_batch_pulls_what_it_has_just_pushed_and_written)
         .pull_count = 2,
     };
     assert_ok(paramd_run(client, &batch, &last_error));
-    ck_assert_mem_eq(from_a, ((float[]){20, 9, 0}), sizeof from_a);
+    ck_assert(from_a[0] == 20 && from_a[1] == 9 && from_a[2] == 0);
     ck_assert_mem_eq(from_b, VALUES(2, 3), sizeof from_b);
     stop();
 }
@@ -217,7 +217,7 @@ START_TEST(direct_writes_change_weights_and_nothing_else)
         x,     IDS(1, 0, 1), (float[]){100, 1, 1}, 3, .kind = PARAMD_MOVING_AVERAGE, .decay = 0.75,
         result};
     assert_ok(paramd_write(client, &average, 1, &last_error));
-    ck_assert_mem_eq(result, ((float[]){7, 4, 7}), sizeof result);
+    ck_assert(result[0] == 7 && result[1] == 4 && result[2] == 7);
 
     double *accumulator = pull(x, ALL_ROWS, "a");
     ck_assert_mem_eq(accumulator, VALUES(0.1F, 0.1F), 2 * sizeof(double));

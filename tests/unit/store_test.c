@@ -224,6 +224,17 @@ START_TEST(a_creator_that_asks_again_is_not_blocked_by_its_own_hold)
 }
 END_TEST
 
+START_TEST(giving_up_after_a_takeover_keeps_the_claim)
+{
+    struct claim first = create(held_by(7, (struct claim){0})).claim;
+    store_abandon(store, "x", 7, true);
+    ck_assert_int_eq(create(held_by(8, (struct claim){0})).outcome, CREATE_CREATED);
+    store_abandon(store, "x", 8, false);
+    struct claim third = create(held_by(9, (struct claim){0})).claim;
+    ck_assert(third.creation == first.creation && third.attempt == 3);
+}
+END_TEST
+
 enum { ROWS = 2100, WIDTH = 64, THREADS = 4, ROUNDS = 20 };
 static float ones[ROWS * WIDTH];
 static enum locking locking;
@@ -308,6 +319,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests,
                    a_later_attempt_replaces_what_an_earlier_one_committed_unless_it_has_trained);
     tcase_add_test(tests, a_creator_that_asks_again_is_not_blocked_by_its_own_hold);
+    tcase_add_test(tests, giving_up_after_a_takeover_keeps_the_claim);
     tcase_add_loop_test(tests, racing_pushes_all_count_unless_hogwild, 0, LOCKING_COUNT);
     tcase_add_test(tests, racing_copies_of_a_push_are_applied_once);
     tcase_add_test(tests, dropping_a_variable_in_use_frees_it_afterwards);
