@@ -25,9 +25,12 @@ static struct pair random_pair(const struct initializer *init, uint64_t row, uin
     return scaled(truncated_pair(init->key, row, index), init->mean, init->stddev);
 }
 
-static void put(void *out, enum precision precision, size_t index, double value)
+static void put(void *out, enum half_format storage, enum precision precision, size_t index,
+                double value)
 {
-    if (precision == PRECISION_F32)
+    if (storage)
+        half_narrow(storage, &(float){(float)value}, (uint16_t *)out + index, 1);
+    else if (precision == PRECISION_F32)
         ((float *)out)[index] = (float)value;
     else
         ((double *)out)[index] = value;
@@ -39,15 +42,15 @@ void initialize_rows(const struct initializer *init, enum precision precision, s
     if (init->kind == INIT_CONSTANT || init->kind == INIT_VALUES) {
         double value = init->kind == INIT_CONSTANT ? init->value : 0;
         for (size_t i = 0; i < count * width; i++)
-            put(out, precision, i, value);
+            put(out, init->storage, precision, i, value);
         return;
     }
     for (size_t row = 0; row < count; row++) {
         for (size_t column = 0; column < width; column += 2) {
             struct pair pair = random_pair(init, first_row + row, (uint32_t)(column / 2));
-            put(out, precision, row * width + column, pair.value[0]);
+            put(out, init->storage, precision, row * width + column, pair.value[0]);
             if (column + 1 < width)
-                put(out, precision, row * width + column + 1, pair.value[1]);
+                put(out, init->storage, precision, row * width + column + 1, pair.value[1]);
         }
     }
 }

@@ -18,7 +18,8 @@ struct initializer {
     double value;
     double low, high;
     double mean, stddev;
-    uint64_t key; /* of the random stream */
+    uint64_t key;             /* of the random stream */
+    enum half_format storage; /* if set, the values are rounded to it */
 };
 
 /* Writes rows [first_row, first_row + count) of a variable to `out`. */

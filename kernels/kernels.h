@@ -65,7 +65,7 @@ struct job {
     void *saved_step;
     void *saved_grad;
     void *average;
-    uint64_t *average_counts; /* by row */
+    void *average_counts; /* a uint64_t for each row */
 
     double *step_squares; /* makes it a dry run, which changes nothing but adds to this sum */
 };

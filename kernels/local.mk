@@ -2,14 +2,14 @@
 # Vectorizing is left to the targets' headers, so that the scalar build really is scalar.
 KERNEL_FLAGS = -ffp-contract=off -fno-math-errno -fno-tree-vectorize -fno-tree-slp-vectorize
 
-# By itself, since the client uses it too.
+# By itself, since the client uses it too. It reaches programs through proto/libcommon.la.
 noinst_LTLIBRARIES += kernels/libhalf.la
 kernels_libhalf_la_CFLAGS = $(AM_CFLAGS) -ftree-vectorize
 kernels_libhalf_la_SOURCES = kernels/half.c kernels/half.h
 
 noinst_LTLIBRARIES += kernels/libkernels.la
 kernels_libkernels_la_CFLAGS = $(AM_CFLAGS) $(KERNEL_FLAGS)
-kernels_libkernels_la_LIBADD = kernels/libhalf.la -lm
+kernels_libkernels_la_LIBADD = -lm
 kernels_libkernels_la_SOURCES = \
 	kernels/cpu/atomic.h \
 	kernels/cpu/dispatch.c \

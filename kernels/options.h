@@ -4,6 +4,7 @@
 
 #include <math.h>
 #include <stdbool.h>
+#include <stddef.h>
 
 /* Every value is held as a double: a flag as 0 or 1, a choice as its index. */
 enum option_domain {
@@ -21,57 +22,64 @@ enum option_domain {
 /* The value of an option that has no default and was not given. */
 #define UNSET ((double)NAN)
 
+#define CHOICES(...)                 \
+    .choices = (const char *const[]) \
+    {                                \
+        __VA_ARGS__, NULL            \
+    }
+
 /* X(ID, name, domain, more of struct option_spec) */
-#define FOR_EACH_OPTION(X)                                                                       \
-    X(LR, "lr", DOMAIN_NONNEGATIVE)                                                              \
-    X(MOMENTUM, "momentum", DOMAIN_BELOW_ONE)                                                    \
-    X(NESTEROV, "nesterov", DOMAIN_FLAG)                                                         \
-    X(INITIAL_ACCUMULATOR, "initial_accumulator", DOMAIN_NONNEGATIVE, .fixed = true)             \
-    X(RHO, "rho", DOMAIN_BELOW_ONE)                                                              \
-    X(BETA1, "beta1", DOMAIN_BELOW_ONE)                                                          \
-    X(BETA2, "beta2", DOMAIN_BELOW_ONE)                                                          \
-    X(EPS, "eps", DOMAIN_NONNEGATIVE)                                                            \
-    X(CENTERED, "centered", DOMAIN_FLAG, .fixed = true)                                          \
-    X(BIAS_CORRECTION, "bias_correction", DOMAIN_FLAG)                                           \
-    X(MOMENTUM_WARMUP, "momentum_warmup", DOMAIN_UP_TO_ONE)                                      \
-    X(MOMENTUM_WARMUP_DECAY, "momentum_warmup_decay", DOMAIN_UP_TO_ONE)                          \
-    X(MOMENTUM_WARMUP_STEPS, "momentum_warmup_steps", DOMAIN_STEPS)                              \
-    X(BETA, "beta", DOMAIN_BELOW_ONE)                                                            \
-    X(ALPHA, "alpha", DOMAIN_NONNEGATIVE)                                                        \
-    X(BASE, "base", DOMAIN_POSITIVE)                                                             \
-    X(SIGN_DECAY, "sign_decay", DOMAIN_CHOICE, .choices = "none linear cosine restart")          \
-    X(SIGN_DECAY_STEPS, "sign_decay_steps", DOMAIN_STEPS)                                        \
-    X(SIGN_DECAY_PERIODS, "sign_decay_periods", DOMAIN_POSITIVE)                                 \
-    X(EXAMPLES, "examples", DOMAIN_POSITIVE)                                                     \
-    X(MAX_LR, "max_lr", DOMAIN_NONNEGATIVE)                                                      \
-    X(BURNIN, "burnin", DOMAIN_COUNT)                                                            \
-    X(BURNIN_MAX_LR, "burnin_max_lr", DOMAIN_NONNEGATIVE)                                        \
-    X(SINGLE_RATE, "single_rate", DOMAIN_FLAG, .fixed = true)                                    \
-    X(LR_POWER, "lr_power", DOMAIN_NONPOSITIVE)                                                  \
-    X(L1, "l1", DOMAIN_NONNEGATIVE)                                                              \
-    X(L2, "l2", DOMAIN_NONNEGATIVE)                                                              \
-    X(L2_SHRINKAGE, "l2_shrinkage", DOMAIN_NONNEGATIVE)                                          \
-    X(CONVENTION, "convention", DOMAIN_CHOICE, .fixed = true, .choices = "tensorflow pytorch")   \
-    X(PENALTY, "penalty", DOMAIN_CHOICE, .fixed = true,                                          \
-      .choices = "none l1 l2 group_rows max_rows group_columns max_columns")                     \
-    X(PENALTY_SCALE, "penalty_scale", DOMAIN_NONNEGATIVE)                                        \
-    X(WEIGHT_DECAY, "weight_decay", DOMAIN_NONNEGATIVE)                                          \
-    X(NOISE, "noise", DOMAIN_NONNEGATIVE)                                                        \
-    X(PROJECTION, "projection", DOMAIN_CHOICE, .fixed = true,                                    \
-      .choices = "none nonnegative capped_simplex simplex_columns log_simplex_columns")          \
-    X(RADIUS, "radius", DOMAIN_POSITIVE)                                                         \
-    X(MIN_RADIUS, "min_radius", DOMAIN_UP_TO_ONE)                                                \
-    X(SAVE_STEP, "save_step", DOMAIN_FLAG, .fixed = true)                                        \
-    X(SAVE_GRAD, "save_grad", DOMAIN_FLAG, .fixed = true)                                        \
-    X(AVERAGE, "average", DOMAIN_UP_TO_ONE)                                                      \
-    X(WARMUP_STEPS, "warmup_steps", DOMAIN_COUNT)                                                \
-    X(WARMUP_START, "warmup_start", DOMAIN_UP_TO_ONE)                                            \
-    X(SCHEDULE, "schedule", DOMAIN_CHOICE, .choices = "constant linear cosine exponential step") \
-    X(SCHEDULE_STEPS, "schedule_steps", DOMAIN_STEPS)                                            \
-    X(END_FACTOR, "end_factor", DOMAIN_UP_TO_ONE)                                                \
-    X(MIN_LR, "min_lr", DOMAIN_NONNEGATIVE)                                                      \
-    X(GAMMA, "gamma", DOMAIN_UP_TO_ONE)                                                          \
-    X(ROUNDING, "rounding", DOMAIN_CHOICE, .choices = "stochastic nearest")
+#define FOR_EACH_OPTION(X)                                                                        \
+    X(LR, "lr", DOMAIN_NONNEGATIVE)                                                               \
+    X(MOMENTUM, "momentum", DOMAIN_BELOW_ONE)                                                     \
+    X(NESTEROV, "nesterov", DOMAIN_FLAG)                                                          \
+    X(INITIAL_ACCUMULATOR, "initial_accumulator", DOMAIN_NONNEGATIVE, .fixed = true)              \
+    X(RHO, "rho", DOMAIN_BELOW_ONE)                                                               \
+    X(BETA1, "beta1", DOMAIN_BELOW_ONE)                                                           \
+    X(BETA2, "beta2", DOMAIN_BELOW_ONE)                                                           \
+    X(EPS, "eps", DOMAIN_NONNEGATIVE)                                                             \
+    X(CENTERED, "centered", DOMAIN_FLAG, .fixed = true)                                           \
+    X(BIAS_CORRECTION, "bias_correction", DOMAIN_FLAG)                                            \
+    X(MOMENTUM_WARMUP, "momentum_warmup", DOMAIN_UP_TO_ONE)                                       \
+    X(MOMENTUM_WARMUP_DECAY, "momentum_warmup_decay", DOMAIN_UP_TO_ONE)                           \
+    X(MOMENTUM_WARMUP_STEPS, "momentum_warmup_steps", DOMAIN_STEPS)                               \
+    X(BETA, "beta", DOMAIN_BELOW_ONE)                                                             \
+    X(ALPHA, "alpha", DOMAIN_NONNEGATIVE)                                                         \
+    X(BASE, "base", DOMAIN_POSITIVE)                                                              \
+    X(SIGN_DECAY, "sign_decay", DOMAIN_CHOICE, CHOICES("none", "linear", "cosine", "restart"))    \
+    X(SIGN_DECAY_STEPS, "sign_decay_steps", DOMAIN_STEPS)                                         \
+    X(SIGN_DECAY_PERIODS, "sign_decay_periods", DOMAIN_POSITIVE)                                  \
+    X(EXAMPLES, "examples", DOMAIN_POSITIVE)                                                      \
+    X(MAX_LR, "max_lr", DOMAIN_NONNEGATIVE)                                                       \
+    X(BURNIN, "burnin", DOMAIN_COUNT)                                                             \
+    X(BURNIN_MAX_LR, "burnin_max_lr", DOMAIN_NONNEGATIVE)                                         \
+    X(SINGLE_RATE, "single_rate", DOMAIN_FLAG, .fixed = true)                                     \
+    X(LR_POWER, "lr_power", DOMAIN_NONPOSITIVE)                                                   \
+    X(L1, "l1", DOMAIN_NONNEGATIVE)                                                               \
+    X(L2, "l2", DOMAIN_NONNEGATIVE)                                                               \
+    X(L2_SHRINKAGE, "l2_shrinkage", DOMAIN_NONNEGATIVE)                                           \
+    X(CONVENTION, "convention", DOMAIN_CHOICE, .fixed = true, CHOICES("tensorflow", "pytorch"))   \
+    X(PENALTY, "penalty", DOMAIN_CHOICE, .fixed = true,                                           \
+      CHOICES("none", "l1", "l2", "group_rows", "max_rows", "group_columns", "max_columns"))      \
+    X(PENALTY_SCALE, "penalty_scale", DOMAIN_NONNEGATIVE)                                         \
+    X(WEIGHT_DECAY, "weight_decay", DOMAIN_NONNEGATIVE)                                           \
+    X(NOISE, "noise", DOMAIN_NONNEGATIVE)                                                         \
+    X(PROJECTION, "projection", DOMAIN_CHOICE, .fixed = true,                                     \
+      CHOICES("none", "nonnegative", "capped_simplex", "simplex_columns", "log_simplex_columns")) \
+    X(RADIUS, "radius", DOMAIN_POSITIVE)                                                          \
+    X(MIN_RADIUS, "min_radius", DOMAIN_UP_TO_ONE)                                                 \
+    X(SAVE_STEP, "save_step", DOMAIN_FLAG, .fixed = true)                                         \
+    X(SAVE_GRAD, "save_grad", DOMAIN_FLAG, .fixed = true)                                         \
+    X(AVERAGE, "average", DOMAIN_UP_TO_ONE)                                                       \
+    X(WARMUP_STEPS, "warmup_steps", DOMAIN_COUNT)                                                 \
+    X(WARMUP_START, "warmup_start", DOMAIN_UP_TO_ONE)                                             \
+    X(SCHEDULE, "schedule", DOMAIN_CHOICE,                                                        \
+      CHOICES("constant", "linear", "cosine", "exponential", "step"))                             \
+    X(SCHEDULE_STEPS, "schedule_steps", DOMAIN_STEPS)                                             \
+    X(END_FACTOR, "end_factor", DOMAIN_UP_TO_ONE)                                                 \
+    X(MIN_LR, "min_lr", DOMAIN_NONNEGATIVE)                                                       \
+    X(GAMMA, "gamma", DOMAIN_UP_TO_ONE)                                                           \
+    X(ROUNDING, "rounding", DOMAIN_CHOICE, CHOICES("stochastic", "nearest"))
 
 #define OPTION_ID(id, ...) OPTION_##id,
 enum option_id { OPTION_NONE /* ends a list */, FOR_EACH_OPTION(OPTION_ID) OPTION_COUNT };
@@ -108,8 +116,8 @@ enum rounding { ROUNDING_STOCHASTIC, ROUNDING_NEAREST };
 struct option_spec {
     const char *name;
     enum option_domain domain;
-    bool fixed;          /* it shapes the slots or the layout, so it cannot change after creation */
-    const char *choices; /* separated by spaces */
+    bool fixed; /* it shapes the slots or the layout, so it cannot change after creation */
+    const char *const *choices; /* ends with NULL */
 };
 
 extern const struct option_spec option_specs[OPTION_COUNT];

@@ -53,16 +53,16 @@ static void log_softmax(struct line line, double least)
         line.x[i * line.stride] = fmax(line.x[i * line.stride] - largest - log_sum, least);
 }
 
-void project(const double *option, double *x, size_t rows, size_t width, double *scratch)
+void project(struct simplex onto, double *x, size_t rows, size_t width, double *scratch)
 {
-    if (option[OPTION_PROJECTION] == PROJECTION_CAPPED_SIMPLEX) {
-        project_to_simplex((struct line){x, rows * width, 1}, option[OPTION_RADIUS], true, scratch);
+    if (onto.projection == PROJECTION_CAPPED_SIMPLEX) {
+        project_to_simplex((struct line){x, rows * width, 1}, onto.radius, true, scratch);
         return;
     }
-    double floor = option[OPTION_MIN_RADIUS] / (double)rows;
+    double floor = onto.min_radius / (double)rows;
     for (size_t column = 0; column < width; column++) {
         struct line line = {x + column, rows, width};
-        if (option[OPTION_PROJECTION] == PROJECTION_SIMPLEX_COLUMNS)
+        if (onto.projection == PROJECTION_SIMPLEX_COLUMNS)
             project_to_simplex(line, 1, false, scratch);
         else
             log_softmax(line, floor > 0 ? portable_log(floor) : -INFINITY);

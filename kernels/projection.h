@@ -7,8 +7,14 @@
 
 #include "kernels/options.h"
 
+struct simplex {
+    enum projection projection;
+    double radius;
+    double min_radius;
+};
+
 /* One of the three simplex projections, in place. `scratch` is as large as `x`. */
-void project(const double *option, double *x, size_t rows, size_t width, double *scratch);
+void project(struct simplex onto, double *x, size_t rows, size_t width, double *scratch);
 
 /*
  * The eigenvector of the largest real eigenvalue of a square matrix with no negative element,

@@ -60,17 +60,6 @@ char *arena_string(struct arena *arena, const char *text)
     return arena_copy(arena, text, strlen(text) + 1, 1);
 }
 
-char **arena_strings(struct arena *arena, char *const *texts, size_t count)
-{
-    char **copies = arena_array(arena, count, sizeof *copies);
-    for (size_t i = 0; copies && i < count; i++) {
-        copies[i] = arena_string(arena, texts[i]);
-        if (!copies[i])
-            return NULL;
-    }
-    return copies;
-}
-
 void arena_free(struct arena *arena)
 {
     for (struct arena_block *block = arena->blocks, *next; block; block = next) {

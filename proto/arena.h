@@ -16,7 +16,6 @@ void *arena_array(struct arena *arena, size_t count, size_t size);
 void *arena_zeros(struct arena *arena, size_t count, size_t size);
 void *arena_copy(struct arena *arena, const void *from, size_t count, size_t size);
 char *arena_string(struct arena *arena, const char *text);
-char **arena_strings(struct arena *arena, char *const *texts, size_t count);
 
 /* Leaves it empty. */
 void arena_free(struct arena *arena);

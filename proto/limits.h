@@ -12,6 +12,9 @@ enum {
     LIMIT_NAME_BYTES = 255,
     LIMIT_RANK = 32,
     LIMIT_ROW_ELEMENTS = 1 << 24, /* so that any row fits in a message */
+    LIMIT_UNSPLIT_ROWS = 1 << 20, /* of a variable that is pushed in one message */
+    LIMIT_UNSPLIT_ELEMENTS = LIMIT_ROW_ELEMENTS,
+    LIMIT_DISTRIBUTION_ROWS = 512,
     LIMIT_OPTIONS = 256,
 
     LIMIT_PAYLOAD_BYTES = 256 << 20,

@@ -2,6 +2,7 @@
 noinst_LTLIBRARIES += proto/libcommon.la proto/libwire.la
 
 proto_libcommon_la_CFLAGS = $(AM_CFLAGS) -ftree-vectorize
+proto_libcommon_la_LIBADD = kernels/libhalf.la
 proto_libcommon_la_SOURCES = \
 	proto/address.c proto/address.h \
 	proto/arena.c proto/arena.h \

@@ -97,12 +97,3 @@ void merge_spread(const struct id_groups *groups, size_t group, size_t bytes, vo
         memcpy((char *)values + at * bytes, row, bytes);
     }
 }
-
-void merge_expand(const struct id_groups *groups, size_t bytes, const void *rows, void *values)
-{
-    for (size_t i = 0; i < groups->count; i++) {
-        memcpy((char *)values + groups->groups[i].first * bytes, (const char *)rows + i * bytes,
-               bytes);
-        merge_spread(groups, i, bytes, values);
-    }
-}

@@ -50,7 +50,4 @@ bool merge_check(const struct id_groups *groups, size_t positions, struct row_fo
 /* Copies the row at a group's first position to its other positions. */
 void merge_spread(const struct id_groups *groups, size_t group, size_t bytes, void *values);
 
-/* The reverse of merge_rows: from one row for each group to one for each position. */
-void merge_expand(const struct id_groups *groups, size_t bytes, const void *rows, void *values);
-
 #endif

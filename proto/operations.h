@@ -24,7 +24,9 @@ enum { PROTOCOL_VERSION = 1 };
     X(DROP, drop, Drop, true)              \
     X(PULL, pull, Pull, false)             \
     X(PUSH, push, Push, true)              \
-    X(WRITE, write, Write, true)
+    X(WRITE, write, Write, true)           \
+    X(MEASURE, measure, Measure, false)    \
+    X(QUERY, query, Query, false)
 
 #define OPERATION_ID(id, name, method, changes) OPERATION_##id,
 enum operation_id { FOR_EACH_OPERATION(OPERATION_ID) OPERATION_COUNT };

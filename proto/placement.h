@@ -46,6 +46,19 @@ static inline bool placement_on_one_shard(struct placement placement, const stru
     return placement.block_shift == WHOLE_BLOCK_SHIFT || map->shard_count == 1;
 }
 
+struct shard_range {
+    uint32_t first, end;
+};
+
+/* The shards that take part in a variable's steps. */
+static inline struct shard_range placement_shards(struct placement placement,
+                                                  const struct cluster_map *map)
+{
+    uint32_t owner = placement_shard(placement, map, 0);
+    return placement_on_one_shard(placement, map) ? (struct shard_range){owner, owner + 1}
+                                                  : (struct shard_range){0, map->shard_count};
+}
+
 /* Walks the runs of neighbouring rows that one shard owns in [row, end). */
 struct run_cursor {
     struct placement placement;

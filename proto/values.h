@@ -5,14 +5,32 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "kernels/half.h"
 #include "proto/error.h"
 
-enum dtype { DTYPE_F32, DTYPE_F64, DTYPE_COUNT };
+enum dtype { DTYPE_F32, DTYPE_F64, DTYPE_F16, DTYPE_BF16, DTYPE_COUNT };
 
 static inline size_t dtype_size(enum dtype dtype)
 {
-    return dtype == DTYPE_F32 ? sizeof(float) : sizeof(double);
+    return dtype == DTYPE_F32   ? sizeof(float)
+           : dtype == DTYPE_F64 ? sizeof(double)
+                                : sizeof(uint16_t);
 }
+
+static inline enum half_format dtype_half(enum dtype dtype)
+{
+    return dtype == DTYPE_F16 ? HALF_F16 : dtype == DTYPE_BF16 ? HALF_BF16 : HALF_NONE;
+}
+
+/* That of a variable's arithmetic and slots. */
+static inline enum dtype dtype_arithmetic(enum dtype dtype)
+{
+    return dtype_half(dtype) ? DTYPE_F32 : dtype;
+}
+
+/* Rounds to the nearest. The two may not overlap. */
+void values_convert(const void *from, enum dtype from_dtype, void *to, enum dtype to_dtype,
+                    size_t count);
 
 const char *dtype_name(enum dtype dtype);
 
@@ -32,10 +50,26 @@ bool values_within(const void *values, size_t count, enum dtype dtype, enum valu
 bool values_check(const void *values, size_t count, enum dtype dtype, enum value_bound bound,
                   struct error *error);
 
-bool dtype_check(enum dtype given, enum dtype wanted, struct error *error);
+/* Refuses a finite value that would be infinite in `target`. */
+bool values_check_fit(const void *values, size_t count, enum dtype dtype, enum dtype target,
+                      struct error *error);
+
+bool dtype_check(enum dtype given, enum dtype of_variable, struct error *error);
 bool ids_check(const int64_t *ids, size_t count, uint64_t rows, struct error *error);
 bool range_check(uint64_t begin, uint64_t end, uint64_t rows, struct error *error);
-bool lr_check(double lr, struct error *error);
+
+/* What a variable asks of a push, as in paramd.proto. */
+struct push_rules {
+    bool whole_table, unsplit, dense_only, no_lr, positive_lr;
+};
+
+#define PUSH_RULES_COPY(to, from)                                              \
+    ((to)->whole_table = (from)->whole_table, (to)->unsplit = (from)->unsplit, \
+     (to)->dense_only = (from)->dense_only, (to)->no_lr = (from)->no_lr,       \
+     (to)->positive_lr = (from)->positive_lr)
+
+/* `lr` is NULL unless the push has its own. */
+bool push_check(struct push_rules rules, bool has_ids, const double *lr, struct error *error);
 bool decay_check(double decay, struct error *error);
 
 #endif

@@ -8,10 +8,13 @@ server_libstore_la_SOURCES = \
 	server/store/memory.c server/store/memory.h \
 	server/store/optimizer.c server/store/optimizer.h \
 	server/store/pass.c server/store/pass.h \
+	server/store/queries.c \
 	server/store/row_index.c server/store/row_index.h \
 	server/store/sessions.c server/store/sessions.h \
 	server/store/shard.h \
+	server/store/step.c server/store/step.h \
 	server/store/store.c server/store/store.h \
+	server/store/unsplit.c server/store/unsplit.h \
 	server/store/variable.c server/store/variable.h \
 	server/store/workers.c server/store/workers.h
 

@@ -127,7 +127,10 @@ enum paramd_dtype { PARAMD_FLOAT32, PARAMD_FLOAT64, PARAMD_FLOAT16, PARAMD_BFLOA
 /* Bytes in an element, or 0 if there is no such dtype. */
 size_t paramd_dtype_size(enum paramd_dtype dtype);
 
-/* Rounds to the nearest; what is too large becomes infinite. False if there is no such dtype. */
+/*
+ * Rounds to the nearest; what is too large becomes infinite. The buffers may not overlap. False if
+ * there is no such dtype.
+ */
 bool paramd_convert(const void *from, enum paramd_dtype from_dtype, void *to,
                     enum paramd_dtype to_dtype, size_t count);
 

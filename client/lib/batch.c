@@ -5,46 +5,92 @@
 #include "client/lib/transfer.h"
 #include "proto/clock.h"
 
-static bool add_batch(struct call *call, const struct paramd_batch *batch, struct error *error)
+/* The pushes come first. */
+static bool read_items(struct call *call, const struct paramd_batch *batch, struct transfer *out,
+                       struct error *error)
 {
     if ((batch->push_count && !batch->pushes) || (batch->write_count && !batch->writes) ||
         (batch->pull_count && !batch->pulls))
         return fail(error, ERROR_INVALID, "the batch's items are NULL");
+    if (!(batch->clip_global_norm >= 0))
+        return fail(error, ERROR_INVALID, "clip_global_norm must be at least 0, not %g",
+                    batch->clip_global_norm);
+    bool ok = true;
+    for (size_t i = 0; ok && i < batch->push_count; i++)
+        ok = transfer_push(call, &batch->pushes[i], out++, error);
+    for (size_t i = 0; ok && i < batch->write_count; i++)
+        ok = transfer_write(call, &batch->writes[i], out++, error);
+    for (size_t i = 0; ok && i < batch->pull_count; i++)
+        ok = transfer_pull(call, &batch->pulls[i], out++, error);
+    return ok;
+}
+
+/* A dry run finds the norm of the steps, so the shards keep nothing between it and the push. */
+static enum paramd_code clip(const struct call *call, struct transfer *pushes, size_t count,
+                             double most, struct paramd_error *out)
+{
+    struct call *dry = call_new(call->client, call->deadline);
+    struct transfer *measures = dry ? arena_copy(&dry->arena, pushes, count, sizeof *pushes) : NULL;
+    for (size_t i = 0; measures && i < count; i++)
+        measures[i].operation = OPERATION_MEASURE;
+    struct error error;
+    if (!measures || !chunks_add(dry, measures, count, NULL, &error)) {
+        call_free(dry);
+        return report_no_memory(out);
+    }
+    engine_run(dry);
+    double squares = 0;
+    for (const struct message *message = dry->messages; message; message = message->next)
+        squares += message->code ? 0 : ((const Paramd__MeasureReply *)message->reply)->step_squares;
+    for (size_t i = 0; sqrt(squares) > most && i < count; i++) {
+        pushes[i].item.push.clip_case = PARAMD__PUSH_ITEM__CLIP_CLIP_FACTOR;
+        pushes[i].item.push.clip_factor = most / sqrt(squares);
+    }
+    return call_finish(dry, out);
+}
+
+static enum paramd_code add_batch(struct call *call, const struct paramd_batch *batch,
+                                  struct paramd_error *out)
+{
     size_t count = batch->push_count + batch->write_count + batch->pull_count;
     struct transfer *transfers = arena_array(&call->arena, count, sizeof *transfers);
     if (!transfers)
-        return fail_no_memory(error);
-    struct transfer *next = transfers;
-    bool ok = true;
-    for (size_t i = 0; ok && i < batch->push_count; i++)
-        ok = transfer_push(call, &batch->pushes[i], next++, error);
-    for (size_t i = 0; ok && i < batch->write_count; i++)
-        ok = transfer_write(call, &batch->writes[i], next++, error);
-    for (size_t i = 0; ok && i < batch->pull_count; i++)
-        ok = transfer_pull(call, &batch->pulls[i], next++, error);
-    return ok && chunks_add(call, transfers, count, NULL, error);
+        return report_no_memory(out);
+    struct error error;
+    if (!read_items(call, batch, transfers, &error))
+        return report(&error, out);
+    enum paramd_code code = batch->clip_global_norm > 0 ? clip(call, transfers, batch->push_count,
+                                                               batch->clip_global_norm, out)
+                                                        : PARAMD_OK;
+    return code || chunks_add(call, transfers, count, NULL, &error) ? code : report(&error, out);
 }
 
-static struct call *plan_batch(paramd_client *client, const struct paramd_batch *batch,
-                               struct error *error)
+/* *call is NULL unless it succeeds. */
+static enum paramd_code plan_batch(paramd_client *client, const struct paramd_batch *batch,
+                                   struct call **call, struct paramd_error *out)
 {
     double timeout = client->timeout;
-    if (!check_reserved(batch, error) || !seconds_read(batch->timeout, "timeout", &timeout, error))
-        return NULL;
-    struct call *call = call_new(client, deadline_after(timeout));
-    if (call ? add_batch(call, batch, error) : fail_no_memory(error))
-        return call;
-    call_free(call);
-    return NULL;
+    struct error error;
+    *call = NULL;
+    if (!check_reserved(batch, &error) ||
+        !seconds_read(batch->timeout, "timeout", &timeout, &error))
+        return report(&error, out);
+    struct call *planned = call_new(client, deadline_after(timeout));
+    enum paramd_code code = planned ? add_batch(planned, batch, out) : report_no_memory(out);
+    if (code)
+        call_free(planned);
+    else
+        *call = planned;
+    return code;
 }
 
 enum paramd_code paramd_run(paramd_client *client, const struct paramd_batch *batch,
                             struct paramd_error *error)
 {
-    struct error problem;
-    struct call *call = plan_batch(client, batch, &problem);
+    struct call *call;
+    enum paramd_code code = plan_batch(client, batch, &call, error);
     if (!call)
-        return report(&problem, error);
+        return code;
     engine_run(call);
     return call_finish(call, error);
 }
@@ -70,11 +116,11 @@ enum paramd_code paramd_write(paramd_client *client, const struct paramd_write_i
 enum paramd_code paramd_start(paramd_client *client, const struct paramd_batch *batch,
                               paramd_ticket **ticket, struct paramd_error *error)
 {
-    struct error problem;
-    struct call *call = plan_batch(client, batch, &problem);
+    struct call *call;
+    enum paramd_code code = plan_batch(client, batch, &call, error);
     *ticket = (paramd_ticket *)call;
     if (!call)
-        return report(&problem, error);
+        return code;
     call->background = true;
     engine_submit(call);
     return PARAMD_OK;

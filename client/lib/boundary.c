@@ -1,10 +1,11 @@
-/* What crosses the public API in every function: errors, reserved members and results. */
+/* What crosses the public API in every function: errors, dtypes, reserved members, results. */
 #include "config.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #include "client/lib/client.h"
+#include "proto/values.h"
 
 /* X(suffix in both enums, name) */
 #define FOR_EACH_CODE(X)                  \
@@ -41,6 +42,20 @@ const char *paramd_code_name(enum paramd_code code)
         return "ok";
     }
     return "unrecognized";
+}
+
+size_t paramd_dtype_size(enum paramd_dtype dtype)
+{
+    return (unsigned)dtype < DTYPE_COUNT ? dtype_size((enum dtype)dtype) : 0;
+}
+
+bool paramd_convert(const void *from, enum paramd_dtype from_dtype, void *to,
+                    enum paramd_dtype to_dtype, size_t count)
+{
+    bool known = paramd_dtype_size(from_dtype) && paramd_dtype_size(to_dtype);
+    if (known)
+        values_convert(from, (enum dtype)from_dtype, to, (enum dtype)to_dtype, count);
+    return known;
 }
 
 enum paramd_code report(const struct error *error, struct paramd_error *out)

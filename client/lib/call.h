@@ -26,7 +26,7 @@ struct message {
 
     enum error_code code;
     const char *problem;
-    void *reply; /* of a call without rows, if it succeeded */
+    void *reply; /* if it succeeded */
     struct arena reply_arena;
 };
 

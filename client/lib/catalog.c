@@ -48,13 +48,17 @@ static bool describe(struct arena *arena, const struct views *views, struct para
 {
     const Paramd__Variable *newest = views->newest;
     uint64_t *shard_rows = arena_zeros(arena, views->count, sizeof *shard_rows);
+    struct slot_list slots;
+    if (!slots_read(arena, newest, &slots))
+        return false;
     struct error ignored;
     *out = (struct paramd_description){
         .definition = definition_read(arena, newest->definition),
         .options = options_read(arena, newest->progress->options, newest->progress->n_options),
         .option_count = newest->progress->n_options,
-        .slots = (const char *const *)arena_strings(arena, newest->slots, newest->n_slots),
-        .slot_count = newest->n_slots,
+        .slots = slots.names,
+        .slot_widths = slots.widths,
+        .slot_count = slots.count,
         .shard_rows = shard_rows,
         .shard_count = views->count,
         .complete = check_complete(views, &ignored),
@@ -67,7 +71,7 @@ static bool describe(struct arena *arena, const struct views *views, struct para
         out->memory_bytes += view->local_bytes;
         out->step = view->progress->step > out->step ? view->progress->step : out->step;
     }
-    return shard_rows && out->definition && out->options && out->slots;
+    return shard_rows && out->definition && out->options;
 }
 
 /* The views live in *call, which the caller frees whatever the result. */

@@ -28,7 +28,7 @@ static struct run_cursor runs_of(const struct call *call, const struct transfer 
 
 static size_t row_cost(const struct transfer *transfer)
 {
-    return row_bytes(transfer->variable->format) + (transfer->has_ids ? sizeof(int64_t) : 0);
+    return row_bytes(transfer->format) + (transfer->has_ids ? sizeof(int64_t) : 0);
 }
 
 /* How many rows the shard's next piece may have, after opening a message if need be. 0 on failure.
@@ -47,6 +47,8 @@ static size_t make_room(struct call *call, struct outbox *outbox, uint32_t shard
         if (operations[transfer->operation].changes)
             outbox->message->header.chunk = outbox->changes++;
     }
+    if (transfer_is_push(transfer) && transfer->variable->push_rules.unsplit)
+        return SIZE_MAX;
     return cost > CHUNK_BYTES ? 1 : (CHUNK_BYTES - outbox->bytes) / cost;
 }
 
@@ -59,7 +61,7 @@ static bool add_piece(struct call *call, struct outbox *outbox, struct piece pie
     *outbox->last = added;
     outbox->last = &added->next;
     outbox->bytes += ITEM_BYTES + piece.row_count * row_cost(transfer);
-    size_t bytes = piece.row_count * row_bytes(transfer->variable->format);
+    size_t bytes = piece.row_count * row_bytes(transfer->format);
     outbox->message->send_bytes += transfer->input ? bytes : 0;
     outbox->message->receive_bytes += transfer->output ? bytes : 0;
     return true;
@@ -71,7 +73,7 @@ static bool take_ids(struct piece *piece, uint32_t shard, size_t room)
     const struct transfer *transfer = piece->transfer;
     size_t left = transfer->shard_starts[shard + 1] - piece->first_group;
     piece->row_count = left < room ? left : room;
-    if (left > room && transfer->operation == OPERATION_PUSH && transfer->variable->whole_table)
+    if (left > room && transfer_is_push(transfer) && transfer->variable->push_rules.whole_table)
         piece->end = (uint64_t)transfer->ids.groups[piece->first_group + room].id;
     return left > room;
 }
@@ -100,7 +102,7 @@ static bool add_pieces(struct call *call, struct outbox *outbox, uint32_t shard,
                        const struct transfer *transfer)
 {
     /* A push goes even with no rows, so that all of a variable's shards count the step. */
-    if (transfer->operation != OPERATION_PUSH && !has_rows(call, transfer, shard))
+    if (!transfer_is_push(transfer) && !has_rows(call, transfer, shard))
         return true;
     struct piece piece = {NULL, transfer, transfer->has_ids ? transfer->shard_starts[shard] : 0,
                           .begin = transfer->begin};
@@ -128,7 +130,7 @@ static Paramd__Selection *write_selection(struct arena *arena, const struct piec
     if (!rows)
         return NULL;
     rows->variable = (char *)transfer->variable->name;
-    rows->dtype = (Paramd__DType)transfer->variable->format.dtype;
+    rows->dtype = (Paramd__DType)transfer->format.dtype;
     rows->fingerprint = transfer->variable->fingerprint;
     if (piece->begin != 0 || piece->end != transfer->variable->rows) {
         rows->range = message_new(arena, &paramd__selection__range__descriptor);
@@ -151,7 +153,7 @@ static Paramd__Selection *write_selection(struct arena *arena, const struct piec
     return rows;
 }
 
-/* The three requests, and their items, begin with the same members. */
+/* These requests, and their items, begin with the same members. */
 #define SAME_PLACE(kind, member)                                                                   \
     _Static_assert(offsetof(Paramd__Push##kind, member) == offsetof(Paramd__Pull##kind, member) && \
                        offsetof(Paramd__Push##kind, member) ==                                     \
@@ -160,6 +162,8 @@ static Paramd__Selection *write_selection(struct arena *arena, const struct piec
 SAME_PLACE(Item, rows);
 SAME_PLACE(Request, items);
 SAME_PLACE(Request, n_items);
+_Static_assert(offsetof(Paramd__PushRequest, items) == offsetof(Paramd__MeasureRequest, items),
+               "items");
 
 static bool write_request(struct arena *arena, struct message *message)
 {
@@ -192,11 +196,8 @@ bool chunks_add(struct call *call, const struct transfer *transfers, size_t coun
     struct outbox *outboxes = arena_zeros(&call->arena, map->shard_count, sizeof *outboxes);
     bool ok = outboxes;
     for (size_t i = 0; ok && i < count; i++) {
-        struct placement placement = transfers[i].variable->placement;
-        bool whole = placement_on_one_shard(placement, map);
-        uint32_t first = whole ? placement_shard(placement, map, 0) : 0;
-        uint32_t end = whole ? first + 1 : map->shard_count;
-        for (uint32_t shard = first; ok && shard < end; shard++)
+        struct shard_range range = placement_shards(transfers[i].variable->placement, map);
+        for (uint32_t shard = range.first; ok && shard < range.end; shard++)
             ok = (shards && !shards[shard]) ||
                  add_pieces(call, &outboxes[shard], shard, &transfers[i]);
     }
@@ -210,8 +211,13 @@ void pieces_write(const struct message *message, void *payload)
     char *out = payload;
     for (const struct piece *piece = message->pieces; piece; piece = piece->next) {
         const struct transfer *transfer = piece->transfer;
-        struct row_format format = transfer->variable->format;
+        struct row_format format = transfer->format;
         size_t bytes = row_bytes(format);
+        if (transfer->input_merged) {
+            out = mempcpy(out, (const char *)transfer->input + piece->first_group * bytes,
+                          piece->row_count * bytes);
+            continue;
+        }
         if (transfer->has_ids) {
             merge_rows(&transfer->ids, piece->first_group, piece->row_count, transfer->merge,
                        format, transfer->input, out);
@@ -227,25 +233,43 @@ void pieces_write(const struct message *message, void *payload)
     }
 }
 
+/* `count` rows to the caller's buffer, from its row `first` on. */
+static void read_rows(struct payload *payload, const struct transfer *transfer, size_t first,
+                      size_t count)
+{
+    enum { TILE = 1024 };
+    struct row_format wire = transfer->format;
+    size_t size = dtype_size(transfer->output_dtype);
+    char *out = (char *)transfer->output + first * wire.width * size;
+    if (wire.dtype == transfer->output_dtype) {
+        payload_read(payload, out, count * row_bytes(wire));
+        return;
+    }
+    for (size_t done = 0, all = count * wire.width; done < all; done += TILE) {
+        uint16_t narrow[TILE];
+        size_t length = all - done < TILE ? all - done : TILE;
+        payload_read(payload, narrow, length * sizeof *narrow);
+        values_convert(narrow, wire.dtype, out + done * size, transfer->output_dtype, length);
+    }
+}
+
 void pieces_read(const struct message *message, struct payload *payload)
 {
     for (const struct piece *piece = message->pieces; piece; piece = piece->next) {
         const struct transfer *transfer = piece->transfer;
-        size_t bytes = row_bytes(transfer->variable->format);
-        char *out = transfer->output;
-        if (!out)
+        if (!transfer->output)
             continue;
         if (transfer->has_ids) {
+            size_t bytes = transfer->format.width * dtype_size(transfer->output_dtype);
             for (size_t i = piece->first_group; i < piece->first_group + piece->row_count; i++) {
-                payload_read(payload, out + transfer->ids.groups[i].first * bytes, bytes);
-                merge_spread(&transfer->ids, i, bytes, out);
+                read_rows(payload, transfer, transfer->ids.groups[i].first, 1);
+                merge_spread(&transfer->ids, i, bytes, transfer->output);
             }
             continue;
         }
         struct run_cursor runs =
             runs_of(message->call, transfer, message->shard, piece->begin, piece->end);
         for (uint64_t count; (count = run_cursor_next(&runs, UINT64_MAX));)
-            payload_read(payload, out + (runs.row - count - transfer->begin) * bytes,
-                         count * bytes);
+            read_rows(payload, transfer, runs.row - count - transfer->begin, count);
     }
 }

@@ -55,8 +55,10 @@ static struct call *call_flagged(struct creation *creation, struct deadline dead
 static void note_progress(struct creation *creation, struct call *call,
                           const Paramd__Progress *progress)
 {
-    if (progress->step > creation->progress.step)
+    if (progress->step > creation->progress.step) {
         creation->progress.step = progress->step;
+        creation->progress.carried = progress->carried;
+    }
     if (progress->revision <= creation->progress.revision)
         return;
     creation->progress.revision = progress->revision;

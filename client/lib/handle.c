@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-_Static_assert((int)PARAMD_FLOAT64 == DTYPE_F64 && (int)DTYPE_F64 == PARAMD__DTYPE__FLOAT64,
+_Static_assert((int)PARAMD_BFLOAT16 == DTYPE_BF16 && (int)DTYPE_BF16 == PARAMD__DTYPE__BFLOAT16,
                "dtypes have one numbering");
 
 bool variable_check(const Paramd__Variable *variable, struct error *error)
@@ -18,6 +18,29 @@ bool variable_check(const Paramd__Variable *variable, struct error *error)
         known &= definition->shape[axis] >= (axis ? 1 : 0);
     return known || fail(error, ERROR_UNSUPPORTED, "variable '%s' needs a later libparamd",
                          definition->name);
+}
+
+bool slots_read(struct arena *arena, const Paramd__Variable *variable, struct slot_list *out)
+{
+    size_t count = variable->n_slots;
+    *out = (struct slot_list){arena_array(arena, count, sizeof *out->names),
+                              arena_array(arena, count, sizeof *out->widths), count};
+    bool ok = out->names && out->widths;
+    for (size_t i = 0; ok && i < count; i++) {
+        out->widths[i] = variable->slots[i]->width;
+        out->names[i] = arena_string(arena, variable->slots[i]->name);
+        ok = out->names[i];
+    }
+    return ok;
+}
+
+bool handle_check(const paramd_client *client, const paramd_variable *variable, struct error *error)
+{
+    if (!variable)
+        return fail(error, ERROR_INVALID, "an item has no variable");
+    if (variable->client != client)
+        return fail(error, ERROR_INVALID, "the handle belongs to another client");
+    return !variable->gone || fail(error, ERROR_NOT_FOUND, "it has been dropped");
 }
 
 static int compare_names(const void *a, const void *b)
@@ -48,12 +71,11 @@ static paramd_variable *handle_new(const paramd_client *client, const Paramd__Va
         handle->format.width *= (size_t)definition->shape[axis];
     handle->placement =
         (struct placement){variable->placement->salt, variable->placement->block_shift};
-    handle->takes_pushes = definition->rule[0];
-    handle->whole_table = variable->whole_table;
+    handle->takes_pushes = variable->push_rules;
+    if (variable->push_rules)
+        PUSH_RULES_COPY(&handle->push_rules, variable->push_rules);
     handle->name = arena_string(&handle->arena, definition->name);
-    handle->slots = arena_strings(&handle->arena, variable->slots, variable->n_slots);
-    handle->slot_count = variable->n_slots;
-    if (handle->name && handle->slots)
+    if (handle->name && slots_read(&handle->arena, variable, &handle->slots))
         return handle;
     free_namesakes(handle);
     return NULL;

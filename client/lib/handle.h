@@ -7,7 +7,13 @@
 #include "client/lib/client.h"
 #include "proto/merge.h"
 
-/* It lives as long as its client, and only `gone` ever changes. */
+struct slot_list {
+    const char **names;
+    size_t *widths;
+    size_t count;
+};
+
+/* It lives as long as its client, and only its atomic members ever change. */
 struct paramd_variable {
     const char *name; /* first, as the key of the tree */
     const paramd_client *client;
@@ -16,10 +22,10 @@ struct paramd_variable {
     struct row_format format;
     struct placement placement;
     bool takes_pushes;
-    bool whole_table;
-    char **slots;
-    size_t slot_count;
-    atomic_bool gone; /* this client knows that it was dropped */
+    struct push_rules push_rules;
+    struct slot_list slots;
+    _Atomic uint64_t writes; /* seeds the rounding of the next one */
+    atomic_bool gone;        /* this client knows that it was dropped */
 
     struct paramd_variable *namesake; /* another definition that has had this name */
     struct arena arena;
@@ -27,6 +33,13 @@ struct paramd_variable {
 
 /* Whether a shard's description has all its parts, in terms that this library knows. */
 bool variable_check(const Paramd__Variable *variable, struct error *error);
+
+/* A copy. False if memory has run out. */
+bool slots_read(struct arena *arena, const Paramd__Variable *variable, struct slot_list *out);
+
+/* Whether a handle that the user gave can be used with this client. */
+bool handle_check(const paramd_client *client, const paramd_variable *variable,
+                  struct error *error);
 
 /* The handle for a checked description. NULL if memory has run out. */
 paramd_variable *handle_get(paramd_client *client, const Paramd__Variable *variable);

@@ -220,9 +220,8 @@ static void take_answer(struct link *link, const Paramd__StreamReply *reply,
     message->in_doubt = !ok && leaves_doubt(message, error.code);
     if (!ok) {
         link_blame(link, &error);
-    } else if (message->pieces) {
-        pieces_read(message, payload);
     } else {
+        pieces_read(message, payload);
         message->reply = reply->hello;
         message->reply_arena = *arena;
         *arena = (struct arena){0};

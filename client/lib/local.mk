@@ -21,4 +21,5 @@ libparamd_la_SOURCES = \
 	client/lib/engine.c client/lib/engine.h \
 	client/lib/handle.c client/lib/handle.h \
 	client/lib/link.c client/lib/link.h \
+	client/lib/queries.c \
 	client/lib/transfer.c client/lib/transfer.h

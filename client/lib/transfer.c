@@ -15,6 +15,8 @@ struct tensor {
     const void *buffer;
     size_t count;
     enum paramd_dtype dtype;
+    enum paramd_wire wire;
+    const char *slot;
 };
 
 static int compare_ids(const void *a, const void *b)
@@ -74,7 +76,7 @@ static bool route_ids(struct call *call, struct paramd_rows rows, struct transfe
         !id_groups_build(&transfer->ids, ids, rows.count, &call->arena, error))
         return false;
     /* Chunks for a whole-table rule must cover the table range by range. */
-    if (transfer->operation == OPERATION_PUSH && transfer->variable->whole_table)
+    if (transfer->operation == OPERATION_PUSH && transfer->variable->push_rules.whole_table)
         qsort(transfer->ids.groups, transfer->ids.count, sizeof(struct id_group), compare_ids);
     return sort_by_shard(call, transfer) || fail_no_memory(error);
 }
@@ -101,55 +103,105 @@ static bool select_rows(struct paramd_rows rows, struct transfer *transfer, stru
     return fail(error, ERROR_INVALID, "there is no kind of rows number %d", rows.kind);
 }
 
+static bool choose_slot(struct transfer *transfer, const char *name, struct error *error)
+{
+    const struct slot_list *slots = &transfer->variable->slots;
+    if (!name || !name[0])
+        return true;
+    for (size_t i = 0; i < slots->count; i++) {
+        if (strcmp(slots->names[i], name) == 0) {
+            transfer->item.pull.slot = (char *)slots->names[i];
+            transfer->format.width = slots->widths[i];
+            return true;
+        }
+    }
+    error_set(error, ERROR_INVALID, "it has no slot '%s'", name);
+    for (size_t i = 0; i < slots->count; i++)
+        error_append(error, "%s %s", i ? "," : "; it has", slots->names[i]);
+    return false;
+}
+
+static bool choose_format(struct tensor tensor, struct transfer *transfer, struct error *error)
+{
+    const enum dtype wires[] = {(enum dtype)tensor.dtype, DTYPE_F16, DTYPE_BF16};
+    if ((unsigned)tensor.wire > PARAMD_WIRE_BFLOAT16)
+        return fail(error, ERROR_INVALID, "there is no wire format number %d", tensor.wire);
+    transfer->format = (struct row_format){wires[tensor.wire], tensor.variable->format.width};
+    transfer->output_dtype = (enum dtype)tensor.dtype;
+    return dtype_check((enum dtype)tensor.dtype, tensor.variable->format.dtype, error) &&
+           choose_slot(transfer, tensor.slot, error);
+}
+
 static bool read_tensor(struct call *call, struct tensor tensor, struct transfer *transfer,
                         struct error *error)
 {
-    const paramd_variable *variable = tensor.variable;
-    if (!variable)
-        return fail(error, ERROR_INVALID, "an item has no variable");
-    transfer->variable = variable;
-    if (variable->client != call->client)
-        return fail(error, ERROR_INVALID, "its handle belongs to another client");
-    if (variable->gone)
-        return fail(error, ERROR_NOT_FOUND, "it has been dropped");
-    if (!dtype_check((enum dtype)tensor.dtype, variable->format.dtype, error) ||
-        !select_rows(tensor.rows, transfer, error))
+    transfer->variable = tensor.variable;
+    if (!handle_check(call->client, tensor.variable, error) || !tensor.variable ||
+        !choose_format(tensor, transfer, error) || !select_rows(tensor.rows, transfer, error))
         return false;
     uint64_t rows = transfer->has_ids ? tensor.rows.count : transfer->end - transfer->begin;
-    if (tensor.count != rows * variable->format.width)
+    size_t width = transfer->format.width;
+    if (tensor.count != rows * width)
         return fail(error, ERROR_INVALID,
                     "%" PRIu64 " rows of width %zu have %" PRIu64 " elements, but the count is %zu",
-                    rows, variable->format.width, rows * variable->format.width, tensor.count);
+                    rows, width, rows * width, tensor.count);
     if (tensor.count && !tensor.buffer)
         return fail(error, ERROR_INVALID, "its buffer is NULL");
     return !transfer->has_ids || route_ids(call, tensor.rows, transfer, error);
 }
 
-static bool check_input(struct call *call, const struct transfer *transfer, size_t count,
-                        enum value_bound bound, struct error *error)
+static bool convert_input(struct call *call, struct transfer *transfer, size_t count,
+                          enum dtype from, enum dtype to, struct error *error)
 {
-    struct row_format format = transfer->variable->format;
-    if (transfer->has_ids && transfer->merge == MERGE_SUM)
-        return merge_check(&transfer->ids, count / format.width, format, transfer->input, bound,
-                           &call->arena, error);
-    return values_check(transfer->input, count, format.dtype, bound, error);
+    if (from == to)
+        return true;
+    void *converted = arena_array(&call->arena, count, dtype_size(to));
+    if (!converted)
+        return fail_no_memory(error);
+    values_convert(transfer->input, from, converted, to, count);
+    bool fits = values_within(converted, count, to, BOUND_FINITE) ||
+                values_check_fit(transfer->input, count, from, to, error);
+    transfer->input = converted;
+    return fits;
 }
 
-static bool choose_slot(struct transfer *transfer, const char *name, struct error *error)
+/* Sums are made in full precision, and only then rounded to 16 bits. */
+static bool sum_then_narrow(struct call *call, struct transfer *transfer, struct tensor tensor,
+                            enum value_bound bound, struct error *error)
 {
-    const paramd_variable *variable = transfer->variable;
-    if (!name || !name[0])
-        return true;
-    for (size_t i = 0; i < variable->slot_count; i++) {
-        if (strcmp(variable->slots[i], name) == 0) {
-            transfer->item.pull.slot = variable->slots[i];
-            return true;
-        }
-    }
-    error_set(error, ERROR_INVALID, "it has no slot '%s'", name);
-    for (size_t i = 0; i < variable->slot_count; i++)
-        error_append(error, "%s %s", i ? "," : "; it has", variable->slots[i]);
-    return false;
+    struct row_format wide = {dtype_arithmetic((enum dtype)tensor.dtype), transfer->format.width};
+    size_t count = transfer->ids.count * wide.width;
+    void *sums = arena_array(&call->arena, transfer->ids.count, row_bytes(wide));
+    if (!sums)
+        return fail_no_memory(error);
+    if (!convert_input(call, transfer, tensor.count, (enum dtype)tensor.dtype, wide.dtype, error))
+        return false;
+    merge_rows(&transfer->ids, 0, transfer->ids.count, MERGE_SUM, wide, transfer->input, sums);
+    transfer->input = sums;
+    transfer->input_merged = true;
+    return (convert_input(call, transfer, count, wide.dtype, transfer->format.dtype, error) &&
+            values_check(transfer->input, count, transfer->format.dtype, bound, error)) ||
+           fail_within(error, "after summing repeated ids");
+}
+
+/* Checks the input, and brings it into the wire's format. */
+static bool prepare_input(struct call *call, struct transfer *transfer, struct tensor tensor,
+                          enum value_bound bound, struct error *error)
+{
+    enum dtype given = (enum dtype)tensor.dtype;
+    struct row_format wire = transfer->format;
+    bool sums = transfer->has_ids && transfer->merge == MERGE_SUM &&
+                transfer->ids.count < tensor.rows.count;
+    if (sums && !dtype_half(wire.dtype))
+        return merge_check(&transfer->ids, tensor.rows.count, wire, transfer->input, bound,
+                           &call->arena, error);
+    if (!values_check(transfer->input, tensor.count, given, bound, error))
+        return false;
+    if (sums)
+        return sum_then_narrow(call, transfer, tensor, bound, error);
+    return given == wire.dtype ||
+           (convert_input(call, transfer, tensor.count, given, wire.dtype, error) &&
+            values_check(transfer->input, tensor.count, wire.dtype, bound, error));
 }
 
 static bool name_culprit(const struct transfer *transfer, struct error *error)
@@ -162,9 +214,9 @@ bool transfer_pull(struct call *call, const struct paramd_pull_item *item, struc
 {
     *out = (struct transfer){OPERATION_PULL, .output = item->values,
                              .item.pull = PARAMD__PULL_ITEM__INIT};
-    struct tensor tensor = {item->variable, item->rows, item->values, item->count, item->dtype};
-    return (check_reserved(item, error) && read_tensor(call, tensor, out, error) &&
-            choose_slot(out, item->slot, error)) ||
+    struct tensor tensor = {item->variable, item->rows, item->values, item->count,
+                            item->dtype,    item->wire, item->slot};
+    return (check_reserved(item, error) && read_tensor(call, tensor, out, error)) ||
            name_culprit(out, error);
 }
 
@@ -174,7 +226,8 @@ static bool check_push(const struct paramd_push_item *item, struct error *error)
         return fail(error, ERROR_INVALID, "it has no optimizer, so it takes no pushes");
     if (!item->has_lr && item->lr != 0)
         return fail(error, ERROR_INVALID, "its push has an lr, but has_lr is not set");
-    return lr_check(item->lr, error);
+    return push_check(item->variable->push_rules, item->rows.kind != PARAMD_ALL_ROWS,
+                      item->has_lr ? &item->lr : NULL, error);
 }
 
 bool transfer_push(struct call *call, const struct paramd_push_item *item, struct transfer *out,
@@ -186,10 +239,10 @@ bool transfer_push(struct call *call, const struct paramd_push_item *item, struc
         out->item.push.own_lr_case = PARAMD__PUSH_ITEM__OWN_LR_LR;
         out->item.push.lr = item->lr;
     }
-    struct tensor tensor = {item->variable, item->rows, item->gradient, item->count, item->dtype};
+    struct tensor tensor = {item->variable, item->rows,  item->gradient,
+                            item->count,    item->dtype, item->wire};
     return (check_reserved(item, error) && read_tensor(call, tensor, out, error) &&
-            check_push(item, error) &&
-            check_input(call, out, item->count, BOUND_GRADIENT, error)) ||
+            check_push(item, error) && prepare_input(call, out, tensor, BOUND_GRADIENT, error)) ||
            name_culprit(out, error);
 }
 
@@ -208,10 +261,14 @@ bool transfer_write(struct call *call, const struct paramd_write_item *item, str
                              .item.write = PARAMD__WRITE_ITEM__INIT,
                              .merge = sums ? MERGE_SUM : MERGE_LAST};
     out->item.write.kind = (Paramd__WriteItem__Kind)item->kind;
+    if (item->variable)
+        out->item.write.draw = ++((paramd_variable *)item->variable)->writes;
     out->item.write.decay = item->decay;
     out->item.write.return_values = item->result != NULL;
     struct tensor tensor = {item->variable, item->rows, item->values, item->count, item->dtype};
     return (check_reserved(item, error) && read_tensor(call, tensor, out, error) &&
-            check_write(item, error) && check_input(call, out, item->count, BOUND_FINITE, error)) ||
+            check_write(item, error) && prepare_input(call, out, tensor, BOUND_FINITE, error) &&
+            values_check_fit(item->values, item->count, (enum dtype)item->dtype,
+                             item->variable->format.dtype, error)) ||
            name_culprit(out, error);
 }

@@ -15,8 +15,11 @@
 struct transfer {
     enum operation_id operation;
     const paramd_variable *variable;
-    const void *input;
+    struct row_format format; /* on the wire */
+    const void *input;        /* in that format */
+    bool input_merged;        /* it has one row for each group of ids, in their order */
     void *output;
+    enum dtype output_dtype;
     union { /* all of the wire's item but its rows */
         ProtobufCMessage any;
         Paramd__PullItem pull;
@@ -30,6 +33,11 @@ struct transfer {
     size_t *shard_starts; /* where each shard's groups begin, and the last one's end */
     enum merge_kind merge;
 };
+
+static inline bool transfer_is_push(const struct transfer *transfer)
+{
+    return transfer->operation == OPERATION_PUSH || transfer->operation == OPERATION_MEASURE;
+}
 
 /* The part of a transfer that one message carries. */
 struct piece {

@@ -9,7 +9,7 @@ KERNEL_INLINE void gather_span(const struct job *job, struct row_ref start, size
 {
     size_t offset = start.row * job->width;
     char *out = (char *)job->output + start.position * job->width * sizeof(real);
-    bool averaged = job->average && job->average_counts[start.row];
+    bool averaged = job->average && ((const uint64_t *)job->average_counts)[start.row];
     if (job->storage && !averaged) {
         half_widen(job->storage, (const uint16_t *)job->weights + offset, out, length);
         return;

@@ -185,7 +185,9 @@ static void staged_span(struct tile tile, const struct job *job, struct row_ref 
 {
     const struct stages *stages = &job->stages;
     bool averages = job->average && !job->step_squares;
-    double rate = averages ? average_rate(stages->average, ++job->average_counts[start.row]) : 0;
+    double rate =
+        averages ? average_rate(stages->average, ++((uint64_t *)job->average_counts)[start.row])
+                 : 0;
     real scratch[TILE];
     real noise[TILE];
     for (size_t done = 0; done < length; done += TILE) {

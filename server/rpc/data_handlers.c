@@ -1,4 +1,4 @@
-/* Pull, Push and Write. */
+/* Pull, Push, Measure, Write and Query. */
 #include "server/rpc/service.h"
 
 _Static_assert((int)WRITE_MOVING_AVERAGE == PARAMD__WRITE_ITEM__KIND__MOVING_AVERAGE,
@@ -23,26 +23,29 @@ static struct selection read_selection(const Paramd__Selection *given)
     return rows;
 }
 
-static struct item read_pull(const void *message, size_t index)
+static struct item read_pull(const void *message)
 {
-    const Paramd__PullItem *given = ((const Paramd__PullRequest *)message)->items[index];
+    const Paramd__PullItem *given = message;
     return (struct item){read_selection(given->rows), .slot = given->slot};
 }
 
-static struct item read_push(const void *message, size_t index)
+static struct item read_push(const void *message)
 {
-    const Paramd__PushItem *given = ((const Paramd__PushRequest *)message)->items[index];
+    const Paramd__PushItem *given = message;
     return (struct item){read_selection(given->rows),
                          .has_lr = given->own_lr_case == PARAMD__PUSH_ITEM__OWN_LR_LR,
-                         .lr = given->lr, .continues = given->continues};
+                         .lr = given->lr,
+                         .continues = given->continues,
+                         .clips = given->clip_case == PARAMD__PUSH_ITEM__CLIP_CLIP_FACTOR,
+                         .clip_factor = given->clip_factor};
 }
 
-static struct item read_write(const void *message, size_t index)
+static struct item read_write(const void *message)
 {
-    const Paramd__WriteItem *given = ((const Paramd__WriteRequest *)message)->items[index];
+    const Paramd__WriteItem *given = message;
     return (struct item){read_selection(given->rows), .kind = (enum write_kind)given->kind,
-                         .decay = given->decay, .return_values = given->return_values,
-                         .initial = given->initial};
+                         .decay = given->decay,       .return_values = given->return_values,
+                         .initial = given->initial,   .draw = given->draw};
 }
 
 /* The kernels want whole rows, and slices end anywhere, so the slices are joined once. */
@@ -54,8 +57,8 @@ static const void *join_input(struct exchange *exchange)
     return input;
 }
 
-static bool handle(struct exchange *exchange, size_t count,
-                   struct item (*read_item)(const void *, size_t),
+static bool handle(struct exchange *exchange, const void *messages, size_t count,
+                   struct item (*read_item)(const void *),
                    bool (*run)(struct store *, struct data_request *, struct error *))
 {
     struct item *items = arena_array(&exchange->arena, count, sizeof *items);
@@ -65,28 +68,52 @@ static bool handle(struct exchange *exchange, size_t count,
     if (!items || !request.input)
         return fail_no_memory(&exchange->error);
     for (size_t i = 0; i < count; i++)
-        items[i] = read_item(exchange->request, i);
+        items[i] = read_item(((const void *const *)messages)[i]);
     if (!run(exchange->service->store, &request, &exchange->error))
         return false;
     exchange->output = request.output;
     exchange->output_bytes = request.output_bytes;
+    if (run == store_measure)
+        ((Paramd__MeasureReply *)exchange->reply)->step_squares = request.step_squares;
     return true;
 }
 
 bool handle_pull(struct exchange *exchange)
 {
     const Paramd__PullRequest *request = exchange->request;
-    return handle(exchange, request->n_items, read_pull, store_pull);
+    return handle(exchange, request->items, request->n_items, read_pull, store_pull);
 }
 
 bool handle_push(struct exchange *exchange)
 {
     const Paramd__PushRequest *request = exchange->request;
-    return handle(exchange, request->n_items, read_push, store_push);
+    return handle(exchange, request->items, request->n_items, read_push, store_push);
 }
 
 bool handle_write(struct exchange *exchange)
 {
     const Paramd__WriteRequest *request = exchange->request;
-    return handle(exchange, request->n_items, read_write, store_write);
+    return handle(exchange, request->items, request->n_items, read_write, store_write);
+}
+
+bool handle_measure(struct exchange *exchange)
+{
+    const Paramd__MeasureRequest *request = exchange->request;
+    return handle(exchange, request->items, request->n_items, read_push, store_measure);
+}
+
+bool handle_query(struct exchange *exchange)
+{
+    _Static_assert((int)QUERY_DISTRIBUTION == PARAMD__QUERY_REQUEST__KIND__DISTRIBUTION, "query");
+    const Paramd__QueryRequest *request = exchange->request;
+    Paramd__QueryReply *reply = exchange->reply;
+    if ((unsigned)request->kind >= QUERY_COUNT)
+        return fail(&exchange->error, ERROR_INVALID, "there is no query number %u", request->kind);
+    struct numbers numbers;
+    if (!store_query(exchange->service->store, (enum query)request->kind, request->variable,
+                     request->fingerprint, &exchange->arena, &numbers, &exchange->error))
+        return false;
+    reply->values = numbers.values;
+    reply->n_values = numbers.count;
+    return true;
 }

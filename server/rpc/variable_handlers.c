@@ -2,7 +2,7 @@
 #include "server/rpc/service.h"
 
 /* The store's enums are numbered as the wire's, so that they convert by a cast. */
-_Static_assert((int)DTYPE_F64 == PARAMD__DTYPE__FLOAT64, "dtype");
+_Static_assert((int)DTYPE_BF16 == PARAMD__DTYPE__BFLOAT16, "dtype");
 _Static_assert((int)LOCKING_HOGWILD == PARAMD__LOCKING__HOGWILD, "locking");
 _Static_assert((int)LAYOUT_SPREAD == PARAMD__LAYOUT__SPREAD, "layout");
 _Static_assert((int)INIT_VALUES == PARAMD__INITIALIZER__KIND__VALUES, "initializer");
@@ -74,6 +74,7 @@ static Paramd__Progress *write_progress(struct arena *arena, const struct progre
         return NULL;
     out->step = progress->step;
     out->revision = progress->revision;
+    out->carried = progress->carried;
     out->options = write_options(arena, &progress->optimizer, &out->n_options);
     return out->options ? out : NULL;
 }
@@ -110,17 +111,21 @@ static Paramd__Variable *write_variable(struct arena *arena, const struct variab
     out->definition = write_definition(arena, definition);
     out->progress = write_progress(arena, &view->progress);
     out->placement = message_new(arena, &paramd__placement__descriptor);
-    out->slots = arena_array(arena, MAX_SLOTS, sizeof *out->slots);
-    if (!out->definition || !out->progress || !out->placement || !out->slots)
+    struct named_slot slots[MAX_NAMED_SLOTS];
+    out->n_slots = optimizer_slots(&definition->optimizer, slots);
+    out->slots = messages_new(arena, &paramd__slot__descriptor, out->n_slots);
+    Paramd__PushRules *push_rules = message_new(arena, &paramd__push_rules__descriptor);
+    if (!out->definition || !out->progress || !out->placement || !out->slots || !push_rules)
         return NULL;
     out->placement->salt = definition->placement.salt;
     out->placement->block_shift = definition->placement.block_shift;
-    struct slot_spec slots[MAX_SLOTS];
-    out->n_slots = optimizer_slots(&definition->optimizer, slots);
-    for (size_t i = 0; i < out->n_slots; i++)
-        out->slots[i] = (char *)slots[i].name;
+    for (size_t i = 0; i < out->n_slots; i++) {
+        out->slots[i]->name = (char *)slots[i].spec.name;
+        out->slots[i]->width = slots[i].role == SLOT_OF_ROW ? 1 : definition->width;
+    }
+    PUSH_RULES_COPY(push_rules, &definition->push_rules);
+    out->push_rules = definition->optimizer.rule ? push_rules : NULL;
     out->fingerprint = definition->fingerprint;
-    out->whole_table = definition->optimizer.rule && definition->optimizer.rule->whole_table;
     out->held = view->held;
     out->local_rows = view->local_rows;
     out->local_bytes = view->local_bytes;
@@ -164,8 +169,8 @@ bool handle_commit(struct exchange *exchange)
     const Paramd__Progress *progress = request->progress ? request->progress : &none;
     struct option_change change = {.revision = progress->revision};
     return read_options(exchange, progress->options, progress->n_options, &change) &&
-           store_commit(store, request->variable, exchange->origin.client, progress->step, &change,
-                        &exchange->error);
+           store_commit(store, request->variable, exchange->origin.client, progress->step,
+                        progress->carried, &change, &exchange->error);
 }
 
 bool handle_describe(struct exchange *exchange)

@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "proto/random_id.h"
-#include "server/store/variable.h"
+#include "server/store/step.h"
 
 /* The index of the first variable whose name does not come before `name`. */
 static size_t position_of(const struct store *store, const char *name)
@@ -216,26 +216,27 @@ bool store_create(struct store *store, const struct create_request *request,
     return ok;
 }
 
-static bool commit(struct variable *variable, uint64_t step, const struct option_change *change,
-                   struct error *error)
+static bool commit(struct variable *variable, uint64_t step, double carried,
+                   const struct option_change *change, struct error *error)
 {
     if (change->revision && !variable_change_options(variable, change, error))
         return false;
     pthread_mutex_lock(&variable->progress_mutex);
     variable->progress.step = step;
+    variable->progress.carried = carried;
     pthread_mutex_unlock(&variable->progress_mutex);
     variable->hold.state = VARIABLE_READY;
     return true;
 }
 
 bool store_commit(struct store *store, const char *name, uint64_t client, uint64_t step,
-                  const struct option_change *change, struct error *error)
+                  double carried, const struct option_change *change, struct error *error)
 {
     pthread_rwlock_wrlock(&store->catalog_lock);
     struct variable *variable = find(store, name);
     bool done_before = variable && variable->hold.state == VARIABLE_READY &&
                        variable->hold.creator.client == client;
-    bool ok = held_by(variable, client) ? commit(variable, step, change, error)
+    bool ok = held_by(variable, client) ? commit(variable, step, carried, change, error)
                                         : done_before || fail_taken_over(name, error);
     pthread_rwlock_unlock(&store->catalog_lock);
     return ok;

@@ -5,9 +5,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "server/store/pass.h"
+#include "server/store/step.h"
+#include "server/store/unsplit.h"
 
-enum verb { VERB_PULL, VERB_PUSH, VERB_WRITE };
+enum verb { VERB_PULL, VERB_PUSH, VERB_MEASURE, VERB_WRITE };
 
 struct planned_item {
     const struct item *item;
@@ -16,6 +17,8 @@ struct planned_item {
     struct id_groups repeats;
     bool merged; /* the pass has one row for each of those groups */
     size_t output_offset;
+    void *gathered; /* for an output that must be expanded or narrowed first */
+    void *scratch;  /* for an unsplit push */
 };
 
 struct plan {
@@ -33,10 +36,8 @@ static bool check_selection(const struct selection *rows, const struct variable 
                             struct error *error)
 {
     const struct definition *definition = &variable->definition;
-    if (rows->fingerprint && rows->fingerprint != definition->fingerprint)
-        return fail(error, ERROR_CONFLICT,
-                    "it was dropped and created with another definition; open it again");
-    if (!dtype_check(rows->dtype, definition->dtype, error) ||
+    if (!variable_check_fingerprint(variable, rows->fingerprint, error) ||
+        !dtype_check(rows->dtype, definition->dtype, error) ||
         (rows->has_range && !range_check(rows->begin, rows->end, definition->rows, error)) ||
         !ids_check(rows->ids, rows->id_count, definition->rows, error))
         return false;
@@ -73,14 +74,16 @@ static bool plan_refs(struct planned_item *planned, struct arena *arena, struct 
         return fail_no_memory(error);
     for (size_t i = 0; i < pass->ref_count; i++) {
         int64_t id = planned->merged ? planned->repeats.groups[i].id : rows->ids[i];
-        pass->refs[i] = (struct row_ref){row_index_local(&pass->variable->index, (uint64_t)id), i};
+        pass->refs[i] = (struct row_ref){row_index_local(&pass->variable->index, (uint64_t)id), i,
+                                         (uint64_t)id};
     }
     return pass_order_refs(pass, arena) || fail_no_memory(error);
 }
 
-static size_t item_bytes(const struct planned_item *planned)
+/* In the payload. */
+static size_t item_bytes(const struct planned_item *planned, size_t width)
 {
-    return planned->row_count * row_bytes(variable_format(planned->pass.variable));
+    return planned->row_count * row_bytes((struct row_format){planned->item->rows.dtype, width});
 }
 
 static bool merge_input(struct planned_item *planned, enum merge_kind kind, enum value_bound bound,
@@ -101,8 +104,21 @@ static bool merge_input(struct planned_item *planned, enum merge_kind kind, enum
         return fail_no_memory(error);
     merge_rows(&planned->repeats, 0, planned->repeats.count, kind, format, pass->input, merged);
     pass->input = merged;
-    pass->output = merged; /* a row's input has been used by the time its result is gathered */
     planned->merged = true;
+    return true;
+}
+
+static bool widen_input(struct planned_item *planned, size_t count, struct arena *arena,
+                        struct error *error)
+{
+    enum dtype wanted = variable_format(planned->pass.variable).dtype;
+    if (planned->item->rows.dtype == wanted)
+        return true;
+    void *wide = arena_array(arena, count, dtype_size(wanted));
+    if (!wide)
+        return fail_no_memory(error);
+    values_convert(planned->pass.input, planned->item->rows.dtype, wide, wanted, count);
+    planned->pass.input = wide;
     return true;
 }
 
@@ -110,52 +126,87 @@ static bool plan_input(struct plan *plan, struct planned_item *planned, enum mer
                        enum value_bound bound, struct error *error)
 {
     const struct selection *rows = &planned->item->rows;
-    struct row_format format = variable_format(planned->pass.variable);
+    const struct definition *definition = &planned->pass.variable->definition;
+    size_t count = planned->row_count * definition->width;
+    size_t bytes = item_bytes(planned, definition->width);
     size_t left = plan->request->input_bytes - plan->input_used;
-    if (item_bytes(planned) > left)
+    if (bytes > left)
         return fail(error, ERROR_INVALID,
                     "%" PRIu64 " rows of width %zu take %zu bytes, but the payload has %zu left",
-                    planned->row_count, format.width, item_bytes(planned), left);
-    planned->pass.input = left ? (const char *)plan->request->input + plan->input_used : "";
-    plan->input_used += item_bytes(planned);
-    if (!values_check(planned->pass.input, planned->row_count * format.width, format.dtype, bound,
-                      error))
-        return false;
-    return !rows->has_ids || rows->distinct ||
-           merge_input(planned, kind, bound, plan->request->arena, error);
+                    planned->row_count, definition->width, bytes, left);
+    const void *input = left ? (const char *)plan->request->input + plan->input_used : "";
+    planned->pass.input = input;
+    plan->input_used += bytes;
+    return values_check(input, count, rows->dtype, bound, error) &&
+           (plan->verb != VERB_WRITE ||
+            values_check_fit(input, count, rows->dtype, definition->dtype, error)) &&
+           widen_input(planned, count, plan->request->arena, error) &&
+           (!rows->has_ids || rows->distinct ||
+            merge_input(planned, kind, bound, plan->request->arena, error));
 }
 
 static bool plan_output(struct plan *plan, struct planned_item *planned, const char *slot,
                         struct error *error)
 {
-    planned->pass.source = variable_array(planned->pass.variable, slot, error);
+    struct pass *pass = &planned->pass;
+    if (!variable_source(pass->variable, slot, &pass->source, error))
+        return false;
     planned->output_offset = plan->output_bytes;
-    plan->output_bytes += item_bytes(planned);
+    plan->output_bytes += item_bytes(planned, pass->source.width);
     if (plan->output_bytes > LIMIT_PAYLOAD_BYTES)
         return fail(error, ERROR_EXHAUSTED,
                     "a reply has at most %d bytes; ask for a range of rows at a time",
                     LIMIT_PAYLOAD_BYTES);
-    return planned->pass.source;
+    enum dtype dtype = variable_format(pass->variable).dtype;
+    if (!planned->merged && planned->item->rows.dtype == dtype)
+        return true;
+    planned->gathered = arena_array(plan->request->arena, planned->row_count * pass->source.width,
+                                    dtype_size(dtype));
+    return planned->gathered || fail_no_memory(error);
 }
 
-static bool plan_push(struct plan *plan, struct planned_item *planned, struct error *error)
+static bool check_push(const struct plan *plan, const struct planned_item *planned,
+                       struct error *error)
 {
     const struct item *item = planned->item;
     const struct variable *variable = planned->pass.variable;
-    const struct optimizer *optimizer = &variable->definition.optimizer;
+    const struct rule *rule = variable->definition.optimizer.rule;
     const struct open_step *open = plan->turn->open_step;
-    if (!optimizer->rule)
+    if (!rule)
         return fail(error, ERROR_INVALID, "it has no optimizer, so it takes no pushes");
-    if (item->has_lr && !lr_check(item->lr, error))
-        return false;
+    if (rule->sets_weights && (item->clips || plan->verb == VERB_MEASURE))
+        return fail(error, ERROR_INVALID, "%s sets the weights outright, so it takes no clipping",
+                    rule->name);
+    if (item->clips && !(item->clip_factor >= 0 && item->clip_factor <= 1))
+        return fail(error, ERROR_INVALID, "clip_factor must be from 0 to 1, not %g",
+                    item->clip_factor);
+    if (variable->definition.push_rules.unsplit && (item->rows.has_range || item->continues))
+        return fail(error, ERROR_INVALID, "it needs all rows at once, so its push cannot be split");
     if (item->continues &&
         (planned != plan->items || !open || open->sequence != plan->request->origin.sequence ||
          open->variable_serial != variable->serial))
         return fail(error, ERROR_ABORTED, "it did not end the chunk before, so it cannot continue");
-    planned->pass.update = variable->kernels->rule[optimizer->id];
-    if (optimizer->rule->whole_table)
-        plan_run(&planned->pass, &item->rows);
-    return plan_input(plan, planned, MERGE_SUM, BOUND_GRADIENT, error);
+    return push_check(variable->definition.push_rules, item->rows.has_ids,
+                      item->has_lr ? &item->lr : NULL, error);
+}
+
+static bool plan_push(struct plan *plan, struct planned_item *planned, struct error *error)
+{
+    struct pass *pass = &planned->pass;
+    const struct definition *definition = &pass->variable->definition;
+    if (!check_push(plan, planned, error))
+        return false;
+    pass->update = pass->variable->kernels->rule[definition->optimizer.id];
+    pass->is_push = true;
+    pass->step_squares = plan->verb == VERB_MEASURE ? &plan->request->step_squares : NULL;
+    if (definition->push_rules.whole_table)
+        plan_run(pass, &planned->item->rows);
+    if (!plan_input(plan, planned, MERGE_SUM, BOUND_GRADIENT, error))
+        return false;
+    if (!definition->push_rules.unsplit)
+        return true;
+    planned->scratch = arena_array(plan->request->arena, unsplit_scratch_bytes(pass->variable), 1);
+    return planned->scratch || fail_no_memory(error);
 }
 
 static bool plan_write(struct plan *plan, struct planned_item *planned, struct error *error)
@@ -167,7 +218,6 @@ static bool plan_write(struct plan *plan, struct planned_item *planned, struct e
         return false;
     if (!plan->turn->repeat)
         planned->pass.update = planned->pass.variable->kernels->write[item->kind];
-    planned->pass.coefficients.k[WRITE_ONE_MINUS_DECAY] = 1 - item->decay;
     bool sums = item->kind == WRITE_ADD || item->kind == WRITE_SUB;
     return plan_input(plan, planned, sums ? MERGE_SUM : MERGE_LAST, BOUND_FINITE, error) &&
            (!item->return_values || plan_output(plan, planned, NULL, error));
@@ -182,9 +232,9 @@ static bool plan_item(struct plan *plan, struct planned_item *planned, struct er
         plan_run(&planned->pass, rows);
     planned->row_count = rows->has_ids ? rows->id_count : planned->pass.run_count;
 
-    bool ok = plan->verb == VERB_PUSH    ? plan_push(plan, planned, error)
+    bool ok = plan->verb == VERB_PULL    ? plan_output(plan, planned, planned->item->slot, error)
               : plan->verb == VERB_WRITE ? plan_write(plan, planned, error)
-                                         : plan_output(plan, planned, planned->item->slot, error);
+                                         : plan_push(plan, planned, error);
     return ok && (!rows->has_ids || plan_refs(planned, plan->request->arena, error));
 }
 
@@ -218,38 +268,60 @@ static bool plan_request(struct plan *plan, struct error *error)
 }
 
 /* All chunks of a push share the step and the options that its first one found. */
-static void choose_step(const struct plan *plan, struct planned_item *planned)
+static struct step step_of_push(const struct plan *plan, const struct planned_item *planned)
 {
-    const struct item *item = planned->item;
-    struct pass *pass = &planned->pass;
+    struct variable *variable = planned->pass.variable;
     struct open_step *open = plan->turn->open_step;
     uint64_t sequence = plan->request->origin.sequence;
-    if (item->continues) {
-        pass->coefficients = open->coefficients;
+    if (open && planned->item->continues)
+        return open->step;
+    struct step step = step_begin(variable, planned->item, plan->verb == VERB_MEASURE);
+    if (open && sequence >= open->sequence) /* a straggler must not disturb a later push */
+        *open = (struct open_step){sequence, variable->serial, step};
+    return step;
+}
+
+/* From the kernels' rows, one for each distinct id, to the payload's. */
+static void deliver(const struct planned_item *planned, char *output)
+{
+    struct row_format from = {variable_format(planned->pass.variable).dtype,
+                              planned->pass.source.width};
+    struct row_format to = {planned->item->rows.dtype, from.width};
+    if (!planned->merged) {
+        values_convert(planned->gathered, from.dtype, output, to.dtype,
+                       planned->row_count * to.width);
         return;
     }
-    pass->coefficients = variable_begin_step(pass->variable, item->has_lr ? &item->lr : NULL);
-    if (open && sequence >= open->sequence) /* a straggler must not disturb a later push */
-        *open = (struct open_step){sequence, pass->variable->serial, pass->coefficients};
+    for (size_t i = 0; i < planned->repeats.count; i++) {
+        values_convert((char *)planned->gathered + i * row_bytes(from), from.dtype,
+                       output + planned->repeats.groups[i].first * row_bytes(to), to.dtype,
+                       to.width);
+        merge_spread(&planned->repeats, i, row_bytes(to), output);
+    }
 }
 
 static void carry_out(const struct plan *plan, struct planned_item *planned)
 {
     struct pass *pass = &planned->pass;
-    bool returns = pass->source && planned->row_count;
+    bool returns = pass->source.weights && planned->row_count;
     char *output = returns ? (char *)plan->request->output + planned->output_offset : NULL;
-    if (!planned->merged)
-        pass->output = output;
-    if (plan->verb == VERB_PUSH) {
-        choose_step(plan, planned);
-        plan->store->rows_pushed += planned->row_count;
-    } else if (plan->verb == VERB_PULL) {
-        plan->store->rows_pulled += planned->row_count;
-    }
-    pass_run(pass, plan->store->workers);
-    if (returns && planned->merged)
-        merge_expand(&planned->repeats, row_bytes(variable_format(pass->variable)), pass->output,
-                     output);
+    pass->output = planned->gathered ? planned->gathered : output;
+    if (pass->is_push)
+        pass->step = step_of_push(plan, planned);
+    else if (plan->verb == VERB_WRITE)
+        pass->step = step_of_write(pass->variable, planned->item);
+    else if (pass->source.row_state)
+        pass->step.coefficients = step_so_far(pass->variable);
+    if (plan->verb == VERB_PUSH || plan->verb == VERB_PULL)
+        *(plan->verb == VERB_PUSH ? &plan->store->rows_pushed : &plan->store->rows_pulled) +=
+            planned->row_count;
+
+    if (planned->scratch)
+        unsplit_push(pass, planned->scratch);
+    else
+        pass_run(pass, plan->store->workers);
+    if (returns && planned->gathered)
+        deliver(planned, output);
 }
 
 static bool run(struct store *store, struct data_request *request, enum verb verb,
@@ -286,6 +358,11 @@ static bool run_once(struct store *store, struct data_request *request, enum ver
 bool store_pull(struct store *store, struct data_request *request, struct error *error)
 {
     return run(store, request, VERB_PULL, &(struct turn){0}, error);
+}
+
+bool store_measure(struct store *store, struct data_request *request, struct error *error)
+{
+    return run(store, request, VERB_MEASURE, &(struct turn){0}, error);
 }
 
 bool store_push(struct store *store, struct data_request *request, struct error *error)

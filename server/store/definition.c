@@ -1,6 +1,5 @@
 #include "server/store/definition.h"
 
-#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -77,9 +76,11 @@ static bool check_initializer(const struct initializer *init, enum dtype dtype, 
                     init->low, init->high);
     if (init->stddev < 0)
         return fail(error, ERROR_INVALID, "the initializer's stddev cannot be %g", init->stddev);
-    double reach = fabs(init->value) + fabs(init->low) + fabs(init->high) + fabs(init->mean) +
-                   NORMAL_REACH * init->stddev;
-    return reach <= (dtype == DTYPE_F32 ? FLT_MAX : DBL_MAX) ||
+    double reach = fabs(init->value) + fmax(fabs(init->low), fabs(init->high)) + fabs(init->mean) +
+                   (init->kind == INIT_NORMAL ? NORMAL_REACH : 2) * init->stddev;
+    double stored;
+    values_convert(&reach, DTYPE_F64, &stored, dtype, 1);
+    return (values_within(&stored, 1, dtype, BOUND_FINITE) && isfinite(init->high - init->low)) ||
            fail(error, ERROR_INVALID, "the initializer's values must be finite in %s",
                 dtype_name(dtype));
 }
@@ -98,7 +99,8 @@ static struct placement choose_placement(const struct definition *definition)
                                   WHOLE_BLOCK_SHIFT};
     uint64_t elements = definition->rows * definition->width;
     if (definition->layout == LAYOUT_SPREAD ||
-        (definition->layout == LAYOUT_AUTO && elements > WHOLE_ELEMENTS)) {
+        (definition->layout == LAYOUT_AUTO && elements > WHOLE_ELEMENTS &&
+         !definition->push_rules.unsplit)) {
         uint64_t share = elements / FEWEST_BLOCKS;
         placement.block_shift =
             rows_shift_within(share < BLOCK_ELEMENTS ? share : BLOCK_ELEMENTS, definition->width);
@@ -110,14 +112,15 @@ static struct placement choose_placement(const struct definition *definition)
 static uint64_t fingerprint(const struct definition *definition)
 {
     const struct rule *rule = definition->optimizer.rule;
-    uint64_t facts[] = {definition->dtype, definition->placement.block_shift};
+    uint64_t facts[] = {definition->dtype, definition->placement.block_shift,
+                        definition->push_rules.unsplit, definition->push_rules.dense_only};
     uint64_t hash = XXH64(facts, sizeof facts, definition->placement.salt);
     hash = XXH64(definition->shape, definition->rank * sizeof *definition->shape, hash);
     if (rule)
         hash = XXH64(rule->name, strlen(rule->name), hash);
-    struct slot_spec slots[MAX_SLOTS];
+    struct named_slot slots[MAX_NAMED_SLOTS];
     for (size_t i = optimizer_slots(&definition->optimizer, slots); i--;)
-        hash = XXH64(slots[i].name, strlen(slots[i].name), hash);
+        hash = XXH64(slots[i].spec.name, strlen(slots[i].spec.name), hash);
     return hash | 1; /* 0 means "do not check" */
 }
 
@@ -126,14 +129,51 @@ static bool check_enum(const char *what, unsigned value, unsigned count, struct 
     return value < count || fail(error, ERROR_INVALID, "there is no %s number %u", what, value);
 }
 
+static bool check_combination(const struct definition *definition, struct error *error)
+{
+    const struct optimizer *optimizer = &definition->optimizer;
+    const char *plain = dtype_half(definition->dtype) ? dtype_name(definition->dtype)
+                                                      : optimizer_needs_plain_stores(optimizer);
+    if (plain && definition->locking == LOCKING_LOCK_FREE)
+        return fail(error, ERROR_INVALID, "%s has no lock_free form; use mutex or hogwild", plain);
+    const char *unsplit = optimizer_unsplit(optimizer);
+    if (unsplit && definition->layout == LAYOUT_SPREAD)
+        return fail(error, ERROR_INVALID,
+                    "%s needs all rows at once, so the layout cannot be spread", unsplit);
+    if (unsplit && (definition->rows > LIMIT_UNSPLIT_ROWS ||
+                    definition->rows * definition->width > LIMIT_UNSPLIT_ELEMENTS))
+        return fail(error, ERROR_EXHAUSTED,
+                    "%s needs all rows at once, so it takes at most %d rows and %d elements",
+                    unsplit, LIMIT_UNSPLIT_ROWS, LIMIT_UNSPLIT_ELEMENTS);
+    return optimizer->option[OPTION_PROJECTION] != PROJECTION_LOG_SIMPLEX_COLUMNS ||
+           definition->rows == definition->width ||
+           fail(error, ERROR_INVALID, "log_simplex_columns needs a square matrix");
+}
+
+static struct push_rules push_rules_of(const struct optimizer *optimizer)
+{
+    if (!optimizer->rule)
+        return (struct push_rules){0};
+    return (struct push_rules){
+        .whole_table = optimizer->rule->whole_table,
+        .unsplit = optimizer_unsplit(optimizer),
+        .dense_only = optimizer_dense_only(optimizer),
+        .no_lr = !optimizer_takes(optimizer, OPTION_LR),
+        .positive_lr = optimizer->rule->sets_weights,
+    };
+}
+
 bool definition_finish(struct definition *definition, struct error *error)
 {
     if (!check_enum("dtype", definition->dtype, DTYPE_COUNT, error) ||
         !check_enum("locking mode", definition->locking, LOCKING_COUNT, error) ||
         !check_enum("layout", definition->layout, LAYOUT_COUNT, error) ||
         !check_enum("initializer", definition->init.kind, INIT_KIND_COUNT, error) ||
-        !check_initializer(&definition->init, definition->dtype, error))
+        !check_initializer(&definition->init, definition->dtype, error) ||
+        !check_combination(definition, error))
         return false;
+    definition->init.storage = dtype_half(definition->dtype);
+    definition->push_rules = push_rules_of(&definition->optimizer);
     definition->init.key = XXH64(definition->name, strlen(definition->name), definition->seed);
     definition->placement = choose_placement(definition);
     definition->fingerprint = fingerprint(definition);
@@ -188,13 +228,12 @@ static size_t list_aspects(const struct definition *definition, bool with_option
     SET_ASPECT(&out[6], "rule", "%s", rule ? rule->name : "none");
     struct aspect *next = &out[7];
 
-    struct named_option options[OPTION_COUNT];
-    size_t count = with_options ? optimizer_list(&definition->optimizer, options) : 0;
-    for (size_t i = 0; i < count; i++, next++) {
-        if (options[i].text)
-            SET_ASPECT(next, options[i].name, "%s", options[i].text);
+    for (enum option_id id = OPTION_NONE + 1; with_options && id < OPTION_COUNT; id++, next++) {
+        struct named_option option = optimizer_option(&definition->optimizer, id);
+        if (option.text)
+            SET_ASPECT(next, option.name, "%s", option.text);
         else
-            SET_ASPECT(next, options[i].name, "%.15g", options[i].number);
+            SET_ASPECT(next, option.name, "%.15g", option.number);
     }
     return (size_t)(next - out);
 }

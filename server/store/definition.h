@@ -26,6 +26,7 @@ struct definition {
     uint64_t rows;
     size_t width;
     struct placement placement;
+    struct push_rules push_rules;
     uint64_t fingerprint;
 };
 

@@ -3,11 +3,8 @@
 #include <float.h>
 #include <string.h>
 
+#include "kernels/rules/penalty.h"
 #include "proto/limits.h"
-
-/* Taken by every rule, after its own. */
-static const struct option_default common_options[] = {{OPTION_CONVENTION, CONVENTION_TENSORFLOW},
-                                                       {OPTION_NONE}};
 
 static const char *const flag_names[] = {"false", "true", NULL};
 
@@ -51,19 +48,56 @@ static bool read_word(const struct option_spec *spec, const struct named_option 
 static bool read_value(const struct option_spec *spec, const struct named_option *given,
                        double *value, struct error *error)
 {
+    static const struct {
+        double least, most;
+        bool whole;
+        const char *wording;
+    } domains[] = {
+        [DOMAIN_NONNEGATIVE] = {0, FLT_MAX, false, "a finite number of at least 0"},
+        [DOMAIN_POSITIVE] = {FLT_MIN, FLT_MAX, false, "a finite number above 0"},
+        [DOMAIN_NONPOSITIVE] = {-FLT_MAX, 0, false, "a finite number of at most 0"},
+        [DOMAIN_BELOW_ONE] = {0, 1 - DBL_EPSILON / 2, false, "at least 0 and below 1"},
+        [DOMAIN_UP_TO_ONE] = {0, 1, false, "from 0 to 1"},
+        [DOMAIN_COUNT] = {0, 0x1p53, true, "a whole number of at least 0"},
+        [DOMAIN_STEPS] = {1, 0x1p53, true, "a whole number above 0"},
+    };
     if (words_of(spec))
         return read_word(spec, given, value, error);
     if (given->text)
         return fail(error, ERROR_INVALID, "%s must be a number, not '%s'", spec->name, given->text);
     double number = given->number;
-    if (spec->domain == DOMAIN_BELOW_ONE && !(number >= 0 && number < 1))
-        return fail(error, ERROR_INVALID, "%s must be at least 0 and below 1, not %g", spec->name,
-                    number);
-    if (!(number >= 0 && number <= FLT_MAX))
-        return fail(error, ERROR_INVALID, "%s must be a finite number of at least 0, not %g",
-                    spec->name, number);
+    if (!(number >= domains[spec->domain].least && number <= domains[spec->domain].most) ||
+        (domains[spec->domain].whole && number != floor(number)))
+        return fail(error, ERROR_INVALID, "%s must be %s, not %g", spec->name,
+                    domains[spec->domain].wording, number);
     *value = number;
     return true;
+}
+
+/* Why the stages' options cannot work together, or NULL. */
+static const char *stages_objection(const double *option)
+{
+    enum schedule schedule = (enum schedule)option[OPTION_SCHEDULE];
+    if ((option[OPTION_PENALTY] == PENALTY_NONE) != (bool)isnan(option[OPTION_PENALTY_SCALE]))
+        return "penalty and penalty_scale need each other";
+    if ((option[OPTION_PROJECTION] != PROJECTION_CAPPED_SIMPLEX) !=
+        (bool)isnan(option[OPTION_RADIUS]))
+        return "the projection capped_simplex and radius need each other";
+    if (schedule != SCHEDULE_CONSTANT && schedule != SCHEDULE_EXPONENTIAL &&
+        isnan(option[OPTION_SCHEDULE_STEPS]))
+        return "this schedule needs schedule_steps";
+    if (schedule >= SCHEDULE_EXPONENTIAL && isnan(option[OPTION_GAMMA]))
+        return "this schedule needs gamma";
+    return NULL;
+}
+
+static bool check_combination(const struct optimizer *optimizer, struct error *error)
+{
+    const struct rule *rule = optimizer->rule;
+    const char *objection = rule && rule->objection ? rule->objection(optimizer->option) : NULL;
+    if (rule && !objection)
+        objection = stages_objection(optimizer->option);
+    return !objection || fail(error, ERROR_INVALID, "%s", objection);
 }
 
 static enum option_id find_option(const struct rule *rule, const char *name, struct error *error)
@@ -93,9 +127,9 @@ static bool read_options(struct optimizer *optimizer, const struct named_option 
             return false;
         if (seen[id])
             return fail(error, ERROR_INVALID, "the option %s is given twice", options[i].name);
-        seen[id] = true;
+        seen[id] = optimizer->given[id] = true;
     }
-    return true;
+    return check_combination(optimizer, error);
 }
 
 static bool choose_rule(struct optimizer *optimizer, const char *name, struct error *error)
@@ -134,25 +168,85 @@ bool optimizer_change(struct optimizer *optimizer, const struct named_option *op
         if (option_specs[id].fixed && changed.option[id] != optimizer->option[id])
             return fail(error, ERROR_INVALID, "%s is fixed when a variable is created",
                         option_specs[id].name);
+    if ((changed.option[OPTION_AVERAGE] == 0) != (optimizer->option[OPTION_AVERAGE] == 0))
+        return fail(error, ERROR_INVALID,
+                    "whether average is on is fixed when a variable is created");
     *optimizer = changed;
     return true;
+}
+
+bool optimizer_takes(const struct optimizer *optimizer, enum option_id id)
+{
+    const struct option_default *own = optimizer->rule->options;
+    while (own->id && own->id != id)
+        own++;
+    return own->id;
+}
+
+struct named_option optimizer_option(const struct optimizer *optimizer, enum option_id id)
+{
+    const struct option_spec *spec = &option_specs[id];
+    const char *const *words = words_of(spec);
+    double value = optimizer->option[id];
+    return (struct named_option){spec->name, value,
+                                 isnan(value) ? "unset"
+                                 : words      ? words[(size_t)value]
+                                              : NULL};
 }
 
 size_t optimizer_list(const struct optimizer *optimizer, struct named_option *out)
 {
     struct option_default taken[OPTION_COUNT];
-    size_t count = optimizer->rule ? options_of(optimizer->rule, taken) : 0;
-    for (size_t i = 0; i < count; i++) {
-        const struct option_spec *spec = &option_specs[taken[i].id];
-        double value = optimizer->option[taken[i].id];
-        const char *const *words = words_of(spec);
-        out[i] = (struct named_option){spec->name, value, words ? words[(size_t)value] : NULL};
+    size_t taken_count = optimizer->rule ? options_of(optimizer->rule, taken) : 0;
+    size_t count = 0;
+    for (size_t i = 0; i < taken_count; i++) {
+        enum option_id id = taken[i].id;
+        bool notable =
+            optimizer->given[id] || id == OPTION_CONVENTION || optimizer_takes(optimizer, id);
+        if (notable && !isnan(optimizer->option[id]))
+            out[count++] = optimizer_option(optimizer, id);
     }
     return count;
 }
 
-size_t optimizer_slots(const struct optimizer *optimizer, struct slot_spec *out)
+size_t optimizer_slots(const struct optimizer *optimizer, struct named_slot *out)
 {
     const struct rule *rule = optimizer->rule;
-    return rule && rule->slots ? rule->slots(optimizer->option, out) : 0;
+    struct slot_spec own[MAX_SLOTS];
+    size_t count = rule && rule->slots ? rule->slots(optimizer->option, own) : 0;
+    for (size_t i = 0; i < count; i++)
+        out[i] = (struct named_slot){own[i], SLOT_OF_RULE};
+    if (rule && rule->row_slot)
+        out[count++] = (struct named_slot){{rule->row_slot}, SLOT_OF_ROW};
+    if (optimizer->option[OPTION_SAVE_STEP] != 0)
+        out[count++] = (struct named_slot){{"step"}, SLOT_STEP};
+    if (optimizer->option[OPTION_SAVE_GRAD] != 0)
+        out[count++] = (struct named_slot){{"grad"}, SLOT_GRAD};
+    if (optimizer->option[OPTION_AVERAGE] != 0)
+        out[count++] = (struct named_slot){{"average"}, SLOT_AVERAGE};
+    return count;
+}
+
+const char *optimizer_dense_only(const struct optimizer *optimizer)
+{
+    if (penalty_by_columns((enum penalty)optimizer->option[OPTION_PENALTY]))
+        return optimizer_option(optimizer, OPTION_PENALTY).text;
+    if (optimizer->option[OPTION_PROJECTION] > PROJECTION_NONNEGATIVE)
+        return optimizer_option(optimizer, OPTION_PROJECTION).text;
+    return NULL;
+}
+
+const char *optimizer_unsplit(const struct optimizer *optimizer)
+{
+    return optimizer->option[OPTION_SINGLE_RATE] != 0 ? "single_rate"
+                                                      : optimizer_dense_only(optimizer);
+}
+
+const char *optimizer_needs_plain_stores(const struct optimizer *optimizer)
+{
+    if (optimizer->rule && optimizer->rule->needs_plain_stores)
+        return optimizer->rule->name;
+    if (optimizer->option[OPTION_AVERAGE] != 0)
+        return "average";
+    return optimizer->option[OPTION_PROJECTION] != PROJECTION_NONE ? "a projection" : NULL;
 }

@@ -2,13 +2,14 @@
 #ifndef STORE_OPTIMIZER_H
 #define STORE_OPTIMIZER_H
 
-#include "kernels/rule.h"
+#include "kernels/kernels.h"
 #include "proto/error.h"
 
 struct optimizer {
     const struct rule *rule; /* NULL for a variable that takes no pushes */
     enum rule_id id;
     double option[OPTION_COUNT];
+    bool given[OPTION_COUNT];
 };
 
 /* An option as clients see it. */
@@ -26,10 +27,27 @@ bool optimizer_init(struct optimizer *optimizer, const char *rule,
 bool optimizer_change(struct optimizer *optimizer, const struct named_option *options, size_t count,
                       struct error *error);
 
-/* Every option that its rule takes. `out` has room for OPTION_COUNT. */
+/* The rule's own options, and of the others those that were given. `out` has room for OPTION_COUNT.
+ */
 size_t optimizer_list(const struct optimizer *optimizer, struct named_option *out);
+struct named_option optimizer_option(const struct optimizer *optimizer, enum option_id id);
 
-/* `out` has room for MAX_SLOTS. */
-size_t optimizer_slots(const struct optimizer *optimizer, struct slot_spec *out);
+bool optimizer_takes(const struct optimizer *optimizer, enum option_id id);
+
+enum slot_role { SLOT_OF_RULE, SLOT_OF_ROW, SLOT_STEP, SLOT_GRAD, SLOT_AVERAGE };
+enum { MAX_NAMED_SLOTS = MAX_SLOTS + SLOT_AVERAGE };
+
+struct named_slot {
+    struct slot_spec spec;
+    enum slot_role role;
+};
+
+/* Every slot that a client can pull, the rule's own first. `out` has room for MAX_NAMED_SLOTS. */
+size_t optimizer_slots(const struct optimizer *optimizer, struct named_slot *out);
+
+/* Each names the option that makes it so, or is NULL. */
+const char *optimizer_dense_only(const struct optimizer *optimizer);
+const char *optimizer_unsplit(const struct optimizer *optimizer); /* it needs all rows at once */
+const char *optimizer_needs_plain_stores(const struct optimizer *optimizer);
 
 #endif

@@ -1,7 +1,6 @@
 #include "server/store/pass.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 enum {
     SPLIT_FROM_ELEMENTS = 1 << 17, /* below this, waking a helper costs more than it saves */
@@ -36,38 +35,65 @@ bool pass_order_refs(struct pass *pass, struct arena *arena)
     return true;
 }
 
-static pthread_rwlock_t *lock_stripe(const struct pass *pass, uint64_t row)
+pthread_rwlock_t *pass_lock(const struct pass *pass, uint64_t row)
 {
     const struct variable *variable = pass->variable;
     pthread_rwlock_t *lock = &variable->stripes[variable_stripe(variable, row)].lock;
-    if (pass->update && variable->definition.locking == LOCKING_MUTEX)
+    if (pass->update && !pass->step_squares && variable->definition.locking == LOCKING_MUTEX)
         pthread_rwlock_wrlock(lock);
     else
         pthread_rwlock_rdlock(lock);
     return lock;
 }
 
-/* `job` names the rows, whose stripe is locked, and the input. */
-static void run_kernels(const struct pass *pass, struct job job)
+struct job pass_update_job(const struct pass *pass)
 {
-    const struct variable *variable = pass->variable;
-    job.width = variable->definition.width;
-    if (pass->update) {
-        struct job update = job;
-        update.weights = variable->weights;
-        memcpy(update.slots, variable->slots, sizeof update.slots);
-        update.coefficients = &pass->coefficients;
-        pass->update(&update);
-    }
-    if (pass->source) {
-        job.weights = pass->source;
-        job.output = pass->output;
-        variable->kernels->gather(&job);
-    }
+    const struct job *arrays = &pass->variable->arrays;
+    struct job job = pass->is_push ? *arrays
+                                   : (struct job){arrays->weights, .width = arrays->width,
+                                                  .storage = arrays->storage};
+    job.input = pass->input;
+    job.coefficients = &pass->step.coefficients;
+    job.stages = pass->step.stages;
+    job.step_squares = pass->step_squares;
+    return job;
 }
 
-static void visit_refs(const struct pass *pass, size_t begin, size_t end)
+/* One task's jobs, which it points at one group of rows after another. */
+struct visit {
+    const struct pass *pass;
+    struct job update;
+    struct job gather;
+};
+
+struct rows {
+    const struct row_ref *refs;
+    struct row_ref first;
+    size_t count;
+    size_t refs_ahead;
+};
+
+static void run_kernel(kernel_fn *kernel, struct job *job, struct rows rows)
 {
+    job->refs = rows.refs;
+    job->first = rows.first;
+    job->count = rows.count;
+    job->refs_ahead = rows.refs_ahead;
+    kernel(job);
+}
+
+/* Their stripe is locked. */
+static void visit_rows(struct visit *visit, struct rows rows)
+{
+    if (visit->pass->update)
+        run_kernel(visit->pass->update, &visit->update, rows);
+    if (visit->gather.weights)
+        run_kernel(visit->pass->variable->kernels->gather, &visit->gather, rows);
+}
+
+static void visit_refs(struct visit *visit, size_t begin, size_t end)
+{
+    const struct pass *pass = visit->pass;
     while (begin < end) {
         const struct row_ref *refs = &pass->refs[begin];
         size_t stripe = variable_stripe(pass->variable, refs[0].row);
@@ -75,11 +101,8 @@ static void visit_refs(const struct pass *pass, size_t begin, size_t end)
         while (begin + count < end && variable_stripe(pass->variable, refs[count].row) == stripe)
             count++;
         begin += count;
-        pthread_rwlock_t *lock = lock_stripe(pass, refs[0].row);
-        run_kernels(pass, (struct job){.refs = refs,
-                                       .count = count,
-                                       .refs_ahead = pass->ref_count - begin,
-                                       .input = pass->input});
+        pthread_rwlock_t *lock = pass_lock(pass, refs[0].row);
+        visit_rows(visit, (struct rows){refs, .count = count, pass->ref_count - begin});
         pthread_rwlock_unlock(lock);
     }
 }
@@ -97,35 +120,45 @@ static size_t first_ref_from(const struct pass *pass, uint64_t row)
     return low;
 }
 
-/* Every row of [row, end): the named ones with their input, those between with zeros. */
-static void visit_with_gaps(const struct pass *pass, uint64_t row, uint64_t end)
+/* Every row from `first` to `end`: the named ones with their input, those between with zeros. */
+static void visit_with_gaps(struct visit *visit, struct row_ref first, uint64_t end)
 {
+    const struct pass *pass = visit->pass;
+    uint64_t row = first.row;
     for (size_t next = first_ref_from(pass, row); row < end; row++) {
         bool named = next < pass->ref_count && pass->refs[next].row < end;
         uint64_t gap_end = named ? pass->refs[next].row : end;
+        visit->update.input = NULL;
         if (row < gap_end)
-            run_kernels(pass, (struct job){.first = {row}, .count = gap_end - row});
+            visit_rows(visit,
+                       (struct rows){NULL, {row, 0, first.id + row - first.row}, gap_end - row});
         row = gap_end;
+        visit->update.input = pass->input;
         for (; next < pass->ref_count && pass->refs[next].row == row && named; next++)
-            run_kernels(pass,
-                        (struct job){.first = pass->refs[next], .count = 1, .input = pass->input});
+            visit_rows(visit, (struct rows){NULL, pass->refs[next], 1});
     }
 }
 
-static void visit_run(const struct pass *pass, uint64_t row, uint64_t end)
+static void visit_run(struct visit *visit, uint64_t row, uint64_t end)
 {
+    const struct pass *pass = visit->pass;
+    const struct row_index *index = &pass->variable->index;
+    /* Random numbers follow the ids, which are consecutive only within a block of the placement. */
+    bool random = pass->update && (pass->step.stages.noise != 0 || visit->update.storage);
     unsigned shift = pass->variable->stripe_shift;
+    if (random && index->block_shift < shift)
+        shift = index->block_shift;
     while (row < end) {
         uint64_t block_end = ((row >> shift) + 1) << shift;
         if (block_end > end)
             block_end = end;
-        pthread_rwlock_t *lock = lock_stripe(pass, row);
+        struct row_ref first = {row, row - pass->run_first,
+                                random ? row_index_global(index, row) : 0};
+        pthread_rwlock_t *lock = pass_lock(pass, row);
         if (pass->refs)
-            visit_with_gaps(pass, row, block_end);
+            visit_with_gaps(visit, first, block_end);
         else
-            run_kernels(pass, (struct job){.first = {row, row - pass->run_first},
-                                           .count = block_end - row,
-                                           .input = pass->input});
+            visit_rows(visit, (struct rows){NULL, first, block_end - row});
         pthread_rwlock_unlock(lock);
         row = block_end;
     }
@@ -143,11 +176,14 @@ static void run_task(const void *context, size_t task)
     const struct pass *pass = split->pass;
     uint64_t begin = task * split->task_rows;
     uint64_t end = begin + split->task_rows < split->rows ? begin + split->task_rows : split->rows;
+    struct visit visit = {pass, pass_update_job(pass), pass->source};
+    visit.gather.output = pass->output;
+    visit.gather.coefficients = &pass->step.coefficients;
     struct kernel_scope scope = kernels_enter(pass->variable->definition.locking != LOCKING_MUTEX);
     if (pass->has_run)
-        visit_run(pass, pass->run_first + begin, pass->run_first + end);
+        visit_run(&visit, pass->run_first + begin, pass->run_first + end);
     else
-        visit_refs(pass, begin, end);
+        visit_refs(&visit, begin, end);
     kernels_leave(scope);
 }
 
@@ -156,7 +192,8 @@ void pass_run(const struct pass *pass, struct workers *workers)
     size_t width = pass->variable->definition.width;
     uint64_t rows = pass->has_run ? pass->run_count : pass->ref_count;
     struct split split = {pass, rows, rows};
-    if (rows * width >= SPLIT_FROM_ELEMENTS)
+    /* A dry run stays on one thread, so that its sum has one order. */
+    if (rows * width >= SPLIT_FROM_ELEMENTS && !pass->step_squares)
         split.task_rows = (TASK_ELEMENTS + width - 1) / width;
     if (rows)
         workers_run(workers, run_task, &split, (rows + split.task_rows - 1) / split.task_rows);

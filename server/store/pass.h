@@ -15,12 +15,20 @@ struct pass {
     uint64_t run_first, run_count;
 
     kernel_fn *update; /* may be NULL */
+    bool is_push;      /* and not a direct write */
     const void *input;
-    struct coefficients coefficients;
+    struct step step;
+    double *step_squares; /* makes it a dry run */
 
-    void *source; /* an array to gather from after the update, or NULL */
+    struct job source; /* to gather from after the update, if it has weights */
     void *output;
 };
+
+/* The update's job, but for its rows. */
+struct job pass_update_job(const struct pass *pass);
+
+/* Locks a row's stripe in the way that this pass needs. */
+pthread_rwlock_t *pass_lock(const struct pass *pass, uint64_t row);
 
 /* Puts the refs in the order that pass_run needs. False if memory has run out. */
 bool pass_order_refs(struct pass *pass, struct arena *arena);

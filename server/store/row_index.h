@@ -18,6 +18,7 @@ struct block_group {
 struct row_index {
     unsigned block_shift;
     struct block_group *groups; /* NULL if the shard has every row or none */
+    size_t group_count;
     bool has_all;
 };
 
@@ -44,5 +45,8 @@ static inline uint64_t row_index_local(const struct row_index *index, uint64_t r
     return ((group.before + (uint64_t)__builtin_popcountll(earlier)) << index->block_shift) +
            within;
 }
+
+/* The reverse, for a row that is here. */
+uint64_t row_index_global(const struct row_index *index, uint64_t local);
 
 #endif

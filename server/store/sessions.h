@@ -5,6 +5,7 @@
 #ifndef STORE_SESSIONS_H
 #define STORE_SESSIONS_H
 
+#include "kernels/projection.h"
 #include "server/store/store.h"
 
 struct sessions;
@@ -18,11 +19,18 @@ struct session *session_open(struct sessions *sessions, uint64_t client, uint64_
 void session_close(struct sessions *sessions, struct session *session);
 uint64_t session_client(const struct session *session);
 
+/* All the numbers of one push or write. */
+struct step {
+    struct coefficients coefficients;
+    struct stages stages;
+    struct simplex simplex;
+};
+
 /* The step that a chunk's last item began, for the chunk that continues it. */
 struct open_step {
     uint64_t sequence;
     uint64_t variable_serial;
-    struct coefficients coefficients;
+    struct step step;
 };
 
 /* A client's changes take turns, so a repeat is never acknowledged before its original is done. */

@@ -60,6 +60,7 @@ struct progress {
     uint64_t step;
     struct optimizer optimizer; /* with the options as they are now */
     uint64_t revision;          /* of the options */
+    double carried;             /* see struct coefficients */
 };
 
 /* A copy, which later changes do not touch. */
@@ -102,9 +103,10 @@ struct option_change {
 bool store_create(struct store *store, const struct create_request *request,
                   struct create_result *result, struct error *error);
 
-/* Makes a variable that `client` holds usable, starting from `step` and with `change` made. */
+/* Makes a variable that `client` holds usable, starting from `step` and `carried`, with `change`
+ * made. */
 bool store_commit(struct store *store, const char *name, uint64_t client, uint64_t step,
-                  const struct option_change *change, struct error *error);
+                  double carried, const struct option_change *change, struct error *error);
 
 /* Ends a hold of `client`. The variable is removed, unless its claim may still be needed. */
 void store_abandon(struct store *store, const char *name, uint64_t client, bool keep_claim);
@@ -143,11 +145,14 @@ struct item {
     bool has_lr; /* of a push */
     double lr;
     bool continues;
+    bool clips;
+    double clip_factor;
 
     enum write_kind kind; /* of a write */
     double decay;
     bool return_values;
     bool initial;
+    uint64_t draw;
 };
 
 struct data_request {
@@ -160,10 +165,24 @@ struct data_request {
 
     void *output; /* on success: from malloc, or NULL if there is none */
     size_t output_bytes;
+    double step_squares; /* from store_measure */
 };
 
 bool store_pull(struct store *store, struct data_request *request, struct error *error);
 bool store_push(struct store *store, struct data_request *request, struct error *error);
 bool store_write(struct store *store, struct data_request *request, struct error *error);
+
+/* A dry run of a push. */
+bool store_measure(struct store *store, struct data_request *request, struct error *error);
+
+enum query { QUERY_PENALTY, QUERY_DISTRIBUTION, QUERY_COUNT };
+
+struct numbers {
+    double *values; /* in the arena */
+    size_t count;
+};
+
+bool store_query(struct store *store, enum query query, const char *name, uint64_t fingerprint,
+                 struct arena *arena, struct numbers *out, struct error *error);
 
 #endif

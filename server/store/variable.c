@@ -27,7 +27,7 @@ void variable_release(struct store *store, struct variable *variable)
 {
     if (atomic_fetch_sub(&variable->references, 1) != 1)
         return;
-    memory_free(&store->memory, variable->weights, variable->bytes);
+    memory_free(&store->memory, variable->arrays.weights, variable->bytes);
     row_index_free(&variable->index);
     free(variable->stripes);
     free(variable);
@@ -41,6 +41,8 @@ static enum precision precision_of(enum dtype dtype)
 static bool make_stripes(struct variable *variable)
 {
     variable->stripe_shift = rows_shift_within(STRIPE_BLOCK_ELEMENTS, variable->definition.width);
+    if (variable->definition.push_rules.unsplit)
+        variable->stripe_shift = WHOLE_BLOCK_SHIFT;
     size_t count = 1;
     while (count < MAX_STRIPES && count << variable->stripe_shift < variable->local_rows)
         count *= 2;
@@ -51,13 +53,58 @@ static bool make_stripes(struct variable *variable)
     return variable->stripes;
 }
 
+/* One of the arrays in a variable's allocation. */
+struct array {
+    void **place;
+    size_t row_bytes;
+    double start;
+};
+
 struct fill {
     const struct store_config *config;
     const struct variable *variable;
-    struct slot_spec slots[MAX_SLOTS];
-    size_t slot_count;
+    struct array arrays[1 + MAX_NAMED_SLOTS + 2]; /* the weights first */
+    size_t array_count;
     uint64_t task_rows;
 };
+
+static void **slot_place(struct job *arrays, enum slot_role role, size_t index)
+{
+    switch (role) {
+    case SLOT_OF_RULE:
+        return &arrays->slots[index];
+    case SLOT_OF_ROW:
+        return &arrays->row_state;
+    case SLOT_STEP:
+        return &arrays->saved_step;
+    case SLOT_GRAD:
+        return &arrays->saved_grad;
+    default:
+        return &arrays->average;
+    }
+}
+
+static size_t list_arrays(struct variable *variable, struct array *out)
+{
+    const struct definition *definition = &variable->definition;
+    const struct optimizer *optimizer = &definition->optimizer;
+    struct job *arrays = &variable->arrays;
+    size_t element_bytes = dtype_size(variable_format(variable).dtype);
+    size_t count = 0;
+    out[count++] =
+        (struct array){&arrays->weights, definition->width * dtype_size(definition->dtype)};
+    struct named_slot slots[MAX_NAMED_SLOTS];
+    for (size_t i = 0, slot_count = optimizer_slots(optimizer, slots); i < slot_count; i++)
+        out[count++] =
+            (struct array){slot_place(arrays, slots[i].role, i),
+                           (slots[i].role == SLOT_OF_ROW ? 1 : definition->width) * element_bytes,
+                           slots[i].spec.start};
+    if (optimizer->rule && optimizer->rule->row_state == ROW_STATE_AGE)
+        out[count++] = (struct array){&arrays->row_state, sizeof(uint64_t)};
+    if (optimizer->option[OPTION_AVERAGE] != 0)
+        out[count++] = (struct array){&arrays->average_counts, sizeof(uint64_t)};
+    return count;
+}
 
 /* Zeros are written too: a page that is first read and then written does not become a huge one. */
 static void fill_rows(const void *context, size_t task)
@@ -65,33 +112,36 @@ static void fill_rows(const void *context, size_t task)
     const struct fill *fill = context;
     const struct variable *variable = fill->variable;
     const struct definition *definition = &variable->definition;
-    enum precision precision = precision_of(definition->dtype);
     uint64_t begin = task * fill->task_rows;
     uint64_t end = begin + fill->task_rows;
     struct run_cursor runs = {definition->placement, &fill->config->map, fill->config->shard, begin,
                               end < definition->rows ? end : definition->rows};
     for (uint64_t count; (count = run_cursor_next(&runs, UINT64_MAX));) {
         uint64_t row = runs.row - count;
-        size_t at = row_index_local(&variable->index, row) * row_bytes(variable_format(variable));
-        initialize_rows(&definition->init, precision, definition->width, row, count,
-                        (char *)variable->weights + at);
-        for (size_t s = 0; s < fill->slot_count; s++) {
-            struct initializer start = {.kind = INIT_CONSTANT, .value = fill->slots[s].start};
-            initialize_rows(&start, precision, definition->width, row, count,
-                            (char *)variable->slots[s] + at);
+        uint64_t local = row_index_local(&variable->index, row);
+        for (const struct array *array = fill->arrays; array < fill->arrays + fill->array_count;
+             array++) {
+            char *at = (char *)*array->place + local * array->row_bytes;
+            struct initializer start = {.kind = INIT_CONSTANT, .value = array->start};
+            if (array == fill->arrays || array->start != 0)
+                initialize_rows(array == fill->arrays ? &definition->init : &start,
+                                precision_of(definition->dtype), definition->width, row, count, at);
+            else
+                memset(at, 0, count * array->row_bytes);
         }
     }
 }
 
-static bool allocate_arrays(struct store *store, struct variable *variable, size_t slot_count,
-                            struct error *error)
+static bool index_rows(struct store *store, struct variable *variable, const struct fill *fill,
+                       struct error *error)
 {
     const struct definition *definition = &variable->definition;
     const struct cluster_map *map = &store->config.map;
-    size_t bytes_per_row = row_bytes(variable_format(variable));
 
     /* Counting this shard's rows exactly takes long for an absurd shape, so estimate first. */
-    uint64_t share = definition->rows / map->shard_count * bytes_per_row * (1 + slot_count);
+    uint64_t share = 0;
+    for (size_t i = 0; i < fill->array_count; i++)
+        share += definition->rows / map->shard_count * fill->arrays[i].row_bytes;
     if (!placement_on_one_shard(definition->placement, map) &&
         share / 2 > store->memory.limit_bytes && !memory_check_fits(&store->memory, share, error))
         return false;
@@ -99,16 +149,23 @@ static bool allocate_arrays(struct store *store, struct variable *variable, size
                         definition->rows))
         return fail_no_memory(error);
     variable->local_rows = row_index_local(&variable->index, definition->rows);
+    return true;
+}
 
-    size_t array_bytes = variable->local_rows * bytes_per_row;
-    size_t stride = (array_bytes + 63) / 64 * 64;
-    if (array_bytes >= STAGGER_FROM_BYTES)
-        stride += STAGGER_BYTES;
-    variable->bytes = stride * slot_count + array_bytes;
-    variable->weights = memory_allocate(&store->memory, variable->bytes, error);
-    for (size_t s = 0; variable->weights && s < slot_count; s++)
-        variable->slots[s] = (char *)variable->weights + (s + 1) * stride;
-    return variable->weights;
+static bool allocate_arrays(struct store *store, struct variable *variable, const struct fill *fill,
+                            struct error *error)
+{
+    size_t offsets[sizeof fill->arrays / sizeof *fill->arrays];
+    for (size_t i = 0, next = 0; i < fill->array_count; i++) {
+        size_t bytes = variable->local_rows * fill->arrays[i].row_bytes;
+        offsets[i] = next;
+        variable->bytes = next + bytes;
+        next += (bytes + 63) / 64 * 64 + (bytes >= STAGGER_FROM_BYTES ? STAGGER_BYTES : 0);
+    }
+    char *memory = memory_allocate(&store->memory, variable->bytes, error);
+    for (size_t i = 0; memory && i < fill->array_count; i++)
+        *fill->arrays[i].place = memory + offsets[i];
+    return memory;
 }
 
 bool variable_fill(struct store *store, struct variable *variable, struct error *error)
@@ -118,10 +175,13 @@ bool variable_fill(struct store *store, struct variable *variable, struct error 
     variable->kernels = definition->locking == LOCKING_LOCK_FREE
                             ? atomic_kernels[precision]
                             : store->config.instruction_set->kernels[precision];
+    variable->arrays.width = definition->width;
+    variable->arrays.storage = dtype_half(definition->dtype);
 
     struct fill fill = {.config = &store->config, .variable = variable};
-    fill.slot_count = optimizer_slots(&definition->optimizer, fill.slots);
-    if (!allocate_arrays(store, variable, fill.slot_count, error))
+    fill.array_count = list_arrays(variable, fill.arrays);
+    if (!index_rows(store, variable, &fill, error) ||
+        !allocate_arrays(store, variable, &fill, error))
         return false;
     if (!make_stripes(variable))
         return fail_no_memory(error);
@@ -132,54 +192,42 @@ bool variable_fill(struct store *store, struct variable *variable, struct error 
     return true;
 }
 
-void *variable_array(const struct variable *variable, const char *name, struct error *error)
+static void slot_source(const struct variable *variable, enum slot_role role, size_t index,
+                        struct job *source)
 {
+    struct job arrays = variable->arrays;
+    if (role == SLOT_AVERAGE) {
+        source->average = arrays.average;
+        source->average_counts = arrays.average_counts;
+        return;
+    }
+    *source = (struct job){*slot_place(&arrays, role, index),
+                           .width = role == SLOT_OF_ROW ? 1 : arrays.width};
+    if (role == SLOT_OF_RULE && variable->definition.optimizer.rule->row_state == ROW_STATE_AGE)
+        source->row_state = arrays.row_state;
+}
+
+bool variable_source(const struct variable *variable, const char *name, struct job *source,
+                     struct error *error)
+{
+    const struct job *arrays = &variable->arrays;
+    *source = (struct job){arrays->weights, .width = arrays->width, .storage = arrays->storage};
     if (!name || !name[0])
-        return variable->weights;
-    struct slot_spec slots[MAX_SLOTS];
-    size_t count = optimizer_slots(&variable->definition.optimizer, slots);
-    for (size_t s = 0; s < count; s++)
-        if (strcmp(slots[s].name, name) == 0)
-            return variable->slots[s];
-    error_set(error, ERROR_INVALID, "it has no slot '%s'", name);
-    return NULL;
+        return true;
+    struct named_slot slots[MAX_NAMED_SLOTS];
+    for (size_t i = optimizer_slots(&variable->definition.optimizer, slots); i--;) {
+        if (strcmp(slots[i].spec.name, name) == 0) {
+            slot_source(variable, slots[i].role, i, source);
+            return true;
+        }
+    }
+    return fail(error, ERROR_INVALID, "it has no slot '%s'", name);
 }
 
-struct coefficients variable_begin_step(struct variable *variable, const double *lr)
+bool variable_check_fingerprint(const struct variable *variable, uint64_t fingerprint,
+                                struct error *error)
 {
-    pthread_mutex_lock(&variable->progress_mutex);
-    variable->progress.step++;
-    struct progress now = variable->progress;
-    pthread_mutex_unlock(&variable->progress_mutex);
-
-    if (lr)
-        now.optimizer.option[OPTION_LR] = *lr;
-    struct push_facts facts = {now.optimizer.option, now.step,
-                               variable->definition.locking != LOCKING_MUTEX};
-    struct coefficients coefficients = {0};
-    now.optimizer.rule->prepare(&facts, &coefficients);
-    return coefficients;
-}
-
-bool variable_change_options(struct variable *variable, const struct option_change *change,
-                             struct error *error)
-{
-    pthread_mutex_lock(&variable->progress_mutex);
-    struct progress *progress = &variable->progress;
-    uint64_t revision = change->revision ? change->revision : progress->revision + 1;
-    bool newer = revision >= progress->revision;
-    bool ok =
-        !newer || optimizer_change(&progress->optimizer, change->options, change->count, error);
-    if (ok && newer)
-        progress->revision = revision;
-    pthread_mutex_unlock(&variable->progress_mutex);
-    return ok;
-}
-
-struct progress variable_progress(struct variable *variable)
-{
-    pthread_mutex_lock(&variable->progress_mutex);
-    struct progress progress = variable->progress;
-    pthread_mutex_unlock(&variable->progress_mutex);
-    return progress;
+    return !fingerprint || fingerprint == variable->definition.fingerprint ||
+           fail(error, ERROR_CONFLICT,
+                "it was dropped and created with another definition; open it again");
 }

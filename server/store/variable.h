@@ -36,14 +36,14 @@ struct variable {
 
     pthread_mutex_t progress_mutex;
     struct progress progress;
+    _Atomic uint64_t writes; /* that brought no seed for their rounding */
 
     /* Fixed once it is past VARIABLE_INITIALIZING. */
     const struct kernel_set *kernels;
     struct row_index index;
     uint64_t local_rows;
     size_t bytes;
-    void *weights; /* the start of the allocation */
-    void *slots[MAX_SLOTS];
+    struct job arrays; /* as a push needs them; the weights begin the allocation */
     struct stripe *stripes;
     size_t stripe_count; /* a power of two */
     unsigned stripe_shift;
@@ -57,19 +57,19 @@ bool variable_fill(struct store *store, struct variable *variable, struct error 
 
 void variable_release(struct store *store, struct variable *variable);
 
-/* The weights if `name` is NULL or empty. */
-void *variable_array(const struct variable *variable, const char *name, struct error *error);
+/* The arrays for gathering a slot, or the weights if `name` is NULL or empty. */
+bool variable_source(const struct variable *variable, const char *name, struct job *source,
+                     struct error *error);
 
-/* Counts a push, and works out its coefficients. `lr` may be NULL. */
-struct coefficients variable_begin_step(struct variable *variable, const double *lr);
+/* 0 matches any. */
+bool variable_check_fingerprint(const struct variable *variable, uint64_t fingerprint,
+                                struct error *error);
 
-bool variable_change_options(struct variable *variable, const struct option_change *change,
-                             struct error *error);
-struct progress variable_progress(struct variable *variable);
-
+/* Of the rows that the kernels take and give. */
 static inline struct row_format variable_format(const struct variable *variable)
 {
-    return (struct row_format){variable->definition.dtype, variable->definition.width};
+    return (struct row_format){dtype_arithmetic(variable->definition.dtype),
+                               variable->definition.width};
 }
 
 static inline size_t variable_stripe(const struct variable *variable, uint64_t local_row)

@@ -20,7 +20,7 @@ static void check_shard(struct placement placement, const struct cluster_map *ma
         wrong += row_index_has(&index, row) != owned || row_index_local(&index, row) != local;
         if (!owned)
             continue;
-        local++;
+        wrong += row_index_global(&index, local++) != row;
         wrong += runs.row - left != row || left > most;
         if (--left == 0)
             left = run_cursor_next(&runs, most);

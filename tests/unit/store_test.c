@@ -176,7 +176,7 @@ static struct create_request held_by(uint64_t client, struct claim claim)
 
 static bool commit(uint64_t client)
 {
-    return store_commit(store, "x", client, 0, &(struct option_change){0}, &error);
+    return store_commit(store, "x", client, 0, 0, &(struct option_change){0}, &error);
 }
 
 START_TEST(a_hold_can_be_taken_over_once_it_expires_or_its_client_leaves)

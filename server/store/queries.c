@@ -1,0 +1,107 @@
+/* Numbers that are worked out from a variable's weights: its penalty and its distribution. */
+#include "kernels/rules/penalty.h"
+#include "kernels/rules/portable.h"
+#include "server/store/pass.h"
+#include "server/store/step.h"
+
+enum { BATCH_ELEMENTS = 1 << 16 };
+
+/* `out` has room for the rows twice over: the second half is working space. */
+static void read_rows(struct store *store, struct variable *variable, uint64_t first,
+                      uint64_t count, double *out)
+{
+    size_t elements = count * variable->definition.width;
+    struct pass pass = {variable, .has_run = true, first, count, .output = out + elements};
+    variable_source(variable, NULL, &pass.source, NULL);
+    pass_run(&pass, store->workers);
+    values_convert(pass.output, variable_format(variable).dtype, out, DTYPE_F64, elements);
+}
+
+static bool penalty_of(struct store *store, struct variable *variable, struct arena *arena,
+                       double *value, struct error *error)
+{
+    struct progress now = variable_progress(variable);
+    enum penalty penalty = (enum penalty)now.optimizer.option[OPTION_PENALTY];
+    *value = 0;
+    if (!penalty)
+        return true;
+    size_t width = variable->definition.width;
+    size_t column_count = penalty_by_columns(penalty) ? width : 0;
+    uint64_t batch = UINT64_C(1) << rows_shift_within(BATCH_ELEMENTS, width);
+    double *x = arena_array(arena, 2 * batch * width, sizeof *x);
+    struct weight_group *columns = arena_zeros(arena, column_count, sizeof *columns);
+    if (!x || !columns)
+        return fail_no_memory(error);
+
+    for (uint64_t first = 0; first < variable->local_rows; first += batch) {
+        uint64_t count =
+            variable->local_rows - first < batch ? variable->local_rows - first : batch;
+        read_rows(store, variable, first, count, x);
+        for (size_t r = 0; r < count; r++) {
+            struct weight_group row = {0};
+            for (size_t column = 0; column < width; column++)
+                group_add(column_count ? &columns[column] : &row, x[r * width + column]);
+            *value += group_value(&row, penalty);
+        }
+    }
+    for (size_t column = 0; column < column_count; column++)
+        *value += group_value(&columns[column], penalty);
+    *value *= now.optimizer.option[OPTION_PENALTY_SCALE];
+    return true;
+}
+
+static bool check_has_distribution(const struct variable *variable, struct error *error)
+{
+    const struct definition *definition = &variable->definition;
+    if (definition->optimizer.option[OPTION_PROJECTION] < PROJECTION_SIMPLEX_COLUMNS)
+        return fail(error, ERROR_INVALID,
+                    "a distribution needs the projection simplex_columns or log_simplex_columns");
+    if (definition->rows != definition->width)
+        return fail(error, ERROR_INVALID, "a distribution needs a square matrix");
+    if (definition->rows > LIMIT_DISTRIBUTION_ROWS)
+        return fail(error, ERROR_EXHAUSTED, "a distribution has at most %d rows",
+                    LIMIT_DISTRIBUTION_ROWS);
+    return variable->local_rows || fail(error, ERROR_INVALID, "it is on another shard");
+}
+
+static bool distribution_of(struct store *store, struct variable *variable, struct arena *arena,
+                            struct numbers *out, struct error *error)
+{
+    if (!check_has_distribution(variable, error))
+        return false;
+    size_t n = variable->definition.width;
+    double *matrix = arena_array(arena, 3 * n * n, sizeof *matrix);
+    *out = (struct numbers){arena_array(arena, n, sizeof(double)), n};
+    if (!matrix || !out->values)
+        return fail_no_memory(error);
+    read_rows(store, variable, 0, n, matrix);
+    bool logs =
+        variable->definition.optimizer.option[OPTION_PROJECTION] == PROJECTION_LOG_SIMPLEX_COLUMNS;
+    bool any = false;
+    for (size_t i = 0; i < n * n; i++) {
+        matrix[i] = logs ? portable_exp(matrix[i]) : matrix[i];
+        any |= matrix[i] > 0;
+        if (matrix[i] < 0)
+            return fail(error, ERROR_INVALID,
+                        "it has no distribution, since element %zu is negative", i);
+    }
+    if (!any)
+        return fail(error, ERROR_INVALID, "it has no distribution, since it is all zeros");
+    return stationary_distribution(matrix, n, matrix + n * n, out->values) ||
+           fail(error, ERROR_INVALID, "the search for its distribution did not converge");
+}
+
+bool store_query(struct store *store, enum query query, const char *name, uint64_t fingerprint,
+                 struct arena *arena, struct numbers *out, struct error *error)
+{
+    struct variable *variable = catalog_acquire(store, name, 0, error);
+    if (!variable)
+        return false;
+    *out = (struct numbers){arena_array(arena, 1, sizeof(double)), 1};
+    bool ok = (out->values || fail_no_memory(error)) &&
+              variable_check_fingerprint(variable, fingerprint, error) &&
+              (query == QUERY_PENALTY ? penalty_of(store, variable, arena, out->values, error)
+                                      : distribution_of(store, variable, arena, out, error));
+    variable_release(store, variable);
+    return ok || fail_within(error, "variable '%s'", name);
+}

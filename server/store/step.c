@@ -1,0 +1,126 @@
+#include "server/store/step.h"
+
+#include "kernels/schedule.h"
+
+static struct stages stages_of(const struct variable *variable, const double *option, uint64_t step)
+{
+    return (struct stages){
+        .penalty = (enum penalty)option[OPTION_PENALTY],
+        .penalty_scale = option[OPTION_PENALTY_SCALE],
+        .decay = option[OPTION_LR] * option[OPTION_WEIGHT_DECAY],
+        .noise = option[OPTION_NOISE],
+        .nonnegative = option[OPTION_PROJECTION] == PROJECTION_NONNEGATIVE,
+        .average = option[OPTION_AVERAGE],
+        .stochastic = option[OPTION_ROUNDING] == ROUNDING_STOCHASTIC,
+        .key = variable->definition.init.key + step * GOLDEN_RATIO_64,
+    };
+}
+
+struct step step_begin(struct variable *variable, const struct item *item, bool dry)
+{
+    struct step step = {0};
+    pthread_mutex_lock(&variable->progress_mutex);
+    struct progress *progress = &variable->progress;
+    double option[OPTION_COUNT];
+    for (size_t id = 0; id < OPTION_COUNT; id++)
+        option[id] = progress->optimizer.option[id];
+    struct push_facts facts = {option, progress->step + 1,
+                               variable->definition.locking != LOCKING_MUTEX, progress->carried};
+    option[OPTION_LR] = item->has_lr ? item->lr : scheduled_lr(option, facts.step);
+    progress->optimizer.rule->prepare(&facts, &step.coefficients);
+    if (!dry) {
+        progress->step = facts.step;
+        progress->carried = step.coefficients.carried;
+    }
+    pthread_mutex_unlock(&variable->progress_mutex);
+
+    step.stages = stages_of(variable, option, facts.step);
+    step.stages.clips = item->clips;
+    step.stages.clip_factor = item->clip_factor;
+    step.simplex = (struct simplex){(enum projection)option[OPTION_PROJECTION],
+                                    option[OPTION_RADIUS], option[OPTION_MIN_RADIUS]};
+    return step;
+}
+
+struct step step_of_write(struct variable *variable, const struct item *item)
+{
+    struct step step = {.coefficients.k[WRITE_ONE_MINUS_DECAY] = 1 - item->decay};
+    if (!variable->arrays.storage || item->kind == WRITE_ASSIGN)
+        return step;
+    struct progress now = variable_progress(variable);
+    struct stages stages = stages_of(variable, now.optimizer.option, now.step);
+    /* A shard hears only of the writes to its own rows, so only the client's count suits all. */
+    uint64_t draw = item->draw ? item->draw : ++variable->writes;
+    step.stages = (struct stages){.stochastic = stages.stochastic, .key = stages.key + draw};
+    return step;
+}
+
+static struct coefficients decay_so_far(const struct progress *progress)
+{
+    return (struct coefficients){.k[GATHER_BETA] = progress->optimizer.option[OPTION_BETA],
+                                 .step = progress->step};
+}
+
+struct coefficients step_so_far(struct variable *variable)
+{
+    struct progress now = variable_progress(variable);
+    return decay_so_far(&now);
+}
+
+/* Stores each row's pending decay, which could not be worked out once beta has changed. */
+static void apply_pending_decay(struct variable *variable)
+{
+    struct coefficients decay = decay_so_far(&variable->progress);
+    uint64_t *ages = variable->arrays.row_state;
+    struct job job = {variable->arrays.slots[0],
+                      .width = variable->definition.width,
+                      .count = 1,
+                      .output = variable->arrays.slots[0],
+                      &decay,
+                      .row_state = ages};
+    struct kernel_scope scope = kernels_enter(false);
+    for (uint64_t row = 0; row < variable->local_rows; row++) {
+        pthread_rwlock_t *lock = &variable->stripes[variable_stripe(variable, row)].lock;
+        job.first = (struct row_ref){row, row};
+        pthread_rwlock_wrlock(lock);
+        variable->kernels->gather(&job);
+        ages[row] = decay.step;
+        pthread_rwlock_unlock(lock);
+    }
+    kernels_leave(scope);
+}
+
+static bool change_options(struct variable *variable, const struct option_change *change,
+                           struct error *error)
+{
+    struct progress *progress = &variable->progress;
+    uint64_t revision = change->revision ? change->revision : progress->revision + 1;
+    if (revision < progress->revision)
+        return true;
+    struct optimizer changed = progress->optimizer;
+    if (!optimizer_change(&changed, change->options, change->count, error))
+        return false;
+    if (changed.rule && changed.rule->row_state == ROW_STATE_AGE &&
+        changed.option[OPTION_BETA] != progress->optimizer.option[OPTION_BETA])
+        apply_pending_decay(variable);
+    progress->optimizer = changed;
+    progress->revision = revision;
+    return true;
+}
+
+bool variable_change_options(struct variable *variable, const struct option_change *change,
+                             struct error *error)
+{
+    pthread_mutex_lock(&variable->progress_mutex);
+    bool ok = change_options(variable, change, error);
+    pthread_mutex_unlock(&variable->progress_mutex);
+    return ok;
+}
+
+struct progress variable_progress(struct variable *variable)
+{
+    pthread_mutex_lock(&variable->progress_mutex);
+    struct progress progress = variable->progress;
+    pthread_mutex_unlock(&variable->progress_mutex);
+    return progress;
+}
