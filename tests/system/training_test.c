@@ -191,7 +191,7 @@ START_TEST(a_batch_pulls_what_it_has_just_pushed_and_written)
     };
     assert_ok(paramd_run(client, &batch, &last_error));
     ck_assert(from_a[0] == 20 && from_a[1] == 9 && from_a[2] == 0);
-    ck_assert_mem_eq(from_b, VALUES(2, 3), sizeof from_b);
+    ck_assert(from_b[0] == 2 && from_b[1] == 3);
     stop();
 }
 END_TEST
@@ -220,7 +220,7 @@ START_TEST(direct_writes_change_weights_and_nothing_else)
     ck_assert(result[0] == 7 && result[1] == 4 && result[2] == 7);
 
     double *accumulator = pull(x, ALL_ROWS, "a");
-    ck_assert_mem_eq(accumulator, VALUES(0.1F, 0.1F), 2 * sizeof(double));
+    ck_assert(accumulator[0] == 0.1F && accumulator[1] == 0.1F);
     free(accumulator);
     ck_assert_uint_eq(step_of("x"), 0);
     stop();
