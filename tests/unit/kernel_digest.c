@@ -12,8 +12,11 @@
 
 #include "kernels/initializer.h"
 
-enum { ROWS = 12, MAX_WIDTH = 35, STEPS = 4, GUARD_BYTES = 1 << 16, EXIT_SKIPPED = 77 };
-enum { WEIGHTS = MAX_SLOTS, INPUT, OUTPUT, ARRAYS };
+enum { ROWS = 12, STEPS = 4, GUARD_BYTES = 1 << 16, EXIT_SKIPPED = 77 };
+enum { WEIGHTS = MAX_SLOTS, INPUT, OUTPUT, SAVED_STEP, SAVED_GRAD, AVERAGE, COLUMNS, ARRAYS };
+
+/* Each rule runs plain with every mix of the first three, and then with each mix of stages. */
+enum { FLAGS_ON = 1, OTHER_CONVENTION = 2, RACING = 4, PLAIN_VARIANTS = 8, VARIANTS = 15 };
 
 /* Each array ends where an inaccessible page begins, so that a tail that goes too far crashes. */
 static char *array_ends[ARRAYS];
@@ -23,6 +26,9 @@ struct trial {
     enum precision precision;
     size_t width;
     uint64_t draws;
+    struct job extras; /* what each step's job has besides its rows and coefficients */
+    uint64_t row_state[ROWS];
+    uint64_t average_counts[ROWS];
 };
 
 static size_t array_bytes(const struct trial *trial)
@@ -41,20 +47,23 @@ static void fill(struct trial *trial, size_t which, struct initializer init)
     initialize_rows(&init, trial->precision, trial->width, 0, ROWS, array(trial, which));
 }
 
+static uint64_t mix(uint64_t hash, double value)
+{
+    if (!isfinite(value)) {
+        fprintf(stderr, "a kernel gave %g\n", value);
+        exit(EXIT_FAILURE);
+    }
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return (hash ^ hash >> 32 ^ bits) * UINT64_C(0x9E3779B97F4A7C15);
+}
+
 static uint64_t digest(const struct trial *trial, size_t which, uint64_t hash)
 {
     const void *values = array(trial, which);
-    for (size_t i = 0; i < ROWS * trial->width; i++) {
-        double value = trial->precision == PRECISION_F32 ? ((const float *)values)[i]
-                                                         : ((const double *)values)[i];
-        if (!isfinite(value)) {
-            fprintf(stderr, "a kernel gave %g at width %zu\n", value, trial->width);
-            exit(EXIT_FAILURE);
-        }
-        uint64_t bits;
-        memcpy(&bits, &value, sizeof bits);
-        hash = (hash ^ hash >> 32 ^ bits) * UINT64_C(0x9E3779B97F4A7C15);
-    }
+    for (size_t i = 0; i < ROWS * trial->width; i++)
+        hash = mix(hash, trial->precision == PRECISION_F32 ? ((const float *)values)[i]
+                                                           : ((const double *)values)[i]);
     return hash;
 }
 
@@ -67,48 +76,90 @@ static uint64_t run_step(struct trial *trial, kernel_fn *kernel,
     double subnormal = trial->precision == PRECISION_F32 ? 1e-40 : 1e-310;
     fill(trial, INPUT, (struct initializer){INIT_NORMAL, .stddev = step == 2 ? subnormal : 1});
     fill(trial, OUTPUT, (struct initializer){INIT_UNIFORM, .high = 1});
-    struct job job = {
-        .weights = array(trial, WEIGHTS),
-        .width = trial->width,
-        .refs = step % 2 ? refs : NULL,
-        .count = step % 2 ? sizeof refs / sizeof *refs : ROWS,
-        .input = step == 3 ? NULL : array(trial, INPUT),
-        .output = array(trial, OUTPUT),
-        .coefficients = coefficients,
-    };
-    for (size_t s = 0; s < MAX_SLOTS; s++)
-        job.slots[s] = array(trial, s);
+    struct job job = trial->extras;
+    job.refs = step % 2 ? refs : NULL;
+    job.count = step % 2 ? sizeof refs / sizeof *refs : ROWS;
+    job.input = step == 3 ? NULL : array(trial, INPUT);
+    job.coefficients = coefficients;
+    struct job gather = {job.weights,
+                         .width = job.width,
+                         job.refs,
+                         .count = job.count,
+                         .output = array(trial, OUTPUT),
+                         .storage = job.storage};
+    double squares = 0;
+    struct job dry = job;
+    dry.step_squares = &squares;
+
     struct kernel_scope scope = kernels_enter(false);
+    kernel(&dry);
     kernel(&job);
-    trial->kernels->gather(&job);
+    trial->kernels->gather(&gather);
     kernels_leave(scope);
     for (size_t which = 0; which < ARRAYS; which++)
-        hash = digest(trial, which, hash);
+        hash = which == WEIGHTS ? mix(hash, squares) : digest(trial, which, hash);
     return hash;
 }
 
-static void reset(struct trial *trial, const struct slot_spec *slots)
+static void add_stages(struct trial *trial, unsigned mixture)
 {
-    fill(trial, WEIGHTS, (struct initializer){INIT_TRUNCATED_NORMAL, .stddev = 1});
-    for (size_t s = 0; s < MAX_SLOTS; s++)
-        fill(trial, s, (struct initializer){INIT_CONSTANT, .value = slots ? slots[s].start : 0});
+    struct job *job = &trial->extras;
+    job->stages = (struct stages){(enum penalty)mixture,
+                                  0.3,
+                                  .decay = 0.01,
+                                  .noise = mixture % 2 ? 0.1 : 0,
+                                  .clips = mixture % 3,
+                                  0.7,
+                                  .nonnegative = mixture == 2,
+                                  .average = 0.9,
+                                  .stochastic = mixture < 4,
+                                  .key = 5};
+    job->storage = trial->precision == PRECISION_F32 ? (enum half_format)(mixture % 3) : HALF_NONE;
+    job->saved_step = array(trial, SAVED_STEP);
+    job->saved_grad = array(trial, SAVED_GRAD);
+    job->average = array(trial, AVERAGE);
+    job->average_counts = trial->average_counts;
+    if (mixture >= PENALTY_GROUP_COLUMNS)
+        job->column_factors = job->column_peaks = array(trial, COLUMNS);
 }
 
-/* The variant's bits turn on the rule's flags, the other convention, and the bounds for races. */
+static void reset(struct trial *trial, const struct slot_spec *slots, unsigned variant)
+{
+    *trial = (struct trial){trial->kernels, trial->precision, trial->width, trial->draws};
+    trial->extras = (struct job){array(trial, WEIGHTS),
+                                 {array(trial, 0), array(trial, 1), array(trial, 2)},
+                                 trial->width,
+                                 .row_state = trial->row_state};
+    if (variant >= PLAIN_VARIANTS)
+        add_stages(trial, variant - PLAIN_VARIANTS);
+    for (size_t which = 0; which < ARRAYS; which++)
+        fill(trial, which,
+             (struct initializer){.value = which < MAX_SLOTS && slots ? slots[which].start : 0.5});
+    fill(
+        trial, WEIGHTS,
+        (struct initializer){INIT_TRUNCATED_NORMAL, .stddev = 1, .storage = trial->extras.storage});
+}
+
 static uint64_t run_rule(struct trial *trial, enum rule_id id, unsigned variant)
 {
-    double option[OPTION_COUNT] = {[OPTION_CONVENTION] = variant >> 1 & 1};
+    double option[OPTION_COUNT] = {[OPTION_CONVENTION] = (variant & OTHER_CONVENTION) != 0};
     for (const struct option_default *taken = rules[id]->options; taken->id; taken++)
         option[taken->id] =
-            option_specs[taken->id].domain == DOMAIN_FLAG ? variant & 1 : taken->value;
+            option_specs[taken->id].domain == DOMAIN_FLAG ? variant & FLAGS_ON : taken->value;
+    option[OPTION_EXAMPLES] = 100;
+    option[OPTION_BURNIN] = 1;
+    option[OPTION_L1] = 0.5;
+    option[OPTION_LR_POWER] = variant & FLAGS_ON ? -0.3 : -0.5;
     struct slot_spec slots[MAX_SLOTS] = {0};
     if (rules[id]->slots)
         rules[id]->slots(option, slots);
-    reset(trial, slots);
+    reset(trial, slots, variant);
     uint64_t hash = 0;
+    struct coefficients coefficients = {0};
     for (size_t step = 0; step < STEPS; step++) {
-        struct coefficients coefficients = {0};
-        rules[id]->prepare(&(struct push_facts){option, step + 1, variant >> 2}, &coefficients);
+        struct push_facts facts = {option, step + 1, variant & RACING, coefficients.carried};
+        coefficients = (struct coefficients){0};
+        rules[id]->prepare(&facts, &coefficients);
         hash = run_step(trial, trial->kernels->rule[id], &coefficients, step, hash);
     }
     return hash;
@@ -116,12 +167,13 @@ static uint64_t run_rule(struct trial *trial, enum rule_id id, unsigned variant)
 
 static void run_all(struct trial *trial)
 {
+    unsigned stride = trial->width > 100 ? 4 : 1; /* wide rows are slow under emulation */
     for (enum rule_id id = 0; id < RULE_COUNT; id++)
-        for (unsigned variant = 0; variant < 8; variant++)
+        for (unsigned variant = id % stride; variant < VARIANTS; variant += stride)
             printf("precision %d width %zu %s variant %u: %" PRIx64 "\n", trial->precision,
                    trial->width, rules[id]->name, variant, run_rule(trial, id, variant));
     for (enum write_kind kind = 0; kind < WRITE_KIND_COUNT; kind++) {
-        reset(trial, NULL);
+        reset(trial, NULL, trial->width % VARIANTS);
         uint64_t hash = 0;
         for (size_t step = 0; step < STEPS; step++)
             hash = run_step(trial, trial->kernels->write[kind], &(struct coefficients){{0.3}}, step,
@@ -145,9 +197,11 @@ int main(int argc, char **argv)
             return EXIT_FAILURE;
         array_ends[which] = pages + GUARD_BYTES;
     }
+    /* Around each vector size, and past a tile. */
+    static const size_t widths[] = {1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 65, 515};
     for (enum precision precision = 0; precision < PRECISION_COUNT; precision++)
-        for (size_t width = 1; width <= MAX_WIDTH; width++)
+        for (size_t i = 0; i < sizeof widths / sizeof *widths; i++)
             run_all(&(struct trial){(set ? set->kernels : atomic_kernels)[precision], precision,
-                                    width, width << 32});
+                                    widths[i], i << 32});
     return EXIT_SUCCESS;
 }

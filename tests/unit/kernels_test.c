@@ -1,4 +1,5 @@
 /* Properties of the formulas that comparing instruction sets cannot show. */
+#include <float.h>
 #include <stdlib.h>
 
 #include "kernels/kernels.h"
@@ -83,6 +84,7 @@ START_TEST(the_portable_functions_match_libm)
         double turns = fabs(random_signed(&seed));
         double x = exp2(-53 * turns);
         assert_close(portable_log(x), log(x), 1e-15);
+        assert_close(portable_exp(100 * turns - 50) / exp(100 * turns - 50), 1, 1e-14);
         assert_close(portable_circle(turns).value[0], cos(2 * M_PI * turns), 2e-15);
         assert_close(portable_circle(turns).value[1], sin(2 * M_PI * turns), 2e-15);
     }
@@ -90,8 +92,54 @@ START_TEST(the_portable_functions_match_libm)
 }
 END_TEST
 
+static float widened(enum half_format format, unsigned bits)
+{
+    float value;
+    half_widen(format, &(uint16_t){(uint16_t)bits}, &value, 1);
+    return value;
+}
+
+static unsigned narrowed(enum half_format format, float value, const uint16_t *random)
+{
+    uint16_t bits;
+    if (random)
+        half_narrow_randomly(format, &value, random, &bits, 1);
+    else
+        half_narrow(format, &value, &bits, 1);
+    return bits;
+}
+
+START_TEST(every_16_bit_value_converts_and_rounds_correctly)
+{
+    enum half_format format = _i ? HALF_BF16 : HALF_F16;
+    int fraction_bits = _i ? 7 : 10;
+    unsigned infinity = _i ? 0x7f80 : 0x7c00;
+    size_t wrong = 0;
+    for (unsigned bits = 0; bits + 1 < infinity; bits++) {
+        int exponent = (int)bits >> fraction_bits;
+        double fraction = bits % (1U << fraction_bits) + (exponent ? 1U << fraction_bits : 0);
+        float low = widened(format, bits);
+        float middle = low + (widened(format, bits + 1) - low) / 2;
+        wrong +=
+            low != ldexp(fraction, (exponent ? exponent : 1) - (_i ? 127 : 15) - fraction_bits);
+        wrong += widened(format, bits | 0x8000) != -low ||
+                 narrowed(format, -low, NULL) != (bits | 0x8000);
+        wrong += narrowed(format, middle, NULL) != bits + bits % 2;
+        wrong += narrowed(format, nextafterf(middle, 0), NULL) != bits;
+        wrong += narrowed(format, nextafterf(middle, INFINITY), NULL) != bits + 1;
+        wrong += narrowed(format, low, &(uint16_t){0xffff}) != bits;
+        wrong += narrowed(format, middle, &(uint16_t){0x7fff}) != bits;
+        wrong += narrowed(format, middle, &(uint16_t){0x8000}) != bits + 1;
+    }
+    ck_assert_uint_eq(wrong, 0);
+    ck_assert(narrowed(format, FLT_MAX, NULL) == infinity && isinf(widened(format, infinity)));
+    ck_assert(isnan(widened(format, narrowed(format, NAN, NULL))));
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_loop_test(tests, every_16_bit_value_converts_and_rounds_correctly, 0, 2);
     tcase_add_test(tests, slots_from_different_moments_give_a_bounded_step);
     tcase_add_loop_test(tests, the_bounds_for_races_leave_a_lone_worker_alone, 0, 6);
     tcase_add_test(tests, slots_never_decay_into_subnormals);
