@@ -13,8 +13,13 @@ client_examples_classifier_SOURCES = \
 	client/examples/schedule.c client/examples/schedule.h \
 	client/examples/train.c client/examples/train.h
 
+noinst_PROGRAMS += client/examples/constrained
+client_examples_constrained_LDADD = libparamd.la -lm
+client_examples_constrained_SOURCES = client/examples/constrained.c client/examples/must.h
+
 EXTRA_DIST += client/examples/demo.sh
 
-check_PROGRAMS += tests/system/example_test
-TESTS += tests/system/example_test
+check_PROGRAMS += tests/system/constrained_test tests/system/example_test
+TESTS += tests/system/constrained_test tests/system/example_test
+tests_system_constrained_test_SOURCES = tests/system/constrained_test.c
 tests_system_example_test_SOURCES = tests/system/example_test.c
