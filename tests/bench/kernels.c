@@ -1,5 +1,4 @@
 /* The best instruction set and the scalar build take turns on one table, so drift hits both. */
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -7,9 +6,8 @@
 #include "tests/bench/samples.h"
 #include "tests/bench/sections.h"
 #include "tests/bench/table.h"
-#include "tests/support/process.h"
 
-enum { WARM_UP_TURNS = 3, TIMED_TURNS = 41 };
+enum { WARM_UP_TURNS = 3, TIMED_TURNS = 21 };
 
 static const struct shape {
     const char *name;
@@ -35,29 +33,12 @@ static struct row_ref *new_ref_batches(const struct shape *shape)
     return refs;
 }
 
-static double sum_of_last_pushed_row(const struct job *job)
-{
-    size_t row = job->refs ? job->refs[job->count - 1].row : job->count - 1;
-    const float *weights = (const float *)job->weights + row * job->width;
-    double sum = 0;
-    for (size_t i = 0; i < job->width; i++)
-        sum += fabsf(weights[i]);
-    return sum;
-}
-
-static double checked_push(struct table *table, const struct instruction_set *set,
-                           const struct shape *shape, const struct row_ref *ref_batches)
+static double push_next_batch(struct table *table, const struct instruction_set *set,
+                              const struct shape *shape, const struct row_ref *ref_batches)
 {
     if (ref_batches)
         table->job.refs = &ref_batches[table->step % ID_BATCHES * shape->pushed_rows];
-    double before = sum_of_last_pushed_row(&table->job);
-    struct kernel_scope scope = kernels_enter(false);
-    double seconds = table_push(table, set, shape->repeats);
-    kernels_leave(scope);
-    double after = sum_of_last_pushed_row(&table->job);
-    if (!isfinite(after) || after == before)
-        die("%s on %s did not update the weights", table->optimizer.rule->name, set->name);
-    return seconds;
+    return table_checked_push(table, set, shape->repeats);
 }
 
 static void time_rule(enum rule_id rule, const struct shape *shape,
@@ -68,7 +49,7 @@ static void time_rule(enum rule_id rule, const struct shape *shape,
     struct table table = table_new(rule, shape->rows, shape->width, shape->pushed_rows);
     for (int turn = 0; turn < WARM_UP_TURNS + TIMED_TURNS; turn++) {
         for (size_t i = 0; i < 2; i++) {
-            double seconds = checked_push(&table, sets[i], shape, ref_batches);
+            double seconds = push_next_batch(&table, sets[i], shape, ref_batches);
             if (turn >= WARM_UP_TURNS)
                 samples_add(&samples[i], seconds);
         }
@@ -76,13 +57,13 @@ static void time_rule(enum rule_id rule, const struct shape *shape,
     table_free(&table);
     double best = samples_finish(&samples[0]).median_us;
     double scalar = samples_finish(&samples[1]).median_us;
-    printf("%-18s%-12s%12.2f%12.2f%9.1fx\n", shape->name, rules[rule]->name, best, scalar,
+    printf("%-18s%-17s%12.2f%12.2f%9.1fx\n", shape->name, rules[rule]->name, best, scalar,
            scalar / best);
 }
 
 void bench_kernels(void)
 {
-    printf("%-18s%-12s%9s us%9s us%10s\n", "push", "rule", instruction_set_best()->name, "scalar",
+    printf("%-18s%-17s%9s us%9s us%10s\n", "push", "rule", instruction_set_best()->name, "scalar",
            "speed-up");
     for (const struct shape *shape = shapes; shape->name; shape++) {
         struct row_ref *refs = shape->pushed_rows < shape->rows ? new_ref_batches(shape) : NULL;

@@ -4,6 +4,8 @@ tests_bench_bench_SOURCES = \
 	tests/bench/inputs.c tests/bench/inputs.h \
 	tests/bench/kernels.c \
 	tests/bench/main.c \
+	tests/bench/plain_loop.c tests/bench/plain_loop.h \
+	tests/bench/rates.c \
 	tests/bench/samples.c tests/bench/samples.h \
 	tests/bench/sections.h \
 	tests/bench/subnormals.c \

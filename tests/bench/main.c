@@ -15,6 +15,7 @@ static const struct section {
     void (*run)(void);
 } sections[] = {
     {"kernels", "each rule's f32 kernel on one thread, beside its scalar build", bench_kernels},
+    {"rates", "each rule's dense f32 rate, as a share of a plain loop's", bench_rates},
     {"subnormals", "adam after one gradient of 1 and then 2,000 of 0", bench_subnormals},
     {"workloads", "one worker and one daemon on loopback, through libparamd", bench_workloads},
     {0},

@@ -3,6 +3,7 @@
 #define BENCH_SECTIONS_H
 
 void bench_kernels(void);
+void bench_rates(void);
 void bench_subnormals(void);
 void bench_workloads(void);
 

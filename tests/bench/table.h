@@ -8,6 +8,7 @@
 struct table {
     struct optimizer optimizer;
     uint64_t step;
+    double carried;
     size_t rows;
     float *gradient; /* job.count rows, normal at first */
     struct job job;  /* a push of the first rows, unless the caller sets its refs */
@@ -20,5 +21,8 @@ void table_free(struct table *table);
 /* Takes one step, `repeats` times over, and returns the seconds of each. Call kernels_enter first.
  */
 double table_push(struct table *table, const struct instruction_set *set, size_t repeats);
+
+/* The same, but it calls kernels_enter itself, and aborts unless the weights moved. */
+double table_checked_push(struct table *table, const struct instruction_set *set, size_t repeats);
 
 #endif
