@@ -32,7 +32,8 @@ extern const struct command *const commands[]; /* ends with NULL */
 extern const struct flag global_flags[];
 
 extern const struct command status_command, ls_command, describe_command, create_command,
-    drop_command, set_command, get_command, put_command;
+    drop_command, set_command, get_command, put_command, push_command, penalty_command,
+    distribution_command;
 
 struct invocation {
     const struct command *command;
@@ -56,6 +57,9 @@ const char *flag_value(const struct invocation *call, const char *name);
 /* Set call->client. The lazy one waits for the first shard alone, and briefly for each answer. */
 bool connect_cluster(struct invocation *call, struct error *error);
 bool connect_lazily(struct invocation *call, struct error *error);
+
+/* Connects, and opens the variable that the first operand names. */
+bool connect_to_variable(struct invocation *call, paramd_variable **variable, struct error *error);
 
 /* Whether a library call that was given &call->problem succeeded. */
 bool succeeded(const struct invocation *call, enum paramd_code code, struct error *error);

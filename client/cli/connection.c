@@ -50,3 +50,10 @@ bool connect_cluster(struct invocation *call, struct error *error)
                                                  flag_value(call, "timeout") ? 0 : BRIEF_SECONDS};
     return connect_with(call, options, error);
 }
+
+bool connect_to_variable(struct invocation *call, paramd_variable **variable, struct error *error)
+{
+    const char *name = call->operands[0];
+    return connect_cluster(call, error) &&
+           succeeded(call, paramd_open(call->client, name, variable, &call->problem), error);
+}

@@ -1,6 +1,4 @@
 /* paramctl create: a definition from flags, and perhaps from a .npy file. */
-#include <stdlib.h>
-
 #include "client/cli/description.h"
 #include "client/cli/npy_file.h"
 #include "client/cli/parse.h"
@@ -12,7 +10,6 @@ struct draft {
     int64_t shape[LIMIT_RANK];
     struct paramd_option options[LIMIT_OPTIONS];
     struct npy_file file;
-    void *converted;
 };
 
 static bool read_shape(const char *text, struct draft *draft, struct error *error)
@@ -77,19 +74,11 @@ static bool read_flags(struct invocation *call, struct draft *draft, struct erro
            parse_options(call, draft->options, error);
 }
 
-/* The library takes all the values at once, so use the mapping itself where that will do. */
 static bool read_values(struct draft *draft, struct error *error)
 {
-    const struct npy_array *array = &draft->file.array;
-    enum dtype dtype = (enum dtype)draft->definition.dtype;
-    if (array->count && !npy_is_native(array, dtype))
-        draft->converted = allocated(calloc(array->count, dtype_size(dtype)));
-    draft->definition.init = (struct paramd_init){
-        .kind = PARAMD_INIT_VALUES,
-        .values = draft->converted ? draft->converted : array->data,
-        .count = array->count,
-    };
-    return npy_file_read(&draft->file, 0, array->count, dtype, draft->converted, error);
+    struct paramd_init *init = &draft->definition.init;
+    *init = (struct paramd_init){.kind = PARAMD_INIT_VALUES, .count = draft->file.array.count};
+    return npy_file_read_all(&draft->file, draft->definition.dtype, &init->values, error);
 }
 
 static bool read_file(const struct invocation *call, struct draft *draft, struct error *error)
@@ -100,12 +89,13 @@ static bool read_file(const struct invocation *call, struct draft *draft, struct
     if (!npy_file_open(&draft->file, path, error))
         return false;
     if (flag_value(call, "shape") &&
-        !npy_file_check_shape(&draft->file, draft->shape, draft->definition.rank, error))
+        !npy_file_check_shape(&draft->file, draft->shape, draft->definition.rank, "the variable's",
+                              error))
         return false;
     memcpy(draft->shape, draft->file.array.shape, sizeof draft->shape);
     draft->definition.rank = draft->file.array.rank;
     if (!flag_value(call, "dtype"))
-        draft->definition.dtype = (enum paramd_dtype)draft->file.array.dtype;
+        draft->definition.dtype = draft->file.array.dtype;
     return read_values(draft, error);
 }
 
@@ -143,14 +133,13 @@ static bool run_create(struct invocation *call, struct error *error)
     struct draft draft = {0};
     bool ok = read_flags(call, &draft, error) && read_file(call, &draft, error) &&
               connect_cluster(call, error) && create(call, &draft, error);
-    free(draft.converted);
     npy_file_close(&draft.file);
     return ok;
 }
 
 static const struct flag create_flags[] = {
     {"shape", "SHAPE", "such as 1000x64, or scalar; the first axis is rows"},
-    {"dtype", "DTYPE", "float32 (default) or float64"},
+    {"dtype", "DTYPE", "float32 (default), float64, float16 or bfloat16"},
     {"init", "INIT", "the first values (default 0)"},
     {"from", "FILE.npy", "take the values, shape and default dtype from a file"},
     {"seed", "N", "for a random INIT (default 0)"},
@@ -175,6 +164,7 @@ const struct command create_command = {
     .examples =
         "  paramctl create emb --shape 1000x64 --init normal:0,0.01 --rule lazy_adam lr=1e-3\n"
         "  paramctl create w --from w.npy --rule momentum lr=0.1 nesterov=true\n"
+        "  paramctl create big --shape 1000000x64 --dtype bfloat16 --rule rowwise_adagrad\n"
         "  paramctl create total --shape scalar --dtype float64\n",
     .run = run_create,
 };

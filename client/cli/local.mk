@@ -1,6 +1,6 @@
 # The .npy parser stands alone, so that tests can give it bytes.
 noinst_LTLIBRARIES += client/cli/libnpy.la
-client_cli_libnpy_la_SOURCES = client/cli/npy.c client/cli/npy.h
+client_cli_libnpy_la_SOURCES = client/cli/npy.c client/cli/npy.h client/cli/words.c client/cli/words.h
 
 bin_PROGRAMS += paramctl
 paramctl_LDADD = client/cli/libnpy.la libparamd.la proto/libcommon.la $(JANSSON_LIBS) -lunistring
@@ -10,6 +10,7 @@ paramctl_SOURCES = \
 	client/cli/commands.c client/cli/command.h \
 	client/cli/connection.c \
 	client/cli/create.c \
+	client/cli/derived.c \
 	client/cli/description.c client/cli/description.h \
 	client/cli/failure.c client/cli/failure.h \
 	client/cli/format.c client/cli/format.h \
@@ -20,11 +21,12 @@ paramctl_SOURCES = \
 	client/cli/main.c \
 	client/cli/npy_file.c client/cli/npy_file.h \
 	client/cli/parse.c client/cli/parse.h \
+	client/cli/push.c \
 	client/cli/put.c \
 	client/cli/replacement.c client/cli/replacement.h \
+	client/cli/selection.c client/cli/selection.h \
 	client/cli/status.c \
-	client/cli/table.c client/cli/table.h \
-	client/cli/words.c client/cli/words.h
+	client/cli/table.c client/cli/table.h
 
 PARAMCTL_TESTS = tests/unit/npy_parser_test tests/system/npy_test tests/system/paramctl_test
 check_PROGRAMS += $(PARAMCTL_TESTS)

@@ -8,11 +8,13 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "client/cli/words.h"
+
 _Static_assert(BYTE_ORDER == LITTLE_ENDIAN, "native values are written as little-endian");
 
 static const char MAGIC[] = "\x93NUMPY";
 enum { MAGIC_BYTES = 6, LENGTH_AT = 8, VERSION_1_HEADER_AT = 10, DATA_ALIGNMENT = 64 };
-enum { WORD_BYTES = 32 };
+enum { WORD_BYTES = 32, CHUNK_ELEMENTS = 1024 };
 
 struct cursor {
     const unsigned char *at, *end;
@@ -68,9 +70,19 @@ static bool malformed(struct error *error, const char *expected)
     return fail(error, ERROR_INVALID, "its header is malformed: expected %s", expected);
 }
 
+static bool find_dtype(const char *code, enum paramd_dtype *dtype)
+{
+    static const char *const codes[] = {
+        [PARAMD_FLOAT32] = "f4", [PARAMD_FLOAT64] = "f8", [PARAMD_FLOAT16] = "f2", NULL};
+    for (*dtype = 0; codes[*dtype]; ++*dtype)
+        if (strcmp(code, codes[*dtype]) == 0)
+            return true;
+    return false;
+}
+
 static bool read_dtype(struct cursor *cursor, struct npy_array *array, struct error *error)
 {
-    static const char accepted[] = "only float32 and float64 can be read";
+    static const char accepted[] = "only float16, float32 and float64 can be read";
     char name[WORD_BYTES];
     if (take(cursor, "["))
         return fail(error, ERROR_UNSUPPORTED, "it holds a structured array; %s", accepted);
@@ -79,10 +91,8 @@ static bool read_dtype(struct cursor *cursor, struct npy_array *array, struct er
     if (strcmp(name, "|O") == 0)
         return fail(error, ERROR_UNSUPPORTED, "it holds Python objects; %s", accepted);
     array->big_endian = name[0] == '>';
-    if ((name[0] != '<' && name[0] != '>') ||
-        (strcmp(name + 1, "f4") != 0 && strcmp(name + 1, "f8") != 0))
+    if ((name[0] != '<' && name[0] != '>') || !find_dtype(name + 1, &array->dtype))
         return fail(error, ERROR_UNSUPPORTED, "its dtype is '%s'; %s", name, accepted);
-    array->dtype = name[2] == '4' ? DTYPE_F32 : DTYPE_F64;
     return true;
 }
 
@@ -170,7 +180,7 @@ static bool find_header(const unsigned char *bytes, size_t size, struct cursor *
 
 static bool count_elements(struct npy_array *array, size_t data_bytes, struct error *error)
 {
-    size_t wanted = dtype_size(array->dtype);
+    size_t wanted = paramd_dtype_size(array->dtype);
     for (size_t axis = 0; axis < array->rank; axis++)
         if (__builtin_mul_overflow(wanted, array->shape[axis], &wanted))
             return fail(error, ERROR_INVALID, "its shape is too large for any file");
@@ -178,7 +188,7 @@ static bool count_elements(struct npy_array *array, size_t data_bytes, struct er
         return fail(error, ERROR_INVALID, "%s: its shape needs %zu bytes of data, and it has %zu",
                     data_bytes < wanted ? "it is truncated" : "it has trailing bytes", wanted,
                     data_bytes);
-    array->count = wanted / dtype_size(array->dtype);
+    array->count = wanted / paramd_dtype_size(array->dtype);
     return true;
 }
 
@@ -204,27 +214,31 @@ static size_t fortran_position(const struct npy_array *array, size_t position)
     return result;
 }
 
-static double element(const struct npy_array *array, size_t position)
+static void swap_bytes(unsigned char *element, size_t size)
 {
-    if (array->fortran_order)
-        position = fortran_position(array, position);
-    union {
-        uint32_t bits32;
-        uint64_t bits64;
-        float f32;
-        double f64;
-    } value;
-    if (array->dtype == DTYPE_F32) {
-        memcpy(&value, array->data + position * sizeof(float), sizeof(float));
-        value.bits32 = array->big_endian ? be32toh(value.bits32) : value.bits32;
-        return value.f32;
+    for (size_t low = 0, high = size - 1; low < high; low++, high--) {
+        unsigned char byte = element[low];
+        element[low] = element[high];
+        element[high] = byte;
     }
-    memcpy(&value, array->data + position * sizeof(double), sizeof(double));
-    value.bits64 = array->big_endian ? be64toh(value.bits64) : value.bits64;
-    return value.f64;
 }
 
-static bool refuse_element(const struct npy_array *array, size_t position, struct error *error)
+/* Copies elements in C order and native byte order, and keeps their dtype. */
+static void gather(const struct npy_array *array, size_t first, size_t count, void *out)
+{
+    unsigned char *to = out;
+    size_t size = paramd_dtype_size(array->dtype);
+    if (array->fortran_order)
+        for (size_t i = 0; i < count; i++)
+            memcpy(to + i * size, array->data + fortran_position(array, first + i) * size, size);
+    else
+        memcpy(to, array->data + first * size, count * size);
+    for (size_t i = 0; array->big_endian && i < count; i++)
+        swap_bytes(to + i * size, size);
+}
+
+static bool refuse_element(const struct npy_array *array, size_t position, enum paramd_dtype dtype,
+                           struct error *error)
 {
     error_set(error, ERROR_INVALID, "element [");
     size_t stride = array->count;
@@ -233,40 +247,55 @@ static bool refuse_element(const struct npy_array *array, size_t position, struc
         stride /= length;
         error_append(error, "%s%zu", axis ? ", " : "", position / stride % length);
     }
-    double value = element(array, position);
+    double stored, value;
+    gather(array, position, 1, &stored);
+    paramd_convert(&stored, array->dtype, &value, PARAMD_FLOAT64, 1);
     if (isfinite(value))
-        error_append(error, "] is %g, which overflows float32", value);
+        error_append(error, "] is %g, which overflows %s", value, dtype_words[dtype]);
     else
         error_append(error, "] is %s; values must be finite", isnan(value) ? "NaN" : "infinite");
     return false;
 }
 
-bool npy_convert(const struct npy_array *array, size_t first, size_t count, enum dtype dtype,
+/* Widening the rounded values again shows an overflow, whatever their dtype. */
+static bool convert_chunk(const struct npy_array *array, size_t first, size_t count,
+                          enum paramd_dtype dtype, void *out, struct error *error)
+{
+    double stored[CHUNK_ELEMENTS], widened[CHUNK_ELEMENTS];
+    gather(array, first, count, stored);
+    paramd_convert(stored, array->dtype, out, dtype, count);
+    paramd_convert(out, dtype, widened, PARAMD_FLOAT64, count);
+    for (size_t i = 0; i < count; i++)
+        if (!isfinite(widened[i]))
+            return refuse_element(array, first + i, dtype, error);
+    return true;
+}
+
+bool npy_convert(const struct npy_array *array, size_t first, size_t count, enum paramd_dtype dtype,
                  void *out, struct error *error)
 {
-    for (size_t i = 0; i < count; i++) {
-        double value = element(array, first + i);
-        if (!isfinite(dtype == DTYPE_F32 ? (float)value : value))
-            return refuse_element(array, first + i, error);
-        if (out && dtype == DTYPE_F32)
-            ((float *)out)[i] = (float)value;
-        else if (out)
-            ((double *)out)[i] = value;
+    double discarded[CHUNK_ELEMENTS];
+    for (size_t done = 0; done < count; done += CHUNK_ELEMENTS) {
+        size_t part = count - done < CHUNK_ELEMENTS ? count - done : CHUNK_ELEMENTS;
+        void *to = out ? (char *)out + done * paramd_dtype_size(dtype) : (char *)discarded;
+        if (!convert_chunk(array, first + done, part, dtype, to, error))
+            return false;
     }
     return true;
 }
 
-bool npy_is_native(const struct npy_array *array, enum dtype dtype)
+bool npy_is_native(const struct npy_array *array, enum paramd_dtype dtype)
 {
     return array->dtype == dtype && !array->big_endian && !array->fortran_order &&
-           (uintptr_t)array->data % dtype_size(dtype) == 0;
+           (uintptr_t)array->data % paramd_dtype_size(dtype) == 0;
 }
 
-size_t npy_write_header(enum dtype dtype, const int64_t *shape, size_t rank,
+size_t npy_write_header(enum paramd_dtype dtype, const int64_t *shape, size_t rank,
                         char out[NPY_WRITTEN_HEADER_BYTES])
 {
     char *at = out + VERSION_1_HEADER_AT;
-    at += sprintf(at, "{'descr': '<f%zu', 'fortran_order': False, 'shape': (", dtype_size(dtype));
+    at += sprintf(at, "{'descr': '<f%zu', 'fortran_order': False, 'shape': (",
+                  paramd_dtype_size(dtype));
     for (size_t axis = 0; axis < rank; axis++)
         at += sprintf(at, "%s%" PRId64, axis ? ", " : "", shape[axis]);
     at += sprintf(at, "%s), }", rank == 1 ? "," : "");

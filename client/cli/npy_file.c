@@ -1,6 +1,7 @@
 #include "client/cli/npy_file.h"
 
 #include <fcntl.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -41,16 +42,17 @@ bool npy_file_open(struct npy_file *file, const char *path, struct error *error)
 
 void npy_file_close(struct npy_file *file)
 {
+    free(file->converted);
     if (file->bytes)
         munmap(file->bytes, file->size);
 }
 
-bool npy_file_read(const struct npy_file *file, size_t first, size_t count, enum dtype dtype,
+bool npy_file_read(const struct npy_file *file, size_t first, size_t count, enum paramd_dtype dtype,
                    void *out, struct error *error)
 {
     for (size_t done = 0; done < count; done += RESIDENT_ELEMENTS) {
         size_t part = count - done < RESIDENT_ELEMENTS ? count - done : RESIDENT_ELEMENTS;
-        void *to = out ? (char *)out + done * dtype_size(dtype) : NULL;
+        void *to = out ? (char *)out + done * paramd_dtype_size(dtype) : NULL;
         if (!npy_convert(&file->array, first + done, part, dtype, to, error))
             return fail_within(error, "%s", file->path);
         madvise(file->bytes, file->size, MADV_DONTNEED);
@@ -58,12 +60,23 @@ bool npy_file_read(const struct npy_file *file, size_t first, size_t count, enum
     return true;
 }
 
+bool npy_file_read_all(struct npy_file *file, enum paramd_dtype dtype, const void **values,
+                       struct error *error)
+{
+    const struct npy_array *array = &file->array;
+    if (array->count && !npy_is_native(array, dtype))
+        file->converted = allocated(calloc(array->count, paramd_dtype_size(dtype)));
+    *values = file->converted ? file->converted : array->data;
+    return npy_file_read(file, 0, array->count, dtype, file->converted, error);
+}
+
 bool npy_file_check_shape(const struct npy_file *file, const int64_t *shape, size_t rank,
-                          struct error *error)
+                          const char *whose, struct error *error)
 {
     const struct npy_array *array = &file->array;
     if (array->rank == rank && (!rank || memcmp(array->shape, shape, rank * sizeof *shape) == 0))
         return true;
-    return fail(error, ERROR_INVALID, "%s: its shape is %s, but the variable's is %s", file->path,
-                format_shape(array->shape, array->rank).text, format_shape(shape, rank).text);
+    return fail(error, ERROR_INVALID, "%s: its shape is %s, but %s is %s", file->path,
+                format_shape(array->shape, array->rank).text, whose,
+                format_shape(shape, rank).text);
 }

@@ -9,6 +9,7 @@ struct npy_file {
     void *bytes;
     size_t size;
     struct npy_array array;
+    void *converted; /* by npy_file_read_all */
 };
 
 /* Close it whatever the result. */
@@ -16,10 +17,15 @@ bool npy_file_open(struct npy_file *file, const char *path, struct error *error)
 void npy_file_close(struct npy_file *file);
 
 /* npy_convert, without keeping what it read resident. */
-bool npy_file_read(const struct npy_file *file, size_t first, size_t count, enum dtype dtype,
+bool npy_file_read(const struct npy_file *file, size_t first, size_t count, enum paramd_dtype dtype,
                    void *out, struct error *error);
 
+/* Once for a file. The values last until it is closed, and are a copy only if they must be. */
+bool npy_file_read_all(struct npy_file *file, enum paramd_dtype dtype, const void **values,
+                       struct error *error);
+
+/* `whose` names the wanted shape in the error. */
 bool npy_file_check_shape(const struct npy_file *file, const int64_t *shape, size_t rank,
-                          struct error *error);
+                          const char *whose, struct error *error);
 
 #endif

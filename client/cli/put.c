@@ -5,26 +5,28 @@
 #include "client/cli/npy_file.h"
 
 /* All of it, before any is sent, so that a bad value in the last block changes nothing. */
-static bool check_file(const struct npy_file *file, const struct blocks *blocks,
+static bool check_file(const struct npy_file *file, const struct selection *selection,
                        struct error *error)
 {
-    return npy_file_check_shape(file, blocks->shape, blocks->rank, error) &&
-           npy_file_read(file, 0, file->array.count, blocks->dtype, NULL, error);
+    enum paramd_dtype dtype = paramd_variable_dtype(selection->variable);
+    return npy_file_check_shape(file, selection->shape, selection->rank, "the variable's", error) &&
+           npy_file_read(file, 0, file->array.count, dtype, NULL, error);
 }
 
 static bool assign_rows(struct invocation *call, const struct npy_file *file,
-                        const struct blocks *blocks, struct error *error)
+                        const struct selection *selection, const struct blocks *blocks,
+                        struct error *error)
 {
     for (size_t first = 0, rows; (rows = blocks_rows_at(blocks, first)); first += rows) {
         struct paramd_write_item item = {
-            .variable = blocks->variable,
+            .variable = selection->variable,
             .rows = paramd_range((int64_t)first, rows),
             .values = blocks->buffer,
-            .count = rows * blocks->width,
-            .dtype = (enum paramd_dtype)blocks->dtype,
+            .count = rows * selection->width,
+            .dtype = paramd_variable_dtype(selection->variable),
             .kind = PARAMD_ASSIGN,
         };
-        if (npy_file_read(file, first * blocks->width, item.count, blocks->dtype, blocks->buffer,
+        if (npy_file_read(file, first * selection->width, item.count, item.dtype, blocks->buffer,
                           error) &&
             succeeded(call, paramd_write(call->client, &item, 1, &call->problem), error))
             continue;
@@ -35,15 +37,26 @@ static bool assign_rows(struct invocation *call, const struct npy_file *file,
     return true;
 }
 
+static bool assign_file(struct invocation *call, const struct npy_file *file,
+                        const struct selection *selection, struct error *error)
+{
+    enum paramd_dtype dtype = paramd_variable_dtype(selection->variable);
+    struct blocks blocks = blocks_new(selection, dtype);
+    bool ok = assign_rows(call, file, selection, &blocks, error);
+    if (ok)
+        selection_report(selection, dtype, call, "assigned", "from");
+    free(blocks.buffer);
+    return ok;
+}
+
 static bool run_put(struct invocation *call, struct error *error)
 {
     struct npy_file file;
-    struct blocks blocks = {0};
-    bool ok = npy_file_open(&file, call->operands[1], error) && blocks_open(&blocks, call, error) &&
-              check_file(&file, &blocks, error) && assign_rows(call, &file, &blocks, error);
-    if (ok)
-        blocks_report(&blocks, call, "assigned", "from");
-    free(blocks.buffer);
+    struct selection selection = {0};
+    bool ok = npy_file_open(&file, call->operands[1], error) &&
+              selection_open(&selection, call, error) && check_file(&file, &selection, error) &&
+              assign_file(call, &file, &selection, error);
+    selection_close(&selection);
     npy_file_close(&file);
     return ok;
 }
@@ -55,8 +68,8 @@ const struct command put_command = {
     .max_operands = 2,
     .summary = "assign a variable's weights from a .npy file",
     .details = "Assigns a variable's weights, and leaves its slots and step alone. The file holds\n"
-               "finite float32 or float64 values, in the variable's shape. One that is refused\n"
-               "changes nothing.\n",
+               "finite float16, float32 or float64 values, in the variable's shape. One that is\n"
+               "refused changes nothing.\n",
     .examples = "  paramctl put emb pretrained.npy\n",
     .run = run_put,
 };

@@ -1,7 +1,15 @@
 #include "client/cli/words.h"
 
-const char *const dtype_words[] = {
-    [PARAMD_FLOAT32] = "float32", [PARAMD_FLOAT64] = "float64", NULL};
+const char *const dtype_words[] = {[PARAMD_FLOAT32] = "float32",
+                                   [PARAMD_FLOAT64] = "float64",
+                                   [PARAMD_FLOAT16] = "float16",
+                                   [PARAMD_BFLOAT16] = "bfloat16",
+                                   NULL};
+
+const char *const wire_words[] = {[PARAMD_WIRE_AS_IS] = "as_is",
+                                  [PARAMD_WIRE_FLOAT16] = "float16",
+                                  [PARAMD_WIRE_BFLOAT16] = "bfloat16",
+                                  NULL};
 
 const char *const locking_words[] = {
     [PARAMD_MUTEX] = "mutex", [PARAMD_LOCK_FREE] = "lock_free", [PARAMD_HOGWILD] = "hogwild", NULL};

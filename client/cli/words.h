@@ -1,11 +1,12 @@
-/* The names of a definition's parts, the same for reading and for printing. */
+/* The names of the library's choices, the same for reading and for printing. */
 #ifndef CLI_WORDS_H
 #define CLI_WORDS_H
 
 #include <paramd.h>
 
 /* Indexed by the library's enums, and ended by NULL. */
-extern const char *const dtype_words[], *const locking_words[], *const layout_words[];
+extern const char *const dtype_words[], *const wire_words[], *const locking_words[],
+                                                                 *const layout_words[];
 
 enum { MAX_INIT_PARAMETERS = 2 };
 

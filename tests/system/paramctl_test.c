@@ -43,14 +43,15 @@ static void push_pair(const char *name, float first, float second)
 
 START_TEST(help_and_version_need_no_daemon)
 {
-    static const char *const names[] = {"status", "ls",  "describe", "create",
-                                        "drop",   "set", "get",      "put"};
+    static const char *const names[] = {"status", "ls",      "describe",    "create",
+                                        "drop",   "set",     "get",         "put",
+                                        "push",   "penalty", "distribution"};
     for (size_t i = 0; i < COUNT(names); i++) {
         const char *examples = strstr(shell(0, "\"$PARAMCTL\" %s -h", names[i])->out, "Examples:");
         ck_assert_ptr_nonnull(examples);
         assert_contains(examples, names[i]);
     }
-    assert_contains(shell(0, "\"$PARAMCTL\" --help")->out, "\n  describe  show a variable's");
+    assert_contains(shell(0, "\"$PARAMCTL\" --help")->out, "\n  describe      show a variable's");
     assert_contains(shell(0, "\"$PARAMCTL\" --version")->out, paramd_version());
 }
 END_TEST
@@ -68,10 +69,17 @@ START_TEST(a_wrong_command_line_exits_with_2)
         {"paramctl drop a b", "'b' is one argument too many"},
         {"paramctl get w", "get needs NAME FILE.npy"},
         {"paramctl get w f --ids 1,,2", "--ids must be"},
+        {"paramctl push w", "push needs NAME FILE.npy"},
+        {"paramctl push w f --ids -1", "--ids must be"},
+        {"paramctl push w f --lr -1", "--lr must be a number of at least 0"},
+        {"paramctl push w f --clip-global-norm nan", "--clip-global-norm must be"},
+        {"paramctl push w f --wire float32", "the choices are as_is, float16, bfloat16"},
+        {"paramctl penalty", "penalty needs NAME"},
         {"paramctl set w lr", "'lr' is not of the form"},
         {"paramctl create w", "needs --shape or --from"},
         {"paramctl create w --shape 3x-1", "--shape must be"},
-        {"paramctl create w --shape 3 --dtype int8", "the choices are float32, float64"},
+        {"paramctl create w --shape 3 --dtype int8",
+         "the choices are float32, float64, float16, bfloat16"},
         {"paramctl create w --shape 3 --init normal:1", "--init must be"},
         {"paramctl create w --shape 3 --seed 18446744073709551616", "--seed must be"},
         {"paramctl create w --from f --init 1", "choose one"},
@@ -243,6 +251,31 @@ START_TEST(get_writes_slots_and_chosen_rows)
 }
 END_TEST
 
+START_TEST(penalty_prints_the_value)
+{
+    shell(0, "paramctl create w --shape 1000x2 --init -3 --layout spread --rule sgd penalty=l1"
+             " penalty_scale=0.25; paramctl create none --shape 2 --init 1 --rule sgd");
+    ck_assert_str_eq(shell(0, "paramctl penalty w; paramctl penalty none")->out, "1500\n0\n");
+    assert_json(shell(0, "paramctl penalty w --json"), "{\"name\": \"w\", \"penalty\": 1500.0}");
+    assert_refused("paramctl penalty missing", 1, "'missing'");
+}
+END_TEST
+
+START_TEST(push_takes_one_step_and_says_so)
+{
+    shell(0, "paramctl create w --shape 2 --rule sgd lr=1; paramctl create g --shape 2 --init 3;"
+             "paramctl get g g.npy");
+    ck_assert_str_eq(shell(0, "paramctl push w g.npy")->out, "pushed to w from g.npy: 2 float32\n");
+    assert_json(shell(0, "paramctl push w g.npy --ids 1,1 --json"),
+                "{\"name\": \"w\", \"file\": \"g.npy\", \"shape\": [2], \"dtype\": \"float32\"}");
+    assert_json(shell(0, "paramctl describe w --json"), "{\"step\": 2}");
+    float values[2];
+    pull_all("w", values, 2);
+    ck_assert(values[0] == -3 && values[1] == -9);
+    assert_refused("paramctl push g g.npy", 1, "takes no pushes");
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     add_paramctl_fixture(tests);
@@ -260,4 +293,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, get_keeps_links_and_permissions);
     tcase_add_test(tests, lost_output_is_a_failure);
     tcase_add_test(tests, get_writes_slots_and_chosen_rows);
+    tcase_add_test(tests, penalty_prints_the_value);
+    tcase_add_test(tests, push_takes_one_step_and_says_so);
 }

@@ -1,0 +1,93 @@
+#include "client/cli/selection.h"
+
+#include <stdlib.h>
+
+#include "client/cli/description.h"
+#include "client/cli/parse.h"
+#include "client/cli/words.h"
+
+static bool read_ids(const char *text, struct selection *selection, struct error *error)
+{
+    if (!text)
+        return true;
+    size_t capacity = strlen(text) + 1;
+    selection->ids = allocated(calloc(capacity, sizeof *selection->ids));
+    return parse_integers(text, ",", selection->ids, capacity, &selection->rows) ||
+           fail_usage(error, "--ids must be row numbers, as in 7,0,42, not '%s'", text);
+}
+
+/* The shape and the handle come from two calls, and the buffers must suit both. */
+static bool check_same_variable(const paramd_variable *variable,
+                                const struct paramd_definition *definition, struct error *error)
+{
+    uint64_t rows = definition->rank ? (uint64_t)definition->shape[0] : 1, width = 1;
+    for (size_t axis = 1; axis < definition->rank; axis++)
+        width *= (uint64_t)definition->shape[axis];
+    return (rows == paramd_variable_rows(variable) && width == paramd_variable_width(variable)) ||
+           fail(error, ERROR_CONFLICT, "variable '%s' was replaced just now; try again",
+                paramd_variable_name(variable));
+}
+
+/* An unknown slot is left for the pull to refuse, which lists those that exist. */
+static size_t selected_width(const struct selection *selection,
+                             const struct paramd_description *description)
+{
+    for (size_t i = 0; selection->slot && i < description->slot_count; i++)
+        if (strcmp(description->slots[i], selection->slot) == 0)
+            return description->slot_widths[i];
+    return paramd_variable_width(selection->variable);
+}
+
+static void set_shape(struct selection *selection, const struct paramd_description *description)
+{
+    const struct paramd_definition *definition = description->definition;
+    for (; selection->rank < definition->rank && selection->rank < LIMIT_RANK; selection->rank++)
+        selection->shape[selection->rank] = definition->shape[selection->rank];
+    selection->width = selected_width(selection, description);
+    bool one_value_a_row = selection->width != paramd_variable_width(selection->variable);
+    if (one_value_a_row || (selection->ids && !selection->rank))
+        selection->rank = 1;
+    if (!selection->ids)
+        selection->rows = paramd_variable_rows(selection->variable);
+    selection->shape[0] = (int64_t)selection->rows;
+}
+
+bool selection_open(struct selection *selection, struct invocation *call, struct error *error)
+{
+    *selection = (struct selection){.slot = flag_value(call, "slot")};
+    struct paramd_description *description;
+    if (!read_ids(flag_value(call, "ids"), selection, error) ||
+        !connect_to_variable(call, &selection->variable, error) ||
+        !description_fetch(call, &description, error))
+        return false;
+    set_shape(selection, description);
+    bool same = check_same_variable(selection->variable, description->definition, error);
+    paramd_free(description);
+    return same;
+}
+
+void selection_close(struct selection *selection)
+{
+    free(selection->ids);
+}
+
+enum paramd_dtype selection_arithmetic_dtype(const struct selection *selection)
+{
+    bool wide = paramd_variable_dtype(selection->variable) == PARAMD_FLOAT64;
+    return wide ? PARAMD_FLOAT64 : PARAMD_FLOAT32;
+}
+
+void selection_report(const struct selection *selection, enum paramd_dtype dtype,
+                      struct invocation *call, const char *verb, const char *direction)
+{
+    const char *name = call->operands[0];
+    struct phrase path = format_printable(call->operands[1]);
+    if (call->json)
+        json_object_update_new(call->json,
+                               json_pack("{ss ss so ss}", "name", name, "file", path.text, "shape",
+                                         shape_json(selection->shape, selection->rank), "dtype",
+                                         dtype_words[dtype]));
+    else
+        printf("%s %s %s %s: %s %s\n", verb, name, direction, path.text,
+               format_shape(selection->shape, selection->rank).text, dtype_words[dtype]);
+}
