@@ -3,14 +3,31 @@ SYSTEM_TESTS = \
 	tests/system/config_test \
 	tests/system/daemon_test \
 	tests/system/deadline_test \
+	tests/system/half_test \
 	tests/system/large_test \
+	tests/system/option_refusal_test \
+	tests/system/reference_test \
 	tests/system/refusal_test \
 	tests/system/resend_test \
 	tests/system/restart_test \
 	tests/system/training_test \
 	tests/system/variables_test \
-	tests/system/vectors_test
+	tests/system/vectors_test \
+	tests/system/worked_values_test
 check_PROGRAMS += $(SYSTEM_TESTS)
 TESTS += $(SYSTEM_TESTS) tests/system/stock_client_test.py
 CONCURRENT_TESTS += tests/system/concurrency_test tests/system/deadline_test tests/system/resend_test
 EXTRA_DIST += tests/data/vectors.jsonl tests/system/stock_client_test.py
+
+OPTIMIZER_TEST_SUPPORT = \
+	tests/system/shared_daemons.c tests/system/shared_daemons.h \
+	tests/system/shorthand.c tests/system/shorthand.h
+tests_system_half_test_SOURCES = \
+	tests/system/half_test.c $(OPTIMIZER_TEST_SUPPORT)
+tests_system_option_refusal_test_SOURCES = \
+	tests/system/option_refusal_test.c $(OPTIMIZER_TEST_SUPPORT)
+tests_system_reference_test_SOURCES = \
+	tests/system/reference_test.c $(OPTIMIZER_TEST_SUPPORT) \
+	tests/system/reference.c tests/system/reference.h
+tests_system_worked_values_test_SOURCES = \
+	tests/system/worked_values_test.c $(OPTIMIZER_TEST_SUPPORT)

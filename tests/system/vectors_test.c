@@ -9,7 +9,7 @@
 
 #include "tests/support/fixture.h"
 
-enum { MAX_ELEMENTS = 64, MAX_OPTIONS = 16, RECORDED_CASES = 23 };
+enum { MAX_ELEMENTS = 64, MAX_OPTIONS = 16, RECORDED_CASES = 48 };
 
 static size_t read_matrix(const json_t *rows, double *out)
 {
@@ -47,11 +47,25 @@ static paramd_variable *create_for(const json_t *recorded, struct paramd_definit
     return variable;
 }
 
+static bool has_option(const json_t *recorded, const char *name, const char *part_of_value)
+{
+    const char *value =
+        json_string_value(json_object_get(json_object_get(recorded, "optimizer"), name));
+    return value && strstr(value, part_of_value);
+}
+
+static bool allows(const json_t *recorded, enum paramd_locking locking)
+{
+    return locking != PARAMD_LOCK_FREE ||
+           !(has_option(recorded, "rule", "ftrl") || has_option(recorded, "rule", "_sign"));
+}
+
 static void replay(const json_t *recorded, enum paramd_dtype dtype, enum paramd_locking locking)
 {
-    paramd_variable *variable =
-        create_for(recorded, (struct paramd_definition){"x", dtype, .locking = locking,
-                                                        .layout = PARAMD_LAYOUT_SPREAD});
+    enum paramd_layout layout =
+        has_option(recorded, "penalty", "_columns") ? PARAMD_LAYOUT_WHOLE : PARAMD_LAYOUT_SPREAD;
+    paramd_variable *variable = create_for(
+        recorded, (struct paramd_definition){"x", dtype, .locking = locking, .layout = layout});
     double values[MAX_ELEMENTS];
     const json_t *pushes = json_object_get(recorded, "pushes");
     for (size_t i = 0; i < json_array_size(pushes); i++) {
@@ -84,6 +98,8 @@ START_TEST(rules_give_the_recorded_results)
     int cases = 0;
     for (json_t *recorded; (recorded = json_loadf(file, JSON_DISABLE_EOF_CHECK, NULL)); cases++) {
         for (enum paramd_locking locking = PARAMD_MUTEX; locking <= PARAMD_HOGWILD; locking++) {
+            if (!allows(recorded, locking))
+                continue;
             replay(recorded, PARAMD_FLOAT32, locking);
             replay(recorded, PARAMD_FLOAT64, locking);
         }
