@@ -13,16 +13,32 @@ const char *dtype_name(enum dtype dtype)
 
 enum { TILE = 256 };
 
-/* Through float, a tile at a time if neither is float. */
+/* Rounds to odd, so that rounding the result to 16 bits is the same as rounding `value` to them. */
+static float float_for_narrowing(double value)
+{
+    float near = (float)value;
+    uint32_t bits;
+    memcpy(&bits, &near, sizeof bits);
+    if (near != value && !isnan(value) && bits % 2 == 0)
+        bits += fabsf(near) < fabs(value) ? 1 : -1;
+    memcpy(&near, &bits, sizeof near);
+    return near;
+}
+
+/* Through float, in a tile if neither is float. */
 static void convert_tile(const void *from, enum dtype from_dtype, void *to, enum dtype to_dtype,
                          size_t count)
 {
     float tile[TILE];
-    loose_f32 *floats = from_dtype == DTYPE_F32 ? (void *)from : to_dtype == DTYPE_F32 ? to : tile;
-    if (dtype_half(from_dtype))
+    loose_f32 *floats = to_dtype == DTYPE_F32 ? to : tile;
+    const loose_f64 *doubles = from;
+    if (from_dtype == DTYPE_F32)
+        floats = (void *)from;
+    else if (from_dtype != DTYPE_F64)
         half_widen(dtype_half(from_dtype), from, floats, count);
-    for (size_t i = 0; from_dtype == DTYPE_F64 && i < count; i++)
-        floats[i] = (float)((const loose_f64 *)from)[i];
+    else
+        for (size_t i = 0; i < count; i++)
+            floats[i] = to_dtype == DTYPE_F32 ? (float)doubles[i] : float_for_narrowing(doubles[i]);
     if (dtype_half(to_dtype))
         half_narrow(dtype_half(to_dtype), floats, to, count);
     for (size_t i = 0; to_dtype == DTYPE_F64 && i < count; i++)

@@ -170,18 +170,28 @@ static bool sum_then_narrow(struct call *call, struct transfer *transfer, struct
                             enum value_bound bound, struct error *error)
 {
     struct row_format wide = {dtype_arithmetic((enum dtype)tensor.dtype), transfer->format.width};
-    size_t count = transfer->ids.count * wide.width;
-    void *sums = arena_array(&call->arena, transfer->ids.count, row_bytes(wide));
-    if (!sums)
+    struct row_format wire = transfer->format;
+    void *sum = arena_array(&call->arena, 1, row_bytes(wide));
+    char *sums = arena_array(&call->arena, transfer->ids.count, row_bytes(wire));
+    if (!sum || !sums)
         return fail_no_memory(error);
     if (!convert_input(call, transfer, tensor.count, (enum dtype)tensor.dtype, wide.dtype, error))
         return false;
-    merge_rows(&transfer->ids, 0, transfer->ids.count, MERGE_SUM, wide, transfer->input, sums);
+    for (size_t i = 0; i < transfer->ids.count; i++) {
+        const struct id_group *group = &transfer->ids.groups[i];
+        char *row = sums + i * row_bytes(wire);
+        merge_rows(&transfer->ids, i, 1, MERGE_SUM, wide, transfer->input, sum);
+        values_convert(sum, wide.dtype, row, wire.dtype, wire.width);
+        if (!values_within(row, wire.width, wire.dtype, bound) &&
+            !(values_check_fit(sum, wire.width, wide.dtype, wire.dtype, error) &&
+              values_check(row, wire.width, wire.dtype, bound, error)))
+            return fail_within(error, "in the %s id %" PRId64,
+                               group->first == group->last ? "row of" : "sum for the repeated",
+                               group->id);
+    }
     transfer->input = sums;
     transfer->input_merged = true;
-    return (convert_input(call, transfer, count, wide.dtype, transfer->format.dtype, error) &&
-            values_check(transfer->input, count, transfer->format.dtype, bound, error)) ||
-           fail_within(error, "after summing repeated ids");
+    return true;
 }
 
 /* Checks the input, and brings it into the wire's format. */

@@ -64,24 +64,29 @@ KERNEL_INLINE struct constants constants_of(const struct coefficients *coefficie
     return c;
 }
 
-/* Runs `statement` with each whole vector of [0, length), and then the rest, as i and lanes. */
-#define FOR_VECTORS(length, statement)                                      \
+/* Evaluates `action` with each whole vector of [0, length), and then the rest, as i and lanes. */
+#define FOR_VECTORS(length, action)                                         \
     do {                                                                    \
         size_t i = 0;                                                       \
         for (const size_t lanes = LANES; i + lanes <= (length); i += lanes) \
-            statement;                                                      \
+            (action);                                                       \
         const size_t lanes = (length)-i;                                    \
         if (LANES > 1 && lanes)                                             \
-            statement;                                                      \
+            (action);                                                       \
     } while (0)
 
-/* Element i is added to partial sum i mod SUM_LANES, so that every target rounds alike. */
-KERNEL_INLINE real sum_of_squares(const void *values, size_t length)
+/*
+ * Element i is added to partial sum i mod SUM_LANES, so that every target rounds alike. As much of
+ * `needed_next` is prefetched meanwhile, so that the two streams from memory overlap.
+ */
+KERNEL_INLINE real sum_of_squares(const void *values, size_t length, const real *needed_next)
 {
     enum { VECTORS = SUM_LANES / LANES };
     vec sums[VECTORS] = {0};
     size_t i = 0;
     for (; i + SUM_LANES <= length; i += SUM_LANES) {
+        if (needed_next)
+            prefetch_row(needed_next + i, SUM_LANES * sizeof(real), 0);
 #pragma GCC unroll 32
         for (size_t v = 0; v < VECTORS; v++) {
             vec value = load_at(values, i + v * LANES, LANES);

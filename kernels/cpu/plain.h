@@ -34,7 +34,8 @@ KERNEL_INLINE void run_plain(const struct job *shared, element_fn *update, row_f
             struct row_place row = {job.row_state, ref.row};
             if (traits & NEEDS_MEAN_SQUARE)
                 row.mean_square =
-                    sum_of_squares(input_at(&job, ref.position * job.width), job.width) /
+                    sum_of_squares(input_at(&job, ref.position * job.width), job.width,
+                                   job.refs ? NULL : (real *)job.weights + ref.row * job.width) /
                     (real)job.width;
             c.row = vec_splat(before_row(row, job.coefficients));
         }

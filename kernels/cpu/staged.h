@@ -125,7 +125,7 @@ static real row_mean_square(struct tile tile, const struct job *job, struct row_
 {
     enum penalty penalty = job->stages.penalty;
     if (!penalty)
-        return sum_of_squares(input_at(job, row.position * job->width), job->width) /
+        return sum_of_squares(input_at(job, row.position * job->width), job->width, NULL) /
                (real)job->width;
     real scratch[TILE];
     real gradient[TILE];
@@ -136,7 +136,7 @@ static real row_mean_square(struct tile tile, const struct job *job, struct row_
                     vec_store(gradient + i,
                               tile_gradient(&tile, penalty, (struct place){&tile.arrays, i, lanes}),
                               lanes));
-        sum += sum_of_squares(gradient, tile.length);
+        sum += sum_of_squares(gradient, tile.length, NULL);
     }
     return sum / (real)job->width;
 }

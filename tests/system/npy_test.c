@@ -95,7 +95,7 @@ START_TEST(sixteen_bit_weights_round_to_the_nearest)
 {
     numpy("x = np.arange(1 << 16, dtype='u2').view('f2')\n"
           "np.save('every', x[np.isfinite(x)])\n"
-          "np.save('wide', np.array([0.1, 1 + 2**-11 + 2**-20, 1 + 3 * 2**-8, -65519]))\n"
+          "np.save('wide', np.array([0.1, 1 + 2**-11 + 2**-40, 1 + 3 * 2**-8, -65519]))\n"
           "np.save('huge', np.array([0, 0, 65520, 3.4e38], 'f4'))");
     shell(0, "paramctl create every --from every.npy; paramctl get every every.out\n"
              "paramctl create f --shape 4 --dtype float16; paramctl put f wide.npy\n"
