@@ -69,10 +69,11 @@ void merge_rows(const struct id_groups *groups, size_t first, size_t count, enum
 }
 
 bool merge_check(const struct id_groups *groups, size_t positions, struct row_format format,
-                 const void *values, enum value_bound bound, struct arena *arena,
+                 const void *values, enum value_bound bound, enum dtype stored, struct arena *arena,
                  struct error *error)
 {
-    if (values_within(values, positions * format.width, format.dtype, BOUND_MODEST))
+    if (stored != DTYPE_F16 &&
+        values_within(values, positions * format.width, format.dtype, BOUND_MODEST))
         return true;
     if (!values_check(values, positions * format.width, format.dtype, bound, error))
         return false;
@@ -81,7 +82,8 @@ bool merge_check(const struct id_groups *groups, size_t positions, struct row_fo
         return fail_no_memory(error);
     for (size_t i = 0; i < groups->count; i++) {
         merge_rows(groups, i, 1, MERGE_SUM, format, values, sum);
-        if (!values_check(sum, format.width, format.dtype, bound, error))
+        if (!values_check(sum, format.width, format.dtype, bound, error) ||
+            !values_check_fit(sum, format.width, format.dtype, stored, error))
             return fail_within(error, "in the sum for the repeated id %" PRId64,
                                groups->groups[i].id);
     }

@@ -42,9 +42,9 @@ static inline size_t row_bytes(struct row_format format)
 void merge_rows(const struct id_groups *groups, size_t first, size_t count, enum merge_kind kind,
                 struct row_format format, const void *values, void *out);
 
-/* Checks `values`, and what MERGE_SUM will make of them. */
+/* Checks `values`, and what MERGE_SUM will make of them, which must also fit in `stored`. */
 bool merge_check(const struct id_groups *groups, size_t positions, struct row_format format,
-                 const void *values, enum value_bound bound, struct arena *arena,
+                 const void *values, enum value_bound bound, enum dtype stored, struct arena *arena,
                  struct error *error);
 
 /* Copies the row at a group's first position to its other positions. */

@@ -25,15 +25,29 @@ static bool read_items(struct call *call, const struct paramd_batch *batch, stru
     return ok;
 }
 
+/* A second push to a variable would step from a state that the dry run never saw. */
+static bool check_once_each(const struct transfer *pushes, size_t count, struct error *error)
+{
+    for (size_t i = 0; i < count; i++)
+        for (size_t j = 0; j < i; j++)
+            if (pushes[i].variable == pushes[j].variable)
+                return fail(error, ERROR_INVALID,
+                            "variable '%s': a batch that clips can push it only once",
+                            pushes[i].variable->name);
+    return true;
+}
+
 /* A dry run finds the norm of the steps, so the shards keep nothing between it and the push. */
 static enum paramd_code clip(const struct call *call, struct transfer *pushes, size_t count,
                              double most, struct paramd_error *out)
 {
+    struct error error;
+    if (!check_once_each(pushes, count, &error))
+        return report(&error, out);
     struct call *dry = call_new(call->client, call->deadline);
     struct transfer *measures = dry ? arena_copy(&dry->arena, pushes, count, sizeof *pushes) : NULL;
     for (size_t i = 0; measures && i < count; i++)
         measures[i].operation = OPERATION_MEASURE;
-    struct error error;
     if (!measures || !chunks_add(dry, measures, count, NULL, &error)) {
         call_free(dry);
         return report_no_memory(out);
@@ -46,7 +60,12 @@ static enum paramd_code clip(const struct call *call, struct transfer *pushes, s
         pushes[i].item.push.clip_case = PARAMD__PUSH_ITEM__CLIP_CLIP_FACTOR;
         pushes[i].item.push.clip_factor = most / sqrt(squares);
     }
-    return call_finish(dry, out);
+    enum paramd_code code = call_finish(dry, out);
+    if (code || isfinite(squares))
+        return code;
+    error_set(&error, ERROR_INVALID,
+              "the norm of the steps is not finite, so they cannot be clipped");
+    return report(&error, out);
 }
 
 static enum paramd_code add_batch(struct call *call, const struct paramd_batch *batch,

@@ -108,6 +108,8 @@ enum paramd_code paramd_open(paramd_client *client, const char *name, paramd_var
     if (!code && views.newest) {
         bool complete = check_complete(&views, &problem);
         *variable = complete ? handle_get(client, views.newest) : NULL;
+        for (uint32_t shard = 0; *variable && shard < views.count; shard++)
+            handle_skip_draws(*variable, views.by_shard[shard]);
         if (!*variable)
             code = complete ? report_no_memory(error) : report(&problem, error);
     }

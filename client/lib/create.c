@@ -84,12 +84,14 @@ static bool take_create_reply(struct creation *creation, const struct message *m
         return false;
     if (!created)
         note_progress(creation, message->call, reply->variable->progress);
-    if (message->shard != 0)
-        return true;
-    if (created && reply->claim)
+    if (message->shard == 0 && created && reply->claim)
         creation->claim = *reply->claim;
-    creation->handle = handle_get(creation->client, reply->variable);
-    return creation->handle || fail_no_memory(error);
+    if (message->shard == 0)
+        creation->handle = handle_get(creation->client, reply->variable);
+    if (!creation->handle)
+        return fail_no_memory(error);
+    handle_skip_draws(creation->handle, reply->variable);
+    return true;
 }
 
 static enum paramd_code ask(struct creation *creation, uint32_t first, uint32_t end)

@@ -118,6 +118,14 @@ paramd_variable *handle_get(paramd_client *client, const Paramd__Variable *varia
     return handle;
 }
 
+void handle_skip_draws(paramd_variable *handle, const Paramd__Variable *variable)
+{
+    uint64_t used = variable->progress->draws;
+    uint64_t seen = handle->writes;
+    while (seen < used && !atomic_compare_exchange_weak(&handle->writes, &seen, used))
+        continue;
+}
+
 void handles_mark_gone(paramd_client *client, const char *name)
 {
     pthread_mutex_lock(&client->handles_mutex);

@@ -44,6 +44,9 @@ bool handle_check(const paramd_client *client, const paramd_variable *variable,
 /* The handle for a checked description. NULL if memory has run out. */
 paramd_variable *handle_get(paramd_client *client, const Paramd__Variable *variable);
 
+/* Counts on from a shard's writes, or each new client would round with the same random bits. */
+void handle_skip_draws(paramd_variable *handle, const Paramd__Variable *variable);
+
 void handles_mark_gone(paramd_client *client, const char *name);
 void handles_free(paramd_client *client);
 

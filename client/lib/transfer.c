@@ -165,6 +165,13 @@ static bool convert_input(struct call *call, struct transfer *transfer, size_t c
     return fits;
 }
 
+/* What the input must fit in: a write's values become weights. */
+static enum dtype stored_dtype(const struct transfer *transfer)
+{
+    return transfer->operation == OPERATION_WRITE ? transfer->variable->format.dtype
+                                                  : transfer->format.dtype;
+}
+
 /* Sums are made in full precision, and only then rounded to 16 bits. */
 static bool sum_then_narrow(struct call *call, struct transfer *transfer, struct tensor tensor,
                             enum value_bound bound, struct error *error)
@@ -182,9 +189,11 @@ static bool sum_then_narrow(struct call *call, struct transfer *transfer, struct
         char *row = sums + i * row_bytes(wire);
         merge_rows(&transfer->ids, i, 1, MERGE_SUM, wide, transfer->input, sum);
         values_convert(sum, wide.dtype, row, wire.dtype, wire.width);
-        if (!values_within(row, wire.width, wire.dtype, bound) &&
-            !(values_check_fit(sum, wire.width, wide.dtype, wire.dtype, error) &&
-              values_check(row, wire.width, wire.dtype, bound, error)))
+        bool in_bounds = values_within(row, wire.width, wire.dtype, bound) ||
+                         (values_check_fit(sum, wire.width, wide.dtype, wire.dtype, error) &&
+                          values_check(row, wire.width, wire.dtype, bound, error));
+        if (!in_bounds ||
+            !values_check_fit(row, wire.width, wire.dtype, stored_dtype(transfer), error))
             return fail_within(error, "in the %s id %" PRId64,
                                group->first == group->last ? "row of" : "sum for the repeated",
                                group->id);
@@ -204,7 +213,7 @@ static bool prepare_input(struct call *call, struct transfer *transfer, struct t
                 transfer->ids.count < tensor.rows.count;
     if (sums && !dtype_half(wire.dtype))
         return merge_check(&transfer->ids, tensor.rows.count, wire, transfer->input, bound,
-                           &call->arena, error);
+                           stored_dtype(transfer), &call->arena, error);
     if (!values_check(transfer->input, tensor.count, given, bound, error))
         return false;
     if (sums)

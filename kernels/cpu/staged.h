@@ -38,7 +38,8 @@ KERNEL_INLINE vec tile_gradient(const struct tile *tile, enum penalty penalty, s
     vec factor =
         tile->factors ? load_at(tile->factors, at.offset, at.lanes) : vec_splat(tile->factor);
     vec peak = tile->peaks ? load_at(tile->peaks, at.offset, at.lanes) : vec_splat(tile->peak);
-    return with_penalty(g, cell_load(weight(at)), penalty, factor, peak);
+    g = with_penalty(g, cell_load(weight(at)), penalty, factor, peak);
+    return vec_clamp(g, vec_splat(real_sqrt(REAL_MAX))); /* rules rely on a finite square */
 }
 
 KERNEL_INLINE void staged_elements(const struct tile *tile, const struct stages *stages,
@@ -163,6 +164,10 @@ static void store_narrow(const struct job *job, const struct tile *tile, size_t 
                          struct element_id first)
 {
     uint16_t *stored = (uint16_t *)job->weights + offset;
+    /* An infinite weight would never come back, and would turn to NaN under weight decay. */
+    vec most = vec_splat(job->storage == HALF_F16 ? 65504 : (real)0x1.fep127);
+    real *x = tile->arrays.weights;
+    FOR_VECTORS(tile->length, vec_store(x + i, vec_clamp(vec_load(x + i, lanes), most), lanes));
     if (!job->stages.stochastic) {
         half_narrow(job->storage, tile->arrays.weights, stored, tile->length);
         return;

@@ -22,7 +22,7 @@ KERNEL_INLINE vec adam_step_over(vec v, vec g, struct place at, const struct con
     UPDATE(m, slot(at, ADAM_M), toward(m, g, c->k[ADAM_ONE_MINUS_BETA1]));
     vec ratio = divide_or_zero(m, vec_sqrt(v) + c->k[ADAM_EPS]);
     if (c->flags & ADAM_CAPPED)
-        ratio = vec_max(vec_min(ratio, c->k[ADAM_RATIO_CAP]), -c->k[ADAM_RATIO_CAP]);
+        ratio = vec_clamp(ratio, c->k[ADAM_RATIO_CAP]);
     return c->k[ADAM_RATE] * ratio;
 }
 

@@ -96,6 +96,11 @@ KERNEL_INLINE vec vec_min(vec a, vec b)
     return vec_select(a < b, a, b);
 }
 
+KERNEL_INLINE vec vec_clamp(vec a, vec most)
+{
+    return vec_max(vec_min(a, most), -most);
+}
+
 KERNEL_INLINE vec vec_abs(vec a)
 {
     return vec_max(a, -a);

@@ -20,10 +20,10 @@ KERNEL_INLINE vec ftrl_step(vec g, struct place at, const struct constants *c)
     vec n = vec_min(before + g * g, vec_splat(REAL_MAX)); /* infinity minus itself is NaN */
     cell_store(slot(at, FTRL_N), n);
     vec power = ftrl_power(n, c);
+    vec change =
+        g + c->k[FTRL_TWO_SHRINKAGE] * x - x * (power - ftrl_power(before, c)) * c->k[FTRL_OVER_LR];
     vec z;
-    UPDATE(z, slot(at, FTRL_Z),
-           z + (g + c->k[FTRL_TWO_SHRINKAGE] * x -
-                x * (power - ftrl_power(before, c)) * c->k[FTRL_OVER_LR]));
+    UPDATE(z, slot(at, FTRL_Z), vec_clamp(z + change, vec_splat(REAL_MAX)));
     vec denominator = power * c->k[FTRL_OVER_LR] + c->k[FTRL_TWO_L2];
     vec solved =
         vec_select(denominator == zero, x, (c->k[FTRL_L1] * vec_sign(z) - z) / denominator);

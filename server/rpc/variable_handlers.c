@@ -74,6 +74,7 @@ static Paramd__Progress *write_progress(struct arena *arena, const struct progre
         return NULL;
     out->step = progress->step;
     out->revision = progress->revision;
+    out->draws = progress->draws;
     out->carried = progress->carried;
     out->options = write_options(arena, &progress->optimizer, &out->n_options);
     return out->options ? out : NULL;

@@ -18,7 +18,6 @@ struct planned_item {
     bool merged; /* the pass has one row for each of those groups */
     size_t output_offset;
     void *gathered; /* for an output that must be expanded or narrowed first */
-    void *scratch;  /* for an unsplit push */
 };
 
 struct plan {
@@ -30,6 +29,8 @@ struct plan {
     size_t item_count; /* that hold a reference */
     size_t input_used;
     size_t output_bytes;
+    size_t scratch_bytes; /* that the unsplit pushes use in turn */
+    void *scratch;
 };
 
 static bool check_selection(const struct selection *rows, const struct variable *variable,
@@ -97,7 +98,8 @@ static bool merge_input(struct planned_item *planned, enum merge_kind kind, enum
     if (planned->repeats.count == rows->id_count)
         return true;
     if (kind == MERGE_SUM &&
-        !merge_check(&planned->repeats, rows->id_count, format, pass->input, bound, arena, error))
+        !merge_check(&planned->repeats, rows->id_count, format, pass->input, bound,
+                     pass->is_push ? format.dtype : pass->variable->definition.dtype, arena, error))
         return false;
     void *merged = arena_array(arena, planned->repeats.count, row_bytes(format));
     if (!merged)
@@ -201,12 +203,9 @@ static bool plan_push(struct plan *plan, struct planned_item *planned, struct er
     pass->step_squares = plan->verb == VERB_MEASURE ? &plan->request->step_squares : NULL;
     if (definition->push_rules.whole_table)
         plan_run(pass, &planned->item->rows);
-    if (!plan_input(plan, planned, MERGE_SUM, BOUND_GRADIENT, error))
-        return false;
-    if (!definition->push_rules.unsplit)
-        return true;
-    planned->scratch = arena_array(plan->request->arena, unsplit_scratch_bytes(pass->variable), 1);
-    return planned->scratch || fail_no_memory(error);
+    if (unsplit_scratch_bytes(pass->variable) > plan->scratch_bytes)
+        plan->scratch_bytes = unsplit_scratch_bytes(pass->variable);
+    return plan_input(plan, planned, MERGE_SUM, BOUND_GRADIENT, error);
 }
 
 static bool plan_write(struct plan *plan, struct planned_item *planned, struct error *error)
@@ -262,6 +261,9 @@ static bool plan_request(struct plan *plan, struct error *error)
     if (plan->input_used != request->input_bytes)
         return fail(error, ERROR_INVALID, "the payload has %zu bytes, but the items take %zu",
                     request->input_bytes, plan->input_used);
+    plan->scratch = arena_array(request->arena, plan->scratch_bytes, 1);
+    if (!plan->scratch)
+        return fail_no_memory(error);
     request->output_bytes = plan->output_bytes;
     request->output = plan->output_bytes ? malloc(plan->output_bytes) : NULL;
     return request->output || !plan->output_bytes || fail_no_memory(error);
@@ -316,8 +318,8 @@ static void carry_out(const struct plan *plan, struct planned_item *planned)
         *(plan->verb == VERB_PUSH ? &plan->store->rows_pushed : &plan->store->rows_pulled) +=
             planned->row_count;
 
-    if (planned->scratch)
-        unsplit_push(pass, planned->scratch);
+    if (pass->is_push && pass->variable->definition.push_rules.unsplit)
+        unsplit_push(pass, plan->scratch);
     else
         pass_run(pass, plan->store->workers);
     if (returns && planned->gathered)

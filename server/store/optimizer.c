@@ -11,6 +11,10 @@ static const char *const flag_names[] = {"false", "true", NULL};
 static size_t options_of(const struct rule *rule, struct option_default *out)
 {
     size_t count = 0;
+    if (!rule) { /* direct writes round too */
+        out[count++] = (struct option_default){OPTION_ROUNDING, ROUNDING_STOCHASTIC};
+        return count;
+    }
     for (const struct option_default *own = rule->options; own->id; own++)
         out[count++] = *own;
     for (const struct option_default *common = common_options; common->id; common++)
@@ -107,7 +111,8 @@ static enum option_id find_option(const struct rule *rule, const char *name, str
     for (size_t i = 0; i < count; i++)
         if (strcmp(option_specs[taken[i].id].name, name) == 0)
             return taken[i].id;
-    error_set(error, ERROR_INVALID, "%s has no option '%s'; it has", rule->name, name);
+    error_set(error, ERROR_INVALID, "%s has no option '%s'; it has",
+              rule ? rule->name : "a variable with no rule", name);
     for (size_t i = 0; i < count; i++)
         error_append(error, "%s %s", i ? "," : "", option_specs[taken[i].id].name);
     return OPTION_NONE;
@@ -118,8 +123,6 @@ static bool read_options(struct optimizer *optimizer, const struct named_option 
 {
     if (count > LIMIT_OPTIONS)
         return fail(error, ERROR_EXHAUSTED, "a request has at most %d options", LIMIT_OPTIONS);
-    if (count && !optimizer->rule)
-        return fail(error, ERROR_INVALID, "it has no rule, so it takes no options");
     bool seen[OPTION_COUNT] = {false};
     for (size_t i = 0; i < count; i++) {
         enum option_id id = find_option(optimizer->rule, options[i].name, error);
@@ -150,12 +153,32 @@ static bool choose_rule(struct optimizer *optimizer, const char *name, struct er
     return false;
 }
 
+/* Only at creation: turning a schedule off later leaves its options behind. */
+static bool check_none_ignored(const struct optimizer *optimizer, struct error *error)
+{
+    static const enum option_id needs[][2] = {
+        {OPTION_SCHEDULE_STEPS, OPTION_SCHEDULE},
+        {OPTION_END_FACTOR, OPTION_SCHEDULE},
+        {OPTION_MIN_LR, OPTION_SCHEDULE},
+        {OPTION_GAMMA, OPTION_SCHEDULE},
+        {OPTION_WARMUP_START, OPTION_WARMUP_STEPS},
+        {OPTION_MIN_RADIUS, OPTION_PROJECTION},
+        {OPTION_SIGN_DECAY_STEPS, OPTION_SIGN_DECAY},
+        {OPTION_SIGN_DECAY_PERIODS, OPTION_SIGN_DECAY},
+    };
+    for (size_t i = 0; i < sizeof needs / sizeof *needs; i++)
+        if (optimizer->given[needs[i][0]] && optimizer->option[needs[i][1]] == 0)
+            return fail(error, ERROR_INVALID, "%s has no effect without %s",
+                        option_specs[needs[i][0]].name, option_specs[needs[i][1]].name);
+    return true;
+}
+
 bool optimizer_init(struct optimizer *optimizer, const char *rule,
                     const struct named_option *options, size_t count, struct error *error)
 {
     *optimizer = (struct optimizer){0};
     return (!rule[0] || choose_rule(optimizer, rule, error)) &&
-           read_options(optimizer, options, count, error);
+           read_options(optimizer, options, count, error) && check_none_ignored(optimizer, error);
 }
 
 bool optimizer_change(struct optimizer *optimizer, const struct named_option *options, size_t count,
@@ -177,6 +200,8 @@ bool optimizer_change(struct optimizer *optimizer, const struct named_option *op
 
 bool optimizer_takes(const struct optimizer *optimizer, enum option_id id)
 {
+    if (!optimizer->rule)
+        return false;
     const struct option_default *own = optimizer->rule->options;
     while (own->id && own->id != id)
         own++;
@@ -197,7 +222,7 @@ struct named_option optimizer_option(const struct optimizer *optimizer, enum opt
 size_t optimizer_list(const struct optimizer *optimizer, struct named_option *out)
 {
     struct option_default taken[OPTION_COUNT];
-    size_t taken_count = optimizer->rule ? options_of(optimizer->rule, taken) : 0;
+    size_t taken_count = options_of(optimizer->rule, taken);
     size_t count = 0;
     for (size_t i = 0; i < taken_count; i++) {
         enum option_id id = taken[i].id;

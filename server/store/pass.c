@@ -39,7 +39,11 @@ pthread_rwlock_t *pass_lock(const struct pass *pass, uint64_t row)
 {
     const struct variable *variable = pass->variable;
     pthread_rwlock_t *lock = &variable->stripes[variable_stripe(variable, row)].lock;
-    if (pass->update && !pass->step_squares && variable->definition.locking == LOCKING_MUTEX)
+    /* Weights that are solved from two slots would stay far off if a race lost one slot's update.
+     */
+    bool solved = pass->is_push && variable->definition.optimizer.rule->sets_weights;
+    if (pass->update && !pass->step_squares &&
+        (variable->definition.locking == LOCKING_MUTEX || solved))
         pthread_rwlock_wrlock(lock);
     else
         pthread_rwlock_rdlock(lock);

@@ -87,7 +87,10 @@ static bool distribution_of(struct store *store, struct variable *variable, stru
     }
     if (!any)
         return fail(error, ERROR_INVALID, "it has no distribution, since it is all zeros");
-    return stationary_distribution(matrix, n, matrix + n * n, out->values) ||
+    struct kernel_scope scope = kernels_enter(false); /* high powers are full of subnormals */
+    bool converged = stationary_distribution(matrix, n, matrix + n * n, out->values);
+    kernels_leave(scope);
+    return converged ||
            fail(error, ERROR_INVALID, "the search for its distribution did not converge");
 }
 

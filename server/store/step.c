@@ -47,10 +47,13 @@ struct step step_of_write(struct variable *variable, const struct item *item)
     struct step step = {.coefficients.k[WRITE_ONE_MINUS_DECAY] = 1 - item->decay};
     if (!variable->arrays.storage || item->kind == WRITE_ASSIGN)
         return step;
-    struct progress now = variable_progress(variable);
-    struct stages stages = stages_of(variable, now.optimizer.option, now.step);
+    pthread_mutex_lock(&variable->progress_mutex);
+    struct progress *progress = &variable->progress;
+    struct stages stages = stages_of(variable, progress->optimizer.option, progress->step);
     /* A shard hears only of the writes to its own rows, so only the client's count suits all. */
-    uint64_t draw = item->draw ? item->draw : ++variable->writes;
+    uint64_t draw = item->draw ? item->draw : progress->draws + 1;
+    progress->draws = draw > progress->draws ? draw : progress->draws;
+    pthread_mutex_unlock(&variable->progress_mutex);
     step.stages = (struct stages){.stochastic = stages.stochastic, .key = stages.key + draw};
     return step;
 }

@@ -12,7 +12,8 @@ static size_t elements_of(const struct variable *variable)
 
 size_t unsplit_scratch_bytes(const struct variable *variable)
 {
-    return SCRATCH_ARRAYS * elements_of(variable) * sizeof(double);
+    bool needed = variable->definition.push_rules.dense_only;
+    return needed ? SCRATCH_ARRAYS * elements_of(variable) * sizeof(double) : 0;
 }
 
 static struct job all_weights(const struct variable *variable)
@@ -92,7 +93,8 @@ void unsplit_push(const struct pass *pass, void *scratch)
         return;
     double *arrays[SCRATCH_ARRAYS];
     for (size_t i = 0; i < SCRATCH_ARRAYS; i++)
-        arrays[i] = (double *)scratch + i * elements_of(variable);
+        arrays[i] = (double *)scratch +
+                    i * (unsplit_scratch_bytes(variable) / SCRATCH_ARRAYS / sizeof(double));
     bool projects = pass->step.simplex.projection > PROJECTION_NONNEGATIVE;
     if (projects)
         job.average = NULL;

@@ -36,7 +36,6 @@ struct variable {
 
     pthread_mutex_t progress_mutex;
     struct progress progress;
-    _Atomic uint64_t writes; /* that brought no seed for their rounding */
 
     /* Fixed once it is past VARIABLE_INITIALIZING. */
     const struct kernel_set *kernels;

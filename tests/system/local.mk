@@ -3,6 +3,7 @@ SYSTEM_TESTS = \
 	tests/system/config_test \
 	tests/system/daemon_test \
 	tests/system/deadline_test \
+	tests/system/extremes_test \
 	tests/system/half_test \
 	tests/system/large_test \
 	tests/system/option_refusal_test \
