@@ -44,8 +44,8 @@ struct message *call_add(struct call *call, uint32_t shard, enum operation_id op
     return message;
 }
 
-struct message *call_add_copy(struct call *call, uint32_t shard, enum operation_id operation,
-                              const void *request)
+static struct message *call_add_copy(struct call *call, uint32_t shard, enum operation_id operation,
+                                     const void *request)
 {
     struct message *message = call_add(call, shard, operation);
     if (message)
@@ -53,13 +53,13 @@ struct message *call_add_copy(struct call *call, uint32_t shard, enum operation_
     return message;
 }
 
-struct call *call_shards(paramd_client *client, struct deadline deadline,
+struct call *call_chosen(paramd_client *client, struct deadline deadline,
                          enum operation_id operation, const void *request, uint32_t first,
-                         uint32_t end)
+                         uint32_t end, const bool *chosen)
 {
     struct call *call = call_new(client, deadline);
     for (uint32_t shard = first; call && shard != end; shard++) {
-        if (!call_add_copy(call, shard, operation, request)) {
+        if ((!chosen || chosen[shard]) && !call_add_copy(call, shard, operation, request)) {
             call_free(call);
             return NULL;
         }
@@ -69,6 +69,13 @@ struct call *call_shards(paramd_client *client, struct deadline deadline,
         engine_run(call);
     }
     return call;
+}
+
+struct call *call_shards(paramd_client *client, struct deadline deadline,
+                         enum operation_id operation, const void *request, uint32_t first,
+                         uint32_t end)
+{
+    return call_chosen(client, deadline, operation, request, first, end, NULL);
 }
 
 void call_tolerate(struct call *call, enum error_code code)

@@ -64,9 +64,10 @@ struct call *call_shards(paramd_client *client, struct deadline deadline,
                          enum operation_id operation, const void *request, uint32_t first,
                          uint32_t end);
 
-/* Adds a message with a shallow copy of `request`. */
-struct message *call_add_copy(struct call *call, uint32_t shard, enum operation_id operation,
-                              const void *request);
+/* The same, for those of the shards whose flag in `chosen` is set. NULL chooses all. */
+struct call *call_chosen(paramd_client *client, struct deadline deadline,
+                         enum operation_id operation, const void *request, uint32_t first,
+                         uint32_t end, const bool *chosen);
 
 /* Of a call that is done, or is NULL for lack of memory: its most telling failure. */
 enum paramd_code call_result(struct call *call, struct paramd_error *out);

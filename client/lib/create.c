@@ -25,7 +25,7 @@ struct creation {
     struct paramd_error *error;
 
     Paramd__Claim claim; /* from shard 0, if this worker holds the variable there */
-    bool answered[LIMIT_SHARDS];
+    bool to_ask[LIMIT_SHARDS];
     bool held[LIMIT_SHARDS]; /* or may be, after a failure */
     bool committed_any;
     paramd_variable *handle;
@@ -34,23 +34,6 @@ struct creation {
     Paramd__Progress progress;
     struct call *progress_owner;
 };
-
-/* Runs a call with `request` for each shard in [first, end) whose flag is `wanted`. */
-static struct call *call_flagged(struct creation *creation, struct deadline deadline,
-                                 enum operation_id operation, const void *request, uint32_t first,
-                                 uint32_t end, const bool *flags, bool wanted)
-{
-    struct call *call = call_new(creation->client, deadline);
-    for (uint32_t shard = first; call && shard < end; shard++) {
-        if (flags[shard] == wanted && !call_add_copy(call, shard, operation, request)) {
-            call_free(call);
-            return NULL;
-        }
-    }
-    if (call)
-        engine_run(call);
-    return call;
-}
 
 static void note_progress(struct creation *creation, struct call *call,
                           const Paramd__Progress *progress)
@@ -78,7 +61,7 @@ static bool take_create_reply(struct creation *creation, const struct message *m
     if (message->code || reply->outcome == PARAMD__CREATE_REPLY__OUTCOME__BUSY)
         return true;
     bool created = reply->outcome == PARAMD__CREATE_REPLY__OUTCOME__CREATED;
-    creation->answered[message->shard] = true;
+    creation->to_ask[message->shard] = false;
     creation->held[message->shard] = created;
     if (!variable_check(reply->variable, error))
         return false;
@@ -100,8 +83,8 @@ static enum paramd_code ask(struct creation *creation, uint32_t first, uint32_t 
     request.definition = creation->definition;
     request.hold_ms = (uint32_t)fmax(1, (creation->deadline.at - clock_now()) * 1000);
     request.claim = &creation->claim;
-    struct call *call = call_flagged(creation, creation->deadline, OPERATION_CREATE, &request,
-                                     first, end, creation->answered, false);
+    struct call *call = call_chosen(creation->client, creation->deadline, OPERATION_CREATE,
+                                    &request, first, end, creation->to_ask);
     enum paramd_code code = call_result(call, creation->error);
     for (struct message *message = call ? call->messages : NULL; message; message = message->next) {
         struct error error;
@@ -150,8 +133,8 @@ static enum paramd_code complete(struct creation *creation, uint32_t first, uint
     Paramd__CommitRequest request = PARAMD__COMMIT_REQUEST__INIT;
     request.variable = creation->definition->name;
     request.progress = &creation->progress;
-    struct call *call = call_flagged(creation, creation->deadline, OPERATION_COMMIT, &request,
-                                     first, end, creation->held, true);
+    struct call *call = call_chosen(creation->client, creation->deadline, OPERATION_COMMIT,
+                                    &request, first, end, creation->held);
     for (uint32_t shard = first; shard < end; shard++) {
         creation->committed_any |= creation->held[shard];
         creation->held[shard] = false;
@@ -161,7 +144,7 @@ static enum paramd_code complete(struct creation *creation, uint32_t first, uint
 
 static bool all_answered(const struct creation *creation, uint32_t first, uint32_t end)
 {
-    while (first < end && creation->answered[first])
+    while (first < end && !creation->to_ask[first])
         first++;
     return first == end;
 }
@@ -170,6 +153,8 @@ static bool all_answered(const struct creation *creation, uint32_t first, uint32
  * for each other. */
 static enum paramd_code settle(struct creation *creation, uint32_t first, uint32_t end)
 {
+    for (uint32_t shard = first; shard < end; shard++)
+        creation->to_ask[shard] = true;
     for (;;) {
         enum paramd_code code = ask(creation, first, end);
         if (!code && first != 0)
@@ -194,8 +179,8 @@ static void abandon(struct creation *creation)
     request.variable = creation->definition->name;
     request.abandon = true;
     request.keep_claim = creation->committed_any;
-    call_free(call_flagged(creation, deadline_after(ABANDON_SECONDS), OPERATION_COMMIT, &request, 0,
-                           creation->client->cluster.map.shard_count, creation->held, true));
+    call_free(call_chosen(creation->client, deadline_after(ABANDON_SECONDS), OPERATION_COMMIT,
+                          &request, 0, creation->client->cluster.map.shard_count, creation->held));
 }
 
 static enum paramd_code attempt(struct creation *creation)

@@ -314,9 +314,10 @@ static void carry_out(const struct plan *plan, struct planned_item *planned)
         pass->step = step_of_write(pass->variable, planned->item);
     else if (pass->source.row_state)
         pass->step.coefficients = step_so_far(pass->variable);
-    if (plan->verb == VERB_PUSH || plan->verb == VERB_PULL)
-        *(plan->verb == VERB_PUSH ? &plan->store->rows_pushed : &plan->store->rows_pulled) +=
-            planned->row_count;
+    if (plan->verb == VERB_PUSH)
+        plan->store->rows_pushed += planned->row_count;
+    else if (plan->verb == VERB_PULL)
+        plan->store->rows_pulled += planned->row_count;
 
     if (pass->is_push && pass->variable->definition.push_rules.unsplit)
         unsplit_push(pass, plan->scratch);

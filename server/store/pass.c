@@ -52,10 +52,7 @@ pthread_rwlock_t *pass_lock(const struct pass *pass, uint64_t row)
 
 struct job pass_update_job(const struct pass *pass)
 {
-    const struct job *arrays = &pass->variable->arrays;
-    struct job job = pass->is_push ? *arrays
-                                   : (struct job){arrays->weights, .width = arrays->width,
-                                                  .storage = arrays->storage};
+    struct job job = pass->is_push ? pass->variable->arrays : variable_weights(pass->variable);
     job.input = pass->input;
     job.coefficients = &pass->step.coefficients;
     job.stages = pass->step.stages;

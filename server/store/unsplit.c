@@ -19,9 +19,10 @@ size_t unsplit_scratch_bytes(const struct variable *variable)
 static struct job all_weights(const struct variable *variable)
 {
     static const struct coefficients none;
-    return (struct job){variable->arrays.weights, .width = variable->definition.width,
-                        .count = variable->local_rows, .coefficients = &none,
-                        .storage = variable->arrays.storage};
+    struct job job = variable_weights(variable);
+    job.count = variable->local_rows;
+    job.coefficients = &none;
+    return job;
 }
 
 static void read_exactly(const struct variable *variable, double *const *scratch)

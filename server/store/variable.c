@@ -210,8 +210,7 @@ static void slot_source(const struct variable *variable, enum slot_role role, si
 bool variable_source(const struct variable *variable, const char *name, struct job *source,
                      struct error *error)
 {
-    const struct job *arrays = &variable->arrays;
-    *source = (struct job){arrays->weights, .width = arrays->width, .storage = arrays->storage};
+    *source = variable_weights(variable);
     if (!name || !name[0])
         return true;
     struct named_slot slots[MAX_NAMED_SLOTS];

@@ -71,6 +71,13 @@ static inline struct row_format variable_format(const struct variable *variable)
                                variable->definition.width};
 }
 
+/* A job on the weights alone, which leaves every slot as it is. */
+static inline struct job variable_weights(const struct variable *variable)
+{
+    const struct job *arrays = &variable->arrays;
+    return (struct job){arrays->weights, .width = arrays->width, .storage = arrays->storage};
+}
+
 static inline size_t variable_stripe(const struct variable *variable, uint64_t local_row)
 {
     return (local_row >> variable->stripe_shift) & (variable->stripe_count - 1);
