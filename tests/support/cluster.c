@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -33,6 +34,23 @@ void cluster_plan(struct test_cluster *cluster, size_t shards, const char *const
     memcpy(cluster->address, cluster->listen, sizeof cluster->address);
 }
 
+/* From malloc, or NULL if the choice is left to the daemon. */
+static char *device_of(const struct test_cluster *cluster, size_t shard)
+{
+    const char *list = cluster->devices ? cluster->devices : getenv("PARAMD_TEST_DEVICES");
+    if (!list || !*list)
+        return NULL;
+    const char *device = list;
+    for (size_t i = 0; i < shard; i++) {
+        const char *comma = strchr(device, ',');
+        device = comma ? comma + 1 : list;
+    }
+    char *copy = strndup(device, strcspn(device, ","));
+    if (!copy)
+        die("out of memory");
+    return copy;
+}
+
 void cluster_start_shard(struct test_cluster *cluster, size_t shard)
 {
     char list[sizeof cluster->address];
@@ -41,11 +59,15 @@ void cluster_start_shard(struct test_cluster *cluster, size_t shard)
         end = stpcpy(stpcpy(end, i ? "," : ""), cluster->address[i]);
     char index[24];
     snprintf(index, sizeof index, "%zu", shard);
-    const char *program = BUILT("paramd");
-    const char *argv[7 + TEST_MAX_FLAGS] = {
-        program, "--cluster", list, "--shard", index, "--listen", cluster->listen[shard]};
-    memcpy(argv + 7, cluster->flags, sizeof cluster->flags);
+    const char *chosen = getenv("PARAMD_TEST_DAEMON");
+    const char *program = chosen && *chosen ? chosen : BUILT("paramd");
+    char *device = device_of(cluster, shard);
+    const char *argv[9 + TEST_MAX_FLAGS] = {
+        program,    "--cluster", list, "--shard", index, "--listen", cluster->listen[shard],
+        "--device", device};
+    memcpy(argv + (device ? 9 : 7), cluster->flags, sizeof cluster->flags);
     cluster->pid[shard] = process_start(argv, -1, -1);
+    free(device);
 }
 
 void cluster_start(struct test_cluster *cluster, size_t shards, const char *const *flags)

@@ -1,4 +1,10 @@
-/* Real daemons on loopback for a test. They die with the test's process, however that ends. */
+/*
+ * Real daemons on loopback for a test. They die with the test's process, however that ends.
+ *
+ * PARAMD_TEST_DAEMON   the program to run, in place of the built paramd
+ * PARAMD_TEST_DEVICES  a list such as "cuda:0,cpu", whose devices a cluster's shards take in turn.
+ *                      A --device among the test's own flags wins.
+ */
 #ifndef SUPPORT_CLUSTER_H
 #define SUPPORT_CLUSTER_H
 
@@ -16,6 +22,7 @@ struct test_cluster {
     test_address address[TEST_MAX_SHARDS]; /* for clients: `listen`, unless a test changes it */
     const char *flags[TEST_MAX_FLAGS];     /* more of them for every shard; ends with NULL */
     pid_t pid[TEST_MAX_SHARDS];            /* 0 while it is not running */
+    const char *devices;                   /* if a test sets it, in place of PARAMD_TEST_DEVICES */
 };
 
 /* A free port on a loopback address of this process's own, so that tests can run side by side. */

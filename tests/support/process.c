@@ -21,8 +21,25 @@ void die(const char *format, ...)
     abort();
 }
 
+const char *relocated(const char *path)
+{
+    /* The build comes first, since it is usually inside the source tree. */
+    static const char *const trees[] = {BUILT(""), SOURCE(""), NULL};
+    const char *root = getenv("PARAMD_TEST_ROOT");
+    for (const char *const *tree = trees; root && *tree; tree++) {
+        if (strncmp(path, *tree, strlen(*tree)) != 0)
+            continue;
+        char *moved;
+        if (asprintf(&moved, "%s/%s", root, path + strlen(*tree)) < 0)
+            die("out of memory");
+        return moved;
+    }
+    return path;
+}
+
 pid_t process_start(const char *const *argv, int out_fd, int err_fd)
 {
+    const char *program = relocated(argv[0]);
     pid_t parent = getpid();
     pid_t pid = fork();
     if (pid < 0)
@@ -32,7 +49,7 @@ pid_t process_start(const char *const *argv, int out_fd, int err_fd)
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() == parent && (out_fd < 0 || dup2(out_fd, STDOUT_FILENO) >= 0) &&
         (err_fd < 0 || dup2(err_fd, STDERR_FILENO) >= 0))
-        execv(argv[0], (char *const *)argv);
+        execv(program, (char *const *)argv);
     _exit(127);
 }
 

@@ -8,9 +8,18 @@
 #define BUILT(path) BUILD_DIR "/" path
 #define SOURCE(path) SOURCE_DIR "/" path
 
+/*
+ * Where such a path is now. If PARAMD_TEST_ROOT is set, it names one directory that stands in for
+ * both trees. Any other path comes back as it is. The result is never freed.
+ */
+const char *relocated(const char *path);
+
 __attribute__((noreturn, format(printf, 1, 2))) void die(const char *format, ...);
 
-/* Starts argv[0], which is killed if the calling thread ends first. -1 keeps a stream as it is. */
+/*
+ * Starts relocated(argv[0]), which is killed if the calling thread ends first. -1 keeps a stream as
+ * it is.
+ */
 pid_t process_start(const char *const *argv, int out_fd, int err_fd);
 
 /* Its exit status, or 128 + the signal that ended it. */

@@ -8,7 +8,7 @@
 struct test_cluster cluster;
 paramd_client *client;
 
-static char directory[] = BUILT("tests/system/paramctl-XXXXXX");
+static char directory[] = P_tmpdir "/paramctl-XXXXXX";
 static struct process_output last_output;
 
 static void set_up(void)
@@ -16,7 +16,7 @@ static void set_up(void)
     ck_assert(mkdtemp(directory) && chdir(directory) == 0);
     cluster_start(&cluster, 2, NULL);
     client = cluster_connect(&cluster, NULL);
-    setenv("PARAMCTL", BUILT("paramctl"), 1);
+    setenv("PARAMCTL", relocated(BUILT("paramctl")), 1);
     setenv("SERVER", cluster.address[0], 1);
 }
 

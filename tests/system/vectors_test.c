@@ -93,7 +93,7 @@ static void replay(const json_t *recorded, enum paramd_dtype dtype, enum paramd_
 START_TEST(rules_give_the_recorded_results)
 {
     start(_i ? 3 : 1, NULL);
-    FILE *file = fopen(SOURCE("tests/data/vectors.jsonl"), "r");
+    FILE *file = fopen(relocated(SOURCE("tests/data/vectors.jsonl")), "r");
     ck_assert_ptr_nonnull(file);
     int cases = 0;
     for (json_t *recorded; (recorded = json_loadf(file, JSON_DISABLE_EOF_CHECK, NULL)); cases++) {
