@@ -21,20 +21,24 @@ void die(const char *format, ...)
     abort();
 }
 
+static size_t length_if_prefix(const char *prefix, const char *text)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0 ? strlen(prefix) : 0;
+}
+
 const char *relocated(const char *path)
 {
-    /* The build comes first, since it is usually inside the source tree. */
-    static const char *const trees[] = {BUILT(""), SOURCE(""), NULL};
     const char *root = getenv("PARAMD_TEST_ROOT");
-    for (const char *const *tree = trees; root && *tree; tree++) {
-        if (strncmp(path, *tree, strlen(*tree)) != 0)
-            continue;
-        char *moved;
-        if (asprintf(&moved, "%s/%s", root, path + strlen(*tree)) < 0)
-            die("out of memory");
-        return moved;
-    }
-    return path;
+    size_t built = length_if_prefix(BUILT(""), path);
+    size_t source = length_if_prefix(SOURCE(""), path);
+    /* Either tree's name may begin with the other's, as in "build/default/../..". */
+    size_t tree = built > source ? built : source;
+    if (!root || !tree)
+        return path;
+    char *moved;
+    if (asprintf(&moved, "%s/%s", root, path + tree) < 0)
+        die("out of memory");
+    return moved;
 }
 
 pid_t process_start(const char *const *argv, int out_fd, int err_fd)
