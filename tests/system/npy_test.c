@@ -1,4 +1,5 @@
 /* paramctl reads what real NumPy writes, and NumPy reads what paramctl writes. */
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "tests/system/paramctl_fixture.h"
@@ -181,8 +182,10 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
-    if (process_wait(process_start((const char *[]){PYTHON, "-c", "import numpy", NULL}, -1, -1)))
+    if (process_wait(process_start((const char *[]){PYTHON, "-c", "import numpy", NULL}, -1, -1))) {
+        puts("skipped: " PYTHON " with NumPy is missing");
         exit(EXIT_SKIPPED);
+    }
     add_paramctl_fixture(tests);
     tcase_add_test(tests, every_layout_and_version_goes_in_and_comes_back);
     tcase_add_test(tests, values_take_the_variables_dtype);
