@@ -26,6 +26,9 @@ static void print_usage(FILE *stream)
     fputs("Usage: bench [SECTION]...\nRuns these sections, or all of them:\n", stream);
     for (const struct section *section = sections; section->name; section++)
         fprintf(stream, "  %-12s%s\n", section->name, section->summary);
+    fputs("Or: bench --compare DEVICE\n"
+          "Runs the workloads on a shard with that device, such as cuda:0, beside a CPU shard.\n",
+          stream);
 }
 
 static const struct section *find_section(const char *name)
@@ -59,6 +62,12 @@ static void run_section(const struct section *section)
 int main(int argc, char **argv)
 {
     setlinebuf(stdout);
+    if (argc == 3 && strcmp(argv[1], "--compare") == 0) {
+        print_machine();
+        puts("\nworkloads: one worker on loopback; a step is pull, wait, push, wait");
+        bench_compare(argv[2]);
+        return EXIT_SUCCESS;
+    }
     for (int i = 1; i < argc; i++) {
         if (strcmp(argv[i], "--help") == 0) {
             print_usage(stdout);

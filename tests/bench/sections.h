@@ -7,4 +7,7 @@ void bench_rates(void);
 void bench_subnormals(void);
 void bench_workloads(void);
 
+/* The workloads on a shard with that --device, beside a CPU shard. */
+void bench_compare(const char *device);
+
 #endif
