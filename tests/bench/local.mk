@@ -12,3 +12,5 @@ tests_bench_bench_SOURCES = \
 	tests/bench/table.c tests/bench/table.h \
 	tests/bench/worker.c tests/bench/worker.h \
 	tests/bench/workloads.c
+
+include tests/gpu/local.mk
