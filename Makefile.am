@@ -9,12 +9,15 @@ AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden $(CHECKING_CFLAGS) \
 bin_PROGRAMS =
 noinst_PROGRAMS =
 check_PROGRAMS =
+noinst_LIBRARIES =
+check_LIBRARIES =
 lib_LTLIBRARIES =
 noinst_LTLIBRARIES =
 check_LTLIBRARIES =
 BUILT_SOURCES =
 CLEANFILES =
 TESTS =
+TEST_EXTENSIONS =
 EXTRA_DIST = README.md docs run
 
 include kernels/local.mk

@@ -9,6 +9,8 @@ AM_INIT_AUTOMAKE([1.16 foreign subdir-objects tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 
 AC_PROG_CC
+AC_PROG_CXX
+AC_SUBST([ARFLAGS], [cr])
 AM_PROG_AR
 LT_INIT([disable-static pic-only])
 
@@ -39,6 +41,27 @@ AC_CHECK_HEADER([Random123/philox.h], [], [PARAMD_MISSING([Random123], [librando
 AC_CHECK_HEADER([unistr.h], [], [PARAMD_MISSING([libunistring], [libunistring-dev])])
 AC_CHECK_PROG([PROTOC_C], [protoc-c], [protoc-c])
 AS_IF([test -z "$PROTOC_C"], [PARAMD_MISSING([protoc-c], [protobuf-c-compiler])])
+
+AC_ARG_WITH([cuda],
+            [AS_HELP_STRING([--with-cuda], [insist on GPU shards (default: if nvcc is found)])])
+AC_ARG_VAR([NVCC], [the CUDA compiler])
+AC_ARG_VAR([NVCCFLAGS], [more flags for it])
+AC_ARG_VAR([CUDA_ARCHS], [the GPUs to build for, oldest first (default: 80 90)])
+AS_IF([test "$with_cuda" = no], [NVCC=],
+      [AC_PATH_PROG([NVCC], [nvcc], [], [$PATH:/usr/local/cuda/bin])])
+AS_IF([test -n "$NVCC"], [
+    dnl One PTX, for the oldest. ptxas builds it for each, and the driver for any later GPU.
+    : "${CUDA_ARCHS:=80 90}"
+    cuda_ptx=compute_${CUDA_ARCHS%% *}
+    CUDA_GENCODE="arch=$cuda_ptx,code=@<:@$(printf 'sm_%s,' $CUDA_ARCHS)$cuda_ptx@:>@"
+    cuda_root=$(dirname "$(dirname "$(readlink -f "$NVCC")")")
+    test "$cuda_root" = /usr || CUDA_CFLAGS="-isystem $cuda_root/include"
+    CUDA_LIBS="-L$cuda_root/lib64 -L$cuda_root/lib -lcudart_static -lstdc++ -ldl -lrt"
+], [test "$with_cuda" = yes], [PARAMD_MISSING([nvcc], [nvidia-cuda-toolkit])])
+AM_CONDITIONAL([HAVE_CUDA], [test -n "$NVCC"])
+AC_SUBST([CUDA_GENCODE])
+AC_SUBST([CUDA_CFLAGS])
+AC_SUBST([CUDA_LIBS])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AS_IF([test "$enable_werror" = yes], [CHECKING_CFLAGS="-Werror"])

@@ -22,6 +22,11 @@ struct initializer {
     enum half_format storage; /* if set, the values are rounded to it */
 };
 
+static inline bool initializer_is_random(const struct initializer *init)
+{
+    return init->kind != INIT_CONSTANT && init->kind != INIT_VALUES;
+}
+
 /* Writes rows [first_row, first_row + count) of a variable to `out`. */
 void initialize_rows(const struct initializer *init, enum precision precision, size_t width,
                      uint64_t first_row, size_t count, void *out);

@@ -1,7 +1,7 @@
 /*
  * The kernels: one pass over some rows of a variable, for each rule and direct write.
  *
- * They allocate nothing, take no locks and cannot fail. Every instruction set gives the same bits.
+ * They allocate nothing, take no locks and cannot fail. Every target gives the same bits.
  */
 #ifndef KERNELS_KERNELS_H
 #define KERNELS_KERNELS_H
@@ -17,9 +17,23 @@ enum precision { PRECISION_F32, PRECISION_F64, PRECISION_COUNT };
 
 enum write_kind { WRITE_ASSIGN, WRITE_ADD, WRITE_SUB, WRITE_MOVING_AVERAGE, WRITE_KIND_COUNT };
 
-/* The one coefficient of the direct writes, and of a gather that shows a pending decay. */
+/* A rule's kernel has the rule's number, and a direct write's is KERNEL_WRITE plus its kind. */
+enum kernel_id {
+    KERNEL_WRITE = RULE_COUNT,
+
+    /* Stores the decay that `row_state` has pending for `weights`, which are really a slot. */
+    KERNEL_SETTLE = (int)KERNEL_WRITE + (int)WRITE_KIND_COUNT,
+
+    /* Copies `weights` to `output`: or `average` where it has begun, or decayed by `row_state`. */
+    KERNEL_GATHER,
+
+    KERNEL_FILL, /* sets `weights` from `initializer` */
+    KERNEL_COUNT
+};
+
+/* The one coefficient of the direct writes, and of a pending decay. */
 enum { WRITE_ONE_MINUS_DECAY };
-enum { GATHER_BETA };
+enum { PENDING_BETA };
 
 /* A row of the shard's arrays, and the row of a job's input or output that goes with it. */
 struct row_ref {
@@ -27,6 +41,8 @@ struct row_ref {
     uint64_t position;
     uint64_t id; /* in the whole variable, for its random numbers */
 };
+
+struct initializer;
 
 /* What happens around a rule. All zeros is nothing. */
 struct stages {
@@ -68,16 +84,23 @@ struct job {
     void *average_counts; /* a uint64_t for each row */
 
     double *step_squares; /* makes it a dry run, which changes nothing but adds to this sum */
+
+    const struct initializer *initializer;
 };
+
+/* Whether it is a rule or a write and nothing else, on 32-bit or 64-bit weights. */
+static inline bool job_is_plain(const struct job *job)
+{
+    const struct stages *stages = &job->stages;
+    return !job->storage && !job->step_squares && !job->saved_step && !job->saved_grad &&
+           !job->average && !stages->penalty && !stages->nonnegative && stages->decay == 0 &&
+           stages->noise == 0 && !stages->clips;
+}
 
 typedef void kernel_fn(const struct job *job);
 
 struct kernel_set {
-    kernel_fn *rule[RULE_COUNT];
-    kernel_fn *write[WRITE_KIND_COUNT];
-
-    /* Copies `weights` to `output`: or `average` where it has begun, or decayed by `row_state`. */
-    kernel_fn *gather;
+    kernel_fn *run[KERNEL_COUNT];
 };
 
 struct instruction_set {

@@ -2,15 +2,46 @@
 # Vectorizing is left to the targets' headers, so that the scalar build really is scalar.
 KERNEL_FLAGS = -ffp-contract=off -fno-math-errno -fno-tree-vectorize -fno-tree-slp-vectorize
 
+# What every target compiles.
+KERNEL_INCLUDES = \
+	kernels/half.h \
+	kernels/half_bits.h \
+	kernels/initializer.h \
+	kernels/inline.h \
+	kernels/kernels.h \
+	kernels/options.h \
+	kernels/real.h \
+	kernels/rule.h \
+	kernels/rules/adagrad.h \
+	kernels/rules/adam.h \
+	kernels/rules/all.h \
+	kernels/rules/amsgrad.h \
+	kernels/rules/formula.h \
+	kernels/rules/ftrl.h \
+	kernels/rules/initial.h \
+	kernels/rules/momentum.h \
+	kernels/rules/nesterov.h \
+	kernels/rules/penalty.h \
+	kernels/rules/portable.h \
+	kernels/rules/random.h \
+	kernels/rules/rmsprop.h \
+	kernels/rules/rowwise_adagrad.h \
+	kernels/rules/sgd.h \
+	kernels/rules/sign.h \
+	kernels/rules/stages.h \
+	kernels/rules/variational_sgd.h \
+	kernels/rules/writes.h
+
 # By itself, since the client uses it too. It reaches programs through proto/libcommon.la.
 noinst_LTLIBRARIES += kernels/libhalf.la
 kernels_libhalf_la_CFLAGS = $(AM_CFLAGS) -ftree-vectorize
-kernels_libhalf_la_SOURCES = kernels/half.c kernels/half.h
+kernels_libhalf_la_SOURCES = kernels/half.c
 
 noinst_LTLIBRARIES += kernels/libkernels.la
 kernels_libkernels_la_CFLAGS = $(AM_CFLAGS) $(KERNEL_FLAGS)
 kernels_libkernels_la_LIBADD = -lm
 kernels_libkernels_la_SOURCES = \
+	$(KERNEL_INCLUDES) \
 	kernels/cpu/atomic.h \
 	kernels/cpu/dispatch.c \
 	kernels/cpu/elements.h \
@@ -23,30 +54,10 @@ kernels_libkernels_la_SOURCES = \
 	kernels/cpu/sets/scalar_f32.c kernels/cpu/sets/scalar_f64.c \
 	kernels/cpu/staged.h \
 	kernels/cpu/vector.h \
-	kernels/initializer.c kernels/initializer.h \
-	kernels/kernels.h \
-	kernels/options.c kernels/options.h \
+	kernels/initializer.c \
+	kernels/options.c \
 	kernels/projection.c kernels/projection.h \
-	kernels/real.h \
-	kernels/rule.c kernels/rule.h \
-	kernels/rules/adagrad.h \
-	kernels/rules/adam.h \
-	kernels/rules/all.h \
-	kernels/rules/amsgrad.h \
-	kernels/rules/formula.h \
-	kernels/rules/ftrl.h \
-	kernels/rules/momentum.h \
-	kernels/rules/nesterov.h \
-	kernels/rules/penalty.h \
-	kernels/rules/portable.h \
-	kernels/rules/random.h \
-	kernels/rules/rmsprop.h \
-	kernels/rules/rowwise_adagrad.h \
-	kernels/rules/sgd.h \
-	kernels/rules/sign.h \
-	kernels/rules/stages.h \
-	kernels/rules/variational_sgd.h \
-	kernels/rules/writes.h \
+	kernels/rule.c \
 	kernels/schedule.c kernels/schedule.h
 
 if HOST_X86_64
@@ -62,3 +73,5 @@ else
 kernels_libkernels_la_SOURCES += \
 	kernels/cpu/neon.h kernels/cpu/sets/neon_f32.c kernels/cpu/sets/neon_f64.c
 endif
+
+include kernels/cuda/local.mk

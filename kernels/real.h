@@ -3,10 +3,11 @@
 #define KERNELS_REAL_H
 
 #include <float.h>
+#include <math.h>
 #include <stddef.h>
 #include <stdint.h>
 
-#define KERNEL_INLINE static inline __attribute__((always_inline))
+#include "kernels/inline.h"
 
 #if REAL_BITS == 32
 #define BY_PRECISION(f32, f64) f32
@@ -17,6 +18,6 @@
 typedef BY_PRECISION(float, double) real;
 typedef BY_PRECISION(int32_t, int64_t) real_bits;
 #define REAL_MAX BY_PRECISION(FLT_MAX, DBL_MAX)
-#define real_sqrt BY_PRECISION(__builtin_sqrtf, __builtin_sqrt)
+#define real_sqrt BY_PRECISION(sqrtf, sqrt)
 
 #endif

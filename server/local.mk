@@ -3,8 +3,12 @@ server_libstore_la_CFLAGS = $(AM_CFLAGS) $(XXHASH_CFLAGS)
 server_libstore_la_LIBADD = kernels/libkernels.la proto/libcommon.la $(XXHASH_LIBS) -lunistring
 server_libstore_la_SOURCES = \
 	server/store/catalog.c \
+	server/store/cpu/device.c \
+	server/store/cpu/passes.c server/store/cpu/passes.h \
+	server/store/cpu/workers.c server/store/cpu/workers.h \
 	server/store/data.c \
 	server/store/definition.c server/store/definition.h \
+	server/store/device.h \
 	server/store/memory.c server/store/memory.h \
 	server/store/optimizer.c server/store/optimizer.h \
 	server/store/pass.c server/store/pass.h \
@@ -15,13 +19,34 @@ server_libstore_la_SOURCES = \
 	server/store/step.c server/store/step.h \
 	server/store/store.c server/store/store.h \
 	server/store/unsplit.c server/store/unsplit.h \
-	server/store/variable.c server/store/variable.h \
-	server/store/workers.c server/store/workers.h
+	server/store/variable.c server/store/variable.h
+
+CUDA_DEVICE_FILES = \
+	server/store/cuda/device.c \
+	server/store/cuda/gpu.h \
+	server/store/cuda/lane.c server/store/cuda/lane.h \
+	server/store/cuda/pieces.c server/store/cuda/pieces.h \
+	server/store/cuda/stage.c server/store/cuda/stage.h
+
+noinst_LIBRARIES += server/libgpu.a
+server_libgpu_a_CFLAGS = $(AM_CFLAGS) $(CUDA_CFLAGS)
+GPU_LIBS = server/libgpu.a
+if HAVE_CUDA
+server_libgpu_a_SOURCES = $(CUDA_DEVICE_FILES)
+GPU_LIBS += kernels/libcuda.a
+else
+server_libgpu_a_SOURCES = server/store/cuda/absent.c
+endif
 
 bin_PROGRAMS += paramd
-paramd_CFLAGS = $(AM_CFLAGS) $(INIH_CFLAGS)
-paramd_LDADD = server/libstore.la proto/libwire.la $(INIH_LIBS) $(JEMALLOC_LIBS)
-paramd_SOURCES = \
+paramd_SOURCES =
+paramd_LDADD = server/libdaemon.la $(GPU_LIBS) server/libstore.la $(CUDA_LIBS) $(JEMALLOC_LIBS)
+
+# All of it, main too, but for its store and its GPU. The tests link it with another GPU.
+noinst_LTLIBRARIES += server/libdaemon.la
+server_libdaemon_la_CFLAGS = $(AM_CFLAGS) $(INIH_CFLAGS)
+server_libdaemon_la_LIBADD = proto/libwire.la $(INIH_LIBS)
+server_libdaemon_la_SOURCES = \
 	server/config_file.c server/config_file.h \
 	server/log.c server/log.h \
 	server/main.c \

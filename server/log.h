@@ -6,5 +6,6 @@ __attribute__((format(printf, 2, 3))) void log_line(const char *level, const cha
 
 #define log_info(...) log_line("info", __VA_ARGS__)
 #define log_warning(...) log_line("warning", __VA_ARGS__)
+#define log_error(...) log_line("error", __VA_ARGS__)
 
 #endif

@@ -5,11 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <unistd.h>
 
 #include "proto/transport.h"
 
-enum { MAX_THREADS = 1024, MAX_KEEPALIVE_SECONDS = 86400 };
+enum { MAX_THREADS = 1024, MAX_GPU = 255, MAX_KEEPALIVE_SECONDS = 86400 };
 
 #define DIGITS "0123456789"
 
@@ -82,6 +81,18 @@ static bool parse_threads(struct settings *settings, const char *text, struct er
     return parse_number(text, 1, MAX_THREADS, &settings->threads, error);
 }
 
+static bool parse_device(struct settings *settings, const char *text, struct error *error)
+{
+    unsigned gpu = 0;
+    bool cpu = strcasecmp(text, "cpu") == 0;
+    bool known =
+        cpu || strcasecmp(text, "cuda") == 0 ||
+        (strncasecmp(text, "cuda:", 5) == 0 && parse_number(text + 5, 0, MAX_GPU, &gpu, error));
+    settings->gpu = cpu ? NO_GPU : (int)gpu;
+    return known || fail(error, ERROR_INVALID, "'%s' is not cpu, or cuda:K with K from 0 to %d",
+                         text, MAX_GPU);
+}
+
 static bool parse_memory_limit(struct settings *settings, const char *text, struct error *error)
 {
     static const char *const units[][3] = {{"", "B", "B"},
@@ -132,8 +143,10 @@ const struct setting setting_table[] = {
     {"listen", "ADDR", "default: this shard's entry in the cluster, or " DEFAULT_ADDRESS,
      parse_listen},
     {"threads", "N", "threads that serve requests (default: one for each CPU)", parse_threads},
-    {"memory-limit", "SIZE", "for weights and slots, such as 16G (default: 80% of memory)",
-     parse_memory_limit},
+    {"device", "cpu|cuda:K", "where weights and slots are kept and updated (default cpu)",
+     parse_device},
+    {"memory-limit", "SIZE",
+     "for them, such as 16G (default: 80% of RAM, or the GPU's free memory)", parse_memory_limit},
     {"instruction-set", "NAME", "auto (default), avx512, avx2, neon or scalar",
      parse_instruction_set},
     {"keepalive", "SECONDS", "of silence before a client is pinged (default 20)", parse_keepalive},
@@ -143,11 +156,10 @@ void settings_init(struct settings *settings)
 {
     cpu_set_t cpus;
     bool known = sched_getaffinity(0, sizeof cpus, &cpus) == 0;
-    uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
     *settings = (struct settings){
         .cluster_name = "paramd",
         .threads = known ? (unsigned)CPU_COUNT(&cpus) : MAX_THREADS,
-        .memory_limit_bytes = memory / 5 * 4,
+        .gpu = NO_GPU,
         .instruction_set = instruction_set_best(),
         .keepalive_seconds = DEFAULT_KEEPALIVE_SECONDS,
     };

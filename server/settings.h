@@ -7,7 +7,7 @@
 #include "kernels/kernels.h"
 #include "proto/address.h"
 
-enum { CLUSTER_NAME_BYTES = 63 };
+enum { CLUSTER_NAME_BYTES = 63, NO_GPU = -1 };
 
 typedef char address_text[LIMIT_ADDRESS_BYTES + 1];
 
@@ -19,7 +19,8 @@ struct settings {
     bool has_shard;
     address_text listen;
     unsigned threads;
-    uint64_t memory_limit_bytes;
+    int gpu;                     /* its number, or NO_GPU */
+    uint64_t memory_limit_bytes; /* 0 leaves it to the device */
     const struct instruction_set *instruction_set;
     unsigned keepalive_seconds;
 };
@@ -31,7 +32,7 @@ struct setting {
     bool (*parse)(struct settings *settings, const char *text, struct error *error);
 };
 
-enum { SETTING_COUNT = 8 };
+enum { SETTING_COUNT = 9 };
 extern const struct setting setting_table[SETTING_COUNT];
 
 void settings_init(struct settings *settings);

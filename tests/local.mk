@@ -20,6 +20,7 @@ tests_support_libsuite_la_SOURCES = \
 CONCURRENT_TESTS =
 EXTRA_DIST += tests/summarize.sh
 
+include tests/standin/local.mk
 include tests/unit/local.mk
 include tests/system/local.mk
 

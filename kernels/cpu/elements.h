@@ -7,8 +7,7 @@
 enum {
     CACHE_LINE_BYTES = 64,
     PREFETCH_ROWS_AHEAD = 8,
-    PREFETCH_ROW_BYTES = 512, /* past this the processor's own prefetcher has caught on */
-    SUM_LANES = 32            /* a multiple of every target's LANES */
+    PREFETCH_ROW_BYTES = 512 /* past this the processor's own prefetcher has caught on */
 };
 
 KERNEL_INLINE size_t weight_bytes(const struct job *job)
@@ -55,15 +54,6 @@ KERNEL_INLINE const void *input_at(const struct job *job, size_t index)
     return job->input ? (const char *)job->input + index * sizeof(real) : NULL;
 }
 
-KERNEL_INLINE struct constants constants_of(const struct coefficients *coefficients)
-{
-    struct constants c = {.flags = coefficients->flags};
-#pragma GCC unroll 8
-    for (size_t i = 0; i < MAX_COEFFICIENTS; i++)
-        c.k[i] = vec_splat((real)coefficients->k[i]);
-    return c;
-}
-
 /* Evaluates `action` with each whole vector of [0, length), and then the rest, as i and lanes. */
 #define FOR_VECTORS(length, action)                                         \
     do {                                                                    \
@@ -75,10 +65,7 @@ KERNEL_INLINE struct constants constants_of(const struct coefficients *coefficie
             (action);                                                       \
     } while (0)
 
-/*
- * Element i is added to partial sum i mod SUM_LANES, so that every target rounds alike. As much of
- * `needed_next` is prefetched meanwhile, so that the two streams from memory overlap.
- */
+/* As much of `needed_next` is prefetched meanwhile, so that the two streams from memory overlap. */
 KERNEL_INLINE real sum_of_squares(const void *values, size_t length, const real *needed_next)
 {
     enum { VECTORS = SUM_LANES / LANES };
@@ -87,31 +74,31 @@ KERNEL_INLINE real sum_of_squares(const void *values, size_t length, const real 
     for (; i + SUM_LANES <= length; i += SUM_LANES) {
         if (needed_next)
             prefetch_row(needed_next + i, SUM_LANES * sizeof(real), 0);
-#pragma GCC unroll 32
+        UNROLLED
         for (size_t v = 0; v < VECTORS; v++) {
             vec value = load_at(values, i + v * LANES, LANES);
             sums[v] += value * value;
         }
     }
-#pragma GCC unroll 32
+    UNROLLED
     for (size_t v = 0; v < VECTORS; v++, i += LANES) {
         if (i < length) {
             vec value = load_at(values, i, length - i < LANES ? length - i : LANES);
             sums[v] += value * value;
         }
     }
-#pragma GCC unroll 5
+    UNROLLED
     for (size_t half = VECTORS / 2; half; half /= 2)
-#pragma GCC unroll 16
-        for (size_t v = 0; v < half; v++)
-            sums[v] += sums[v + half];
+        UNROLLED
+    for (size_t v = 0; v < half; v++)
+        sums[v] += sums[v + half];
     real last[LANES];
     vec_store(last, sums[0], LANES);
-#pragma GCC unroll 4
+    UNROLLED
     for (size_t half = LANES / 2; half; half /= 2)
-#pragma GCC unroll 8
-        for (size_t lane = 0; lane < half; lane++)
-            last[lane] += last[lane + half];
+        UNROLLED
+    for (size_t lane = 0; lane < half; lane++)
+        last[lane] += last[lane + half];
     return last[0];
 }
 

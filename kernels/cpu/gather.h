@@ -3,6 +3,7 @@
 #define KERNELS_CPU_GATHER_H
 
 #include "kernels/cpu/elements.h"
+#include "kernels/rules/writes.h"
 
 /* By vectors and not by memcpy, which need not move a racing element in one piece. */
 KERNEL_INLINE void gather_span(const struct job *job, struct row_ref start, size_t length)
@@ -19,10 +20,8 @@ KERNEL_INLINE void gather_span(const struct job *job, struct row_ref start, size
         FOR_VECTORS(length, vec_store(out + i * sizeof(real), vec_load(from + i, lanes), lanes));
         return;
     }
-    uint64_t age = ((const uint64_t *)job->row_state)[start.row];
-    uint64_t step = job->coefficients->step;
-    vec decay = vec_splat(
-        (real)whole_power(job->coefficients->k[GATHER_BETA], step > age ? step - age : 0));
+    vec decay =
+        vec_splat(pending_decay(((const uint64_t *)job->row_state)[start.row], job->coefficients));
     FOR_VECTORS(length,
                 vec_store(out + i * sizeof(real), decay * vec_load(from + i, lanes), lanes));
 }

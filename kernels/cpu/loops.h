@@ -5,16 +5,8 @@
 #include "kernels/cpu/gather.h"
 #include "kernels/cpu/plain.h"
 #include "kernels/cpu/staged.h"
+#include "kernels/initializer.h"
 #include "kernels/rules/all.h"
-#include "kernels/rules/writes.h"
-
-static inline bool is_plain(const struct job *job)
-{
-    const struct stages *stages = &job->stages;
-    return !job->storage && !job->step_squares && !job->saved_step && !job->saved_grad &&
-           !job->average && !stages->penalty && !stages->nonnegative && stages->decay == 0 &&
-           stages->noise == 0 && !stages->clips;
-}
 
 #define DEFINE_KERNEL(name, update, tile_loop, before_row, traits)          \
     static void name##_tile(const struct tile *tile, const struct job *job) \
@@ -23,41 +15,32 @@ static inline bool is_plain(const struct job *job)
     }                                                                       \
     static void name##_kernel(const struct job *job)                        \
     {                                                                       \
-        if (is_plain(job))                                                  \
+        if (job_is_plain(job))                                              \
             run_plain(job, update, before_row, traits);                     \
         else                                                                \
             run_staged(job, name##_tile, before_row, traits);               \
     }
 
 #define DEFINE_RULE_KERNEL(name, formula, before_row, traits)                                    \
-    KERNEL_INLINE void name##_update(vec g, struct place at, const struct constants *c)          \
-    {                                                                                            \
-        if ((traits)&SETS_WEIGHTS)                                                               \
-            write_assign(formula##_step(g, at, c), at, c);                                       \
-        else                                                                                     \
-            write_sub(formula##_step(g, at, c), at, c);                                          \
-    }                                                                                            \
     DEFINE_KERNEL(name, name##_update, rule_tile(tile, job, formula##_step, traits), before_row, \
                   traits)
 
-#define DEFINE_WRITE_KERNEL(name) \
-    DEFINE_KERNEL(name, write_##name, write_tile(tile, job, write_##name), NULL, 0)
+#define DEFINE_WRITE_KERNEL(name, before_row) \
+    DEFINE_KERNEL(name, write_##name, write_tile(tile, job, write_##name), before_row, 0)
 
 FOR_EACH_RULE(DEFINE_RULE_KERNEL)
-DEFINE_WRITE_KERNEL(assign)
-DEFINE_WRITE_KERNEL(add)
-DEFINE_WRITE_KERNEL(sub)
-DEFINE_WRITE_KERNEL(moving_average)
+FOR_EACH_WRITE(DEFINE_WRITE_KERNEL)
 
-#define RULE_KERNEL(name, ...) name##_kernel,
+static void fill_kernel(const struct job *job)
+{
+    initialize_rows(job->initializer, BY_PRECISION(PRECISION_F32, PRECISION_F64), job->width,
+                    job->first.id, job->count,
+                    (char *)job->weights + job->first.row * job->width * weight_bytes(job));
+}
+
+#define KERNEL_NAME(name, ...) name##_kernel,
 
 const struct kernel_set KERNEL_SET = {
-    .rule = {FOR_EACH_RULE(RULE_KERNEL)},
-    .write = {[WRITE_ASSIGN] = assign_kernel,
-              [WRITE_ADD] = add_kernel,
-              [WRITE_SUB] = sub_kernel,
-              [WRITE_MOVING_AVERAGE] = moving_average_kernel},
-    .gather = gather_kernel,
-};
+    {FOR_EACH_RULE(KERNEL_NAME) FOR_EACH_WRITE(KERNEL_NAME) gather_kernel, fill_kernel}};
 
 #endif

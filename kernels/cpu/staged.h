@@ -11,8 +11,6 @@
 #include "kernels/rules/random.h"
 #include "kernels/rules/stages.h"
 
-enum { TILE = 512 };
-
 struct tile {
     size_t length;
     struct arrays arrays;
@@ -38,28 +36,16 @@ KERNEL_INLINE vec tile_gradient(const struct tile *tile, enum penalty penalty, s
     vec factor =
         tile->factors ? load_at(tile->factors, at.offset, at.lanes) : vec_splat(tile->factor);
     vec peak = tile->peaks ? load_at(tile->peaks, at.offset, at.lanes) : vec_splat(tile->peak);
-    g = with_penalty(g, cell_load(weight(at)), penalty, factor, peak);
-    return vec_clamp(g, vec_splat(real_sqrt(REAL_MAX))); /* rules rely on a finite square */
+    return with_penalty(g, cell_load(weight(at)), penalty, factor, peak);
 }
 
 KERNEL_INLINE void staged_elements(const struct tile *tile, const struct stages *stages,
                                    struct place at, step_fn *formula, unsigned traits,
                                    const struct constants *c)
 {
-    vec x = cell_load(weight(at));
-    vec step = formula(tile_gradient(tile, stages->penalty, at), at, c);
-    if (traits & SETS_WEIGHTS) {
-        cell_store(weight(at), step);
-        step = x - step;
-    } else {
-        if (stages->decay != 0)
-            step += vec_splat((real)stages->decay) * x;
-        if (tile->noise)
-            step += load_at(tile->noise, at.offset, at.lanes);
-        if (stages->clips)
-            step *= vec_splat((real)stages->clip_factor);
-        take_step(step, at, stages->nonnegative);
-    }
+    vec step =
+        staged_step(tile_gradient(tile, stages->penalty, at),
+                    load_at(tile->noise, at.offset, at.lanes), at, stages, formula, traits, c);
     if (tile->saved_step)
         vec_store(tile->saved_step + at.offset, -step, at.lanes);
     if (tile->saved_grad)
@@ -81,6 +67,7 @@ KERNEL_INLINE void rule_tile(const struct tile *shared, const struct job *job, s
 KERNEL_INLINE void write_tile(const struct tile *tile, const struct job *job, element_fn *write)
 {
     struct constants c = constants_of(job->coefficients);
+    c.row = vec_splat(tile->row);
     FOR_VECTORS(tile->length,
                 write(load_at(tile->input, i, lanes), (struct place){&tile->arrays, i, lanes}, &c));
 }
@@ -164,10 +151,9 @@ static void store_narrow(const struct job *job, const struct tile *tile, size_t 
                          struct element_id first)
 {
     uint16_t *stored = (uint16_t *)job->weights + offset;
-    /* An infinite weight would never come back, and would turn to NaN under weight decay. */
-    vec most = vec_splat(job->storage == HALF_F16 ? 65504 : (real)0x1.fep127);
     real *x = tile->arrays.weights;
-    FOR_VECTORS(tile->length, vec_store(x + i, vec_clamp(vec_load(x + i, lanes), most), lanes));
+    FOR_VECTORS(tile->length,
+                vec_store(x + i, saturated(vec_load(x + i, lanes), job->storage), lanes));
     if (!job->stages.stochastic) {
         half_narrow(job->storage, tile->arrays.weights, stored, tile->length);
         return;

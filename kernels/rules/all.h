@@ -13,5 +13,17 @@
 #include "kernels/rules/sgd.h"
 #include "kernels/rules/sign.h"
 #include "kernels/rules/variational_sgd.h"
+#include "kernels/rules/writes.h"
+
+/* name_update is the whole of a push that has no stages. */
+#define DEFINE_UPDATE(name, formula, before_row, traits)                                \
+    KERNEL_INLINE void name##_update(vec g, struct place at, const struct constants *c) \
+    {                                                                                   \
+        if ((traits)&SETS_WEIGHTS)                                                      \
+            write_assign(formula##_step(g, at, c), at, c);                              \
+        else                                                                            \
+            write_sub(formula##_step(g, at, c), at, c);                                 \
+    }
+FOR_EACH_RULE(DEFINE_UPDATE)
 
 #endif

@@ -18,6 +18,15 @@ struct constants {
     vec row; /* what the rule's row hook gave */
 };
 
+KERNEL_INLINE struct constants constants_of(const struct coefficients *coefficients)
+{
+    struct constants c = {.flags = coefficients->flags};
+    UNROLLED
+    for (size_t i = 0; i < MAX_COEFFICIENTS; i++)
+        c.k[i] = vec_splat((real)coefficients->k[i]);
+    return c;
+}
+
 struct arrays {
     real *weights;
     real *slots[MAX_SLOTS];
@@ -74,6 +83,12 @@ KERNEL_INLINE real add_to_one(real *sum, real term)
     return value;
 }
 
+/*
+ * Every target sums a row's squares in one order. Element i goes to partial sum i mod SUM_LANES,
+ * and those are folded by halves. With a penalty, that is done for each TILE elements in turn.
+ */
+enum { SUM_LANES = 32, TILE = 512 };
+
 /* What a row hook is given, before the elements of each row. */
 struct row_place {
     void *state; /* the job's row_state */
@@ -113,7 +128,7 @@ KERNEL_INLINE vec vec_sign(vec a)
 }
 
 /* For a base and an exponent that are not negative. Lane by lane, so it is slow. */
-static inline vec vec_power(vec base, vec exponent)
+KERNEL_FUNCTION vec vec_power(vec base, vec exponent)
 {
     real bases[LANES];
     real exponents[LANES];

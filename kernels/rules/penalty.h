@@ -4,6 +4,7 @@
 
 #include <stddef.h>
 
+#include "kernels/inline.h"
 #include "kernels/options.h"
 
 /* All zeros is an empty group. */
@@ -14,7 +15,7 @@ struct weight_group {
     size_t ties; /* weights whose magnitude is the peak */
 };
 
-static inline void group_add(struct weight_group *group, double weight)
+KERNEL_FUNCTION void group_add(struct weight_group *group, double weight)
 {
     double magnitude = fabs(weight);
     group->magnitudes += magnitude;
@@ -23,23 +24,23 @@ static inline void group_add(struct weight_group *group, double weight)
     group->peak = magnitude > group->peak ? magnitude : group->peak;
 }
 
-static inline bool penalty_is_max(enum penalty penalty)
+KERNEL_FUNCTION bool penalty_is_max(enum penalty penalty)
 {
     return penalty == PENALTY_MAX_ROWS || penalty == PENALTY_MAX_COLUMNS;
 }
 
-static inline bool penalty_by_rows(enum penalty penalty)
+KERNEL_FUNCTION bool penalty_by_rows(enum penalty penalty)
 {
     return penalty == PENALTY_GROUP_ROWS || penalty == PENALTY_MAX_ROWS;
 }
 
-static inline bool penalty_by_columns(enum penalty penalty)
+KERNEL_FUNCTION bool penalty_by_columns(enum penalty penalty)
 {
     return penalty == PENALTY_GROUP_COLUMNS || penalty == PENALTY_MAX_COLUMNS;
 }
 
 /* What the group adds to the penalty's value, before its scale. */
-static inline double group_value(const struct weight_group *group, enum penalty penalty)
+KERNEL_FUNCTION double group_value(const struct weight_group *group, enum penalty penalty)
 {
     if (penalty == PENALTY_L1)
         return group->magnitudes;
@@ -49,8 +50,8 @@ static inline double group_value(const struct weight_group *group, enum penalty 
 }
 
 /* The gradient is this times x, or for a max penalty this times sgn x at the peak. */
-static inline double group_factor(const struct weight_group *group, enum penalty penalty,
-                                  double scale)
+KERNEL_FUNCTION double group_factor(const struct weight_group *group, enum penalty penalty,
+                                    double scale)
 {
     if (group->squares == 0)
         return 0;

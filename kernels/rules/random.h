@@ -2,13 +2,14 @@
 #ifndef KERNELS_RULES_RANDOM_H
 #define KERNELS_RULES_RANDOM_H
 
+#define R123_USE_SSE 0 /* Philox does not use it, and it is not for nvcc */
 #include <Random123/philox.h>
 
 #include "kernels/rules/portable.h"
 
 /* `index` counts groups of columns, and `draw` tells the uses of one place apart. */
-static inline philox4x32_ctr_t random_block(uint64_t key, uint64_t row, uint32_t index,
-                                            uint32_t draw)
+KERNEL_FUNCTION philox4x32_ctr_t random_block(uint64_t key, uint64_t row, uint32_t index,
+                                              uint32_t draw)
 {
     philox4x32_ctr_t counter = {{(uint32_t)row, (uint32_t)(row >> 32), index, draw}};
     philox4x32_key_t words = {{(uint32_t)key, (uint32_t)(key >> 32)}};
@@ -16,7 +17,7 @@ static inline philox4x32_ctr_t random_block(uint64_t key, uint64_t row, uint32_t
 }
 
 /* For columns 2 * index and the next. Both in [0, 1). */
-static inline struct pair uniform_pair(uint64_t key, uint64_t row, uint32_t index, uint32_t draw)
+KERNEL_FUNCTION struct pair uniform_pair(uint64_t key, uint64_t row, uint32_t index, uint32_t draw)
 {
     philox4x32_ctr_t bits = random_block(key, row, index, draw);
     struct pair pair;
@@ -28,7 +29,7 @@ static inline struct pair uniform_pair(uint64_t key, uint64_t row, uint32_t inde
 }
 
 /* Two independent standard normal numbers, by the Box-Muller transform. */
-static inline struct pair normal_pair(uint64_t key, uint64_t row, uint32_t index, uint32_t draw)
+KERNEL_FUNCTION struct pair normal_pair(uint64_t key, uint64_t row, uint32_t index, uint32_t draw)
 {
     struct pair uniform = uniform_pair(key, row, index, draw);
     double radius = sqrt(-2 * portable_log(1 - uniform.value[0]));
@@ -47,32 +48,35 @@ struct element_id {
     size_t column;
 };
 
-static inline struct element_id next_element(struct element_id at, size_t width)
+KERNEL_FUNCTION struct element_id next_element(struct element_id at, size_t width)
 {
-    return at.column + 1 < width ? (struct element_id){at.row, at.column + 1}
-                                 : (struct element_id){at.row + 1, 0};
+    struct element_id next = {at.row, at.column + 1};
+    struct element_id wrapped = {at.row + 1, 0};
+    return next.column < width ? next : wrapped;
 }
 
 /* These two give a number to each of `count` elements, which may run on into later rows. */
-static inline void random_normals(uint64_t key, struct element_id at, size_t width, size_t count,
-                                  double *out)
+KERNEL_FUNCTION void random_normals(uint64_t key, struct element_id at, size_t width, size_t count,
+                                    double *out)
 {
     struct pair pair;
     for (size_t i = 0; i < count; i++, at = next_element(at, width)) {
         if (i == 0 || at.column % 2 == 0)
             pair = normal_pair(key, at.row, (uint32_t)(at.column / 2), DRAW_NOISE);
-        out[i] = pair.value[at.column % 2];
+        out[i] = pair_member(pair, at.column);
     }
 }
 
-static inline void random_words(uint64_t key, struct element_id at, size_t width, size_t count,
-                                uint16_t *out)
+KERNEL_FUNCTION void random_words(uint64_t key, struct element_id at, size_t width, size_t count,
+                                  uint16_t *out)
 {
     philox4x32_ctr_t bits;
     for (size_t i = 0; i < count; i++, at = next_element(at, width)) {
         if (i == 0 || at.column % 8 == 0)
             bits = random_block(key, at.row, (uint32_t)(at.column / 8), DRAW_ROUNDING);
-        out[i] = (uint16_t)(bits.v[at.column / 2 % 4] >> at.column % 2 * 16);
+        uint64_t four = at.column % 8 < 4 ? (uint64_t)bits.v[1] << 32 | bits.v[0]
+                                          : (uint64_t)bits.v[3] << 32 | bits.v[2];
+        out[i] = (uint16_t)(four >> at.column % 4 * 16);
     }
 }
 

@@ -94,12 +94,12 @@ bool handle_status(struct exchange *exchange)
     struct store_stats stats = store_stats(service->store);
     Paramd__StatusReply *reply = exchange->reply;
     reply->version = PACKAGE_VERSION;
-    reply->instruction_set = (char *)service->settings->instruction_set->name;
+    reply->instruction_set = (char *)stats.kernels;
     reply->threads = service->settings->threads;
     reply->uptime_seconds = clock_now() - service->started;
     reply->variables = stats.variables;
     reply->memory_bytes = stats.memory_bytes;
-    reply->memory_limit_bytes = service->settings->memory_limit_bytes;
+    reply->memory_limit_bytes = stats.memory_limit_bytes;
     reply->rows_pushed = stats.rows_pushed;
     reply->rows_pulled = stats.rows_pulled;
     reply->repeats_dropped = stats.repeats_dropped;

@@ -216,10 +216,10 @@ bool store_create(struct store *store, const struct create_request *request,
     return ok;
 }
 
-static bool commit(struct variable *variable, uint64_t step, double carried,
+static bool commit(struct store *store, struct variable *variable, uint64_t step, double carried,
                    const struct option_change *change, struct error *error)
 {
-    if (change->revision && !variable_change_options(variable, change, error))
+    if (change->revision && !variable_change_options(store, variable, change, error))
         return false;
     pthread_mutex_lock(&variable->progress_mutex);
     variable->progress.step = step;
@@ -236,7 +236,7 @@ bool store_commit(struct store *store, const char *name, uint64_t client, uint64
     struct variable *variable = find(store, name);
     bool done_before = variable && variable->hold.state == VARIABLE_READY &&
                        variable->hold.creator.client == client;
-    bool ok = held_by(variable, client) ? commit(variable, step, carried, change, error)
+    bool ok = held_by(variable, client) ? commit(store, variable, step, carried, change, error)
                                         : done_before || fail_taken_over(name, error);
     pthread_rwlock_unlock(&store->catalog_lock);
     return ok;
@@ -284,7 +284,7 @@ bool store_set(struct store *store, const struct origin *origin, const char *nam
     if (!turn_begin(store->sessions, origin, &turn, error))
         return false;
     struct variable *variable = catalog_acquire(store, name, 0, error);
-    bool ok = variable && (turn.repeat || variable_change_options(variable, change, error) ||
+    bool ok = variable && (turn.repeat || variable_change_options(store, variable, change, error) ||
                            fail_within(error, "variable '%s'", name));
     if (variable) {
         *progress = variable_progress(variable);

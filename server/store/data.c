@@ -13,6 +13,7 @@ enum verb { VERB_PULL, VERB_PUSH, VERB_MEASURE, VERB_WRITE };
 struct planned_item {
     const struct item *item;
     struct pass pass;
+    const void *input;
     uint64_t row_count; /* in the input or output, with repeats */
     struct id_groups repeats;
     bool merged; /* the pass has one row for each of those groups */
@@ -25,6 +26,7 @@ struct plan {
     struct data_request *request;
     enum verb verb;
     const struct turn *turn;
+    struct batch *batch;
     struct planned_item *items;
     size_t item_count; /* that hold a reference */
     size_t input_used;
@@ -78,7 +80,7 @@ static bool plan_refs(struct planned_item *planned, struct arena *arena, struct 
         pass->refs[i] = (struct row_ref){row_index_local(&pass->variable->index, (uint64_t)id), i,
                                          (uint64_t)id};
     }
-    return pass_order_refs(pass, arena) || fail_no_memory(error);
+    return true;
 }
 
 /* In the payload. */
@@ -98,14 +100,15 @@ static bool merge_input(struct planned_item *planned, enum merge_kind kind, enum
     if (planned->repeats.count == rows->id_count)
         return true;
     if (kind == MERGE_SUM &&
-        !merge_check(&planned->repeats, rows->id_count, format, pass->input, bound,
-                     pass->is_push ? format.dtype : pass->variable->definition.dtype, arena, error))
+        !merge_check(&planned->repeats, rows->id_count, format, planned->input, bound,
+                     bound == BOUND_GRADIENT ? format.dtype : pass->variable->definition.dtype,
+                     arena, error))
         return false;
     void *merged = arena_array(arena, planned->repeats.count, row_bytes(format));
     if (!merged)
         return fail_no_memory(error);
-    merge_rows(&planned->repeats, 0, planned->repeats.count, kind, format, pass->input, merged);
-    pass->input = merged;
+    merge_rows(&planned->repeats, 0, planned->repeats.count, kind, format, planned->input, merged);
+    planned->input = merged;
     planned->merged = true;
     return true;
 }
@@ -119,8 +122,8 @@ static bool widen_input(struct planned_item *planned, size_t count, struct arena
     void *wide = arena_array(arena, count, dtype_size(wanted));
     if (!wide)
         return fail_no_memory(error);
-    values_convert(planned->pass.input, planned->item->rows.dtype, wide, wanted, count);
-    planned->pass.input = wide;
+    values_convert(planned->input, planned->item->rows.dtype, wide, wanted, count);
+    planned->input = wide;
     return true;
 }
 
@@ -137,7 +140,7 @@ static bool plan_input(struct plan *plan, struct planned_item *planned, enum mer
                     "%" PRIu64 " rows of width %zu take %zu bytes, but the payload has %zu left",
                     planned->row_count, definition->width, bytes, left);
     const void *input = left ? (const char *)plan->request->input + plan->input_used : "";
-    planned->pass.input = input;
+    planned->input = input;
     plan->input_used += bytes;
     return values_check(input, count, rows->dtype, bound, error) &&
            (plan->verb != VERB_WRITE ||
@@ -151,10 +154,10 @@ static bool plan_output(struct plan *plan, struct planned_item *planned, const c
                         struct error *error)
 {
     struct pass *pass = &planned->pass;
-    if (!variable_source(pass->variable, slot, &pass->source, error))
+    if (!variable_source(pass->variable, slot, &pass->gather, error))
         return false;
     planned->output_offset = plan->output_bytes;
-    plan->output_bytes += item_bytes(planned, pass->source.width);
+    plan->output_bytes += item_bytes(planned, pass->gather.width);
     if (plan->output_bytes > LIMIT_PAYLOAD_BYTES)
         return fail(error, ERROR_EXHAUSTED,
                     "a reply has at most %d bytes; ask for a range of rows at a time",
@@ -162,7 +165,7 @@ static bool plan_output(struct plan *plan, struct planned_item *planned, const c
     enum dtype dtype = variable_format(pass->variable).dtype;
     if (!planned->merged && planned->item->rows.dtype == dtype)
         return true;
-    planned->gathered = arena_array(plan->request->arena, planned->row_count * pass->source.width,
+    planned->gathered = arena_array(plan->request->arena, planned->row_count * pass->gather.width,
                                     dtype_size(dtype));
     return planned->gathered || fail_no_memory(error);
 }
@@ -198,9 +201,9 @@ static bool plan_push(struct plan *plan, struct planned_item *planned, struct er
     const struct definition *definition = &pass->variable->definition;
     if (!check_push(plan, planned, error))
         return false;
-    pass->update = pass->variable->kernels->rule[definition->optimizer.id];
-    pass->is_push = true;
-    pass->step_squares = plan->verb == VERB_MEASURE ? &plan->request->step_squares : NULL;
+    pass->kernel = (enum kernel_id)definition->optimizer.id;
+    pass->update = pass->variable->arrays;
+    pass->update.step_squares = plan->verb == VERB_MEASURE ? &plan->request->step_squares : NULL;
     if (definition->push_rules.whole_table)
         plan_run(pass, &planned->item->rows);
     if (unsplit_scratch_bytes(pass->variable) > plan->scratch_bytes)
@@ -215,8 +218,9 @@ static bool plan_write(struct plan *plan, struct planned_item *planned, struct e
         return fail(error, ERROR_INVALID, "there is no kind of write number %u", item->kind);
     if (!decay_check(item->decay, error))
         return false;
+    planned->pass.kernel = KERNEL_WRITE + item->kind;
     if (!plan->turn->repeat)
-        planned->pass.update = planned->pass.variable->kernels->write[item->kind];
+        planned->pass.update = variable_weights(planned->pass.variable);
     bool sums = item->kind == WRITE_ADD || item->kind == WRITE_SUB;
     return plan_input(plan, planned, sums ? MERGE_SUM : MERGE_LAST, BOUND_FINITE, error) &&
            (!item->return_values || plan_output(plan, planned, NULL, error));
@@ -234,7 +238,8 @@ static bool plan_item(struct plan *plan, struct planned_item *planned, struct er
     bool ok = plan->verb == VERB_PULL    ? plan_output(plan, planned, planned->item->slot, error)
               : plan->verb == VERB_WRITE ? plan_write(plan, planned, error)
                                          : plan_push(plan, planned, error);
-    return ok && (!rows->has_ids || plan_refs(planned, plan->request->arena, error));
+    return ok && (!rows->has_ids || plan_refs(planned, plan->request->arena, error)) &&
+           plan->batch->device->prepare(plan->batch, &planned->pass, plan->request->arena, error);
 }
 
 static bool plan_request(struct plan *plan, struct error *error)
@@ -287,7 +292,7 @@ static struct step step_of_push(const struct plan *plan, const struct planned_it
 static void deliver(const struct planned_item *planned, char *output)
 {
     struct row_format from = {variable_format(planned->pass.variable).dtype,
-                              planned->pass.source.width};
+                              planned->pass.gather.width};
     struct row_format to = {planned->item->rows.dtype, from.width};
     if (!planned->merged) {
         values_convert(planned->gathered, from.dtype, output, to.dtype,
@@ -302,40 +307,54 @@ static void deliver(const struct planned_item *planned, char *output)
     }
 }
 
-static void carry_out(const struct plan *plan, struct planned_item *planned)
+static char *output_of(const struct plan *plan, const struct planned_item *planned)
+{
+    bool returns = planned->pass.gather.weights && planned->row_count;
+    return returns ? (char *)plan->request->output + planned->output_offset : NULL;
+}
+
+static void start_item(const struct plan *plan, struct planned_item *planned)
 {
     struct pass *pass = &planned->pass;
-    bool returns = pass->source.weights && planned->row_count;
-    char *output = returns ? (char *)plan->request->output + planned->output_offset : NULL;
-    pass->output = planned->gathered ? planned->gathered : output;
-    if (pass->is_push)
-        pass->step = step_of_push(plan, planned);
+    bool pushes = plan->verb == VERB_PUSH || plan->verb == VERB_MEASURE;
+    struct step step = {0};
+    if (pushes)
+        step = step_of_push(plan, planned);
     else if (plan->verb == VERB_WRITE)
-        pass->step = step_of_write(pass->variable, planned->item);
-    else if (pass->source.row_state)
-        pass->step.coefficients = step_so_far(pass->variable);
+        step = step_of_write(pass->variable, planned->item);
+    else if (pass->gather.row_state)
+        step.coefficients = step_so_far(pass->variable);
+    pass->coefficients = step.coefficients;
+    pass->update.stages = step.stages;
+    pass->update.input = planned->input;
+    pass->gather.output = planned->gathered ? planned->gathered : output_of(plan, planned);
     if (plan->verb == VERB_PUSH)
         plan->store->rows_pushed += planned->row_count;
     else if (plan->verb == VERB_PULL)
         plan->store->rows_pulled += planned->row_count;
 
-    if (pass->is_push && pass->variable->definition.push_rules.unsplit)
-        unsplit_push(pass, plan->scratch);
+    if (pushes && pass->variable->definition.push_rules.unsplit)
+        unsplit_push(plan->batch, pass, step.simplex, plan->scratch);
     else
-        pass_run(pass, plan->store->workers);
-    if (returns && planned->gathered)
-        deliver(planned, output);
+        pass_start(plan->batch, pass);
 }
 
 static bool run(struct store *store, struct data_request *request, enum verb verb,
                 const struct turn *turn, struct error *error)
 {
-    struct plan plan = {store, request, verb, turn};
+    struct device *device = store->config.device;
+    struct plan plan = {store, request, verb, turn, device->begin(device, error)};
+    if (!plan.batch)
+        return false;
     bool ok = plan_request(&plan, error);
+    for (size_t i = 0; ok && i < plan.item_count; i++)
+        start_item(&plan, &plan.items[i]);
+    device->end(plan.batch);
     for (size_t i = 0; i < plan.item_count; i++) {
-        if (ok)
-            carry_out(&plan, &plan.items[i]);
-        variable_release(store, plan.items[i].pass.variable);
+        const struct planned_item *planned = &plan.items[i];
+        if (ok && planned->gathered && planned->row_count)
+            deliver(planned, output_of(&plan, planned));
+        variable_release(store, planned->pass.variable);
     }
     return ok;
 }

@@ -1,4 +1,4 @@
-/* The memory of weights and slots: counted against a limit, and in huge pages where it pays. */
+/* The memory of weights and slots, counted against a limit. */
 #ifndef STORE_MEMORY_H
 #define STORE_MEMORY_H
 
@@ -6,9 +6,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "proto/error.h"
+#include "server/store/device.h"
 
 struct memory_budget {
+    struct device *device;
     uint64_t limit_bytes;
     _Atomic uint64_t used_bytes;
 };

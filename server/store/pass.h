@@ -1,4 +1,4 @@
-/* One pass over some rows of a variable: takes the locks, runs the kernels, splits large work. */
+/* One pass over some rows of a variable: an update, a gather, or one and then the other. */
 #ifndef STORE_PASS_H
 #define STORE_PASS_H
 
@@ -9,30 +9,39 @@ struct pass {
 
     /* With refs alone, those rows. With a run alone, its rows. With both, the run: the refs, which
      * lie in it, take their input, and its other rows take zeros. All rows are local. */
-    struct row_ref *refs;
+    struct row_ref *refs; /* the ith has position i, until the device prepares the pass */
     size_t ref_count;
     bool has_run;
     uint64_t run_first, run_count;
 
-    kernel_fn *update; /* may be NULL */
-    bool is_push;      /* and not a direct write */
-    const void *input;
-    struct step step;
-    double *step_squares; /* makes it a dry run */
+    /* Each is made if it has weights. They lack their rows and coefficients. Their input, output,
+     * column arrays and step_squares are in the host's memory. */
+    struct job update;
+    struct job gather;
+    enum kernel_id kernel; /* of the update */
+    struct coefficients coefficients;
 
-    struct job source; /* to gather from after the update, if it has weights */
-    void *output;
+    bool locked; /* the caller holds the variable's only lock */
 };
 
-/* The update's job, but for its rows. */
-struct job pass_update_job(const struct pass *pass);
+static inline struct pass pass_over_all(struct variable *variable)
+{
+    return (struct pass){variable, .has_run = true, .run_count = variable->local_rows};
+}
+
+/* Whether nothing else may touch a row while the pass does. */
+bool pass_excludes(const struct pass *pass);
+
+/* Whether its update draws random numbers, which need each row's id. */
+bool pass_is_random(const struct pass *pass);
 
 /* Locks a row's stripe in the way that this pass needs. */
 pthread_rwlock_t *pass_lock(const struct pass *pass, uint64_t row);
 
-/* Puts the refs in the order that pass_run needs. False if memory has run out. */
-bool pass_order_refs(struct pass *pass, struct arena *arena);
+/* Its effects and output are there once the batch has finished. */
+void pass_start(struct batch *batch, const struct pass *pass);
 
-void pass_run(const struct pass *pass, struct workers *workers);
+/* Starts it, and finishes the batch. */
+void pass_run(struct batch *batch, const struct pass *pass);
 
 #endif

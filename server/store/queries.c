@@ -4,20 +4,24 @@
 #include "server/store/pass.h"
 #include "server/store/step.h"
 
-enum { BATCH_ELEMENTS = 1 << 16 };
+enum { READ_ELEMENTS = 1 << 16 };
 
 /* `out` has room for the rows twice over: the second half is working space. */
-static void read_rows(struct store *store, struct variable *variable, uint64_t first,
-                      uint64_t count, double *out)
+static bool read_rows(struct batch *batch, struct variable *variable, uint64_t first,
+                      uint64_t count, double *out, struct arena *arena, struct error *error)
 {
     size_t elements = count * variable->definition.width;
-    struct pass pass = {variable, .has_run = true, first, count, .output = out + elements};
-    variable_source(variable, NULL, &pass.source, NULL);
-    pass_run(&pass, store->workers);
-    values_convert(pass.output, variable_format(variable).dtype, out, DTYPE_F64, elements);
+    struct pass pass = {variable, .has_run = true, first, count,
+                        .gather = variable_weights(variable)};
+    pass.gather.output = out + elements;
+    if (!batch->device->prepare(batch, &pass, arena, error))
+        return false;
+    pass_run(batch, &pass);
+    values_convert(out + elements, variable_format(variable).dtype, out, DTYPE_F64, elements);
+    return true;
 }
 
-static bool penalty_of(struct store *store, struct variable *variable, struct arena *arena,
+static bool penalty_of(struct batch *batch, struct variable *variable, struct arena *arena,
                        double *value, struct error *error)
 {
     struct progress now = variable_progress(variable);
@@ -27,16 +31,16 @@ static bool penalty_of(struct store *store, struct variable *variable, struct ar
         return true;
     size_t width = variable->definition.width;
     size_t column_count = penalty_by_columns(penalty) ? width : 0;
-    uint64_t batch = UINT64_C(1) << rows_shift_within(BATCH_ELEMENTS, width);
-    double *x = arena_array(arena, 2 * batch * width, sizeof *x);
+    uint64_t most = UINT64_C(1) << rows_shift_within(READ_ELEMENTS, width);
+    double *x = arena_array(arena, 2 * most * width, sizeof *x);
     struct weight_group *columns = arena_zeros(arena, column_count, sizeof *columns);
     if (!x || !columns)
         return fail_no_memory(error);
 
-    for (uint64_t first = 0; first < variable->local_rows; first += batch) {
-        uint64_t count =
-            variable->local_rows - first < batch ? variable->local_rows - first : batch;
-        read_rows(store, variable, first, count, x);
+    for (uint64_t first = 0; first < variable->local_rows; first += most) {
+        uint64_t count = variable->local_rows - first < most ? variable->local_rows - first : most;
+        if (!read_rows(batch, variable, first, count, x, arena, error))
+            return false;
         for (size_t r = 0; r < count; r++) {
             struct weight_group row = {0};
             for (size_t column = 0; column < width; column++)
@@ -64,7 +68,7 @@ static bool check_has_distribution(const struct variable *variable, struct error
     return variable->local_rows || fail(error, ERROR_INVALID, "it is on another shard");
 }
 
-static bool distribution_of(struct store *store, struct variable *variable, struct arena *arena,
+static bool distribution_of(struct batch *batch, struct variable *variable, struct arena *arena,
                             struct numbers *out, struct error *error)
 {
     if (!check_has_distribution(variable, error))
@@ -74,7 +78,8 @@ static bool distribution_of(struct store *store, struct variable *variable, stru
     *out = (struct numbers){arena_array(arena, n, sizeof(double)), n};
     if (!matrix || !out->values)
         return fail_no_memory(error);
-    read_rows(store, variable, 0, n, matrix);
+    if (!read_rows(batch, variable, 0, n, matrix, arena, error))
+        return false;
     bool logs =
         variable->definition.optimizer.option[OPTION_PROJECTION] == PROJECTION_LOG_SIMPLEX_COLUMNS;
     bool any = false;
@@ -101,10 +106,14 @@ bool store_query(struct store *store, enum query query, const char *name, uint64
     if (!variable)
         return false;
     *out = (struct numbers){arena_array(arena, 1, sizeof(double)), 1};
-    bool ok = (out->values || fail_no_memory(error)) &&
+    struct device *device = store->config.device;
+    struct batch *batch = device->begin(device, error);
+    bool ok = batch && (out->values || fail_no_memory(error)) &&
               variable_check_fingerprint(variable, fingerprint, error) &&
-              (query == QUERY_PENALTY ? penalty_of(store, variable, arena, out->values, error)
-                                      : distribution_of(store, variable, arena, out, error));
+              (query == QUERY_PENALTY ? penalty_of(batch, variable, arena, out->values, error)
+                                      : distribution_of(batch, variable, arena, out, error));
+    if (batch)
+        device->end(batch);
     variable_release(store, variable);
     return ok || fail_within(error, "variable '%s'", name);
 }

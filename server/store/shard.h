@@ -7,14 +7,12 @@
 #include "server/store/memory.h"
 #include "server/store/sessions.h"
 #include "server/store/store.h"
-#include "server/store/workers.h"
 
 struct variable;
 
 struct store {
     struct store_config config;
     struct memory_budget memory;
-    struct workers *workers;
     struct sessions *sessions;
     _Atomic uint64_t rows_pushed;
     _Atomic uint64_t rows_pulled;

@@ -1,6 +1,7 @@
 #include "server/store/step.h"
 
 #include "kernels/schedule.h"
+#include "server/store/pass.h"
 
 static struct stages stages_of(const struct variable *variable, const double *option, uint64_t step)
 {
@@ -60,7 +61,7 @@ struct step step_of_write(struct variable *variable, const struct item *item)
 
 static struct coefficients decay_so_far(const struct progress *progress)
 {
-    return (struct coefficients){.k[GATHER_BETA] = progress->optimizer.option[OPTION_BETA],
+    return (struct coefficients){.k[PENDING_BETA] = progress->optimizer.option[OPTION_BETA],
                                  .step = progress->step};
 }
 
@@ -71,30 +72,23 @@ struct coefficients step_so_far(struct variable *variable)
 }
 
 /* Stores each row's pending decay, which could not be worked out once beta has changed. */
-static void apply_pending_decay(struct variable *variable)
+static bool settle_decay(struct device *device, struct variable *variable, struct error *error)
 {
-    struct coefficients decay = decay_so_far(&variable->progress);
-    uint64_t *ages = variable->arrays.row_state;
-    struct job job = {variable->arrays.slots[0],
-                      .width = variable->definition.width,
-                      .count = 1,
-                      .output = variable->arrays.slots[0],
-                      &decay,
-                      .row_state = ages};
-    struct kernel_scope scope = kernels_enter(false);
-    for (uint64_t row = 0; row < variable->local_rows; row++) {
-        pthread_rwlock_t *lock = &variable->stripes[variable_stripe(variable, row)].lock;
-        job.first = (struct row_ref){row, row};
-        pthread_rwlock_wrlock(lock);
-        variable->kernels->gather(&job);
-        ages[row] = decay.step;
-        pthread_rwlock_unlock(lock);
-    }
-    kernels_leave(scope);
+    struct batch *batch = device->begin(device, error);
+    if (!batch)
+        return false;
+    struct pass pass = pass_over_all(variable);
+    pass.kernel = KERNEL_SETTLE;
+    pass.update = (struct job){variable->arrays.slots[0], .width = variable->definition.width,
+                               .row_state = variable->arrays.row_state};
+    pass.coefficients = decay_so_far(&variable->progress);
+    pass_start(batch, &pass);
+    device->end(batch);
+    return true;
 }
 
-static bool change_options(struct variable *variable, const struct option_change *change,
-                           struct error *error)
+static bool change_options(struct device *device, struct variable *variable,
+                           const struct option_change *change, struct error *error)
 {
     struct progress *progress = &variable->progress;
     uint64_t revision = change->revision ? change->revision : progress->revision + 1;
@@ -104,18 +98,19 @@ static bool change_options(struct variable *variable, const struct option_change
     if (!optimizer_change(&changed, change->options, change->count, error))
         return false;
     if (changed.rule && changed.rule->row_state == ROW_STATE_AGE &&
-        changed.option[OPTION_BETA] != progress->optimizer.option[OPTION_BETA])
-        apply_pending_decay(variable);
+        changed.option[OPTION_BETA] != progress->optimizer.option[OPTION_BETA] &&
+        !settle_decay(device, variable, error))
+        return false;
     progress->optimizer = changed;
     progress->revision = revision;
     return true;
 }
 
-bool variable_change_options(struct variable *variable, const struct option_change *change,
-                             struct error *error)
+bool variable_change_options(struct store *store, struct variable *variable,
+                             const struct option_change *change, struct error *error)
 {
     pthread_mutex_lock(&variable->progress_mutex);
-    bool ok = change_options(variable, change, error);
+    bool ok = change_options(store->config.device, variable, change, error);
     pthread_mutex_unlock(&variable->progress_mutex);
     return ok;
 }

@@ -12,8 +12,8 @@ struct step step_of_write(struct variable *variable, const struct item *item);
 /* For a gather, which may have to show a decay that is pending. */
 struct coefficients step_so_far(struct variable *variable);
 
-bool variable_change_options(struct variable *variable, const struct option_change *change,
-                             struct error *error);
+bool variable_change_options(struct store *store, struct variable *variable,
+                             const struct option_change *change, struct error *error);
 struct progress variable_progress(struct variable *variable);
 
 #endif

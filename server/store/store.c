@@ -15,12 +15,13 @@ struct store *store_new(const struct store_config *config)
     if (!store)
         return NULL;
     store->config = *config;
-    store->memory.limit_bytes = config->memory_limit_bytes;
+    store->memory.device = config->device;
+    store->memory.limit_bytes =
+        config->memory_limit_bytes ? config->memory_limit_bytes : config->device->memory_bytes;
     fair_rwlock_init(&store->catalog_lock);
     store->variables = calloc(LIMIT_VARIABLES, sizeof *store->variables);
-    store->workers = workers_new(config->threads - 1);
     store->sessions = sessions_new(config->client_limit);
-    if (!store->variables || !store->workers || !store->sessions) {
+    if (!store->variables || !store->sessions) {
         store_free(store);
         return NULL;
     }
@@ -33,7 +34,6 @@ void store_free(struct store *store)
         variable_release(store, store->variables[--store->variable_count]);
     free(store->variables);
     sessions_free(store->sessions);
-    workers_free(store->workers);
     free(store);
 }
 
@@ -43,8 +43,10 @@ struct store_stats store_stats(struct store *store)
     size_t variables = store->variable_count;
     pthread_rwlock_unlock(&store->catalog_lock);
     return (struct store_stats){
+        .kernels = store->config.device->name,
         .variables = variables,
         .memory_bytes = store->memory.used_bytes,
+        .memory_limit_bytes = store->memory.limit_bytes,
         .rows_pushed = store->rows_pushed,
         .rows_pulled = store->rows_pulled,
         .repeats_dropped = sessions_repeats_dropped(store->sessions),

@@ -9,6 +9,7 @@
 
 #include "proto/arena.h"
 #include "server/store/definition.h"
+#include "server/store/device.h"
 
 struct store;
 struct session;
@@ -16,20 +17,21 @@ struct session;
 struct store_config {
     struct cluster_map map;
     uint32_t shard;
-    const struct instruction_set *instruction_set;
-    unsigned threads; /* that a large update is split over */
-    uint64_t memory_limit_bytes;
+    struct device *device;       /* outlives the store */
+    uint64_t memory_limit_bytes; /* 0 leaves it to the device */
     size_t client_limit;
     double (*clock)(void); /* seconds */
 };
 
-/* NULL if memory or threads have run out. */
+/* NULL if memory has run out. */
 struct store *store_new(const struct store_config *config);
 void store_free(struct store *store);
 
 struct store_stats {
+    const char *kernels;
     uint64_t variables;
     uint64_t memory_bytes;
+    uint64_t memory_limit_bytes;
     uint64_t rows_pushed;
     uint64_t rows_pulled;
     uint64_t repeats_dropped;

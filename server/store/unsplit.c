@@ -5,6 +5,13 @@
 /* Each has room for the whole variable in double. */
 enum { EXACT, WORKING, FACTORS, PEAKS, SCRATCH_ARRAYS };
 
+/* A push that holds its variable's lock. */
+struct unsplit {
+    struct batch *batch;
+    struct pass pass;
+    double *scratch[SCRATCH_ARRAYS];
+};
+
 static size_t elements_of(const struct variable *variable)
 {
     return variable->local_rows * variable->definition.width;
@@ -16,35 +23,30 @@ size_t unsplit_scratch_bytes(const struct variable *variable)
     return needed ? SCRATCH_ARRAYS * elements_of(variable) * sizeof(double) : 0;
 }
 
-static struct job all_weights(const struct variable *variable)
+static void read_exactly(const struct unsplit *push)
 {
-    static const struct coefficients none;
-    struct job job = variable_weights(variable);
-    job.count = variable->local_rows;
-    job.coefficients = &none;
-    return job;
+    struct variable *variable = push->pass.variable;
+    struct pass read = pass_over_all(variable);
+    read.locked = true;
+    read.gather = variable_weights(variable);
+    read.gather.output = push->scratch[WORKING];
+    pass_run(push->batch, &read);
+    values_convert(push->scratch[WORKING], variable_format(variable).dtype, push->scratch[EXACT],
+                   DTYPE_F64, elements_of(variable));
 }
 
-static void read_exactly(const struct variable *variable, double *const *scratch)
+static void measure_columns(struct unsplit *push)
 {
-    struct job gather = all_weights(variable);
-    gather.output = scratch[WORKING];
-    variable->kernels->gather(&gather);
-    values_convert(scratch[WORKING], variable_format(variable).dtype, scratch[EXACT], DTYPE_F64,
-                   elements_of(variable));
-}
-
-static void measure_columns(const struct variable *variable, struct job *job,
-                            double *const *scratch)
-{
+    const struct variable *variable = push->pass.variable;
+    struct job *job = &push->pass.update;
     enum dtype dtype = variable_format(variable).dtype;
-    read_exactly(variable, scratch);
-    job->column_factors = scratch[FACTORS];
-    job->column_peaks = scratch[PEAKS];
+    read_exactly(push);
+    job->column_factors = push->scratch[FACTORS];
+    job->column_peaks = push->scratch[PEAKS];
     for (size_t column = 0; column < job->width; column++) {
         struct weight_group group = {0};
         for (size_t row = 0; row < variable->local_rows; row++)
-            group_add(&group, scratch[EXACT][row * job->width + column]);
+            group_add(&group, push->scratch[EXACT][row * job->width + column]);
         double factor = group_factor(&group, job->stages.penalty, job->stages.penalty_scale);
         size_t at = column * dtype_size(dtype);
         values_convert(&factor, DTYPE_F64, (char *)job->column_factors + at, dtype, 1);
@@ -52,63 +54,65 @@ static void measure_columns(const struct variable *variable, struct job *job,
     }
 }
 
-static void survey(const struct pass *pass, struct job job, struct coefficients *coefficients)
+static void survey(struct unsplit *push, size_t rows)
 {
     double squares = 0;
-    job.step_squares = &squares;
-    job.stages.noise = 0;
-    job.stages.clips = false;
-    pass->update(&job);
-    pass->variable->definition.optimizer.rule->after_survey(
-        squares / (double)(job.count * job.width), coefficients);
+    struct pass dry = push->pass;
+    dry.update.step_squares = &squares;
+    dry.update.stages.noise = 0;
+    dry.update.stages.clips = false;
+    pass_run(push->batch, &dry);
+    dry.variable->definition.optimizer.rule->after_survey(
+        squares / (double)(rows * dry.update.width), &push->pass.coefficients);
 }
 
 /* The average follows the projected weights, so it is updated here and not by the rule's pass. */
-static void project_weights(const struct pass *pass, double *const *scratch)
+static void project_weights(const struct unsplit *push, struct simplex onto)
 {
-    const struct variable *variable = pass->variable;
-    read_exactly(variable, scratch);
-    project(pass->step.simplex, scratch[EXACT], variable->local_rows, variable->definition.width,
+    struct variable *variable = push->pass.variable;
+    double *const *scratch = push->scratch;
+    read_exactly(push);
+    project(onto, scratch[EXACT], variable->local_rows, variable->definition.width,
             scratch[WORKING]);
     values_convert(scratch[EXACT], DTYPE_F64, scratch[WORKING], variable_format(variable).dtype,
                    elements_of(variable));
-    struct job assign = all_weights(variable);
-    assign.input = scratch[WORKING];
-    assign.stages = (struct stages){.average = pass->step.stages.average,
-                                    .stochastic = pass->step.stages.stochastic,
-                                    .key = ~pass->step.stages.key};
-    assign.average = variable->arrays.average;
-    assign.average_counts = variable->arrays.average_counts;
-    variable->kernels->write[WRITE_ASSIGN](&assign);
+    const struct stages *stages = &push->pass.update.stages;
+    struct pass assign = pass_over_all(variable);
+    assign.locked = true;
+    assign.kernel = KERNEL_WRITE + WRITE_ASSIGN;
+    assign.update = variable_weights(variable);
+    assign.update.input = scratch[WORKING];
+    assign.update.stages = (struct stages){
+        .average = stages->average, .stochastic = stages->stochastic, .key = ~stages->key};
+    assign.update.average = variable->arrays.average;
+    assign.update.average_counts = variable->arrays.average_counts;
+    pass_run(push->batch, &assign);
 }
 
-void unsplit_push(const struct pass *pass, void *scratch)
+void unsplit_push(struct batch *batch, const struct pass *pass, struct simplex onto, void *scratch)
 {
     const struct variable *variable = pass->variable;
-    struct coefficients coefficients = pass->step.coefficients;
-    struct job job = pass_update_job(pass);
-    job.coefficients = &coefficients;
-    job.refs = pass->refs;
-    job.count = pass->refs ? pass->ref_count : variable->local_rows;
-    if (!job.count)
+    size_t rows = pass->has_run ? pass->run_count : pass->ref_count;
+    if (!rows)
         return;
-    double *arrays[SCRATCH_ARRAYS];
+    struct unsplit push = {batch, *pass};
+    push.pass.locked = true;
     for (size_t i = 0; i < SCRATCH_ARRAYS; i++)
-        arrays[i] = (double *)scratch +
-                    i * (unsplit_scratch_bytes(variable) / SCRATCH_ARRAYS / sizeof(double));
-    bool projects = pass->step.simplex.projection > PROJECTION_NONNEGATIVE;
+        push.scratch[i] = (double *)scratch +
+                          i * (unsplit_scratch_bytes(variable) / SCRATCH_ARRAYS / sizeof(double));
+    bool projects = onto.projection > PROJECTION_NONNEGATIVE;
     if (projects)
-        job.average = NULL;
+        push.pass.update.average = NULL;
 
-    struct kernel_scope scope = kernels_enter(variable->definition.locking != LOCKING_MUTEX);
+    struct kernel_scope scope = kernels_enter(false);
     pthread_rwlock_t *lock = pass_lock(pass, 0);
-    if (penalty_by_columns(job.stages.penalty))
-        measure_columns(variable, &job, arrays);
+    if (penalty_by_columns(pass->update.stages.penalty))
+        measure_columns(&push);
     if (variable->definition.optimizer.option[OPTION_SINGLE_RATE] != 0)
-        survey(pass, job, &coefficients);
-    pass->update(&job);
-    if (projects && !job.step_squares)
-        project_weights(pass, arrays);
+        survey(&push, rows);
+    pass_run(batch, &push.pass);
+    if (projects && !pass->update.step_squares)
+        project_weights(&push, onto);
     pthread_rwlock_unlock(lock);
     kernels_leave(scope);
 }

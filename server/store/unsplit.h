@@ -8,6 +8,6 @@
 #include "server/store/pass.h"
 
 size_t unsplit_scratch_bytes(const struct variable *variable);
-void unsplit_push(const struct pass *pass, void *scratch);
+void unsplit_push(struct batch *batch, const struct pass *pass, struct simplex onto, void *scratch);
 
 #endif

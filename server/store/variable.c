@@ -3,9 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "server/store/pass.h"
+
 enum {
     STRIPE_BLOCK_ELEMENTS = 4096, /* a few microseconds of work for each lock taken */
-    FILL_TASK_ELEMENTS = 1 << 20,
     /* Arrays a multiple of 4 KiB apart would fight over the same cache sets. */
     STAGGER_BYTES = 17 * 64,
     STAGGER_FROM_BYTES = 64 << 10
@@ -33,11 +34,6 @@ void variable_release(struct store *store, struct variable *variable)
     free(variable);
 }
 
-static enum precision precision_of(enum dtype dtype)
-{
-    return dtype == DTYPE_F64 ? PRECISION_F64 : PRECISION_F32;
-}
-
 static bool make_stripes(struct variable *variable)
 {
     variable->stripe_shift = rows_shift_within(STRIPE_BLOCK_ELEMENTS, variable->definition.width);
@@ -60,12 +56,9 @@ struct array {
     double start;
 };
 
-struct fill {
-    const struct store_config *config;
-    const struct variable *variable;
+struct array_list {
     struct array arrays[1 + MAX_NAMED_SLOTS + 2]; /* the weights first */
     size_t array_count;
-    uint64_t task_rows;
 };
 
 static void **slot_place(struct job *arrays, enum slot_role role, size_t index)
@@ -107,41 +100,39 @@ static size_t list_arrays(struct variable *variable, struct array *out)
 }
 
 /* Zeros are written too: a page that is first read and then written does not become a huge one. */
-static void fill_rows(const void *context, size_t task)
+static bool fill_arrays(struct device *device, struct variable *variable,
+                        const struct array_list *list, struct error *error)
 {
-    const struct fill *fill = context;
-    const struct variable *variable = fill->variable;
-    const struct definition *definition = &variable->definition;
-    uint64_t begin = task * fill->task_rows;
-    uint64_t end = begin + fill->task_rows;
-    struct run_cursor runs = {definition->placement, &fill->config->map, fill->config->shard, begin,
-                              end < definition->rows ? end : definition->rows};
-    for (uint64_t count; (count = run_cursor_next(&runs, UINT64_MAX));) {
-        uint64_t row = runs.row - count;
-        uint64_t local = row_index_local(&variable->index, row);
-        for (const struct array *array = fill->arrays; array < fill->arrays + fill->array_count;
-             array++) {
-            char *at = (char *)*array->place + local * array->row_bytes;
-            struct initializer start = {.kind = INIT_CONSTANT, .value = array->start};
-            if (array == fill->arrays || array->start != 0)
-                initialize_rows(array == fill->arrays ? &definition->init : &start,
-                                precision_of(definition->dtype), definition->width, row, count, at);
-            else
-                memset(at, 0, count * array->row_bytes);
-        }
+    struct batch *batch = device->begin(device, error);
+    if (!batch)
+        return false;
+    struct pass pass = pass_over_all(variable);
+    pass.kernel = KERNEL_FILL;
+    pass.update = variable_weights(variable);
+    pass.update.initializer = &variable->definition.init;
+    pass_start(batch, &pass);
+    for (size_t i = 1; i < list->array_count; i++) {
+        const struct array *array = &list->arrays[i];
+        struct initializer start = {.kind = INIT_CONSTANT, .value = array->start};
+        pass.update = (struct job){
+            *array->place, .width = array->row_bytes / dtype_size(variable_format(variable).dtype),
+            .initializer = &start};
+        pass_start(batch, &pass);
     }
+    device->end(batch);
+    return true;
 }
 
-static bool index_rows(struct store *store, struct variable *variable, const struct fill *fill,
-                       struct error *error)
+static bool index_rows(struct store *store, struct variable *variable,
+                       const struct array_list *list, struct error *error)
 {
     const struct definition *definition = &variable->definition;
     const struct cluster_map *map = &store->config.map;
 
     /* Counting this shard's rows exactly takes long for an absurd shape, so estimate first. */
     uint64_t share = 0;
-    for (size_t i = 0; i < fill->array_count; i++)
-        share += definition->rows / map->shard_count * fill->arrays[i].row_bytes;
+    for (size_t i = 0; i < list->array_count; i++)
+        share += definition->rows / map->shard_count * list->arrays[i].row_bytes;
     if (!placement_on_one_shard(definition->placement, map) &&
         share / 2 > store->memory.limit_bytes && !memory_check_fits(&store->memory, share, error))
         return false;
@@ -152,44 +143,34 @@ static bool index_rows(struct store *store, struct variable *variable, const str
     return true;
 }
 
-static bool allocate_arrays(struct store *store, struct variable *variable, const struct fill *fill,
-                            struct error *error)
+static bool allocate_arrays(struct store *store, struct variable *variable,
+                            const struct array_list *list, struct error *error)
 {
-    size_t offsets[sizeof fill->arrays / sizeof *fill->arrays];
-    for (size_t i = 0, next = 0; i < fill->array_count; i++) {
-        size_t bytes = variable->local_rows * fill->arrays[i].row_bytes;
+    size_t offsets[sizeof list->arrays / sizeof *list->arrays];
+    for (size_t i = 0, next = 0; i < list->array_count; i++) {
+        size_t bytes = variable->local_rows * list->arrays[i].row_bytes;
         offsets[i] = next;
         variable->bytes = next + bytes;
         next += (bytes + 63) / 64 * 64 + (bytes >= STAGGER_FROM_BYTES ? STAGGER_BYTES : 0);
     }
     char *memory = memory_allocate(&store->memory, variable->bytes, error);
-    for (size_t i = 0; memory && i < fill->array_count; i++)
-        *fill->arrays[i].place = memory + offsets[i];
+    for (size_t i = 0; memory && i < list->array_count; i++)
+        *list->arrays[i].place = memory + offsets[i];
     return memory;
 }
 
 bool variable_fill(struct store *store, struct variable *variable, struct error *error)
 {
     const struct definition *definition = &variable->definition;
-    enum precision precision = precision_of(definition->dtype);
-    variable->kernels = definition->locking == LOCKING_LOCK_FREE
-                            ? atomic_kernels[precision]
-                            : store->config.instruction_set->kernels[precision];
     variable->arrays.width = definition->width;
     variable->arrays.storage = dtype_half(definition->dtype);
 
-    struct fill fill = {.config = &store->config, .variable = variable};
-    fill.array_count = list_arrays(variable, fill.arrays);
-    if (!index_rows(store, variable, &fill, error) ||
-        !allocate_arrays(store, variable, &fill, error))
-        return false;
-    if (!make_stripes(variable))
-        return fail_no_memory(error);
-    fill.task_rows = UINT64_C(1) << rows_shift_within(FILL_TASK_ELEMENTS, definition->width);
-    if (variable->local_rows)
-        workers_run(store->workers, fill_rows, &fill,
-                    (definition->rows + fill.task_rows - 1) / fill.task_rows);
-    return true;
+    struct array_list list;
+    list.array_count = list_arrays(variable, list.arrays);
+    return index_rows(store, variable, &list, error) &&
+           allocate_arrays(store, variable, &list, error) &&
+           (make_stripes(variable) || fail_no_memory(error)) &&
+           fill_arrays(store->config.device, variable, &list, error);
 }
 
 static void slot_source(const struct variable *variable, enum slot_role role, size_t index,

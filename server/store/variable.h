@@ -38,11 +38,10 @@ struct variable {
     struct progress progress;
 
     /* Fixed once it is past VARIABLE_INITIALIZING. */
-    const struct kernel_set *kernels;
     struct row_index index;
     uint64_t local_rows;
     size_t bytes;
-    struct job arrays; /* as a push needs them; the weights begin the allocation */
+    struct job arrays; /* on the device, as a push needs them; the weights begin the allocation */
     struct stripe *stripes;
     size_t stripe_count; /* a power of two */
     unsigned stripe_shift;
@@ -69,6 +68,11 @@ static inline struct row_format variable_format(const struct variable *variable)
 {
     return (struct row_format){dtype_arithmetic(variable->definition.dtype),
                                variable->definition.width};
+}
+
+static inline enum precision variable_precision(const struct variable *variable)
+{
+    return variable->definition.dtype == DTYPE_F64 ? PRECISION_F64 : PRECISION_F32;
 }
 
 /* A job on the weights alone, which leaves every slot as it is. */

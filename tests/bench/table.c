@@ -3,19 +3,26 @@
 #include <math.h>
 
 #include "proto/clock.h"
-#include "server/store/memory.h"
+#include "server/store/device.h"
 #include "tests/bench/inputs.h"
 #include "tests/support/process.h"
 
-static struct memory_budget unlimited = {UINT64_MAX};
+/* For its memory, which is as a shard's. */
+static struct device *cpu(void)
+{
+    static struct device *device;
+    struct error error;
+    if (!device && !(device = cpu_device_open(instruction_set_best(), 1, &error)))
+        die("%s", error.message);
+    return device;
+}
 
 /* Every page is written here, so that none is first touched while the clock runs. */
 static float *new_array(size_t count, double value)
 {
-    struct error error;
-    float *array = memory_allocate(&unlimited, count * sizeof *array, &error);
+    float *array = cpu()->allocate(cpu(), count * sizeof *array);
     if (!array)
-        die("%s", error.message);
+        die("out of memory");
     for (size_t i = 0; i < count; i++)
         array[i] = (float)value;
     return array;
@@ -66,11 +73,11 @@ struct table table_new(enum rule_id rule, size_t rows, size_t width, size_t push
 void table_free(struct table *table)
 {
     size_t row_bytes = table->job.width * sizeof(float);
-    memory_free(&unlimited, table->gradient, table->job.count * row_bytes);
-    memory_free(&unlimited, table->job.weights, table->rows * row_bytes);
+    cpu()->release(cpu(), table->gradient, table->job.count * row_bytes);
+    cpu()->release(cpu(), table->job.weights, table->rows * row_bytes);
     for (size_t i = 0; i < MAX_SLOTS; i++)
-        memory_free(&unlimited, table->job.slots[i], table->rows * row_bytes);
-    memory_free(&unlimited, table->job.row_state, row_state_floats(table) * sizeof(float));
+        cpu()->release(cpu(), table->job.slots[i], table->rows * row_bytes);
+    cpu()->release(cpu(), table->job.row_state, row_state_floats(table) * sizeof(float));
 }
 
 double table_push(struct table *table, const struct instruction_set *set, size_t repeats)
@@ -82,7 +89,7 @@ double table_push(struct table *table, const struct instruction_set *set, size_t
     table->carried = coefficients.carried;
     struct job job = table->job;
     job.coefficients = &coefficients;
-    kernel_fn *kernel = set->kernels[PRECISION_F32]->rule[optimizer->id];
+    kernel_fn *kernel = set->kernels[PRECISION_F32]->run[optimizer->id];
 
     double start = clock_now();
     for (size_t i = 0; i < repeats; i++)

@@ -11,6 +11,7 @@ SYSTEM_TESTS = \
 	tests/system/refusal_test \
 	tests/system/resend_test \
 	tests/system/restart_test \
+	tests/system/same_bits_test \
 	tests/system/training_test \
 	tests/system/variables_test \
 	tests/system/vectors_test \
@@ -30,5 +31,7 @@ tests_system_option_refusal_test_SOURCES = \
 tests_system_reference_test_SOURCES = \
 	tests/system/reference_test.c $(OPTIMIZER_TEST_SUPPORT) \
 	tests/system/reference.c tests/system/reference.h
+tests_system_same_bits_test_SOURCES = \
+	tests/system/same_bits_test.c $(OPTIMIZER_TEST_SUPPORT)
 tests_system_worked_values_test_SOURCES = \
 	tests/system/worked_values_test.c $(OPTIMIZER_TEST_SUPPORT)

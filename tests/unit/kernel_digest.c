@@ -94,7 +94,7 @@ static uint64_t run_step(struct trial *trial, kernel_fn *kernel,
     struct kernel_scope scope = kernels_enter(false);
     kernel(&dry);
     kernel(&job);
-    trial->kernels->gather(&gather);
+    trial->kernels->run[KERNEL_GATHER](&gather);
     kernels_leave(scope);
     for (size_t which = 0; which < ARRAYS; which++)
         hash = which == WEIGHTS ? mix(hash, squares) : digest(trial, which, hash);
@@ -160,7 +160,7 @@ static uint64_t run_rule(struct trial *trial, enum rule_id id, unsigned variant)
         struct push_facts facts = {option, step + 1, variant & RACING, coefficients.carried};
         coefficients = (struct coefficients){0};
         rules[id]->prepare(&facts, &coefficients);
-        hash = run_step(trial, trial->kernels->rule[id], &coefficients, step, hash);
+        hash = run_step(trial, trial->kernels->run[id], &coefficients, step, hash);
     }
     return hash;
 }
@@ -176,8 +176,8 @@ static void run_all(struct trial *trial)
         reset(trial, NULL, trial->width % VARIANTS);
         uint64_t hash = 0;
         for (size_t step = 0; step < STEPS; step++)
-            hash = run_step(trial, trial->kernels->write[kind], &(struct coefficients){{0.3}}, step,
-                            hash);
+            hash = run_step(trial, trial->kernels->run[KERNEL_WRITE + kind],
+                            &(struct coefficients){{0.3}}, step, hash);
         printf("precision %d width %zu write %d: %" PRIx64 "\n", trial->precision, trial->width,
                kind, hash);
     }

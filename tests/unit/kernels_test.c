@@ -24,7 +24,7 @@ static void step(const char *rule, struct named_option option, struct push_facts
                       .input = &gradient,
                       .coefficients = &coefficients};
     struct kernel_scope scope = kernels_enter(facts.racing);
-    instruction_set_best()->kernels[PRECISION_F32]->rule[optimizer.id](&job);
+    instruction_set_best()->kernels[PRECISION_F32]->run[optimizer.id](&job);
     kernels_leave(scope);
 }
 

@@ -13,7 +13,10 @@ tests_unit_kernel_digest_LDADD = kernels/libkernels.la kernels/libhalf.la
 DIGEST_TESTS = tests/unit/atomic.digest tests/unit/avx2.digest tests/unit/avx512.digest \
 	tests/unit/neon.digest
 TESTS += $(DIGEST_TESTS)
-TEST_EXTENSIONS = .digest
+TEST_EXTENSIONS += .digest
 DIGEST_LOG_COMPILER = env KERNEL_FLAGS='$(KERNEL_FLAGS)' $(top_srcdir)/tests/unit/same_as_scalar.sh
 $(DIGEST_TESTS): ;
 EXTRA_DIST += tests/unit/same_as_scalar.sh
+
+TESTS += tests/unit/compiled_kernels.sh
+EXTRA_DIST += tests/unit/compiled_kernels.sh

@@ -5,6 +5,7 @@
 #include "tests/support/suite.h"
 #include "tests/support/threads.h"
 
+static struct device *device;
 static struct store *store;
 static double now;
 static _Thread_local struct error error;
@@ -19,11 +20,9 @@ static double test_clock(void)
 
 static void open_store(void)
 {
-    struct store_config config = {.instruction_set = instruction_set_best(),
-                                  .threads = 3,
-                                  .memory_limit_bytes = 1 << 30,
-                                  .client_limit = 2,
-                                  .clock = test_clock};
+    device = cpu_device_open(instruction_set_best(), 3, &error);
+    struct store_config config = {
+        .device = device, .memory_limit_bytes = 1 << 30, .client_limit = 2, .clock = test_clock};
     cluster_map_init(&config.map, 1);
     store = store_new(&config);
 }
@@ -31,6 +30,7 @@ static void open_store(void)
 static void close_store(void)
 {
     store_free(store);
+    device->close(device);
 }
 
 /* A variable named x, with lr 1. */

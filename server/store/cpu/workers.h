@@ -1,6 +1,6 @@
 /* Threads that help whichever request has a large job. A request never waits for its turn. */
-#ifndef STORE_WORKERS_H
-#define STORE_WORKERS_H
+#ifndef STORE_CPU_WORKERS_H
+#define STORE_CPU_WORKERS_H
 
 #include <stddef.h>
 

@@ -1,4 +1,4 @@
-#include "server/store/workers.h"
+#include "server/store/cpu/workers.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

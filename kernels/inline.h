@@ -1,0 +1,15 @@
+/* How to declare what both the C compiler and nvcc compile. */
+#ifndef KERNELS_INLINE_H
+#define KERNELS_INLINE_H
+
+#ifdef __CUDACC__
+#define KERNEL_INLINE static __device__ __forceinline__
+#define KERNEL_FUNCTION static __device__ inline
+#define UNROLLED _Pragma("unroll")
+#else
+#define KERNEL_INLINE static inline __attribute__((always_inline))
+#define KERNEL_FUNCTION static inline /* the compiler decides */
+#define UNROLLED _Pragma("GCC unroll 32")
+#endif
+
+#endif

@@ -1,0 +1,95 @@
+/* The CPU as a device. A pass is done as soon as it starts, so all threads share one batch. */
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "server/store/cpu/passes.h"
+
+enum { HUGE_PAGE_BYTES = 2 << 20, CACHE_LINE_BYTES = 64 };
+
+struct cpu_device {
+    struct device device;
+    struct batch batch;
+    const struct instruction_set *set;
+    struct workers *workers;
+};
+
+/* Sparse updates spend much of their time on TLB misses unless the pages are huge. */
+static void *cpu_allocate(struct device *device, size_t bytes)
+{
+    (void)device;
+    void *memory;
+    if (bytes < HUGE_PAGE_BYTES)
+        return posix_memalign(&memory, CACHE_LINE_BYTES, bytes) == 0 ? memory : NULL;
+    memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED)
+        return NULL;
+    madvise(memory, bytes, MADV_HUGEPAGE); /* only advice: small pages work too */
+    return memory;
+}
+
+static void cpu_release(struct device *device, void *memory, size_t bytes)
+{
+    (void)device;
+    if (bytes < HUGE_PAGE_BYTES)
+        free(memory);
+    else
+        munmap(memory, bytes);
+}
+
+static struct batch *cpu_begin(struct device *device, struct error *error)
+{
+    (void)error;
+    return &((struct cpu_device *)device)->batch;
+}
+
+static bool cpu_prepare(struct batch *batch, struct pass *pass, struct arena *arena,
+                        struct error *error)
+{
+    (void)batch;
+    return !pass->refs || cpu_order_refs(pass, arena) || fail_no_memory(error);
+}
+
+static void cpu_start(struct batch *batch, const struct pass *pass)
+{
+    const struct cpu_device *cpu = (struct cpu_device *)batch->device;
+    cpu_run_pass(pass, cpu->set, cpu->workers);
+}
+
+static void nothing_to_wait_for(struct batch *batch)
+{
+    (void)batch;
+}
+
+static void cpu_close(struct device *device)
+{
+    workers_free(((struct cpu_device *)device)->workers);
+    free(device);
+}
+
+struct device *cpu_device_open(const struct instruction_set *set, unsigned threads,
+                               struct error *error)
+{
+    struct cpu_device *cpu = malloc(sizeof *cpu);
+    struct workers *workers = cpu ? workers_new(threads - 1) : NULL;
+    if (!workers) {
+        free(cpu);
+        error_set(error, ERROR_EXHAUSTED, "cannot start %u threads", threads);
+        return NULL;
+    }
+    uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    *cpu = (struct cpu_device){{.name = set->name,
+                                .memory_bytes = memory / 5 * 4,
+                                .allocate = cpu_allocate,
+                                .release = cpu_release,
+                                .begin = cpu_begin,
+                                .prepare = cpu_prepare,
+                                .start = cpu_start,
+                                .finish = nothing_to_wait_for,
+                                .end = nothing_to_wait_for,
+                                .close = cpu_close},
+                               {&cpu->device},
+                               set,
+                               workers};
+    return &cpu->device;
+}

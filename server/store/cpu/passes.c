@@ -1,0 +1,192 @@
+#include "server/store/cpu/passes.h"
+
+#include <stdlib.h>
+
+enum {
+    SPLIT_FROM_ELEMENTS = 1 << 17, /* below this, waking a helper costs more than it saves */
+    TASK_ELEMENTS = 1 << 14
+};
+
+static int compare_rows(const void *a, const void *b)
+{
+    uint64_t left = ((const struct row_ref *)a)->row;
+    uint64_t right = ((const struct row_ref *)b)->row;
+    return (left > right) - (left < right);
+}
+
+/* Grouped by stripe, a sparse pass takes each lock once instead of once a row. */
+bool cpu_order_refs(struct pass *pass, struct arena *arena)
+{
+    if (pass->has_run) {
+        qsort(pass->refs, pass->ref_count, sizeof *pass->refs, compare_rows);
+        return true;
+    }
+    struct row_ref *grouped = arena_array(arena, pass->ref_count, sizeof *grouped);
+    if (!grouped)
+        return false;
+    size_t next[MAX_STRIPES + 1] = {0};
+    for (size_t i = 0; i < pass->ref_count; i++)
+        next[variable_stripe(pass->variable, pass->refs[i].row) + 1]++;
+    for (size_t stripe = 1; stripe < MAX_STRIPES; stripe++)
+        next[stripe] += next[stripe - 1];
+    for (size_t i = 0; i < pass->ref_count; i++)
+        grouped[next[variable_stripe(pass->variable, pass->refs[i].row)]++] = pass->refs[i];
+    pass->refs = grouped;
+    return true;
+}
+
+static pthread_rwlock_t *lock_row(const struct pass *pass, uint64_t row)
+{
+    return pass->locked ? NULL : pass_lock(pass, row);
+}
+
+static void unlock_row(pthread_rwlock_t *lock)
+{
+    if (lock)
+        pthread_rwlock_unlock(lock);
+}
+
+/* One task's jobs, which it points at one group of rows after another. */
+struct visit {
+    const struct pass *pass;
+    const struct kernel_set *kernels;
+    struct job update;
+    struct job gather;
+};
+
+struct rows {
+    const struct row_ref *refs;
+    struct row_ref first;
+    size_t count;
+    size_t refs_ahead;
+};
+
+static void run_kernel(kernel_fn *kernel, struct job *job, struct rows rows)
+{
+    job->refs = rows.refs;
+    job->first = rows.first;
+    job->count = rows.count;
+    job->refs_ahead = rows.refs_ahead;
+    kernel(job);
+}
+
+/* Their stripe is locked. */
+static void visit_rows(struct visit *visit, struct rows rows)
+{
+    if (visit->update.weights)
+        run_kernel(visit->kernels->run[visit->pass->kernel], &visit->update, rows);
+    if (visit->gather.weights)
+        run_kernel(visit->kernels->run[KERNEL_GATHER], &visit->gather, rows);
+}
+
+static void visit_refs(struct visit *visit, size_t begin, size_t end)
+{
+    const struct pass *pass = visit->pass;
+    while (begin < end) {
+        const struct row_ref *refs = &pass->refs[begin];
+        size_t stripe = variable_stripe(pass->variable, refs[0].row);
+        size_t count = 1;
+        while (begin + count < end && variable_stripe(pass->variable, refs[count].row) == stripe)
+            count++;
+        begin += count;
+        pthread_rwlock_t *lock = lock_row(pass, refs[0].row);
+        visit_rows(visit, (struct rows){refs, .count = count, pass->ref_count - begin});
+        unlock_row(lock);
+    }
+}
+
+static size_t first_ref_from(const struct pass *pass, uint64_t row)
+{
+    size_t low = 0;
+    for (size_t high = pass->ref_count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (pass->refs[middle].row < row)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* Every row from `first` to `end`: the named ones with their input, those between with zeros. */
+static void visit_with_gaps(struct visit *visit, struct row_ref first, uint64_t end)
+{
+    const struct pass *pass = visit->pass;
+    uint64_t row = first.row;
+    for (size_t next = first_ref_from(pass, row); row < end; row++) {
+        bool named = next < pass->ref_count && pass->refs[next].row < end;
+        uint64_t gap_end = named ? pass->refs[next].row : end;
+        visit->update.input = NULL;
+        if (row < gap_end)
+            visit_rows(visit,
+                       (struct rows){NULL, {row, 0, first.id + row - first.row}, gap_end - row});
+        row = gap_end;
+        visit->update.input = pass->update.input;
+        for (; next < pass->ref_count && pass->refs[next].row == row && named; next++)
+            visit_rows(visit, (struct rows){NULL, pass->refs[next], 1});
+    }
+}
+
+static void visit_run(struct visit *visit, uint64_t row, uint64_t end)
+{
+    const struct pass *pass = visit->pass;
+    const struct row_index *index = &pass->variable->index;
+    /* Random numbers follow the ids, which are consecutive only within a block of the placement. */
+    bool random = pass_is_random(pass);
+    unsigned shift = pass->variable->stripe_shift;
+    if (random && index->block_shift < shift)
+        shift = index->block_shift;
+    while (row < end) {
+        uint64_t block_end = ((row >> shift) + 1) << shift;
+        if (block_end > end)
+            block_end = end;
+        struct row_ref first = {row, row - pass->run_first,
+                                random ? row_index_global(index, row) : 0};
+        pthread_rwlock_t *lock = lock_row(pass, row);
+        if (pass->refs)
+            visit_with_gaps(visit, first, block_end);
+        else
+            visit_rows(visit, (struct rows){NULL, first, block_end - row});
+        unlock_row(lock);
+        row = block_end;
+    }
+}
+
+struct split {
+    const struct pass *pass;
+    const struct kernel_set *kernels;
+    uint64_t rows;
+    uint64_t task_rows;
+};
+
+static void run_task(const void *context, size_t task)
+{
+    const struct split *split = context;
+    const struct pass *pass = split->pass;
+    uint64_t begin = task * split->task_rows;
+    uint64_t end = begin + split->task_rows < split->rows ? begin + split->task_rows : split->rows;
+    struct visit visit = {pass, split->kernels, pass->update, pass->gather};
+    visit.update.coefficients = visit.gather.coefficients = &pass->coefficients;
+    struct kernel_scope scope = kernels_enter(pass->variable->definition.locking != LOCKING_MUTEX);
+    if (pass->has_run)
+        visit_run(&visit, pass->run_first + begin, pass->run_first + end);
+    else
+        visit_refs(&visit, begin, end);
+    kernels_leave(scope);
+}
+
+void cpu_run_pass(const struct pass *pass, const struct instruction_set *set,
+                  struct workers *workers)
+{
+    const struct definition *definition = &pass->variable->definition;
+    const struct kernel_set *const *kernels =
+        definition->locking == LOCKING_LOCK_FREE ? atomic_kernels : set->kernels;
+    size_t width = definition->width;
+    uint64_t rows = pass->has_run ? pass->run_count : pass->ref_count;
+    struct split split = {pass, kernels[variable_precision(pass->variable)], rows, rows};
+    /* A dry run stays on one thread, so that its sum has one order. */
+    if (rows * width >= SPLIT_FROM_ELEMENTS && !pass->update.step_squares)
+        split.task_rows = (TASK_ELEMENTS + width - 1) / width;
+    if (rows)
+        workers_run(workers, run_task, &split, (rows + split.task_rows - 1) / split.task_rows);
+}

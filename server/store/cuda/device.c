@@ -1,0 +1,174 @@
+/* A GPU as a device: opening it, its memory, and its lanes. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "server/store/cuda/lane.h"
+
+enum { MOST_LANES_SET_ASIDE = 16 };
+
+struct cuda_device {
+    struct device device;
+    struct gpu gpu;
+    int index;
+    char name[24];
+    pthread_mutex_t lanes_mutex;
+    struct lane *idle_lanes;
+};
+
+/* CUDA keeps the choice of GPU for each thread. */
+static struct cuda_device *enter(struct device *device)
+{
+    struct cuda_device *cuda = (struct cuda_device *)device;
+    gpu_must(&cuda->gpu, cudaSetDevice(cuda->index));
+    return cuda;
+}
+
+static void *cuda_allocate(struct device *device, size_t bytes)
+{
+    const struct gpu *gpu = &enter(device)->gpu;
+    void *memory;
+    return gpu_try(gpu, cudaMalloc(&memory, bytes)) ? memory : NULL;
+}
+
+static void cuda_release(struct device *device, void *memory, size_t bytes)
+{
+    (void)bytes;
+    const struct gpu *gpu = &enter(device)->gpu;
+    gpu_must(gpu, cudaFree(memory));
+}
+
+static struct lane *take_idle(struct cuda_device *cuda)
+{
+    pthread_mutex_lock(&cuda->lanes_mutex);
+    struct lane *lane = cuda->idle_lanes;
+    if (lane)
+        cuda->idle_lanes = lane->next_idle;
+    pthread_mutex_unlock(&cuda->lanes_mutex);
+    return lane;
+}
+
+static void put_idle(struct cuda_device *cuda, struct lane *lane)
+{
+    pthread_mutex_lock(&cuda->lanes_mutex);
+    lane->next_idle = cuda->idle_lanes;
+    cuda->idle_lanes = lane;
+    pthread_mutex_unlock(&cuda->lanes_mutex);
+}
+
+static struct lane *new_lane(struct cuda_device *cuda, struct error *error)
+{
+    struct lane *lane = lane_new(&cuda->device, &cuda->gpu);
+    if (!lane)
+        error_set(error, ERROR_EXHAUSTED, "the device is out of memory for staging a request");
+    return lane;
+}
+
+/* It never waits for a lane, since its caller may hold a lock that a lane's holder wants. */
+static struct batch *cuda_begin(struct device *device, struct error *error)
+{
+    struct cuda_device *cuda = enter(device);
+    struct lane *lane = take_idle(cuda);
+    return (struct batch *)(lane ? lane : new_lane(cuda, error));
+}
+
+static void cuda_end(struct batch *batch)
+{
+    lane_reset((struct lane *)batch);
+    put_idle((struct cuda_device *)batch->device, (struct lane *)batch);
+}
+
+static void cuda_close(struct device *device)
+{
+    struct cuda_device *cuda = enter(device);
+    for (struct lane *lane; (lane = take_idle(cuda));)
+        lane_free(lane);
+    if (cuda->gpu.turn)
+        gpu_must(&cuda->gpu, cudaEventDestroy(cuda->gpu.turn));
+    free(cuda);
+}
+
+static bool check_start(cudaError_t status, struct error *error)
+{
+    if (status == cudaErrorInsufficientDriver || status == cudaErrorStubLibrary)
+        return fail(error, ERROR_UNSUPPORTED,
+                    "this host has no NVIDIA driver, or one too old for CUDA %d",
+                    CUDART_VERSION / 1000);
+    if (status == cudaErrorNoKernelImageForDevice)
+        return fail(error, ERROR_UNSUPPORTED,
+                    "this build has no kernels for that GPU; add it to CUDA_ARCHS at configure");
+    return status == cudaSuccess ||
+           fail(error, ERROR_UNSUPPORTED, "%s", cudaGetErrorString(status));
+}
+
+/* CUDA would otherwise load each at its first launch, which a full GPU could fail. */
+static bool load_kernels(const struct cuda_kernel_set *set, struct error *error)
+{
+    struct cudaFuncAttributes attributes;
+    for (size_t id = 0; id < KERNEL_COUNT; id++)
+        if (!check_start(cudaFuncGetAttributes(&attributes, (const void *)set->plain[id]), error) ||
+            !check_start(cudaFuncGetAttributes(&attributes, (const void *)set->staged[id]), error))
+            return false;
+    return true;
+}
+
+static bool start_runtime(int index, struct error *error)
+{
+    int count;
+    if (!check_start(cudaGetDeviceCount(&count), error))
+        return false;
+    if (index >= count)
+        return fail(error, ERROR_NOT_FOUND, "this host shows %d GPU%s, numbered from 0", count,
+                    count == 1 ? "" : "s");
+    bool ok = check_start(cudaSetDevice(index), error);
+    for (size_t target = 0; target < CUDA_TARGET_COUNT; target++)
+        for (size_t precision = 0; precision < PRECISION_COUNT; precision++)
+            ok = ok && load_kernels(cuda_kernel_sets[target][precision], error);
+    return ok;
+}
+
+static bool set_aside(struct cuda_device *cuda, unsigned threads, struct error *error)
+{
+    if (!check_start(cudaEventCreateWithFlags(&cuda->gpu.turn, cudaEventDisableTiming), error))
+        return false;
+    for (unsigned i = 0; i < threads && i < MOST_LANES_SET_ASIDE; i++) {
+        struct lane *lane = new_lane(cuda, error);
+        if (!lane)
+            return false;
+        put_idle(cuda, lane);
+    }
+    size_t free_bytes;
+    size_t total_bytes;
+    if (!check_start(cudaMemGetInfo(&free_bytes, &total_bytes), error))
+        return false;
+    cuda->device.memory_bytes = free_bytes;
+    return true;
+}
+
+struct device *cuda_device_open(int index, unsigned threads, device_fault_fn *on_fault,
+                                struct error *error)
+{
+    if (!start_runtime(index, error))
+        return NULL;
+    struct cuda_device *cuda = malloc(sizeof *cuda);
+    if (!cuda) {
+        (void)fail_no_memory(error);
+        return NULL;
+    }
+    *cuda = (struct cuda_device){{.name = cuda->name,
+                                  .allocate = cuda_allocate,
+                                  .release = cuda_release,
+                                  .begin = cuda_begin,
+                                  .prepare = lane_prepare,
+                                  .start = lane_start,
+                                  .finish = lane_finish,
+                                  .end = cuda_end,
+                                  .close = cuda_close},
+                                 {on_fault, .turn_mutex = PTHREAD_MUTEX_INITIALIZER},
+                                 index,
+                                 .lanes_mutex = PTHREAD_MUTEX_INITIALIZER};
+    snprintf(cuda->name, sizeof cuda->name, "cuda:%d", index);
+    if (set_aside(cuda, threads, error))
+        return &cuda->device;
+    cuda_close(&cuda->device);
+    return NULL;
+}

@@ -1,0 +1,30 @@
+/*
+ * A batch on a GPU. Its two stages take turns: while one is copied and run, the host fills the
+ * other, so a large request overlaps its own copies and kernels.
+ */
+#ifndef STORE_CUDA_LANE_H
+#define STORE_CUDA_LANE_H
+
+#include "server/store/cuda/stage.h"
+
+struct lane {
+    struct batch batch;
+    struct lane *next_idle;
+    cudaEvent_t order; /* keeps the two stages' kernels in sequence */
+    unsigned filling;
+    struct stage stages[2];
+};
+
+/* NULL if memory has run out. */
+struct lane *lane_new(struct device *device, struct gpu *gpu);
+void lane_free(struct lane *lane);
+
+/* As in struct device. */
+bool lane_prepare(struct batch *batch, struct pass *pass, struct arena *arena, struct error *error);
+void lane_start(struct batch *batch, const struct pass *pass);
+void lane_finish(struct batch *batch);
+
+/* Finishes, and gives back what was prepared. */
+void lane_reset(struct lane *lane);
+
+#endif

@@ -1,0 +1,57 @@
+/*
+ * Where a shard's arrays are and its kernels run: the CPU or a GPU. The rest of the store holds
+ * pointers to those arrays, but reaches what is in them only by a pass.
+ */
+#ifndef STORE_DEVICE_H
+#define STORE_DEVICE_H
+
+#include "kernels/kernels.h"
+#include "proto/arena.h"
+#include "proto/error.h"
+
+struct pass;
+
+/* One thread's passes for one request. Those over the same variable take effect in order. */
+struct batch {
+    struct device *device;
+};
+
+struct device {
+    const char *name;      /* of its kernels, for people */
+    uint64_t memory_bytes; /* that variables may take, unless told otherwise */
+
+    /* Aligned to a cache line, and not cleared. NULL if memory has run out. */
+    void *(*allocate)(struct device *device, size_t bytes);
+    void (*release)(struct device *device, void *memory, size_t bytes);
+
+    struct batch *(*begin)(struct device *device, struct error *error);
+
+    /*
+     * Allocates what a pass with input or output will need, and may reorder its refs. That covers
+     * any run of the same variable too. No pass may be unfinished.
+     */
+    bool (*prepare)(struct batch *batch, struct pass *pass, struct arena *arena,
+                    struct error *error);
+
+    /* Done with the pass and its input on return. Its effects and output may come later. */
+    void (*start)(struct batch *batch, const struct pass *pass);
+    void (*finish)(struct batch *batch);
+
+    /* Finishes first. */
+    void (*end)(struct batch *batch);
+
+    void (*close)(struct device *device);
+};
+
+/* A large pass is split over `threads`. */
+struct device *cpu_device_open(const struct instruction_set *set, unsigned threads,
+                               struct error *error);
+
+/* For a fault of the GPU, after which nothing in its memory can be trusted. It must not return. */
+typedef void device_fault_fn(const char *message);
+
+/* Sets aside what `threads` requests at a time need, so that a full GPU still serves them. */
+struct device *cuda_device_open(int index, unsigned threads, device_fault_fn *on_fault,
+                                struct error *error);
+
+#endif
