@@ -131,7 +131,7 @@ KERNEL_INLINE void run_staged(const struct cuda_job *work, step_fn *formula, ele
         }
         if (averages)
             store(job->average, site.stored, site,
-                  toward(load(job->average, site.stored, site), copies.weights,
+                  toward(load(job->average, site.stored, site), cell_load(weight(at)),
                          vec_splat(average_rate)));
         check_in(&copies, job, site, true);
     };

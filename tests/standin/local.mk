@@ -1,11 +1,11 @@
 # The real CUDA kernels and staging, built for the host. See cuda_runtime_api.h.
 STANDIN_CPPFLAGS = -I$(top_srcdir)/tests/standin $(AM_CPPFLAGS)
-STANDIN_LIBS = tests/standin/libstandin.a server/libstore.la -lm
+STANDIN_LIBS = tests/standin/libstandin.a server/libstore.la -lstdc++ -lm
 
 check_LIBRARIES += tests/standin/libstandin.a
 tests_standin_libstandin_a_CPPFLAGS = $(STANDIN_CPPFLAGS)
 tests_standin_libstandin_a_CFLAGS = $(AM_CFLAGS) -Werror=unused-result
-tests_standin_libstandin_a_CXXFLAGS = -std=gnu++17 -fno-exceptions -fno-rtti $(CHECKING_CFLAGS) \
+tests_standin_libstandin_a_CXXFLAGS = -std=gnu++17 $(CHECKING_CFLAGS) \
 	$(KERNEL_FLAGS) -Wall -Wno-unused-variable
 tests_standin_libstandin_a_SOURCES = \
 	$(CUDA_DEVICE_FILES) \

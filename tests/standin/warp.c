@@ -36,7 +36,8 @@ static _Thread_local struct warp {
 
 __thread struct standin_index threadIdx, blockIdx;
 
-#define SWITCHING __attribute__((noinline, no_sanitize("address", "undefined")))
+/* A caller must not assume that any register outlives these. */
+#define SWITCHING __attribute__((noipa, no_sanitize("address", "undefined")))
 
 SWITCHING static void jump(resume_point to)
 {
