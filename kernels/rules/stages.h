@@ -40,6 +40,8 @@ KERNEL_INLINE vec staged_step(vec g, vec noise, struct place at, const struct st
 /* An infinite 16-bit weight would never come back, and would turn to NaN under weight decay. */
 KERNEL_INLINE vec saturated(vec x, enum half_format storage)
 {
+    vec zero = vec_splat(0);
+    x = vec_select(x == zero, x * zero, x); /* only some targets' clamps flush a subnormal */
     return vec_clamp(x, vec_splat(storage == HALF_F16 ? 65504 : (real)0x1.fep127));
 }
 

@@ -31,6 +31,11 @@ static const char *const stages[] = {"weight_decay=0.1", "noise=0.01",  "average
                                      "save_step=1",      "save_grad=1", "rounding=nearest"};
 static const char *const projections[] = {"nonnegative", "nonnegative", "simplex_columns"};
 
+static const struct paramd_init inits[] = {{PARAMD_INIT_CONSTANT, 0.25},
+                                           {PARAMD_INIT_UNIFORM, .low = -1, .high = 1},
+                                           {PARAMD_INIT_NORMAL, .mean = 0.1, .stddev = 0.5},
+                                           {PARAMD_INIT_TRUNCATED_NORMAL, .stddev = 0.5}};
+
 /* Around the sizes of a vector, a team, a warp's pass and a tile. */
 static const int64_t widths[] = {1, 2, 3, 4, 5, 8, 13, 16, 32, 33, 64, 100, 128, 131, 515, 1100};
 
@@ -117,7 +122,7 @@ static struct history run_trial(paramd_client *on, size_t trial, char *text)
         "x",
         (enum paramd_dtype)(random_bits(&seed) % 4),
         SHAPE(rows, width),
-        {(enum paramd_init_kind)(random_bits(&seed) % 4), 0.25, -1, 1, 0, 0.5},
+        PICK(&seed, inits),
         .locking = (enum paramd_locking)(random_bits(&seed) % 3),
         .layout = one_in(&seed, 3) ? PARAMD_LAYOUT_AUTO : PARAMD_LAYOUT_SPREAD};
     client = on;
