@@ -7,6 +7,7 @@
  *           shard in the order in which they were started.
  * Deadlines Every call gives up after the client's timeout. Until then it waits for shards that
  *           are not up, and resends what a broken connection lost. Nothing is applied twice.
+ * Forks     Once a process has connected, every call in a child that it forks fails at once.
  * Structs   Zero is every member's default, so use designated initializers. Later versions give
  *           `reserved` members a meaning; they must be zero. Structs that the library allocates
  *           may grow at the end.
@@ -27,6 +28,7 @@ extern "C" {
 typedef struct paramd_client paramd_client;
 typedef struct paramd_variable paramd_variable;
 typedef struct paramd_ticket paramd_ticket;
+typedef struct paramd_group paramd_group;
 
 /* The library's version, such as "0.1.0". */
 const char *paramd_version(void);
@@ -76,6 +78,11 @@ struct paramd_connect_options {
     double keepalive;         /* seconds of silence before a shard is pinged; 0 for 20 */
     const char *cluster_name; /* if set, any other cluster is refused */
     bool lazy;                /* do not wait for the other shards until a call needs them */
+
+    /* If set, a thread that is blocked in a call runs this about every 50 ms, and the call is
+     * cancelled if it returns true. No lock is held meanwhile. paramd_done never runs it. */
+    bool (*interrupted)(void *context);
+    void *interrupted_context;
     uint64_t reserved[16];
 };
 
@@ -86,7 +93,8 @@ struct paramd_connect_options {
 enum paramd_code paramd_connect(const char *address, const struct paramd_connect_options *options,
                                 paramd_client **client, struct paramd_error *error);
 
-/* Frees the client, which may be NULL, and its variables. Wait for every ticket first. */
+/* Frees the client, which may be NULL, and its variables. Wait for every ticket, and leave every
+ * group, first. */
 void paramd_close(paramd_client *client);
 
 /* Frees a result that the library allocated, with all that it points to. NULL is fine. */
@@ -375,6 +383,79 @@ void paramd_cancel(paramd_ticket *ticket);
 
 /* Waits until the ticket is done, frees it, and returns its result. Call it once for each. */
 enum paramd_code paramd_wait(paramd_ticket *ticket, struct paramd_error *error);
+
+/* ---- Worker groups */
+
+enum paramd_group_mode {
+    PARAMD_SYNC, /* each step applies the mean of one gradient from each worker */
+    PARAMD_STALE /* pushes apply at once, and no worker gets far ahead of the slowest */
+};
+
+/* All of a group's workers give the same, but for `rank`. */
+struct paramd_group_options {
+    const char *name; /* as for a variable */
+    unsigned rank;    /* from 0 to size - 1 */
+    unsigned size;
+    enum paramd_group_mode mode;
+    unsigned staleness;  /* with PARAMD_STALE: how many steps a worker may lead the slowest by */
+    double lease;        /* seconds until a worker that has died is dropped; 0 for 10 */
+    double step_timeout; /* seconds until one that keeps others waiting is dropped; 0 for 60 */
+    uint64_t reserved[8];
+};
+
+/*
+ * Takes a rank, from any process that had it before, and keeps its lease renewed in the background.
+ * It does not wait for the others. One thread at a time may use the group.
+ */
+enum paramd_code paramd_join(paramd_client *client, const struct paramd_group_options *options,
+                             paramd_group **group, struct paramd_error *error);
+
+struct paramd_step {
+    uint64_t number;  /* sync: the steps that the group has closed. Stale: this worker's own */
+    unsigned workers; /* sync: how many gradients that step averaged. Stale: the group's members */
+    bool counted;     /* false if a sync step had closed without this worker, which has rejoined */
+    uint64_t reserved[4];
+};
+
+/*
+ * One step: the batch's pushes, then the wait that the mode calls for, then its writes and pulls.
+ * In a sync group the pushes name each variable at most once, and there is no clip_global_norm. The
+ * default timeout is the client's plus step_timeout. `step` may be NULL.
+ */
+enum paramd_code paramd_group_run(paramd_group *group, const struct paramd_batch *batch,
+                                  struct paramd_step *step, struct paramd_error *error);
+
+/*
+ * Waits until every member has called it. Steps do not wait for a worker that is here. `timeout` is
+ * as for a step. `workers`, which may be NULL, gets how many met.
+ */
+enum paramd_code paramd_barrier(paramd_group *group, double timeout, unsigned *workers,
+                                struct paramd_error *error);
+
+/* Shrinks the group at once. It frees `group`, which may be NULL, even if it fails. */
+enum paramd_code paramd_leave(paramd_group *group, struct paramd_error *error);
+
+struct paramd_worker {
+    const char *group;
+    enum paramd_group_mode mode;
+    unsigned rank;
+    /* "working", "waiting" or "barrier" for a member, and "expected" before it has first joined.
+     * Else "left", "expired" if its lease ran out, or "stalled" if it passed step_timeout. */
+    const char *state;
+    uint64_t step;       /* the last that it pushed for */
+    uint64_t lag;        /* steps behind the furthest of its group */
+    double idle;         /* seconds since it last joined, pushed or came to a barrier */
+    const char *process; /* its host and process id; empty before it has joined */
+};
+
+struct paramd_worker_listing {
+    const struct paramd_worker *const *workers; /* by group, then rank */
+    size_t count;
+};
+
+/* Every rank of every group. Release it with paramd_free. */
+enum paramd_code paramd_workers(paramd_client *client, struct paramd_worker_listing **listing,
+                                struct paramd_error *error);
 
 #pragma GCC visibility pop
 
