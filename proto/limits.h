@@ -23,6 +23,12 @@ enum {
     LIMIT_MESSAGE_ITEMS = 4096,
     LIMIT_LIST_PAGE = 1000,
 
+    LIMIT_GROUPS = 1024,
+    LIMIT_GROUP_SIZE = 4096,
+    LIMIT_GROUP_LEAST_MS = 100, /* of a lease or a step_timeout */
+    LIMIT_GROUP_SECONDS = 3600, /* and the most */
+    LIMIT_PROCESS_BYTES = 95,   /* of a worker's name for people */
+
     LIMIT_SHARD_CALLS = 8192,     /* streams and unary calls that a shard has open */
     LIMIT_CLIENTS = 16384,        /* whose sequence numbers a shard remembers */
     LIMIT_RESEND_WINDOW = 256,    /* sequence numbers remembered for each */

@@ -42,16 +42,6 @@ bool id_groups_build(struct id_groups *out, const int64_t *ids, size_t count, st
     return true;
 }
 
-static void add_row(struct row_format format, void *restrict sum, const void *restrict row)
-{
-    if (format.dtype == DTYPE_F32)
-        for (size_t i = 0; i < format.width; i++)
-            ((loose_f32 *)sum)[i] += ((const loose_f32 *)row)[i];
-    else
-        for (size_t i = 0; i < format.width; i++)
-            ((loose_f64 *)sum)[i] += ((const loose_f64 *)row)[i];
-}
-
 void merge_rows(const struct id_groups *groups, size_t first, size_t count, enum merge_kind kind,
                 struct row_format format, const void *values, void *out)
 {
@@ -63,7 +53,7 @@ void merge_rows(const struct id_groups *groups, size_t first, size_t count, enum
         memcpy(row, (const char *)values + at * bytes, bytes);
         while (at != group->last) {
             at = groups->next[at];
-            add_row(format, row, (const char *)values + at * bytes);
+            values_add(row, (const char *)values + at * bytes, format.dtype, format.width);
         }
     }
 }

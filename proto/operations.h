@@ -26,7 +26,10 @@ enum { PROTOCOL_VERSION = 1 };
     X(PUSH, push, Push, true)              \
     X(WRITE, write, Write, true)           \
     X(MEASURE, measure, Measure, false)    \
-    X(QUERY, query, Query, false)
+    X(QUERY, query, Query, false)          \
+    X(GROUP, group, Group, false)          \
+    X(APPLY, apply, Apply, false)          \
+    X(WORKERS, workers, Workers, false)
 
 #define OPERATION_ID(id, name, method, changes) OPERATION_##id,
 enum operation_id { FOR_EACH_OPERATION(OPERATION_ID) OPERATION_COUNT };

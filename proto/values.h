@@ -38,6 +38,28 @@ const char *dtype_name(enum dtype dtype);
 typedef float loose_f32 __attribute__((aligned(1), may_alias));
 typedef double loose_f64 __attribute__((aligned(1), may_alias));
 
+/* These two are for float32 and float64. */
+static inline void values_add(void *restrict sums, const void *restrict terms, enum dtype dtype,
+                              size_t count)
+{
+    if (dtype == DTYPE_F32)
+        for (size_t i = 0; i < count; i++)
+            ((loose_f32 *)sums)[i] += ((const loose_f32 *)terms)[i];
+    else
+        for (size_t i = 0; i < count; i++)
+            ((loose_f64 *)sums)[i] += ((const loose_f64 *)terms)[i];
+}
+
+static inline void values_divide(void *values, enum dtype dtype, size_t count, double divisor)
+{
+    if (dtype == DTYPE_F32)
+        for (size_t i = 0; i < count; i++)
+            ((loose_f32 *)values)[i] /= (float)divisor;
+    else
+        for (size_t i = 0; i < count; i++)
+            ((loose_f64 *)values)[i] /= divisor;
+}
+
 enum value_bound {
     BOUND_FINITE,   /* for the values of a direct write */
     BOUND_GRADIENT, /* the square is finite too */

@@ -1,5 +1,5 @@
 noinst_LTLIBRARIES += server/libstore.la
-server_libstore_la_CFLAGS = $(AM_CFLAGS) $(XXHASH_CFLAGS)
+server_libstore_la_CFLAGS = $(AM_CFLAGS) $(XXHASH_CFLAGS) -ftree-vectorize
 server_libstore_la_LIBADD = kernels/libkernels.la proto/libcommon.la $(XXHASH_LIBS) -lunistring
 server_libstore_la_SOURCES = \
 	server/store/catalog.c \
@@ -10,12 +10,15 @@ server_libstore_la_SOURCES = \
 	server/store/definition.c server/store/definition.h \
 	server/store/device.h \
 	server/store/memory.c server/store/memory.h \
+	server/store/name.c server/store/name.h \
 	server/store/optimizer.c server/store/optimizer.h \
+	server/store/parts.c server/store/parts.h \
 	server/store/pass.c server/store/pass.h \
 	server/store/queries.c \
 	server/store/row_index.c server/store/row_index.h \
 	server/store/sessions.c server/store/sessions.h \
 	server/store/shard.h \
+	server/store/staging.c server/store/staging.h \
 	server/store/step.c server/store/step.h \
 	server/store/store.c server/store/store.h \
 	server/store/unsplit.c server/store/unsplit.h \
@@ -45,13 +48,16 @@ paramd_LDADD = server/libdaemon.la $(GPU_LIBS) server/libstore.la $(CUDA_LIBS) $
 # All of it, main too, but for its store and its GPU. The tests link it with another GPU.
 noinst_LTLIBRARIES += server/libdaemon.la
 server_libdaemon_la_CFLAGS = $(AM_CFLAGS) $(INIH_CFLAGS)
-server_libdaemon_la_LIBADD = proto/libwire.la $(INIH_LIBS)
+server_libdaemon_la_LIBADD = proto/libwire.la $(INIH_LIBS) -lm
 server_libdaemon_la_SOURCES = \
 	server/config_file.c server/config_file.h \
+	server/groups/coordinator.c server/groups/coordinator.h \
+	server/groups/group.c server/groups/group.h \
 	server/log.c server/log.h \
 	server/main.c \
 	server/rpc/call.c server/rpc/call.h \
 	server/rpc/data_handlers.c \
+	server/rpc/group_handlers.c \
 	server/rpc/server.c server/rpc/server.h \
 	server/rpc/service.c server/rpc/service.h \
 	server/rpc/variable_handlers.c \

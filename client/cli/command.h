@@ -33,7 +33,7 @@ extern const struct flag global_flags[];
 
 extern const struct command status_command, ls_command, describe_command, create_command,
     drop_command, set_command, get_command, put_command, push_command, penalty_command,
-    distribution_command;
+    distribution_command, workers_command;
 
 struct invocation {
     const struct command *command;

@@ -2,9 +2,19 @@
 #include "client/cli/command.h"
 
 const struct command *const commands[] = {
-    &status_command, &ls_command,      &describe_command,     &create_command,
-    &drop_command,   &set_command,     &get_command,          &put_command,
-    &push_command,   &penalty_command, &distribution_command, NULL,
+    &status_command,
+    &ls_command,
+    &describe_command,
+    &create_command,
+    &drop_command,
+    &set_command,
+    &get_command,
+    &put_command,
+    &push_command,
+    &penalty_command,
+    &distribution_command,
+    &workers_command,
+    NULL,
 };
 
 const struct flag global_flags[] = {

@@ -26,7 +26,8 @@ paramctl_SOURCES = \
 	client/cli/replacement.c client/cli/replacement.h \
 	client/cli/selection.c client/cli/selection.h \
 	client/cli/status.c \
-	client/cli/table.c client/cli/table.h
+	client/cli/table.c client/cli/table.h \
+	client/cli/workers.c
 
 PARAMCTL_TESTS = tests/unit/npy_parser_test tests/system/npy_test tests/system/paramctl_test
 check_PROGRAMS += $(PARAMCTL_TESTS)

@@ -1,4 +1,6 @@
 /* Pulls, pushes and writes, blocking or by ticket. A ticket is a call. */
+#include "client/lib/batch.h"
+
 #include <math.h>
 
 #include "client/lib/engine.h"
@@ -25,15 +27,14 @@ static bool read_items(struct call *call, const struct paramd_batch *batch, stru
     return ok;
 }
 
-/* A second push to a variable would step from a state that the dry run never saw. */
-static bool check_once_each(const struct transfer *pushes, size_t count, struct error *error)
+bool batch_check_once_each(const struct paramd_batch *batch, const char *whose, struct error *error)
 {
-    for (size_t i = 0; i < count; i++)
-        for (size_t j = 0; j < i; j++)
+    const struct paramd_push_item *pushes = batch->pushes;
+    for (size_t i = 0; pushes && i < batch->push_count; i++)
+        for (size_t j = 0; pushes[i].variable && j < i; j++)
             if (pushes[i].variable == pushes[j].variable)
-                return fail(error, ERROR_INVALID,
-                            "variable '%s': a batch that clips can push it only once",
-                            pushes[i].variable->name);
+                return fail(error, ERROR_INVALID, "variable '%s': %s can push it only once",
+                            pushes[i].variable->name, whose);
     return true;
 }
 
@@ -42,8 +43,6 @@ static enum paramd_code clip(const struct call *call, struct transfer *pushes, s
                              double most, struct paramd_error *out)
 {
     struct error error;
-    if (!check_once_each(pushes, count, &error))
-        return report(&error, out);
     struct call *dry = call_new(call->client, call->deadline);
     struct transfer *measures = dry ? arena_copy(&dry->arena, pushes, count, sizeof *pushes) : NULL;
     for (size_t i = 0; measures && i < count; i++)
@@ -68,8 +67,8 @@ static enum paramd_code clip(const struct call *call, struct transfer *pushes, s
     return report(&error, out);
 }
 
-static enum paramd_code add_batch(struct call *call, const struct paramd_batch *batch,
-                                  struct paramd_error *out)
+enum paramd_code batch_add(struct call *call, const struct paramd_batch *batch,
+                           struct paramd_error *out)
 {
     size_t count = batch->push_count + batch->write_count + batch->pull_count;
     struct transfer *transfers = arena_array(&call->arena, count, sizeof *transfers);
@@ -78,24 +77,35 @@ static enum paramd_code add_batch(struct call *call, const struct paramd_batch *
     struct error error;
     if (!read_items(call, batch, transfers, &error))
         return report(&error, out);
+    /* A second push to a variable would step from a state that the dry run never saw. */
+    if (batch->clip_global_norm > 0 && !batch_check_once_each(batch, "a batch that clips", &error))
+        return report(&error, out);
     enum paramd_code code = batch->clip_global_norm > 0 ? clip(call, transfers, batch->push_count,
                                                                batch->clip_global_norm, out)
                                                         : PARAMD_OK;
     return code || chunks_add(call, transfers, count, NULL, &error) ? code : report(&error, out);
 }
 
+bool batch_deadline(const struct paramd_batch *batch, double timeout, struct deadline *out,
+                    struct error *error)
+{
+    bool ok =
+        check_reserved(batch, error) && seconds_read(batch->timeout, "timeout", &timeout, error);
+    *out = deadline_after(timeout);
+    return ok;
+}
+
 /* *call is NULL unless it succeeds. */
 static enum paramd_code plan_batch(paramd_client *client, const struct paramd_batch *batch,
                                    struct call **call, struct paramd_error *out)
 {
-    double timeout = client->timeout;
+    struct deadline deadline;
     struct error error;
     *call = NULL;
-    if (!check_reserved(batch, &error) ||
-        !seconds_read(batch->timeout, "timeout", &timeout, &error))
+    if (!batch_deadline(batch, client->timeout, &deadline, &error))
         return report(&error, out);
-    struct call *planned = call_new(client, deadline_after(timeout));
-    enum paramd_code code = planned ? add_batch(planned, batch, out) : report_no_memory(out);
+    struct call *planned = call_new(client, deadline);
+    enum paramd_code code = planned ? batch_add(planned, batch, out) : report_no_memory(out);
     if (code)
         call_free(planned);
     else
@@ -140,7 +150,6 @@ enum paramd_code paramd_start(paramd_client *client, const struct paramd_batch *
     *ticket = (paramd_ticket *)call;
     if (!call)
         return code;
-    call->background = true;
     engine_submit(call);
     return PARAMD_OK;
 }
@@ -157,6 +166,6 @@ void paramd_cancel(paramd_ticket *ticket)
 
 enum paramd_code paramd_wait(paramd_ticket *ticket, struct paramd_error *error)
 {
-    engine_wait((struct call *)ticket, INFINITY);
+    engine_finish((struct call *)ticket);
     return call_finish((struct call *)ticket, error);
 }

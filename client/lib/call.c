@@ -53,9 +53,9 @@ static struct message *call_add_copy(struct call *call, uint32_t shard, enum ope
     return message;
 }
 
-struct call *call_chosen(paramd_client *client, struct deadline deadline,
-                         enum operation_id operation, const void *request, uint32_t first,
-                         uint32_t end, const bool *chosen)
+struct call *call_prepare(paramd_client *client, struct deadline deadline,
+                          enum operation_id operation, const void *request, uint32_t first,
+                          uint32_t end, const bool *chosen)
 {
     struct call *call = call_new(client, deadline);
     for (uint32_t shard = first; call && shard != end; shard++) {
@@ -64,11 +64,26 @@ struct call *call_chosen(paramd_client *client, struct deadline deadline,
             return NULL;
         }
     }
-    if (call) {
-        call->ignores_losses = operation == OPERATION_STATUS;
-        engine_run(call);
-    }
+    if (call)
+        call->ignores_losses = operation == OPERATION_STATUS || operation == OPERATION_GROUP;
     return call;
+}
+
+struct call *call_chosen(paramd_client *client, struct deadline deadline,
+                         enum operation_id operation, const void *request, uint32_t first,
+                         uint32_t end, const bool *chosen)
+{
+    struct call *call = call_prepare(client, deadline, operation, request, first, end, chosen);
+    if (call)
+        engine_run(call);
+    return call;
+}
+
+void message_fail(struct message *message, const struct error *error)
+{
+    const char *problem = arena_string(&message->call->arena, error->message);
+    message->code = error->code;
+    message->problem = problem ? problem : "out of memory";
 }
 
 struct call *call_shards(paramd_client *client, struct deadline deadline,
@@ -99,7 +114,9 @@ static enum paramd_outcome outcome_of(const struct call *call, bool *changes)
 {
     bool applied = call->began_before;
     bool refused = false;
-    *changes = false;
+    *changes = call->has_outcome || applied;
+    if (call->has_outcome)
+        return call->outcome;
     for (const struct message *message = call->messages; message; message = message->next) {
         if (!operations[message->operation].changes)
             continue;
@@ -126,7 +143,7 @@ enum paramd_code call_result(struct call *call, struct paramd_error *out)
     for (const struct message *message = worst; message; message = message->next)
         if (urgency(message->code) > urgency(worst->code))
             worst = message;
-    if (!worst || !worst->code)
+    if (!worst || (!worst->code && !call->interrupted))
         return PARAMD_OK;
     if (worst->code == ERROR_STATE_LOST)
         engine_loss_reported(call);
@@ -134,7 +151,10 @@ enum paramd_code call_result(struct call *call, struct paramd_error *out)
     struct error error;
     bool changes;
     enum paramd_outcome outcome = outcome_of(call, &changes);
-    error_set(&error, worst->code, "%s", worst->problem);
+    if (worst->code)
+        error_set(&error, worst->code, "%s", worst->problem);
+    else
+        error_set(&error, ERROR_CANCELLED, "the call was cancelled");
     if (changes)
         error_append(&error, "; %s", outcomes[outcome]);
     report(&error, out);
@@ -142,7 +162,7 @@ enum paramd_code call_result(struct call *call, struct paramd_error *out)
         out->outcome = outcome;
         out->shard = worst->shard == SEED_SHARD ? -1 : (int)worst->shard;
     }
-    return (enum paramd_code)worst->code;
+    return (enum paramd_code)error.code;
 }
 
 enum paramd_code call_finish(struct call *call, struct paramd_error *out)

@@ -45,6 +45,9 @@ struct call {
     bool background;     /* it must advance even while no thread waits for it */
     bool ignores_losses; /* it neither fails for a shard's restart, nor counts as reporting one */
     bool began_before;   /* an earlier call has applied a part of the same change */
+    bool interrupted;    /* so it fails even if all its answers came meanwhile */
+    bool has_outcome;    /* it is one part of a change, and its messages do not tell the outcome */
+    enum paramd_outcome outcome;
 
     LIST_ENTRY(call) pending;
     uint64_t sequence;
@@ -68,6 +71,20 @@ struct call *call_shards(paramd_client *client, struct deadline deadline,
 struct call *call_chosen(paramd_client *client, struct deadline deadline,
                          enum operation_id operation, const void *request, uint32_t first,
                          uint32_t end, const bool *chosen);
+
+/* The same, but not yet run. */
+struct call *call_prepare(paramd_client *client, struct deadline deadline,
+                          enum operation_id operation, const void *request, uint32_t first,
+                          uint32_t end, const bool *chosen);
+
+static inline void call_set_outcome(struct call *call, enum paramd_outcome outcome)
+{
+    call->has_outcome = true;
+    call->outcome = outcome;
+}
+
+/* Records a failure in a message that is in no queue. */
+void message_fail(struct message *message, const struct error *error);
 
 /* Of a call that is done, or is NULL for lack of memory: its most telling failure. */
 enum paramd_code call_result(struct call *call, struct paramd_error *out);

@@ -202,7 +202,7 @@ bool chunks_add(struct call *call, const struct transfer *transfers, size_t coun
                  add_pieces(call, &outboxes[shard], shard, &transfers[i]);
     }
     for (struct message *message = call->messages; ok && message; message = message->next)
-        ok = write_request(&call->arena, message);
+        ok = !message->pieces || write_request(&call->arena, message);
     return ok || fail_no_memory(error);
 }
 

@@ -30,6 +30,8 @@ struct paramd_client {
     uint64_t id;
     double timeout;
     double keepalive;
+    bool (*interrupted)(void *context);
+    void *interrupted_context;
     struct cluster cluster;
     grpc_completion_queue *queue;
     pthread_t thread;
@@ -61,6 +63,11 @@ struct paramd_client {
     pthread_mutex_t handles_mutex;
     void *handles; /* a tree, by name */
 };
+
+static inline bool client_interrupted(const paramd_client *client)
+{
+    return client->interrupted && client->interrupted(client->interrupted_context);
+}
 
 /* Copies a failure that involved no shard to the user's `out`, which may be NULL. */
 enum paramd_code report(const struct error *error, struct paramd_error *out);

@@ -112,10 +112,11 @@ enum paramd_code paramd_connect(const char *address, const struct paramd_connect
     fresh->id = random_id();
     fresh->timeout = timeout;
     fresh->keepalive = keepalive;
+    fresh->interrupted = options->interrupted;
+    fresh->interrupted_context = options->interrupted_context;
     pthread_mutex_init(&fresh->handles_mutex, NULL);
-    if (!engine_start(fresh)) {
+    if (!engine_start(fresh, &problem)) {
         free(fresh);
-        error_set(&problem, ERROR_EXHAUSTED, "cannot start a thread");
         return report(&problem, error);
     }
     enum paramd_code code = join_cluster(fresh, address, options, error);
@@ -170,8 +171,14 @@ static bool read_cluster_status(const struct call *call, struct paramd_cluster_s
 enum paramd_code paramd_status(paramd_client *client, struct paramd_cluster_status **status,
                                struct paramd_error *error)
 {
+    struct error problem;
+    *status = NULL;
+    if (!check_not_forked(&problem))
+        return report(&problem, error);
     struct call *call =
         ask_status(client, deadline_after(client->timeout), 0, client->cluster.map.shard_count);
+    if (call && call->interrupted)
+        return call_finish(call, error);
     *status = result_new(sizeof **status);
     bool ok = call && *status && read_cluster_status(call, *status);
     call_free(call);

@@ -162,8 +162,12 @@ static enum paramd_code settle(struct creation *creation, uint32_t first, uint32
         if (code || all_answered(creation, first, end))
             return code;
         usleep(BUSY_PAUSE_MICROSECONDS);
+        struct error error;
+        if (client_interrupted(creation->client)) {
+            error_set(&error, ERROR_CANCELLED, "the call was cancelled");
+            return report(&error, creation->error);
+        }
         if (clock_now() + BUSY_PAUSE_MICROSECONDS * 1e-6 >= creation->deadline.at) {
-            struct error error;
             error_set(&error, ERROR_TIMEOUT,
                       "variable '%s': another client is still creating it after %g s",
                       creation->definition->name, creation->deadline.timeout);

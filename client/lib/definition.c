@@ -6,7 +6,7 @@ _Static_assert((int)PARAMD_HOGWILD == PARAMD__LOCKING__HOGWILD, "one numbering")
 _Static_assert((int)PARAMD_LAYOUT_SPREAD == PARAMD__LAYOUT__SPREAD, "one numbering");
 _Static_assert((int)PARAMD_INIT_VALUES == PARAMD__INITIALIZER__KIND__VALUES, "one numbering");
 
-static bool text_check(const char *what, const char *text, struct error *error)
+bool text_check(const char *what, const char *text, struct error *error)
 {
     if (!text)
         return fail(error, ERROR_INVALID, "%s is NULL", what);

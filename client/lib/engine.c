@@ -11,6 +11,37 @@ static const double TICK_SECONDS = 0.05;
 static const double IDLE_POLL_SECONDS = 0.25;
 enum { CLOSE_SECONDS = 1 };
 
+/* gRPC's threads are gone in a child, and any of its locks or ours may be held for good. */
+static bool forked;
+
+static void note_fork(void)
+{
+    forked = true;
+}
+
+static void watch_for_forks(void)
+{
+    pthread_atfork(NULL, NULL, note_fork);
+}
+
+bool check_not_forked(struct error *error)
+{
+    return !forked ||
+           fail(error, ERROR_UNSUPPORTED,
+                "this process was forked from one that had connected to paramd, and gRPC does not "
+                "survive that; make the call in the parent, or start this process afresh (spawn)");
+}
+
+static bool fail_if_forked(struct call *call)
+{
+    struct error error;
+    if (check_not_forked(&error))
+        return false;
+    for (struct message *message = call->messages; message; message = message->next)
+        message_fail(message, &error);
+    return true;
+}
+
 void engine_wake_by(paramd_client *client, double time)
 {
     client->next_timer = fmin(client->next_timer, time);
@@ -22,11 +53,8 @@ void message_settle(struct message *message, const struct error *error)
     paramd_client *client = call->client;
     if (message->link)
         link_remove(message->link, message);
-    if (error) {
-        const char *problem = arena_string(&call->arena, error->message);
-        message->code = error->code;
-        message->problem = problem ? problem : "out of memory";
-    }
+    if (error)
+        message_fail(message, error);
     if (--call->unanswered)
         return;
     LIST_REMOVE(call, pending);
@@ -180,9 +208,26 @@ static bool wait_until(struct call *call, double until)
     return !call->unanswered;
 }
 
+static void wait_to_end(struct call *call)
+{
+    paramd_client *client = call->client;
+    while (!wait_until(call, client->interrupted ? clock_now() + TICK_SECONDS : INFINITY)) {
+        pthread_mutex_unlock(&client->mutex);
+        call->interrupted = client_interrupted(client);
+        pthread_mutex_lock(&client->mutex);
+        if (call->interrupted) {
+            give_up(call, ERROR_CANCELLED);
+            pump_links(client);
+        }
+    }
+}
+
 void engine_submit(struct call *call)
 {
     paramd_client *client = call->client;
+    if (fail_if_forked(call))
+        return;
+    call->background = true;
     pthread_mutex_lock(&client->mutex);
     submit(call);
     hand_over(client);
@@ -191,22 +236,37 @@ void engine_submit(struct call *call)
 
 bool engine_wait(struct call *call, double until)
 {
+    if (fail_if_forked(call))
+        return true;
     pthread_mutex_lock(&call->client->mutex);
     bool done = wait_until(call, until);
     pthread_mutex_unlock(&call->client->mutex);
     return done;
 }
 
+void engine_finish(struct call *call)
+{
+    if (fail_if_forked(call))
+        return;
+    pthread_mutex_lock(&call->client->mutex);
+    wait_to_end(call);
+    pthread_mutex_unlock(&call->client->mutex);
+}
+
 void engine_run(struct call *call)
 {
+    if (fail_if_forked(call))
+        return;
     pthread_mutex_lock(&call->client->mutex);
     submit(call);
-    wait_until(call, INFINITY);
+    wait_to_end(call);
     pthread_mutex_unlock(&call->client->mutex);
 }
 
 void engine_cancel(struct call *call)
 {
+    if (fail_if_forked(call))
+        return;
     pthread_mutex_lock(&call->client->mutex);
     give_up(call, ERROR_CANCELLED);
     pump_links(call->client);
@@ -249,22 +309,41 @@ static void *run_in_background(void *argument)
     return NULL;
 }
 
-bool engine_start(paramd_client *client)
+/* New threads inherit the mask, and signals are for the program's own. */
+static sigset_t block_signals(void)
 {
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    return before;
+}
+
+bool engine_start_thread(pthread_t *thread, void *(*run)(void *), void *argument,
+                         struct error *error)
+{
+    sigset_t before = block_signals();
+    bool started = pthread_create(thread, NULL, run, argument) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return started || fail(error, ERROR_EXHAUSTED, "cannot start a thread");
+}
+
+bool engine_start(paramd_client *client, struct error *error)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (!check_not_forked(error))
+        return false;
+    pthread_once(&once, watch_for_forks);
     pthread_mutex_init(&client->mutex, NULL);
     clock_cond_init(&client->progress);
     clock_cond_init(&client->work);
     client->next_timer = INFINITY;
 
-    /* New threads inherit the mask, and signals are for the program's own. */
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
+    sigset_t before = block_signals();
     grpc_init();
     client->queue = grpc_completion_queue_create_for_next(NULL);
-    bool started = pthread_create(&client->thread, NULL, run_in_background, client) == 0;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+    bool started = engine_start_thread(&client->thread, run_in_background, client, error);
     if (!started)
         close_queue(client);
     return started;
@@ -272,6 +351,8 @@ bool engine_start(paramd_client *client)
 
 void engine_stop(paramd_client *client)
 {
+    if (forked)
+        return;
     pthread_t thread = client->thread;
     pthread_mutex_lock(&client->mutex);
     client->closing = true;

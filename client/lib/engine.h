@@ -11,18 +11,28 @@
 #include "client/lib/call.h"
 
 /* Makes the queue and starts the thread. If it fails, nothing needs stopping. */
-bool engine_start(paramd_client *client);
+bool engine_start(paramd_client *client, struct error *error);
+
+/* One that takes no signals. */
+bool engine_start_thread(pthread_t *thread, void *(*run)(void *), void *argument,
+                         struct error *error);
+
+/* In a forked child every call fails with this, and stopping does nothing. */
+bool check_not_forked(struct error *error);
 
 /* Closes the links, then calls client_release: perhaps later, on another thread. */
 void engine_stop(paramd_client *client);
 
-/* After this, a call's failures are in its messages. */
+/* It goes on in the background. After this, a call's failures are in its messages. */
 void engine_submit(struct call *call);
 
 /* Whether the call is done by `until`. */
 bool engine_wait(struct call *call, double until);
 
-/* Submits a call, and waits until it is done. */
+/* Waits until it is done, or cancels it if the user interrupts. */
+void engine_finish(struct call *call);
+
+/* Submits a call, and finishes it. */
 void engine_run(struct call *call);
 
 void engine_cancel(struct call *call);

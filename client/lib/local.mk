@@ -8,7 +8,7 @@ libparamd_la_LDFLAGS = -version-info 0:0:0 \
 	-Wl,--version-script=$(top_srcdir)/client/lib/libparamd.map
 EXTRA_libparamd_la_DEPENDENCIES = client/lib/libparamd.map
 libparamd_la_SOURCES = \
-	client/lib/batch.c \
+	client/lib/batch.c client/lib/batch.h \
 	client/lib/boundary.c \
 	client/lib/call.c client/lib/call.h \
 	client/lib/catalog.c \
@@ -19,7 +19,10 @@ libparamd_la_SOURCES = \
 	client/lib/create.c \
 	client/lib/definition.c client/lib/definition.h \
 	client/lib/engine.c client/lib/engine.h \
+	client/lib/group_step.c \
 	client/lib/handle.c client/lib/handle.h \
 	client/lib/link.c client/lib/link.h \
+	client/lib/membership.c client/lib/membership.h \
 	client/lib/queries.c \
-	client/lib/transfer.c client/lib/transfer.h
+	client/lib/transfer.c client/lib/transfer.h \
+	client/lib/workers.c

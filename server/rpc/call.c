@@ -1,5 +1,6 @@
 #include "server/rpc/call.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -17,6 +18,10 @@ struct call {
     grpc_byte_buffer *sending;
     grpc_slice status_text;
     int cancelled;
+
+    struct waiter waiter;
+    atomic_int holds; /* on a parked request: its waiter's, and that of the thread that parked it */
+    bool was_parked;
 };
 
 static void on_closed(struct completion *completion, bool ok)
@@ -85,6 +90,34 @@ static void receive(struct call *call, bool first, void (*done)(struct completio
     start(call, first, &op, 1, done);
 }
 
+/* An empty batch completes at once, and so brings the request to a polling thread again. */
+static void release_hold(struct call *call)
+{
+    if (--call->holds == 0)
+        transport_start(call->grpc, NULL, 0, &call->completion);
+}
+
+static void on_woken(struct waiter *waiter)
+{
+    release_hold((struct call *)((char *)waiter - offsetof(struct call, waiter)));
+}
+
+static struct exchange begin_exchange(struct call *call, struct session **pinned)
+{
+    struct waiter *waiter = call->was_parked ? NULL : &call->waiter;
+    call->waiter.wake = on_woken;
+    call->holds = 2;
+    call->was_parked = false;
+    return (struct exchange){call->listener->service, .pinned = pinned, .waiter = waiter};
+}
+
+static void park(struct call *call, struct exchange *exchange)
+{
+    arena_free(&exchange->arena);
+    call->was_parked = true;
+    release_hold(call);
+}
+
 static void end_exchange(struct call *call, struct exchange *exchange)
 {
     arena_free(&exchange->arena);
@@ -95,13 +128,17 @@ static void end_exchange(struct call *call, struct exchange *exchange)
 static void on_unary_request(struct completion *completion, bool ok)
 {
     struct call *call = (struct call *)completion;
-    struct exchange exchange = {.service = call->listener->service};
+    struct exchange exchange = begin_exchange(call, NULL);
     if (ok && call->received)
         exchange.request = frame_decode(call->received, operations[call->operation].request,
                                         &exchange.arena, &exchange.input, &exchange.error);
     else
         error_set(&exchange.error, ERROR_INVALID, "the call has no request");
     bool handled = exchange.request && service_handle(&exchange, call->operation);
+    if (exchange.parked) {
+        park(call, &exchange);
+        return;
+    }
     if (handled)
         call->sending = frame_encode(exchange.reply, exchange.output, exchange.output_bytes);
     end_exchange(call, &exchange);
@@ -135,7 +172,7 @@ static void on_stream_request(struct completion *completion, bool ok)
         finish(call, false, NULL);
         return;
     }
-    struct exchange exchange = {.service = call->listener->service, .pinned = &call->session};
+    struct exchange exchange = begin_exchange(call, &call->session);
     const Paramd__StreamRequest *request =
         frame_decode(call->received, &paramd__stream_request__descriptor, &exchange.arena,
                      &exchange.input, &exchange.error);
@@ -149,6 +186,10 @@ static void on_stream_request(struct completion *completion, bool ok)
     if (!handle_enclosed(&exchange, request, &reply)) {
         reply.code = exchange.error.code;
         reply.error = as_text(&exchange.error);
+    }
+    if (exchange.parked) {
+        park(call, &exchange);
+        return;
     }
     call->sending = frame_encode(&reply.base, exchange.output, exchange.output_bytes);
     end_exchange(call, &exchange);

@@ -2,7 +2,9 @@
  * The life of one gRPC call, unary or stream.
  *
  * A call has one batch outstanding at a time, and each request is handled on the thread that polled
- * it. So a stream's requests take effect in order, and a slow shard makes its senders wait.
+ * it. So a stream's requests take effect in order, and a slow shard makes its senders wait. A
+ * request that waits for other workers is parked: its call has no batch, and no thread, until it is
+ * woken.
  */
 #ifndef RPC_CALL_H
 #define RPC_CALL_H

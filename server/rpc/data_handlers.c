@@ -58,12 +58,16 @@ static const void *join_input(struct exchange *exchange)
 }
 
 static bool handle(struct exchange *exchange, const void *messages, size_t count,
-                   struct item (*read_item)(const void *),
+                   const struct gradient_tag *staged, struct item (*read_item)(const void *),
                    bool (*run)(struct store *, struct data_request *, struct error *))
 {
+    if (count > LIMIT_MESSAGE_ITEMS)
+        return fail(&exchange->error, ERROR_EXHAUSTED, "a request has at most %d items",
+                    LIMIT_MESSAGE_ITEMS);
     struct item *items = arena_array(&exchange->arena, count, sizeof *items);
-    struct data_request request = {exchange->origin, items, count,
-                                   .input_bytes = exchange->input.size, .arena = &exchange->arena};
+    struct data_request request = {
+        exchange->origin,          items,           count, .input_bytes = exchange->input.size,
+        .arena = &exchange->arena, .staged = staged};
     request.input = join_input(exchange);
     if (!items || !request.input)
         return fail_no_memory(&exchange->error);
@@ -81,25 +85,28 @@ static bool handle(struct exchange *exchange, const void *messages, size_t count
 bool handle_pull(struct exchange *exchange)
 {
     const Paramd__PullRequest *request = exchange->request;
-    return handle(exchange, request->items, request->n_items, read_pull, store_pull);
+    return handle(exchange, request->items, request->n_items, NULL, read_pull, store_pull);
 }
 
 bool handle_push(struct exchange *exchange)
 {
     const Paramd__PushRequest *request = exchange->request;
-    return handle(exchange, request->items, request->n_items, read_push, store_push);
+    const Paramd__Staged *given = request->staged;
+    const struct gradient_tag *staged =
+        given ? &(struct gradient_tag){given->instance, given->step, given->gradient} : NULL;
+    return handle(exchange, request->items, request->n_items, staged, read_push, store_push);
 }
 
 bool handle_write(struct exchange *exchange)
 {
     const Paramd__WriteRequest *request = exchange->request;
-    return handle(exchange, request->items, request->n_items, read_write, store_write);
+    return handle(exchange, request->items, request->n_items, NULL, read_write, store_write);
 }
 
 bool handle_measure(struct exchange *exchange)
 {
     const Paramd__MeasureRequest *request = exchange->request;
-    return handle(exchange, request->items, request->n_items, read_push, store_measure);
+    return handle(exchange, request->items, request->n_items, NULL, read_push, store_measure);
 }
 
 bool handle_query(struct exchange *exchange)

@@ -103,6 +103,7 @@ static void server_free(struct server *server)
         pthread_join(server->threads[i], NULL);
     grpc_server_destroy(server->listener.server);
     grpc_completion_queue_destroy(server->listener.queue);
+    coordinator_free(server->service.coordinator);
     free(server);
     grpc_shutdown_blocking();
 }
@@ -127,8 +128,12 @@ struct server *server_start(const struct settings *settings, const struct cluste
     gpr_set_log_function(log_from_grpc);
     grpc_init();
     server->stopped.done = on_stopped;
-    server->service =
-        (struct service){settings, map, store, .incarnation = random_id(), .started = clock_now()};
+    server->service = (struct service){settings,
+                                       map,
+                                       store,
+                                       coordinator_new(),
+                                       .incarnation = random_id(),
+                                       .started = clock_now()};
     struct listener *listener = &server->listener;
     *listener =
         (struct listener){&server->service, transport_server(settings->keepalive_seconds),
@@ -138,6 +143,8 @@ struct server *server_start(const struct settings *settings, const struct cluste
 
     bool opened = open_port(server, settings->listen, error) ||
                   fail_within(error, "cannot listen on %s", settings->listen);
+    if (opened && !server->service.coordinator)
+        opened = fail_no_memory(error);
     if (!opened || !start_threads(server, settings->threads, error)) {
         server_free(server);
         return NULL;

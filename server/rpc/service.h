@@ -4,6 +4,7 @@
 
 #include "proto/frame.h"
 #include "proto/operations.h"
+#include "server/groups/coordinator.h"
 #include "server/settings.h"
 #include "server/store/store.h"
 
@@ -12,6 +13,7 @@ struct service {
     const struct settings *settings;
     const struct cluster_map *map;
     struct store *store;
+    struct coordinator *coordinator;
     address_text address; /* where it listens, with the port that it was given */
     uint64_t incarnation;
     double started;
@@ -22,6 +24,11 @@ struct exchange {
     const struct service *service;
     struct arena arena;
     struct session **pinned; /* where a stream keeps its client; NULL for a unary call */
+
+    /* A handler may give this away and set `parked`. It runs again, with none, once that is woken.
+     */
+    struct waiter *waiter;
+    bool parked;
 
     void *request;
     struct payload input;

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "server/store/parts.h"
 #include "server/store/step.h"
 #include "server/store/unsplit.h"
 
@@ -187,7 +188,9 @@ static bool check_push(const struct plan *plan, const struct planned_item *plann
                     item->clip_factor);
     if (variable->definition.push_rules.unsplit && (item->rows.has_range || item->continues))
         return fail(error, ERROR_INVALID, "it needs all rows at once, so its push cannot be split");
-    if (item->continues &&
+    if (item->clips && plan->request->staged)
+        return fail(error, ERROR_INVALID, "a staged push takes no clip_factor");
+    if (item->continues && !plan->request->staged &&
         (planned != plan->items || !open || open->sequence != plan->request->origin.sequence ||
          open->variable_serial != variable->serial))
         return fail(error, ERROR_ABORTED, "it did not end the chunk before, so it cannot continue");
@@ -245,8 +248,6 @@ static bool plan_item(struct plan *plan, struct planned_item *planned, struct er
 static bool plan_request(struct plan *plan, struct error *error)
 {
     struct data_request *request = plan->request;
-    if (request->item_count > LIMIT_MESSAGE_ITEMS)
-        return fail(error, ERROR_EXHAUSTED, "a request has at most %d items", LIMIT_MESSAGE_ITEMS);
     plan->items = arena_zeros(request->arena, request->item_count, sizeof *plan->items);
     if (!plan->items)
         return fail_no_memory(error);
@@ -339,6 +340,23 @@ static void start_item(const struct plan *plan, struct planned_item *planned)
         pass_start(plan->batch, pass);
 }
 
+static bool stage_items(const struct plan *plan, struct error *error)
+{
+    struct part *parts = NULL;
+    for (const struct planned_item *planned = plan->items; planned < plan->items + plan->item_count;
+         planned++) {
+        struct part *part =
+            part_new(*plan->request->staged, planned->item, &planned->pass, planned->input);
+        if (!part) {
+            parts_free(parts);
+            return fail_no_memory(error);
+        }
+        part->next = parts;
+        parts = part;
+    }
+    return staging_add(plan->store, parts, error);
+}
+
 static bool run(struct store *store, struct data_request *request, enum verb verb,
                 const struct turn *turn, struct error *error)
 {
@@ -346,8 +364,8 @@ static bool run(struct store *store, struct data_request *request, enum verb ver
     struct plan plan = {store, request, verb, turn, device->begin(device, error)};
     if (!plan.batch)
         return false;
-    bool ok = plan_request(&plan, error);
-    for (size_t i = 0; ok && i < plan.item_count; i++)
+    bool ok = plan_request(&plan, error) && (!request->staged || stage_items(&plan, error));
+    for (size_t i = 0; ok && !request->staged && i < plan.item_count; i++)
         start_item(&plan, &plan.items[i]);
     device->end(plan.batch);
     for (size_t i = 0; i < plan.item_count; i++) {

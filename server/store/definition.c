@@ -4,9 +4,9 @@
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
-#include <unictype.h>
-#include <unistr.h>
 #include <xxhash.h>
+
+#include "server/store/name.h"
 
 enum {
     WHOLE_ELEMENTS = 65536, /* a message to every shard costs more than moving this much */
@@ -17,18 +17,9 @@ enum {
 
 bool definition_set_name(struct definition *definition, const char *name, struct error *error)
 {
-    size_t length = strlen(name);
-    if (length == 0 || length > LIMIT_NAME_BYTES)
-        return fail(error, ERROR_INVALID, "a variable's name has 1 to %d bytes, not %zu",
-                    LIMIT_NAME_BYTES, length);
-    if (u8_check((const uint8_t *)name, length))
-        return fail(error, ERROR_INVALID, "a variable's name must be UTF-8");
-    ucs4_t character;
-    for (const uint8_t *rest = (const uint8_t *)name; (rest = u8_next(&character, rest));)
-        if (uc_is_cntrl(character))
-            return fail(error, ERROR_INVALID,
-                        "a variable's name cannot contain the control character U+%04X", character);
-    memcpy(definition->name, name, length + 1);
+    if (!check_name("a variable's name", name, LIMIT_NAME_BYTES, error))
+        return false;
+    memcpy(definition->name, name, strlen(name) + 1);
     return true;
 }
 

@@ -6,7 +6,7 @@
 
 #include "server/store/memory.h"
 #include "server/store/sessions.h"
-#include "server/store/store.h"
+#include "server/store/staging.h"
 
 struct variable;
 
@@ -14,6 +14,7 @@ struct store {
     struct store_config config;
     struct memory_budget memory;
     struct sessions *sessions;
+    struct staging staging;
     _Atomic uint64_t rows_pushed;
     _Atomic uint64_t rows_pulled;
 

@@ -19,6 +19,7 @@ struct store *store_new(const struct store_config *config)
     store->memory.limit_bytes =
         config->memory_limit_bytes ? config->memory_limit_bytes : config->device->memory_bytes;
     fair_rwlock_init(&store->catalog_lock);
+    staging_init(&store->staging);
     store->variables = calloc(LIMIT_VARIABLES, sizeof *store->variables);
     store->sessions = sessions_new(config->client_limit);
     if (!store->variables || !store->sessions) {
@@ -33,6 +34,7 @@ void store_free(struct store *store)
     while (store->variables && store->variable_count)
         variable_release(store, store->variables[--store->variable_count]);
     free(store->variables);
+    staging_clear(&store->staging);
     sessions_free(store->sessions);
     free(store);
 }

@@ -158,6 +158,13 @@ struct item {
     uint64_t draw;
 };
 
+/* Names a worker's gradient for one step of a sync group. */
+struct gradient_tag {
+    uint64_t group;
+    uint64_t step;
+    uint64_t gradient;
+};
+
 struct data_request {
     struct origin origin;
     const struct item *items;
@@ -165,6 +172,8 @@ struct data_request {
     const void *input; /* each item's values in turn */
     size_t input_bytes;
     struct arena *arena;
+    const struct gradient_tag
+        *staged; /* if set, a push is only checked, and kept for store_apply */
 
     void *output; /* on success: from malloc, or NULL if there is none */
     size_t output_bytes;
@@ -177,6 +186,17 @@ bool store_write(struct store *store, struct data_request *request, struct error
 
 /* A dry run of a push. */
 bool store_measure(struct store *store, struct data_request *request, struct error *error);
+
+struct closed_step {
+    uint64_t group;
+    uint64_t step;
+    const uint64_t *gradients; /* in the order of their ranks */
+    size_t count;
+};
+
+/* Pushes the mean of those staged gradients, unless it has already. */
+bool store_apply(struct store *store, const struct closed_step *closed, struct arena *arena,
+                 struct error *error);
 
 enum query { QUERY_PENALTY, QUERY_DISTRIBUTION, QUERY_COUNT };
 

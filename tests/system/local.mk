@@ -4,7 +4,9 @@ SYSTEM_TESTS = \
 	tests/system/daemon_test \
 	tests/system/deadline_test \
 	tests/system/extremes_test \
+	tests/system/group_test \
 	tests/system/half_test \
+	tests/system/host_process_test \
 	tests/system/large_test \
 	tests/system/option_refusal_test \
 	tests/system/reference_test \
@@ -18,7 +20,8 @@ SYSTEM_TESTS = \
 	tests/system/worked_values_test
 check_PROGRAMS += $(SYSTEM_TESTS)
 TESTS += $(SYSTEM_TESTS) tests/system/stock_client_test.py
-CONCURRENT_TESTS += tests/system/concurrency_test tests/system/deadline_test tests/system/resend_test
+CONCURRENT_TESTS += tests/system/concurrency_test tests/system/deadline_test tests/system/resend_test \
+	tests/system/group_test
 EXTRA_DIST += tests/data/vectors.jsonl tests/system/stock_client_test.py
 
 OPTIMIZER_TEST_SUPPORT = \

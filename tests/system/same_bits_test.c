@@ -118,13 +118,13 @@ static struct history run_trial(paramd_client *on, size_t trial, char *text)
     choose_optimizer(&seed, trial, text);
     int64_t width = PICK(&seed, widths);
     int64_t rows = 1 + (int64_t)(random_bits(&seed) % (uint64_t)(12000 / width));
-    struct paramd_definition definition = {
-        "x",
-        (enum paramd_dtype)(random_bits(&seed) % 4),
-        SHAPE(rows, width),
-        PICK(&seed, inits),
-        .locking = (enum paramd_locking)(random_bits(&seed) % 3),
-        .layout = one_in(&seed, 3) ? PARAMD_LAYOUT_AUTO : PARAMD_LAYOUT_SPREAD};
+    struct paramd_definition definition = {"x",
+                                           (enum paramd_dtype)(random_bits(&seed) % 4),
+                                           SHAPE(rows, width),
+                                           PICK(&seed, inits),
+                                           .locking = (enum paramd_locking)(random_bits(&seed) % 3),
+                                           .layout = one_in(&seed, 3) ? PARAMD_LAYOUT_AUTO
+                                                                      : PARAMD_LAYOUT_SPREAD};
     client = on;
     paramd_variable *x;
     enum paramd_code code = try_create(text, &definition, &x);

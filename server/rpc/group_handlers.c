@@ -1,0 +1,96 @@
+/* Group, Apply and Workers. */
+#include "server/rpc/service.h"
+
+_Static_assert((int)GROUP_STALE == PARAMD__GROUP_SETTINGS__MODE__STALE, "one numbering");
+_Static_assert((int)GROUP_LEAVE == PARAMD__GROUP_REQUEST__ACTION__LEAVE, "one numbering");
+_Static_assert((int)MEMBER_STALLED == PARAMD__WORKER__STATE__STALLED, "one numbering");
+
+static bool check_coordinates(struct exchange *exchange)
+{
+    return exchange->service->settings->shard == 0 ||
+           fail(&exchange->error, ERROR_INVALID, "groups are kept by shard 0");
+}
+
+static struct group_request read_request(const Paramd__GroupRequest *given)
+{
+    struct group_request request = {given->group,
+                                    .rank = given->rank,
+                                    .member = given->member,
+                                    .process = given->process,
+                                    .action = (enum group_action)given->action,
+                                    .instance = given->instance,
+                                    .step = given->step,
+                                    .token = given->token};
+    const Paramd__GroupSettings *settings = given->settings;
+    if (settings)
+        request.settings = (struct group_settings){settings->size, (enum group_mode)settings->mode,
+                                                   settings->staleness, settings->lease_ms,
+                                                   settings->step_timeout_ms};
+    return request;
+}
+
+bool handle_group(struct exchange *exchange)
+{
+    const Paramd__GroupRequest *given = exchange->request;
+    Paramd__GroupReply *reply = exchange->reply;
+    struct group_request request = read_request(given);
+    struct waiter *waiter = given->wait_ms ? exchange->waiter : NULL;
+    struct group_answer answer;
+    reply->verdict = message_new(&exchange->arena, &paramd__verdict__descriptor);
+    if (!reply->verdict)
+        return fail_no_memory(&exchange->error);
+    if (!check_coordinates(exchange) ||
+        !coordinator_ask(exchange->service->coordinator, &request, waiter, given->wait_ms * 1e-3,
+                         &exchange->arena, &answer, &exchange->error))
+        return false;
+    exchange->parked = answer.waiting && waiter;
+    reply->waiting = answer.waiting;
+    reply->counted = answer.counted;
+    reply->step = answer.step;
+    reply->workers = answer.workers;
+    reply->verdict->instance = answer.verdict.instance;
+    reply->verdict->step = answer.verdict.step;
+    reply->verdict->gradients = answer.verdict.gradients;
+    reply->verdict->n_gradients = answer.verdict.count;
+    if (!answer.verdict.instance)
+        reply->verdict = NULL;
+    return true;
+}
+
+bool handle_apply(struct exchange *exchange)
+{
+    const Paramd__Verdict *verdict = ((const Paramd__ApplyRequest *)exchange->request)->verdict;
+    if (!verdict)
+        return fail(&exchange->error, ERROR_INVALID, "the request has no verdict");
+    struct closed_step closed = {verdict->instance, verdict->step, verdict->gradients,
+                                 verdict->n_gradients};
+    return store_apply(exchange->service->store, &closed, &exchange->arena, &exchange->error);
+}
+
+bool handle_workers(struct exchange *exchange)
+{
+    const Paramd__WorkersRequest *request = exchange->request;
+    Paramd__WorkersReply *reply = exchange->reply;
+    struct group_view view;
+    if (!check_coordinates(exchange) ||
+        !coordinator_next(exchange->service->coordinator, request->after, &exchange->arena, &view,
+                          &exchange->error))
+        return false;
+    if (!view.name)
+        return true;
+    reply->group = (char *)view.name;
+    reply->mode = (Paramd__GroupSettings__Mode)view.settings.mode;
+    reply->workers =
+        messages_new(&exchange->arena, &paramd__worker__descriptor, view.settings.size);
+    if (!reply->workers)
+        return fail_no_memory(&exchange->error);
+    for (; reply->n_workers < view.settings.size; reply->n_workers++) {
+        const struct member *member = &view.members[reply->n_workers];
+        Paramd__Worker *worker = reply->workers[reply->n_workers];
+        worker->state = (Paramd__Worker__State)member->state;
+        worker->step = member->step;
+        worker->idle_seconds = view.now - member->last_active;
+        worker->process = (char *)member->process;
+    }
+    return true;
+}
