@@ -29,9 +29,7 @@ add_libraries_of() {
     local needed name arrow path
     needed=$(LD_LIBRARY_PATH=$PWD/.libs${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} ldd "$1")
     while read -r name arrow path _; do
-        if [ "$arrow" != '=>' ] || [[ $name =~ $host_libraries ]] || [ -e "$bundle/lib/$name" ]; then
-            continue
-        fi
+        [[ $arrow = '=>' && ! $name =~ $host_libraries && ! -e $bundle/lib/$name ]] || continue
         [ -f "$path" ] || fail "$1 needs $name, which cannot be found"
         install -D --strip "$path" "$bundle/lib/$name"
         patchelf --remove-rpath "$bundle/lib/$name"

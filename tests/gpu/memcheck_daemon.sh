@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# A PARAMD_TEST_DAEMON: the bundle's paramd under compute-sanitizer, which writes its report to a new
+# A PARAMD_TEST_DAEMON: the bundle's paramd under compute-sanitizer, which writes its report to a
 # file in MEMCHECK_REPORTS. It exits with the daemon's status, or with 99 after a bad access.
 set -u
 

@@ -243,9 +243,8 @@ count_of() {
 
 summarize() {
     local log where="on $device"
-    for log in "$logs"/bench.*.log; do
-        echo
-        grep -v " info: " "$log"
+    for log in "$logs"/cards.txt "$logs"/bench.*.log; do
+        [ ! -s "$log" ] || { echo && grep -v ' info: ' "$log"; }
     done
     echo
     grep -hs ': MISSED' "$logs/bench.kernels.log"
@@ -270,6 +269,8 @@ main() {
         [ "$device" != cpu ] || refuse 'paramd does not run on this host'
         refuse "paramd cannot use $device, so nothing was run. --device cpu runs without a GPU."
     fi
+
+    [ "$device" = cpu ] || timeout 10 nvidia-smi -L >"$logs/cards.txt" 2>/dev/null
 
     deadline=0
     for phase in "${phases[@]}"; do
