@@ -70,7 +70,8 @@ read_arguments() {
 }
 
 make_log_folder() {
-    [ -n "$logs" ] || logs=paramd-logs-$(date +%Y%m%d-%H%M%S)
+    [ -n "$logs" ] || logs=$(mktemp -d paramd-logs-XXXXXX) ||
+        refuse 'cannot make a folder for the logs here; choose one with --logs'
     mkdir -p "$logs" || refuse "cannot make $logs; choose another with --logs"
     [ -z "$(ls -A "$logs")" ] || refuse "$logs is not empty"
     logs=$(realpath "$logs")
