@@ -5,6 +5,10 @@ set -u
 
 daemon=$PARAMD_TEST_ROOT/paramd
 
+# The sanitizer fails a program that never calls CUDA. As in paramd, the last --device counts.
+flags=" $* "
+[[ ${flags##* --device[ =]} == cuda:* ]] || exec "$daemon" "$@"
+
 # The sanitizer is not sure to pass SIGTERM on, and reports nothing if it dies of it.
 stop_daemon_under() {
     local statuses status
