@@ -127,10 +127,10 @@ run_program() {
         record skipped "$group" "$name" "${why#skipped: }"
     elif [ "$status" = 124 ]; then
         record FAILED "$group" "$name" "out of time; see ${log##*/}, and --time-factor"
-    elif [ -n "$objection" ]; then
-        record FAILED "$group" "$name" "$objection"
     elif [ "$status" != 0 ]; then
         record FAILED "$group" "$name" "exit status $status; see ${log##*/}"
+    elif [ -n "$objection" ]; then
+        record FAILED "$group" "$name" "$objection"
     else
         record passed "$group" "$name" "$count$((SECONDS - began)) s"
     fi
