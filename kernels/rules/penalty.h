@@ -2,6 +2,7 @@
 #ifndef KERNELS_RULES_PENALTY_H
 #define KERNELS_RULES_PENALTY_H
 
+#include <float.h>
 #include <stddef.h>
 
 #include "kernels/inline.h"
@@ -19,7 +20,8 @@ KERNEL_FUNCTION void group_add(struct weight_group *group, double weight)
 {
     double magnitude = fabs(weight);
     group->magnitudes += magnitude;
-    group->squares += weight * weight;
+    group->squares +=
+        weight * weight < DBL_MIN ? 0 : weight * weight; /* a GPU would not flush it */
     group->ties = magnitude > group->peak ? 1 : group->ties + (magnitude == group->peak);
     group->peak = magnitude > group->peak ? magnitude : group->peak;
 }

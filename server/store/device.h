@@ -28,7 +28,7 @@ struct device {
 
     /*
      * Allocates what a pass with input or output will need, and may reorder its refs. That covers
-     * any run of the same variable too. No pass may be unfinished.
+     * the passes that an unsplit push adds. No pass may be unfinished.
      */
     bool (*prepare)(struct batch *batch, struct pass *pass, struct arena *arena,
                     struct error *error);

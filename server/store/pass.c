@@ -1,6 +1,13 @@
 #include "server/store/pass.h"
 
-bool pass_excludes(const struct pass *pass)
+bool variable_has_exclusive_passes(const struct variable *variable)
+{
+    const struct rule *rule = variable->definition.optimizer.rule;
+    return variable->definition.locking == LOCKING_MUTEX ||
+           (rule && (rule->sets_weights || rule->row_state == ROW_STATE_AGE));
+}
+
+static bool pass_excludes(const struct pass *pass)
 {
     const struct definition *definition = &pass->variable->definition;
     if (!pass->update.weights || pass->update.step_squares || pass->kernel == KERNEL_FILL)

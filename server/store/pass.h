@@ -29,8 +29,8 @@ static inline struct pass pass_over_all(struct variable *variable)
     return (struct pass){variable, .has_run = true, .run_count = variable->local_rows};
 }
 
-/* Whether nothing else may touch a row while the pass does. */
-bool pass_excludes(const struct pass *pass);
+/* Whether some of its passes let nothing else touch a row meanwhile. */
+bool variable_has_exclusive_passes(const struct variable *variable);
 
 /* Whether its update draws random numbers, which need each row's id. */
 bool pass_is_random(const struct pass *pass);

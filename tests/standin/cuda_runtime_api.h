@@ -31,6 +31,7 @@ enum cudaMemcpyKind {
     cudaMemcpyDeviceToDevice
 };
 enum { cudaEventDefault = 0, cudaStreamNonBlocking = 1, cudaEventDisableTiming = 2 };
+enum { cudaDeviceScheduleYield = 2 };
 
 typedef struct standin_stream *cudaStream_t; /* there is no default stream */
 typedef struct standin_event *cudaEvent_t;
@@ -49,6 +50,7 @@ struct cudaFuncAttributes {
 const char *cudaGetErrorString(cudaError_t status);
 CHECKED cudaGetDeviceCount(int *count);
 CHECKED cudaSetDevice(int index);
+CHECKED cudaSetDeviceFlags(unsigned flags);
 
 CHECKED cudaMemGetInfo(size_t *free_bytes, size_t *total_bytes);
 CHECKED cudaMalloc(void **memory, size_t bytes);

@@ -48,7 +48,7 @@ START_TEST(status_shows_each_shards_device)
     struct paramd_cluster_status *status;
     assert_ok(paramd_status(client, &status, &last_error));
     ck_assert_str_eq(status->shards[0]->instruction_set, "cuda:0");
-    ck_assert_uint_eq(status->shards[0]->memory_limit_bytes, (64 - 4) << 20);
+    ck_assert_uint_eq(status->shards[0]->memory_limit_bytes, ((64 - 4) << 20) / 10 * 9);
     ck_assert_str_eq(status->shards[1]->instruction_set, "scalar");
     paramd_free(status);
     stop();

@@ -38,6 +38,8 @@ STANDIN_TESTS = \
 	tests/standin/option_refusal_test.standin \
 	tests/standin/reference_test.standin \
 	tests/standin/refusal_test.standin \
+	tests/standin/resend_test.standin \
+	tests/standin/restart_test.standin \
 	tests/standin/same_bits_test.standin \
 	tests/standin/training_test.standin \
 	tests/standin/variables_test.standin \

@@ -124,6 +124,12 @@ cudaError_t cudaSetDevice(int index)
     return cudaSuccess;
 }
 
+cudaError_t cudaSetDeviceFlags(unsigned flags)
+{
+    (void)flags;
+    return cudaSuccess;
+}
+
 const char *cudaGetErrorString(cudaError_t status)
 {
     return status == cudaErrorMemoryAllocation ? "out of memory" : "a simulated fault";

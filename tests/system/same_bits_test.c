@@ -2,6 +2,7 @@
  * Seeded mixtures of rules, stages, dtypes, widths and locking give the same bits on three shards
  * of any device as on one scalar CPU shard.
  */
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -89,9 +90,10 @@ static void take_step(struct history *history, uint64_t *seed, const paramd_vari
     size_t count = elements_in(x, rows);
     enum paramd_dtype dtype = arithmetic_of(x);
     double *values = random_values(seed, count);
-    double nearly_subnormal = dtype == PARAMD_FLOAT64 ? 1e-307 : 1e-37;
-    for (size_t i = 0, tiny = one_in(seed, 6); tiny && i < count; i++)
-        values[i] *= nearly_subnormal;
+    /* Some of them are subnormal, or their squares are. */
+    double tiny = pow(dtype == PARAMD_FLOAT64 ? 1e-308 : 1e-38, one_in(seed, 2) ? 1 : 0.51);
+    for (size_t i = 0, shrinks = one_in(seed, 4); shrinks && i < count; i++)
+        values[i] *= 10 * tiny;
     void *typed = from_doubles(values, count, dtype);
     void *result = calloc(count, sizeof(double));
     struct paramd_push_item push = {x, rows, typed, count, dtype};
@@ -118,13 +120,13 @@ static struct history run_trial(paramd_client *on, size_t trial, char *text)
     choose_optimizer(&seed, trial, text);
     int64_t width = PICK(&seed, widths);
     int64_t rows = 1 + (int64_t)(random_bits(&seed) % (uint64_t)(12000 / width));
-    struct paramd_definition definition = {
-        "x",
-        (enum paramd_dtype)(random_bits(&seed) % 4),
-        SHAPE(rows, width),
-        PICK(&seed, inits),
-        .locking = (enum paramd_locking)(random_bits(&seed) % 3),
-        .layout = one_in(&seed, 3) ? PARAMD_LAYOUT_AUTO : PARAMD_LAYOUT_SPREAD};
+    struct paramd_definition definition = {"x",
+                                           (enum paramd_dtype)(random_bits(&seed) % 4),
+                                           SHAPE(rows, width),
+                                           PICK(&seed, inits),
+                                           .locking = (enum paramd_locking)(random_bits(&seed) % 3),
+                                           .layout = one_in(&seed, 3) ? PARAMD_LAYOUT_AUTO
+                                                                      : PARAMD_LAYOUT_SPREAD};
     client = on;
     paramd_variable *x;
     enum paramd_code code = try_create(text, &definition, &x);
@@ -175,6 +177,18 @@ START_TEST(promise_1_results_do_not_depend_on_the_device)
 }
 END_TEST
 
+START_TEST(a_row_whose_squares_are_subnormal_has_no_penalty)
+{
+    start(1, NULL);
+    paramd_variable *x =
+        create_with("sgd lr=1 penalty=max_rows penalty_scale=0.1",
+                    DEFINITION("x", PARAMD_FLOAT64, SHAPE(1, 2), {.value = 1e-158}));
+    push(x, ALL_ROWS, VALUES(0, 0));
+    assert_rows(x, ALL_ROWS, VALUES(1e-158, 1e-158), 0);
+    stop();
+}
+END_TEST
+
 /* Wider than a chunk, and than what a GPU shard keeps ready to stage one in. */
 START_TEST(a_very_wide_row_is_pushed_and_pulled)
 {
@@ -196,5 +210,6 @@ END_TEST
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, promise_1_results_do_not_depend_on_the_device, 0, ROUNDS);
+    tcase_add_test(tests, a_row_whose_squares_are_subnormal_has_no_penalty);
     tcase_add_test(tests, a_very_wide_row_is_pushed_and_pulled);
 }

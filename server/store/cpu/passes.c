@@ -4,7 +4,8 @@
 
 enum {
     SPLIT_FROM_ELEMENTS = 1 << 17, /* below this, waking a helper costs more than it saves */
-    TASK_ELEMENTS = 1 << 14
+    TASK_ELEMENTS = 1 << 14,
+    FILL_TASK_ELEMENTS = 1 << 20 /* so that threads seldom fault in the same huge page */
 };
 
 static int compare_rows(const void *a, const void *b)
@@ -186,7 +187,8 @@ void cpu_run_pass(const struct pass *pass, const struct instruction_set *set,
     struct split split = {pass, kernels[variable_precision(pass->variable)], rows, rows};
     /* A dry run stays on one thread, so that its sum has one order. */
     if (rows * width >= SPLIT_FROM_ELEMENTS && !pass->update.step_squares)
-        split.task_rows = (TASK_ELEMENTS + width - 1) / width;
+        split.task_rows =
+            ((pass->update.initializer ? FILL_TASK_ELEMENTS : TASK_ELEMENTS) + width - 1) / width;
     if (rows)
         workers_run(workers, run_task, &split, (rows + split.task_rows - 1) / split.task_rows);
 }

@@ -82,8 +82,8 @@ static void cuda_close(struct device *device)
     struct cuda_device *cuda = enter(device);
     for (struct lane *lane; (lane = take_idle(cuda));)
         lane_free(lane);
-    if (cuda->gpu.turn)
-        gpu_must(&cuda->gpu, cudaEventDestroy(cuda->gpu.turn));
+    for (size_t i = 0; i < GPU_TURNS && cuda->gpu.turns[i]; i++)
+        gpu_must(&cuda->gpu, cudaEventDestroy(cuda->gpu.turns[i]));
     free(cuda);
 }
 
@@ -119,7 +119,9 @@ static bool start_runtime(int index, struct error *error)
     if (index >= count)
         return fail(error, ERROR_NOT_FOUND, "this host shows %d GPU%s, numbered from 0", count,
                     count == 1 ? "" : "s");
-    bool ok = check_start(cudaSetDevice(index), error);
+    /* A waiting thread still spins, but gives way to one that has a request to serve. */
+    bool ok = check_start(cudaSetDevice(index), error) &&
+              check_start(cudaSetDeviceFlags(cudaDeviceScheduleYield), error);
     for (size_t target = 0; target < CUDA_TARGET_COUNT; target++)
         for (size_t precision = 0; precision < PRECISION_COUNT; precision++)
             ok = ok && load_kernels(cuda_kernel_sets[target][precision], error);
@@ -128,8 +130,10 @@ static bool start_runtime(int index, struct error *error)
 
 static bool set_aside(struct cuda_device *cuda, unsigned threads, struct error *error)
 {
-    if (!check_start(cudaEventCreateWithFlags(&cuda->gpu.turn, cudaEventDisableTiming), error))
-        return false;
+    for (size_t i = 0; i < GPU_TURNS; i++)
+        if (!check_start(cudaEventCreateWithFlags(&cuda->gpu.turns[i], cudaEventDisableTiming),
+                         error))
+            return false;
     for (unsigned i = 0; i < threads && i < MOST_LANES_SET_ASIDE; i++) {
         struct lane *lane = new_lane(cuda, error);
         if (!lane)
@@ -140,7 +144,7 @@ static bool set_aside(struct cuda_device *cuda, unsigned threads, struct error *
     size_t total_bytes;
     if (!check_start(cudaMemGetInfo(&free_bytes, &total_bytes), error))
         return false;
-    cuda->device.memory_bytes = free_bytes;
+    cuda->device.memory_bytes = free_bytes / 10 * 9; /* the rest is for staging wide rows */
     return true;
 }
 
@@ -163,7 +167,7 @@ struct device *cuda_device_open(int index, unsigned threads, device_fault_fn *on
                                   .finish = lane_finish,
                                   .end = cuda_end,
                                   .close = cuda_close},
-                                 {on_fault, .turn_mutex = PTHREAD_MUTEX_INITIALIZER},
+                                 {on_fault, .turns_mutex = PTHREAD_MUTEX_INITIALIZER},
                                  index,
                                  .lanes_mutex = PTHREAD_MUTEX_INITIALIZER};
     snprintf(cuda->name, sizeof cuda->name, "cuda:%d", index);

@@ -7,18 +7,20 @@
 
 #include "server/store/device.h"
 
+enum { GPU_TURNS = 8 };
+
 struct gpu {
     device_fault_fn *on_fault;
 
     /*
-     * The lock of every `mutex` variable, held on the GPU: kernels that need it wait for this
-     * event, and then record it. Their copies do not, so they overlap other requests' kernels.
+     * The locks of the variables, each of which falls on one. They are held on the GPU: kernels
+     * wait for the event, and then record it. Their copies do not, so they overlap other kernels.
      */
-    cudaEvent_t turn;
-    pthread_mutex_t turn_mutex; /* from that wait to that record, both of which return at once */
+    cudaEvent_t turns[GPU_TURNS];
+    pthread_mutex_t turns_mutex; /* from those waits to those records, which all return at once */
 };
 
-/* Every CUDA call goes through one of these. Only a refusal of memory, in gpu_try, is no fault. */
+/* Only a refusal of memory, in gpu_try, is no fault. */
 #define gpu_must(gpu, call) ((void)gpu_check(gpu, call, #call, false))
 #define gpu_try(gpu, call) gpu_check(gpu, call, #call, true)
 

@@ -30,7 +30,7 @@ bool lane_prepare(struct batch *batch, struct pass *pass, struct arena *arena, s
 {
     (void)arena;
     struct stage *stages = ((struct lane *)batch)->stages;
-    size_t bytes = piece_least_stage_bytes(pass->variable);
+    size_t bytes = piece_least_stage_bytes(pass);
     return (stage_enlarge(&stages[0], bytes) && stage_enlarge(&stages[1], bytes)) ||
            fail(error, ERROR_EXHAUSTED,
                 "the device is out of memory: it refused %zu bytes to stage such wide rows",

@@ -39,10 +39,15 @@ static bool needs_block_ids(const struct piece *piece)
     return !piece->of_refs && piece->pass->variable->index.groups && pass_is_random(piece->pass);
 }
 
-size_t piece_least_stage_bytes(const struct variable *variable)
+size_t piece_least_stage_bytes(const struct pass *pass)
 {
-    /* The most is its input and the two column arrays. */
-    return 3 * row_bytes(variable_format(variable)) + PIECE_JOBS * sizeof(struct cuda_job) +
+    const struct variable *variable = pass->variable;
+    size_t rows = (pass->update.weights != NULL) + (pass->gather.weights != NULL);
+    if (variable->definition.push_rules.dense_only)
+        rows = 3; /* its input, and the two column arrays */
+    if (!pass->ref_count && !pass->run_count)
+        rows = 0;
+    return rows * row_bytes(variable_format(variable)) + PIECE_JOBS * sizeof(struct cuda_job) +
            DRY_RUN_BYTES + 2 * PIECE_PADDING_BYTES;
 }
 
@@ -128,10 +133,10 @@ static struct staged_job job_on(const struct pass *pass, struct cuda_job rows, s
     job.count = rows.job.count;
     rows.job = job;
     rows.coefficients = pass->coefficients;
-    bool reads_whole_rows =
-        pass->variable->definition.locking == LOCKING_MUTEX && !pass->update.initializer;
-    return (struct staged_job){rows, .variable = pass->variable,
-                               .takes_turns = reads_whole_rows || pass_excludes(pass)};
+    const struct variable *variable = pass->variable;
+    bool takes_turn = variable_has_exclusive_passes(variable) && !pass->update.initializer;
+    return (struct staged_job){rows, .variable = variable,
+                               .turns = takes_turn ? 1U << variable->serial % GPU_TURNS : 0};
 }
 
 static void add_update(const struct piece *piece, struct cuda_job rows)

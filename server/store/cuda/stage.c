@@ -15,7 +15,9 @@ static bool mirror_allocate(const struct gpu *gpu, size_t bytes, struct mirror *
     void *device;
     if (!gpu_try(gpu, cudaMalloc(&device, bytes)))
         return false;
-    if (!gpu_try(gpu, cudaMallocHost(&host, bytes))) {
+    /* The driver has several ways to say that it cannot pin more. A fault shows at the next call.
+     */
+    if (cudaMallocHost(&host, bytes) != cudaSuccess) {
         gpu_must(gpu, cudaFree(device));
         return false;
     }
@@ -149,24 +151,24 @@ void stage_launch(struct stage *stage, cudaEvent_t order)
     struct gpu *gpu = stage->gpu;
     if (!stage->job_count)
         return;
-    bool takes_turns = false;
+    unsigned turns = 0;
     for (size_t i = 0; i < stage->job_count; i++)
-        takes_turns |= stage->jobs[i].takes_turns;
+        turns |= stage->jobs[i].turns;
     struct launch launches[STAGE_JOBS];
     size_t count = plan_launches(stage, launches);
 
     gpu_must(gpu, cudaMemcpyAsync(stage->memory.device, stage->memory.host, stage->sent,
                                   cudaMemcpyHostToDevice, stage->stream));
     gpu_must(gpu, cudaStreamWaitEvent(stage->stream, order, 0));
-    if (takes_turns) {
-        pthread_mutex_lock(&gpu->turn_mutex);
-        gpu_must(gpu, cudaStreamWaitEvent(stage->stream, gpu->turn, 0));
-    }
+    if (turns)
+        pthread_mutex_lock(&gpu->turns_mutex);
+    for (unsigned left = turns; left; left &= left - 1)
+        gpu_must(gpu, cudaStreamWaitEvent(stage->stream, gpu->turns[__builtin_ctz(left)], 0));
     launch_kernels(stage, launches, count);
-    if (takes_turns) {
-        gpu_must(gpu, cudaEventRecord(gpu->turn, stage->stream));
-        pthread_mutex_unlock(&gpu->turn_mutex);
-    }
+    for (unsigned left = turns; left; left &= left - 1)
+        gpu_must(gpu, cudaEventRecord(gpu->turns[__builtin_ctz(left)], stage->stream));
+    if (turns)
+        pthread_mutex_unlock(&gpu->turns_mutex);
     gpu_must(gpu, cudaEventRecord(order, stage->stream));
     struct mirror back = part_at(stage, stage->memory.bytes - stage->returned, stage->returned);
     if (back.bytes)
