@@ -1,9 +1,13 @@
 #!/usr/bin/env bash
-# A PARAMD_TEST_DAEMON: the bundle's paramd under compute-sanitizer, which writes its report to a new
+# A PARAMD_TEST_DAEMON: the bundle's paramd under compute-sanitizer, which writes its report to a
 # file in MEMCHECK_REPORTS. It exits with the daemon's status, or with 99 after a bad access.
 set -u
 
 daemon=$PARAMD_TEST_ROOT/paramd
+
+# The sanitizer fails a program that never calls CUDA. As in paramd, the last --device counts.
+flags=" $* "
+[[ ${flags##* --device[ =]} == cuda:* ]] || exec "$daemon" "$@"
 
 # The sanitizer is not sure to pass SIGTERM on, and reports nothing if it dies of it.
 stop_daemon_under() {
