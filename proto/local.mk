@@ -14,6 +14,10 @@ proto_libcommon_la_SOURCES = \
 	proto/random_id.h \
 	proto/values.c proto/values.h
 
+noinst_LTLIBRARIES += proto/libsafetensors.la
+proto_libsafetensors_la_LIBADD = $(JANSSON_LIBS)
+proto_libsafetensors_la_SOURCES = proto/safetensors.c proto/safetensors.h
+
 proto_libwire_la_LIBADD = $(GRPC_LIBS) $(PROTOBUF_C_LIBS)
 proto_libwire_la_SOURCES = \
 	proto/frame.c proto/frame.h \

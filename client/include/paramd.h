@@ -46,9 +46,11 @@ enum paramd_code {
     PARAMD_EXHAUSTED = 8, /* out of memory, or past a limit */
     PARAMD_MISMATCH = 9,  /* the shards disagree about the cluster or the protocol */
     PARAMD_ABORTED = 10,  /* an earlier part of the same call failed */
+    PARAMD_DAMAGED = 11,  /* a checkpoint is not as it was saved, or lacks a file */
     PARAMD_UNSUPPORTED = 12,
     PARAMD_INTERNAL = 13,
-    PARAMD_STATE_LOST = 15 /* a shard restarted without its variables; reported once */
+    PARAMD_UNAVAILABLE = 14, /* a restore is under way or has failed, or a file cannot be used */
+    PARAMD_STATE_LOST = 15   /* a shard lost pushes in a crash, or was restored; reported once */
 };
 
 /* What became of the pushes and writes of a call that failed. */
@@ -456,6 +458,67 @@ struct paramd_worker_listing {
 /* Every rank of every group. Release it with paramd_free. */
 enum paramd_code paramd_workers(paramd_client *client, struct paramd_worker_listing **listing,
                                 struct paramd_error *error);
+
+/* ---- Checkpoints, under the daemons' data-dir */
+
+struct paramd_checkpoint_options {
+    /* For a warm start, with paramd_restore. With either, all else in the cluster is left alone. */
+    const char *const *variables; /* only these; NULL for all */
+    size_t variable_count;
+    bool weights_only; /* a variable that exists keeps its optimizer, slots and step count */
+
+    double timeout; /* seconds for the whole; 0 for an hour */
+
+    /* If set, it is called several times a second. `phase` is "saving", "verifying" or "loading".
+     */
+    void (*progress)(void *context, const char *phase, uint64_t done_bytes, uint64_t total_bytes);
+    void *progress_context;
+    uint64_t reserved[8];
+};
+
+/*
+ * Saves every variable while training goes on, and replaces any checkpoint of that name once the
+ * new one is complete. A name has 1 to 200 bytes of UTF-8, with no control character, '/' or
+ * leading
+ * '.'. Here and below, `options` may be NULL.
+ */
+enum paramd_code paramd_save(paramd_client *client, const char *name,
+                             const struct paramd_checkpoint_options *options,
+                             struct paramd_error *error);
+
+/*
+ * Makes the cluster what it was, on any number of shards; a NULL name is the newest checkpoint. If
+ * it fails before loading, its outcome is PARAMD_NOT_APPLIED. Otherwise the shards refuse requests
+ * until a restore succeeds. Every other client gets PARAMD_STATE_LOST once.
+ */
+enum paramd_code paramd_restore(paramd_client *client, const char *name,
+                                const struct paramd_checkpoint_options *options,
+                                struct paramd_error *error);
+
+/* Has each shard read all that it would restore, and check it. It changes nothing. */
+enum paramd_code paramd_verify(paramd_client *client, const char *name,
+                               const struct paramd_checkpoint_options *options,
+                               struct paramd_error *error);
+
+struct paramd_checkpoint {
+    const char *name;
+    const char *problem; /* why its manifest cannot be used, and the rest is zero; or empty */
+    bool timed;          /* by save-every, which will delete it in its turn */
+    double time;         /* seconds since 1970 */
+    unsigned shard_count;
+    uint64_t variables;
+    uint64_t bytes;
+};
+
+struct paramd_checkpoint_listing {
+    const struct paramd_checkpoint *const *checkpoints; /* oldest first */
+    size_t count;
+};
+
+/* The complete ones, as shard 0 has them. Release it with paramd_free. */
+enum paramd_code paramd_checkpoints(paramd_client *client,
+                                    struct paramd_checkpoint_listing **listing,
+                                    struct paramd_error *error);
 
 #pragma GCC visibility pop
 

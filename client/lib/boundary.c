@@ -18,8 +18,10 @@
     X(EXHAUSTED, "exhausted")             \
     X(MISMATCH, "mismatch")               \
     X(ABORTED, "aborted")                 \
+    X(DAMAGED, "damaged")                 \
     X(UNSUPPORTED, "unsupported")         \
     X(INTERNAL, "internal")               \
+    X(UNAVAILABLE, "unavailable")         \
     X(STATE_LOST, "state_lost")
 
 #define SAME_NUMBER(code, name) _Static_assert((int)PARAMD_##code == ERROR_##code, name);

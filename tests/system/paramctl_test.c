@@ -11,8 +11,7 @@ static void assert_json(const struct process_output *output, const char *expecte
     ck_assert_msg(actual && wanted, "not JSON: %s", actual ? expected : output->out);
     const char *key;
     json_t *value;
-    json_object_foreach(wanted, key, value)
-    {
+    json_object_foreach(wanted, key, value) {
         ck_assert_msg(json_equal(json_object_get(actual, key), value), "wrong %s in %s", key,
                       output->out);
     }

@@ -26,8 +26,7 @@ static paramd_variable *create_for(const json_t *recorded, struct paramd_definit
     struct paramd_option options[MAX_OPTIONS];
     const char *key;
     json_t *value;
-    json_object_foreach(json_object_get(recorded, "optimizer"), key, value)
-    {
+    json_object_foreach(json_object_get(recorded, "optimizer"), key, value) {
         double number = json_is_true(value) ? 1 : json_number_value(value);
         if (strcmp(key, "rule") == 0)
             definition.rule = json_string_value(value);
