@@ -25,6 +25,7 @@ include proto/local.mk
 include server/local.mk
 include client/lib/local.mk
 include client/cli/local.mk
+include client/python/local.mk
 include client/examples/local.mk
 include tests/local.mk
 include tests/bench/local.mk

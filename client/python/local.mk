@@ -1,0 +1,41 @@
+# `make python` puts the compiled parts of the Python package in PYTHON_PACKAGE: by default beside
+# its sources, which can then be imported in place. Nothing else needs Python.
+PYTHON = python3
+PYTHON_PACKAGE = $(top_srcdir)/client/python/paramd
+
+EXTRA_LTLIBRARIES = client/python/native.la
+client_python_native_la_CPPFLAGS = $(AM_CPPFLAGS) \
+	-isystem "$$($(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')"
+client_python_native_la_LIBADD = libparamd.la -lm
+client_python_native_la_LDFLAGS = -module -avoid-version -rpath $(libdir)
+client_python_native_la_SOURCES = \
+	client/python/native/batch.c \
+	client/python/native/boundary.c \
+	client/python/native/catalog.c \
+	client/python/native/client.c \
+	client/python/native/group.c \
+	client/python/native/module.c \
+	client/python/native/native.h \
+	client/python/native/reports.c \
+	client/python/native/ticket.c
+
+EXTRA_PROGRAMS = client/python/tether
+client_python_tether_LDADD =
+CLEANFILES += client/python/native.la client/python/tether
+
+.PHONY: python python-parts
+python: $(BUILT_SOURCES)
+	$(MAKE) $(AM_MAKEFLAGS) python-parts
+
+python-parts: paramd paramctl client/python/native.la client/python/tether
+	install --strip -D -t '$(PYTHON_PACKAGE)/_bin' \
+		paramd .libs/paramctl .libs/libparamd.so.0 client/python/tether
+	install --strip client/python/.libs/native.so '$(PYTHON_PACKAGE)/_native.abi3.so'
+	patchelf --set-rpath '$$ORIGIN' '$(PYTHON_PACKAGE)/_bin/paramctl'
+	patchelf --set-rpath '$$ORIGIN/_bin' '$(PYTHON_PACKAGE)/_native.abi3.so'
+
+# By pattern, since the package's directory also holds what was compiled.
+EXTRA_DIST += pyproject.toml
+dist-hook:
+	cd $(top_srcdir) && find client/python \( -name '*.py' -o -name '*.pyi' -o -name '*.sh' -o -name py.typed \) \
+		-exec cp --parents -t '$(abspath $(distdir))' {} +

@@ -1,0 +1,82 @@
+/* What crosses between Python and C in every call: errors, defaults and lists. */
+#include "client/python/native/native.h"
+
+#include <string.h>
+
+PyObject *message_text(const char *message)
+{
+    return PyUnicode_DecodeUTF8(message, (Py_ssize_t)strlen(message), "replace");
+}
+
+static PyObject *raise_with(enum paramd_code code, enum paramd_outcome outcome, int shard,
+                            PyObject *message)
+{
+    PyObject *errors = message ? PyImport_ImportModule("paramd._errors") : NULL;
+    PyObject *exception = errors
+                              ? PyObject_CallMethod(errors, "from_library", "siiO",
+                                                    paramd_code_name(code), outcome, shard, message)
+                              : NULL;
+    if (exception)
+        PyErr_SetObject((PyObject *)Py_TYPE(exception), exception);
+    Py_XDECREF(exception);
+    Py_XDECREF(errors);
+    Py_XDECREF(message);
+    return NULL;
+}
+
+PyObject *raise_error(const struct paramd_error *error)
+{
+    if (PyErr_Occurred())
+        return NULL;
+    return raise_with(error->code, error->outcome, error->shard, message_text(error->message));
+}
+
+PyObject *raise_own(enum paramd_code code, const char *message)
+{
+    return raise_with(code, PARAMD_NOT_APPLIED, -1, PyUnicode_FromString(message));
+}
+
+PyObject *refuse_argument(void)
+{
+    if (!PyErr_ExceptionMatches(PyExc_TypeError) && !PyErr_ExceptionMatches(PyExc_ValueError) &&
+        !PyErr_ExceptionMatches(PyExc_OverflowError))
+        return NULL;
+    PyObject *type;
+    PyObject *value;
+    PyObject *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    PyObject *message = PyObject_Str(value);
+    Py_XDECREF(type);
+    Py_XDECREF(value);
+    Py_XDECREF(traceback);
+    return raise_with(PARAMD_INVALID, PARAMD_NOT_APPLIED, -1, message);
+}
+
+int positive_or_none(PyObject *object, void *number)
+{
+    double value = object == Py_None ? 0 : PyFloat_AsDouble(object);
+    *(double *)number = value;
+    if (object == Py_None || value > 0)
+        return true;
+    PyErr_Clear();
+    PyErr_Format(PyExc_ValueError, "a time or a norm must be None or above 0, not %R", object);
+    return false;
+}
+
+PyObject *list_of(const void *source, size_t count, PyObject *(*convert)(const void *, size_t))
+{
+    PyObject *list = PyList_New((Py_ssize_t)count);
+    for (size_t i = 0; list && i < count; i++) {
+        PyObject *item = convert(source, i);
+        if (!item || PyList_SetItem(list, (Py_ssize_t)i, item) != 0)
+            Py_CLEAR(list);
+    }
+    return list;
+}
+
+void free_object(PyObject *object)
+{
+    PyObject *type = (PyObject *)Py_TYPE(object);
+    PyObject_Free(object);
+    Py_DECREF(type);
+}

@@ -1,0 +1,63 @@
+"""The Python client of the paramd parameter server. docs/python.md is the guide."""
+
+from paramd import _native
+from paramd._client import Client, connect
+from paramd._cluster import LocalCluster, local_cluster
+from paramd._definition import Normal, Optimizer, TruncatedNormal, Uniform
+from paramd._errors import (
+    AbortedError,
+    CancelledError,
+    ConflictError,
+    Error,
+    ExhaustedError,
+    InternalError,
+    InvalidError,
+    MismatchError,
+    NotFoundError,
+    OutcomeUnknownError,
+    StateLostError,
+    TimeoutError,
+    UnsupportedError,
+)
+from paramd._future import Future
+from paramd._group import Group, Step
+from paramd._items import Pull, Push, Write
+from paramd._reports import Description, ShardStatus, Status, Worker
+from paramd._variable import Variable
+
+__version__ = _native.version()
+
+__all__ = [
+    "AbortedError",
+    "CancelledError",
+    "Client",
+    "ConflictError",
+    "Description",
+    "Error",
+    "ExhaustedError",
+    "Future",
+    "Group",
+    "InternalError",
+    "InvalidError",
+    "LocalCluster",
+    "MismatchError",
+    "Normal",
+    "NotFoundError",
+    "Optimizer",
+    "OutcomeUnknownError",
+    "Pull",
+    "Push",
+    "ShardStatus",
+    "StateLostError",
+    "Status",
+    "Step",
+    "TimeoutError",
+    "TruncatedNormal",
+    "Uniform",
+    "UnsupportedError",
+    "Variable",
+    "Worker",
+    "Write",
+    "connect",
+    "local_cluster",
+]

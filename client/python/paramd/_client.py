@@ -1,0 +1,285 @@
+"""Connecting, and every call that is about the cluster or about several variables."""
+
+from __future__ import annotations
+
+import builtins
+import threading
+import weakref
+from collections.abc import Iterable, Iterator
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from paramd import _native
+from paramd._arrays import Array, Shape, Values
+from paramd._connection import Connection
+from paramd._definition import (
+    Distribution,
+    Optimizer,
+    OptionValue,
+    dtype_number,
+    encode_init,
+    encode_options,
+    read_shape,
+)
+from paramd._enums import LAYOUTS, LOCKINGS, MODES, Layout, Locking, Mode, Wire, number_of, unsigned
+from paramd._errors import InvalidError, NotFoundError
+from paramd._future import Future
+from paramd._group import Group
+from paramd._items import (
+    Batch,
+    Gradients,
+    Outputs,
+    Wanted,
+    batch_items,
+    changes_anything,
+    pull_items,
+    push_items,
+)
+from paramd._reports import Description, ShardStatus, Status, Worker, read_description, read_worker
+from paramd._variable import Variable
+
+T = TypeVar("T")
+
+
+def connect(
+    address: str = "127.0.0.1:7470",
+    timeout: float | None = None,
+    *,
+    connect_timeout: float | None = None,
+    keepalive: float | None = None,
+    cluster_name: str | None = None,
+    lazy: bool = False,
+) -> Client:
+    """Connects to the cluster of the shard at `address`, and waits until all its shards are up.
+
+    `timeout` is in seconds for each call, 30 by default, and `connect_timeout` for this one.
+    `keepalive` is the silence before a shard is pinged. With `cluster_name`, any other cluster is
+    refused. With `lazy`, it does not wait for the other shards until a call needs them.
+    """
+    native = _native.connect(address, timeout, connect_timeout, keepalive, cluster_name, lazy)
+    return Client(address, native)
+
+
+class Client:
+    """A connection to a cluster, from `connect`. Threads may share it, but not processes."""
+
+    def __init__(self, address: str, native: _native.Client) -> None:
+        self.address = address
+        self._connection = Connection(native)
+        self._variables: weakref.WeakValueDictionary[int, Variable] = weakref.WeakValueDictionary()
+        self._variables_lock = threading.RLock()
+        weakref.finalize(self, self._connection.close)
+
+    def __repr__(self) -> str:
+        return f"<paramd.Client {self.address}>"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Waits for pushes and writes in the background, cancels all else, and leaves groups."""
+        self._connection.close()
+
+    def status(self) -> Status:
+        """Asks every shard. One that fails does not fail the call."""
+        name, epoch, shards = self._connection.native().status()
+        return Status(name, epoch, [ShardStatus(*shard) for shard in shards])
+
+    def create(
+        self,
+        name: str,
+        shape: Iterable[int] | int | None = None,
+        dtype: object = "float32",
+        *,
+        init: Distribution | Values = 0.0,
+        optimizer: Optimizer | None = None,
+        locking: Locking = "mutex",
+        layout: Layout = "auto",
+        seed: int = 0,
+        **options: OptionValue,
+    ) -> Variable:
+        """Creates a variable, or opens it if it exists with the same definition.
+
+        Every worker may call it: the first one's values win. `shape` may be left out if `init` is
+        an array. `options` add to the optimizer's; `rounding` is one that needs no optimizer.
+        """
+        if not isinstance(optimizer, Optimizer | None):
+            raise InvalidError(f"optimizer must be a paramd.Optimizer, not {optimizer!r}")
+        stored_dtype = dtype_number(dtype)
+        initializer, values = encode_init(init, stored_dtype)
+        axes = read_shape(shape, values)
+        handle = self._connection.native().create(
+            name,
+            stored_dtype,
+            np.array(axes, np.int64),
+            initializer,
+            values,
+            unsigned("seed", seed, 64),
+            optimizer.rule if optimizer else None,
+            encode_options(optimizer.options | options if optimizer else options),
+            number_of("locking", locking, LOCKINGS),
+            number_of("layout", layout, LAYOUTS),
+        )
+        return self._variable(*handle, name, axes, stored_dtype)
+
+    def open(self, name: str) -> Variable:
+        """Finds an existing variable, as `client[name]` does."""
+        handle = self._connection.native().open(name)
+        description = self.describe(name)
+        return self._variable(*handle, name, description.shape, dtype_number(description.dtype))
+
+    def __getitem__(self, name: str) -> Variable:
+        return self.open(name)
+
+    def __contains__(self, name: str) -> bool:
+        try:
+            self.describe(name)
+        except NotFoundError:
+            return False
+        return True
+
+    def __iter__(self) -> Iterator[str]:
+        return (description.name for description in self.list())
+
+    def describe(self, name: str) -> Description:
+        return read_description(self._connection.native().describe(name))
+
+    def list(self) -> builtins.list[Description]:
+        """Describes every variable, in order of name."""
+        return [read_description(fields) for fields in self._connection.native().list()]
+
+    def drop(self, variable: Variable | str) -> None:
+        self._connection.native().drop(
+            variable.name if isinstance(variable, Variable) else variable
+        )
+
+    def pull(
+        self,
+        wanted: Wanted,
+        *,
+        out: Outputs | None = None,
+        wire: Wire | None = None,
+        timeout: float | None = None,
+    ) -> dict[Variable, Array]:
+        """Pulls {variable: ids or None} in one round trip. `out` may have buffers for some."""
+        items, results = pull_items(wanted, out, wire)
+        self._connection.native().run(items, None, timeout)
+        return results
+
+    def push(
+        self,
+        gradients: Gradients,
+        *,
+        lr: float | None = None,
+        wire: Wire | None = None,
+        clip_global_norm: float | None = None,
+        timeout: float | None = None,
+    ) -> None:
+        """Pushes {variable: gradient or (ids, gradient)} in one round trip."""
+        self._connection.native().run(push_items(gradients, lr, wire), clip_global_norm, timeout)
+
+    def push_pull(
+        self,
+        gradients: Gradients,
+        wanted: Wanted,
+        *,
+        lr: float | None = None,
+        out: Outputs | None = None,
+        wire: Wire | None = None,
+        clip_global_norm: float | None = None,
+        timeout: float | None = None,
+    ) -> dict[Variable, Array]:
+        """`push`, and then `pull` of the new weights, in one round trip."""
+        pulls, results = pull_items(wanted, out, wire)
+        items = push_items(gradients, lr, wire) + pulls
+        self._connection.native().run(items, clip_global_norm, timeout)
+        return results
+
+    def run(
+        self, batch: Batch, *, clip_global_norm: float | None = None, timeout: float | None = None
+    ) -> builtins.list[Any]:
+        """Does a batch's pushes, then its writes, then its pulls, in one round trip.
+
+        It returns a result for each item, in the order given: an array, or None if there is none.
+        """
+        items, results = batch_items(batch)
+        self._connection.native().run(items, clip_global_norm, timeout)
+        return results
+
+    def pull_async(
+        self,
+        wanted: Wanted,
+        *,
+        out: Outputs | None = None,
+        wire: Wire | None = None,
+        timeout: float | None = None,
+    ) -> Future[dict[Variable, Array]]:
+        return self._start(*pull_items(wanted, out, wire), None, timeout)
+
+    def push_async(
+        self,
+        gradients: Gradients,
+        *,
+        lr: float | None = None,
+        wire: Wire | None = None,
+        clip_global_norm: float | None = None,
+        timeout: float | None = None,
+    ) -> Future[None]:
+        return self._start(push_items(gradients, lr, wire), None, clip_global_norm, timeout)
+
+    def run_async(
+        self, batch: Batch, *, clip_global_norm: float | None = None, timeout: float | None = None
+    ) -> Future[builtins.list[Any]]:
+        return self._start(*batch_items(batch), clip_global_norm, timeout)
+
+    def join(
+        self,
+        name: str,
+        rank: int,
+        size: int,
+        mode: Mode = "sync",
+        *,
+        staleness: int = 0,
+        lease: float | None = None,
+        step_timeout: float | None = None,
+    ) -> Group:
+        """Takes a rank in a group, without waiting for the others. See docs/groups.md.
+
+        A worker that dies is dropped after `lease` seconds, 10 by default, and one that keeps the
+        others waiting after `step_timeout`, 60 by default.
+        """
+        native = self._connection.native().join(
+            name,
+            unsigned("rank", rank, 32),
+            unsigned("size", size, 32),
+            number_of("mode", mode, MODES),
+            unsigned("staleness", staleness, 32),
+            lease,
+            step_timeout,
+        )
+        return Group(self, native, name, rank, size, mode)
+
+    def workers(self) -> builtins.list[Worker]:
+        """Every rank of every group."""
+        return [read_worker(fields) for fields in self._connection.native().workers()]
+
+    def _start(
+        self,
+        items: builtins.list[_native.Item],
+        value: T,
+        clip_global_norm: float | None,
+        timeout: float | None,
+    ) -> Future[T]:
+        ticket = self._connection.start(items, changes_anything(items), clip_global_norm, timeout)
+        return Future(self, ticket, value)
+
+    def _variable(
+        self, handle: object, address: int, name: str, shape: Shape, dtype: int
+    ) -> Variable:
+        """One object for each variable, so that any handle on it finds it in a dict of results."""
+        with self._variables_lock:
+            return self._variables.setdefault(address, Variable(self, handle, name, shape, dtype))

@@ -1,0 +1,89 @@
+"""The extension in client/python/native. Numbers stand for the enums of paramd.h."""
+
+import builtins
+from typing import Any, TypeAlias, final
+
+from numpy.typing import NDArray
+
+Rows: TypeAlias = tuple[int, int] | NDArray[Any] | None
+Option: TypeAlias = tuple[str, float, str | None]
+# kind, value, low, high, mean, stddev
+Init: TypeAlias = tuple[int, float, float, float, float, float]
+# operation, handle, rows, values, dtype, the wire or a write's kind, and then a push's lr, a
+# write's (decay, result) or a pull's slot
+Item: TypeAlias = tuple[int, object, Rows, NDArray[Any], int, int, object]
+
+@final
+class Ticket:
+    def wait(self, seconds: float, /) -> bool: ...
+    def cancel(self) -> None: ...
+    def finish(self) -> None:
+        """Cancels it unless a wait saw it done, releases its buffers, and raises if it failed."""
+
+@final
+class Group:
+    def run(
+        self, items: list[Item], clip_global_norm: float | None, timeout: float | None, /
+    ) -> tuple[int, int, bool]: ...
+    def barrier(self, timeout: float | None, /) -> int: ...
+    def leave(self) -> None: ...
+    def abandon(self) -> None:
+        """Leaves without raising or waiting long. If a call is using it, that call does so."""
+
+@final
+class Client:
+    def close(self) -> None: ...
+    def create(
+        self,
+        name: str,
+        dtype: int,
+        shape: NDArray[Any],
+        init: Init,
+        values: NDArray[Any] | None,
+        seed: int,
+        rule: str | None,
+        options: tuple[Option, ...],
+        locking: int,
+        layout: int,
+        /,
+    ) -> tuple[object, int]: ...
+    def open(self, name: str, /) -> tuple[object, int]: ...
+    def describe(self, name: str, /) -> dict[str, Any]: ...
+    def list(self) -> builtins.list[dict[str, Any]]: ...
+    def set(self, name: str, options: tuple[Option, ...], /) -> None: ...
+    def drop(self, name: str, /) -> None: ...
+    def penalty(self, handle: object, /) -> float: ...
+    def distribution(self, handle: object, out: NDArray[Any], /) -> None: ...
+    def run(
+        self, items: builtins.list[Item], clip_global_norm: float | None, timeout: float | None, /
+    ) -> None: ...
+    def start(
+        self, items: builtins.list[Item], clip_global_norm: float | None, timeout: float | None, /
+    ) -> Ticket: ...
+    def join(
+        self,
+        name: str,
+        rank: int,
+        size: int,
+        mode: int,
+        staleness: int,
+        lease: float | None,
+        step_timeout: float | None,
+        /,
+    ) -> Group: ...
+    def status(self) -> tuple[str, int, builtins.list[tuple[Any, ...]]]: ...
+    def workers(self) -> builtins.list[tuple[Any, ...]]: ...
+
+def connect(
+    address: str,
+    timeout: float | None,
+    connect_timeout: float | None,
+    keepalive: float | None,
+    cluster_name: str | None,
+    lazy: bool,
+    /,
+) -> Client: ...
+def convert(
+    source: NDArray[Any], source_dtype: int, target: NDArray[Any], target_dtype: int, count: int, /
+) -> None: ...
+def version() -> str: ...

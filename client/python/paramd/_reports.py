@@ -1,0 +1,86 @@
+"""What the cluster says of its variables, shards and workers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from paramd._arrays import Shape
+from paramd._definition import Distribution, Optimizer, OptionValue, decode_init, decode_options
+from paramd._enums import DTYPES, LAYOUTS, LOCKINGS, MODES, DType, Layout, Locking, Mode
+
+
+@dataclass(frozen=True)
+class Description:
+    """A variable as it was created, and from `options` on as it is now."""
+
+    name: str
+    shape: Shape
+    dtype: DType
+    init: Distribution | float | None  # None if it was given as an array
+    seed: int
+    optimizer: Optimizer | None
+    locking: Locking
+    layout: Layout
+    options: dict[str, OptionValue]
+    step: int
+    slots: dict[str, int]  # the width of each
+    memory_bytes: int
+    shard_rows: list[int]
+    complete: bool  # False while it is being created, or if a shard has lost it
+
+
+@dataclass(frozen=True)
+class ShardStatus:
+    address: str
+    code: str  # unless "ok", `problem` says why the rest is zero
+    problem: str
+    version: str
+    instruction_set: str
+    threads: int
+    uptime: float
+    variables: int
+    memory_bytes: int
+    memory_limit_bytes: int
+    rows_pushed: int
+    rows_pulled: int
+    repeats_dropped: int
+
+
+@dataclass(frozen=True)
+class Status:
+    name: str
+    epoch: int
+    shards: list[ShardStatus]
+
+
+@dataclass(frozen=True)
+class Worker:
+    """One rank of a group. docs/groups.md explains the states."""
+
+    group: str
+    mode: Mode
+    rank: int
+    state: str
+    step: int
+    lag: int
+    idle: float
+    process: str
+
+
+def read_description(fields: dict[str, Any]) -> Description:
+    rule, created_options = fields.pop("rule"), decode_options(fields.pop("created_options"))
+    fields.update(
+        shape=tuple(fields["shape"]),
+        dtype=DTYPES[fields["dtype"]],
+        init=decode_init(fields["init"]),
+        optimizer=Optimizer(rule, **created_options) if rule else None,
+        locking=LOCKINGS[fields["locking"]],
+        layout=LAYOUTS[fields["layout"]],
+        options=decode_options(fields["options"]),
+        slots=dict(fields["slots"]),
+    )
+    return Description(**fields)
+
+
+def read_worker(fields: tuple[Any, ...]) -> Worker:
+    group, mode, *rest = fields
+    return Worker(group, MODES[mode], *rest)
