@@ -30,8 +30,6 @@ AS_IF([test -z "$PKG_CONFIG"], [PARAMD_MISSING([pkg-config], [pkg-config])])
 PKG_INSTALLDIR
 
 PARAMD_NEED([GRPC], [grpc], [libgrpc-dev libc-ares-dev libre2-dev libssl-dev zlib1g-dev])
-dnl grpc.pc also lists a hundred libraries that only libgrpc itself calls.
-GRPC_LIBS="$($PKG_CONFIG --libs-only-L grpc) -lgrpc -lgpr"
 PARAMD_NEED([PROTOBUF_C], [libprotobuf-c], [libprotobuf-c-dev])
 PARAMD_NEED([INIH], [inih], [libinih-dev])
 PARAMD_NEED([JANSSON], [jansson], [libjansson-dev])
@@ -73,6 +71,31 @@ AS_IF([test -n "$with_sanitizer"],
       dnl A sanitizer brings its own allocator.
       [PARAMD_NEED([JEMALLOC], [jemalloc], [libjemalloc-dev])])
 AC_SUBST([CHECKING_CFLAGS])
+
+dnl A library that loads libgrpc.so crashes a process that has another gRPC, as Python does with
+dnl grpcio or TensorFlow. So each binary gets a private copy. A sanitizer has to tell gRPC's code from
+dnl ours, which it does by library.
+AC_ARG_WITH([shared-grpc],
+            [AS_HELP_STRING([--with-shared-grpc],
+                            [link libgrpc.so, which is unsafe in a process with another gRPC])],
+            [], [with_shared_grpc=${with_sanitizer:+yes}])
+grpc_search=$($PKG_CONFIG --libs-only-L grpc)
+AS_IF([test "$with_shared_grpc" = yes], [
+    dnl grpc.pc also lists a hundred libraries that only libgrpc itself calls.
+    GRPC_LIBS="$grpc_search -lgrpc -lgpr"
+], [
+    AS_IF([test ! -f "$($PKG_CONFIG --variable=libdir grpc)/libgrpc.a" &&
+           test ! -f "$($CC -print-file-name=libgrpc.a)"],
+          [AC_MSG_ERROR([libgrpc.a is missing. Install it, or give --with-shared-grpc])])
+    dnl The rest stay shared: Debian's archives of Abseil are not position-independent.
+    GRPC_LIBS=$grpc_search
+    for library in $($PKG_CONFIG --static --libs-only-l grpc) -lstdc++ -lm; do
+        AS_CASE([$library],
+                [-lgrpc|-lgpr|-lupb*|-laddress_sorting], [library=-l:lib${library@%:@-l}.a])
+        GRPC_LIBS="$GRPC_LIBS $library"
+    done
+    AC_DEFINE([PRIVATE_GRPC], [1], [Define if each binary has its own copy of gRPC.])
+])
 
 AC_CONFIG_FILES([Makefile client/lib/paramd.pc])
 AC_OUTPUT

@@ -4,7 +4,7 @@ pkgconfig_DATA = client/lib/paramd.pc
 EXTRA_DIST += client/lib/libparamd.map
 
 libparamd_la_LIBADD = proto/libwire.la proto/libcommon.la -lm
-libparamd_la_LDFLAGS = -version-info 0:0:0 \
+libparamd_la_LDFLAGS = -version-info 0:0:0 -Wl,--exclude-libs,ALL -Wl,-Bsymbolic \
 	-Wl,--version-script=$(top_srcdir)/client/lib/libparamd.map
 EXTRA_libparamd_la_DEPENDENCIES = client/lib/libparamd.map
 libparamd_la_SOURCES = \
@@ -19,6 +19,7 @@ libparamd_la_SOURCES = \
 	client/lib/create.c \
 	client/lib/definition.c client/lib/definition.h \
 	client/lib/engine.c client/lib/engine.h \
+	client/lib/grpc_log.c \
 	client/lib/handle.c client/lib/handle.h \
 	client/lib/link.c client/lib/link.h \
 	client/lib/queries.c \
