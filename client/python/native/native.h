@@ -142,10 +142,4 @@ PyObject *client_join(struct client *self, PyObject *args);
         name, (PyCFunction)(function), flags, NULL \
     }
 
-#pragma weak paramd_join
-#pragma weak paramd_group_run
-#pragma weak paramd_barrier
-#pragma weak paramd_leave
-#pragma weak paramd_workers
-
 #endif

@@ -113,7 +113,7 @@ def read_shape(shape: Iterable[int] | int | None, values: Array | None) -> Shape
         if values is None:
             raise InvalidError("a variable needs a shape, or an array as its init")
         return values.shape
-    axes = tuple(shape) if isinstance(shape, Iterable) else (shape,)
+    axes: tuple[Any, ...] = tuple(shape) if isinstance(shape, Iterable) else (shape,)
     if axes[:1] == (None,):
         raise UnsupportedError("a variable needs a number of rows")
     try:

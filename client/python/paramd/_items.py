@@ -7,7 +7,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
+
+import numpy as np
 
 from paramd import _variable
 from paramd._arrays import (
@@ -82,13 +84,14 @@ def _select(variable: Variable, ids: Ids | None, ranges: bool = True) -> tuple[R
         raise InvalidError(f"expected a Variable, such as ps[name], not {variable!r}")
     if ids is None:
         return None, variable._row_axis
-    if ranges and type(ids) is range and ids.step == 1:
-        count = max(ids.stop - ids.start, 0)
-        if count and not 0 <= ids.start < ids.stop <= variable._row_count:
+    if type(ids) is range and ids:  # checked here, before memory is found for a huge one
+        if not (0 <= ids[0] < variable._row_count and 0 <= ids[-1] < variable._row_count):
             raise InvalidError(
                 f"variable '{variable.name}': {ids} is outside its {variable._row_count} rows"
             )
-        return (ids.start if count else 0, count), (count,)
+        if ranges and ids.step == 1:
+            return (ids.start, len(ids)), (len(ids),)
+        ids = np.arange(ids.start, ids.stop, ids.step)
     array = read_ids(ids)
     return array, array.shape
 
@@ -141,7 +144,7 @@ def pull_item(
     slot: str | None,
     out: Array | Tensor | None,
     wire: Wire | None,
-) -> tuple[Item, Any]:
+) -> tuple[Item, Array]:
     rows, axes = _select(variable, ids)
     if slot is None:
         shape, dtype = axes + variable._row_shape, variable._pulled_dtype
@@ -150,12 +153,13 @@ def pull_item(
     else:
         shape, dtype = axes + variable._slot_row_shape(slot), variable._arithmetic
     if out is None:
-        out = array = allocate(shape, dtype)
+        result = array = allocate(shape, dtype)
     else:
+        result = cast("Array", out)  # even a tensor, which its owner knows it to be
         array, dtype = read_out(out)
         _check_shape(variable, "out", array, shape)
     wire_number = 0 if wire is None else _wire_number(wire)
-    return (_PULL, variable._handle, rows, array, dtype, wire_number, slot), out
+    return (_PULL, variable._handle, rows, array, dtype, wire_number, slot), result
 
 
 def _check_mapping(given: object) -> None:

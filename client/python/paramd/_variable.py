@@ -51,7 +51,6 @@ class Variable:
         timeout: float | None = None,
     ) -> Array:
         """The weights: in a new array, or in `out`, which it then returns."""
-        result: Array
         item, result = _items.pull_item(self, ids, None, out, wire)
         self.client._connection.native().run([item], None, timeout)
         return result

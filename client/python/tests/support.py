@@ -1,0 +1,73 @@
+"""What several test files need."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import paramd
+
+SGD = paramd.Optimizer("sgd", lr=1)
+
+
+def eventually(condition: Callable[[], object], seconds: float = 20) -> None:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.01)
+
+
+def process_state(pid: int) -> str | None:
+    """The kernel's letter for it, or None if there is no such process."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+    except (FileNotFoundError, ProcessLookupError):
+        return None
+
+
+def is_running(pid: int) -> bool:
+    return process_state(pid) not in (None, "Z", "X")
+
+
+@contextlib.contextmanager
+def stopped(*pids: int) -> Iterator[None]:
+    for pid in pids:
+        os.kill(pid, signal.SIGSTOP)
+    try:
+        eventually(lambda: all(process_state(pid) == "T" for pid in pids))
+        yield
+    finally:
+        for pid in pids:
+            os.kill(pid, signal.SIGCONT)
+
+
+def _command(source: str, arguments: tuple[object, ...]) -> list[str]:
+    return [sys.executable, "-u", "-c", textwrap.dedent(source), *map(str, arguments)]
+
+
+def run_python(source: str, *arguments: object) -> subprocess.CompletedProcess[str]:
+    """Runs a program in a fresh interpreter, which must succeed."""
+    done = subprocess.run(_command(source, arguments), capture_output=True, text=True, timeout=240)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+@contextlib.contextmanager
+def start_python(source: str, *arguments: object) -> Iterator[subprocess.Popen[str]]:
+    """Starts a program in a process group of its own, as a terminal would."""
+    with subprocess.Popen(
+        _command(source, arguments),
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    ) as process:
+        try:
+            yield process
+        finally:
+            process.kill()

@@ -1,0 +1,200 @@
+"""Stopped and restarted shards, Ctrl-C, closing under a call, forks, and other copies of gRPC."""
+
+import importlib.util
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import paramd
+from support import SGD, eventually, process_state, run_python, start_python, stopped
+
+
+def create_spread(ps):
+    return ps.create("w", 64, optimizer=SGD, layout="spread")
+
+
+def test_a_stopped_shard_times_out_and_is_named(cluster):
+    with cluster.connect(timeout=2) as ps:
+        w = create_spread(ps)
+        with stopped(cluster.pids[1]), pytest.raises(paramd.TimeoutError) as caught:
+            began = time.monotonic()
+            w.push([1] * 64)
+        assert 2 <= time.monotonic() - began < 3
+    assert (caught.value.shard, caught.value.outcome) == (1, "maybe_applied")
+    assert cluster.addresses[1] in str(caught.value)
+
+
+BLOCKING_CALLS = [
+    "paramd.connect(sys.argv[1])",
+    "w.pull()",
+    "w.push([1] * 64)",
+    "w.push_async([1] * 64, clip_global_norm=1)",
+    "w.pull_async().result()",
+    "ps.create('new', 64, layout='spread')",
+    "ps['w']",
+    "ps.status()",
+    "group.push({w: [1] * 64})",
+    "group.barrier()",
+    "group.leave()",
+    "ps.join('other', 0, 1)",
+    "w.push_async([1] * 64), ps.close()",
+]
+
+
+@pytest.mark.parametrize("call", BLOCKING_CALLS)
+def test_ctrl_c_interrupts_a_blocked_call(cluster, ps, call):
+    create_spread(ps)
+    program = """
+        import signal, sys, paramd
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        ps = paramd.connect(sys.argv[1])
+        w, group = ps["w"], ps.join("g", 0, 2)
+        print("ready")
+        input()
+        try:
+            print("calling")
+            eval(sys.argv[2])
+        except KeyboardInterrupt:
+            print("interrupted")
+        input()
+        print(paramd.connect(sys.argv[1])["w"].shape if "close" in sys.argv[2] else w.pull().shape)
+    """
+    with start_python(program, cluster.address, call) as child:
+        assert child.stdout.readline() == "ready\n"
+        with stopped(*cluster.pids):
+            print(file=child.stdin, flush=True)
+            assert child.stdout.readline() == "calling\n"
+            eventually(lambda: process_state(child.pid) == "S")
+            began = time.monotonic()
+            child.send_signal(signal.SIGINT)
+            assert child.stdout.readline() == "interrupted\n"
+            assert time.monotonic() - began < 1
+        assert child.communicate("\n", timeout=60)[0] == "(64,)\n" and child.returncode == 0
+
+
+def test_a_signal_handler_may_close_the_client(cluster, ps):
+    w = create_spread(ps)
+    before = signal.signal(signal.SIGALRM, lambda *_: ps.close())
+    try:
+        with stopped(*cluster.pids), pytest.raises(paramd.CancelledError):
+            signal.setitimer(signal.ITIMER_REAL, 0.5)
+            w.pull()
+    finally:
+        signal.signal(signal.SIGALRM, before)
+
+
+def test_close_ends_the_calls_of_other_threads(cluster, ps):
+    w = create_spread(ps)
+    group = ps.join("g", 0, 2)
+    with stopped(*cluster.pids), ThreadPoolExecutor(3) as pool:
+        calls = [pool.submit(call) for call in (w.pull, ps.list, group.barrier)]
+        time.sleep(0.5)  # this thread runs on, so they have released the GIL
+        ps.close()
+        assert [type(call.exception(10)) for call in calls] == [paramd.CancelledError] * 3
+
+
+def test_exit_with_threads_in_calls(cluster, ps):
+    w = create_spread(ps)
+    program = """
+        import contextlib, sys, threading, paramd
+        w = paramd.connect(sys.argv[1])["w"]
+        def push_for_ever():
+            with contextlib.suppress(paramd.Error):
+                while True:
+                    w.push([1] * 64)
+                    w.pull_async()
+        for _ in range(4):
+            threading.Thread(target=push_for_ever, daemon=True).start()
+        while w.step < 100:
+            pass
+    """
+    assert run_python(program, cluster.address).stderr == ""
+    assert w.step >= 100
+
+
+def test_a_restart_is_reported_once(cluster, ps):
+    w = create_spread(ps)
+    w.push([1] * 64)
+    cluster.restart(0)
+    with pytest.raises(paramd.StateLostError) as caught:
+        w.pull()
+    assert (caught.value.code, caught.value.shard) == ("state_lost", 0)
+    assert create_spread(ps) is w
+    assert set(w.pull()) == {0, -1}
+
+
+def test_a_forked_child_fails_at_once_and_harms_nothing():
+    program = """
+        import gc, os, sys, paramd
+        cluster = paramd.local_cluster()
+        ps = cluster.connect()
+        w = ps.create("w", 2, optimizer=paramd.Optimizer("sgd", lr=1))
+        group = ps.join("g", 0, 1)
+        future = w.push_async([1, 1])
+        if os.fork() == 0:
+            calls = [w.pull, w.pull_async, future.result, ps.list, group.barrier, cluster.connect]
+            for call in calls:
+                try:
+                    call()
+                except paramd.Error as error:
+                    print("fork" in str(error))
+            if sys.argv[1] == "close":
+                group.leave(), ps.close(), cluster.stop()
+            if sys.argv[1] == "collect":
+                del calls, call, cluster, ps, w, group, future
+                gc.collect()
+            sys.exit()
+        print(os.wait()[1])
+        future.result()
+        print([worker.state for worker in ps.workers()], group.push_pull({w: [1, 1]}, {w: 0})[w])
+    """
+    for ending in ("close", "collect", "exit"):
+        done = run_python(program, ending)
+        assert done.stdout == "True\n" * 6 + "0\n['working'] -2.0\n"
+        assert "Exception" not in done.stderr
+
+
+def test_children_can_connect_if_their_parent_has_not():
+    program = """
+        import multiprocessing, paramd
+        def work(_):
+            with cluster.connect() as ps:
+                ps.create("w", ()).assign_add(1)
+        with paramd.local_cluster() as cluster:
+            with multiprocessing.get_context("fork").Pool(2) as pool:
+                pool.map(work, range(4))
+            print(cluster.connect()["w"].pull())
+    """
+    assert run_python(program).stdout == "4.0\n"
+
+
+USES = {
+    # A real call, which a daemon answers by saying that it has no such method.
+    "grpc": """
+with grpc.insecure_channel(sys.argv[1], [("grpc.enable_http_proxy", 0)]) as channel:
+    call = channel.unary_unary("/no.Such/Method").future(b"", timeout=30)
+    assert call.code() == grpc.StatusCode.UNIMPLEMENTED
+""",
+    "torch": "assert torch.ones(3).dot(torch.ones(3)) == 3",
+    "tensorflow": "assert tensorflow.function(tensorflow.add)(1, 2) == 3",
+}
+
+
+@pytest.mark.parametrize("order", ["paramd, {}", "{}, paramd"])
+@pytest.mark.parametrize("other", USES)
+def test_beside_another_grpc(cluster, other, order):
+    if not importlib.util.find_spec(other):
+        pytest.skip(f"{other} is not installed")
+    program = f"""
+import sys, {order.format(other)}
+w = paramd.connect(sys.argv[1]).create("w", (), init=1)
+{USES[other]}
+print(w.assign_add(1, result=True), "libgrpc.so" in open("/proc/self/maps").read())
+"""
+    assert run_python(program, cluster.address).stdout == "2.0 False\n"
+
+
+def test_importing_does_not_import_torch():
+    assert run_python("import sys, paramd; print('torch' in sys.modules)").stdout == "False\n"
