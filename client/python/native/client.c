@@ -5,7 +5,7 @@
 
 #include "proto/clock.h"
 
-enum { BRIEF_LEAVE_SECONDS = 1 };
+static const double BRIEF_LEAVE_SECONDS = 0.5;
 
 PyTypeObject *client_type;
 

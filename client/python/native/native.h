@@ -88,7 +88,7 @@ bool client_end_call(struct client *client, enum paramd_code code,
     })
 #define CLIENT_CALL(client, call) CLIENT_CALL_MAKING(client, NULL, call)
 
-/* Leaves a group with no one to tell of a failure, so it waits for a second at most. */
+/* Leaves a group with no one to tell of a failure, so it waits only briefly. */
 void leave_briefly(paramd_group *group);
 
 /* ---- catalog.c and reports.c: methods of a client */

@@ -36,7 +36,8 @@ static void collect(struct ticket *self)
 static bool check_process(const struct ticket *self)
 {
     return !self->library || !client_is_inherited(self->client) ||
-           raise_own(PARAMD_UNSUPPORTED, "a future does not survive fork");
+           raise_own(PARAMD_UNSUPPORTED, "this process was forked from one that had connected to "
+                                         "paramd, and futures do not survive that");
 }
 
 static PyObject *ticket_wait(struct ticket *self, PyObject *args)
@@ -105,7 +106,8 @@ PyObject *client_start(struct client *self, PyObject *args)
     if (batch_read(&ticket->batch, self, args) &&
         CLIENT_CALL_MAKING(
             self, ticket->library,
-            paramd_start(self->library, &ticket->batch.library, &ticket->library, &error)))
+            paramd_start(self->library, &ticket->batch.library, &ticket->library, &error)) &&
+        check_process(ticket))
         return &ticket->base;
     Py_DECREF(&ticket->base);
     return NULL;

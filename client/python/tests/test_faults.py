@@ -46,7 +46,7 @@ BLOCKING_CALLS = [
 @pytest.mark.parametrize("call", BLOCKING_CALLS)
 def test_ctrl_c_interrupts_a_blocked_call(cluster, ps, call):
     create_spread(ps)
-    program = """
+    program = f"""
         import signal, sys, paramd
         signal.signal(signal.SIGINT, signal.default_int_handler)
         ps = paramd.connect(sys.argv[1])
@@ -55,13 +55,14 @@ def test_ctrl_c_interrupts_a_blocked_call(cluster, ps, call):
         input()
         try:
             print("calling")
-            eval(sys.argv[2])
+            {call}
         except KeyboardInterrupt:
             print("interrupted")
         input()
-        print(paramd.connect(sys.argv[1])["w"].shape if "close" in sys.argv[2] else w.pull().shape)
+        w = paramd.connect(sys.argv[1])["w"] if {"close" in call} else w
+        print(w.pull().shape)
     """
-    with start_python(program, cluster.address, call) as child:
+    with start_python(program, cluster.address) as child:
         assert child.stdout.readline() == "ready\n"
         with stopped(*cluster.pids):
             print(file=child.stdin, flush=True)

@@ -73,11 +73,13 @@ def test_the_rest_go_on_when_a_worker_is_killed(cluster, ps, join):
     assert states(ps) == ["working", "expired"] and (survivor.w.pull() == -4).all()
 
 
-def test_a_stalled_worker_is_dropped_and_rejoins(ps, join):
-    quick, slow = (join(rank, 2, step_timeout=0.3) for rank in range(2))
+def test_a_stalled_worker_is_dropped_and_rejoins(ps, join, pool):
+    members = quick, slow = [join(rank, 2, step_timeout=1.5) for rank in range(2)]
+    list(pool.map(Member.push, members, [0, 0]))
     assert quick.push(1).workers == 1 and states(ps)[1] == "stalled"
     assert not slow.push(100).counted
-    assert (slow.w.pull() == -1).all()
+    assert list(pool.map(Member.push, members, [1, 3])) == [paramd.Step(3, 2, True)] * 2
+    assert (slow.w.pull() == -3).all()
 
 
 def test_push_then_pull_in_one_step(join, pool):
