@@ -96,13 +96,13 @@ void leave_briefly(paramd_group *group);
 PyObject *client_create(struct client *self, PyObject *args);
 PyObject *client_open(struct client *self, PyObject *args);
 PyObject *client_describe(struct client *self, PyObject *args);
-PyObject *client_list(struct client *self, PyObject *unused);
+PyObject *client_list(struct client *self, PyObject *Py_UNUSED(args));
 PyObject *client_set(struct client *self, PyObject *args);
 PyObject *client_drop(struct client *self, PyObject *args);
 PyObject *client_penalty(struct client *self, PyObject *handle);
 PyObject *client_distribution(struct client *self, PyObject *args);
-PyObject *client_status(struct client *self, PyObject *unused);
-PyObject *client_workers(struct client *self, PyObject *unused);
+PyObject *client_status(struct client *self, PyObject *Py_UNUSED(args));
+PyObject *client_workers(struct client *self, PyObject *Py_UNUSED(args));
 
 /* The variable behind a handle. Raises if another client made the handle. */
 const paramd_variable *variable_of(const struct client *client, PyObject *handle);

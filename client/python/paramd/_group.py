@@ -45,10 +45,9 @@ class Group:
         return self
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
-        if error_type is None:
-            self.leave()
-        else:  # the cluster may be the cause: do not wait for it again, or hide the first error
+        if error_type:  # the cluster may be the cause: do not wait for it again, or hide this error
             self._native.abandon()
+        self.leave()
 
     def push(
         self,

@@ -199,3 +199,12 @@ print(w.assign_add(1, result=True), "libgrpc.so" in open("/proc/self/maps").read
 
 def test_importing_does_not_import_torch():
     assert run_python("import sys, paramd; print('torch' in sys.modules)").stdout == "False\n"
+
+
+def test_grpc_logs_only_when_asked(cluster, monkeypatch):
+    program = "import sys, paramd; paramd.connect(sys.argv[1])"
+    monkeypatch.setenv("GRPC_TRACE", "misspelled")  # gRPC logs that as an error
+    monkeypatch.delenv("GRPC_VERBOSITY", raising=False)
+    assert run_python(program, cluster.address).stderr == ""
+    monkeypatch.setenv("GRPC_VERBOSITY", "error")
+    assert "misspelled" in run_python(program, cluster.address).stderr
