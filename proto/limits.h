@@ -29,6 +29,9 @@ enum {
     LIMIT_GROUP_SECONDS = 3600, /* and the most */
     LIMIT_PROCESS_BYTES = 95,   /* of a worker's name for people */
 
+    LIMIT_MANIFEST_BYTES = LIMIT_PAYLOAD_BYTES,
+    LIMIT_AFTER_SAVES = 8, /* that a shard has running */
+
     LIMIT_SHARD_CALLS = 8192,     /* streams and unary calls that a shard has open */
     LIMIT_CLIENTS = 16384,        /* whose sequence numbers a shard remembers */
     LIMIT_RESEND_WINDOW = 256,    /* sequence numbers remembered for each */

@@ -24,7 +24,35 @@ server_libstore_la_SOURCES = \
 	server/store/unsplit.c server/store/unsplit.h \
 	server/store/variable.c server/store/variable.h
 
+# All that a shard has and does, short of serving it.
+noinst_LTLIBRARIES += server/libshard.la
+server_libshard_la_CFLAGS = $(AM_CFLAGS) $(XXHASH_CFLAGS)
+server_libshard_la_LIBADD = proto/libsafetensors.la -lm
+server_libshard_la_SOURCES = \
+	server/checkpoint/after_save.c server/checkpoint/after_save.h \
+	server/checkpoint/data_dir.c server/checkpoint/data_dir.h \
+	server/checkpoint/description.c server/checkpoint/description.h \
+	server/checkpoint/files.c server/checkpoint/files.h \
+	server/checkpoint/gate.c server/checkpoint/gate.h \
+	server/checkpoint/json.h \
+	server/checkpoint/keeper.c server/checkpoint/keeper.h \
+	server/checkpoint/load.c server/checkpoint/load.h \
+	server/checkpoint/manifest.c server/checkpoint/manifest.h \
+	server/checkpoint/merge.c \
+	server/checkpoint/reader.c server/checkpoint/reader.h \
+	server/checkpoint/resume.c server/checkpoint/resume.h \
+	server/checkpoint/resume_groups.c \
+	server/checkpoint/rows.c server/checkpoint/rows.h \
+	server/checkpoint/save.c server/checkpoint/save.h \
+	server/checkpoint/shelf.c server/checkpoint/shelf.h \
+	server/checkpoint/task.c server/checkpoint/task.h \
+	server/checkpoint/tensors.c server/checkpoint/tensors.h \
+	server/groups/coordinator.c server/groups/coordinator.h \
+	server/groups/group.c server/groups/group.h \
+	server/log.c server/log.h
+
 CUDA_DEVICE_FILES = \
+	server/store/cuda/copies.c \
 	server/store/cuda/device.c \
 	server/store/cuda/gpu.h \
 	server/store/cuda/lane.c server/store/cuda/lane.h \
@@ -48,19 +76,19 @@ paramd_LDADD = server/libdaemon.la $(GPU_LIBS) server/libstore.la $(CUDA_LIBS) $
 # All of it, main too, but for its store and its GPU. The tests link it with another GPU.
 noinst_LTLIBRARIES += server/libdaemon.la
 server_libdaemon_la_CFLAGS = $(AM_CFLAGS) $(INIH_CFLAGS)
-server_libdaemon_la_LIBADD = proto/libwire.la $(INIH_LIBS) -lm
+server_libdaemon_la_LIBADD = server/libshard.la client/lib/libclient.la proto/libwire.la $(INIH_LIBS)
 server_libdaemon_la_SOURCES = \
 	server/config_file.c server/config_file.h \
-	server/groups/coordinator.c server/groups/coordinator.h \
-	server/groups/group.c server/groups/group.h \
-	server/log.c server/log.h \
+	server/daemon.c server/daemon.h \
 	server/main.c \
 	server/rpc/call.c server/rpc/call.h \
+	server/rpc/checkpoint_handlers.c \
 	server/rpc/data_handlers.c \
 	server/rpc/group_handlers.c \
 	server/rpc/server.c server/rpc/server.h \
 	server/rpc/service.c server/rpc/service.h \
 	server/rpc/variable_handlers.c \
-	server/settings.c server/settings.h
+	server/settings.c server/settings.h \
+	server/timed_saves.c server/timed_saves.h
 
 dist_doc_DATA = conf/paramd.conf

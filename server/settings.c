@@ -8,7 +8,14 @@
 
 #include "proto/transport.h"
 
-enum { MAX_THREADS = 1024, MAX_GPU = 255, MAX_KEEPALIVE_SECONDS = 86400 };
+enum {
+    MAX_THREADS = 1024,
+    MAX_GPU = 255,
+    MAX_KEEP = 10000,
+    MAX_SAVE_SECONDS = 365 * 86400,
+    DEFAULT_KEEP = 3,
+    MAX_KEEPALIVE_SECONDS = 86400
+};
 
 #define DIGITS "0123456789"
 
@@ -93,6 +100,14 @@ static bool parse_device(struct settings *settings, const char *text, struct err
                          text, MAX_GPU);
 }
 
+/* Gives what follows a plain decimal number, or NULL if there is none. */
+static const char *split_quantity(const char *text, double *number)
+{
+    char *rest;
+    *number = strtod(text, &rest);
+    return rest > text && rest == text + strspn(text, DIGITS ".") ? rest + strspn(rest, " ") : NULL;
+}
+
 static bool parse_memory_limit(struct settings *settings, const char *text, struct error *error)
 {
     static const char *const units[][3] = {{"", "B", "B"},
@@ -100,11 +115,9 @@ static bool parse_memory_limit(struct settings *settings, const char *text, stru
                                            {"M", "MB", "MiB"},
                                            {"G", "GB", "GiB"},
                                            {"T", "TB", "TiB"}};
-    char *rest;
-    double number = strtod(text, &rest);
-    bool decimal = rest > text && rest == text + strspn(text, DIGITS ".");
-    rest += strspn(rest, " ");
-    for (size_t power = 0; decimal && power < sizeof units / sizeof *units; power++) {
+    double number;
+    const char *rest = split_quantity(text, &number);
+    for (size_t power = 0; rest && power < sizeof units / sizeof *units; power++) {
         double bytes = number * (double)(UINT64_C(1) << 10 * power);
         for (size_t i = 0; i < 3; i++) {
             if (strcasecmp(rest, units[power][i]) == 0 && bytes >= 1 << 10 && bytes <= 0x1p60) {
@@ -135,6 +148,51 @@ static bool parse_keepalive(struct settings *settings, const char *text, struct 
     return parse_number(text, 1, MAX_KEEPALIVE_SECONDS, &settings->keepalive_seconds, error);
 }
 
+static bool parse_text(const char *text, char *out, size_t most, struct error *error)
+{
+    return (size_t)snprintf(out, most + 1, "%s", text) <= most ||
+           fail(error, ERROR_INVALID, "it has at most %zu bytes", most);
+}
+
+static bool parse_data_dir(struct settings *settings, const char *text, struct error *error)
+{
+    /* No shell has seen a config file, so these would become part of a directory's name. */
+    if (!text[0] || strchr("~\"'", text[0]))
+        return fail(error, ERROR_INVALID, "'%s' is not a path; write one out, without quotes or ~",
+                    text);
+    return parse_text(text, settings->data_dir, DATA_DIR_BYTES, error);
+}
+
+static bool parse_save_every(struct settings *settings, const char *text, struct error *error)
+{
+    static const struct {
+        const char *name;
+        double seconds;
+    } units[] = {{"", 1}, {"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}, {"d", 86400}};
+    double number;
+    const char *unit = split_quantity(text, &number);
+    for (size_t i = 0; unit && i < sizeof units / sizeof *units; i++) {
+        double seconds = number * units[i].seconds;
+        if (strcasecmp(unit, units[i].name) == 0 && (seconds == 0 || seconds >= 0.1) &&
+            seconds <= MAX_SAVE_SECONDS) {
+            settings->save_every_seconds = seconds;
+            return true;
+        }
+    }
+    return fail(error, ERROR_INVALID,
+                "'%s' is not 0 or a time from 0.1s to 365d, such as 90, 15m or 2h", text);
+}
+
+static bool parse_keep(struct settings *settings, const char *text, struct error *error)
+{
+    return parse_number(text, 1, MAX_KEEP, &settings->keep, error);
+}
+
+static bool parse_after_save(struct settings *settings, const char *text, struct error *error)
+{
+    return parse_text(text, settings->after_save, COMMAND_BYTES, error);
+}
+
 const struct setting setting_table[] = {
     {"cluster", "ADDR,ADDR,...", "every shard's HOST:PORT, in the same order on all of them",
      parse_cluster},
@@ -150,6 +208,12 @@ const struct setting setting_table[] = {
     {"instruction-set", "NAME", "auto (default), avx512, avx2, neon or scalar",
      parse_instruction_set},
     {"keepalive", "SECONDS", "of silence before a client is pinged (default 20)", parse_keepalive},
+    {"data-dir", "DIR", "for checkpoints, and the save when it stops (default: none)",
+     parse_data_dir},
+    {"save-every", "TIME", "save the cluster on a timer, such as 15m (default: never)",
+     parse_save_every},
+    {"keep", "N", "how many of those timed checkpoints to keep (default 3)", parse_keep},
+    {"after-save", "COMMAND", "run by sh after each checkpoint, on each shard", parse_after_save},
 };
 
 void settings_init(struct settings *settings)
@@ -160,6 +224,7 @@ void settings_init(struct settings *settings)
         .cluster_name = "paramd",
         .threads = known ? (unsigned)CPU_COUNT(&cpus) : MAX_THREADS,
         .gpu = NO_GPU,
+        .keep = DEFAULT_KEEP,
         .instruction_set = instruction_set_best(),
         .keepalive_seconds = DEFAULT_KEEPALIVE_SECONDS,
     };
@@ -176,6 +241,9 @@ bool settings_finish(struct settings *settings, struct error *error)
     if (settings->shard && settings->shard >= count)
         return fail(error, ERROR_INVALID, "shard is %u, but the cluster's shards are 0 to %u",
                     settings->shard, count - 1);
+    if (!settings->data_dir[0] && (settings->save_every_seconds > 0 || settings->after_save[0]))
+        return fail(error, ERROR_INVALID, "%s needs a data-dir",
+                    settings->after_save[0] ? "after-save" : "save-every");
     if (!settings->listen[0])
         memcpy(settings->listen,
                count ? settings->cluster[settings->shard] : (address_text){DEFAULT_ADDRESS},

@@ -65,7 +65,8 @@ struct call *call_prepare(paramd_client *client, struct deadline deadline,
         }
     }
     if (call)
-        call->ignores_losses = operation == OPERATION_STATUS || operation == OPERATION_GROUP;
+        call->ignores_losses = operation == OPERATION_STATUS || operation == OPERATION_GROUP ||
+                               operation == OPERATION_CHECKPOINTS;
     return call;
 }
 

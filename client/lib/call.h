@@ -15,7 +15,9 @@ struct message {
     void *request;
     Paramd__Header header;
 
-    struct piece *pieces; /* the rows that its payloads hold, if any */
+    struct piece *pieces;    /* the rows that its payloads hold, if any */
+    const void *raw_payload; /* or else bytes to send; with `keeps_payload`, then those received */
+    bool keeps_payload;
     size_t send_bytes;
     size_t receive_bytes;
 

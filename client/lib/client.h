@@ -55,10 +55,14 @@ struct paramd_client {
     pthread_cond_t work;     /* for the background thread */
     bool closing;
 
-    /* Restarts of shards. Calls fail until the user has been told of the latest. */
+    /* Crashes and restores. Calls fail until the user has been told of the latest. */
     uint64_t losses_found;
     uint64_t losses_reported;
     const struct link *lost_link;
+
+    /* A restore gives all shards one incarnation, and is one loss: to the calls up to this one. */
+    uint64_t latest_incarnation;
+    uint64_t last_sequence_before;
 
     pthread_mutex_t handles_mutex;
     void *handles; /* a tree, by name */

@@ -67,23 +67,44 @@ static void settle_as_lost(struct message *message)
 {
     paramd_client *client = message->call->client;
     struct error error;
-    error_set(&error, ERROR_STATE_LOST,
-              "it has restarted and lost its state; create the variables again to go on");
+    const char *history = client->lost_link->history;
+    error_set(&error, ERROR_STATE_LOST, "%s",
+              history[0]
+                  ? history
+                  : "it has restarted and lost its state; create the variables again to go on");
     link_blame(client->lost_link, &error);
     message->shard = client->lost_link->shard;
     message->call->losses_seen = client->losses_found;
     message_settle(message, &error);
 }
 
+static void note_incarnation(paramd_client *client, uint64_t incarnation)
+{
+    client->latest_incarnation = incarnation;
+    client->last_sequence_before = client->last_sequence;
+}
+
 void engine_loss_found(paramd_client *client, struct link *link)
 {
-    client->losses_found++;
+    if (link->incarnation != client->latest_incarnation) {
+        note_incarnation(client, link->incarnation);
+        client->losses_found++;
+    }
     client->lost_link = link;
     for (struct message *message = TAILQ_FIRST(&link->messages), *next; message; message = next) {
         next = TAILQ_NEXT(message, queue);
-        if (!message->call->ignores_losses)
+        if (!message->call->ignores_losses &&
+            message->call->sequence <= client->last_sequence_before)
             settle_as_lost(message);
     }
+}
+
+void engine_expect_incarnation(paramd_client *client, uint64_t incarnation)
+{
+    pthread_mutex_lock(&client->mutex);
+    note_incarnation(client, incarnation);
+    client->losses_reported = client->losses_found;
+    pthread_mutex_unlock(&client->mutex);
 }
 
 void engine_loss_reported(const struct call *call)

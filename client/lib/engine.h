@@ -38,6 +38,9 @@ void engine_run(struct call *call);
 void engine_cancel(struct call *call);
 void engine_loss_reported(const struct call *call);
 
+/* For a restore of its own, which is no news to this client and makes up for any earlier loss. */
+void engine_expect_incarnation(paramd_client *client, uint64_t incarnation);
+
 /* The rest need the client's mutex. */
 
 /* Takes a message out of its queue for good. `error` is NULL if it succeeded. */
@@ -45,7 +48,7 @@ void message_settle(struct message *message, const struct error *error);
 
 void engine_wake_by(paramd_client *client, double time);
 
-/* Fails what is waiting for a shard that has restarted, and all calls until the user knows. */
+/* Fails what is waiting for a shard with a new incarnation, and all calls until the user knows. */
 void engine_loss_found(paramd_client *client, struct link *link);
 
 /* Frees a client whose engine has stopped. */

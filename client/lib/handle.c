@@ -133,6 +133,44 @@ void handles_mark_gone(paramd_client *client, const char *name)
     pthread_mutex_unlock(&client->handles_mutex);
 }
 
+struct stale_names {
+    struct arena arena;
+    struct stale_name {
+        const char *name;
+        struct stale_name *next;
+    } * first;
+};
+
+static void note_if_stale(const void *node, VISIT order, void *argument)
+{
+    struct stale_names *names = argument;
+    paramd_variable *first = *(paramd_variable *const *)node;
+    bool stale = false;
+    for (paramd_variable *handle = first; handle; handle = handle->namesake) {
+        stale |= handle->gone || dtype_half(handle->format.dtype);
+        handle->writes = 0;
+    }
+    struct stale_name *noted =
+        stale && (order == postorder || order == leaf)
+            ? arena_copy(&names->arena, &(struct stale_name){first->name, names->first}, 1,
+                         sizeof *noted)
+            : NULL;
+    if (noted)
+        names->first = noted;
+}
+
+/* Opening one again does that. If it fails, so will the handle's next use, and say why. */
+void handles_refresh(paramd_client *client)
+{
+    struct stale_names names = {0};
+    pthread_mutex_lock(&client->handles_mutex);
+    twalk_r(client->handles, note_if_stale, &names);
+    pthread_mutex_unlock(&client->handles_mutex);
+    for (const struct stale_name *stale = names.first; stale; stale = stale->next)
+        paramd_open(client, stale->name, &(paramd_variable *){NULL}, NULL);
+    arena_free(&names.arena);
+}
+
 void handles_free(paramd_client *client)
 {
     tdestroy(client->handles, free_namesakes);

@@ -47,6 +47,10 @@ paramd_variable *handle_get(paramd_client *client, const Paramd__Variable *varia
 /* Counts on from a shard's writes, or each new client would round with the same random bits. */
 void handle_skip_draws(paramd_variable *handle, const Paramd__Variable *variable);
 
+/* After a restore, which may have brought variables back, and turned their counts of writes back.
+ */
+void handles_refresh(paramd_client *client);
+
 void handles_mark_gone(paramd_client *client, const char *name);
 void handles_free(paramd_client *client);
 

@@ -3,6 +3,7 @@
 #include <grpc/support/time.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "client/lib/cluster.h"
 #include "client/lib/engine.h"
@@ -148,8 +149,11 @@ static void send_message(struct link *link, struct message *message)
         message_settle(message, &error);
         return;
     }
-    if (payload)
+    if (payload && !message->pieces)
+        memcpy(payload, message->raw_payload, message->send_bytes);
+    else if (payload)
         pieces_write(message, payload);
+    message->header.incarnation = link->incarnation;
     message->header.client = link->client->id;
     message->header.sequence = message->call->sequence;
     message->header.epoch = link->client->cluster.map.epoch;
@@ -189,17 +193,39 @@ static bool take_hello(struct link *link, const Paramd__StreamReply *reply, stru
         return false;
     link->stream->greeted = true;
     link->last_failure[0] = '\0';
-    if (link->incarnation && link->incarnation != reply->hello->incarnation)
-        engine_loss_found(link->client, link);
+    snprintf(link->history, sizeof link->history, "%s", reply->hello->history);
+    bool changed = link->incarnation && link->incarnation != reply->hello->incarnation;
     link->incarnation = reply->hello->incarnation;
+    if (changed)
+        engine_loss_found(link->client, link);
     return true;
 }
 
-/* A shard may run out of memory before it can see that it has applied an earlier copy. */
+/* A shard may run out of memory, or be closed, before it can see that it has applied an earlier
+ * copy. */
 static bool leaves_doubt(const struct message *message, enum error_code code)
 {
     return code == ERROR_OUTCOME_UNKNOWN || code == ERROR_INTERNAL ||
-           (code == ERROR_EXHAUSTED && message->header.resend);
+           ((code == ERROR_EXHAUSTED || code == ERROR_UNAVAILABLE) && message->header.resend);
+}
+
+static bool take_payload(struct message *message, struct payload *payload, struct arena *arena,
+                         struct error *error)
+{
+    if (message->keeps_payload) {
+        void *kept = arena_array(arena, payload->size, 1);
+        if (!kept)
+            return fail_no_memory(error);
+        message->raw_payload = kept;
+        message->receive_bytes = payload->size;
+        payload_read(payload, kept, payload->size);
+        return true;
+    }
+    if (payload->size != message->receive_bytes)
+        return fail(error, ERROR_INTERNAL, "its reply has %zu bytes of values, not %zu",
+                    payload->size, message->receive_bytes);
+    pieces_read(message, payload);
+    return true;
 }
 
 /* May take over the arena. A reply to a message that was given up is dropped. */
@@ -212,16 +238,20 @@ static void take_answer(struct link *link, const Paramd__StreamReply *reply,
     if (!message || message->id != reply->id)
         return;
 
+    /* It has been restored. A new Hello tells from what, and decides what becomes of the queue. */
+    if (reply->code == ERROR_STATE_LOST) {
+        message->in_doubt = message->header.resend;
+        abandon_stream(link);
+        link_pump(link);
+        return;
+    }
     struct error error;
     bool ok = check_reply(reply, message->operation, &error) &&
-              (payload->size == message->receive_bytes ||
-               fail(&error, ERROR_INTERNAL, "its reply has %zu bytes of values, not %zu",
-                    payload->size, message->receive_bytes));
+              take_payload(message, payload, arena, &error);
     message->in_doubt = !ok && leaves_doubt(message, error.code);
     if (!ok) {
         link_blame(link, &error);
     } else {
-        pieces_read(message, payload);
         message->reply = reply->hello;
         message->reply_arena = *arena;
         *arena = (struct arena){0};

@@ -20,6 +20,7 @@ struct link {
     double retry_at;
     char last_failure[256];
     uint64_t incarnation; /* 0 before the first Hello */
+    char history[400];    /* of that */
 
     TAILQ_HEAD(, message) messages;
     struct message *unsent; /* the first that this stream has not carried */

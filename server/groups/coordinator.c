@@ -174,11 +174,29 @@ bool coordinator_next(struct coordinator *coordinator, const char *after, struct
             next = group;
     }
     *view = (struct group_view){0};
-    if (next)
+    if (next) {
         *view = (struct group_view){
             arena_string(arena, next->name), next->settings,
             arena_copy(arena, next->members, next->settings.size, sizeof *next->members),
-            read_clock(coordinator)};
+            next->verdict, read_clock(coordinator)};
+        view->verdict.gradients =
+            arena_copy(arena, next->verdict.gradients, next->verdict.count, sizeof(uint64_t));
+    }
     pthread_mutex_unlock(&coordinator->mutex);
-    return !next || (view->name && view->members) || fail_no_memory(error);
+    return !next || (view->name && view->members && view->verdict.gradients) ||
+           fail_no_memory(error);
+}
+
+bool coordinator_adopt(struct coordinator *coordinator, const struct group_view *view,
+                       struct error *error)
+{
+    struct group_request as_joined = {view->name, view->settings, .member = 1, .process = ""};
+    if (!group_check_request(&as_joined, error))
+        return false;
+    pthread_mutex_lock(&coordinator->mutex);
+    struct group *group = find_or_add(coordinator, view->name, error);
+    bool ok = group && group_resume(group, view->settings, view->members, view->verdict,
+                                    read_clock(coordinator), error);
+    pthread_mutex_unlock(&coordinator->mutex);
+    return ok;
 }

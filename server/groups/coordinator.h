@@ -35,11 +35,16 @@ struct group_view {
     const char *name; /* NULL if there is no such group */
     struct group_settings settings;
     const struct member *members;
+    struct verdict verdict;
     double now;
 };
 
 /* The first group whose name comes after `after`. */
 bool coordinator_next(struct coordinator *coordinator, const char *after, struct arena *arena,
                       struct group_view *view, struct error *error);
+
+/* Takes back a group from before a shutdown. Its leases and deadlines begin anew. */
+bool coordinator_adopt(struct coordinator *coordinator, const struct group_view *view,
+                       struct error *error);
 
 #endif

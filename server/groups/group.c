@@ -195,6 +195,24 @@ static bool start_afresh(struct group *group, struct group_settings settings, do
     return true;
 }
 
+bool group_resume(struct group *group, struct group_settings settings, const struct member *members,
+                  struct verdict verdict, double now, struct error *error)
+{
+    group->verdict =
+        (struct verdict){verdict.instance, verdict.step, group->verdict.gradients, verdict.count};
+    if (!start_afresh(group, settings, now, error)) {
+        group->verdict.count = 0;
+        return false;
+    }
+    memcpy(group->verdict.gradients, verdict.gradients, verdict.count * sizeof *verdict.gradients);
+    FOR_MEMBERS(member, group) {
+        *member = *members++;
+        member->lease_ends = now + settings.lease_ms * 1e-3;
+        member->last_active = now;
+    }
+    return true;
+}
+
 /* A join that finds everybody gone begins a new job, which waits for all of its ranks again. */
 static bool agree_on_settings(struct group *group, const struct group_request *request, double now,
                               struct error *error)

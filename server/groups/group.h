@@ -96,6 +96,10 @@ bool group_check_request(const struct group_request *request, struct error *erro
 struct group *group_new(const char *name);
 void group_free(struct group *group);
 
+/* Makes a new group a copy of one from before a shutdown. */
+bool group_resume(struct group *group, struct group_settings settings, const struct member *members,
+                  struct verdict verdict, double now, struct error *error);
+
 /* The answer's gradients are the group's own. */
 bool group_act(struct group *group, const struct group_request *request, double now,
                struct group_answer *answer, struct error *error);

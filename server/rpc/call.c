@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-#include <unistr.h>
 
 struct call {
     struct completion completion;
@@ -61,19 +60,10 @@ static void start(struct call *call, bool first, const grpc_op *ops, size_t coun
     transport_start(call->grpc, batch, used + count, &call->completion);
 }
 
-/* A message may quote a client's bytes, or be cut short, and protobuf strings must be UTF-8. */
-static char *as_text(struct error *error)
-{
-    uint8_t *text = (uint8_t *)error->message;
-    for (uint8_t *bad = text; (bad = (uint8_t *)u8_check(bad, u8_strlen(bad)));)
-        *bad = '?';
-    return error->message;
-}
-
 /* `error` is NULL for success. */
 static void finish(struct call *call, bool first, struct error *error)
 {
-    call->status_text = grpc_slice_from_copied_string(error ? as_text(error) : "");
+    call->status_text = grpc_slice_from_copied_string(error ? error_as_text(error) : "");
     grpc_op ops[] = {
         {GRPC_OP_SEND_STATUS_FROM_SERVER,
          .data.send_status_from_server = {.status = error ? (grpc_status_code)error->code
@@ -185,7 +175,7 @@ static void on_stream_request(struct completion *completion, bool ok)
     reply.id = request->id;
     if (!handle_enclosed(&exchange, request, &reply)) {
         reply.code = exchange.error.code;
-        reply.error = as_text(&exchange.error);
+        reply.error = error_as_text(&exchange.error);
     }
     if (exchange.parked) {
         park(call, &exchange);

@@ -48,15 +48,6 @@ static struct item read_write(const void *message)
                          .initial = given->initial,   .draw = given->draw};
 }
 
-/* The kernels want whole rows, and slices end anywhere, so the slices are joined once. */
-static const void *join_input(struct exchange *exchange)
-{
-    void *input = arena_array(&exchange->arena, exchange->input.size, 1);
-    if (input)
-        payload_read(&exchange->input, input, exchange->input.size);
-    return input;
-}
-
 static bool handle(struct exchange *exchange, const void *messages, size_t count,
                    const struct gradient_tag *staged, struct item (*read_item)(const void *),
                    bool (*run)(struct store *, struct data_request *, struct error *))
@@ -68,7 +59,8 @@ static bool handle(struct exchange *exchange, const void *messages, size_t count
     struct data_request request = {
         exchange->origin,          items,           count, .input_bytes = exchange->input.size,
         .arena = &exchange->arena, .staged = staged};
-    request.input = join_input(exchange);
+    /* The kernels want whole rows, and slices end anywhere. */
+    request.input = exchange_join_input(exchange);
     if (!items || !request.input)
         return fail_no_memory(&exchange->error);
     for (size_t i = 0; i < count; i++)

@@ -10,7 +10,6 @@
 #include <unistd.h>
 
 #include "proto/clock.h"
-#include "proto/random_id.h"
 #include "server/log.h"
 #include "server/rpc/call.h"
 
@@ -103,7 +102,6 @@ static void server_free(struct server *server)
         pthread_join(server->threads[i], NULL);
     grpc_server_destroy(server->listener.server);
     grpc_completion_queue_destroy(server->listener.queue);
-    coordinator_free(server->service.coordinator);
     free(server);
     grpc_shutdown_blocking();
 }
@@ -117,8 +115,8 @@ static bool start_threads(struct server *server, unsigned count, struct error *e
     return true;
 }
 
-struct server *server_start(const struct settings *settings, const struct cluster_map *map,
-                            struct store *store, struct error *error)
+struct server *server_open(const struct settings *settings, struct shard_state *state,
+                           struct keeper *keeper, struct error *error)
 {
     struct server *server = calloc(1, sizeof *server + settings->threads * sizeof(pthread_t));
     if (!server) {
@@ -128,12 +126,9 @@ struct server *server_start(const struct settings *settings, const struct cluste
     gpr_set_log_function(log_from_grpc);
     grpc_init();
     server->stopped.done = on_stopped;
-    server->service = (struct service){settings,
-                                       map,
-                                       store,
-                                       coordinator_new(),
-                                       .incarnation = random_id(),
-                                       .started = clock_now()};
+    server->service = (struct service){
+        settings, &state->store->config.map, state->store, state->coordinator, &state->gate,
+        keeper,   .started = clock_now()};
     struct listener *listener = &server->listener;
     *listener =
         (struct listener){&server->service, transport_server(settings->keepalive_seconds),
@@ -143,16 +138,23 @@ struct server *server_start(const struct settings *settings, const struct cluste
 
     bool opened = open_port(server, settings->listen, error) ||
                   fail_within(error, "cannot listen on %s", settings->listen);
-    if (opened && !server->service.coordinator)
-        opened = fail_no_memory(error);
     if (!opened || !start_threads(server, settings->threads, error)) {
         server_free(server);
         return NULL;
     }
-    grpc_server_start(listener->server);
-    for (int i = 0; i < WAITING_CALLS; i++)
-        listener_accept(listener);
     return server;
+}
+
+void server_start(struct server *server)
+{
+    grpc_server_start(server->listener.server);
+    for (int i = 0; i < WAITING_CALLS; i++)
+        listener_accept(&server->listener);
+}
+
+void server_abandon(struct server *server)
+{
+    server_free(server);
 }
 
 const char *server_address(const struct server *server)

@@ -2,14 +2,18 @@
 #ifndef RPC_SERVER_H
 #define RPC_SERVER_H
 
+#include "server/checkpoint/keeper.h"
 #include "server/settings.h"
-#include "server/store/store.h"
 
 struct server;
 
-/* The arguments must outlive it. */
-struct server *server_start(const struct settings *settings, const struct cluster_map *map,
-                            struct store *store, struct error *error);
+/* Takes the port, and serves nothing yet. The arguments must outlive it. `keeper` may be NULL. */
+struct server *server_open(const struct settings *settings, struct shard_state *state,
+                           struct keeper *keeper, struct error *error);
+
+/* One or the other follows. */
+void server_start(struct server *server);
+void server_abandon(struct server *server);
 
 /* Where it listens, with the port that the system chose if the settings said 0. */
 const char *server_address(const struct server *server);

@@ -4,8 +4,35 @@
 #include "server/rpc/service.h"
 
 #include <inttypes.h>
+#include <unistr.h>
 
 #include "proto/clock.h"
+
+const void *exchange_join_input(struct exchange *exchange)
+{
+    void *input = arena_array(&exchange->arena, exchange->input.size, 1);
+    if (input)
+        payload_read(&exchange->input, input, exchange->input.size);
+    return input;
+}
+
+char *error_as_text(struct error *error)
+{
+    uint8_t *text = (uint8_t *)error->message;
+    for (uint8_t *bad = text; (bad = (uint8_t *)u8_check(bad, u8_strlen(bad)));)
+        *bad = '?';
+    return error->message;
+}
+
+static bool check_open(struct exchange *exchange, enum operation_id operation)
+{
+    static const bool needs_no_variables[OPERATION_COUNT] = {
+        [OPERATION_HELLO] = true,   [OPERATION_STATUS] = true,     [OPERATION_GROUP] = true,
+        [OPERATION_WORKERS] = true, [OPERATION_CHECKPOINT] = true, [OPERATION_CHECKPOINTS] = true};
+    const char *closed = exchange->service->gate->closed;
+    return !closed || needs_no_variables[operation] ||
+           fail(&exchange->error, ERROR_UNAVAILABLE, "%s", closed);
+}
 
 static bool read_header(struct exchange *exchange)
 {
@@ -13,9 +40,9 @@ static bool read_header(struct exchange *exchange)
     const Paramd__Header *header = *request_header(exchange->request);
     if (!header)
         return true;
-    if (header->incarnation && header->incarnation != service->incarnation)
+    if (header->incarnation && header->incarnation != service->gate->incarnation)
         return fail(&exchange->error, ERROR_STATE_LOST,
-                    "this shard has restarted and lost its state since the client's Hello");
+                    "this shard has lost its state, or been restored, since the client's Hello");
     if (header->epoch && header->epoch != service->map->epoch)
         return fail(&exchange->error, ERROR_MISMATCH,
                     "the request is for epoch %" PRIu64 " of the cluster map, not %" PRIu64,
@@ -37,7 +64,12 @@ bool service_handle(struct exchange *exchange, enum operation_id operation)
     exchange->reply = message_new(&exchange->arena, operations[operation].reply);
     if (!exchange->reply)
         return fail_no_memory(&exchange->error);
-    return read_header(exchange) && handlers[operation](exchange);
+    pthread_rwlock_t *gate = &exchange->service->gate->lock;
+    pthread_rwlock_rdlock(gate);
+    bool ok =
+        read_header(exchange) && check_open(exchange, operation) && handlers[operation](exchange);
+    pthread_rwlock_unlock(gate);
+    return ok;
 }
 
 static Paramd__ClusterMap *describe_cluster(const struct service *service, struct arena *arena)
@@ -81,9 +113,10 @@ bool handle_hello(struct exchange *exchange)
                     request->protocol_version);
     reply->protocol_version = PROTOCOL_VERSION;
     reply->shard = exchange->service->settings->shard;
-    reply->incarnation = exchange->service->incarnation;
+    reply->incarnation = exchange->service->gate->incarnation;
+    reply->history = arena_string(&exchange->arena, exchange->service->gate->history);
     reply->cluster = describe_cluster(exchange->service, &exchange->arena);
-    if (!reply->cluster)
+    if (!reply->cluster || !reply->history)
         return fail_no_memory(&exchange->error);
     return !request->client || remember_client(exchange, request);
 }

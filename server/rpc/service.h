@@ -4,7 +4,7 @@
 
 #include "proto/frame.h"
 #include "proto/operations.h"
-#include "server/groups/coordinator.h"
+#include "server/checkpoint/keeper.h"
 #include "server/settings.h"
 #include "server/store/store.h"
 
@@ -14,8 +14,9 @@ struct service {
     const struct cluster_map *map;
     struct store *store;
     struct coordinator *coordinator;
-    address_text address; /* where it listens, with the port that it was given */
-    uint64_t incarnation;
+    struct gate *gate;
+    struct keeper *keeper; /* NULL without a data-dir */
+    address_text address;  /* where it listens, with the port that it was given */
     double started;
 };
 
@@ -42,6 +43,12 @@ struct exchange {
 
 /* Needs the request and its input. Makes the reply, or fails with the error. */
 bool service_handle(struct exchange *exchange, enum operation_id operation);
+
+/* The input in one piece, in the arena. NULL if memory has run out. */
+const void *exchange_join_input(struct exchange *exchange);
+
+/* A message may quote a client's bytes, or be cut short, and protobuf strings must be UTF-8. */
+char *error_as_text(struct error *error);
 
 #define DECLARE_HANDLER(id, name, method, changes) bool handle_##name(struct exchange *exchange);
 FOR_EACH_OPERATION(DECLARE_HANDLER)

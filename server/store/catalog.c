@@ -4,6 +4,7 @@
  * The table holds one reference to each and every request another, so a drop never waits. Rows are
  * allocated and freed outside the table's lock.
  */
+#include <stdlib.h>
 #include <string.h>
 
 #include "proto/random_id.h"
@@ -107,6 +108,58 @@ struct variable *catalog_acquire(struct store *store, const char *name, uint64_t
     return usable ? variable : NULL;
 }
 
+bool catalog_acquire_all(struct store *store, struct variable_list *list)
+{
+    pthread_rwlock_rdlock(&store->catalog_lock);
+    *list = (struct variable_list){calloc(store->variable_count + 1, sizeof *list->variables)};
+    for (size_t i = 0; list->variables && i < store->variable_count; i++) {
+        if (store->variables[i]->hold.state == VARIABLE_READY) {
+            store->variables[i]->references++;
+            list->variables[list->count++] = store->variables[i];
+        }
+    }
+    pthread_rwlock_unlock(&store->catalog_lock);
+    return list->variables;
+}
+
+void variable_list_release(struct store *store, struct variable_list *list)
+{
+    while (list->count)
+        variable_release(store, list->variables[--list->count]);
+    free(list->variables);
+}
+
+static bool fail_too_many(struct error *error)
+{
+    return fail(error, ERROR_EXHAUSTED, "a cluster has at most %d variables", LIMIT_VARIABLES);
+}
+
+bool catalog_add(struct store *store, struct variable *variable, struct error *error)
+{
+    pthread_rwlock_wrlock(&store->catalog_lock);
+    bool fits = store->variable_count < LIMIT_VARIABLES;
+    variable->hold.state = VARIABLE_READY;
+    if (fits)
+        insert(store, variable);
+    pthread_rwlock_unlock(&store->catalog_lock);
+    return fits || fail_too_many(error);
+}
+
+void catalog_drop_those(struct store *store, bool (*chosen)(const void *, const struct variable *),
+                        const void *context)
+{
+    pthread_rwlock_wrlock(&store->catalog_lock);
+    size_t kept = 0;
+    for (size_t i = 0; i < store->variable_count; i++) {
+        if (chosen(context, store->variables[i]))
+            variable_release(store, store->variables[i]);
+        else
+            store->variables[kept++] = store->variables[i];
+    }
+    store->variable_count = kept;
+    pthread_rwlock_unlock(&store->catalog_lock);
+}
+
 void catalog_expire_holds(struct store *store, uint64_t client)
 {
     pthread_rwlock_wrlock(&store->catalog_lock);
@@ -152,7 +205,9 @@ static bool answer_with_existing(struct variable *variable, const struct create_
 static bool finish_creating(struct store *store, struct variable *variable, bool hold,
                             struct create_result *result, struct error *error)
 {
-    bool filled = variable_fill(store, variable, error);
+    bool filled = variable_plan(store, variable, error) &&
+                  variable_allocate(store, variable, error) &&
+                  variable_initialize(store, variable, error);
     struct variable *removed = NULL;
     pthread_rwlock_wrlock(&store->catalog_lock);
     if (filled) {
@@ -188,7 +243,7 @@ static bool create(struct store *store, const struct create_request *request,
     }
     if (!existing && store->variable_count == LIMIT_VARIABLES) {
         pthread_rwlock_unlock(&store->catalog_lock);
-        return fail(error, ERROR_EXHAUSTED, "a cluster has at most %d variables", LIMIT_VARIABLES);
+        return fail_too_many(error);
     }
     fresh->hold = (struct hold){VARIABLE_INITIALIZING, request->origin,
                                 choose_claim(request->claim, existing),

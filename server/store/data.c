@@ -282,7 +282,7 @@ static struct step step_of_push(const struct plan *plan, const struct planned_it
     struct open_step *open = plan->turn->open_step;
     uint64_t sequence = plan->request->origin.sequence;
     if (open && planned->item->continues)
-        return open->step;
+        return step_continue(variable, planned->item, open);
     struct step step = step_begin(variable, planned->item, plan->verb == VERB_MEASURE);
     if (open && sequence >= open->sequence) /* a straggler must not disturb a later push */
         *open = (struct open_step){sequence, variable->serial, step};

@@ -1,6 +1,6 @@
 /*
  * Where a shard's arrays are and its kernels run: the CPU or a GPU. The rest of the store holds
- * pointers to those arrays, but reaches what is in them only by a pass.
+ * pointers to those arrays, but reaches what is in them only through this.
  */
 #ifndef STORE_DEVICE_H
 #define STORE_DEVICE_H
@@ -10,6 +10,7 @@
 #include "proto/error.h"
 
 struct pass;
+struct row_copy;
 
 /* One thread's passes for one request. Those over the same variable take effect in order. */
 struct batch {
@@ -36,6 +37,9 @@ struct device {
     /* Done with the pass and its input on return. Its effects and output may come later. */
     void (*start)(struct batch *batch, const struct pass *pass);
     void (*finish)(struct batch *batch);
+
+    /* See variable_copy_rows. It is done on return. No pass may be unfinished. */
+    bool (*copy_rows)(struct batch *batch, const struct row_copy *copy, struct error *error);
 
     /* Finishes first. */
     void (*end)(struct batch *batch);

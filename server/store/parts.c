@@ -23,6 +23,9 @@ struct part *part_new(struct gradient_tag tag, const struct item *item, const st
                           .lr = item->lr,
                           .ids = item->rows.has_ids ? ids : NULL,
                           .run_first = pass->run_first,
+                          .has_range = item->rows.has_range,
+                          .begin = item->rows.begin,
+                          .end = item->rows.end,
                           .row_count = rows,
                           .values = memcpy(ids + pass->ref_count, input, rows * row)};
     memcpy(part->name, variable->definition.name, sizeof part->name);

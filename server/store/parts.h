@@ -8,7 +8,7 @@
  */
 struct part {
     struct part *next;
-    size_t bytes; /* of its one allocation */
+    size_t bytes; /* of its one allocation, in which the ids and values follow it */
     struct gradient_tag tag;
     size_t rank; /* among those that the step counts */
 
@@ -18,6 +18,8 @@ struct part {
     double lr;
     const int64_t *ids; /* distinct; NULL for a run of local rows */
     uint64_t run_first;
+    bool has_range; /* the same run, as the item gave it */
+    uint64_t begin, end;
     size_t row_count;
     const char *values; /* in the variable's arithmetic */
 };

@@ -8,22 +8,13 @@
 #include <string.h>
 #include <sys/queue.h>
 
-struct record {
-    uint64_t sequence;
-    uint32_t chunks_applied;
-    enum error_code refusal; /* of the next chunk; final, so that no late copy can be applied */
-};
-
 struct session {
-    uint64_t client;     /* first, as the key of the tree */
-    uint64_t known_from; /* what became of lower sequence numbers is not known */
+    struct session_memory memory; /* first, as the key of the tree */
     size_t users;
     TAILQ_ENTRY(session) idle;
 
-    pthread_mutex_t turn_mutex; /* guards the rest */
-    struct record window[LIMIT_RESEND_WINDOW];
-    struct open_step open_step;
-    uint64_t refused_sequence; /* only the latest refusal keeps its words */
+    pthread_mutex_t turn_mutex; /* guards the rest, and the memory's window and open step */
+    uint64_t refused_sequence;  /* only the latest refusal keeps its words */
     char *refusal;
 };
 
@@ -95,8 +86,8 @@ static struct session *add(struct sessions *sessions, uint64_t client, uint64_t 
     }
     struct session *session = calloc(1, sizeof *session);
     if (session) {
-        session->client = client;
-        session->known_from = next_sequence;
+        session->memory.client = client;
+        session->memory.known_from = next_sequence;
         session->users = 1;
         pthread_mutex_init(&session->turn_mutex, NULL);
     }
@@ -128,9 +119,40 @@ void session_close(struct sessions *sessions, struct session *session)
     pthread_mutex_unlock(&sessions->mutex);
 }
 
+struct visitor {
+    void (*visit)(void *context, const struct session_memory *memory);
+    void *context;
+};
+
+static void visit_node(const void *node, VISIT order, void *argument)
+{
+    const struct visitor *visitor = argument;
+    if (order == postorder || order == leaf)
+        visitor->visit(visitor->context, *(const struct session_memory *const *)node);
+}
+
+void sessions_visit(struct sessions *sessions, void (*visit)(void *, const struct session_memory *),
+                    void *context)
+{
+    pthread_mutex_lock(&sessions->mutex);
+    twalk_r(sessions->tree, visit_node, &(struct visitor){visit, context});
+    pthread_mutex_unlock(&sessions->mutex);
+}
+
+bool sessions_adopt(struct sessions *sessions, const struct session_memory *memory,
+                    struct error *error)
+{
+    struct session *session = session_open(sessions, memory->client, memory->known_from, error);
+    if (session) {
+        session->memory = *memory;
+        session_close(sessions, session);
+    }
+    return session;
+}
+
 uint64_t session_client(const struct session *session)
 {
-    return session->client;
+    return session->memory.client;
 }
 
 static bool fail_forgotten(const struct origin *origin, struct error *error)
@@ -144,8 +166,8 @@ static bool fail_forgotten(const struct origin *origin, struct error *error)
 static bool judge(struct session *session, const struct origin *origin, struct turn *turn,
                   struct error *error)
 {
-    struct record *record = &session->window[origin->sequence % LIMIT_RESEND_WINDOW];
-    if (origin->sequence < session->known_from || origin->sequence < record->sequence)
+    struct record *record = &session->memory.window[origin->sequence % LIMIT_RESEND_WINDOW];
+    if (origin->sequence < session->memory.known_from || origin->sequence < record->sequence)
         return fail_forgotten(origin, error);
     if (origin->sequence > record->sequence)
         *record = (struct record){.sequence = origin->sequence};
@@ -161,7 +183,7 @@ static bool judge(struct session *session, const struct origin *origin, struct t
     }
     turn->session = session;
     turn->record = record;
-    turn->open_step = &session->open_step;
+    turn->open_step = &session->memory.open_step;
     return true;
 }
 

@@ -24,6 +24,8 @@ struct step {
     struct coefficients coefficients;
     struct stages stages;
     struct simplex simplex;
+    uint64_t number;   /* of a push */
+    double carried_in; /* from the push before */
 };
 
 /* The step that a chunk's last item began, for the chunk that continues it. */
@@ -31,7 +33,28 @@ struct open_step {
     uint64_t sequence;
     uint64_t variable_serial;
     struct step step;
+    bool is_outline; /* it came through a shutdown, and has only its number and carried_in */
 };
+
+struct record {
+    uint64_t sequence;
+    uint32_t chunks_applied;
+    enum error_code refusal; /* of the next chunk; final, so that no late copy can be applied */
+};
+
+struct session_memory {
+    uint64_t client;     /* first, as the key of the tree */
+    uint64_t known_from; /* what became of lower sequence numbers is not known */
+    struct record window[LIMIT_RESEND_WINDOW];
+    struct open_step open_step;
+};
+
+/* These two take the sessions through a shutdown. No request may be running. */
+void sessions_visit(struct sessions *sessions,
+                    void (*visit)(void *context, const struct session_memory *memory),
+                    void *context);
+bool sessions_adopt(struct sessions *sessions, const struct session_memory *memory,
+                    struct error *error);
 
 /* A client's changes take turns, so a repeat is never acknowledged before its original is done. */
 struct turn {

@@ -52,6 +52,21 @@ void staging_clear(struct staging *staging)
     }
 }
 
+void staging_discard_parts(struct staging *staging)
+{
+    for (struct staged_group *group = TAILQ_FIRST(&staging->groups); group;
+         group = TAILQ_NEXT(group, by_use))
+        discard_up_to(staging, &group->parts, UINT64_MAX);
+}
+
+void staging_visit(struct staging *staging,
+                   void (*visit)(void *, uint64_t, uint64_t, const struct part *), void *context)
+{
+    for (struct staged_group *group = TAILQ_FIRST(&staging->groups); group;
+         group = TAILQ_NEXT(group, by_use))
+        visit(context, group->instance, group->applied, group->parts);
+}
+
 /* No step stays open this long, so what such a group has staged is from workers that died. */
 static void forget_abandoned(struct staging *staging, double now)
 {

@@ -19,6 +19,13 @@ struct staging {
 void staging_init(struct staging *staging);
 void staging_clear(struct staging *staging);
 
+/* These two are for checkpoints, while no request runs. */
+void staging_discard_parts(struct staging *staging);
+void staging_visit(struct staging *staging,
+                   void (*visit)(void *context, uint64_t instance, uint64_t applied,
+                                 const struct part *parts),
+                   void *context);
+
 /* Takes over a list of parts that have one tag, even if it fails. It keeps all of them or none. */
 bool staging_add(struct store *store, struct part *parts, struct error *error);
 

@@ -17,29 +17,48 @@ static struct stages stages_of(const struct variable *variable, const double *op
     };
 }
 
-struct step step_begin(struct variable *variable, const struct item *item, bool dry)
+/* It needs the progress mutex. */
+static struct step work_out(const struct variable *variable, const struct item *item,
+                            uint64_t number, double carried)
 {
-    struct step step = {0};
-    pthread_mutex_lock(&variable->progress_mutex);
-    struct progress *progress = &variable->progress;
+    struct step step = {.number = number, .carried_in = carried};
+    const struct optimizer *optimizer = &variable->progress.optimizer;
     double option[OPTION_COUNT];
     for (size_t id = 0; id < OPTION_COUNT; id++)
-        option[id] = progress->optimizer.option[id];
-    struct push_facts facts = {option, progress->step + 1,
-                               variable->definition.locking != LOCKING_MUTEX, progress->carried};
-    option[OPTION_LR] = item->has_lr ? item->lr : scheduled_lr(option, facts.step);
-    progress->optimizer.rule->prepare(&facts, &step.coefficients);
-    if (!dry) {
-        progress->step = facts.step;
-        progress->carried = step.coefficients.carried;
-    }
-    pthread_mutex_unlock(&variable->progress_mutex);
-
-    step.stages = stages_of(variable, option, facts.step);
+        option[id] = optimizer->option[id];
+    option[OPTION_LR] = item->has_lr ? item->lr : scheduled_lr(option, number);
+    struct push_facts facts = {option, number, variable->definition.locking != LOCKING_MUTEX,
+                               carried};
+    optimizer->rule->prepare(&facts, &step.coefficients);
+    step.stages = stages_of(variable, option, number);
     step.stages.clips = item->clips;
     step.stages.clip_factor = item->clip_factor;
     step.simplex = (struct simplex){(enum projection)option[OPTION_PROJECTION],
                                     option[OPTION_RADIUS], option[OPTION_MIN_RADIUS]};
+    return step;
+}
+
+struct step step_begin(struct variable *variable, const struct item *item, bool dry)
+{
+    struct progress *progress = &variable->progress;
+    pthread_mutex_lock(&variable->progress_mutex);
+    struct step step = work_out(variable, item, progress->step + 1, progress->carried);
+    if (!dry) {
+        progress->step = step.number;
+        progress->carried = step.coefficients.carried;
+    }
+    pthread_mutex_unlock(&variable->progress_mutex);
+    return step;
+}
+
+struct step step_continue(struct variable *variable, const struct item *item,
+                          const struct open_step *open)
+{
+    if (!open->is_outline)
+        return open->step;
+    pthread_mutex_lock(&variable->progress_mutex);
+    struct step step = work_out(variable, item, open->step.number, open->step.carried_in);
+    pthread_mutex_unlock(&variable->progress_mutex);
     return step;
 }
 

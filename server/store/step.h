@@ -7,6 +7,10 @@
 /* What a push item will do. Unless it is a dry run, it is counted. */
 struct step step_begin(struct variable *variable, const struct item *item, bool dry);
 
+/* For an item that continues a push. */
+struct step step_continue(struct variable *variable, const struct item *item,
+                          const struct open_step *open);
+
 struct step step_of_write(struct variable *variable, const struct item *item);
 
 /* For a gather, which may have to show a decay that is pending. */

@@ -19,6 +19,8 @@ struct variable *variable_new(const struct definition *definition)
         return NULL;
     variable->definition = *definition;
     variable->references = 1;
+    variable->arrays.width = definition->width;
+    variable->arrays.storage = dtype_half(definition->dtype);
     variable->progress.optimizer = definition->optimizer;
     pthread_mutex_init(&variable->progress_mutex, NULL);
     return variable;
@@ -49,18 +51,6 @@ static bool make_stripes(struct variable *variable)
     return variable->stripes;
 }
 
-/* One of the arrays in a variable's allocation. */
-struct array {
-    void **place;
-    size_t row_bytes;
-    double start;
-};
-
-struct array_list {
-    struct array arrays[1 + MAX_NAMED_SLOTS + 2]; /* the weights first */
-    size_t array_count;
-};
-
 static void **slot_place(struct job *arrays, enum slot_role role, size_t index)
 {
     switch (role) {
@@ -77,32 +67,42 @@ static void **slot_place(struct job *arrays, enum slot_role role, size_t index)
     }
 }
 
-static size_t list_arrays(struct variable *variable, struct array *out)
+static void add_array(struct array_list *list, size_t width, struct array array)
 {
-    const struct definition *definition = &variable->definition;
-    const struct optimizer *optimizer = &definition->optimizer;
+    array.row_bytes =
+        array.counts ? sizeof(uint64_t) : (array.one_a_row ? 1 : width) * dtype_size(array.dtype);
+    list->arrays[list->count++] = array;
+    list->row_bytes += array.row_bytes;
+}
+
+struct array_list variable_arrays(struct variable *variable)
+{
+    const struct optimizer *optimizer = &variable->definition.optimizer;
     struct job *arrays = &variable->arrays;
-    size_t element_bytes = dtype_size(variable_format(variable).dtype);
-    size_t count = 0;
-    out[count++] =
-        (struct array){&arrays->weights, definition->width * dtype_size(definition->dtype)};
+    size_t width = arrays->width;
+    struct array_list list = {0};
+    add_array(&list, width,
+              (struct array){"weights", &arrays->weights, .dtype = variable->definition.dtype});
     struct named_slot slots[MAX_NAMED_SLOTS];
-    for (size_t i = 0, slot_count = optimizer_slots(optimizer, slots); i < slot_count; i++)
-        out[count++] =
-            (struct array){slot_place(arrays, slots[i].role, i),
-                           (slots[i].role == SLOT_OF_ROW ? 1 : definition->width) * element_bytes,
-                           slots[i].spec.start};
+    for (size_t i = 0, count = optimizer_slots(optimizer, slots); i < count; i++)
+        add_array(&list, width,
+                  (struct array){slots[i].spec.name, slot_place(arrays, slots[i].role, i),
+                                 .dtype = variable_format(variable).dtype,
+                                 slots[i].role == SLOT_OF_ROW, .start = slots[i].spec.start});
     if (optimizer->rule && optimizer->rule->row_state == ROW_STATE_AGE)
-        out[count++] = (struct array){&arrays->row_state, sizeof(uint64_t)};
+        add_array(&list, width,
+                  (struct array){"age", &arrays->row_state, .one_a_row = true, .counts = true});
     if (optimizer->option[OPTION_AVERAGE] != 0)
-        out[count++] = (struct array){&arrays->average_counts, sizeof(uint64_t)};
-    return count;
+        add_array(&list, width,
+                  (struct array){"average_count", &arrays->average_counts, .one_a_row = true,
+                                 .counts = true});
+    return list;
 }
 
 /* Zeros are written too: a page that is first read and then written does not become a huge one. */
-static bool fill_arrays(struct device *device, struct variable *variable,
-                        const struct array_list *list, struct error *error)
+bool variable_initialize(struct store *store, struct variable *variable, struct error *error)
 {
+    struct device *device = store->config.device;
     struct batch *batch = device->begin(device, error);
     if (!batch)
         return false;
@@ -111,8 +111,8 @@ static bool fill_arrays(struct device *device, struct variable *variable,
     pass.update = variable_weights(variable);
     pass.update.initializer = &variable->definition.init;
     pass_start(batch, &pass);
-    for (size_t i = 1; i < list->array_count; i++) {
-        const struct array *array = &list->arrays[i];
+    struct array_list list = variable_arrays(variable);
+    for (const struct array *array = list.arrays + 1; array < list.arrays + list.count; array++) {
         struct initializer start = {.kind = INIT_CONSTANT, .value = array->start};
         pass.update = (struct job){
             *array->place, .width = array->row_bytes / dtype_size(variable_format(variable).dtype),
@@ -123,16 +123,39 @@ static bool fill_arrays(struct device *device, struct variable *variable,
     return true;
 }
 
-static bool index_rows(struct store *store, struct variable *variable,
-                       const struct array_list *list, struct error *error)
+bool variable_copy_rows(struct store *store, const struct row_copy *copy, struct error *error)
+{
+    struct device *device = store->config.device;
+    struct batch *batch = device->begin(device, error);
+    if (!batch)
+        return false;
+    bool ok = device->copy_rows(batch, copy, error);
+    device->end(batch);
+    return ok;
+}
+
+/* Gives the bytes that the arrays take, and with `memory` puts them there. */
+static size_t lay_out(struct variable *variable, char *memory)
+{
+    struct array_list list = variable_arrays(variable);
+    size_t end = 0;
+    for (size_t i = 0, next = 0; i < list.count; i++) {
+        size_t bytes = variable->local_rows * list.arrays[i].row_bytes;
+        if (memory)
+            *list.arrays[i].place = memory + next;
+        end = next + bytes;
+        next += (bytes + 63) / 64 * 64 + (bytes >= STAGGER_FROM_BYTES ? STAGGER_BYTES : 0);
+    }
+    return end;
+}
+
+bool variable_plan(struct store *store, struct variable *variable, struct error *error)
 {
     const struct definition *definition = &variable->definition;
     const struct cluster_map *map = &store->config.map;
 
     /* Counting this shard's rows exactly takes long for an absurd shape, so estimate first. */
-    uint64_t share = 0;
-    for (size_t i = 0; i < list->array_count; i++)
-        share += definition->rows / map->shard_count * list->arrays[i].row_bytes;
+    uint64_t share = definition->rows / map->shard_count * variable_arrays(variable).row_bytes;
     if (!placement_on_one_shard(definition->placement, map) &&
         share / 2 > store->memory.limit_bytes && !memory_check_fits(&store->memory, share, error))
         return false;
@@ -140,37 +163,17 @@ static bool index_rows(struct store *store, struct variable *variable,
                         definition->rows))
         return fail_no_memory(error);
     variable->local_rows = row_index_local(&variable->index, definition->rows);
+    variable->bytes = lay_out(variable, NULL);
     return true;
 }
 
-static bool allocate_arrays(struct store *store, struct variable *variable,
-                            const struct array_list *list, struct error *error)
+bool variable_allocate(struct store *store, struct variable *variable, struct error *error)
 {
-    size_t offsets[sizeof list->arrays / sizeof *list->arrays];
-    for (size_t i = 0, next = 0; i < list->array_count; i++) {
-        size_t bytes = variable->local_rows * list->arrays[i].row_bytes;
-        offsets[i] = next;
-        variable->bytes = next + bytes;
-        next += (bytes + 63) / 64 * 64 + (bytes >= STAGGER_FROM_BYTES ? STAGGER_BYTES : 0);
-    }
     char *memory = memory_allocate(&store->memory, variable->bytes, error);
-    for (size_t i = 0; memory && i < list->array_count; i++)
-        *list->arrays[i].place = memory + offsets[i];
-    return memory;
-}
-
-bool variable_fill(struct store *store, struct variable *variable, struct error *error)
-{
-    const struct definition *definition = &variable->definition;
-    variable->arrays.width = definition->width;
-    variable->arrays.storage = dtype_half(definition->dtype);
-
-    struct array_list list;
-    list.array_count = list_arrays(variable, list.arrays);
-    return index_rows(store, variable, &list, error) &&
-           allocate_arrays(store, variable, &list, error) &&
-           (make_stripes(variable) || fail_no_memory(error)) &&
-           fill_arrays(store->config.device, variable, &list, error);
+    if (!memory)
+        return false;
+    lay_out(variable, memory);
+    return make_stripes(variable) || fail_no_memory(error);
 }
 
 static void slot_source(const struct variable *variable, enum slot_role role, size_t index,

@@ -50,8 +50,45 @@ struct variable {
 /* With one reference and no rows. NULL if memory has run out. */
 struct variable *variable_new(const struct definition *definition);
 
-/* Allocates and initializes its rows, which may take a long time. */
-bool variable_fill(struct store *store, struct variable *variable, struct error *error);
+/* In turn: works out its rows and bytes, allocates them, and initializes them, which may take long.
+ */
+bool variable_plan(struct store *store, struct variable *variable, struct error *error);
+bool variable_allocate(struct store *store, struct variable *variable, struct error *error);
+bool variable_initialize(struct store *store, struct variable *variable, struct error *error);
+
+/* One of the arrays in a variable's allocation. */
+struct array {
+    const char *name; /* "weights", a slot's, or that of a count which clients do not see */
+    void **place;
+    size_t row_bytes;
+    enum dtype dtype;
+    bool one_a_row;
+    bool counts; /* of uint64_t, whatever `dtype` is */
+    double start;
+};
+
+enum { MAX_ARRAYS = 1 + MAX_NAMED_SLOTS + 2 };
+
+struct array_list {
+    struct array arrays[MAX_ARRAYS]; /* the weights first */
+    size_t count;
+    size_t row_bytes; /* of them all */
+};
+
+struct array_list variable_arrays(struct variable *variable);
+
+/* Some local rows of some arrays, as they are stored. `host` has each array's rows in turn. */
+struct row_copy {
+    struct variable *variable;
+    const struct array *arrays;
+    size_t array_count;
+    uint64_t first, count;
+    void *host;
+    bool to_device;
+};
+
+/* No update comes between a row's arrays, in any locking mode. */
+bool variable_copy_rows(struct store *store, const struct row_copy *copy, struct error *error);
 
 void variable_release(struct store *store, struct variable *variable);
 

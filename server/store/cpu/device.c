@@ -1,5 +1,6 @@
 /* The CPU as a device. A pass is done as soon as it starts, so all threads share one batch. */
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -61,6 +62,37 @@ static void nothing_to_wait_for(struct batch *batch)
     (void)batch;
 }
 
+static void copy_block(const struct row_copy *copy, uint64_t first, uint64_t end)
+{
+    char *host = copy->host;
+    for (const struct array *array = copy->arrays; array < copy->arrays + copy->array_count;
+         array++) {
+        char *stored = (char *)*array->place + first * array->row_bytes;
+        char *given = host + (first - copy->first) * array->row_bytes;
+        memcpy(copy->to_device ? stored : given, copy->to_device ? given : stored,
+               (end - first) * array->row_bytes);
+        host += copy->count * array->row_bytes;
+    }
+}
+
+/* A block's lock at a time, and exclusively, since unlocked pushes share it. */
+static bool cpu_copy_rows(struct batch *batch, const struct row_copy *copy, struct error *error)
+{
+    (void)batch;
+    (void)error;
+    const struct variable *variable = copy->variable;
+    for (uint64_t row = copy->first, end; row < copy->first + copy->count; row = end) {
+        end = ((row >> variable->stripe_shift) + 1) << variable->stripe_shift;
+        if (end > copy->first + copy->count)
+            end = copy->first + copy->count;
+        pthread_rwlock_t *lock = &variable->stripes[variable_stripe(variable, row)].lock;
+        pthread_rwlock_wrlock(lock);
+        copy_block(copy, row, end);
+        pthread_rwlock_unlock(lock);
+    }
+    return true;
+}
+
 static void cpu_close(struct device *device)
 {
     workers_free(((struct cpu_device *)device)->workers);
@@ -86,6 +118,7 @@ struct device *cpu_device_open(const struct instruction_set *set, unsigned threa
                                 .prepare = cpu_prepare,
                                 .start = cpu_start,
                                 .finish = nothing_to_wait_for,
+                                .copy_rows = cpu_copy_rows,
                                 .end = nothing_to_wait_for,
                                 .close = cpu_close},
                                {&cpu->device},

@@ -84,6 +84,8 @@ static void cuda_close(struct device *device)
         lane_free(lane);
     for (size_t i = 0; i < GPU_TURNS && cuda->gpu.turns[i]; i++)
         gpu_must(&cuda->gpu, cudaEventDestroy(cuda->gpu.turns[i]));
+    if (cuda->gpu.fence)
+        gpu_must(&cuda->gpu, cudaEventDestroy(cuda->gpu.fence));
     free(cuda);
 }
 
@@ -130,6 +132,8 @@ static bool start_runtime(int index, struct error *error)
 
 static bool set_aside(struct cuda_device *cuda, unsigned threads, struct error *error)
 {
+    if (!check_start(cudaEventCreateWithFlags(&cuda->gpu.fence, cudaEventDisableTiming), error))
+        return false;
     for (size_t i = 0; i < GPU_TURNS; i++)
         if (!check_start(cudaEventCreateWithFlags(&cuda->gpu.turns[i], cudaEventDisableTiming),
                          error))
@@ -165,9 +169,10 @@ struct device *cuda_device_open(int index, unsigned threads, device_fault_fn *on
                                   .prepare = lane_prepare,
                                   .start = lane_start,
                                   .finish = lane_finish,
+                                  .copy_rows = lane_copy_rows,
                                   .end = cuda_end,
                                   .close = cuda_close},
-                                 {on_fault, .turns_mutex = PTHREAD_MUTEX_INITIALIZER},
+                                 {on_fault, .launch_mutex = PTHREAD_MUTEX_INITIALIZER},
                                  index,
                                  .lanes_mutex = PTHREAD_MUTEX_INITIALIZER};
     snprintf(cuda->name, sizeof cuda->name, "cuda:%d", index);

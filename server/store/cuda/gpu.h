@@ -17,7 +17,13 @@ struct gpu {
      * wait for the event, and then record it. Their copies do not, so they overlap other kernels.
      */
     cudaEvent_t turns[GPU_TURNS];
-    pthread_mutex_t turns_mutex; /* from those waits to those records, which all return at once */
+
+    /* A copy of rows waits for every lane's kernels and then records this, which all kernels wait
+     * for. */
+    cudaEvent_t fence;
+    struct lane *lanes;
+
+    pthread_mutex_t launch_mutex; /* from such waits to their records, which all return at once */
 };
 
 /* Only a refusal of memory, in gpu_try, is no fault. */

@@ -10,11 +10,16 @@ struct lane *lane_new(struct device *device, struct gpu *gpu)
     if (!lane)
         return NULL;
     lane->batch.device = device;
-    if (stage_open(&lane->stages[0], gpu) && stage_open(&lane->stages[1], gpu) &&
-        gpu_try(gpu, cudaEventCreateWithFlags(&lane->order, cudaEventDisableTiming)))
-        return lane;
-    lane_free(lane);
-    return NULL;
+    if (!stage_open(&lane->stages[0], gpu) || !stage_open(&lane->stages[1], gpu) ||
+        !gpu_try(gpu, cudaEventCreateWithFlags(&lane->order, cudaEventDisableTiming))) {
+        lane_free(lane);
+        return NULL;
+    }
+    pthread_mutex_lock(&gpu->launch_mutex);
+    lane->next = gpu->lanes;
+    gpu->lanes = lane;
+    pthread_mutex_unlock(&gpu->launch_mutex);
+    return lane;
 }
 
 void lane_free(struct lane *lane)
@@ -32,9 +37,7 @@ bool lane_prepare(struct batch *batch, struct pass *pass, struct arena *arena, s
     struct stage *stages = ((struct lane *)batch)->stages;
     size_t bytes = piece_least_stage_bytes(pass);
     return (stage_enlarge(&stages[0], bytes) && stage_enlarge(&stages[1], bytes)) ||
-           fail(error, ERROR_EXHAUSTED,
-                "the device is out of memory: it refused %zu bytes to stage such wide rows",
-                2 * bytes);
+           fail_to_stage(2 * bytes, error);
 }
 
 static void switch_stages(struct lane *lane)

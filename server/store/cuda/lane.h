@@ -9,13 +9,14 @@
 
 struct lane {
     struct batch batch;
+    struct lane *next; /* of the GPU's */
     struct lane *next_idle;
     cudaEvent_t order; /* keeps the two stages' kernels in sequence */
     unsigned filling;
     struct stage stages[2];
 };
 
-/* NULL if memory has run out. */
+/* NULL if memory has run out. It lasts until the device is closed. */
 struct lane *lane_new(struct device *device, struct gpu *gpu);
 void lane_free(struct lane *lane);
 
@@ -23,6 +24,13 @@ void lane_free(struct lane *lane);
 bool lane_prepare(struct batch *batch, struct pass *pass, struct arena *arena, struct error *error);
 void lane_start(struct batch *batch, const struct pass *pass);
 void lane_finish(struct batch *batch);
+bool lane_copy_rows(struct batch *batch, const struct row_copy *copy, struct error *error);
+
+static inline bool fail_to_stage(size_t bytes, struct error *error)
+{
+    return fail(error, ERROR_EXHAUSTED,
+                "the device is out of memory: it refused %zu bytes to stage such wide rows", bytes);
+}
 
 /* Finishes, and gives back what was prepared. */
 void lane_reset(struct lane *lane);

@@ -160,16 +160,15 @@ void stage_launch(struct stage *stage, cudaEvent_t order)
     gpu_must(gpu, cudaMemcpyAsync(stage->memory.device, stage->memory.host, stage->sent,
                                   cudaMemcpyHostToDevice, stage->stream));
     gpu_must(gpu, cudaStreamWaitEvent(stage->stream, order, 0));
-    if (turns)
-        pthread_mutex_lock(&gpu->turns_mutex);
+    pthread_mutex_lock(&gpu->launch_mutex);
+    gpu_must(gpu, cudaStreamWaitEvent(stage->stream, gpu->fence, 0));
     for (unsigned left = turns; left; left &= left - 1)
         gpu_must(gpu, cudaStreamWaitEvent(stage->stream, gpu->turns[__builtin_ctz(left)], 0));
     launch_kernels(stage, launches, count);
     for (unsigned left = turns; left; left &= left - 1)
         gpu_must(gpu, cudaEventRecord(gpu->turns[__builtin_ctz(left)], stage->stream));
-    if (turns)
-        pthread_mutex_unlock(&gpu->turns_mutex);
     gpu_must(gpu, cudaEventRecord(order, stage->stream));
+    pthread_mutex_unlock(&gpu->launch_mutex);
     struct mirror back = part_at(stage, stage->memory.bytes - stage->returned, stage->returned);
     if (back.bytes)
         gpu_must(gpu, cudaMemcpyAsync(back.host, back.device, back.bytes, cudaMemcpyDeviceToHost,

@@ -1,0 +1,196 @@
+#include "server/checkpoint/data_dir.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "proto/random_id.h"
+#include "server/checkpoint/load.h"
+#include "server/checkpoint/resume.h"
+#include "server/log.h"
+
+/* Holds the name of a shutdown save, for as long as nothing has happened since that. */
+#define CLEAN_MARK "clean"
+
+bool data_dir_open(struct data_dir *dir, const char *path, uint32_t shard, struct error *error)
+{
+    char own[32];
+    snprintf(own, sizeof own, "shard-%u", shard);
+    *dir = (struct data_dir){
+        {path_join(path, "checkpoints"), shard}, {path_join(path, own), shard}, -1};
+    if (!directory_make(dir->checkpoints.path.text, error) ||
+        !directory_make(dir->shutdowns.path.text, error))
+        return false;
+    struct path lock = path_join(dir->shutdowns.path.text, "lock");
+    dir->lock = open(lock.text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    if (dir->lock >= 0 && flock(dir->lock, LOCK_EX | LOCK_NB) == 0)
+        return true;
+    if (errno == EWOULDBLOCK)
+        error_set(error, ERROR_CONFLICT, "another paramd is running as shard %u with %s", shard,
+                  path);
+    else
+        error_set(error, ERROR_UNAVAILABLE, "cannot lock %s: %s", lock.text, strerror(errno));
+    data_dir_close(dir);
+    return false;
+}
+
+void data_dir_close(struct data_dir *dir)
+{
+    if (dir->lock >= 0)
+        close(dir->lock);
+    dir->lock = -1;
+}
+
+int64_t data_dir_stamp(struct data_dir *dir)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    int64_t now_us = now.tv_sec * 1000000 + now.tv_nsec / 1000;
+    return dir->latest_us = now_us > dir->latest_us ? now_us : dir->latest_us + 1;
+}
+
+static bool any_variable(const void *context, const struct variable *variable)
+{
+    (void)context;
+    (void)variable;
+    return true;
+}
+
+static bool check_layout(const struct manifest *manifest, const struct store *store,
+                         struct error *error)
+{
+    uint32_t shard_count = store->config.map.shard_count;
+    return manifest->kind != CHECKPOINT_SHUTDOWN || manifest->shard_count == shard_count ||
+           fail(error, ERROR_DAMAGED, "it is one shard of %u, and this cluster has %u",
+                manifest->shard_count, shard_count);
+}
+
+/* Nothing is served meanwhile, so one pass does, and a failure takes back what it had loaded. */
+static bool load_one(const struct shelf *shelf, const char *name, bool clean,
+                     struct shard_state *state, struct error *error)
+{
+    struct path directory = shelf_directory(shelf, name);
+    struct manifest *manifest = shelf_open(shelf, name, error);
+    struct reader reader = {directory.text, manifest, &(struct effort){0}};
+    bool ok = manifest && check_layout(manifest, state->store, error) &&
+              load_apply(state->store, &reader, (struct load_choice){0}, error);
+    if (!ok) {
+        catalog_drop_those(state->store, any_variable, NULL);
+    } else if (clean && resume_read(state, &reader, error)) {
+        log_info("resumed from %s", directory.text);
+    } else {
+        if (clean)
+            log_error("cannot take up where %s left off: %s", directory.text, error->message);
+        log_warning("loaded %s; any later push to this shard is lost", directory.text);
+        gate_open(&state->gate, random_id(),
+                  "it has restarted from %s '%s', and lost what came after",
+                  manifest->kind == CHECKPOINT_SHUTDOWN ? "its earlier save" : "checkpoint", name);
+    }
+    reader_close(&reader);
+    manifest_free(manifest);
+    return ok;
+}
+
+/* Only damage is reason to go back. A full memory, or a version too new, is for the operator. */
+static bool try_next(const struct shelf *shelf, const char *name, struct error *error)
+{
+    struct path directory = shelf_directory(shelf, name);
+    if (error->code != ERROR_DAMAGED && error->code != ERROR_NOT_FOUND)
+        return fail_within(error, "cannot load %s", directory.text);
+    log_error("%s CANNOT BE USED: %s", directory.text, error->message);
+    return true;
+}
+
+/* `clean` is the name in the mark, or NULL. That save is the newest, whatever the clocks say. */
+static bool load_newest(struct data_dir *dir, struct shelf_listing listing, const char *clean,
+                        struct shard_state *state, struct error *error)
+{
+    for (size_t i = listing.count + (clean ? 1 : 0); i--;) {
+        bool marked = i == listing.count;
+        const struct shelf *shelf = marked ? &dir->shutdowns : listing.all[i].shelf;
+        const char *name = marked ? clean : listing.all[i].name;
+        if (!marked && clean && shelf == &dir->shutdowns && strcmp(name, clean) == 0)
+            continue;
+        if (load_one(shelf, name, marked, state, error)) {
+            snprintf(dir->started_from, sizeof dir->started_from, "%s", name);
+            return true;
+        }
+        if (!try_next(shelf, name, error))
+            return false;
+    }
+    return (!listing.count && !clean) ||
+           fail(
+               error, ERROR_DAMAGED,
+               "none of this shard's saved states can be used; to start empty, move %s and %s away",
+               dir->shutdowns.path.text, dir->checkpoints.path.text);
+}
+
+bool data_dir_load(struct data_dir *dir, struct shard_state *state, struct error *error)
+{
+    struct arena arena = {0};
+    struct shelf_listing listing = {0};
+    size_t bytes;
+    char *clean = file_read_whole(path_join(dir->shutdowns.path.text, CLEAN_MARK).text,
+                                  CHECKPOINT_NAME_BYTES, &bytes, error);
+    bool ok = (clean || error->code == ERROR_NOT_FOUND || error->code == ERROR_DAMAGED) &&
+              shelf_list(&dir->checkpoints, &arena, &listing, error) &&
+              shelf_list(&dir->shutdowns, &arena, &listing, error);
+    bool named = clean && checkpoint_check_name("the mark", clean, &(struct error){0});
+    ok = ok && load_newest(dir, listing, named ? clean : NULL, state, error);
+    dir->latest_us = ok && listing.count ? listing.all[listing.count - 1].time_us : 0;
+    free(clean);
+    arena_free(&arena);
+    return ok;
+}
+
+bool data_dir_mark_serving(struct data_dir *dir, struct error *error)
+{
+    return file_remove(dir->shutdowns.path.text, CLEAN_MARK, error) &&
+           directory_sync(dir->shutdowns.path.text, error);
+}
+
+/* One stays as the fall-back: the one that this run began from, or else the newest. */
+static bool remove_old_shutdowns(struct data_dir *dir, struct error *error)
+{
+    struct arena arena = {0};
+    struct shelf_listing listing = {0};
+    bool ok = shelf_remove_unfinished(&dir->shutdowns, error) &&
+              shelf_list(&dir->shutdowns, &arena, &listing, error);
+    size_t kept = 0;
+    while (kept + 1 < listing.count && strcmp(listing.all[kept].name, dir->started_from) != 0)
+        kept++;
+    for (size_t i = 0; ok && i < listing.count; i++)
+        ok = i == kept || shelf_remove(&dir->shutdowns, listing.all[i].name, error);
+    arena_free(&arena);
+    return ok;
+}
+
+bool data_dir_save(struct data_dir *dir, struct shard_state *state, struct error *error)
+{
+    const struct shelf *shelf = &dir->shutdowns;
+    if (!remove_old_shutdowns(dir, error))
+        log_warning("%s", error->message);
+    struct arena arena = {0};
+    struct save_request request = {.kind = CHECKPOINT_SHUTDOWN, data_dir_stamp(dir)};
+    char name[32];
+    snprintf(name, sizeof name, "shutdown-%" PRId64, request.time_us);
+    uint64_t save = random_id();
+    json_t *resume = resume_write(state, &arena, &request);
+    json_t *part =
+        resume || fail_no_memory(error)
+            ? shelf_write(shelf, name, save, state->store, request, &(struct effort){0}, error)
+            : NULL;
+    bool written = part;
+    json_put(&part, "resume", resume);
+    char *manifest = written ? manifest_format(part, error) : NULL;
+    bool ok = manifest && shelf_commit(shelf, name, save, manifest, error) &&
+              file_replace(shelf->path.text, CLEAN_MARK, shelf->shard, name, strlen(name), error);
+    if (ok)
+        log_info("saved to %s", shelf_directory(shelf, name).text);
+    free(manifest);
+    arena_free(&arena);
+    return ok;
+}

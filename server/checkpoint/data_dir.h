@@ -1,0 +1,40 @@
+/* A shard's data directory: what it saves when it stops, and what it starts from. */
+#ifndef CHECKPOINT_DATA_DIR_H
+#define CHECKPOINT_DATA_DIR_H
+
+#include "server/checkpoint/gate.h"
+#include "server/checkpoint/shelf.h"
+#include "server/groups/coordinator.h"
+
+/* All that a shard has in memory. */
+struct shard_state {
+    struct store *store;
+    struct coordinator *coordinator;
+    struct gate gate;
+};
+
+struct data_dir {
+    struct shelf checkpoints; /* the cluster's */
+    struct shelf shutdowns;   /* this shard's own */
+    int lock;
+    int64_t latest_us; /* of all that it has seen */
+    char started_from[CHECKPOINT_NAME_BYTES + 1];
+};
+
+/* Makes it if need be, and fails if another daemon has it open for this shard. */
+bool data_dir_open(struct data_dir *dir, const char *path, uint32_t shard, struct error *error);
+void data_dir_close(struct data_dir *dir);
+
+/* The time for a new save: now, unless the clock is behind an earlier one. */
+int64_t data_dir_stamp(struct data_dir *dir);
+
+/* Into an empty state, the newest that is intact. Fails if there are some and none is. */
+bool data_dir_load(struct data_dir *dir, struct shard_state *state, struct error *error);
+
+/* Before the first request: from then on, a start that finds no later shutdown follows a crash. */
+bool data_dir_mark_serving(struct data_dir *dir, struct error *error);
+
+/* After the last request. */
+bool data_dir_save(struct data_dir *dir, struct shard_state *state, struct error *error);
+
+#endif

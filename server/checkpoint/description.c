@@ -1,0 +1,145 @@
+#include "server/checkpoint/description.h"
+
+#include <math.h>
+
+static const char *const dtypes[] = {"float32", "float64", "float16", "bfloat16", NULL};
+static const char *const lockings[] = {"mutex", "lock_free", "hogwild", NULL};
+static const char *const layouts[] = {"auto", "whole", "spread", NULL};
+static const char *const inits[] = {"constant",         "uniform", "normal",
+                                    "truncated_normal", "values",  NULL};
+
+/* Past the last if it is not there, which definition_finish refuses. */
+static unsigned index_of(const char *const *words, const char *word)
+{
+    unsigned index = 0;
+    while (words[index] && strcmp(words[index], word) != 0)
+        index++;
+    return index;
+}
+
+static json_t *write_options(const struct optimizer *optimizer)
+{
+    struct named_option options[OPTION_COUNT];
+    json_t *json = json_object();
+    for (size_t i = 0, count = optimizer_list(optimizer, options); i < count; i++)
+        json_put(&json, options[i].name,
+                 options[i].text ? json_string(options[i].text) : json_real(options[i].number));
+    return json;
+}
+
+json_t *description_write(const struct definition *definition, const struct progress *progress)
+{
+    const struct initializer *init = &definition->init;
+    const struct rule *rule = definition->optimizer.rule;
+    json_t *shape = json_array();
+    for (size_t axis = 0; axis < definition->rank; axis++)
+        json_append(&shape, json_integer(definition->shape[axis]));
+    return json_pack(
+        "{ss ss so s{ss sf sf sf sf sf} so ss so ss ss s{so si} so sI sI sf so}", "name",
+        definition->name, "dtype", dtypes[definition->dtype], "shape", shape, "init", "kind",
+        inits[init->kind], "value", init->value, "low", init->low, "high", init->high, "mean",
+        init->mean, "stddev", init->stddev, "seed", json_hex(definition->seed), "rule",
+        rule ? rule->name : "", "initial_options", write_options(&definition->optimizer), "locking",
+        lockings[definition->locking], "layout", layouts[definition->layout], "placement", "salt",
+        json_hex(definition->placement.salt), "block_shift", (int)definition->placement.block_shift,
+        "options", write_options(&progress->optimizer), "revision", (json_int_t)progress->revision,
+        "step", (json_int_t)progress->step, "carried",
+        isfinite(progress->carried) ? progress->carried : 0, "draws", json_hex(progress->draws));
+}
+
+struct option_list {
+    struct named_option options[OPTION_COUNT];
+    size_t count;
+};
+
+static bool read_options(json_t *json, struct option_list *list, struct error *error)
+{
+    if (!json_is_object(json) || json_object_size(json) > OPTION_COUNT)
+        return fail(error, ERROR_DAMAGED, "its options are not an object of options");
+    const char *name;
+    json_t *value;
+    list->count = 0;
+    json_object_foreach(json, name, value)
+        list->options[list->count++] = (struct named_option){
+            name, json_is_number(value) ? json_number_value(value) : NAN, json_string_value(value)};
+    return true;
+}
+
+static bool read_shape(json_t *json, struct definition *definition, struct error *error)
+{
+    int64_t shape[LIMIT_RANK];
+    for (size_t axis = 0; axis < json_array_size(json) && axis < LIMIT_RANK; axis++) {
+        const json_t *length = json_array_get(json, axis);
+        shape[axis] = json_is_integer(length) ? json_integer_value(length) : -1;
+    }
+    return (json_is_array(json) || fail(error, ERROR_DAMAGED, "its shape is not an array")) &&
+           definition_set_shape(definition, shape, json_array_size(json), error);
+}
+
+static bool read_definition(json_t *json, struct definition *definition, struct error *error)
+{
+    struct initializer *init = &definition->init;
+    const char *dtype, *kind, *rule, *locking, *layout;
+    json_t *shape, *seed, *options;
+    if (!json_read(json, error, "{ss so s{ss sF sF sF sF sF} so ss so ss ss}", "dtype", &dtype,
+                   "shape", &shape, "init", "kind", &kind, "value", &init->value, "low", &init->low,
+                   "high", &init->high, "mean", &init->mean, "stddev", &init->stddev, "seed", &seed,
+                   "rule", &rule, "initial_options", &options, "locking", &locking, "layout",
+                   &layout))
+        return false;
+    definition->dtype = (enum dtype)index_of(dtypes, dtype);
+    init->kind = (enum init_kind)index_of(inits, kind);
+    definition->seed = json_hex_value(seed);
+    definition->locking = (enum locking)index_of(lockings, locking);
+    definition->layout = (enum layout)index_of(layouts, layout);
+    struct option_list list;
+    return read_shape(shape, definition, error) && read_options(options, &list, error) &&
+           optimizer_init(&definition->optimizer, rule, list.options, list.count, error) &&
+           definition_finish(definition, error);
+}
+
+static bool read_state(json_t *json, struct saved_variable *out, struct error *error)
+{
+    json_t *salt, *options, *draws;
+    json_int_t block_shift, revision, step;
+    double carried;
+    if (!json_read(json, error, "{s{so sI} so sI sI sF so}", "placement", "salt", &salt,
+                   "block_shift", &block_shift, "options", &options, "revision", &revision, "step",
+                   &step, "carried", &carried, "draws", &draws))
+        return false;
+    if (block_shift < 0 || block_shift > WHOLE_BLOCK_SHIFT)
+        return fail(error, ERROR_DAMAGED, "its block_shift is not from 0 to %d", WHOLE_BLOCK_SHIFT);
+    out->placement = (struct placement){json_hex_value(salt), (unsigned)block_shift};
+    out->progress = (struct progress){(uint64_t)step, out->definition.optimizer, (uint64_t)revision,
+                                      json_hex_value(draws), carried};
+    struct option_list list;
+    return read_options(options, &list, error) &&
+           optimizer_change(&out->progress.optimizer, list.options, list.count, error);
+}
+
+bool description_read(json_t *json, struct saved_variable *out, struct error *error)
+{
+    const char *name;
+    *out = (struct saved_variable){0};
+    bool ok = json_read(json, error, "{ss}", "name", &name) &&
+              definition_set_name(&out->definition, name, error) &&
+              ((read_definition(json, &out->definition, error) && read_state(json, out, error)) ||
+               fail_within(error, "variable '%s'", name));
+    if (!ok)
+        error->code = ERROR_DAMAGED;
+    return ok;
+}
+
+void progress_merge(struct progress *into, const struct progress *other)
+{
+    if (other->step > into->step) {
+        into->step = other->step;
+        into->carried = other->carried;
+    }
+    if (other->revision > into->revision) {
+        into->revision = other->revision;
+        into->optimizer = other->optimizer;
+    }
+    if (other->draws > into->draws)
+        into->draws = other->draws;
+}

@@ -1,0 +1,22 @@
+/* A variable in a manifest: all but its arrays. */
+#ifndef CHECKPOINT_DESCRIPTION_H
+#define CHECKPOINT_DESCRIPTION_H
+
+#include "server/checkpoint/json.h"
+#include "server/store/store.h"
+
+struct saved_variable {
+    struct definition definition;
+    struct progress progress;
+    struct placement placement; /* of its rows in the files, whatever this version would choose */
+};
+
+/* NULL if memory has run out. */
+json_t *description_write(const struct definition *definition, const struct progress *progress);
+
+bool description_read(json_t *json, struct saved_variable *out, struct error *error);
+
+/* Under load the shards save at different moments. This keeps the furthest of each count. */
+void progress_merge(struct progress *into, const struct progress *other);
+
+#endif

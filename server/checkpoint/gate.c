@@ -1,0 +1,37 @@
+#include "server/checkpoint/gate.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "proto/random_id.h"
+#include "server/store/shard.h"
+
+void gate_init(struct gate *gate)
+{
+    *gate = (struct gate){.incarnation = random_id()};
+    fair_rwlock_init(&gate->lock);
+}
+
+void gate_close(struct gate *gate, const char *why)
+{
+    pthread_rwlock_wrlock(&gate->lock);
+    gate->closed = why;
+    pthread_rwlock_unlock(&gate->lock);
+}
+
+void gate_shut(struct gate *gate)
+{
+    pthread_rwlock_wrlock(&gate->lock);
+}
+
+void gate_open(struct gate *gate, uint64_t incarnation, const char *history, ...)
+{
+    pthread_rwlock_wrlock(&gate->lock);
+    va_list arguments;
+    va_start(arguments, history);
+    vsnprintf(gate->history, sizeof gate->history, history, arguments);
+    va_end(arguments);
+    gate->incarnation = incarnation;
+    gate->closed = NULL;
+    pthread_rwlock_unlock(&gate->lock);
+}

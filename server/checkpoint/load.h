@@ -1,0 +1,32 @@
+/*
+ * Restoring one shard from a checkpoint of any layout, in two passes. The first reads all that the
+ * second will, and changes nothing.
+ */
+#ifndef CHECKPOINT_LOAD_H
+#define CHECKPOINT_LOAD_H
+
+#include "server/checkpoint/reader.h"
+
+/* With neither member set, the shard ends with the checkpoint's variables and no others. */
+struct load_choice {
+    struct names variables; /* all, if its `names` is NULL */
+    bool weights_only;
+};
+
+static inline bool choice_is_everything(struct load_choice choice)
+{
+    return !choice.variables.names && !choice.weights_only;
+}
+
+bool load_verify(struct store *store, struct reader *reader, struct load_choice choice,
+                 struct error *error);
+
+/* Whether it suits the variables that it would go into, and the memory. After load_verify. */
+bool load_check_fit(struct store *store, const struct manifest *manifest, struct load_choice choice,
+                    struct error *error);
+
+/* No request may be running. After a failure the chosen variables hold anything. */
+bool load_apply(struct store *store, struct reader *reader, struct load_choice choice,
+                struct error *error);
+
+#endif

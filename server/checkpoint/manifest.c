@@ -1,0 +1,162 @@
+#include "server/checkpoint/manifest.h"
+
+#include <stdio.h>
+#include <xxhash.h>
+
+#include "server/store/name.h"
+
+#define FORMAT_NAME "paramd checkpoint"
+
+/* The end of every manifest. The checksum is of all before it. */
+#define TRAILER ",\n \"checksum\": \"%016" PRIx64 "\"\n}\n"
+enum { TRAILER_BYTES = sizeof ",\n \"checksum\": \"\"\n}\n" - 1 + HEX_DIGITS };
+
+static const char *const kinds[] = {"named", "timed", "shutdown"};
+
+bool checkpoint_check_name(const char *what, const char *name, struct error *error)
+{
+    return check_name(what, name, CHECKPOINT_NAME_BYTES, error) &&
+           ((name[0] != '.' && !strchr(name, '/')) ||
+            fail(error, ERROR_INVALID, "%s cannot contain '/' or begin with '.', as '%s' does",
+                 what, name));
+}
+
+json_t *manifest_begin(enum checkpoint_kind kind, int64_t time_us, uint32_t shard_count)
+{
+    return json_pack("{ss si ss sI si}", "format", FORMAT_NAME, "version", CHECKPOINT_VERSION,
+                     "kind", kinds[kind], "time_us", (json_int_t)time_us, "shards",
+                     (int)shard_count);
+}
+
+char *manifest_format(json_t *json, struct error *error)
+{
+    size_t bytes = json_dumpb(json, NULL, 0, JSON_INDENT(1));
+    char *text = bytes && bytes < LIMIT_MANIFEST_BYTES - TRAILER_BYTES
+                     ? malloc(bytes + TRAILER_BYTES)
+                     : NULL;
+    if (text) {
+        json_dumpb(json, text, bytes, JSON_INDENT(1));
+        bytes -= strlen("\n}");
+        snprintf(text + bytes, TRAILER_BYTES + 1, TRAILER, XXH3_64bits(text, bytes));
+    } else {
+        error_set(error, ERROR_EXHAUSTED, "out of memory, or the manifest would pass %d bytes",
+                  LIMIT_MANIFEST_BYTES);
+    }
+    json_decref(json);
+    return text;
+}
+
+/* The version comes first, since a later one may have another checksum. */
+static bool check_intact(json_t *json, const char *text, size_t bytes, struct error *error)
+{
+    const char *format;
+    json_int_t version;
+    if (!json_read(json, error, "{ss sI}", "format", &format, "version", &version))
+        return false;
+    if (strcmp(format, FORMAT_NAME) != 0 || version < 1)
+        return fail(error, ERROR_DAMAGED, "it is not the manifest of a " FORMAT_NAME);
+    if (version > CHECKPOINT_VERSION)
+        return fail(error, ERROR_UNSUPPORTED,
+                    "it has format version %lld, and this paramd reads up to version %d", version,
+                    CHECKPOINT_VERSION);
+    size_t covered = bytes > TRAILER_BYTES ? bytes - TRAILER_BYTES : 0;
+    char trailer[TRAILER_BYTES + 1];
+    snprintf(trailer, sizeof trailer, TRAILER, XXH3_64bits(text, covered));
+    return (covered && memcmp(text + covered, trailer, TRAILER_BYTES) == 0) ||
+           fail(error, ERROR_DAMAGED, "it does not match its checksum");
+}
+
+static bool read_file(json_t *json, struct manifest *manifest, struct error *error)
+{
+    struct saved_file file;
+    json_int_t shard, bytes;
+    json_t *head_checksum;
+    if (!json_read(json, error, "{sI ss sI so so}", "shard", &shard, "name", &file.name, "bytes",
+                   &bytes, "head_checksum", &head_checksum, "checksums", &file.checksums) ||
+        !checkpoint_check_name("a file's name", file.name, error))
+        return false;
+    if (shard < 0 || shard >= manifest->shard_count || manifest->files[shard].name)
+        return fail(error, ERROR_DAMAGED, "it has a stray file for shard %lld", shard);
+    file.bytes = (uint64_t)bytes;
+    file.head_checksum = json_hex_value(head_checksum);
+    manifest->files[shard] = file;
+    return true;
+}
+
+static bool read_variables(json_t *list, struct manifest *manifest, struct error *error)
+{
+    if (!json_is_array(list) || json_array_size(list) > LIMIT_VARIABLES)
+        return fail(error, ERROR_DAMAGED, "its variables are not a list of at most %d",
+                    LIMIT_VARIABLES);
+    manifest->variable_count = json_array_size(list);
+    struct saved_variable *all = calloc(manifest->variable_count + 1, sizeof *all);
+    if (!(manifest->variables = all))
+        return fail_no_memory(error);
+    for (size_t i = 0; i < manifest->variable_count; i++) {
+        if (!description_read(json_array_get(list, i), &all[i], error))
+            return false;
+        if (i && strcmp(all[i - 1].definition.name, all[i].definition.name) >= 0)
+            return fail(error, ERROR_DAMAGED, "variable '%s' is out of order",
+                        all[i].definition.name);
+    }
+    return true;
+}
+
+static bool read_members(struct manifest *manifest, struct error *error)
+{
+    const char *kind;
+    json_int_t time_us, shards;
+    json_t *files, *variables;
+    if (!json_read(manifest->json, error, "{ss sI sI so so}", "kind", &kind, "time_us", &time_us,
+                   "shards", &shards, "files", &files, "variables", &variables))
+        return false;
+    while (manifest->kind < CHECKPOINT_KIND_COUNT && strcmp(kinds[manifest->kind], kind) != 0)
+        manifest->kind++;
+    if (manifest->kind == CHECKPOINT_KIND_COUNT || shards < 1 || shards > LIMIT_SHARDS ||
+        time_us < 0 || time_us > INT64_MAX / 2)
+        return fail(error, ERROR_DAMAGED, "its kind, time or number of shards is impossible");
+    manifest->time_us = time_us;
+    manifest->shard_count = (uint32_t)shards;
+    for (size_t i = 0; i < json_array_size(files); i++)
+        if (!read_file(json_array_get(files, i), manifest, error))
+            return false;
+    return read_variables(variables, manifest, error);
+}
+
+struct manifest *manifest_parse(const char *text, size_t bytes, struct error *error)
+{
+    struct manifest *manifest = calloc(1, sizeof *manifest);
+    if (!manifest) {
+        (void)fail_no_memory(error);
+        return NULL;
+    }
+    json_error_t problem;
+    manifest->json = json_loadb(text, bytes, JSON_REJECT_DUPLICATES, &problem);
+    if ((manifest->json || fail(error, ERROR_DAMAGED, "line %d: %s", problem.line, problem.text)) &&
+        check_intact(manifest->json, text, bytes, error) && read_members(manifest, error))
+        return manifest;
+    if (error->code == ERROR_INVALID)
+        error->code = ERROR_DAMAGED;
+    manifest_free(manifest);
+    return NULL;
+}
+
+void manifest_free(struct manifest *manifest)
+{
+    if (!manifest)
+        return;
+    json_decref(manifest->json);
+    free(manifest->variables);
+    free(manifest);
+}
+
+static int compare_name(const void *name, const void *variable)
+{
+    return strcmp(name, ((const struct saved_variable *)variable)->definition.name);
+}
+
+const struct saved_variable *manifest_find(const struct manifest *manifest, const char *name)
+{
+    return bsearch(name, manifest->variables, manifest->variable_count, sizeof *manifest->variables,
+                   compare_name);
+}

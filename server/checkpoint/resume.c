@@ -1,0 +1,91 @@
+#include "server/checkpoint/resume.h"
+
+static void write_session(void *context, const struct session_memory *memory)
+{
+    json_t *window = json_array();
+    for (const struct record *record = memory->window;
+         record < memory->window + LIMIT_RESEND_WINDOW; record++)
+        if (record->sequence)
+            json_append(&window,
+                        json_pack("[III]", (json_int_t)record->sequence,
+                                  (json_int_t)record->chunks_applied, (json_int_t)record->refusal));
+    const struct open_step *open = &memory->open_step;
+    json_append(context,
+                json_pack("{so sI so s{sI sI sI sf}}", "client", json_hex(memory->client),
+                          "known_from", (json_int_t)memory->known_from, "window", window,
+                          "open_step", "sequence", (json_int_t)open->sequence, "serial",
+                          (json_int_t)open->variable_serial, "step", (json_int_t)open->step.number,
+                          "carried", isfinite(open->step.carried_in) ? open->step.carried_in : 0));
+}
+
+static bool read_session(struct store *store, json_t *json, struct error *error)
+{
+    json_t *client, *window;
+    json_int_t known_from, sequence, serial, number;
+    double carried;
+    if (!json_read(json, error, "{so sI so s{sI sI sI sF}}", "client", &client, "known_from",
+                   &known_from, "window", &window, "open_step", "sequence", &sequence, "serial",
+                   &serial, "step", &number, "carried", &carried))
+        return false;
+    struct session_memory memory = {
+        json_hex_value(client), (uint64_t)known_from,
+        .open_step = {(uint64_t)sequence,
+                      (uint64_t)serial,
+                      {.number = (uint64_t)number, .carried_in = carried},
+                      .is_outline = true}};
+    for (size_t i = 0; i < json_array_size(window); i++) {
+        json_int_t chunks, refusal;
+        if (!json_read(json_array_get(window, i), error, "[III]", &sequence, &chunks, &refusal))
+            return false;
+        memory.window[(uint64_t)sequence % LIMIT_RESEND_WINDOW] =
+            (struct record){(uint64_t)sequence, (uint32_t)chunks, (enum error_code)refusal};
+    }
+    return sessions_adopt(store->sessions, &memory, error);
+}
+
+/* An open step names its variable by that. */
+static json_t *write_serials(const struct store *store)
+{
+    json_t *serials = json_object();
+    for (size_t i = 0; i < store->variable_count; i++)
+        json_put(&serials, store->variables[i]->definition.name,
+                 json_integer((json_int_t)store->variables[i]->serial));
+    return serials;
+}
+
+json_t *resume_write(struct shard_state *state, struct arena *arena, struct save_request *request)
+{
+    struct store *store = state->store;
+    json_t *clients = json_array();
+    sessions_visit(store->sessions, write_session, &clients);
+    return json_pack("{so ss so sI so so so}", "incarnation", json_hex(state->gate.incarnation),
+                     "history", state->gate.history, "serials", write_serials(store), "last_serial",
+                     (json_int_t)store->last_serial, "clients", clients, "groups",
+                     resume_write_groups(state->coordinator, arena), "staging",
+                     resume_write_staging(store, arena, request));
+}
+
+bool resume_read(struct shard_state *state, struct reader *reader, struct error *error)
+{
+    struct store *store = state->store;
+    json_t *incarnation, *serials, *clients, *groups, *staging;
+    const char *history;
+    json_int_t last_serial;
+    if (!json_read(reader->manifest->json, error, "{s{so ss so sI so so so}}", "resume",
+                   "incarnation", &incarnation, "history", &history, "serials", &serials,
+                   "last_serial", &last_serial, "clients", &clients, "groups", &groups, "staging",
+                   &staging))
+        return false;
+    store->last_serial = (uint64_t)last_serial;
+    for (size_t i = 0; i < store->variable_count; i++)
+        store->variables[i]->serial = (uint64_t)json_integer_value(
+            json_object_get(serials, store->variables[i]->definition.name));
+    for (size_t i = 0; i < json_array_size(clients); i++)
+        if (!read_session(store, json_array_get(clients, i), error))
+            return false;
+    if (!resume_read_staging(store, staging, reader, error) ||
+        !resume_read_groups(state->coordinator, groups, error))
+        return false;
+    gate_open(&state->gate, json_hex_value(incarnation), "%s", history);
+    return true;
+}

@@ -1,0 +1,31 @@
+/* Writing a shard's part of a checkpoint, while pushes go on. */
+#ifndef CHECKPOINT_SAVE_H
+#define CHECKPOINT_SAVE_H
+
+#include "server/checkpoint/manifest.h"
+#include "server/checkpoint/tensors.h"
+
+/* Bytes that go in the file as one more tensor. */
+struct attachment {
+    const char *name;
+    const void *bytes;
+    int64_t count;
+};
+
+struct save_request {
+    const char *directory;
+    const char *file_name;
+    enum checkpoint_kind kind;
+    int64_t time_us;
+    const struct attachment *attachments;
+    size_t attachment_count;
+};
+
+/*
+ * Writes the file and syncs it, and gives a manifest of it alone. That has the variables which this
+ * shard takes steps of, or for a shutdown all that it knows.
+ */
+json_t *save_part(struct store *store, const struct save_request *request, struct effort *effort,
+                  struct error *error);
+
+#endif

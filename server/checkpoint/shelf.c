@@ -1,0 +1,226 @@
+#include "server/checkpoint/shelf.h"
+
+#include <fnmatch.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#define DATA_SUFFIX ".safetensors"
+
+/* An empty file beside a data file, from before that is written until its shard has committed. */
+#define MARK_SUFFIX ".unfinished"
+
+struct file_name {
+    char text[NAME_MAX + 1];
+};
+
+static struct file_name name_of(const struct shelf *shelf, uint64_t save, const char *suffix)
+{
+    struct file_name name;
+    snprintf(name.text, sizeof name.text, "shard-%u-%016" PRIx64 "%s", shelf->shard, save, suffix);
+    return name;
+}
+
+char *shelf_read_manifest(const struct shelf *shelf, const char *name, size_t *bytes,
+                          struct error *error)
+{
+    struct path path = path_join(shelf_directory(shelf, name).text, MANIFEST_NAME);
+    char *text = file_read_whole(path.text, LIMIT_MANIFEST_BYTES, bytes, error);
+    if (!text && error->code == ERROR_NOT_FOUND)
+        error_set(error, ERROR_NOT_FOUND, "it does not exist or was never finished: there is no %s",
+                  path.text);
+    return text;
+}
+
+struct manifest *shelf_open(const struct shelf *shelf, const char *name, struct error *error)
+{
+    size_t bytes;
+    char *text = shelf_read_manifest(shelf, name, &bytes, error);
+    struct manifest *manifest = text ? manifest_parse(text, bytes, error) : NULL;
+    if (text && !manifest)
+        error_prefix(error, "%s/" MANIFEST_NAME, shelf_directory(shelf, name).text);
+    free(text);
+    return manifest;
+}
+
+static int compare_times(const void *a, const void *b)
+{
+    const struct shelved *left = a;
+    const struct shelved *right = b;
+    if (left->time_us != right->time_us)
+        return left->time_us < right->time_us ? -1 : 1;
+    return strcmp(left->name, right->name);
+}
+
+static bool add_shelved(const struct shelf *shelf, const char *name, struct arena *arena,
+                        struct shelf_listing *listing)
+{
+    struct error error;
+    if (!checkpoint_check_name("its name", name, &error))
+        return true;
+    struct manifest *manifest = shelf_open(shelf, name, &error);
+    if (!manifest && error.code == ERROR_NOT_FOUND)
+        return true;
+    struct shelved *shelved = &listing->all[listing->count++];
+    if (!manifest) {
+        struct stat facts = {0};
+        stat(path_join(shelf_directory(shelf, name).text, MANIFEST_NAME).text, &facts);
+        *shelved = (struct shelved){shelf, name, arena_copy(arena, &error, 1, sizeof error),
+                                    .time_us = facts.st_mtim.tv_sec * 1000000 +
+                                               facts.st_mtim.tv_nsec / 1000};
+        return shelved->problem;
+    }
+    *shelved = (struct shelved){shelf,
+                                name,
+                                NULL,
+                                manifest->kind,
+                                manifest->time_us,
+                                manifest->shard_count,
+                                manifest->variable_count};
+    for (uint32_t shard = 0; shard < manifest->shard_count; shard++)
+        shelved->bytes += manifest->files[shard].bytes;
+    manifest_free(manifest);
+    return true;
+}
+
+bool shelf_list(const struct shelf *shelf, struct arena *arena, struct shelf_listing *listing,
+                struct error *error)
+{
+    struct names names;
+    if (!directory_list(shelf->path.text, arena, &names, error))
+        return false;
+    struct shelved *all = arena_array(arena, listing->count + names.count, sizeof *all);
+    if (!all)
+        return fail_no_memory(error);
+    for (size_t i = 0; i < listing->count; i++)
+        all[i] = listing->all[i];
+    listing->all = all;
+    for (size_t i = 0; i < names.count; i++)
+        if (!add_shelved(shelf, names.names[i], arena, listing))
+            return fail_no_memory(error);
+    qsort(all, listing->count, sizeof *all, compare_times);
+    return true;
+}
+
+static bool remove_own(const struct shelf *shelf, const char *directory, uint64_t save,
+                       bool data_too, struct error *error)
+{
+    return (!data_too || file_remove(directory, name_of(shelf, save, DATA_SUFFIX).text, error)) &&
+           file_remove(directory, name_of(shelf, save, MARK_SUFFIX).text, error);
+}
+
+json_t *shelf_write(const struct shelf *shelf, const char *name, uint64_t save, struct store *store,
+                    struct save_request request, struct effort *effort, struct error *error)
+{
+    struct path directory = shelf_directory(shelf, name);
+    struct file_name data = name_of(shelf, save, DATA_SUFFIX);
+    struct file mark = {0};
+    request.directory = directory.text;
+    request.file_name = data.text;
+    bool marked =
+        directory_make(directory.text, error) &&
+        file_create(path_join(directory.text, name_of(shelf, save, MARK_SUFFIX).text).text, &mark,
+                    error);
+    file_close(&mark);
+    json_t *part = marked ? save_part(store, &request, effort, error) : NULL;
+    if (!part)
+        remove_own(shelf, directory.text, save, true, &(struct error){0});
+    return part;
+}
+
+bool shelf_commit(const struct shelf *shelf, const char *name, uint64_t save, const char *manifest,
+                  struct error *error)
+{
+    struct path directory = shelf_directory(shelf, name);
+    /* The mark is durably gone before another shard can commit on the strength of this one. */
+    return file_replace(directory.text, MANIFEST_NAME, shelf->shard, manifest, strlen(manifest),
+                        error) &&
+           remove_own(shelf, directory.text, save, false, error) &&
+           directory_sync(directory.text, error);
+}
+
+static bool is_listed(const struct manifest *manifest, const char *file)
+{
+    for (uint32_t shard = 0; manifest && shard < manifest->shard_count; shard++)
+        if (manifest->files[shard].name && strcmp(manifest->files[shard].name, file) == 0)
+            return true;
+    return false;
+}
+
+/* Another shard that shares the directory may have committed a save that this one did not. */
+static bool remove_marked(const struct shelf *shelf, const char *name, const char *mark,
+                          struct error *error)
+{
+    const char *digits = strrchr(mark, '-');
+    uint64_t save = digits ? strtoull(digits + 1, NULL, 16) : 0;
+    if (strcmp(mark, name_of(shelf, save, MARK_SUFFIX).text) != 0)
+        return true;
+    struct manifest *manifest = shelf_open(shelf, name, error);
+    if (!manifest && error->code != ERROR_NOT_FOUND)
+        return true; /* there is no telling */
+    bool listed = is_listed(manifest, name_of(shelf, save, DATA_SUFFIX).text);
+    manifest_free(manifest);
+    struct path directory = shelf_directory(shelf, name);
+    bool ok = remove_own(shelf, directory.text, save, !listed, error);
+    directory_remove_if_empty(directory.text);
+    return ok;
+}
+
+bool shelf_remove_unfinished(const struct shelf *shelf, struct error *error)
+{
+    struct arena arena = {0};
+    struct names names;
+    bool ok = directory_list(shelf->path.text, &arena, &names, error);
+    for (size_t i = 0; ok && i < names.count; i++) {
+        struct names files;
+        if (!directory_list(shelf_directory(shelf, names.names[i]).text, &arena, &files, error))
+            continue; /* somebody else's, such as lost+found */
+        for (size_t f = 0; ok && f < files.count; f++)
+            ok = remove_marked(shelf, names.names[i], files.names[f], error);
+    }
+    arena_free(&arena);
+    return ok;
+}
+
+/* Anything else that somebody has put there stays. */
+static bool remove_data_but(const char *directory, const struct manifest *kept, struct error *error)
+{
+    struct arena arena = {0};
+    struct names files;
+    bool ok = directory_list(directory, &arena, &files, error);
+    for (size_t i = 0; ok && i < files.count; i++)
+        if (fnmatch("shard-*-????????????????" DATA_SUFFIX, files.names[i], 0) == 0 &&
+            !is_listed(kept, files.names[i]))
+            ok = file_remove(directory, files.names[i], error);
+    arena_free(&arena);
+    return ok;
+}
+
+bool shelf_remove_replaced(const struct shelf *shelf, const char *name, struct error *error)
+{
+    struct manifest *manifest = shelf_open(shelf, name, error);
+    bool ok = manifest && remove_data_but(shelf_directory(shelf, name).text, manifest, error);
+    manifest_free(manifest);
+    return ok;
+}
+
+/* The manifest goes last, so that what a crash leaves is found and removed the next time. */
+bool shelf_remove(const struct shelf *shelf, const char *name, struct error *error)
+{
+    struct path directory = shelf_directory(shelf, name);
+    bool ok = remove_data_but(directory.text, NULL, error) &&
+              file_remove(directory.text, MANIFEST_NAME, error);
+    directory_remove_if_empty(directory.text);
+    return ok;
+}
+
+bool shelf_keep_timed(const struct shelf *shelf, unsigned keep, struct error *error)
+{
+    struct arena arena = {0};
+    struct shelf_listing listing = {0};
+    bool ok = shelf_list(shelf, &arena, &listing, error);
+    for (size_t i = listing.count, seen = 0; ok && i--;)
+        if (!listing.all[i].problem && listing.all[i].kind == CHECKPOINT_TIMED && ++seen > keep)
+            ok = shelf_remove(shelf, listing.all[i].name, error);
+    arena_free(&arena);
+    return ok;
+}

@@ -1,0 +1,180 @@
+#include "server/checkpoint/task.h"
+
+#include <stdio.h>
+#include <xxhash.h>
+
+#include "server/log.h"
+
+static bool write_part(struct task *task, struct error *error)
+{
+    struct task_context *context = task->context;
+    const struct shelf *shelf = &context->dir->checkpoints;
+    if (context->half_loaded)
+        return fail(error, ERROR_UNAVAILABLE, "%s", context->state->gate.closed);
+    struct save_request request = {.kind = task->kind == TASK_SAVE ? CHECKPOINT_NAMED
+                                                                   : CHECKPOINT_TIMED,
+                                   data_dir_stamp(context->dir)};
+    json_t *part = shelf_write(shelf, task->name, task->id, context->state->store, request,
+                               &task->effort, error);
+    return part && (task->output = manifest_format(part, error));
+}
+
+static bool commit(struct task *task, struct error *error)
+{
+    struct data_dir *dir = task->context->dir;
+    char *text = manifest_merge(task->input, task->input_bytes, error);
+    task->manifest = text ? manifest_parse(text, strlen(text), error) : NULL;
+    bool ok = task->manifest && shelf_commit(&dir->checkpoints, task->name, task->id, text, error);
+    if (ok && task->manifest->time_us > dir->latest_us)
+        dir->latest_us = task->manifest->time_us;
+    free(text);
+    return ok;
+}
+
+/* The checkpoint is complete by now, so nothing here fails it. */
+static bool tidy(struct task *task, struct error *error)
+{
+    struct task_context *context = task->context;
+    const struct shelf *shelf = &context->dir->checkpoints;
+    log_info("saved checkpoint '%s'", task->name);
+    if (!shelf_remove_replaced(shelf, task->name, error) ||
+        (task->kind == TASK_TIMED_SAVE && !shelf_keep_timed(shelf, context->keep, error)))
+        log_warning("old checkpoint files are left: %s", error->message);
+    after_save_start(&context->after_save, task->name, shelf_directory(shelf, task->name).text);
+    return true;
+}
+
+static bool name_newest(struct task *task, struct error *error)
+{
+    struct shelf_listing listing = {0};
+    if (!shelf_list(&task->context->dir->checkpoints, &task->arena, &listing, error))
+        return false;
+    if (!listing.count)
+        return fail(error, ERROR_NOT_FOUND, "there is no checkpoint");
+    snprintf(task->name, sizeof task->name, "%s", listing.all[listing.count - 1].name);
+    return true;
+}
+
+static bool read_manifest(struct task *task, struct error *error)
+{
+    const struct shelf *shelf = &task->context->dir->checkpoints;
+    size_t bytes;
+    if ((!task->name[0] && !name_newest(task, error)) ||
+        !(task->output = shelf_read_manifest(shelf, task->name, &bytes, error)))
+        return false;
+    struct manifest *manifest = manifest_parse(task->output, bytes, error);
+    bool intact = manifest;
+    manifest_free(manifest);
+    return intact ||
+           fail_within(error, "%s/" MANIFEST_NAME, shelf_directory(shelf, task->name).text);
+}
+
+/* 0 for everything. */
+static uint64_t digest_of(struct load_choice choice)
+{
+    uint64_t digest = choice.weights_only;
+    for (size_t i = 0; i < choice.variables.count; i++)
+        digest += XXH3_64bits(choice.variables.names[i], strlen(choice.variables.names[i]));
+    return digest + (choice.variables.names ? 2 : 0);
+}
+
+static bool verify(struct task *task, struct error *error)
+{
+    struct task_context *context = task->context;
+    struct store *store = context->state->store;
+    bool restores = task->kind == TASK_RESTORE;
+    if (restores && context->half_loaded && !choice_is_everything(task->choice) &&
+        digest_of(task->choice) != context->half_loaded_choice)
+        return fail(error, ERROR_UNAVAILABLE,
+                    "an earlier restore did not finish; repeat it, or restore a whole checkpoint");
+    if (!(task->manifest = manifest_parse(task->input, task->input_bytes, error)))
+        return false;
+    task->directory = shelf_directory(&context->dir->checkpoints, task->name);
+    task->reader = (struct reader){task->directory.text, task->manifest, &task->effort};
+    return load_verify(store, &task->reader, task->choice, error) &&
+           (!restores || load_check_fit(store, task->manifest, task->choice, error));
+}
+
+static bool load(struct task *task, struct error *error)
+{
+    struct task_context *context = task->context;
+    struct gate *gate = &context->state->gate;
+    gate_close(gate, "a restore is under way");
+    context->half_loaded = true;
+    context->half_loaded_choice = digest_of(task->choice);
+    bool ok = load_apply(context->state->store, &task->reader, task->choice, error);
+    if (!ok)
+        log_error("cannot load checkpoint '%s': %s", task->name, error->message);
+    gate_close(gate, "a restore has not finished, and requests are refused until one succeeds");
+    return ok;
+}
+
+static bool reopen(struct task *task, struct error *error)
+{
+    (void)error;
+    struct task_context *context = task->context;
+    context->half_loaded = false;
+    gate_open(&context->state->gate, task->id, "it has been restored from checkpoint '%s'",
+              task->name);
+    log_info("restored checkpoint '%s'", task->name);
+    return true;
+}
+
+/* At its beginning too, since what a crash left may be what fills the disk. */
+static bool remove_unfinished(struct task *task, struct error *error)
+{
+    if (task->kind <= TASK_TIMED_SAVE &&
+        !shelf_remove_unfinished(&task->context->dir->checkpoints, error))
+        log_warning("the files of an unfinished save are left: %s", error->message);
+    return true;
+}
+
+enum {
+    SAVES = 1 << TASK_SAVE | 1 << TASK_TIMED_SAVE,
+    READS = 1 << TASK_RESTORE | 1 << TASK_VERIFY
+};
+
+static const struct {
+    bool (*run)(struct task *task, struct error *error);
+    unsigned kinds;
+    unsigned needs; /* a bit for each phase */
+} phases[PHASE_COUNT] = {
+    [PHASE_BEGIN] = {remove_unfinished, SAVES | READS},
+    [PHASE_WRITE] = {write_part, SAVES},
+    [PHASE_COMMIT] = {commit, SAVES, 1 << PHASE_WRITE},
+    [PHASE_TIDY] = {tidy, SAVES, 1 << PHASE_COMMIT},
+    [PHASE_READ] = {read_manifest, READS},
+    [PHASE_VERIFY] = {verify, READS},
+    [PHASE_LOAD] = {load, 1 << TASK_RESTORE, 1 << PHASE_VERIFY},
+    [PHASE_OPEN] = {reopen, 1 << TASK_RESTORE, 1 << PHASE_LOAD},
+    [PHASE_END] = {remove_unfinished, SAVES | READS},
+};
+
+bool task_check_phase(const struct task *task, enum phase phase, struct error *error)
+{
+    bool named = task->name[0] || phase == PHASE_READ || phase == PHASE_END;
+    return (named && phases[phase].kinds & 1U << task->kind &&
+            !(phases[phase].needs & ~task->phases_done)) ||
+           fail(error, ERROR_INVALID, "phase number %u cannot come next", phase);
+}
+
+bool task_run(struct task *task, enum phase phase, struct error *error)
+{
+    free(task->output);
+    task->output = NULL;
+    bool ok = phases[phase].run(task, error);
+    task->phases_done |= (uint32_t)ok << phase;
+    return ok || (task->name[0] && fail_within(error, "checkpoint '%s'", task->name));
+}
+
+void task_free(struct task *task)
+{
+    if (!task)
+        return;
+    reader_close(&task->reader);
+    manifest_free(task->manifest);
+    free(task->input);
+    free(task->output);
+    arena_free(&task->arena);
+    free(task);
+}

@@ -1,0 +1,61 @@
+/* One shard's share of a save, a restore or a verification: what each phase does. */
+#ifndef CHECKPOINT_TASK_H
+#define CHECKPOINT_TASK_H
+
+#include "server/checkpoint/after_save.h"
+#include "server/checkpoint/data_dir.h"
+#include "server/checkpoint/load.h"
+
+/* These two are numbered as in paramd.proto, which says what they mean. */
+enum task_kind { TASK_SAVE, TASK_TIMED_SAVE, TASK_RESTORE, TASK_VERIFY, TASK_KIND_COUNT };
+enum phase {
+    PHASE_BEGIN,
+    PHASE_WRITE,
+    PHASE_COMMIT,
+    PHASE_TIDY,
+    PHASE_READ,
+    PHASE_VERIFY,
+    PHASE_LOAD,
+    PHASE_OPEN,
+    PHASE_END,
+    PHASE_COUNT
+};
+
+/* What outlasts a task. */
+struct task_context {
+    struct shard_state *state;
+    struct data_dir *dir;
+    unsigned keep;
+    struct after_save after_save;
+
+    /* A load began and no restore has succeeded since. Only one of at least that much mends it. */
+    bool half_loaded;
+    uint64_t half_loaded_choice;
+};
+
+struct task {
+    struct task_context *context;
+    uint64_t id;
+    enum task_kind kind;
+    char name[CHECKPOINT_NAME_BYTES + 1];
+    struct load_choice choice;
+    struct arena arena;
+
+    uint32_t phases_done; /* a bit for each */
+    struct effort effort;
+    char *input; /* of the phase; from malloc */
+    size_t input_bytes;
+    char *output;
+
+    struct path directory;
+    struct manifest *manifest;
+    struct reader reader;
+};
+
+/* Whether the phase may come next. */
+bool task_check_phase(const struct task *task, enum phase phase, struct error *error);
+
+bool task_run(struct task *task, enum phase phase, struct error *error);
+void task_free(struct task *task);
+
+#endif

@@ -1,0 +1,19 @@
+#include "server/checkpoint/tensors.h"
+
+#include <stdio.h>
+#include <string.h>
+
+struct tensor_entry tensor_of(const struct definition *definition, const struct array *array,
+                              uint64_t rows, struct arena *arena)
+{
+    size_t rank = array->one_a_row || !definition->rank ? 1 : definition->rank;
+    size_t name_bytes = strlen(array->name) + strlen(definition->name) + 2;
+    int64_t *shape = arena_copy(arena, definition->shape, rank, sizeof *shape);
+    char *name = shape ? arena_array(arena, name_bytes, 1) : NULL;
+    if (name) {
+        snprintf(name, name_bytes, "%s/%s", array->name, definition->name);
+        shape[0] = (int64_t)rows;
+    }
+    return (struct tensor_entry){name, array->counts ? "U64" : safetensors_dtype_name(array->dtype),
+                                 shape, rank, .bytes = rows * array->row_bytes};
+}

@@ -1,0 +1,141 @@
+#include "config.h"
+
+#include "server/daemon.h"
+
+#include <signal.h>
+#include <unistd.h>
+
+#include "proto/clock.h"
+#include "server/log.h"
+#include "server/rpc/server.h"
+#include "server/timed_saves.h"
+
+struct daemon {
+    const struct settings *settings;
+    sigset_t stop_signals;
+    struct device *device;
+    struct shard_state state;
+    struct data_dir *dir; /* NULL without a data-dir, as the keeper is */
+    struct keeper *keeper;
+};
+
+/* Going on would serve weights that may be wrong. Clients learn of the loss when it is back. */
+static void on_device_fault(const char *message)
+{
+    log_error("%s; exiting, since this shard's variables are lost", message);
+    _exit(EXIT_FAILURE);
+}
+
+static bool open_device(struct daemon *daemon, struct error *error)
+{
+    const struct settings *settings = daemon->settings;
+    if (settings->gpu == NO_GPU)
+        return (daemon->device =
+                    cpu_device_open(settings->instruction_set, settings->threads, error));
+    daemon->device = cuda_device_open(settings->gpu, settings->threads, on_device_fault, error);
+    return daemon->device || fail_within(error, "cannot use cuda:%d", settings->gpu);
+}
+
+static bool make_state(struct daemon *daemon, struct error *error)
+{
+    const struct settings *settings = daemon->settings;
+    struct store_config config = {
+        .shard = settings->shard,
+        .device = daemon->device,
+        .memory_limit_bytes = settings->memory_limit_bytes,
+        .client_limit = LIMIT_CLIENTS,
+        .clock = clock_now,
+    };
+    cluster_map_init(&config.map, settings->shard_count ? settings->shard_count : 1);
+    daemon->state.store = store_new(&config);
+    daemon->state.coordinator = coordinator_new();
+    gate_init(&daemon->state.gate);
+    return (daemon->state.store && daemon->state.coordinator) || fail_no_memory(error);
+}
+
+static bool take_up_data_dir(struct daemon *daemon, struct error *error)
+{
+    const struct settings *settings = daemon->settings;
+    if (!data_dir_load(daemon->dir, &daemon->state, error))
+        return false;
+    daemon->keeper = keeper_new((struct task_context){
+        &daemon->state, daemon->dir, settings->keep, {settings->after_save, settings->shard}});
+    return daemon->keeper || fail_no_memory(error);
+}
+
+static bool save_at_last(struct daemon *daemon, struct error *error)
+{
+    bool whole = keeper_stop(daemon->keeper);
+    gate_shut(&daemon->state.gate);
+    if (!whole)
+        log_warning("not saving, since a restore has not finished");
+    return !whole || data_dir_save(daemon->dir, &daemon->state, error) ||
+           fail_within(error, "this shard's variables could not be saved");
+}
+
+static bool wait_for_stop(struct daemon *daemon, const char *address, struct error *error)
+{
+    const struct settings *settings = daemon->settings;
+    struct timed_saves *timer = NULL;
+    if (settings->shard == 0 && settings->save_every_seconds > 0 &&
+        !(timer = timed_saves_start(daemon->state.store, address, settings->save_every_seconds)))
+        return fail_no_memory(error);
+    log_info("%s: shard %u of %u in cluster '%s', %s kernels, %u threads, listening on %s",
+             PACKAGE_STRING, settings->shard, daemon->state.store->config.map.shard_count,
+             settings->cluster_name, daemon->device->name, settings->threads, address);
+    int received;
+    sigwait(&daemon->stop_signals, &received);
+    log_info("stopping on %s", received == SIGTERM ? "SIGTERM" : "SIGINT");
+    timed_saves_stop(timer);
+    return true;
+}
+
+/* The port is taken first, so that a start that fails there leaves a clean shutdown clean. */
+static bool serve(struct daemon *daemon, struct error *error)
+{
+    struct server *server = server_open(daemon->settings, &daemon->state, daemon->keeper, error);
+    if (!server)
+        return false;
+    if (daemon->dir && !data_dir_mark_serving(daemon->dir, error)) {
+        server_abandon(server);
+        return false;
+    }
+    server_start(server);
+    bool ok = wait_for_stop(daemon, server_address(server), error);
+    bool drained = server_stop(server);
+    if (daemon->dir)
+        ok = save_at_last(daemon, error) && ok;
+    if (!drained) {
+        log_warning("exiting with calls unfinished%s%s", ok ? "" : "; ", ok ? "" : error->message);
+        _exit(ok ? EXIT_SUCCESS : EXIT_FAILURE);
+    }
+    return ok;
+}
+
+bool daemon_run(const struct settings *settings, struct error *error)
+{
+    struct daemon daemon = {settings};
+    /* Blocked before any thread starts, so that only sigwait sees them. */
+    sigemptyset(&daemon.stop_signals);
+    sigaddset(&daemon.stop_signals, SIGTERM);
+    sigaddset(&daemon.stop_signals, SIGINT);
+    pthread_sigmask(SIG_BLOCK, &daemon.stop_signals, NULL);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN); /* a limit on the size of files is a full disk */
+
+    struct data_dir dir;
+    if (settings->data_dir[0] &&
+        !data_dir_open(daemon.dir = &dir, settings->data_dir, settings->shard, error))
+        return false;
+    bool ok = open_device(&daemon, error) && make_state(&daemon, error) &&
+              (!daemon.dir || take_up_data_dir(&daemon, error)) && serve(&daemon, error);
+    keeper_free(daemon.keeper);
+    coordinator_free(daemon.state.coordinator);
+    if (daemon.state.store)
+        store_free(daemon.state.store);
+    if (daemon.device)
+        daemon.device->close(daemon.device);
+    if (daemon.dir)
+        data_dir_close(daemon.dir);
+    return ok;
+}

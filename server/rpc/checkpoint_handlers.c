@@ -1,0 +1,75 @@
+/* Checkpoint and Checkpoints. */
+#include "server/rpc/service.h"
+
+_Static_assert((int)TASK_VERIFY == PARAMD__CHECKPOINT_REQUEST__KIND__VERIFICATION, "one numbering");
+_Static_assert((int)PHASE_END == PARAMD__CHECKPOINT_REQUEST__PHASE__END, "one numbering");
+_Static_assert((int)TASK_BUSY == PARAMD__CHECKPOINT_REPLY__STATE__BUSY, "one numbering");
+
+static bool check_has_data_dir(struct exchange *exchange)
+{
+    return exchange->service->keeper ||
+           fail(&exchange->error, ERROR_UNSUPPORTED,
+                "it was started without a data-dir, so it has no checkpoints");
+}
+
+bool handle_checkpoint(struct exchange *exchange)
+{
+    const Paramd__CheckpointRequest *given = exchange->request;
+    Paramd__CheckpointReply *reply = exchange->reply;
+    struct task_request request = {given->task,
+                                   (enum phase)given->phase,
+                                   given->only_asks,
+                                   (enum task_kind)given->kind,
+                                   given->name,
+                                   .choice.weights_only = given->weights_only,
+                                   .input_bytes = exchange->input.size,
+                                   .wants_output = given->wants_payload};
+    if (given->n_variables)
+        request.choice.variables =
+            (struct names){(const char **)given->variables, given->n_variables};
+    if (!(request.input = exchange_join_input(exchange)))
+        return fail_no_memory(&exchange->error);
+    struct task_answer answer;
+    if (!check_has_data_dir(exchange) ||
+        !keeper_ask(exchange->service->keeper, &request, &answer, &exchange->error))
+        return false;
+    reply->state = (Paramd__CheckpointReply__State)answer.state;
+    reply->done_bytes = answer.done_bytes;
+    reply->total_bytes = answer.total_bytes;
+    reply->name = arena_string(&exchange->arena, answer.name);
+    if (!reply->name) {
+        free(answer.output);
+        return fail_no_memory(&exchange->error);
+    }
+    exchange->output = answer.output;
+    exchange->output_bytes = answer.output ? strlen(answer.output) + 1 : 0;
+    return true;
+}
+
+bool handle_checkpoints(struct exchange *exchange)
+{
+    Paramd__CheckpointsReply *reply = exchange->reply;
+    struct shelf_listing listing = {0};
+    if (!check_has_data_dir(exchange) ||
+        !keeper_list(exchange->service->keeper, &exchange->arena, &listing, &exchange->error))
+        return false;
+    reply->checkpoints =
+        messages_new(&exchange->arena, &paramd__checkpoint_entry__descriptor, listing.count);
+    if (!reply->checkpoints)
+        return fail_no_memory(&exchange->error);
+    for (; reply->n_checkpoints < listing.count; reply->n_checkpoints++) {
+        const struct shelved *shelved = &listing.all[reply->n_checkpoints];
+        Paramd__CheckpointEntry *entry = reply->checkpoints[reply->n_checkpoints];
+        entry->name = (char *)shelved->name;
+        if (shelved->problem) {
+            entry->problem = error_as_text((struct error *)shelved->problem);
+            continue;
+        }
+        entry->timed = shelved->kind == CHECKPOINT_TIMED;
+        entry->time = (double)shelved->time_us * 1e-6;
+        entry->shard_count = shelved->shard_count;
+        entry->variables = shelved->variables;
+        entry->bytes = shelved->bytes;
+    }
+    return true;
+}

@@ -1,0 +1,85 @@
+#include "server/timed_saves.h"
+
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "client/lib/checkpoint.h"
+#include "proto/clock.h"
+#include "server/log.h"
+
+struct timed_saves {
+    struct store *store;
+    const char *address;
+    double seconds;
+    pthread_t thread;
+    pthread_mutex_t mutex;
+    pthread_cond_t stopped;
+    atomic_bool stopping;
+};
+
+static bool is_stopping(void *timer)
+{
+    return ((struct timed_saves *)timer)->stopping;
+}
+
+/* A new client each time, which no earlier restart or restore concerns. */
+static void save(struct timed_saves *timer)
+{
+    struct timespec now;
+    struct tm utc;
+    char name[64];
+    clock_gettime(CLOCK_REALTIME, &now);
+    size_t length = strftime(name, sizeof name, "auto-%Y%m%dT%H%M%S", gmtime_r(&now.tv_sec, &utc));
+    snprintf(name + length, sizeof name - length, ".%03ldZ", now.tv_nsec / 1000000);
+
+    struct paramd_connect_options options = {.interrupted = is_stopping, timer};
+    paramd_client *client;
+    struct paramd_error error;
+    if ((paramd_connect(timer->address, &options, &client, &error) ||
+         checkpoint_save_timed(client, name, &error)) &&
+        !timer->stopping)
+        log_error("the timed save has failed: %s", error.message);
+    paramd_close(client);
+}
+
+/* An empty cluster is not saved: that would push out the checkpoints of one that was not. */
+static void *run_timer(void *argument)
+{
+    struct timed_saves *timer = argument;
+    while (!timer->stopping) {
+        double due = clock_now() + timer->seconds;
+        pthread_mutex_lock(&timer->mutex);
+        while (!timer->stopping && clock_now() < due)
+            clock_cond_wait(&timer->stopped, &timer->mutex, due);
+        pthread_mutex_unlock(&timer->mutex);
+        if (!timer->stopping && store_stats(timer->store).variables)
+            save(timer);
+    }
+    return NULL;
+}
+
+struct timed_saves *timed_saves_start(struct store *store, const char *address, double seconds)
+{
+    struct timed_saves *timer = malloc(sizeof *timer);
+    if (!timer)
+        return NULL;
+    *timer = (struct timed_saves){store, address, seconds, .mutex = PTHREAD_MUTEX_INITIALIZER};
+    clock_cond_init(&timer->stopped);
+    if (pthread_create(&timer->thread, NULL, run_timer, timer) == 0)
+        return timer;
+    free(timer);
+    return NULL;
+}
+
+void timed_saves_stop(struct timed_saves *timer)
+{
+    if (!timer)
+        return;
+    pthread_mutex_lock(&timer->mutex);
+    timer->stopping = true;
+    pthread_cond_signal(&timer->stopped);
+    pthread_mutex_unlock(&timer->mutex);
+    pthread_join(timer->thread, NULL);
+    free(timer);
+}

@@ -1,0 +1,15 @@
+/* Shard 0 saves the cluster on a timer, as a client would. */
+#ifndef SERVER_TIMED_SAVES_H
+#define SERVER_TIMED_SAVES_H
+
+#include "server/store/store.h"
+
+struct timed_saves;
+
+/* `address` is this shard's, and must outlive it. NULL if memory or threads have run out. */
+struct timed_saves *timed_saves_start(struct store *store, const char *address, double seconds);
+
+/* Cancels a save that is under way. NULL is fine. */
+void timed_saves_stop(struct timed_saves *timer);
+
+#endif
