@@ -1,0 +1,167 @@
+"""Embedding and EmbeddingBag, whose rows live on the servers.
+
+A lookup pulls its distinct rows and runs PyTorch's own operator on that small table, so the modes,
+the checks and the gradients are PyTorch's.
+"""
+
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+import paramd
+
+from .stand_in import new_stand_in
+
+if TYPE_CHECKING:
+    from .table import Table
+
+Init = float | paramd.Normal | paramd.TruncatedNormal | paramd.Uniform | Tensor
+
+
+class TableModule(nn.Module):
+    """What the two modules share. It holds no rows, and works once its model has a Worker."""
+
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        padding_idx: int | None = None,
+        max_norm: None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        sparse: bool = False,
+        *,
+        device: Any = None,
+        dtype: torch.dtype | None = None,
+        init: Init | None = None,
+        seed: int = 0,
+        locking: Literal["mutex", "lock_free", "hogwild"] = "mutex",
+    ) -> None:
+        """Takes PyTorch's arguments, of which `sparse` and `norm_type` change nothing.
+
+        `init` (by default standard normal), `seed` and `locking` are as for `Client.create`.
+        """
+        super().__init__()
+        if max_norm is not None:
+            raise paramd.InvalidError("max_norm is refused: a lookup cannot rewrite the rows")
+        if num_embeddings < 1 or embedding_dim < 1:
+            raise paramd.InvalidError(f"a table cannot be {num_embeddings} x {embedding_dim}")
+        if padding_idx is not None and not -num_embeddings <= padding_idx < num_embeddings:
+            raise paramd.InvalidError(f"padding_idx {padding_idx} is not among {num_embeddings} rows")
+        self.num_embeddings = num_embeddings
+        self.embedding_dim = embedding_dim
+        self.padding_idx = None if padding_idx is None else padding_idx % num_embeddings
+        self.scale_grad_by_freq = scale_grad_by_freq
+        self.init = init
+        if isinstance(init, Tensor):
+            self._check_shape(init)
+        self.seed = seed
+        self.locking = locking
+        self.weight = new_stand_in(embedding_dim, device, dtype)
+        self.table: Table | None = None
+
+    @classmethod
+    def from_pretrained(
+        cls, embeddings: Tensor, freeze: bool = True, **options: Any
+    ) -> Self:
+        """A table that starts from `embeddings`. Options are those of the constructor."""
+        if embeddings.dim() != 2:
+            raise paramd.InvalidError(f"embeddings must have 2 dimensions, not {embeddings.dim()}")
+        options = {"device": embeddings.device, "dtype": embeddings.dtype, **options}
+        module = cls(embeddings.shape[0], embeddings.shape[1], init=embeddings.detach(), **options)
+        module.weight.requires_grad_(not freeze)
+        return module
+
+    @property
+    def variable(self) -> paramd.Variable:
+        """The table on the servers."""
+        return self._attached_table().variable
+
+    def extra_repr(self) -> str:
+        padding = "" if self.padding_idx is None else f", padding_idx={self.padding_idx}"
+        return f"{self.num_embeddings}, {self.embedding_dim}{padding}"
+
+    def _attached_table(self) -> "Table":
+        if self.table is None:
+            raise paramd.InvalidError("this table has no servers yet: give its model to a Worker")
+        return self.table
+
+    def _check_shape(self, rows: Tensor) -> None:
+        if rows.shape != (self.num_embeddings, self.embedding_dim):
+            raise paramd.InvalidError(
+                f"values of shape {tuple(rows.shape)} do not fit a table of "
+                f"{self.num_embeddings} x {self.embedding_dim}"
+            )
+
+    def _look_up(self, ids: Tensor) -> tuple[Tensor, Tensor, int | None]:
+        """Returns a small table, and where `ids` and the padding index are in it."""
+        table = self._attached_table()
+        distinct, positions = table.distinct(ids)
+        padding = None
+        if self.padding_idx is not None and self.padding_idx in distinct:
+            padding = int(torch.searchsorted(distinct, self.padding_idx))
+        return table.rows(distinct), positions.to(self.weight.device, ids.dtype), padding
+
+    def _save_to_state_dict(self, *args: Any, **kwargs: Any) -> None:
+        """Saves nothing: the stand-in has no values, and the rows may not fit in memory."""
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
+        """Takes the rows of a local model's checkpoint, if there are any."""
+        rows = state_dict.get(prefix + "weight")
+        if rows is None:
+            return
+        self._check_shape(rows)
+        if self.table is not None and self.table.is_bound:
+            raise paramd.InvalidError(
+                f"{prefix}weight is already on the servers: use its module's variable.assign()"
+            )
+        self.init = rows.detach()
+
+
+class Embedding(TableModule):
+    """`torch.nn.Embedding` with its rows on the servers."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        rows, positions, padding = self._look_up(input)
+        return functional.embedding(
+            positions, rows, padding_idx=padding, scale_grad_by_freq=self.scale_grad_by_freq
+        )
+
+
+class EmbeddingBag(TableModule):
+    """`torch.nn.EmbeddingBag` with its rows on the servers. Its options go by keyword."""
+
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        *,
+        mode: str = "mean",
+        include_last_offset: bool = False,
+        **options: Any,
+    ) -> None:
+        super().__init__(num_embeddings, embedding_dim, **options)
+        if mode not in ("sum", "mean", "max"):
+            raise paramd.InvalidError(f"mode must be 'sum', 'mean' or 'max', not {mode!r}")
+        self.mode = mode
+        self.include_last_offset = include_last_offset
+
+    def forward(
+        self, input: Tensor, offsets: Tensor | None = None, per_sample_weights: Tensor | None = None
+    ) -> Tensor:
+        rows, positions, padding = self._look_up(input)
+        return functional.embedding_bag(
+            positions,
+            rows,
+            offsets,
+            scale_grad_by_freq=self.scale_grad_by_freq,
+            mode=self.mode,
+            per_sample_weights=per_sample_weights,
+            include_last_offset=self.include_last_offset,
+            padding_idx=padding,
+        )
+
+    def extra_repr(self) -> str:
+        return f"{super().extra_repr()}, mode={self.mode!r}"

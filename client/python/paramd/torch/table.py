@@ -1,0 +1,145 @@
+"""The servers' side of an embedding module: its variable, and the rows fetched ahead of lookups."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+import paramd
+
+from .dense import open_variable
+from .embedding import TableModule
+from .exchange import Exchange
+from .stand_in import RowGradient, was_written
+from .trainable import Trainable
+
+
+@dataclass
+class FetchedRows:
+    ids: Tensor  # sorted and distinct
+    values: Callable[[], Tensor]  # waits for them if they are on their way
+
+    def select(self, ids: Tensor) -> Tensor | None:
+        """The rows of these sorted ids, or None unless all of them are here."""
+        if len(ids) > len(self.ids):
+            return None
+        positions = torch.searchsorted(self.ids, ids).clamp_(max=len(self.ids) - 1)
+        return self.values()[positions] if torch.equal(self.ids[positions], ids) else None
+
+
+class Table(Trainable):
+    def __init__(self, client: paramd.Client, name: str, module: TableModule) -> None:
+        shape = (module.num_embeddings, module.embedding_dim)
+        super().__init__(client, name, module.weight, shape)
+        self._module = module
+        self._gradient_rows = RowGradient(module.weight, module.padding_idx)
+        self._variable: paramd.Variable | None = None
+        self.may_create = False
+        self.fetched: list[FetchedRows] = []  # for lookups until the next step
+        self.fetched_early: list[FetchedRows] = []  # for lookups after it
+        self.wanted: list[Tensor] = []  # ids for the next step to pull
+        self._check_stand_in()
+        if module.weight.requires_grad:
+            module.weight.register_hook(self._refuse_direct_gradient)  # type: ignore[no-untyped-call]
+
+    @property
+    def is_bound(self) -> bool:
+        return self._variable is not None
+
+    @property
+    def variable(self) -> paramd.Variable:
+        """Created as late as possible, since a scheduler may yet change which rule it needs."""
+        if self._variable is None:
+            self._check_stand_in()
+            if self.may_create:
+                self._variable = self._create()
+            else:
+                self._variable = open_variable(self.client, self.name, self.shape)
+            self._module.init = None  # pretrained rows need no longer fill this worker's memory
+        return self._variable
+
+    def check_free(self) -> None:
+        super().check_free()
+        if self.is_bound:
+            raise paramd.InvalidError(
+                f"{self.name} was looked up before it had an optimizer. To train a table later, "
+                "give it to the optimizer from the start, with requires_grad off until then"
+            )
+
+    def distinct(self, ids: Tensor) -> tuple[Tensor, Tensor]:
+        """The distinct ids, sorted and on the CPU, and where each of `ids` is among them."""
+        if ids.dtype not in (torch.int64, torch.int32):
+            raise paramd.InvalidError(f"{self.name}: ids must be int64 or int32, not {ids.dtype}")
+        distinct, positions = torch.unique(ids, return_inverse=True)
+        distinct = distinct.to("cpu", torch.int64)
+        for extreme in (*distinct[:1].tolist(), *distinct[-1:].tolist()):
+            if not 0 <= extreme < self.shape[0]:
+                raise paramd.InvalidError(
+                    f"{self.name}: id {extreme} is not among its {self.shape[0]} rows"
+                )
+        return distinct, positions
+
+    def rows(self, ids: Tensor) -> Tensor:
+        """The rows of sorted, distinct ids, on the module's device and known to autograd."""
+        rows = self._find(ids).to(self.parameter.device, self.parameter.dtype)
+        return self._gradient_rows.track(ids, rows)
+
+    def pull_all(self) -> Tensor:
+        return torch.from_numpy(self.variable.pull()).to(self.parameter.dtype)
+
+    def add_step_pull(self, exchange: Exchange) -> None:
+        self.fetched, self.fetched_early = self.fetched_early, []
+        if self.wanted:
+            ids = torch.unique(torch.cat(self.wanted))
+            self.wanted = []
+
+            def receive(values: Tensor) -> None:
+                self.fetched.append(FetchedRows(ids, lambda: values))
+
+            exchange.pull(self.variable, ids, receive)
+
+    def forget_rows(self) -> None:
+        self.fetched, self.fetched_early = [], []
+
+    def _find(self, ids: Tensor) -> Tensor:
+        for fetched in self.fetched:
+            if (rows := fetched.select(ids)) is not None:
+                return rows
+        return torch.from_numpy(self.variable.pull(ids))
+
+    def _gradient(self) -> tuple[Tensor, Tensor]:
+        gradient = self._gradient_rows.current()
+        assert gradient is not None
+        return gradient
+
+    def _create(self) -> paramd.Variable:
+        module = self._module
+        init = paramd.Normal(0, 1) if module.init is None else module.init
+        variable = self.client.create(
+            self.name,
+            shape=self.shape,
+            dtype=self.parameter.dtype,
+            init=init,
+            seed=module.seed,
+            optimizer=self._definition(),
+            locking=module.locking,
+        )
+        # Every worker does this before its first lookup, unless one has done so and pushed since.
+        if module.padding_idx is not None and not isinstance(init, Tensor) and variable.step == 0:
+            variable.scatter_update([module.padding_idx], [[0.0] * self.shape[1]])
+        return variable
+
+    def _check_stand_in(self) -> None:
+        if was_written(self._module.weight):
+            raise paramd.InvalidError(
+                f"{self.name} only stands for rows on the servers, so writing to it has no effect: "
+                "use the module's init argument, or from_pretrained"
+            )
+
+    def _refuse_direct_gradient(self, grad: Tensor | None) -> None:
+        if grad is not None:
+            raise paramd.InvalidError(
+                f"{self.name} only stands for rows on the servers: the loss may use them through "
+                "the module's lookups alone"
+            )

@@ -1,0 +1,97 @@
+"""What dense parameters and tables share: a variable, its rule, and how a gradient is pushed."""
+
+import math
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import NoReturn
+
+from torch import Tensor
+
+import paramd
+
+from .exchange import Exchange
+from .rules import Rule
+
+# Visiting a table of fewer elements costs about as much as a round trip.
+_CHEAP_TABLE_ELEMENTS = 1 << 20
+
+
+class Trainable(ABC):
+    """A parameter of a model, and the variable that holds it."""
+
+    def __init__(
+        self, client: paramd.Client, name: str, parameter: Tensor, shape: tuple[int, ...]
+    ) -> None:
+        self.client = client
+        self.name = name
+        self.parameter = parameter
+        self.shape = shape
+        self._current_rule: Callable[[], Rule] | None = None
+        self._created_rule: Rule | None = None
+        self._pushed_rule: Rule | None = None
+
+    @property
+    @abstractmethod
+    def variable(self) -> paramd.Variable: ...
+
+    @abstractmethod
+    def add_step_pull(self, exchange: Exchange) -> None:
+        """Asks for what this worker needs once its optimizer's step has been applied."""
+
+    @abstractmethod
+    def _gradient(self) -> tuple[Tensor | None, Tensor]:
+        """Distinct ids, or None for all rows, and their gradient."""
+
+    @property
+    def has_optimizer(self) -> bool:
+        return self._current_rule is not None
+
+    def check_free(self) -> None:
+        if self.has_optimizer:
+            raise paramd.InvalidError(f"{self.name} already has an Optimizer, and can have only one")
+
+    def train_with(self, current_rule: Callable[[], Rule]) -> None:
+        self._current_rule = current_rule
+
+    def add_push(self, exchange: Exchange, lr: float, negate: bool) -> None:
+        assert self._current_rule is not None
+        rule = self._current_rule()
+        ids, grad = self._gradient()
+        if ids is not None and self._pushed_rule is None:
+            self._warn_if_costly(rule)
+        self._follow(rule, lr)
+        if ids is not None and rule.needs_every_row:
+            ids, grad = None, grad.new_zeros(self.shape, device="cpu").index_add_(0, ids, grad.cpu())
+        exchange.send(paramd.Push(self.variable, -grad if negate else grad, ids, lr=lr))
+
+    def _definition(self) -> paramd.Optimizer | None:
+        """The rule to create the variable with, which is then remembered."""
+        if self._current_rule is None:
+            return None
+        self._created_rule = self._current_rule()
+        return self._created_rule.definition()
+
+    def _follow(self, rule: Rule, lr: float) -> None:
+        """Brings the servers' options up to date."""
+        variable = self.variable
+        before = self._pushed_rule or self._created_rule
+        assert before is not None
+        if self._pushed_rule or (rule.name, rule.fixed) != (before.name, before.fixed):
+            for option, value in rule.settled.items():
+                if before.settled.get(option, value) != value:
+                    raise paramd.InvalidError(f"{self.name}: {option} cannot change in training")
+        if self._pushed_rule is None or rule.changeable != before.changeable:
+            variable.set(lr=lr, **rule.changeable)
+        self._pushed_rule = rule
+
+    def _warn_if_costly(self, rule: Rule) -> None:
+        if rule.moves_idle_rows and math.prod(self.shape) > _CHEAP_TABLE_ELEMENTS:
+            warnings.warn(
+                f"every step updates all {self.shape[0]} rows of {self.name}, as in PyTorch; "
+                "lazy=True would update only those that were looked up",
+                stacklevel=1,
+            )
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(f"{self.name} is on the servers: copy or save Worker.state_dict() instead")

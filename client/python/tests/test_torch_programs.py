@@ -1,0 +1,95 @@
+"""Whole programs: under torchrun, and with forked DataLoader workers."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from test_torch_support import Twins, adam, batch, torch, train_step
+
+import paramd
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+COUNTING_PROGRAM = """
+import sys
+import torch
+import paramd.torch
+
+for mode, options in ("async", {}), ("sync", {}), ("stale", {"staleness": 1}):
+    table = paramd.torch.Embedding(3, 1, init=0.0)
+    with paramd.torch.Worker(table, sys.argv[1], mode=mode, name=mode, **options) as worker:
+        optimizer = paramd.torch.Optimizer(worker, torch.optim.SGD(table.parameters(), lr=1))
+        for _ in range(10):
+            optimizer.zero_grad()
+            table(torch.tensor([worker.rank, 2])).sum().backward()
+            optimizer.step()
+        worker.barrier()
+"""
+
+
+def torchrun(program, cluster):
+    """Runs two workers, and returns their output."""
+    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    command += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    with subprocess.Popen(
+        [*command, program, cluster.address],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        env={**os.environ, "OMP_NUM_THREADS": "1"},
+    ) as launcher:
+        try:
+            output, _ = launcher.communicate(timeout=300)
+        finally:
+            launcher.terminate()  # unlike a kill, this lets it stop its workers
+    assert launcher.returncode == 0, output
+    return output
+
+
+def test_every_mode_works_under_torchrun(cluster, ps, tmp_path):
+    program = tmp_path / "counting.py"
+    program.write_text(COUNTING_PROGRAM)
+    torchrun(program, cluster)
+    assert ps["async/weight"].pull().flatten().tolist() == [-10, -10, -20]
+    assert ps["stale/weight"].pull().flatten().tolist() == [-10, -10, -20]
+    assert ps["sync/weight"].pull().flatten().tolist() == [-5, -5, -10]
+
+
+@pytest.mark.parametrize(
+    ("example", "data", "least_accuracy"),
+    [
+        ("text_classifier.py", "/usr/share/wordnet/data.noun", 0.79),
+        ("fashion_mnist.py", "/usr/share/datasets/fashion-mnist", 0.85),
+    ],
+    ids=["text classifier", "fashion"],
+)
+def test_example_reaches_its_accuracy(cluster, example, data, least_accuracy):
+    if not Path(data).exists():
+        pytest.skip(f"{data} is missing")
+    output = torchrun(EXAMPLES / example, cluster)
+    [accuracy] = re.findall(r"accuracy ([\d.]+)", output)
+    assert float(accuracy) >= least_accuracy, output
+
+
+def forked_loader(collate):
+    return torch.utils.data.DataLoader(
+        range(10), None, collate_fn=collate, num_workers=2, multiprocessing_context="fork", timeout=60
+    )
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning", "ignore:This DataLoader will create")
+@pytest.mark.parametrize("mode", ["async", "sync"])
+def test_forked_data_loaders_leave_training_unharmed(ps, mode):
+    twins = Twins(ps, adam, mode=mode)
+    twins.train(1)
+    with pytest.raises(paramd.Error, match="fork"):
+        list(forked_loader(lambda step: twins.remote(batch(step)[0])))
+    for _ in range(3):
+        twins.worker.fetch({twins.remote.bag: batch(0)[0]})  # perhaps still in flight at the fork
+        for ids, labels in forked_loader(batch):
+            for model, optimizer in twins:
+                train_step(model, optimizer, ids, labels)
+    twins.assert_same()
