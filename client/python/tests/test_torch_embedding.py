@@ -149,7 +149,11 @@ def test_rows_follow_a_model_that_moves(ps):
     twins = Twins(ps, sgd, table_maker("Embedding"))
     twins.remote(FLAT).sum().backward()
     assert twins.remote.double()(FLAT).dtype == torch.float64
-    assert twins.remote.to("meta")(FLAT).device.type == "meta"
+    # Every PyTorch has the meta device. Unlike a GPU, it replaces the parameters that move to it.
+    with pytest.raises(paramd.Error, match="replaced after its Worker"):
+        twins.remote.to("meta")(FLAT)
+    paramd.torch.Worker(twins.remote, ps)
+    assert twins.remote(FLAT).device.type == "meta"
 
 
 def test_a_local_checkpoint_gives_the_initial_values(ps):

@@ -40,6 +40,7 @@ def describe(value):
         ("Adam", {"lr": 0.01, "amsgrad": True, "fused": True}),
         ("Adam", {"weight_decay": 0.1, "decoupled_weight_decay": True, "maximize": True}),
         ("AdamW", {}),
+        ("AdamW", {"lr": 0.01}),
         ("AdamW", {"lr": 0.01, "weight_decay": 0.1, "amsgrad": True}),
         ("Adagrad", {}),
         ("Adagrad", {"lr": 0.1, "lr_decay": 0.05, "initial_accumulator_value": 0.1, "eps": 1e-3}),
@@ -50,10 +51,18 @@ def describe(value):
     ],
     ids=describe,
 )
-def test_follows_local_training_for_100_steps(ps, kind, options):
-    twins = Twins(ps, lambda model: getattr(optim, kind)(model.parameters(), **options))
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.float64, 1e-12)])
+def test_follows_local_training_for_100_steps(ps, kind, options, dtype, tolerance):
+    if (kind, options, dtype) == ("AdamW", {}, torch.float32):
+        # It shrinks idle rows by 1e-5 of themselves, which rounds the same way at every step.
+        tolerance = 2e-5
+    twins = Twins(
+        ps,
+        lambda model: getattr(optim, kind)(model.parameters(), **options),
+        lambda library: Net(library).to(dtype),
+    )
     twins.train(100)
-    twins.assert_same()
+    twins.assert_same(tolerance)
 
 
 @pytest.mark.parametrize("set_to_none", [True, False])
@@ -150,7 +159,10 @@ def test_a_parameter_without_a_gradient_takes_no_step(ps):
 def test_two_optimizers_take_turns(ps):
     local, remote = Net(nn), Net(paramd.torch)
     worker = paramd.torch.Worker(remote, ps)
-    for model, wrap in (local, lambda each: each), (remote, partial(paramd.torch.Optimizer, worker)):
+    for model, wrap in (
+        (local, lambda each: each),
+        (remote, partial(paramd.torch.Optimizer, worker)),
+    ):
         optimizers = wrap(sgd(model.mlp)), wrap(adam(model.bag))
         for step in range(10):
             train_step(model, optimizers[step % 2], *batch(step))
@@ -229,7 +241,7 @@ def test_stock_grad_scaler_unscales_and_skips(ps, clip):
 def test_a_gradient_that_is_not_finite_changes_nothing(ps):
     twins = Twins(ps, adam)
     (loss_of(twins.remote, *batch(0)) * float("nan")).backward()
-    with pytest.raises(paramd.Error, match="finite"):
+    with pytest.raises(paramd.Error, match="is NaN"):
         twins.optimizer.step()
     twins.train(3)
     twins.assert_same()

@@ -76,11 +76,18 @@ def test_example_reaches_its_accuracy(cluster, example, data, least_accuracy):
 
 def forked_loader(collate):
     return torch.utils.data.DataLoader(
-        range(10), None, collate_fn=collate, num_workers=2, multiprocessing_context="fork", timeout=60
+        range(10),
+        None,
+        collate_fn=collate,
+        num_workers=2,
+        multiprocessing_context="fork",
+        timeout=60,
     )
 
 
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning", "ignore:This DataLoader will create")
+@pytest.mark.filterwarnings(
+    "ignore:.*fork:DeprecationWarning", "ignore:This DataLoader will create"
+)
 @pytest.mark.parametrize("mode", ["async", "sync"])
 def test_forked_data_loaders_leave_training_unharmed(ps, mode):
     twins = Twins(ps, adam, mode=mode)

@@ -17,7 +17,9 @@ def _create(
 ) -> paramd.Variable:
     """A 16-bit tensor gets a float32 variable, so that small updates add up."""
     if not values.is_floating_point():
-        raise paramd.InvalidError(f"{name} is {values.dtype}, and the servers hold real floats only")
+        raise paramd.InvalidError(
+            f"{name} is {values.dtype}, and the servers hold real floats only"
+        )
     dtype = "float64" if values.dtype == torch.float64 else "float32"
     return client.create(name, dtype=dtype, init=values, optimizer=optimizer)
 
@@ -27,7 +29,9 @@ def open_variable(client: paramd.Client, name: str, shape: tuple[int, ...]) -> p
     try:
         variable = client[name]
     except paramd.NotFoundError as error:
-        raise paramd.NotFoundError(f"{name} is not on the servers: an Optimizer creates it") from error
+        raise paramd.NotFoundError(
+            f"{name} is not on the servers: an Optimizer creates it"
+        ) from error
     if variable.shape != shape:
         raise paramd.InvalidError(f"{name} has shape {variable.shape} on the servers, not {shape}")
     return variable
@@ -47,7 +51,9 @@ class DenseParameter(Trainable):
             return self._variable
         # Not remembered: a trainer may unfreeze it at any time.
         frozen = self.name not in self.client and self._frozen_name in self.client
-        variable = open_variable(self.client, self._frozen_name if frozen else self.name, self.shape)
+        variable = open_variable(
+            self.client, self._frozen_name if frozen else self.name, self.shape
+        )
         if not frozen:
             self._variable = variable
         return variable
@@ -127,5 +133,7 @@ class SharedBuffer:
     def add_average(self, exchange: Exchange, decay: float) -> None:
         # Statistics that overflowed under autocast are dropped, and the pull then repairs them.
         if self._buffer.isfinite().all():
-            exchange.send(paramd.Write(self.variable, self._buffer, kind="moving_average", decay=decay))
+            exchange.send(
+                paramd.Write(self.variable, self._buffer, kind="moving_average", decay=decay)
+            )
         self.add_pull(exchange)

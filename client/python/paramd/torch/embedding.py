@@ -49,12 +49,14 @@ class TableModule(nn.Module):
         if num_embeddings < 1 or embedding_dim < 1:
             raise paramd.InvalidError(f"a table cannot be {num_embeddings} x {embedding_dim}")
         if padding_idx is not None and not -num_embeddings <= padding_idx < num_embeddings:
-            raise paramd.InvalidError(f"padding_idx {padding_idx} is not among {num_embeddings} rows")
+            raise paramd.InvalidError(
+                f"padding_idx {padding_idx} is not among {num_embeddings} rows"
+            )
         self.num_embeddings = num_embeddings
         self.embedding_dim = embedding_dim
         self.padding_idx = None if padding_idx is None else padding_idx % num_embeddings
         self.scale_grad_by_freq = scale_grad_by_freq
-        self.init = init
+        self.init: Init = paramd.Normal(0, 1) if init is None else init
         if isinstance(init, Tensor):
             self._check_shape(init)
         self.seed = seed
@@ -63,9 +65,7 @@ class TableModule(nn.Module):
         self.table: Table | None = None
 
     @classmethod
-    def from_pretrained(
-        cls, embeddings: Tensor, freeze: bool = True, **options: Any
-    ) -> Self:
+    def from_pretrained(cls, embeddings: Tensor, freeze: bool = True, **options: Any) -> Self:
         """A table that starts from `embeddings`. Options are those of the constructor."""
         if embeddings.dim() != 2:
             raise paramd.InvalidError(f"embeddings must have 2 dimensions, not {embeddings.dim()}")
@@ -86,6 +86,8 @@ class TableModule(nn.Module):
     def _attached_table(self) -> "Table":
         if self.table is None:
             raise paramd.InvalidError("this table has no servers yet: give its model to a Worker")
+        if self.table.parameter is not self.weight:
+            raise paramd.InvalidError(f"{self.table.name} was replaced after its Worker was made")
         return self.table
 
     def _check_shape(self, rows: Tensor) -> None:

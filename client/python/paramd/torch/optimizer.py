@@ -27,7 +27,9 @@ class Optimizer(torch.optim.Optimizer):
     # worker that stayed away instead would fall a step behind the rest of its group.
     _step_supports_amp_scaling = True
 
-    def __init__(self, worker: Worker, *optimizers: torch.optim.Optimizer, lazy: bool = False) -> None:
+    def __init__(
+        self, worker: Worker, *optimizers: torch.optim.Optimizer, lazy: bool = False
+    ) -> None:
         if not isinstance(worker, Worker) or not optimizers:
             raise paramd.InvalidError("Optimizer takes a Worker, and then PyTorch optimizers")
         self._worker = worker
@@ -74,7 +76,7 @@ class Optimizer(torch.optim.Optimizer):
         """Pushes every gradient that is not None, and pulls the weights and the prefetched rows."""
         loss = None
         if closure is not None:
-            with torch.enable_grad():  # type: ignore[no-untyped-call]
+            with torch.enable_grad():
                 loss = closure()
         overflowed = bool(getattr(self, "found_inf", False))
         exchange = Exchange()
@@ -92,9 +94,11 @@ class Optimizer(torch.optim.Optimizer):
         return loss
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Restores options and counts of steps. The slots are on the servers, and stay as they are."""
+        """Restores options and counts of steps. The slots on the servers stay as they are."""
         if any(state.keys() - {"step"} for state in state_dict["state"].values()):
-            raise paramd.InvalidError("this state is a local optimizer's: the servers cannot take it")
+            raise paramd.InvalidError(
+                "this state is a local optimizer's: the servers cannot take it"
+            )
         groups = [{"lazy": self.defaults["lazy"], **group} for group in state_dict["param_groups"]]
         super().load_state_dict({**state_dict, "param_groups": groups})
 

@@ -149,7 +149,9 @@ def translation_of(optimizer: torch.optim.Optimizer) -> Translation:
     translation = _TRANSLATIONS[kind]
     known_options = {*_COMMON_OPTIONS, "differentiable", *translation.options.split()}
     if unknown := sorted(optimizer.defaults.keys() - known_options):
-        raise paramd.InvalidError(f"{kind.__name__}'s {unknown[0]} has no counterpart on the servers")
+        raise paramd.InvalidError(
+            f"{kind.__name__}'s {unknown[0]} has no counterpart on the servers"
+        )
     return translation
 
 

@@ -32,7 +32,7 @@ class RowGradient:
 
     def track(self, ids: Tensor, rows: Tensor) -> Tensor:
         """Returns the rows of these sorted, distinct ids, such that their gradient ends up here."""
-        tracked: Tensor = _Track.apply(self._stand_in, rows, ids, self)  # type: ignore[no-untyped-call]
+        tracked: Tensor = _Track.apply(self._stand_in, rows, ids, self)
         return tracked
 
     def current(self) -> tuple[Tensor, Tensor] | None:
@@ -64,7 +64,9 @@ class _Track(torch.autograd.Function):
     """Makes pulled rows depend on the stand-in, so that backward passes reach them."""
 
     @staticmethod
-    def forward(ctx: Any, stand_in: Tensor, rows: Tensor, ids: Tensor, owner: RowGradient) -> Tensor:
+    def forward(
+        ctx: Any, stand_in: Tensor, rows: Tensor, ids: Tensor, owner: RowGradient
+    ) -> Tensor:
         ctx.ids, ctx.owner = ids, owner
         return rows.view_as(rows)
 

@@ -56,7 +56,6 @@ class Table(Trainable):
                 self._variable = self._create()
             else:
                 self._variable = open_variable(self.client, self.name, self.shape)
-            self._module.init = None  # pretrained rows need no longer fill this worker's memory
         return self._variable
 
     def check_free(self) -> None:
@@ -115,7 +114,7 @@ class Table(Trainable):
 
     def _create(self) -> paramd.Variable:
         module = self._module
-        init = paramd.Normal(0, 1) if module.init is None else module.init
+        init = module.init
         variable = self.client.create(
             self.name,
             shape=self.shape,

@@ -49,7 +49,9 @@ class Trainable(ABC):
 
     def check_free(self) -> None:
         if self.has_optimizer:
-            raise paramd.InvalidError(f"{self.name} already has an Optimizer, and can have only one")
+            raise paramd.InvalidError(
+                f"{self.name} already has an Optimizer, and can have only one"
+            )
 
     def train_with(self, current_rule: Callable[[], Rule]) -> None:
         self._current_rule = current_rule
@@ -62,7 +64,8 @@ class Trainable(ABC):
             self._warn_if_costly(rule)
         self._follow(rule, lr)
         if ids is not None and rule.needs_every_row:
-            ids, grad = None, grad.new_zeros(self.shape, device="cpu").index_add_(0, ids, grad.cpu())
+            grad = grad.new_zeros(self.shape, device="cpu").index_add_(0, ids, grad.cpu())
+            ids = None
         exchange.send(paramd.Push(self.variable, -grad if negate else grad, ids, lr=lr))
 
     def _definition(self) -> paramd.Optimizer | None:

@@ -182,6 +182,8 @@ class Worker:
         modules = list(self.model.modules())
         owners = Counter(each for module in modules for each in module.parameters(recurse=False))
         tables = {module.weight: module for module in modules if isinstance(module, TableModule)}
+        # Moving a model to some devices replaces its parameters.
+        self._trainables = {key: each for key, each in self._trainables.items() if key in owners}
         for path, parameter in self.model.named_parameters():
             name = f"{self.name}/{path}"
             if parameter in self._trainables:
@@ -191,7 +193,9 @@ class Worker:
             if parameter not in tables:
                 self._trainables[parameter] = DenseParameter(self.client, name, parameter)
             elif owners[parameter] > 1:
-                raise paramd.InvalidError(f"{name} is on the servers, so no other module can share it")
+                raise paramd.InvalidError(
+                    f"{name} is on the servers, so no other module can share it"
+                )
             else:
                 module = tables[parameter]
                 self._trainables[parameter] = module.table = Table(self.client, name, module)
