@@ -70,7 +70,8 @@ read_arguments() {
 }
 
 make_log_folder() {
-    [ -n "$logs" ] || logs=paramd-logs-$(date +%Y%m%d-%H%M%S)
+    [ -n "$logs" ] || logs=$(mktemp -d paramd-logs-XXXXXX) ||
+        refuse 'cannot make a folder for the logs here; choose one with --logs'
     mkdir -p "$logs" || refuse "cannot make $logs; choose another with --logs"
     [ -z "$(ls -A "$logs")" ] || refuse "$logs is not empty"
     logs=$(realpath "$logs")
@@ -126,10 +127,10 @@ run_program() {
         record skipped "$group" "$name" "${why#skipped: }"
     elif [ "$status" = 124 ]; then
         record FAILED "$group" "$name" "out of time; see ${log##*/}, and --time-factor"
-    elif [ -n "$objection" ]; then
-        record FAILED "$group" "$name" "$objection"
     elif [ "$status" != 0 ]; then
         record FAILED "$group" "$name" "exit status $status; see ${log##*/}"
+    elif [ -n "$objection" ]; then
+        record FAILED "$group" "$name" "$objection"
     else
         record passed "$group" "$name" "$count$((SECONDS - began)) s"
     fi
@@ -243,9 +244,8 @@ count_of() {
 
 summarize() {
     local log where="on $device"
-    for log in "$logs"/bench.*.log; do
-        echo
-        grep -v " info: " "$log"
+    for log in "$logs"/cards.txt "$logs"/bench.*.log; do
+        [ ! -s "$log" ] || { echo && grep -v ' info: ' "$log"; }
     done
     echo
     grep -hs ': MISSED' "$logs/bench.kernels.log"
@@ -270,6 +270,8 @@ main() {
         [ "$device" != cpu ] || refuse 'paramd does not run on this host'
         refuse "paramd cannot use $device, so nothing was run. --device cpu runs without a GPU."
     fi
+
+    [ "$device" = cpu ] || timeout 10 nvidia-smi -L >"$logs/cards.txt" 2>/dev/null
 
     deadline=0
     for phase in "${phases[@]}"; do
