@@ -90,10 +90,16 @@ def forked_loader(collate):
 )
 @pytest.mark.parametrize("mode", ["async", "sync"])
 def test_forked_data_loaders_leave_training_unharmed(ps, mode):
+    def look_up_in_child(step):
+        try:
+            twins.remote(batch(step)[0])
+        except paramd.Error as error:
+            return str(error)
+        return "no error"
+
     twins = Twins(ps, adam, mode=mode)
     twins.train(1)
-    with pytest.raises(paramd.Error, match="fork"):
-        list(forked_loader(lambda step: twins.remote(batch(step)[0])))
+    assert ["fork" in message for message in forked_loader(look_up_in_child)] == [True] * 10
     for _ in range(3):
         twins.worker.fetch({twins.remote.bag: batch(0)[0]})  # perhaps still in flight at the fork
         for ids, labels in forked_loader(batch):

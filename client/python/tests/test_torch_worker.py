@@ -49,6 +49,7 @@ def round_trips(monkeypatch):
 
     for name in "run", "pull_async", "describe":
         count(paramd.Client, name)
+    count(paramd.Group, "run")
     for name in "pull", "set":
         count(paramd.Variable, name)
     return calls
@@ -86,7 +87,7 @@ def test_prefetched_rows_are_exact_and_share_the_steps_round_trip(ps, round_trip
             train_step(model, optimizer, *batch(step))
         if step == 0:
             round_trips.clear()
-    assert round_trips == (["run"] * 19 if mode == "async" else [])  # the group's are not counted
+    assert round_trips == ["run"] * 19
     twins.assert_same()
 
 
@@ -229,6 +230,19 @@ def test_sync_workers_go_on_when_one_runs_out_of_data(cluster):
         return worker.model[0].item(), worker.last_step.workers
 
     assert run_workers(cluster, scalars(2), work, mode="sync") == [(-5, 2), (-5, 1)]
+
+
+def test_an_async_barrier_waits_for_a_busy_worker(cluster):
+    def work(worker):
+        optimizer = unit_sgd(worker)
+        worker.model[0].backward()
+        for _ in range(1 + 9 * worker.rank):
+            time.sleep(0.02)
+            optimizer.step()
+        worker.barrier()
+        return worker.model[0].item()
+
+    assert run_workers(cluster, scalars(2), work) == [-11, -11]
 
 
 def test_a_stale_worker_waits_for_the_slowest(cluster):

@@ -20,6 +20,9 @@ from .trainable import Trainable
 
 Mode = Literal["async", "sync", "stale"]
 
+# Asynchronous steps bypass the group, which therefore cannot tell a busy worker from a stalled one.
+_ASYNC_BARRIER_SECONDS = 3600
+
 
 class Worker:
     """One process's copy of a model. With no Optimizer it only reads, as for serving."""
@@ -119,10 +122,9 @@ class Worker:
 
     def barrier(self) -> None:
         """Waits for all the other workers, and then pulls."""
-        if self._group is None:
-            # Asynchronous steps bypass the group, so it serves for barriers alone.
-            self._group = self._resources.enter_context(self._join("stale"))
-        self._group.barrier()
+        self._join_for_barriers()
+        if self._group:
+            self._group.barrier()
         self.pull()
 
     def state_dict(self) -> dict[str, Any]:
@@ -157,6 +159,7 @@ class Worker:
     def _start_training(self) -> None:
         """Creates what no optimizer has, and takes on the first worker's values."""
         self._is_training = True
+        self._join_for_barriers()
         for table in self._tables():
             table.may_create = True
         for parameter in self._dense():
@@ -177,6 +180,12 @@ class Worker:
         return self.client.join(
             self.name, rank=self.rank, size=self.size, mode=mode, **self._group_options
         )
+
+    def _join_for_barriers(self) -> None:
+        """In async mode a group serves barriers alone. Its lease tells a dead worker from a slow."""
+        if self._group is None and self.size > 1:
+            self._group_options.setdefault("step_timeout", _ASYNC_BARRIER_SECONDS)
+            self._group = self._resources.enter_context(self._join("stale"))
 
     def _find_parameters(self) -> None:
         modules = list(self.model.modules())
