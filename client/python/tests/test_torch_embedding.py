@@ -6,10 +6,9 @@ import weakref
 from functools import partial
 
 import pytest
-from test_torch_support import ROWS, WIDTH, Net, Twins, adam, batch, loss_of, nn, sgd, torch
 
 import paramd
-import paramd.torch
+from test_torch_support import ROWS, WIDTH, Net, Twins, adam, batch, loss_of, nn, sgd, torch
 
 FLAT = torch.tensor([3, 7, 7, 199, 0, 3, 3, 42])
 OFFSETS = torch.tensor([0, 3, 3, 5, 7])  # the second bag is empty, and the fourth all 3s
@@ -123,6 +122,13 @@ def test_a_lookup_with_no_backward_pass_retains_nothing(ps, context):
     assert len(tensors()) == before
     assert twins.remote.bag.weight.grad is None
     twins.train(2)
+    twins.assert_same()
+
+
+def test_a_compiled_model(ps):
+    twins = Twins(ps, adam)
+    twins.remote.compile(backend="aot_eager")
+    twins.train(3)
     twins.assert_same()
 
 

@@ -4,6 +4,8 @@ import copy
 from functools import partial
 
 import pytest
+
+import paramd
 from test_torch_support import (
     Net,
     Twins,
@@ -16,9 +18,6 @@ from test_torch_support import (
     torch,
     train_step,
 )
-
-import paramd
-import paramd.torch
 
 optim = torch.optim
 schedulers = torch.optim.lr_scheduler

@@ -7,9 +7,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from test_torch_support import Twins, adam, batch, torch, train_step
 
 import paramd
+from test_torch_support import Twins, adam, batch, torch, train_step
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 

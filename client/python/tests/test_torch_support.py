@@ -1,4 +1,7 @@
-"""What the tests of paramd.torch share: a model that can be local or remote, and its batches."""
+"""What the tests of paramd.torch share: a model that can be local or remote, and its batches.
+
+Importing this imports paramd.torch, or skips the importer where torch is absent.
+"""
 
 import pytest
 

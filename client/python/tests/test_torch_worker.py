@@ -5,6 +5,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+
+import paramd
 from test_torch_support import (
     Net,
     Twins,
@@ -16,9 +18,6 @@ from test_torch_support import (
     torch,
     train_step,
 )
-
-import paramd
-import paramd.torch
 
 
 class TwoTables(Net):

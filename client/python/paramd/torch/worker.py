@@ -182,7 +182,7 @@ class Worker:
         )
 
     def _join_for_barriers(self) -> None:
-        """In async mode a group serves barriers alone. Its lease tells a dead worker from a slow."""
+        """In async mode a group serves barriers alone: its leases show who is still alive."""
         if self._group is None and self.size > 1:
             self._group_options.setdefault("step_timeout", _ASYNC_BARRIER_SECONDS)
             self._group = self._resources.enter_context(self._join("stale"))
