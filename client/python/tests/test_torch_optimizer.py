@@ -40,6 +40,7 @@ def describe(value):
         ("Adam", {"weight_decay": 0.1, "decoupled_weight_decay": True, "maximize": True}),
         ("AdamW", {}),
         ("AdamW", {"lr": 0.01}),
+        ("AdamW", {"lr": 0.01, "weight_decay": 0.1}),
         ("AdamW", {"lr": 0.01, "weight_decay": 0.1, "amsgrad": True}),
         ("Adagrad", {}),
         ("Adagrad", {"lr": 0.1, "lr_decay": 0.05, "initial_accumulator_value": 0.1, "eps": 1e-3}),
@@ -52,8 +53,8 @@ def describe(value):
 )
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.float64, 1e-12)])
 def test_follows_local_training_for_100_steps(ps, kind, options, dtype, tolerance):
-    if (kind, options, dtype) == ("AdamW", {}, torch.float32):
-        # It shrinks idle rows by 1e-5 of themselves, which rounds the same way at every step.
+    if kind == "AdamW" and "weight_decay" not in options and dtype == torch.float32:
+        # The default decay barely changes an idle row, so its rounding errors do not cancel.
         tolerance = 2e-5
     twins = Twins(
         ps,

@@ -97,7 +97,8 @@ class TableModule(nn.Module):
                 f"{self.num_embeddings} x {self.embedding_dim}"
             )
 
-    @torch.compiler.disable  # a compiled model breaks its graph here, once
+    # A compiled model breaks its graph here, once.
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _look_up(self, ids: Tensor) -> tuple[Tensor, Tensor, int | None]:
         """Returns a small table, and where `ids` and the padding index are in it."""
         table = self._attached_table()
