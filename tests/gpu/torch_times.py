@@ -4,13 +4,14 @@
 Prints the two median step times in seconds, and PyTorch's version. PyTorch gets its best case:
 gradients are on the device and coalesced, and no step waits for the one before.
 """
+
 from __future__ import annotations
 
 import argparse
 import statistics
 import sys
 import time
-from typing import Callable
+from collections.abc import Callable
 
 EXIT_SKIPPED = 77
 GRADIENT_STDDEV = 0.01
@@ -29,7 +30,7 @@ def seconds_on_cpu(step: Step, steps: int) -> list[float]:
     for number in range(steps):
         step(number)
         marks.append(time.perf_counter())
-    return [end - start for start, end in zip(marks, marks[1:])]
+    return [end - start for start, end in zip(marks, marks[1:], strict=False)]
 
 
 def seconds_on_gpu(step: Step, steps: int) -> list[float]:
@@ -39,11 +40,12 @@ def seconds_on_gpu(step: Step, steps: int) -> list[float]:
         step(number)
         marks[number + 1].record()
     torch.cuda.synchronize()
-    return [start.elapsed_time(end) / 1e3 for start, end in zip(marks, marks[1:])]
+    return [start.elapsed_time(end) / 1e3 for start, end in zip(marks, marks[1:], strict=False)]
 
 
-def median_seconds(optimizer: torch.optim.Optimizer, gradients: list[torch.Tensor],
-                   plan: argparse.Namespace) -> float:
+def median_seconds(
+    optimizer: torch.optim.Optimizer, gradients: list[torch.Tensor], plan: argparse.Namespace
+) -> float:
     weights = optimizer.param_groups[0]["params"][0]
 
     def step(number: int) -> None:
@@ -54,7 +56,7 @@ def median_seconds(optimizer: torch.optim.Optimizer, gradients: list[torch.Tenso
     seconds = measure(step, plan.warm_up_steps + plan.timed_steps)
     if not 0 < weights.detach().norm().item() < float("inf"):
         sys.exit(f"{type(optimizer).__name__} did not update the weights")
-    return statistics.median(seconds[plan.warm_up_steps:])
+    return statistics.median(seconds[plan.warm_up_steps :])
 
 
 def time_fused_adam(plan: argparse.Namespace) -> float:
@@ -66,11 +68,16 @@ def time_fused_adam(plan: argparse.Namespace) -> float:
 def time_sparse_adam(plan: argparse.Namespace) -> float:
     weights = torch.zeros(plan.rows, plan.width, device=plan.device, requires_grad=True)
     values = GRADIENT_STDDEV * torch.randn(plan.pushed_rows, plan.width, device=plan.device)
-    ids = torch.randperm(plan.rows, device=plan.device)[:plan.batches * plan.pushed_rows]
+    ids = torch.randperm(plan.rows, device=plan.device)[: plan.batches * plan.pushed_rows]
     # The batches share their values, as kernel_bench's do, so that both find them in the cache.
     gradients = [
-        torch.sparse_coo_tensor(batch.sort().values[None], values, weights.shape,
-                                is_coalesced=True, check_invariants=True)
+        torch.sparse_coo_tensor(
+            batch.sort().values[None],
+            values,
+            weights.shape,
+            is_coalesced=True,
+            check_invariants=True,
+        )
         for batch in ids.split(plan.pushed_rows)
     ]
     return median_seconds(torch.optim.SparseAdam([weights]), gradients, plan)
@@ -79,8 +86,15 @@ def time_sparse_adam(plan: argparse.Namespace) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("device", type=torch.device)
-    for name in ("warm_up_steps", "timed_steps", "dense_elements", "rows", "width", "pushed_rows",
-                 "batches"):
+    for name in (
+        "warm_up_steps",
+        "timed_steps",
+        "dense_elements",
+        "rows",
+        "width",
+        "pushed_rows",
+        "batches",
+    ):
         parser.add_argument(name, type=int)
     plan = parser.parse_args()
     if plan.device.type == "cuda":

@@ -3,6 +3,7 @@
 
 Run it from the build directory.
 """
+
 import importlib
 import ipaddress
 import math
@@ -21,6 +22,7 @@ ROWS, WIDTH = 5, 2
 
 try:
     import grpc
+
     importlib.import_module("google.protobuf")
 except ImportError as missing:
     print(f"skipped: {missing}")
@@ -46,7 +48,7 @@ def pack(*values):
 
 
 def unpack(payload):
-    return [value for value, in struct.iter_unpack("<f", payload)]
+    return [value for (value,) in struct.iter_unpack("<f", payload)]
 
 
 def rows(ids=None, variable="w", **fields):
@@ -83,8 +85,9 @@ class StockClientTest(unittest.TestCase):
         return getattr(pb, f"{method}Reply").FromString(reply)
 
     def create(self, name, rule):
-        definition = pb.Definition(name=name, shape=[ROWS, WIDTH], rule=rule,
-                                   options=[pb.Option(name="lr", number=1)])
+        definition = pb.Definition(
+            name=name, shape=[ROWS, WIDTH], rule=rule, options=[pb.Option(name="lr", number=1)]
+        )
         return self.call("Create", definition=definition)
 
     def push(self, selection, payload, **fields):
@@ -114,25 +117,33 @@ class StockClientTest(unittest.TestCase):
         self.assertEqual((hello.protocol_version, hello.shard), (1, 0))
         self.assertEqual(hello.cluster.name, "paramd")
         self.assertEqual(list(hello.cluster.owners), [0] * 1024)
-        self.assert_refused(Code.FAILED_PRECONDITION, "version 1, not 2",
-                            self.call, "Hello", protocol_version=2)
+        self.assert_refused(
+            Code.FAILED_PRECONDITION, "version 1, not 2", self.call, "Hello", protocol_version=2
+        )
 
     def test_promise_5_a_push_for_another_incarnation_is_refused(self):
         incarnation = self.call("Hello", protocol_version=1).incarnation
-        self.assert_refused(Code.DATA_LOSS, "restarted", self.push, rows([0]), pack(1, 1),
-                            header=pb.Header(incarnation=incarnation ^ 2))
+        self.assert_refused(
+            Code.DATA_LOSS,
+            "restarted",
+            self.push,
+            rows([0]),
+            pack(1, 1),
+            header=pb.Header(incarnation=incarnation ^ 2),
+        )
 
     def test_the_shard_sums_repeated_ids_before_the_rule(self):
         self.push(rows([3, 0, 3]), pack(1, 2, 5, 6, 10, 20))
         self.assertEqual(self.pull([3, 1, 0, 3]), [-11, -22, 0, 0, -5, -6, -11, -22])
         self.create("a", "adam")
         self.push(rows([2, 2], "a"), pack(1, -4, 2, 1))
-        for weight, expected in zip(self.pull([2], "a"), [-1, 1]):
+        for weight, expected in zip(self.pull([2], "a"), [-1, 1], strict=False):
             self.assertAlmostEqual(weight, expected, places=4)
 
     def test_a_write_returns_the_final_value_for_each_repeated_id(self):
-        self.assertEqual(self.write(pb.WriteItem.ADD, [4, 1, 4], 1, 2, 3, 4, 10, 20),
-                         [11, 22, 3, 4, 11, 22])
+        self.assertEqual(
+            self.write(pb.WriteItem.ADD, [4, 1, 4], 1, 2, 3, 4, 10, 20), [11, 22, 3, 4, 11, 22]
+        )
         self.assertEqual(self.write(pb.WriteItem.ASSIGN, [1, 1], 5, 6, 7, 8), [7, 8, 7, 8])
         self.assertEqual(self.pull(), [0, 0, 7, 8, 0, 0, 0, 0, 11, 22])
 
@@ -157,8 +168,14 @@ class StockClientTest(unittest.TestCase):
         self.assertEqual(self.call("Status").repeats_dropped, 3)
 
     def test_promise_3_a_resend_from_an_unknown_client_has_an_unknown_outcome(self):
-        self.assert_refused(Code.UNKNOWN, "outcome unknown", self.push, rows([0]), pack(1, 1),
-                            header=pb.Header(client=8, sequence=1, resend=True))
+        self.assert_refused(
+            Code.UNKNOWN,
+            "outcome unknown",
+            self.push,
+            rows([0]),
+            pack(1, 1),
+            header=pb.Header(client=8, sequence=1, resend=True),
+        )
 
     def test_a_bad_push_is_refused_and_changes_nothing(self):
         for code, cause, selection, payload in [
@@ -177,8 +194,13 @@ class StockClientTest(unittest.TestCase):
     def test_garbage_is_refused(self):
         for garbage in [b"\xff" * 40, b"\x7a\x7f short", b"\x12\x03\x0a\x05w", b"GET / HTTP/1.1"]:
             with self.subTest(garbage):
-                self.assert_refused(Code.INVALID_ARGUMENT, "not a valid paramd.PushRequest",
-                                    self.send, "Push", garbage)
+                self.assert_refused(
+                    Code.INVALID_ARGUMENT,
+                    "not a valid paramd.PushRequest",
+                    self.send,
+                    "Push",
+                    garbage,
+                )
 
     def test_an_unknown_field_is_refused(self):
         drop = pb.DropRequest(variable="w").SerializeToString()
@@ -193,18 +215,23 @@ class StockClientTest(unittest.TestCase):
 
     def test_promise_7_a_message_past_a_limit_is_refused(self):
         full = Code.RESOURCE_EXHAUSTED
-        self.assert_refused(full, "a payload has at most", self.push, rows(), bytes((256 << 20) + 1))
+        self.assert_refused(
+            full, "a payload has at most", self.push, rows(), bytes((256 << 20) + 1)
+        )
         self.assert_refused(full, "outside its payload", self.pull, None, "w" * (17 << 20))
         self.assert_refused(full, "to decode", self.send, "Pull", b"\x12\x00" * (2 << 20))
-        self.assert_refused(full, "4096 items", self.call, "Pull",
-                            items=[pb.PullItem(rows=rows())] * 4097)
+        self.assert_refused(
+            full, "4096 items", self.call, "Pull", items=[pb.PullItem(rows=rows())] * 4097
+        )
         self.call("Create", definition=pb.Definition(name="wide", shape=[1, 1 << 18]))
         self.assert_refused(full, "a reply has at most", self.pull, [0] * 257, "wide")
 
     def test_the_stream_ignores_nothing(self):
         inner = pb.StreamRequest(push=pb.PushRequest(payload=pack(1))).SerializeToString()
         unknown = pb.StreamRequest(status=pb.StatusRequest()).SerializeToString() + b"\x10\x01"
-        stream = self.channel.stream_stream("/paramd.Paramd/Stream", None, pb.StreamReply.FromString)
+        stream = self.channel.stream_stream(
+            "/paramd.Paramd/Stream", None, pb.StreamReply.FromString
+        )
         codes = [reply.code for reply in stream(iter([inner, unknown]), timeout=60)]
         self.assertEqual(codes, [Code.INVALID_ARGUMENT.value[0], Code.UNIMPLEMENTED.value[0]])
 
@@ -214,12 +241,16 @@ class StockClientTest(unittest.TestCase):
         shards = [f"{host}:20000", f"{host}:20001"]
         for shard in "01":
             self.channel = self.connect(
-                self.start_daemon("--cluster", ",".join(shards), "--shard", shard))
+                self.start_daemon("--cluster", ",".join(shards), "--shard", shard)
+            )
             self.create("w", "sgd")
         for _ in range(3):
             self.call("Set", variable="w", options=[pb.Option(name="lr", number=0.1)])
-        subprocess.run(["./paramctl", "--server", shards[0], "--timeout", "60", "set", "w", "lr=0.5"],
-                       check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(
+            ["./paramctl", "--server", shards[0], "--timeout", "60", "set", "w", "lr=0.5"],
+            check=True,
+            stdout=subprocess.DEVNULL,
+        )
         options = self.call("Describe", variable="w").variable.progress.options
         self.assertEqual((options[0].name, options[0].number), ("lr", 0.5))
 
@@ -228,8 +259,14 @@ class StockClientTest(unittest.TestCase):
         push = pb.PushRequest(items=[pb.PushItem(rows=rows([0] * 500))], payload=pack(1, 1) * 500)
         for compression in [grpc.Compression.Gzip, grpc.Compression.Deflate]:
             with self.subTest(compression):
-                self.assert_refused(Code.UNIMPLEMENTED, "ompress", self.send, "Push",
-                                    push.SerializeToString(), compression=compression)
+                self.assert_refused(
+                    Code.UNIMPLEMENTED,
+                    "ompress",
+                    self.send,
+                    "Push",
+                    push.SerializeToString(),
+                    compression=compression,
+                )
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ from paramd._errors import (
 from paramd._future import Future
 from paramd._group import Group, Step
 from paramd._items import Pull, Push, Write
-from paramd._reports import Description, ShardStatus, Status, Worker
+from paramd._reports import Description, ShardStatus, Status, WorkerStatus
 from paramd._variable import Variable
 
 __version__ = _native.version()
@@ -56,7 +56,7 @@ __all__ = [
     "Uniform",
     "UnsupportedError",
     "Variable",
-    "Worker",
+    "WorkerStatus",
     "Write",
     "connect",
     "local_cluster",

@@ -36,7 +36,14 @@ from paramd._items import (
     pull_items,
     push_items,
 )
-from paramd._reports import Description, ShardStatus, Status, Worker, read_description, read_worker
+from paramd._reports import (
+    Description,
+    ShardStatus,
+    Status,
+    WorkerStatus,
+    read_description,
+    read_worker,
+)
 from paramd._variable import Variable
 
 T = TypeVar("T")
@@ -263,7 +270,7 @@ class Client:
         )
         return Group(self, native, name, rank, size, mode)
 
-    def workers(self) -> builtins.list[Worker]:
+    def workers(self) -> builtins.list[WorkerStatus]:
         """Every rank of every group."""
         return [read_worker(fields) for fields in self._connection.native().workers()]
 

@@ -53,7 +53,7 @@ class Status:
 
 
 @dataclass(frozen=True)
-class Worker:
+class WorkerStatus:
     """One rank of a group. docs/groups.md explains the states."""
 
     group: str
@@ -81,6 +81,6 @@ def read_description(fields: dict[str, Any]) -> Description:
     return Description(**fields)
 
 
-def read_worker(fields: tuple[Any, ...]) -> Worker:
+def read_worker(fields: tuple[Any, ...]) -> WorkerStatus:
     group, mode, *rest = fields
-    return Worker(group, MODES[mode], *rest)
+    return WorkerStatus(group, MODES[mode], *rest)
