@@ -12,6 +12,7 @@ client_python_native_la_SOURCES = \
 	client/python/native/batch.c \
 	client/python/native/boundary.c \
 	client/python/native/catalog.c \
+	client/python/native/checkpoints.c \
 	client/python/native/client.c \
 	client/python/native/group.c \
 	client/python/native/module.c \

@@ -31,6 +31,7 @@ tests_standin_staging_test_LDADD = tests/support/libsuite.la $(STANDIN_LIBS)
 
 # The system tests that reach a kernel, once more. Their names are not files.
 STANDIN_TESTS = \
+	tests/standin/checkpoint_test.standin \
 	tests/standin/concurrency_test.standin \
 	tests/standin/constrained_test.standin \
 	tests/standin/extremes_test.standin \
@@ -41,6 +42,7 @@ STANDIN_TESTS = \
 	tests/standin/resend_test.standin \
 	tests/standin/restart_test.standin \
 	tests/standin/same_bits_test.standin \
+	tests/standin/shutdown_test.standin \
 	tests/standin/training_test.standin \
 	tests/standin/variables_test.standin \
 	tests/standin/vectors_test.standin \

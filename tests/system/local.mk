@@ -1,4 +1,5 @@
 SYSTEM_TESTS = \
+	tests/system/checkpoint_test \
 	tests/system/concurrency_test \
 	tests/system/config_test \
 	tests/system/daemon_test \
@@ -14,6 +15,7 @@ SYSTEM_TESTS = \
 	tests/system/resend_test \
 	tests/system/restart_test \
 	tests/system/same_bits_test \
+	tests/system/shutdown_test \
 	tests/system/training_test \
 	tests/system/variables_test \
 	tests/system/vectors_test \
@@ -21,7 +23,7 @@ SYSTEM_TESTS = \
 check_PROGRAMS += $(SYSTEM_TESTS)
 TESTS += $(SYSTEM_TESTS) tests/system/stock_client_test.py
 CONCURRENT_TESTS += tests/system/concurrency_test tests/system/deadline_test tests/system/resend_test \
-	tests/system/group_test
+	tests/system/checkpoint_test tests/system/group_test tests/system/shutdown_test
 EXTRA_DIST += tests/data/vectors.jsonl tests/system/stock_client_test.py
 
 OPTIMIZER_TEST_SUPPORT = \
@@ -38,3 +40,9 @@ tests_system_same_bits_test_SOURCES = \
 	tests/system/same_bits_test.c $(OPTIMIZER_TEST_SUPPORT)
 tests_system_worked_values_test_SOURCES = \
 	tests/system/worked_values_test.c $(OPTIMIZER_TEST_SUPPORT)
+
+SAVING_TEST_SUPPORT = \
+	tests/system/saving_fixture.c tests/system/saving_fixture.h \
+	tests/system/shorthand.c tests/system/shorthand.h
+tests_system_checkpoint_test_SOURCES = tests/system/checkpoint_test.c $(SAVING_TEST_SUPPORT)
+tests_system_shutdown_test_SOURCES = tests/system/shutdown_test.c $(SAVING_TEST_SUPPORT)

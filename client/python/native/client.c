@@ -121,6 +121,7 @@ static void client_dealloc(struct client *self)
 }
 
 static PyMethodDef methods[] = {
+    METHOD("checkpoints", client_checkpoints, METH_NOARGS),
     METHOD("close", client_close, METH_NOARGS),
     METHOD("create", client_create, METH_VARARGS),
     METHOD("describe", client_describe, METH_VARARGS),
@@ -130,10 +131,13 @@ static PyMethodDef methods[] = {
     METHOD("list", client_list, METH_NOARGS),
     METHOD("open", client_open, METH_VARARGS),
     METHOD("penalty", client_penalty, METH_O),
+    METHOD("restore", client_restore, METH_VARARGS),
     METHOD("run", client_run, METH_VARARGS),
+    METHOD("save", client_save, METH_VARARGS),
     METHOD("set", client_set, METH_VARARGS),
     METHOD("start", client_start, METH_VARARGS),
     METHOD("status", client_status, METH_NOARGS),
+    METHOD("verify", client_verify, METH_VARARGS),
     METHOD("workers", client_workers, METH_NOARGS),
     {0},
 };

@@ -107,6 +107,13 @@ PyObject *client_workers(struct client *self, PyObject *Py_UNUSED(args));
 /* The variable behind a handle. Raises if another client made the handle. */
 const paramd_variable *variable_of(const struct client *client, PyObject *handle);
 
+/* ---- checkpoints.c: methods of a client */
+
+PyObject *client_save(struct client *self, PyObject *args);
+PyObject *client_restore(struct client *self, PyObject *args);
+PyObject *client_verify(struct client *self, PyObject *args);
+PyObject *client_checkpoints(struct client *self, PyObject *Py_UNUSED(args));
+
 /* ---- batch.c */
 
 /* A batch for the library, with a hold on each buffer that it points to. */

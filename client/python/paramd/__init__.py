@@ -8,6 +8,7 @@ from paramd._errors import (
     AbortedError,
     CancelledError,
     ConflictError,
+    DamagedError,
     Error,
     ExhaustedError,
     InternalError,
@@ -17,12 +18,13 @@ from paramd._errors import (
     OutcomeUnknownError,
     StateLostError,
     TimeoutError,
+    UnavailableError,
     UnsupportedError,
 )
 from paramd._future import Future
 from paramd._group import Group, Step
 from paramd._items import Pull, Push, Write
-from paramd._reports import Description, ShardStatus, Status, WorkerStatus
+from paramd._reports import Checkpoint, Description, ShardStatus, Status, WorkerStatus
 from paramd._variable import Variable
 
 __version__ = _native.version()
@@ -30,8 +32,10 @@ __version__ = _native.version()
 __all__ = [
     "AbortedError",
     "CancelledError",
+    "Checkpoint",
     "Client",
     "ConflictError",
+    "DamagedError",
     "Description",
     "Error",
     "ExhaustedError",
@@ -53,6 +57,7 @@ __all__ = [
     "Step",
     "TimeoutError",
     "TruncatedNormal",
+    "UnavailableError",
     "Uniform",
     "UnsupportedError",
     "Variable",

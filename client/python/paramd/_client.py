@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 import threading
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -37,6 +37,7 @@ from paramd._items import (
     push_items,
 )
 from paramd._reports import (
+    Checkpoint,
     Description,
     ShardStatus,
     Status,
@@ -47,6 +48,7 @@ from paramd._reports import (
 from paramd._variable import Variable
 
 T = TypeVar("T")
+Progress = Callable[[str, int, int], object]
 
 
 def connect(
@@ -273,6 +275,49 @@ class Client:
     def workers(self) -> builtins.list[WorkerStatus]:
         """Every rank of every group."""
         return [read_worker(fields) for fields in self._connection.native().workers()]
+
+    def save(
+        self, name: str, *, timeout: float | None = None, progress: Progress | None = None
+    ) -> None:
+        """Saves a checkpoint under the daemons' data directory. See docs/checkpoints.md.
+
+        `timeout` is for the whole, and an hour by default. `progress` is called with the phase, the
+        bytes that are done, and all of them.
+        """
+        self._connection.native().save(name, (), False, timeout, progress)
+
+    def restore(
+        self,
+        name: str | None = None,
+        *,
+        variables: Iterable[Variable | str] | Variable | str | None = None,
+        weights_only: bool = False,
+        timeout: float | None = None,
+        progress: Progress | None = None,
+    ) -> None:
+        """Makes the cluster what it was at a checkpoint, by default the newest.
+
+        With `variables` or `weights_only` it is a warm start, which leaves all else alone.
+        """
+        chosen = [variables] if isinstance(variables, Variable | str) else variables or ()
+        names = tuple(one.name if isinstance(one, Variable) else one for one in chosen)
+        if variables is not None and not names:
+            raise InvalidError("the list of variables to restore is empty")
+        self._connection.native().restore(name, names, weights_only, timeout, progress)
+
+    def verify(
+        self,
+        name: str | None = None,
+        *,
+        timeout: float | None = None,
+        progress: Progress | None = None,
+    ) -> None:
+        """Has the shards read a checkpoint, and raises unless it is intact."""
+        self._connection.native().verify(name, (), False, timeout, progress)
+
+    def checkpoints(self) -> builtins.list[Checkpoint]:
+        """The complete ones, oldest first."""
+        return [Checkpoint(*fields) for fields in self._connection.native().checkpoints()]
 
     def _start(
         self,

@@ -75,7 +75,7 @@ class _Daemon:
     def kill(self) -> None:
         self._spawned.wait()
         if self.process:
-            self.process.kill()  # it has nothing to save, and this ends a stopped one too
+            self.process.kill()  # this ends a stopped one too
             self.process.wait()
 
 
@@ -124,7 +124,7 @@ class LocalCluster:
         return connect(self.address, **options)
 
     def restart(self, shard: int) -> None:
-        """Kills a shard and starts it again, without its variables, as after a crash."""
+        """Kills a shard and starts it again, as after a crash."""
         if self._owner != os.getpid() or shard not in range(len(self._daemons)):
             raise InvalidError(f"this process runs no shard {shard!r}")
         self._daemons[shard].kill()
@@ -132,7 +132,7 @@ class LocalCluster:
         self._daemons[shard].wait_until_listening(shard)
 
     def stop(self) -> None:
-        """Ends the daemons. In a forked child it does nothing."""
+        """Kills the daemons, so only checkpoints outlast it. In a forked child it does nothing."""
         if self._owner != os.getpid():
             return
         for daemon in self._daemons:

@@ -83,6 +83,12 @@ class AbortedError(Error):
     code = "aborted"
 
 
+class DamagedError(Error):
+    """A checkpoint is not as it was saved, or lacks a file."""
+
+    code = "damaged"
+
+
 class UnsupportedError(Error):
     """The library cannot do that, or not in a forked process."""
 
@@ -95,8 +101,14 @@ class InternalError(Error):
     code = "internal"
 
 
+class UnavailableError(Error):
+    """A restore is under way or has failed, or a shard cannot use a file."""
+
+    code = "unavailable"
+
+
 class StateLostError(Error):
-    """A shard restarted without its variables. Create them again to go on."""
+    """A shard lost pushes in a crash, or was restored. Create the variables again to go on."""
 
     code = "state_lost"
 

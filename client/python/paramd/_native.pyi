@@ -1,6 +1,7 @@
 """The extension in client/python/native. Numbers stand for the enums of paramd.h."""
 
 import builtins
+from collections.abc import Callable
 from typing import Any, TypeAlias, final
 
 from numpy.typing import NDArray
@@ -12,6 +13,10 @@ Init: TypeAlias = tuple[int, float, float, float, float, float]
 # operation, handle, rows, values, dtype, the wire or a write's kind, and then a push's lr, a
 # write's (decay, result) or a pull's slot
 Item: TypeAlias = tuple[int, object, Rows, NDArray[Any], int, int, object]
+# name, variables, weights_only, timeout, progress
+Task: TypeAlias = tuple[
+    str | None, tuple[str, ...], bool, float | None, Callable[[str, int, int], object] | None
+]
 
 @final
 class Ticket:
@@ -71,6 +76,10 @@ class Client:
         step_timeout: float | None,
         /,
     ) -> Group: ...
+    def save(self, *task: *Task) -> None: ...
+    def restore(self, *task: *Task) -> None: ...
+    def verify(self, *task: *Task) -> None: ...
+    def checkpoints(self) -> builtins.list[tuple[Any, ...]]: ...
     def status(self) -> tuple[str, int, builtins.list[tuple[Any, ...]]]: ...
     def workers(self) -> builtins.list[tuple[Any, ...]]: ...
 

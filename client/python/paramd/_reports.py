@@ -66,6 +66,17 @@ class WorkerStatus:
     process: str
 
 
+@dataclass(frozen=True)
+class Checkpoint:
+    name: str
+    problem: str  # why its manifest cannot be used, and the rest is zero; or empty
+    timed: bool
+    time: float  # as from time.time()
+    shards: int
+    variables: int
+    bytes: int
+
+
 def read_description(fields: dict[str, Any]) -> Description:
     rule, created_options = fields.pop("rule"), decode_options(fields.pop("created_options"))
     fields.update(

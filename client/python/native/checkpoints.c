@@ -1,0 +1,84 @@
+/* Saving, restoring, verifying and listing checkpoints. */
+#include "client/python/native/native.h"
+
+typedef enum paramd_code task_fn(paramd_client *, const char *,
+                                 const struct paramd_checkpoint_options *, struct paramd_error *);
+
+/* What it raises stays with the thread, which then finds itself interrupted. */
+static void show_progress(void *callback, const char *phase, uint64_t done, uint64_t total)
+{
+    PyGILState_STATE state = PyGILState_Ensure();
+    if (!PyErr_Occurred())
+        Py_XDECREF(PyObject_CallFunction(callback, "sKK", phase, done, total));
+    PyGILState_Release(state);
+}
+
+/* The texts belong to the tuple. */
+static const char **read_names(PyObject *tuple, size_t count)
+{
+    const char **names = PyMem_Calloc(count + 1, sizeof *names);
+    if (!names)
+        PyErr_NoMemory();
+    for (size_t i = 0; names && i < count; i++) {
+        if (!PyArg_Parse(PyTuple_GetItem(tuple, (Py_ssize_t)i), "s", &names[i])) {
+            PyMem_Free(names);
+            return NULL;
+        }
+    }
+    return names;
+}
+
+static PyObject *run_task(struct client *self, PyObject *args, task_fn *task)
+{
+    struct paramd_checkpoint_options options = {0};
+    const char *name;
+    PyObject *variables;
+    PyObject *progress;
+    int weights_only;
+    if (!PyArg_ParseTuple(args, "zO!pO&O", &name, &PyTuple_Type, &variables, &weights_only,
+                          positive_or_none, &options.timeout, &progress))
+        return refuse_argument();
+    options.variable_count = (size_t)PyTuple_Size(variables);
+    const char **names = read_names(variables, options.variable_count);
+    if (!names)
+        return refuse_argument();
+    options.variables = options.variable_count ? names : NULL;
+    options.weights_only = weights_only;
+    options.progress = progress == Py_None ? NULL : show_progress;
+    options.progress_context = progress;
+    bool ok = CLIENT_CALL(self, task(self->library, name, &options, &error));
+    PyMem_Free(names);
+    return ok ? Py_NewRef(Py_None) : NULL;
+}
+
+PyObject *client_save(struct client *self, PyObject *args)
+{
+    return run_task(self, args, paramd_save);
+}
+
+PyObject *client_restore(struct client *self, PyObject *args)
+{
+    return run_task(self, args, paramd_restore);
+}
+
+PyObject *client_verify(struct client *self, PyObject *args)
+{
+    return run_task(self, args, paramd_verify);
+}
+
+static PyObject *checkpoint_at(const void *checkpoints, size_t i)
+{
+    const struct paramd_checkpoint *one = ((const struct paramd_checkpoint *const *)checkpoints)[i];
+    return Py_BuildValue("sNNdIKK", one->name, message_text(one->problem),
+                         PyBool_FromLong(one->timed), one->time, one->shard_count, one->variables,
+                         one->bytes);
+}
+
+PyObject *client_checkpoints(struct client *self, PyObject *Py_UNUSED(args))
+{
+    struct paramd_checkpoint_listing *listing = NULL;
+    bool ok = CLIENT_CALL(self, paramd_checkpoints(self->library, &listing, &error));
+    PyObject *result = ok ? list_of(listing->checkpoints, listing->count, checkpoint_at) : NULL;
+    paramd_free(listing);
+    return result;
+}
