@@ -2,17 +2,85 @@
 
 #include <stdlib.h>
 
+#include "client/cli/interruption.h"
+
 enum { BLOCK_BYTES = 8 << 20 }; /* or one row, if that is larger */
 
-struct blocks blocks_new(const struct selection *selection, enum paramd_dtype dtype)
+struct blocks {
+    size_t rows;
+    size_t block_rows;
+    void *buffer;
+};
+
+static struct blocks blocks_new(size_t rows, size_t width, enum paramd_dtype dtype)
 {
-    size_t row_bytes = selection->width * paramd_dtype_size(dtype);
+    size_t row_bytes = width * paramd_dtype_size(dtype);
     size_t bytes = row_bytes > BLOCK_BYTES ? row_bytes : BLOCK_BYTES;
-    return (struct blocks){selection->rows, bytes / row_bytes, allocated(malloc(bytes))};
+    return (struct blocks){rows, bytes / row_bytes, allocated(malloc(bytes))};
 }
 
-size_t blocks_rows_at(const struct blocks *blocks, size_t first)
+/* How many rows the block from `first` on has: 0 after the last. */
+static size_t rows_at(const struct blocks *blocks, size_t first)
 {
     size_t left = blocks->rows - first;
     return left < blocks->block_rows ? left : blocks->block_rows;
+}
+
+bool blocks_download(struct invocation *call, const struct selection *selection,
+                     enum paramd_dtype dtype, struct replacement *file, struct progress *progress,
+                     struct error *error)
+{
+    struct blocks blocks = blocks_new(selection->rows, selection->width, dtype);
+    size_t first = 0;
+    bool ok;
+    do { /* Even with no rows, so that a wrong slot is refused. */
+        size_t rows = rows_at(&blocks, first);
+        struct paramd_pull_item item = {
+            .variable = selection->variable,
+            .rows = selection->ids ? paramd_ids64(selection->ids + first, rows)
+                                   : paramd_range((int64_t)first, rows),
+            .values = blocks.buffer,
+            .count = rows * selection->width,
+            .dtype = dtype,
+            .slot = selection->slot,
+        };
+        size_t bytes = item.count * paramd_dtype_size(dtype);
+        ok = succeeded(call, paramd_pull(call->client, &item, 1, &call->problem), error) &&
+             replacement_write(file, item.values, bytes, error);
+        if (ok && progress)
+            progress_advance(progress, bytes);
+        first += rows;
+    } while (ok && rows_at(&blocks, first));
+    free(blocks.buffer);
+    return ok;
+}
+
+bool blocks_upload(struct invocation *call, const paramd_variable *variable,
+                   const struct mapped_file *file, const struct npy_array *array,
+                   struct progress *progress, struct error *error)
+{
+    enum paramd_dtype dtype = paramd_variable_dtype(variable);
+    size_t width = paramd_variable_width(variable);
+    struct blocks blocks = blocks_new(paramd_variable_rows(variable), width, dtype);
+    bool ok = true;
+    for (size_t first = 0, rows; ok && (rows = rows_at(&blocks, first)); first += rows) {
+        struct paramd_write_item item = {
+            .variable = variable,
+            .rows = paramd_range((int64_t)first, rows),
+            .values = blocks.buffer,
+            .count = rows * width,
+            .dtype = dtype,
+            .kind = PARAMD_ASSIGN,
+        };
+        ok =
+            interruption_check(error) &&
+            mapped_file_read(file, array, first * width, item.count, dtype, blocks.buffer, error) &&
+            succeeded(call, paramd_write(call->client, &item, 1, &call->problem), error);
+        if (ok && progress)
+            progress_advance(progress, item.count * paramd_dtype_size(array->dtype));
+        if (!ok && first)
+            error_append(error, "; the first %zu rows had already been assigned", first);
+    }
+    free(blocks.buffer);
+    return ok;
 }

@@ -1,18 +1,21 @@
-/* What get and put share: rows that pass through one buffer, a block at a time. */
+/* Moves rows between a variable and a file through one buffer, a block at a time. */
 #ifndef CLI_BLOCKS_H
 #define CLI_BLOCKS_H
 
+#include "client/cli/mapped_file.h"
+#include "client/cli/progress.h"
+#include "client/cli/replacement.h"
 #include "client/cli/selection.h"
 
-struct blocks {
-    size_t rows;
-    size_t block_rows;
-    void *buffer; /* for the caller to free */
-};
+/* Appends the selection to the file. In both, `progress` may be NULL, and counts the file's bytes.
+ */
+bool blocks_download(struct invocation *call, const struct selection *selection,
+                     enum paramd_dtype dtype, struct replacement *file, struct progress *progress,
+                     struct error *error);
 
-struct blocks blocks_new(const struct selection *selection, enum paramd_dtype dtype);
-
-/* How many rows the block from `first` on has: 0 after the last. */
-size_t blocks_rows_at(const struct blocks *blocks, size_t first);
+/* Assigns all the weights from an array within the file, which has the variable's shape. */
+bool blocks_upload(struct invocation *call, const paramd_variable *variable,
+                   const struct mapped_file *file, const struct npy_array *array,
+                   struct progress *progress, struct error *error);
 
 #endif

@@ -9,7 +9,8 @@ static bool run_set(struct invocation *call, struct error *error)
     struct paramd_option options[LIMIT_OPTIONS];
     size_t count = call->operand_count - 1;
     struct paramd_description *now;
-    if (!parse_options(call, options, error) || !connect_cluster(call, error) ||
+    if (!parse_options(operands_after_first(call), options, error) ||
+        !connect_cluster(call, error) ||
         !succeeded(call, paramd_set(call->client, name, options, count, &call->problem), error) ||
         !description_fetch(call, &now, error))
         return false;

@@ -15,6 +15,11 @@ struct flag {
     const char *help;
 };
 
+struct word_list {
+    char **words;
+    size_t count;
+};
+
 struct invocation;
 
 struct command {
@@ -33,12 +38,13 @@ extern const struct flag global_flags[];
 
 extern const struct command status_command, ls_command, describe_command, create_command,
     drop_command, set_command, get_command, put_command, push_command, penalty_command,
-    distribution_command, workers_command;
+    distribution_command, workers_command, export_command, import_command, save_command,
+    restore_command, checkpoints_command, verify_command;
 
 struct invocation {
     const struct command *command;
     const struct flag *flags[MAX_FLAGS]; /* the global ones, then the command's */
-    const char *flag_values[MAX_FLAGS];
+    struct word_list flag_values[MAX_FLAGS];
     size_t flag_count;
     char **operands;
     size_t operand_count;
@@ -48,15 +54,25 @@ struct invocation {
     json_t *json;                /* with --json, an object that the command fills and main prints */
 };
 
-/* Reads on past a mistake, so that a later --json applies to it. Free `operands` in any case. */
+/* Reads on past a mistake, so that a later --json applies to it. Free it in any case. */
 bool invocation_parse(struct invocation *call, int argc, char **argv, struct error *error);
+void invocation_free(struct invocation *call);
 
 /* NULL if the flag was not given, and "" if it was and takes no value. */
 const char *flag_value(const struct invocation *call, const char *name);
 
+/* For a flag that may be repeated: every value, where flag_value has the last. */
+struct word_list flag_values(const struct invocation *call, const char *name);
+
+struct word_list operands_after_first(const struct invocation *call);
+bool word_list_has(struct word_list list, const char *word);
+
 /* Set call->client. The lazy one waits for the first shard alone, and briefly for each answer. */
 bool connect_cluster(struct invocation *call, struct error *error);
 bool connect_lazily(struct invocation *call, struct error *error);
+
+/* Leaves `seconds` alone without --timeout. */
+bool read_timeout(const struct invocation *call, double *seconds, struct error *error);
 
 /* Connects, and opens the variable that the first operand names. */
 bool connect_to_variable(struct invocation *call, paramd_variable **variable, struct error *error);

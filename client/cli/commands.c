@@ -14,6 +14,12 @@ const struct command *const commands[] = {
     &penalty_command,
     &distribution_command,
     &workers_command,
+    &save_command,
+    &restore_command,
+    &verify_command,
+    &checkpoints_command,
+    &export_command,
+    &import_command,
     NULL,
 };
 

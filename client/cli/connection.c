@@ -1,5 +1,6 @@
 /* Reaching the cluster that --server names. */
 #include "client/cli/command.h"
+#include "client/cli/interruption.h"
 #include "client/cli/parse.h"
 #include "proto/address.h"
 #include "proto/limits.h"
@@ -12,8 +13,9 @@ bool succeeded(const struct invocation *call, enum paramd_code code, struct erro
     return !code || fail(error, (enum error_code)code, "%s", call->problem.message);
 }
 
-static bool read_timeout(const char *text, double *seconds, struct error *error)
+bool read_timeout(const struct invocation *call, double *seconds, struct error *error)
 {
+    const char *text = flag_value(call, "timeout");
     return !text ||
            (parse_numbers(text, seconds, 1) && *seconds > 0 && *seconds <= LIMIT_TIMEOUT_SECONDS) ||
            fail_usage(error, "--timeout must be above 0 and at most %d seconds, not '%s'",
@@ -33,8 +35,8 @@ static bool connect_with(struct invocation *call, struct paramd_connect_options 
                          struct error *error)
 {
     const char *server = flag_value(call, "server");
-    return check_server(server, error) &&
-           read_timeout(flag_value(call, "timeout"), &options.timeout, error) &&
+    options.interrupted = interruption_came;
+    return check_server(server, error) && read_timeout(call, &options.timeout, error) &&
            succeeded(call, paramd_connect(server, &options, &call->client, &call->problem), error);
 }
 

@@ -71,7 +71,7 @@ static bool read_flags(struct invocation *call, struct draft *draft, struct erro
     return read_shape(flag_value(call, "shape"), draft, error) &&
            read_init(flag_value(call, "init"), &draft->definition.init, error) &&
            read_seed(flag_value(call, "seed"), &draft->definition.seed, error) &&
-           parse_options(call, draft->options, error);
+           parse_options(operands_after_first(call), draft->options, error);
 }
 
 static bool read_values(struct draft *draft, struct error *error)

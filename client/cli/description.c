@@ -1,15 +1,39 @@
 #include "client/cli/description.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "client/cli/table.h"
 #include "client/cli/words.h"
+
+#define INCOMPLETE "incomplete: it is being created, or a shard has lost it"
 
 bool description_fetch(struct invocation *call, struct paramd_description **description,
                        struct error *error)
 {
     return succeeded(
         call, paramd_describe(call->client, call->operands[0], description, &call->problem), error);
+}
+
+static int compare_with_name(const void *name, const void *listed)
+{
+    return strcmp(name, (*(const struct paramd_description *const *)listed)->definition->name);
+}
+
+const struct paramd_description *description_find(const struct paramd_listing *listing,
+                                                  const char *name)
+{
+    if (!listing->count)
+        return NULL;
+    const struct paramd_description *const *found =
+        bsearch(name, listing->variables, listing->count, sizeof(void *), compare_with_name);
+    return found ? *found : NULL;
+}
+
+bool description_check_complete(const struct paramd_description *description, struct error *error)
+{
+    return description->complete || fail(error, ERROR_NOT_FOUND, "variable '%s' is " INCOMPLETE,
+                                         description->definition->name);
 }
 
 json_t *shape_json(const int64_t *shape, size_t rank)
@@ -130,8 +154,6 @@ void description_print(const struct paramd_description *description)
         phrase_append(&label, "rows on shard %zu", shard);
         table_row(&table, label.text, format_count(description->shard_rows[shard]).text);
     }
-    table_row(&table, "state",
-              description->complete ? "complete"
-                                    : "incomplete: it is being created, or a shard has lost it");
+    table_row(&table, "state", description->complete ? "complete" : INCOMPLETE);
     table_finish(&table);
 }

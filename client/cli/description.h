@@ -9,6 +9,13 @@
 bool description_fetch(struct invocation *call, struct paramd_description **description,
                        struct error *error);
 
+/* NULL if it is not there. */
+const struct paramd_description *description_find(const struct paramd_listing *listing,
+                                                  const char *name);
+
+/* Refuses a variable that lacks some of its rows. */
+bool description_check_complete(const struct paramd_description *description, struct error *error);
+
 json_t *description_json(const struct paramd_description *description);
 void description_print(const struct paramd_description *description);
 

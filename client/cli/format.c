@@ -25,6 +25,13 @@ struct phrase format_count(uint64_t count)
     return out;
 }
 
+struct phrase format_counted(uint64_t count, const char *noun)
+{
+    struct phrase out = format_count(count);
+    phrase_append(&out, " %s%s", noun, count == 1 ? "" : "s");
+    return out;
+}
+
 struct phrase format_number(double number)
 {
     struct phrase out;

@@ -14,7 +14,8 @@ __attribute__((format(printf, 2, 3))) void phrase_append(struct phrase *phrase, 
                                                          ...);
 
 struct phrase format_count(uint64_t count);
-struct phrase format_number(double number); /* as short as reads back exactly */
+struct phrase format_counted(uint64_t count, const char *noun); /* "1 row", "2 rows" */
+struct phrase format_number(double number);                     /* as short as reads back exactly */
 struct phrase format_bytes(uint64_t bytes);
 struct phrase format_duration(double seconds);
 struct phrase format_shape(const int64_t *shape, size_t rank);

@@ -43,6 +43,12 @@ static bool take_operand(struct parser *parser, char *word, struct error *error)
     return fail_usage(error, "there is no command '%s'", word);
 }
 
+static void append(struct word_list *list, char *word)
+{
+    list->words = allocated(reallocarray(list->words, list->count + 1, sizeof *list->words));
+    list->words[list->count++] = word;
+}
+
 static bool take_word(struct parser *parser, int kind, const char *word, struct error *error)
 {
     struct invocation *call = parser->call;
@@ -57,7 +63,7 @@ static bool take_word(struct parser *parser, int kind, const char *word, struct 
     const char *name = kind == 'h' ? "help" : call->flags[kind - FIRST_FLAG]->name;
     for (size_t i = 0; i < call->flag_count; i++)
         if (strcmp(call->flags[i]->name, name) == 0)
-            call->flag_values[i] = call->flags[i]->value ? optarg : "";
+            append(&call->flag_values[i], call->flags[i]->value ? optarg : "");
     return true;
 }
 
@@ -95,10 +101,36 @@ bool invocation_parse(struct invocation *call, int argc, char **argv, struct err
     return ok && check_operands(call, error);
 }
 
-const char *flag_value(const struct invocation *call, const char *name)
+void invocation_free(struct invocation *call)
+{
+    for (size_t i = 0; i < call->flag_count; i++)
+        free(call->flag_values[i].words);
+    free(call->operands);
+}
+
+struct word_list flag_values(const struct invocation *call, const char *name)
 {
     for (size_t i = 0; i < call->flag_count; i++)
         if (strcmp(call->flags[i]->name, name) == 0)
             return call->flag_values[i];
-    return NULL;
+    return (struct word_list){0};
+}
+
+const char *flag_value(const struct invocation *call, const char *name)
+{
+    struct word_list values = flag_values(call, name);
+    return values.count ? values.words[values.count - 1] : NULL;
+}
+
+struct word_list operands_after_first(const struct invocation *call)
+{
+    return (struct word_list){call->operands + 1, call->operand_count - 1};
+}
+
+bool word_list_has(struct word_list list, const char *word)
+{
+    for (size_t i = 0; i < list.count; i++)
+        if (strcmp(list.words[i], word) == 0)
+            return true;
+    return false;
 }

@@ -3,24 +3,33 @@ noinst_LTLIBRARIES += client/cli/libnpy.la
 client_cli_libnpy_la_SOURCES = client/cli/npy.c client/cli/npy.h client/cli/words.c client/cli/words.h
 
 bin_PROGRAMS += paramctl
-paramctl_LDADD = client/cli/libnpy.la libparamd.la proto/libcommon.la $(JANSSON_LIBS) -lunistring
+paramctl_LDADD = client/cli/libnpy.la libparamd.la proto/libsafetensors.la proto/libcommon.la \
+	$(JANSSON_LIBS) -lunistring
 paramctl_SOURCES = \
 	client/cli/blocks.c client/cli/blocks.h \
 	client/cli/change.c \
+	client/cli/checkpoint.c \
+	client/cli/checkpoint_list.c client/cli/checkpoint_list.h \
 	client/cli/commands.c client/cli/command.h \
 	client/cli/connection.c \
 	client/cli/create.c \
 	client/cli/derived.c \
 	client/cli/description.c client/cli/description.h \
+	client/cli/export.c \
 	client/cli/failure.c client/cli/failure.h \
 	client/cli/format.c client/cli/format.h \
 	client/cli/get.c \
 	client/cli/help.c \
+	client/cli/import.c \
+	client/cli/import_plan.c client/cli/import_plan.h \
 	client/cli/inspect.c \
+	client/cli/interruption.c client/cli/interruption.h \
 	client/cli/invocation.c \
 	client/cli/main.c \
+	client/cli/mapped_file.c client/cli/mapped_file.h \
 	client/cli/npy_file.c client/cli/npy_file.h \
 	client/cli/parse.c client/cli/parse.h \
+	client/cli/progress.c client/cli/progress.h \
 	client/cli/push.c \
 	client/cli/put.c \
 	client/cli/replacement.c client/cli/replacement.h \
@@ -29,12 +38,17 @@ paramctl_SOURCES = \
 	client/cli/table.c client/cli/table.h \
 	client/cli/workers.c
 
-PARAMCTL_TESTS = tests/unit/npy_parser_test tests/system/npy_test tests/system/paramctl_test
+PARAMCTL_TESTS = tests/unit/npy_parser_test tests/system/npy_test tests/system/paramctl_test \
+	tests/system/export_test tests/system/paramctl_checkpoint_test
 check_PROGRAMS += $(PARAMCTL_TESTS)
 TESTS += $(PARAMCTL_TESTS)
 
 PARAMCTL_FIXTURE = tests/system/paramctl_fixture.c tests/system/paramctl_fixture.h
+tests_system_export_test_SOURCES = tests/system/export_test.c $(PARAMCTL_FIXTURE)
 tests_system_npy_test_SOURCES = tests/system/npy_test.c $(PARAMCTL_FIXTURE)
+tests_system_paramctl_checkpoint_test_SOURCES = tests/system/paramctl_checkpoint_test.c \
+	$(PARAMCTL_FIXTURE) client/cli/format.c client/cli/progress.c
+tests_system_paramctl_checkpoint_test_LDADD = $(LDADD) -lunistring
 tests_system_paramctl_test_SOURCES = tests/system/paramctl_test.c $(PARAMCTL_FIXTURE)
 tests_unit_npy_parser_test_SOURCES = tests/unit/npy_parser_test.c
 tests_unit_npy_parser_test_LDADD = client/cli/libnpy.la proto/libcommon.la $(LDADD)

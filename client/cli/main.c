@@ -4,6 +4,7 @@
 
 #include "client/cli/command.h"
 #include "client/cli/format.h"
+#include "client/cli/interruption.h"
 
 enum { EXIT_USAGE = 2 };
 
@@ -67,10 +68,11 @@ int main(int argc, char **argv)
     }
     json_decref(call.json);
     paramd_close(call.client);
-    free(call.operands);
+    invocation_free(&call);
     if (!flush_output())
         return EXIT_FAILURE;
     if (ok)
         return EXIT_SUCCESS;
+    interruption_pass_on();
     return error.code == ERROR_USAGE ? EXIT_USAGE : EXIT_FAILURE;
 }

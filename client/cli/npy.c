@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "client/cli/words.h"
+#include "proto/values.h"
 
 _Static_assert(BYTE_ORDER == LITTLE_ENDIAN, "native values are written as little-endian");
 
@@ -257,18 +258,19 @@ static bool refuse_element(const struct npy_array *array, size_t position, enum 
     return false;
 }
 
-/* Widening the rounded values again shows an overflow, whatever their dtype. */
+/* Checking the rounded values shows an overflow too. */
 static bool convert_chunk(const struct npy_array *array, size_t first, size_t count,
                           enum paramd_dtype dtype, void *out, struct error *error)
 {
-    double stored[CHUNK_ELEMENTS], widened[CHUNK_ELEMENTS];
+    double stored[CHUNK_ELEMENTS];
     gather(array, first, count, stored);
     paramd_convert(stored, array->dtype, out, dtype, count);
-    paramd_convert(out, dtype, widened, PARAMD_FLOAT64, count);
-    for (size_t i = 0; i < count; i++)
-        if (!isfinite(widened[i]))
-            return refuse_element(array, first + i, dtype, error);
-    return true;
+    if (values_within(out, count, (enum dtype)dtype, BOUND_FINITE))
+        return true;
+    size_t size = paramd_dtype_size(dtype), at = 0;
+    while (values_within((char *)out + at * size, 1, (enum dtype)dtype, BOUND_FINITE))
+        at++;
+    return refuse_element(array, first + at, dtype, error);
 }
 
 bool npy_convert(const struct npy_array *array, size_t first, size_t count, enum paramd_dtype dtype,

@@ -1,63 +1,28 @@
 #include "client/cli/npy_file.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "client/cli/failure.h"
-#include "client/cli/format.h"
-
-enum { RESIDENT_ELEMENTS = 1 << 21 };
-
-static bool map(struct npy_file *file, int fd, struct error *error)
-{
-    struct stat status;
-    if (fstat(fd, &status) != 0)
-        return fail_file(error, "read", file->path);
-    if (!S_ISREG(status.st_mode))
-        return fail(error, ERROR_FILE, "cannot read %s: it is not a regular file", file->path);
-    if (status.st_size == 0)
-        return fail(error, ERROR_INVALID, "%s: it is empty", file->path);
-    void *bytes = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
-    if (bytes == MAP_FAILED)
-        return fail_file(error, "read", file->path);
-    file->bytes = bytes;
-    file->size = (size_t)status.st_size;
-    return true;
-}
 
 bool npy_file_open(struct npy_file *file, const char *path, struct error *error)
 {
-    *file = (struct npy_file){.path = path};
-    int fd = open(path, O_RDONLY | O_NONBLOCK); /* or a FIFO would hang before it is refused */
-    if (fd < 0)
-        return fail_file(error, "read", path);
-    bool mapped = map(file, fd, error);
-    close(fd);
-    return mapped && (npy_parse(file->bytes, file->size, &file->array, error) ||
-                      fail_within(error, "%s", path));
+    *file = (struct npy_file){0};
+    return mapped_file_open(&file->mapped, path, error) &&
+           (npy_parse(file->mapped.bytes, file->mapped.size, &file->array, error) ||
+            fail_within(error, "%s", path));
 }
 
 void npy_file_close(struct npy_file *file)
 {
     free(file->converted);
-    if (file->bytes)
-        munmap(file->bytes, file->size);
+    mapped_file_close(&file->mapped);
 }
 
 bool npy_file_read(const struct npy_file *file, size_t first, size_t count, enum paramd_dtype dtype,
                    void *out, struct error *error)
 {
-    for (size_t done = 0; done < count; done += RESIDENT_ELEMENTS) {
-        size_t part = count - done < RESIDENT_ELEMENTS ? count - done : RESIDENT_ELEMENTS;
-        void *to = out ? (char *)out + done * paramd_dtype_size(dtype) : NULL;
-        if (!npy_convert(&file->array, first + done, part, dtype, to, error))
-            return fail_within(error, "%s", file->path);
-        madvise(file->bytes, file->size, MADV_DONTNEED);
-    }
-    return true;
+    return mapped_file_read(&file->mapped, &file->array, first, count, dtype, out, error) ||
+           fail_within(error, "%s", file->mapped.path);
 }
 
 bool npy_file_read_all(struct npy_file *file, enum paramd_dtype dtype, const void **values,
@@ -73,10 +38,6 @@ bool npy_file_read_all(struct npy_file *file, enum paramd_dtype dtype, const voi
 bool npy_file_check_shape(const struct npy_file *file, const int64_t *shape, size_t rank,
                           const char *whose, struct error *error)
 {
-    const struct npy_array *array = &file->array;
-    if (array->rank == rank && (!rank || memcmp(array->shape, shape, rank * sizeof *shape) == 0))
-        return true;
-    return fail(error, ERROR_INVALID, "%s: its shape is %s, but %s is %s", file->path,
-                format_shape(array->shape, array->rank).text, whose,
-                format_shape(shape, rank).text);
+    return array_check_shape(&file->array, shape, rank, whose, error) ||
+           fail_within(error, "%s", file->mapped.path);
 }

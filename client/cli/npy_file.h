@@ -2,12 +2,10 @@
 #ifndef CLI_NPY_FILE_H
 #define CLI_NPY_FILE_H
 
-#include "client/cli/npy.h"
+#include "client/cli/mapped_file.h"
 
 struct npy_file {
-    const char *path;
-    void *bytes;
-    size_t size;
+    struct mapped_file mapped;
     struct npy_array array;
     void *converted; /* by npy_file_read_all */
 };
@@ -16,7 +14,7 @@ struct npy_file {
 bool npy_file_open(struct npy_file *file, const char *path, struct error *error);
 void npy_file_close(struct npy_file *file);
 
-/* npy_convert, without keeping what it read resident. */
+/* mapped_file_read, of its array. */
 bool npy_file_read(const struct npy_file *file, size_t first, size_t count, enum paramd_dtype dtype,
                    void *out, struct error *error);
 
@@ -24,7 +22,7 @@ bool npy_file_read(const struct npy_file *file, size_t first, size_t count, enum
 bool npy_file_read_all(struct npy_file *file, enum paramd_dtype dtype, const void **values,
                        struct error *error);
 
-/* `whose` names the wanted shape in the error. */
+/* array_check_shape, of its array. */
 bool npy_file_check_shape(const struct npy_file *file, const int64_t *shape, size_t rank,
                           const char *whose, struct error *error);
 

@@ -77,12 +77,12 @@ static bool parse_option(char *word, struct paramd_option *option, struct error 
     return true;
 }
 
-bool parse_options(struct invocation *call, struct paramd_option *options, struct error *error)
+bool parse_options(struct word_list list, struct paramd_option *options, struct error *error)
 {
-    if (call->operand_count - 1 > LIMIT_OPTIONS)
+    if (list.count > LIMIT_OPTIONS)
         return fail_usage(error, "there can be at most %d options", LIMIT_OPTIONS);
-    for (size_t i = 1; i < call->operand_count; i++)
-        if (!parse_option(call->operands[i], options++, error))
+    for (size_t i = 0; i < list.count; i++)
+        if (!parse_option(list.words[i], options++, error))
             return false;
     return true;
 }

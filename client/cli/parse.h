@@ -17,7 +17,7 @@ bool parse_integers(const char *text, const char *separators, int64_t *numbers, 
 bool parse_choice(const struct invocation *call, const char *flag, const char *const *words,
                   int *choice, struct error *error);
 
-/* The OPTION=VALUE operands after the first, split in place. There is room for LIMIT_OPTIONS. */
-bool parse_options(struct invocation *call, struct paramd_option *options, struct error *error);
+/* OPTION=VALUE words, which are split in place. There is room for LIMIT_OPTIONS. */
+bool parse_options(struct word_list list, struct paramd_option *options, struct error *error);
 
 #endif

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "client/cli/failure.h"
+#include "client/cli/interruption.h"
 #include "proto/random_id.h"
 
 /* Static, so that a signal on any thread can remove it at any time. */
@@ -21,21 +22,13 @@ static void discard_and_die(int number)
     raise(number);
 }
 
-static void discard_on(int number)
-{
-    if (signal(number, discard_and_die) == SIG_IGN)
-        signal(number, SIG_IGN); /* as under nohup */
-}
-
 /* It lies beside the target, since a rename cannot cross file systems. */
 static bool create_temporary(struct replacement *file, struct error *error)
 {
     const char *slash = strrchr(file->target, '/');
     snprintf(temporary_path, sizeof temporary_path, "%.*s.paramctl-%016" PRIx64,
              slash ? (int)(slash + 1 - file->target) : 0, file->target, random_id());
-    discard_on(SIGHUP);
-    discard_on(SIGINT);
-    discard_on(SIGTERM);
+    interruption_handle(discard_and_die);
     file->stream = fopen(temporary_path, "wx");
     if (!file->stream)
         return fail_file(error, "write", file->path);

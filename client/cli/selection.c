@@ -38,7 +38,8 @@ static size_t selected_width(const struct selection *selection,
     return paramd_variable_width(selection->variable);
 }
 
-static void set_shape(struct selection *selection, const struct paramd_description *description)
+static bool take_description(struct selection *selection,
+                             const struct paramd_description *description, struct error *error)
 {
     const struct paramd_definition *definition = description->definition;
     for (; selection->rank < definition->rank && selection->rank < LIMIT_RANK; selection->rank++)
@@ -50,6 +51,18 @@ static void set_shape(struct selection *selection, const struct paramd_descripti
     if (!selection->ids)
         selection->rows = paramd_variable_rows(selection->variable);
     selection->shape[0] = (int64_t)selection->rows;
+    return check_same_variable(selection->variable, definition, error);
+}
+
+bool selection_open_described(struct selection *selection, struct invocation *call,
+                              const struct paramd_description *description, const char *slot,
+                              struct error *error)
+{
+    *selection = (struct selection){.slot = slot};
+    const char *name = description->definition->name;
+    return succeeded(call, paramd_open(call->client, name, &selection->variable, &call->problem),
+                     error) &&
+           take_description(selection, description, error);
 }
 
 bool selection_open(struct selection *selection, struct invocation *call, struct error *error)
@@ -60,8 +73,7 @@ bool selection_open(struct selection *selection, struct invocation *call, struct
         !connect_to_variable(call, &selection->variable, error) ||
         !description_fetch(call, &description, error))
         return false;
-    set_shape(selection, description);
-    bool same = check_same_variable(selection->variable, description->definition, error);
+    bool same = take_description(selection, description, error);
     paramd_free(description);
     return same;
 }

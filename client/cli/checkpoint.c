@@ -1,0 +1,140 @@
+/* paramctl save, restore and verify: long calls that show progress and can be cancelled. */
+#include "client/cli/checkpoint_list.h"
+#include "client/cli/interruption.h"
+#include "client/cli/progress.h"
+#include "proto/clock.h"
+
+static const double LEAST_TIMEOUT_SECONDS = 0.001; /* since 0 would mean an hour */
+
+struct operation {
+    enum paramd_code (*call)(paramd_client *client, const char *name,
+                             const struct paramd_checkpoint_options *options,
+                             struct paramd_error *error);
+    const char *done; /* for the report */
+};
+
+static bool perform(struct invocation *call, struct operation operation, const char *name,
+                    double started, struct error *error)
+{
+    struct word_list only = flag_values(call, "only");
+    struct progress progress = progress_start();
+    struct paramd_checkpoint_options options = {
+        .variables = (const char *const *)only.words,
+        .variable_count = only.count,
+        .weights_only = flag_value(call, "weights-only"),
+        .progress = progress_report,
+        .progress_context = &progress,
+    };
+    if (!read_timeout(call, &options.timeout, error))
+        return false;
+    /* Connecting counts, in whole seconds so that an error quotes a round number. */
+    double spent = (double)(long)(clock_now() - started);
+    if (options.timeout)
+        options.timeout = options.timeout > spent ? options.timeout - spent : LEAST_TIMEOUT_SECONDS;
+    interruption_catch();
+    enum paramd_code code = operation.call(call->client, name, &options, &call->problem);
+    progress_finish(&progress);
+    if (succeeded(call, code, error))
+        return true;
+    if (operation.call == paramd_restore && call->problem.outcome != PARAMD_NOT_APPLIED)
+        error_append(error, "; the shards may refuse requests until a restore succeeds");
+    return false;
+}
+
+static void report(struct invocation *call, const char *done, const char *name, double seconds)
+{
+    struct word_list only = flag_values(call, "only");
+    bool weights_only = flag_value(call, "weights-only");
+    if (call->json) {
+        json_object_update_new(call->json, json_pack("{ss sf}", "name", format_printable(name).text,
+                                                     "seconds", seconds));
+        return;
+    }
+    printf("%s %s", done, weights_only ? "the weights of " : "");
+    if (only.count)
+        printf("%s from ",
+               only.count == 1 ? format_printable(only.words[0]).text : "the chosen variables");
+    printf("checkpoint %s in %.1f s\n", format_printable(name).text, seconds);
+}
+
+static bool run(struct invocation *call, struct operation operation, struct error *error)
+{
+    double started = clock_now();
+    if (!connect_cluster(call, error))
+        return false;
+    /* The library could pick the newest, but would not say which that was. */
+    struct phrase newest;
+    if (!call->operand_count && !checkpoint_list_newest(call, &newest, error))
+        return false;
+    const char *name = call->operand_count ? call->operands[0] : newest.text;
+    if (!perform(call, operation, name, started, error))
+        return false;
+    report(call, operation.done, name, clock_now() - started);
+    return true;
+}
+
+static bool run_save(struct invocation *call, struct error *error)
+{
+    return run(call, (struct operation){paramd_save, "saved"}, error);
+}
+
+static bool run_restore(struct invocation *call, struct error *error)
+{
+    return run(call, (struct operation){paramd_restore, "restored"}, error);
+}
+
+static bool run_verify(struct invocation *call, struct error *error)
+{
+    return run(call, (struct operation){paramd_verify, "verified"}, error);
+}
+
+#define TIMEOUT_DETAILS "--timeout is for the whole, and defaults to an hour. Ctrl-C cancels.\n"
+
+const struct command save_command = {
+    .name = "save",
+    .operands = "NAME",
+    .min_operands = 1,
+    .max_operands = 1,
+    .summary = "save a checkpoint in the daemons' data directory",
+    .details =
+        "Saves every variable, with its optimizer's state, while training goes on. An old\n"
+        "checkpoint of that name is replaced only once the new one is whole.\n" TIMEOUT_DETAILS,
+    .examples = "  paramctl save epoch-3\n",
+    .run = run_save,
+};
+
+static const struct flag restore_flags[] = {
+    {"only", "VARIABLE", "this variable alone; may be repeated"},
+    {"weights-only", NULL, "a variable that exists keeps its optimizer, slots and step"},
+    {NULL},
+};
+
+const struct command restore_command = {
+    .name = "restore",
+    .operands = "[NAME]",
+    .max_operands = 1,
+    .flags = restore_flags,
+    .summary = "load a checkpoint, by default the newest",
+    .details =
+        "Makes the cluster what it was at a checkpoint, by default the newest, on any number\n"
+        "of shards. It does not ask first. With --only or --weights-only, all else is left\n"
+        "alone. The shards verify the files first, and a failure then changes nothing. After\n"
+        "a failure while loading, they refuse requests until a restore succeeds.\n" TIMEOUT_DETAILS,
+    .examples = "  paramctl restore\n"
+                "  paramctl restore epoch-3 --only emb --only bias --weights-only\n",
+    .run = run_restore,
+};
+
+const struct command verify_command = {
+    .name = "verify",
+    .operands = "[NAME]",
+    .max_operands = 1,
+    .flags = restore_flags,
+    .summary = "check that a checkpoint would restore",
+    .details =
+        "Has each shard read and check all that the same restore would load, from the named\n"
+        "checkpoint or the newest. It changes nothing.\n" TIMEOUT_DETAILS,
+    .examples = "  paramctl verify\n"
+                "  paramctl verify epoch-3 --only emb --weights-only\n",
+    .run = run_verify,
+};

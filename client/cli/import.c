@@ -1,0 +1,185 @@
+/*
+ * paramctl import: a safetensors file, into the weights of many variables.
+ *
+ * Only the shards know whether a new variable is valid and fits. So all are created before any is
+ * assigned, and a failure drops them again, which also leaves none that is partly zeros.
+ */
+#include "client/cli/blocks.h"
+#include "client/cli/description.h"
+#include "client/cli/import_plan.h"
+#include "client/cli/interruption.h"
+#include "client/cli/parse.h"
+#include "client/cli/words.h"
+
+/* What all new variables have in common. The rest is every client's default. */
+static bool read_optimizer(struct invocation *call, struct paramd_definition *common,
+                           struct paramd_option *options, struct error *error)
+{
+    struct word_list words = flag_values(call, "option");
+    *common = (struct paramd_definition){
+        .rule = flag_value(call, "rule"), .options = options, .option_count = words.count};
+    return parse_options(words, options, error);
+}
+
+static bool create_variable(struct invocation *call, struct import_item *item,
+                            struct paramd_definition definition, struct error *error)
+{
+    definition.name = item->tensor->name;
+    definition.dtype = item->dtype;
+    definition.rank = item->array.rank;
+    definition.shape = definition.rank ? item->array.shape : NULL;
+    /* A worker may have created it since the plan was made, and then it is not ours to drop. */
+    bool missing =
+        paramd_open(call->client, definition.name, &item->variable, NULL) == PARAMD_NOT_FOUND;
+    enum paramd_code code =
+        paramd_create(call->client, &definition, &item->variable, &call->problem);
+    /* One that was cut short may be on some shards. */
+    item->created = missing && (!code || code == PARAMD_CANCELLED || code == PARAMD_TIMEOUT);
+    return succeeded(call, code, error);
+}
+
+static bool create_missing(struct invocation *call, struct import_plan *plan,
+                           const struct paramd_definition *common, struct error *error)
+{
+    for (struct import_item *item = plan->items; item < plan->items + plan->count; item++)
+        if (!item->skipped && !item->variable &&
+            !(interruption_check(error) && create_variable(call, item, *common, error)))
+            return fail_within(error, "%s: tensor '%.300s'", plan->file.path, item->tensor->name);
+    return true;
+}
+
+static bool assign_all(struct invocation *call, const struct import_plan *plan,
+                       struct progress *progress, struct error *error)
+{
+    progress_begin_phase(progress, "importing", plan->bytes);
+    size_t overwritten = 0;
+    for (const struct import_item *item = plan->items; item < plan->items + plan->count; item++) {
+        if (item->skipped)
+            continue;
+        if (!blocks_upload(call, item->variable, &plan->file, &item->array, progress, error)) {
+            if (overwritten)
+                error_append(error, "; before it, the import had assigned %s",
+                             format_counted(overwritten, "existing variable").text);
+            return fail_within(error, "stopped at tensor '%s'", item->tensor->name);
+        }
+        overwritten += !item->created;
+    }
+    return true;
+}
+
+/* Adds to the error what became of them. */
+static void drop_created(struct invocation *call, const struct import_plan *plan,
+                         struct error *error)
+{
+    interruption_acknowledge();
+    size_t dropped = 0, left = 0;
+    for (const struct import_item *item = plan->items; item < plan->items + plan->count; item++) {
+        if (!item->created)
+            continue;
+        /* After one failure, each of the rest would wait out its timeout too. */
+        enum paramd_code code =
+            left ? PARAMD_TIMEOUT : paramd_drop(call->client, item->tensor->name, NULL);
+        if (code == PARAMD_OK || code == PARAMD_NOT_FOUND)
+            dropped++;
+        else
+            left++;
+    }
+    if (left)
+        error_append(error, "; %s could not be dropped, and may hold zeros",
+                     format_counted(left, "new variable").text);
+    else if (dropped)
+        error_append(error, "; dropped %s again", format_counted(dropped, "new variable").text);
+}
+
+static json_t *item_json(const struct import_item *item)
+{
+    const struct tensor_entry *tensor = item->tensor;
+    const char *outcome = item->skipped ? "skipped" : item->created ? "created" : "assigned";
+    return json_pack("{ss so ss ss ss* ss*}", "name", format_printable(tensor->name).text, "shape",
+                     shape_json(tensor->shape, tensor->rank), "file_dtype", tensor->dtype,
+                     "outcome", outcome, "dtype", item->skipped ? NULL : dtype_words[item->dtype],
+                     "reason", item->skipped);
+}
+
+static void report_json(json_t *json, const struct import_plan *plan)
+{
+    json_t *tensors = json_array();
+    for (size_t i = 0; i < plan->count; i++)
+        json_array_append_new(tensors, item_json(&plan->items[i]));
+    json_object_update_new(
+        json,
+        json_pack("{ss so}", "file", format_printable(plan->file.path).text, "tensors", tensors));
+}
+
+static void report_text(const struct import_plan *plan)
+{
+    size_t skipped = 0, created = 0;
+    for (const struct import_item *item = plan->items; item < plan->items + plan->count; item++) {
+        struct phrase name = format_printable(item->tensor->name);
+        if (item->skipped)
+            printf("skipped %s: %s\n", name.text, item->skipped);
+        else if (item->dtype != item->array.dtype)
+            printf("converted %s from %s to %s\n", name.text, dtype_words[item->array.dtype],
+                   dtype_words[item->dtype]);
+        skipped += item->skipped != NULL;
+        created += item->created;
+    }
+    printf("imported %s: %zu assigned, %zu created, %zu skipped\n",
+           format_printable(plan->file.path).text, plan->count - created - skipped, created,
+           skipped);
+}
+
+static bool carry_out(struct invocation *call, struct import_plan *plan,
+                      const struct paramd_definition *common, struct progress *progress,
+                      struct error *error)
+{
+    interruption_catch();
+    if (create_missing(call, plan, common, error) && assign_all(call, plan, progress, error))
+        return true;
+    drop_created(call, plan, error);
+    return false;
+}
+
+static bool run_import(struct invocation *call, struct error *error)
+{
+    struct paramd_definition common;
+    struct paramd_option options[LIMIT_OPTIONS];
+    if (!read_optimizer(call, &common, options, error))
+        return false;
+    struct import_plan plan;
+    struct progress progress = progress_start();
+    bool ok = import_plan_make(&plan, call, &progress, error) &&
+              carry_out(call, &plan, &common, &progress, error);
+    progress_finish(&progress);
+    if (ok && call->json)
+        report_json(call->json, &plan);
+    else if (ok)
+        report_text(&plan);
+    import_plan_free(&plan);
+    return ok;
+}
+
+static const struct flag import_flags[] = {
+    {"skip", "NAME", "leave this tensor out; may be repeated"},
+    {"rule", "RULE", "the optimizer of new variables; without one they take no pushes"},
+    {"option", "OPTION=VALUE", "an option of that optimizer; may be repeated"},
+    {NULL},
+};
+
+const struct command import_command = {
+    .name = "import",
+    .operands = "FILE [NAME]...",
+    .min_operands = 1,
+    .max_operands = SIZE_MAX,
+    .flags = import_flags,
+    .summary = "load weights from a safetensors file",
+    .details =
+        "Loads all tensors of a safetensors file, or those named. A variable that exists gets\n"
+        "the values in its own dtype, and keeps its optimizer, slots and step. Any other is\n"
+        "created. Integer and bool tensors are skipped, and listed. A file that is refused\n"
+        "changes nothing. To keep the workers' own definitions, let them create first.\n",
+    .examples = "  paramctl import pretrained.safetensors\n"
+                "  paramctl import pretrained.safetensors emb.weight --rule adam --option lr=1e-4\n"
+                "  paramctl import gpt.safetensors --skip attn.mask\n",
+    .run = run_import,
+};

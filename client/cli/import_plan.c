@@ -1,0 +1,166 @@
+#include "client/cli/import_plan.h"
+
+#include "client/cli/description.h"
+#include "client/cli/selection.h"
+
+enum { PROGRESS_ELEMENTS = 1 << 21 };
+
+static bool read_table(struct import_plan *plan, struct tensor_table *table, struct error *error)
+{
+    const struct mapped_file *file = &plan->file;
+    if (file->size < SAFETENSORS_LENGTH_BYTES)
+        return fail(error, ERROR_DAMAGED, "it is not a safetensors file: it has only %zu bytes",
+                    file->size);
+    size_t head_bytes;
+    return safetensors_head_bytes(file->bytes, file->size, &head_bytes, error) &&
+           safetensors_parse(file->bytes, head_bytes, file->size, &plan->arena, table, error);
+}
+
+static bool check_present(struct tensor_table table, struct word_list names, struct error *error)
+{
+    for (size_t i = 0; i < names.count; i++)
+        if (!safetensors_find(table, names.words[i]))
+            return fail(error, ERROR_NOT_FOUND, "it has no tensor '%s'", names.words[i]);
+    return true;
+}
+
+static bool choose_tensors(struct import_plan *plan, const struct invocation *call,
+                           struct error *error)
+{
+    struct word_list names = operands_after_first(call), unwanted = flag_values(call, "skip");
+    struct tensor_table table;
+    if (!read_table(plan, &table, error) || !check_present(table, names, error) ||
+        !check_present(table, unwanted, error))
+        return fail_within(error, "%s", plan->file.path);
+    plan->items = allocated(arena_array(&plan->arena, table.count, sizeof *plan->items));
+    for (size_t i = 0; i < table.count; i++) {
+        const char *name = table.entries[i].name;
+        if (!names.count || word_list_has(names, name))
+            plan->items[plan->count++] = (struct import_item){
+                &table.entries[i], word_list_has(unwanted, name) ? "--skip names it" : NULL};
+    }
+    return true;
+}
+
+/* Counters, masks and placeholders, which a state dict holds beside the weights. NULL for others.
+ */
+static const char *why_not_weights(const struct tensor_entry *tensor)
+{
+    if (strcmp(tensor->dtype, "BOOL") == 0)
+        return "it holds booleans, and variables hold floats";
+    if (tensor->dtype[0] == 'I' || tensor->dtype[0] == 'U')
+        return "it holds integers, and variables hold floats";
+    for (size_t axis = 1; axis < tensor->rank; axis++)
+        if (tensor->shape[axis] == 0)
+            return "it is empty, and only a variable's first axis can be 0";
+    return NULL;
+}
+
+static bool locate_values(const struct mapped_file *file, const struct tensor_entry *tensor,
+                          struct npy_array *array, struct error *error)
+{
+    enum dtype dtype = 0;
+    while (dtype < DTYPE_COUNT && strcmp(safetensors_dtype_name(dtype), tensor->dtype) != 0)
+        dtype++;
+    if (dtype == DTYPE_COUNT)
+        return fail(error, ERROR_UNSUPPORTED, "its dtype is %s, not F16, BF16, F32 or F64",
+                    tensor->dtype);
+    if (tensor->rank > LIMIT_RANK)
+        return fail(error, ERROR_EXHAUSTED, "it has %zu axes, and a variable at most %d",
+                    tensor->rank, LIMIT_RANK);
+    *array = (struct npy_array){.dtype = (enum paramd_dtype)dtype,
+                                .rank = tensor->rank,
+                                .count = tensor->bytes / dtype_size(dtype),
+                                .data = (const unsigned char *)file->bytes + tensor->offset};
+    memcpy(array->shape, tensor->shape, tensor->rank * sizeof *tensor->shape);
+    return true;
+}
+
+static bool match_variable(struct import_item *item, struct invocation *call,
+                           const struct paramd_description *existing, struct error *error)
+{
+    struct selection selection;
+    if (!description_check_complete(existing, error) ||
+        !selection_open_described(&selection, call, existing, NULL, error))
+        return false;
+    item->variable = selection.variable;
+    item->dtype = paramd_variable_dtype(selection.variable);
+    return array_check_shape(&item->array, selection.shape, selection.rank, "the variable's",
+                             error);
+}
+
+static bool plan_item(struct import_plan *plan, struct import_item *item, struct invocation *call,
+                      const struct paramd_listing *listing, struct error *error)
+{
+    if (item->skipped)
+        return true;
+    const struct paramd_description *existing = description_find(listing, item->tensor->name);
+    item->skipped = why_not_weights(item->tensor);
+    if (item->skipped) {
+        bool expected = existing || operands_after_first(call).count;
+        return !expected || fail(error, ERROR_INVALID, "%s", item->skipped);
+    }
+    if (!locate_values(&plan->file, item->tensor, &item->array, error))
+        return false;
+    plan->bytes += item->tensor->bytes;
+    item->dtype = item->array.dtype;
+    return !existing || match_variable(item, call, existing, error);
+}
+
+static bool blame(const struct import_plan *plan, const struct import_item *item,
+                  struct error *error)
+{
+    return fail_within(error, "%s: tensor '%.300s'", plan->file.path, item->tensor->name);
+}
+
+static bool plan_items(struct import_plan *plan, struct invocation *call, struct error *error)
+{
+    struct paramd_listing *listing;
+    if (!succeeded(call, paramd_list(call->client, &listing, &call->problem), error))
+        return false;
+    bool ok = true, any = false;
+    for (struct import_item *item = plan->items; ok && item < plan->items + plan->count; item++) {
+        ok = plan_item(plan, item, call, listing, error) || blame(plan, item, error);
+        any |= !item->skipped;
+    }
+    paramd_free(listing);
+    return ok && (any || fail(error, ERROR_INVALID, "%s: it has no tensor of floats to import",
+                              plan->file.path));
+}
+
+static bool check_values(const struct import_plan *plan, const struct import_item *item,
+                         struct progress *progress, struct error *error)
+{
+    const struct npy_array *array = &item->array;
+    for (size_t first = 0; first < array->count; first += PROGRESS_ELEMENTS) {
+        size_t count =
+            array->count - first < PROGRESS_ELEMENTS ? array->count - first : PROGRESS_ELEMENTS;
+        if (!mapped_file_read(&plan->file, array, first, count, item->dtype, NULL, error)) {
+            error_append(error, "; --skip leaves a tensor out");
+            return blame(plan, item, error);
+        }
+        progress_advance(progress, count * paramd_dtype_size(array->dtype));
+    }
+    return true;
+}
+
+bool import_plan_make(struct import_plan *plan, struct invocation *call, struct progress *progress,
+                      struct error *error)
+{
+    *plan = (struct import_plan){0};
+    if (!mapped_file_open(&plan->file, call->operands[0], error) ||
+        !choose_tensors(plan, call, error) || !connect_cluster(call, error) ||
+        !plan_items(plan, call, error))
+        return false;
+    progress_begin_phase(progress, "checking", plan->bytes);
+    for (size_t i = 0; i < plan->count; i++)
+        if (!plan->items[i].skipped && !check_values(plan, &plan->items[i], progress, error))
+            return false;
+    return true;
+}
+
+void import_plan_free(struct import_plan *plan)
+{
+    arena_free(&plan->arena);
+    mapped_file_close(&plan->file);
+}

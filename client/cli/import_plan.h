@@ -1,0 +1,32 @@
+/* What import will do with each tensor of a safetensors file. Making the plan changes nothing. */
+#ifndef CLI_IMPORT_PLAN_H
+#define CLI_IMPORT_PLAN_H
+
+#include "client/cli/command.h"
+#include "client/cli/mapped_file.h"
+#include "client/cli/progress.h"
+#include "proto/safetensors.h"
+
+struct import_item {
+    const struct tensor_entry *tensor;
+    const char *skipped; /* why, or NULL. If it is set, the rest is not */
+    struct npy_array array;
+    enum paramd_dtype dtype;   /* the variable's */
+    paramd_variable *variable; /* NULL until it exists */
+    bool created;              /* by this import */
+};
+
+struct import_plan {
+    struct mapped_file file;
+    struct arena arena;
+    struct import_item *items; /* by name */
+    size_t count;
+    uint64_t bytes; /* of the tensors that are not skipped */
+};
+
+/* Connects too, and reads every value to check it. Free the plan whatever the result. */
+bool import_plan_make(struct import_plan *plan, struct invocation *call, struct progress *progress,
+                      struct error *error);
+void import_plan_free(struct import_plan *plan);
+
+#endif

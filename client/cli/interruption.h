@@ -1,0 +1,25 @@
+/* Ctrl-C, SIGTERM and SIGHUP, for a command that must stop in good order and say how far it got. */
+#ifndef CLI_INTERRUPTION_H
+#define CLI_INTERRUPTION_H
+
+#include "proto/error.h"
+
+/* From now on they cancel the library's calls, in place of ending the process. */
+void interruption_catch(void);
+
+/* Lets calls through again, for cleaning up, until the next signal. */
+void interruption_acknowledge(void);
+
+/* For paramd_connect_options. */
+bool interruption_came(void *unused);
+
+/* For between calls, since one that is answered quickly never asks. */
+bool interruption_check(struct error *error);
+
+/* Dies of the signal, if there was one, so that a shell stops its script too. */
+void interruption_pass_on(void);
+
+/* Sets a handler for all three, except any that is ignored, as under nohup. */
+void interruption_handle(void (*handler)(int number));
+
+#endif
