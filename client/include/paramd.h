@@ -428,8 +428,9 @@ enum paramd_code paramd_group_run(paramd_group *group, const struct paramd_batch
                                   struct paramd_step *step, struct paramd_error *error);
 
 /*
- * Waits until every member has called it. Steps do not wait for a worker that is here. `timeout` is
- * as for a step. `workers`, which may be NULL, gets how many met.
+ * Waits until every member has called it. Steps do not wait for a worker that is here, and it waits
+ * for as long as others take steps: `timeout` 0 is a day. After a failure, calling it again is the
+ * same barrier. `workers`, which may be NULL, gets how many met.
  */
 enum paramd_code paramd_barrier(paramd_group *group, double timeout, unsigned *workers,
                                 struct paramd_error *error);

@@ -11,6 +11,12 @@ struct deadline deadline_after(double timeout)
     return (struct deadline){clock_now() + timeout, timeout};
 }
 
+struct deadline deadline_within(struct deadline whole, double timeout)
+{
+    struct deadline own = deadline_after(timeout);
+    return own.at < whole.at ? own : whole;
+}
+
 struct call *call_new(paramd_client *client, struct deadline deadline)
 {
     struct call *call = calloc(1, sizeof *call);

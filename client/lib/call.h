@@ -59,6 +59,9 @@ struct call {
 
 struct deadline deadline_after(double timeout);
 
+/* For one call of many that share `whole`. */
+struct deadline deadline_within(struct deadline whole, double timeout);
+
 /* Both return NULL if memory has run out. A message comes with an empty request to fill in. */
 struct call *call_new(paramd_client *client, struct deadline deadline);
 struct message *call_add(struct call *call, uint32_t shard, enum operation_id operation);

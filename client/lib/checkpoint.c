@@ -57,10 +57,9 @@ struct round {
 static struct call *ask_shards(struct task *task, const struct round *round)
 {
     paramd_client *client = task->client;
-    struct deadline soon = deadline_after(client->timeout);
     struct call *call =
-        call_prepare(client, soon.at < task->deadline.at ? soon : task->deadline,
-                     OPERATION_CHECKPOINT, &task->begin, 0, task->shards_taken, NULL);
+        call_prepare(client, deadline_within(task->deadline, client->timeout), OPERATION_CHECKPOINT,
+                     &task->begin, 0, task->shards_taken, NULL);
     if (!call)
         return NULL;
     for (struct message *message = call->messages; message; message = message->next) {

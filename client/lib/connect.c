@@ -131,11 +131,12 @@ static struct paramd_shard_status *read_shard_status(struct arena *arena, const 
                                                      const struct message *message)
 {
     static const Paramd__StatusReply none = PARAMD__STATUS_REPLY__INIT;
-    const Paramd__StatusReply *reply = message->code ? &none : message->reply;
+    const Paramd__StatusReply *given = message->code ? &none : message->reply;
+    const Paramd__StatusReply *reply = given->closed[0] ? &none : given;
     struct paramd_shard_status status = {
         .address = arena_string(arena, address),
-        .code = (enum paramd_code)message->code,
-        .problem = arena_string(arena, message->code ? message->problem : ""),
+        .code = given->closed[0] ? PARAMD_UNAVAILABLE : (enum paramd_code)message->code,
+        .problem = arena_string(arena, message->code ? message->problem : given->closed),
         .version = arena_string(arena, reply->version),
         .instruction_set = arena_string(arena, reply->instruction_set),
         .threads = reply->threads,

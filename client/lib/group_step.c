@@ -73,12 +73,20 @@ static enum paramd_code catch_up(const struct step_plan *plan)
     return code;
 }
 
+enum paramd_code group_deliver_closed(paramd_group *group, struct paramd_error *error)
+{
+    struct step_plan plan = {group, deadline_after(group->client->timeout), .error = error};
+    return is_sync(group) ? catch_up(&plan) : PARAMD_OK;
+}
+
 static enum paramd_code push(const struct step_plan *plan, const Paramd__GroupRequest *report)
 {
     Paramd__Staged staged = PARAMD__STAGED__INIT;
     staged.instance = report->instance;
     staged.step = report->step;
     staged.gradient = report->token;
+    staged.rank = report->rank;
+    staged.member = report->member;
     if (is_sync(plan->group)) {
         call_set_outcome(plan->pushes, PARAMD_NOT_APPLIED); /* until it is reported */
         for (struct message *message = plan->pushes->messages; message; message = message->next)
@@ -144,6 +152,7 @@ static enum paramd_code plan_and_run(struct step_plan *plan, const struct paramd
         code = batch_add(plan->pushes, &pushes, plan->error);
     if (code)
         return code;
+    group->failed_barrier = 0;
     if (!group->caught_up)
         code = catch_up(plan);
     if (!code)
@@ -159,7 +168,8 @@ enum paramd_code paramd_group_run(paramd_group *group, const struct paramd_batch
     struct paramd_step taken = {0};
     struct error problem;
     enum paramd_code code =
-        batch_deadline(batch, membership_timeout(group), &plan.deadline, &problem)
+        batch_deadline(batch, group->client->timeout + group->settings.step_timeout_ms * 1e-3,
+                       &plan.deadline, &problem)
             ? plan_and_run(&plan, batch, &taken)
             : report(&problem, error);
     call_free(plan.pushes);

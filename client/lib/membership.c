@@ -25,11 +25,6 @@ static double renewal_seconds(const paramd_group *group)
     return group->settings.lease_ms * 1e-3 / RENEWALS_A_LEASE;
 }
 
-double membership_timeout(const paramd_group *group)
-{
-    return group->client->timeout + group->settings.step_timeout_ms * 1e-3;
-}
-
 enum paramd_code membership_ask(paramd_group *group, Paramd__GroupRequest request,
                                 struct deadline deadline, enum paramd_outcome outcome,
                                 struct call **answered, struct paramd_error *out)
@@ -38,7 +33,9 @@ enum paramd_code membership_ask(paramd_group *group, Paramd__GroupRequest reques
         double left = deadline.at - LAST_ANSWER_SECONDS - clock_now();
         request.wait_ms =
             (uint32_t)(1000 * fmax(0, fmin(left, fmin(WAIT_SECONDS, renewal_seconds(group)))));
-        struct call *call = call_shards(group->control, deadline, OPERATION_GROUP, &request, 0, 1);
+        struct call *call =
+            call_shards(group->control, deadline_within(deadline, group->client->timeout),
+                        OPERATION_GROUP, &request, 0, 1);
         if (call && outcome != PARAMD_NOT_APPLIED)
             call_set_outcome(call, outcome);
         if (call && !call->messages->code && answer_of(call)->waiting && !request.wait_ms) {
@@ -159,6 +156,8 @@ enum paramd_code paramd_join(paramd_client *client, const struct paramd_group_op
     if (code) {
         paramd_close(fresh->control);
         free(fresh);
+    } else if ((code = group_deliver_closed(fresh, error))) {
+        paramd_leave(fresh, NULL);
     } else {
         *group = fresh;
     }
@@ -168,13 +167,13 @@ enum paramd_code paramd_join(paramd_client *client, const struct paramd_group_op
 enum paramd_code paramd_barrier(paramd_group *group, double timeout, unsigned *workers,
                                 struct paramd_error *error)
 {
-    double seconds = membership_timeout(group);
+    double seconds = LIMIT_TIMEOUT_SECONDS; /* shard 0 drops whoever is not making progress */
     struct error problem;
     if (!seconds_read(timeout, "timeout", &seconds, &problem))
         return report(&problem, error);
     Paramd__GroupRequest request = group->identity;
     request.action = PARAMD__GROUP_REQUEST__ACTION__BARRIER;
-    request.token = random_id();
+    request.token = group->failed_barrier ? group->failed_barrier : random_id();
     group->caught_up = false; /* steps may close meanwhile */
     struct call *answered;
     enum paramd_code code = membership_ask(group, request, deadline_after(seconds),
@@ -182,7 +181,8 @@ enum paramd_code paramd_barrier(paramd_group *group, double timeout, unsigned *w
     if (workers)
         *workers = answered ? answer_of(answered)->workers : 0;
     call_free(answered);
-    return code;
+    group->failed_barrier = code ? request.token : 0;
+    return code ? code : group_deliver_closed(group, error);
 }
 
 enum paramd_code paramd_leave(paramd_group *group, struct paramd_error *error)

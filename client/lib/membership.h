@@ -20,6 +20,8 @@ struct paramd_group {
     /* Whether its last step ended well and nothing came after, so that these two are current. */
     bool caught_up;
     uint64_t instance, closed_step;
+    uint64_t
+        failed_barrier; /* the token of the last call, if that was one; it may yet have counted */
 
     pthread_t renewer;
     pthread_mutex_t mutex;
@@ -27,8 +29,8 @@ struct paramd_group {
     bool leaving;
 };
 
-/* For a step or a barrier. */
-double membership_timeout(const paramd_group *group);
+/* In a sync group, has the shards apply any step that has closed without reaching them. */
+enum paramd_code group_deliver_closed(paramd_group *group, struct paramd_error *error);
 
 /* Asks until the answer is not to wait. On success the caller frees *answered, which holds it. */
 enum paramd_code membership_ask(paramd_group *group, Paramd__GroupRequest request,

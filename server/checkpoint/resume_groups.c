@@ -110,7 +110,8 @@ static json_t *write_part(struct staging_writer *writer, const struct part *part
     struct attachment *attachment = &writer->attachments[writer->count++];
     *attachment = (struct attachment){arena_string(writer->arena, name), part + 1,
                                       (int64_t)(part->bytes - sizeof *part)};
-    return json_pack("{ss ss sI sI so sb sf sI sb sI sI}", "tensor", attachment->name, "variable",
+    return json_pack("{si so ss ss sI sI so sb sf sI sb sI sI}", "rank", (int)part->tag.rank,
+                     "member", json_hex(part->tag.member), "tensor", attachment->name, "variable",
                      part->name, "serial", (json_int_t)part->serial, "step",
                      (json_int_t)part->tag.step, "gradient", json_hex(part->tag.gradient), "has_lr",
                      part->has_lr, "lr", part->has_lr ? part->lr : 0, "ids",
@@ -180,13 +181,13 @@ static bool read_part(struct store *store, uint64_t instance, json_t *json, stru
 {
     const char *tensor, *name;
     json_int_t serial, step, id_count, begin, end;
-    json_t *gradient;
-    int has_lr, has_range;
+    json_t *gradient, *member;
+    int rank, has_lr, has_range;
     double lr;
-    if (!json_read(json, error, "{ss ss sI sI so sb sF sI sb sI sI}", "tensor", &tensor, "variable",
-                   &name, "serial", &serial, "step", &step, "gradient", &gradient, "has_lr",
-                   &has_lr, "lr", &lr, "ids", &id_count, "has_range", &has_range, "begin", &begin,
-                   "end", &end))
+    if (!json_read(json, error, "{si so ss ss sI sI so sb sF sI sb sI sI}", "rank", &rank, "member",
+                   &member, "tensor", &tensor, "variable", &name, "serial", &serial, "step", &step,
+                   "gradient", &gradient, "has_lr", &has_lr, "lr", &lr, "ids", &id_count,
+                   "has_range", &has_range, "begin", &begin, "end", &end))
         return false;
     struct variable *variable = catalog_acquire(store, name, 0, error);
     if (!variable)
@@ -208,7 +209,8 @@ static bool read_part(struct store *store, uint64_t instance, json_t *json, stru
         return fail(error, ERROR_DAMAGED, "tensor '%s' is too short for its ids", tensor);
     size_t id_bytes = item.rows.id_count * sizeof(int64_t);
     item.rows.ids = (const int64_t *)data;
-    struct gradient_tag tag = {instance, (uint64_t)step, json_hex_value(gradient)};
+    struct gradient_tag tag = {instance, (uint64_t)step, json_hex_value(gradient), (uint32_t)rank,
+                               json_hex_value(member)};
     struct data_request request = {{0}, &item, 1, data + id_bytes, bytes - id_bytes, arena, &tag};
     return store_push(store, &request, error);
 }

@@ -219,7 +219,9 @@ static bool agree_on_settings(struct group *group, const struct group_request *r
 {
     const struct group_settings *settings = &group->settings;
     bool same = memcmp(settings, &request->settings, sizeof *settings) == 0;
-    bool over = !group_present(group) && (!same || !count_in(group, MEMBER_EXPECTED));
+    bool just_begun = same && count_in(group, MEMBER_EXPECTED) &&
+                      now - group->last_used < settings->lease_ms * 1e-3;
+    bool over = !group_present(group) && !just_begun;
     if (!group->members || (over && request->action == GROUP_JOIN))
         return start_afresh(group, request->settings, now, error);
     return same ||
@@ -265,7 +267,7 @@ static void act(struct group *group, struct member *member, const struct group_r
     }
     member->lease_ends = now + group->settings.lease_ms * 1e-3;
     bool fresh = member->id != request->member;
-    if (request->action == GROUP_RENEW && !fresh)
+    if (request->action == GROUP_RENEW && !fresh && member->state != MEMBER_EXPIRED)
         return;
     if (fresh || !is_present(member)) {
         admit(group, member);

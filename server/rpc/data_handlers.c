@@ -85,7 +85,9 @@ bool handle_push(struct exchange *exchange)
     const Paramd__PushRequest *request = exchange->request;
     const Paramd__Staged *given = request->staged;
     const struct gradient_tag *staged =
-        given ? &(struct gradient_tag){given->instance, given->step, given->gradient} : NULL;
+        given ? &(struct gradient_tag){given->instance, given->step, given->gradient, given->rank,
+                                       given->member}
+              : NULL;
     return handle(exchange, request->items, request->n_items, staged, read_push, store_push);
 }
 

@@ -127,6 +127,8 @@ bool handle_status(struct exchange *exchange)
     struct store_stats stats = store_stats(service->store);
     Paramd__StatusReply *reply = exchange->reply;
     reply->version = PACKAGE_VERSION;
+    if (service->gate->closed)
+        reply->closed = (char *)service->gate->closed;
     reply->instruction_set = (char *)stats.kernels;
     reply->threads = service->settings->threads;
     reply->uptime_seconds = clock_now() - service->started;

@@ -13,7 +13,7 @@ struct staged_group {
     /* Held while a step is applied, so that nobody is told that it has been before it has. */
     pthread_mutex_t mutex;
     uint64_t applied;
-    struct part *parts;
+    struct part *parts; /* the newest first */
 };
 
 void staging_init(struct staging *staging)
@@ -22,11 +22,14 @@ void staging_init(struct staging *staging)
     TAILQ_INIT(&staging->groups);
 }
 
-static void discard_up_to(struct staging *staging, struct part **parts, uint64_t step)
+typedef bool choice_fn(struct gradient_tag staged, struct gradient_tag given);
+
+static void discard(struct staging *staging, struct part **parts, choice_fn *chosen,
+                    struct gradient_tag given)
 {
     while (*parts) {
         struct part *part = *parts;
-        if (part->tag.step > step) {
+        if (!chosen(part->tag, given)) {
             parts = &part->next;
             continue;
         }
@@ -34,6 +37,28 @@ static void discard_up_to(struct staging *staging, struct part **parts, uint64_t
         staging->bytes -= part->bytes;
         free(part);
     }
+}
+
+static bool is_no_later(struct gradient_tag staged, struct gradient_tag given)
+{
+    return staged.step <= given.step;
+}
+
+static void discard_up_to(struct staging *staging, struct part **parts, uint64_t step)
+{
+    discard(staging, parts, is_no_later, (struct gradient_tag){.step = step});
+}
+
+/* A worker catches up before it stages for a step again, and that withdraws its rank's last try. */
+static bool is_earlier_try(struct gradient_tag staged, struct gradient_tag given)
+{
+    return staged.step == given.step && staged.rank == given.rank &&
+           staged.gradient != given.gradient;
+}
+
+static bool is_own_earlier_try(struct gradient_tag staged, struct gradient_tag given)
+{
+    return is_earlier_try(staged, given) && staged.member == given.member;
 }
 
 static void forget(struct staging *staging, struct staged_group *group)
@@ -113,6 +138,19 @@ static void put_group(struct staging *staging, struct staged_group *group)
     pthread_mutex_unlock(&staging->mutex);
 }
 
+/* Other processes' tries go only for want of room, in case the newest is from one that lost its
+ * rank. */
+static void make_room(struct store *store, struct staged_group *group, struct gradient_tag newest)
+{
+    struct staging *staging = &store->staging;
+    discard(staging, &group->parts, is_own_earlier_try, newest);
+    if (staging->bytes <= store->memory.limit_bytes)
+        return;
+    discard(staging, &group->parts, is_earlier_try, newest);
+    for (struct part *part = group->parts; part; part = part->next)
+        discard(staging, &part->next, is_earlier_try, part->tag);
+}
+
 bool staging_add(struct store *store, struct part *parts, struct error *error)
 {
     struct staging *staging = &store->staging;
@@ -122,8 +160,11 @@ bool staging_add(struct store *store, struct part *parts, struct error *error)
         bytes += part->bytes;
     if (!last)
         return true;
-    bool fits = (staging->bytes += bytes) <= store->memory.limit_bytes;
+    staging->bytes += bytes;
     struct staged_group *group = take_group(store, parts->tag.group);
+    if (group)
+        make_room(store, group, parts->tag);
+    bool fits = staging->bytes <= store->memory.limit_bytes;
     if (group && fits && parts->tag.step > group->applied) {
         last->next = group->parts;
         group->parts = parts;

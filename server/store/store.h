@@ -163,6 +163,8 @@ struct gradient_tag {
     uint64_t group;
     uint64_t step;
     uint64_t gradient;
+    uint32_t rank;
+    uint64_t member;
 };
 
 struct data_request {

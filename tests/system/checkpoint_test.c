@@ -337,6 +337,10 @@ START_TEST(after_a_failed_load_requests_are_refused_until_a_restore_succeeds)
     ck_assert_int_eq(last_error.outcome, PARAMD_PARTLY_APPLIED);
     struct paramd_pull_item item = {x, ALL_ROWS, (float[1000]){0}, 1000};
     assert_fails(paramd_pull(client, &item, 1, &last_error), PARAMD_UNAVAILABLE, "restore");
+    struct paramd_cluster_status *status;
+    assert_ok(paramd_status(client, &status, &last_error));
+    ck_assert_int_eq(status->shards[1]->code, PARAMD_UNAVAILABLE);
+    paramd_free(status);
     assert_fails(paramd_save(client, "good", NULL, &last_error), PARAMD_UNAVAILABLE, "restore");
     assert_fails(restore("good", CHOOSING(.weights_only = true)), PARAMD_UNAVAILABLE,
                  "did not finish");

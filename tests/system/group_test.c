@@ -3,6 +3,8 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "proto/clock.h"
@@ -327,7 +329,77 @@ START_TEST(the_next_job_finishes_a_step_that_nobody_delivered)
     ck_assert_uint_eq(step_of("x"), 0);
     options.size = 1;
     enter(&cluster, 0);
+    ck_assert_uint_eq(step_of("x"), 1);
     assert_step(step(0, 1), 2, 1, -6);
+    stop_group();
+}
+END_TEST
+
+/* Two of them fit the limit, and three do not. */
+START_TEST(gradients_that_were_given_up_do_not_fill_a_shard)
+{
+    start(1, (const char *[]){"--memory-limit=2K", NULL});
+    options = (struct paramd_group_options){.size = 2};
+    enter(&cluster, 0);
+    for (size_t tries = 0; tries < 6; tries++) {
+        if (tries >= 3) { /* as a process that crashes again and again */
+            struct worker crashed = workers[0];
+            enter(&cluster, 0);
+            paramd_leave(crashed.group, NULL);
+            paramd_close(crashed.client);
+        }
+        ck_assert_int_eq(try_step(0, 100, 0.2).code, PARAMD_TIMEOUT);
+    }
+    enter(&cluster, 1);
+    leave(0);
+    assert_step(step(1, 1), 1, 1, -1);
+    stop_group();
+}
+END_TEST
+
+START_TEST(a_barrier_that_is_repeated_after_a_timeout_is_the_same_one)
+{
+    start_group(1, (struct paramd_group_options){.size = 2}, 2);
+    unsigned met;
+    assert_fails(paramd_barrier(workers[0].group, 1, &met, &last_error), PARAMD_TIMEOUT,
+                 "still waiting");
+    for (size_t rank = 2; rank--;) {
+        assert_ok(paramd_barrier(workers[rank].group, 30, &met, &last_error));
+        ck_assert_uint_eq(met, 2);
+    }
+    stop_group();
+}
+END_TEST
+
+START_TEST(a_worker_that_was_paused_is_a_member_again_once_it_is_heard_from)
+{
+    options = (struct paramd_group_options){.size = 1, .lease = 0.3};
+    cluster_start(&cluster, 1, NULL);
+    pid_t child = fork();
+    if (child == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        enter(&cluster, 0);
+        raise(SIGSTOP);
+        pause();
+    }
+    waitid(P_PID, (id_t)child, &(siginfo_t){0}, WSTOPPED);
+    client = cluster_connect(&cluster, NULL);
+    await_state(0, "expired");
+    kill(child, SIGCONT);
+    await_state(0, "working");
+    kill(child, SIGKILL);
+    ck_assert_int_eq(process_wait(child), 128 + SIGKILL);
+    stop();
+}
+END_TEST
+
+START_TEST(a_new_job_waits_for_all_ranks_even_if_the_last_never_had_them)
+{
+    start_group(1, (struct paramd_group_options){.size = 2, .lease = 0.3}, 1);
+    leave(0);
+    usleep(700000);
+    enter(&cluster, 1);
+    await_state(0, "expected");
     stop_group();
 }
 END_TEST
@@ -503,6 +575,10 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_rank_that_never_joins_is_waited_for_once);
     tcase_add_test(tests, a_step_that_was_given_up_counts_at_most_once);
     tcase_add_test(tests, the_next_job_finishes_a_step_that_nobody_delivered);
+    tcase_add_test(tests, gradients_that_were_given_up_do_not_fill_a_shard);
+    tcase_add_test(tests, a_barrier_that_is_repeated_after_a_timeout_is_the_same_one);
+    tcase_add_test(tests, a_worker_that_was_paused_is_a_member_again_once_it_is_heard_from);
+    tcase_add_test(tests, a_new_job_waits_for_all_ranks_even_if_the_last_never_had_them);
     tcase_add_loop_test(tests, a_group_goes_on_after_a_shard_has_restarted, 0, 2);
     tcase_add_loop_test(tests, no_stale_worker_gets_further_ahead_than_allowed, 0, 2);
     tcase_add_test(tests, a_stale_leader_waits_exactly_at_the_bound);
