@@ -14,6 +14,7 @@ server_libstore_la_SOURCES = \
 	server/store/optimizer.c server/store/optimizer.h \
 	server/store/parts.c server/store/parts.h \
 	server/store/pass.c server/store/pass.h \
+	server/store/plan.c server/store/plan.h \
 	server/store/queries.c \
 	server/store/row_index.c server/store/row_index.h \
 	server/store/sessions.c server/store/sessions.h \

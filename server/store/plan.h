@@ -1,0 +1,37 @@
+/* Planning a pull, push or write: that checks all of it, and allocates all that it will need. */
+#ifndef STORE_PLAN_H
+#define STORE_PLAN_H
+
+#include "server/store/pass.h"
+
+enum verb { VERB_PULL, VERB_PUSH, VERB_MEASURE, VERB_WRITE };
+
+struct planned_item {
+    const struct item *item;
+    struct pass pass;
+    const void *input;
+    uint64_t row_count; /* in the input or output, with repeats */
+    struct id_groups repeats;
+    bool merged; /* the pass has one row for each of those groups */
+    size_t output_offset;
+    void *gathered; /* for an output that must be expanded or narrowed first */
+};
+
+struct plan {
+    struct store *store;
+    struct data_request *request;
+    enum verb verb;
+    const struct turn *turn;
+    struct batch *batch;
+    struct planned_item *items;
+    size_t item_count; /* that hold a reference */
+    size_t input_used;
+    size_t output_bytes;
+    size_t scratch_bytes; /* that the unsplit pushes use in turn */
+    void *scratch;
+};
+
+/* It needs the members up to `batch`. Its items hold references, even if it fails. */
+bool plan_request(struct plan *plan, struct error *error);
+
+#endif
