@@ -129,12 +129,17 @@ char *file_read_whole(const char *path, size_t most_bytes, size_t *bytes, struct
     return NULL;
 }
 
-bool file_replace(const char *directory, const char *name, unsigned writer, const void *text,
-                  size_t bytes, struct error *error)
+static struct path temporary_for(const char *directory, const char *name, unsigned writer)
 {
     char hidden[NAME_MAX + 1];
     snprintf(hidden, sizeof hidden, ".%s.%u", name, writer);
-    struct path temporary = path_join(directory, hidden);
+    return path_join(directory, hidden);
+}
+
+bool file_replace(const char *directory, const char *name, unsigned writer, const void *text,
+                  size_t bytes, struct error *error)
+{
+    struct path temporary = temporary_for(directory, name, writer);
     struct path final = path_join(directory, name);
     struct file file;
     if (!file_create(temporary.text, &file, error))
@@ -148,11 +153,20 @@ bool file_replace(const char *directory, const char *name, unsigned writer, cons
     return ok && directory_sync(directory, error);
 }
 
+static bool remove_path(const char *path, struct error *error)
+{
+    return file_calls.unlink(path) == 0 || errno == ENOENT || fail_to("remove", path, error);
+}
+
+bool file_abandon_replacing(const char *directory, const char *name, unsigned writer,
+                            struct error *error)
+{
+    return remove_path(temporary_for(directory, name, writer).text, error);
+}
+
 bool file_remove(const char *directory, const char *name, struct error *error)
 {
-    struct path path = path_join(directory, name);
-    return file_calls.unlink(path.text) == 0 || errno == ENOENT ||
-           fail_to("remove", path.text, error);
+    return remove_path(path_join(directory, name).text, error);
 }
 
 bool directory_sync(const char *path, struct error *error)

@@ -52,6 +52,10 @@ char *file_read_whole(const char *path, size_t most_bytes, size_t *bytes, struct
 bool file_replace(const char *directory, const char *name, unsigned writer, const void *text,
                   size_t bytes, struct error *error);
 
+/* Removes what a crash during that has left. */
+bool file_abandon_replacing(const char *directory, const char *name, unsigned writer,
+                            struct error *error);
+
 /* One that is not there counts as removed. */
 bool file_remove(const char *directory, const char *name, struct error *error);
 

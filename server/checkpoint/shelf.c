@@ -160,9 +160,8 @@ static bool remove_marked(const struct shelf *shelf, const char *name, const cha
     bool listed = is_listed(manifest, name_of(shelf, save, DATA_SUFFIX).text);
     manifest_free(manifest);
     struct path directory = shelf_directory(shelf, name);
-    bool ok = remove_own(shelf, directory.text, save, !listed, error);
-    directory_remove_if_empty(directory.text);
-    return ok;
+    return file_abandon_replacing(directory.text, MANIFEST_NAME, shelf->shard, error) &&
+           remove_own(shelf, directory.text, save, !listed, error);
 }
 
 bool shelf_remove_unfinished(const struct shelf *shelf, struct error *error)
@@ -172,10 +171,13 @@ bool shelf_remove_unfinished(const struct shelf *shelf, struct error *error)
     bool ok = directory_list(shelf->path.text, &arena, &names, error);
     for (size_t i = 0; ok && i < names.count; i++) {
         struct names files;
-        if (!directory_list(shelf_directory(shelf, names.names[i]).text, &arena, &files, error))
-            continue; /* somebody else's, such as lost+found */
+        struct path directory = shelf_directory(shelf, names.names[i]);
+        if (strcmp(names.names[i], "lost+found") == 0 ||
+            !directory_list(directory.text, &arena, &files, error))
+            continue; /* somebody else's */
         for (size_t f = 0; ok && f < files.count; f++)
             ok = remove_marked(shelf, names.names[i], files.names[f], error);
+        directory_remove_if_empty(directory.text);
     }
     arena_free(&arena);
     return ok;
