@@ -109,6 +109,8 @@ static bool read_state(json_t *json, struct saved_variable *out, struct error *e
         return false;
     if (block_shift < 0 || block_shift > WHOLE_BLOCK_SHIFT)
         return fail(error, ERROR_DAMAGED, "its block_shift is not from 0 to %d", WHOLE_BLOCK_SHIFT);
+    if (step < 0 || revision < 0)
+        return fail(error, ERROR_DAMAGED, "its step or revision is negative");
     out->placement = (struct placement){json_hex_value(salt), (unsigned)block_shift};
     out->progress = (struct progress){(uint64_t)step, out->definition.optimizer, (uint64_t)revision,
                                       json_hex_value(draws), carried};

@@ -111,6 +111,23 @@ static bool read_array(struct row_source *source, struct run_cursor runs, struct
                 tensor->name, reader->files[runs.shard].path, rows);
 }
 
+/* Or else a shape with too few rows could pass, by leaving a file out altogether. */
+static bool check_has_none(const struct reader *reader, uint32_t shard,
+                           const struct definition *definition, const struct array *weights,
+                           struct error *error)
+{
+    const struct saved_file *file = &reader->manifest->files[shard];
+    struct arena arena = {0};
+    const char *name = tensor_of(definition, weights, 0, &arena).name;
+    bool ok = (name || fail_no_memory(error)) &&
+              (!json_object_get(file->checksums, name) ||
+               fail(error, ERROR_DAMAGED,
+                    "%s has tensor '%s', to which the manifest's shape gives no rows", file->name,
+                    name));
+    arena_free(&arena);
+    return ok;
+}
+
 bool rows_read(struct row_source *source, const struct saved_variable *saved,
                struct variable *variable, size_t array_count, enum rows_action action,
                struct error *error)
@@ -119,9 +136,14 @@ bool rows_read(struct row_source *source, const struct saved_variable *saved,
     for (uint32_t shard = 0; shard < source->saved_map.shard_count; shard++) {
         struct run_cursor runs = {saved->placement, &source->saved_map, shard, 0,
                                   saved->definition.rows};
-        if (!may_have_rows(source, saved->placement, variable->definition.placement, shard) ||
-            !count_rows(runs, 0))
+        if (!may_have_rows(source, saved->placement, variable->definition.placement, shard))
             continue;
+        if (!count_rows(runs, 0)) {
+            if (action == ROWS_CHECK_SHAPES &&
+                !check_has_none(source->reader, shard, &saved->definition, list.arrays, error))
+                return false;
+            continue;
+        }
         source->needed[shard] = true;
         for (size_t a = 0; action != ROWS_NAME_FILES && a < array_count; a++)
             if (!read_array(source, runs, variable, &list.arrays[a], action, error))
