@@ -6,7 +6,8 @@ LDADD = tests/support/libsuite.la tests/support/libcluster.la libparamd.la
 noinst_LTLIBRARIES += tests/support/libcluster.la
 tests_support_libcluster_la_SOURCES = \
 	tests/support/cluster.c tests/support/cluster.h \
-	tests/support/process.c tests/support/process.h
+	tests/support/process.c tests/support/process.h \
+	tests/support/scratch.c tests/support/scratch.h
 
 check_LTLIBRARIES += tests/support/libsuite.la
 tests_support_libsuite_la_LIBADD = $(CHECK_LIBS) $(JANSSON_LIBS) -lm
