@@ -119,11 +119,11 @@ static bool check_has_none(const struct reader *reader, uint32_t shard,
     const struct saved_file *file = &reader->manifest->files[shard];
     struct arena arena = {0};
     const char *name = tensor_of(definition, weights, 0, &arena).name;
-    bool ok = (name || fail_no_memory(error)) &&
-              (!json_object_get(file->checksums, name) ||
-               fail(error, ERROR_DAMAGED,
-                    "%s has tensor '%s', to which the manifest's shape gives no rows", file->name,
-                    name));
+    bool ok =
+        (name || fail_no_memory(error)) &&
+        (!json_object_get(file->checksums, name) ||
+         fail(error, ERROR_DAMAGED,
+              "%s has tensor '%s', to which the manifest's shape gives no rows", file->name, name));
     arena_free(&arena);
     return ok;
 }

@@ -1,9 +1,11 @@
 noinst_PROGRAMS += tests/bench/bench
 tests_bench_bench_LDADD = server/libstore.la tests/support/libcluster.la libparamd.la -lm
 tests_bench_bench_SOURCES = \
+	tests/bench/checkpoints.c \
 	tests/bench/inputs.c tests/bench/inputs.h \
 	tests/bench/kernels.c \
 	tests/bench/main.c \
+	tests/bench/plain_files.c tests/bench/plain_files.h \
 	tests/bench/plain_loop.c tests/bench/plain_loop.h \
 	tests/bench/rates.c \
 	tests/bench/samples.c tests/bench/samples.h \

@@ -18,6 +18,7 @@ static const struct section {
     {"rates", "each rule's dense f32 rate, as a share of a plain loop's", bench_rates},
     {"subnormals", "adam after one gradient of 1 and then 2,000 of 0", bench_subnormals},
     {"workloads", "one worker and one daemon on loopback, through libparamd", bench_workloads},
+    {"checkpoints", "a save and a restore, beside plain writes and reads", bench_checkpoints},
     {0},
 };
 
@@ -25,7 +26,7 @@ static void print_usage(FILE *stream)
 {
     fputs("Usage: bench [SECTION]...\nRuns these sections, or all of them:\n", stream);
     for (const struct section *section = sections; section->name; section++)
-        fprintf(stream, "  %-12s%s\n", section->name, section->summary);
+        fprintf(stream, "  %-13s%s\n", section->name, section->summary);
     fputs("Or: bench --compare DEVICE\n"
           "Runs the workloads on a shard with that device, such as cuda:0, beside a CPU shard.\n",
           stream);

@@ -6,6 +6,7 @@ void bench_kernels(void);
 void bench_rates(void);
 void bench_subnormals(void);
 void bench_workloads(void);
+void bench_checkpoints(void);
 
 /* The workloads on a shard with that --device, beside a CPU shard. */
 void bench_compare(const char *device);
