@@ -29,6 +29,8 @@ enum {
     LIMIT_GROUP_SECONDS = 3600, /* and the most */
     LIMIT_PROCESS_BYTES = 95,   /* of a worker's name for people */
 
+    LIMIT_CHECKPOINT_NAME_BYTES = 200,
+    LIMIT_DATA_DIR_BYTES = 3000,
     LIMIT_MANIFEST_BYTES = LIMIT_PAYLOAD_BYTES,
     LIMIT_AFTER_SAVES = 8, /* that a shard has running */
 

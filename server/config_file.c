@@ -12,6 +12,7 @@ struct reading {
     FILE *file;
     struct settings *settings;
     int line;
+    bool has_semicolon_comment; /* that line does */
     int set_on[SETTING_COUNT];
     struct error *error;
 };
@@ -34,6 +35,7 @@ static char *read_line(char *buffer, int size, void *context)
     if (!length && !ferror(reading->file))
         return NULL;
     reading->line++;
+    reading->has_semicolon_comment = strstr(buffer, " ;") || strstr(buffer, "\t;");
     if (ferror(reading->file))
         error_set(reading->error, ERROR_INVALID, "%s", strerror(errno));
     else if (strlen(buffer) != (size_t)length)
@@ -69,6 +71,9 @@ static bool take(struct reading *reading, const char *section, const char *key, 
         if (reading->set_on[i])
             return fail(error, ERROR_INVALID, "%s was already set on line %d", key,
                         reading->set_on[i]);
+        if (setting_table[i].is_command && reading->has_semicolon_comment)
+            return fail(error, ERROR_INVALID,
+                        "%s: a ; after a space begins a comment; leave the space out", key);
         reading->set_on[i] = reading->line;
         return setting_table[i].parse(reading->settings, value, error) ||
                fail_within(error, "%s", key);

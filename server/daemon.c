@@ -67,9 +67,8 @@ static bool save_at_last(struct daemon *daemon, struct error *error)
 {
     bool whole = keeper_stop(daemon->keeper);
     gate_shut(&daemon->state.gate);
-    if (!whole)
-        log_warning("not saving, since a restore has not finished");
-    return !whole || data_dir_save(daemon->dir, &daemon->state, error) ||
+    return (whole ? data_dir_save(daemon->dir, &daemon->state, error)
+                  : fail(error, ERROR_UNAVAILABLE, "a restore has not finished")) ||
            fail_within(error, "this shard's variables could not be saved");
 }
 

@@ -157,10 +157,10 @@ static bool parse_text(const char *text, char *out, size_t most, struct error *e
 static bool parse_data_dir(struct settings *settings, const char *text, struct error *error)
 {
     /* No shell has seen a config file, so these would become part of a directory's name. */
-    if (!text[0] || strchr("~\"'", text[0]))
-        return fail(error, ERROR_INVALID, "'%s' is not a path; write one out, without quotes or ~",
-                    text);
-    return parse_text(text, settings->data_dir, DATA_DIR_BYTES, error);
+    if (!text[0] || strchr("~$\"'", text[0]))
+        return fail(error, ERROR_INVALID,
+                    "'%s' is not a path; write one out, without quotes, ~ or $", text);
+    return parse_text(text, settings->data_dir, LIMIT_DATA_DIR_BYTES, error);
 }
 
 static bool parse_save_every(struct settings *settings, const char *text, struct error *error)
@@ -170,7 +170,7 @@ static bool parse_save_every(struct settings *settings, const char *text, struct
         double seconds;
     } units[] = {{"", 1}, {"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}, {"d", 86400}};
     double number;
-    const char *unit = split_quantity(text, &number);
+    const char *unit = split_quantity(strcasecmp(text, "never") == 0 ? "0" : text, &number);
     for (size_t i = 0; unit && i < sizeof units / sizeof *units; i++) {
         double seconds = number * units[i].seconds;
         if (strcasecmp(unit, units[i].name) == 0 && (seconds == 0 || seconds >= 0.1) &&
@@ -180,7 +180,7 @@ static bool parse_save_every(struct settings *settings, const char *text, struct
         }
     }
     return fail(error, ERROR_INVALID,
-                "'%s' is not 0 or a time from 0.1s to 365d, such as 90, 15m or 2h", text);
+                "'%s' is not never or a time from 0.1s to 365d, such as 90, 15m or 2h", text);
 }
 
 static bool parse_keep(struct settings *settings, const char *text, struct error *error)
@@ -190,6 +190,10 @@ static bool parse_keep(struct settings *settings, const char *text, struct error
 
 static bool parse_after_save(struct settings *settings, const char *text, struct error *error)
 {
+    const char *closing = text[0] == '"' || text[0] == '\'' ? strchr(text + 1, text[0]) : NULL;
+    if (closing && !closing[1] && strchr(text, ' '))
+        return fail(error, ERROR_INVALID,
+                    "write the command without quotes around the whole of it");
     return parse_text(text, settings->after_save, COMMAND_BYTES, error);
 }
 
@@ -213,7 +217,8 @@ const struct setting setting_table[] = {
     {"save-every", "TIME", "save the cluster on a timer, such as 15m (default: never)",
      parse_save_every},
     {"keep", "N", "how many of those timed checkpoints to keep (default 3)", parse_keep},
-    {"after-save", "COMMAND", "run by sh after each checkpoint, on each shard", parse_after_save},
+    {"after-save", "COMMAND", "run by sh after each checkpoint, on each shard", parse_after_save,
+     .is_command = true},
 };
 
 void settings_init(struct settings *settings)

@@ -7,7 +7,7 @@
 #include "kernels/kernels.h"
 #include "proto/address.h"
 
-enum { CLUSTER_NAME_BYTES = 63, DATA_DIR_BYTES = 3000, COMMAND_BYTES = 4095, NO_GPU = -1 };
+enum { CLUSTER_NAME_BYTES = 63, COMMAND_BYTES = 4095, NO_GPU = -1 };
 
 typedef char address_text[LIMIT_ADDRESS_BYTES + 1];
 
@@ -23,8 +23,8 @@ struct settings {
     uint64_t memory_limit_bytes; /* 0 leaves it to the device */
     const struct instruction_set *instruction_set;
     unsigned keepalive_seconds;
-    char data_dir[DATA_DIR_BYTES + 1]; /* empty for none */
-    double save_every_seconds;         /* 0 for never */
+    char data_dir[LIMIT_DATA_DIR_BYTES + 1]; /* empty for none */
+    double save_every_seconds;               /* 0 for never */
     unsigned keep;
     char after_save[COMMAND_BYTES + 1];
 };
@@ -34,6 +34,7 @@ struct setting {
     const char *argument;
     const char *help;
     bool (*parse)(struct settings *settings, const char *text, struct error *error);
+    bool is_command; /* so what looks like a comment after it is probably more of it */
 };
 
 enum { SETTING_COUNT = 13 };

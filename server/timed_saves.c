@@ -1,12 +1,17 @@
 #include "server/timed_saves.h"
 
+#include <math.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "client/lib/checkpoint.h"
 #include "proto/clock.h"
+#include "server/checkpoint/shelf.h"
 #include "server/log.h"
+
+/* A variable that was being created, or a shard that was restarting, fails a save but once. */
+static const double RETRY_SECONDS = 10;
 
 struct timed_saves {
     struct store *store;
@@ -24,37 +29,40 @@ static bool is_stopping(void *timer)
 }
 
 /* A new client each time, which no earlier restart or restore concerns. */
-static void save(struct timed_saves *timer)
+static bool save(struct timed_saves *timer)
 {
     struct timespec now;
     struct tm utc;
     char name[64];
     clock_gettime(CLOCK_REALTIME, &now);
-    size_t length = strftime(name, sizeof name, "auto-%Y%m%dT%H%M%S", gmtime_r(&now.tv_sec, &utc));
+    size_t length =
+        strftime(name, sizeof name, TIMED_PREFIX "%Y%m%dT%H%M%S", gmtime_r(&now.tv_sec, &utc));
     snprintf(name + length, sizeof name - length, ".%03ldZ", now.tv_nsec / 1000000);
 
     struct paramd_connect_options options = {.interrupted = is_stopping, timer};
     paramd_client *client;
     struct paramd_error error;
-    if ((paramd_connect(timer->address, &options, &client, &error) ||
-         checkpoint_save_timed(client, name, &error)) &&
-        !timer->stopping)
+    bool saved = !paramd_connect(timer->address, &options, &client, &error) &&
+                 !checkpoint_save_timed(client, name, &error);
+    if (!saved && !timer->stopping)
         log_error("the timed save has failed: %s", error.message);
     paramd_close(client);
+    return saved;
 }
 
 /* An empty cluster is not saved: that would push out the checkpoints of one that was not. */
 static void *run_timer(void *argument)
 {
     struct timed_saves *timer = argument;
-    while (!timer->stopping) {
-        double due = clock_now() + timer->seconds;
+    for (unsigned failures = 0; !timer->stopping;) {
+        double due =
+            clock_now() + (failures == 1 ? fmin(timer->seconds, RETRY_SECONDS) : timer->seconds);
         pthread_mutex_lock(&timer->mutex);
         while (!timer->stopping && clock_now() < due)
             clock_cond_wait(&timer->stopped, &timer->mutex, due);
         pthread_mutex_unlock(&timer->mutex);
         if (!timer->stopping && store_stats(timer->store).variables)
-            save(timer);
+            failures = save(timer) ? 0 : failures + 1;
     }
     return NULL;
 }

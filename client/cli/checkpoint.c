@@ -130,7 +130,7 @@ const struct command verify_command = {
     .operands = "[NAME]",
     .max_operands = 1,
     .flags = restore_flags,
-    .summary = "check that a checkpoint would restore",
+    .summary = "check that a checkpoint is intact",
     .details =
         "Has each shard read and check all that the same restore would load, from the named\n"
         "checkpoint or the newest. It changes nothing.\n" TIMEOUT_DETAILS,

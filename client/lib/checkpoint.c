@@ -36,7 +36,7 @@ struct task {
     struct paramd_error *error;
     struct deadline deadline;
     Paramd__CheckpointRequest begin;
-    char name[LIMIT_NAME_BYTES + 1];
+    char name[LIMIT_CHECKPOINT_NAME_BYTES + 1];
     enum paramd_outcome outcome; /* if it were to fail now */
     uint32_t shards_taken;
     struct arena arena;
@@ -53,6 +53,15 @@ struct round {
     enum { NOT_STARTED, STARTED, DONE } states[LIMIT_SHARDS];
     uint64_t done_bytes, total_bytes;
 };
+
+/* A save would pass off what is left after an unreported loss, and a warm start would hide that. */
+static bool minds_losses(const struct task *task, Paramd__CheckpointRequest__Phase phase)
+{
+    const Paramd__CheckpointRequest *begin = &task->begin;
+    if (begin->kind == KIND(RESTORE))
+        return (begin->n_variables || begin->weights_only) && phase < PHASE(LOAD);
+    return begin->kind == KIND(SAVE) && phase < PHASE(TIDY);
+}
 
 static struct call *ask_shards(struct task *task, const struct round *round)
 {
@@ -74,8 +83,7 @@ static struct call *ask_shards(struct task *task, const struct round *round)
         message->raw_payload = round->input.start;
         message->send_bytes = request->only_asks ? 0 : round->input.count;
     }
-    /* A save must not pass off what is left after an unreported loss. A restore mends that. */
-    call->ignores_losses = task->begin.kind != KIND(SAVE) || round->phase >= PHASE(TIDY);
+    call->ignores_losses = !minds_losses(task, round->phase);
     call_set_outcome(call, task->outcome);
     engine_run(call);
     return call;
@@ -218,6 +226,7 @@ static enum paramd_code restore(struct task *task)
 static void end(struct task *task)
 {
     task->error = NULL;
+    task->begin.discards = task->outcome == PARAMD_NOT_APPLIED;
     task->deadline = deadline_after(END_SECONDS);
     run_round(task, (struct round){PHASE(END), 0, task->shards_taken});
 }
@@ -229,7 +238,8 @@ static bool read_options(struct task *task, const char *name, struct error *erro
     bool saves = task->begin.kind <= KIND(TIMED_SAVE);
     if (!check_reserved(options, error) ||
         !seconds_read(options->timeout, "timeout", &timeout, error) ||
-        ((name || saves) && !text_check("a checkpoint's name", name, error)))
+        ((name || saves) &&
+         !text_check("a checkpoint's name", name, LIMIT_CHECKPOINT_NAME_BYTES, error)))
         return false;
     if (!options->variables != !options->variable_count)
         return fail(error, ERROR_INVALID, "the list of variables is empty, or NULL with a count");

@@ -6,19 +6,18 @@ _Static_assert((int)PARAMD_HOGWILD == PARAMD__LOCKING__HOGWILD, "one numbering")
 _Static_assert((int)PARAMD_LAYOUT_SPREAD == PARAMD__LAYOUT__SPREAD, "one numbering");
 _Static_assert((int)PARAMD_INIT_VALUES == PARAMD__INITIALIZER__KIND__VALUES, "one numbering");
 
-bool text_check(const char *what, const char *text, struct error *error)
+bool text_check(const char *what, const char *text, size_t most_bytes, struct error *error)
 {
     if (!text)
         return fail(error, ERROR_INVALID, "%s is NULL", what);
     size_t length = strlen(text);
-    return (length && length <= LIMIT_NAME_BYTES) ||
-           fail(error, ERROR_INVALID, "%s has 1 to %d bytes, not %zu", what, LIMIT_NAME_BYTES,
-                length);
+    return (length && length <= most_bytes) ||
+           fail(error, ERROR_INVALID, "%s has 1 to %zu bytes, not %zu", what, most_bytes, length);
 }
 
 bool name_check(const char *name, struct error *error)
 {
-    return text_check("a variable's name", name, error);
+    return text_check("a variable's name", name, LIMIT_NAME_BYTES, error);
 }
 
 static bool options_check(const struct paramd_option *options, size_t count, struct error *error)
@@ -28,8 +27,9 @@ static bool options_check(const struct paramd_option *options, size_t count, str
     if (count && !options)
         return fail(error, ERROR_INVALID, "the options are NULL");
     for (size_t i = 0; i < count; i++)
-        if (!text_check("an option's name", options[i].name, error) ||
-            (options[i].text && !text_check("an option's text", options[i].text, error)))
+        if (!text_check("an option's name", options[i].name, LIMIT_NAME_BYTES, error) ||
+            (options[i].text &&
+             !text_check("an option's text", options[i].text, LIMIT_NAME_BYTES, error)))
             return false;
     return true;
 }
@@ -59,7 +59,8 @@ static bool definition_check(const struct paramd_definition *definition, struct 
     if (definition->init.values && definition->init.kind != PARAMD_INIT_VALUES)
         return fail(error, ERROR_INVALID, "initial values need the kind PARAMD_INIT_VALUES");
     return check_reserved(definition, error) && name_check(definition->name, error) &&
-           (!definition->rule || text_check("a rule's name", definition->rule, error));
+           (!definition->rule ||
+            text_check("a rule's name", definition->rule, LIMIT_NAME_BYTES, error));
 }
 
 Paramd__Definition *definition_write(struct arena *arena,

@@ -5,7 +5,7 @@
 #include "client/lib/client.h"
 
 /* Refuses only what cannot be sent; the shards check the rest. Strings are not copied. */
-bool text_check(const char *what, const char *text, struct error *error);
+bool text_check(const char *what, const char *text, size_t most_bytes, struct error *error);
 bool name_check(const char *name, struct error *error);
 Paramd__Option **options_write(struct arena *arena, const struct paramd_option *options,
                                size_t count, struct error *error);

@@ -11,6 +11,7 @@
 #include "proto/clock.h"
 
 static const double RETRY_SECONDS = 0.02;
+static const double RESTORE_RETRY_SECONDS = 0.25;
 
 /* It outlives its link's interest in it until gRPC has returned all three batches. */
 struct stream {
@@ -22,6 +23,7 @@ struct stream {
     struct link *link; /* NULL once abandoned */
     grpc_call *grpc;
     bool greeted;
+    double replace_at;          /* if set, the shard has put some of its messages off */
     grpc_byte_buffer *outgoing; /* while a send is under way */
     grpc_byte_buffer *incoming;
     grpc_metadata_array headers;
@@ -238,6 +240,14 @@ static void take_answer(struct link *link, const Paramd__StreamReply *reply,
     if (!message || message->id != reply->id)
         return;
 
+    /* The stream stays for a while, since those behind it may be the restore's own. */
+    if (reply->passing) {
+        message->in_doubt = message->header.resend;
+        snprintf(link->last_failure, sizeof link->last_failure, "%s", reply->error);
+        if (link->stream->replace_at == 0)
+            link->stream->replace_at = clock_now() + RESTORE_RETRY_SECONDS;
+        return;
+    }
     /* It has been restored. A new Hello tells from what, and decides what becomes of the queue. */
     if (reply->code == ERROR_STATE_LOST) {
         message->in_doubt = message->header.resend;
@@ -351,6 +361,11 @@ static bool within_window(const struct link *link, const struct message *message
 
 void link_pump(struct link *link)
 {
+    double replace_at = link->stream ? link->stream->replace_at : 0;
+    if (replace_at != 0 && clock_now() >= replace_at)
+        abandon_stream(link);
+    else if (replace_at != 0)
+        engine_wake_by(link->client, replace_at);
     if (!link->stream && link->unsent) {
         if (clock_now() >= link->retry_at)
             open_stream(link);

@@ -94,7 +94,8 @@ static bool read_options(const struct paramd_group_options *options, paramd_grou
 {
     double lease = DEFAULT_LEASE_SECONDS;
     double step_timeout = DEFAULT_STEP_SECONDS;
-    if (!check_reserved(options, error) || !text_check("a group's name", options->name, error) ||
+    if (!check_reserved(options, error) ||
+        !text_check("a group's name", options->name, LIMIT_NAME_BYTES, error) ||
         !seconds_read(options->lease, "lease", &lease, error) ||
         !seconds_read(options->step_timeout, "step_timeout", &step_timeout, error))
         return false;

@@ -15,8 +15,15 @@
 /* Holds the name of a shutdown save, for as long as nothing has happened since that. */
 #define CLEAN_MARK "clean"
 
-bool data_dir_open(struct data_dir *dir, const char *path, uint32_t shard, struct error *error)
+bool data_dir_open(struct data_dir *dir, const char *given, uint32_t shard, struct error *error)
 {
+    char path[PATH_MAX]; /* absolute, for after-save */
+    dir->lock = -1;
+    if (!directory_make(given, error))
+        return false;
+    if (!realpath(given, path) || strlen(path) > LIMIT_DATA_DIR_BYTES)
+        return fail(error, ERROR_UNAVAILABLE, "%s has no absolute path of at most %d bytes", given,
+                    LIMIT_DATA_DIR_BYTES);
     char own[32];
     snprintf(own, sizeof own, "shard-%u", shard);
     *dir = (struct data_dir){
@@ -59,13 +66,26 @@ static bool any_variable(const void *context, const struct variable *variable)
     return true;
 }
 
-static bool check_layout(const struct manifest *manifest, const struct store *store,
-                         struct error *error)
+static bool has_own_changes(const struct manifest *manifest)
 {
-    uint32_t shard_count = store->config.map.shard_count;
-    return manifest->kind != CHECKPOINT_SHUTDOWN || manifest->shard_count == shard_count ||
-           fail(error, ERROR_DAMAGED, "it is one shard of %u, and this cluster has %u",
-                manifest->shard_count, shard_count);
+    return manifest->kind == CHECKPOINT_SHUTDOWN &&
+           !json_is_true(json_object_get(manifest->json, "in_a_checkpoint"));
+}
+
+/* A shutdown save of another cluster size cannot be loaded, and may be passed over if that loses
+ * nothing. */
+static bool check_redundant(const struct shelved *save, uint32_t shard_count, struct error *error)
+{
+    struct manifest *manifest = shelf_open(save->shelf, save->name, error);
+    bool redundant =
+        manifest &&
+        (!has_own_changes(manifest) ||
+         fail(error, ERROR_MISMATCH,
+              "%s is from a cluster of %u shards, not %u, and has changes that no checkpoint has; "
+              "start that cluster and save, or move this away to discard them",
+              shelf_directory(save->shelf, save->name).text, save->shard_count, shard_count));
+    manifest_free(manifest);
+    return redundant;
 }
 
 /* Nothing is served meanwhile, so one pass does, and a failure takes back what it had loaded. */
@@ -75,8 +95,7 @@ static bool load_one(const struct shelf *shelf, const char *name, bool clean,
     struct path directory = shelf_directory(shelf, name);
     struct manifest *manifest = shelf_open(shelf, name, error);
     struct reader reader = {directory.text, manifest, &(struct effort){0}};
-    bool ok = manifest && check_layout(manifest, state->store, error) &&
-              load_apply(state->store, &reader, (struct load_choice){0}, error);
+    bool ok = manifest && load_apply(state->store, &reader, (struct load_choice){0}, error);
     if (!ok) {
         catalog_drop_those(state->store, any_variable, NULL);
     } else if (clean && resume_read(state, &reader, error)) {
@@ -89,6 +108,7 @@ static bool load_one(const struct shelf *shelf, const char *name, bool clean,
                   "it has restarted from %s '%s', and lost what came after",
                   manifest->kind == CHECKPOINT_SHUTDOWN ? "its earlier save" : "checkpoint", name);
     }
+    state->changes = ok && has_own_changes(manifest);
     reader_close(&reader);
     manifest_free(manifest);
     return ok;
@@ -104,24 +124,52 @@ static bool try_next(const struct shelf *shelf, const char *name, struct error *
     return true;
 }
 
-/* `clean` is the name in the mark, or NULL. That save is the newest, whatever the clocks say. */
+/*
+ * The save in the clean mark is the newest, whatever the clocks say, unless a cluster of another
+ * size has gone on without this shard. It is tried even if it is not listed, so that the log says
+ * why.
+ */
+static bool clean_comes_first(const struct data_dir *dir, struct shelf_listing listing,
+                              const char *clean, uint32_t shard_count)
+{
+    for (size_t i = listing.count; i--;) {
+        const struct shelved *save = &listing.all[i];
+        if (!save->problem && save->shard_count != shard_count)
+            return false;
+        if (save->shelf == &dir->shutdowns && strcmp(save->name, clean) == 0)
+            break;
+    }
+    return true;
+}
+
 static bool load_newest(struct data_dir *dir, struct shelf_listing listing, const char *clean,
                         struct shard_state *state, struct error *error)
 {
+    uint32_t shard_count = state->store->config.map.shard_count;
+    if (clean && !clean_comes_first(dir, listing, clean, shard_count))
+        clean = NULL;
+    bool has_had_variables = false;
     for (size_t i = listing.count + (clean ? 1 : 0); i--;) {
         bool marked = i == listing.count;
-        const struct shelf *shelf = marked ? &dir->shutdowns : listing.all[i].shelf;
-        const char *name = marked ? clean : listing.all[i].name;
-        if (!marked && clean && shelf == &dir->shutdowns && strcmp(name, clean) == 0)
+        const struct shelved *save =
+            marked ? &(struct shelved){&dir->shutdowns, clean} : &listing.all[i];
+        if (!marked && clean && save->shelf == &dir->shutdowns && strcmp(save->name, clean) == 0)
             continue;
-        if (load_one(shelf, name, marked, state, error)) {
-            snprintf(dir->started_from, sizeof dir->started_from, "%s", name);
+        if (save->kind == CHECKPOINT_SHUTDOWN && save->shard_count != shard_count) {
+            if (!check_redundant(save, shard_count, error))
+                return false;
+            has_had_variables |= save->variables > 0;
+            continue;
+        }
+        if (load_one(save->shelf, save->name, marked, state, error)) {
+            snprintf(dir->started_from, sizeof dir->started_from, "%s", save->name);
             return true;
         }
-        if (!try_next(shelf, name, error))
+        if (!try_next(save->shelf, save->name, error))
             return false;
+        has_had_variables = true;
     }
-    return (!listing.count && !clean) ||
+    return !has_had_variables ||
            fail(
                error, ERROR_DAMAGED,
                "none of this shard's saved states can be used; to start empty, move %s and %s away",
@@ -134,7 +182,7 @@ bool data_dir_load(struct data_dir *dir, struct shard_state *state, struct error
     struct shelf_listing listing = {0};
     size_t bytes;
     char *clean = file_read_whole(path_join(dir->shutdowns.path.text, CLEAN_MARK).text,
-                                  CHECKPOINT_NAME_BYTES, &bytes, error);
+                                  LIMIT_CHECKPOINT_NAME_BYTES, &bytes, error);
     bool ok = (clean || error->code == ERROR_NOT_FOUND || error->code == ERROR_DAMAGED) &&
               shelf_list(&dir->checkpoints, &arena, &listing, error) &&
               shelf_list(&dir->shutdowns, &arena, &listing, error);
@@ -157,7 +205,7 @@ static bool remove_old_shutdowns(struct data_dir *dir, struct error *error)
 {
     struct arena arena = {0};
     struct shelf_listing listing = {0};
-    bool ok = shelf_remove_unfinished(&dir->shutdowns, error) &&
+    bool ok = shelf_remove_unfinished(&dir->shutdowns, "", error) &&
               shelf_list(&dir->shutdowns, &arena, &listing, error);
     size_t kept = 0;
     while (kept + 1 < listing.count && strcmp(listing.all[kept].name, dir->started_from) != 0)
@@ -184,6 +232,7 @@ bool data_dir_save(struct data_dir *dir, struct shard_state *state, struct error
             ? shelf_write(shelf, name, save, state->store, request, &(struct effort){0}, error)
             : NULL;
     bool written = part;
+    json_put(&part, "in_a_checkpoint", json_boolean(state->changes == dir->changes_in_checkpoint));
     json_put(&part, "resume", resume);
     char *manifest = written ? manifest_format(part, error) : NULL;
     bool ok = manifest && shelf_commit(shelf, name, save, manifest, error) &&

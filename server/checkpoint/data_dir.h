@@ -11,18 +11,20 @@ struct shard_state {
     struct store *store;
     struct coordinator *coordinator;
     struct gate gate;
+    _Atomic uint64_t changes; /* rises after each request that may have changed a variable */
 };
 
 struct data_dir {
     struct shelf checkpoints; /* the cluster's */
     struct shelf shutdowns;   /* this shard's own */
     int lock;
-    int64_t latest_us; /* of all that it has seen */
-    char started_from[CHECKPOINT_NAME_BYTES + 1];
+    int64_t latest_us;              /* of all that it has seen */
+    uint64_t changes_in_checkpoint; /* the state's, if a checkpoint has it as it is */
+    char started_from[LIMIT_CHECKPOINT_NAME_BYTES + 1];
 };
 
 /* Makes it if need be, and fails if another daemon has it open for this shard. */
-bool data_dir_open(struct data_dir *dir, const char *path, uint32_t shard, struct error *error);
+bool data_dir_open(struct data_dir *dir, const char *given, uint32_t shard, struct error *error);
 void data_dir_close(struct data_dir *dir);
 
 /* The time for a new save: now, unless the clock is behind an earlier one. */

@@ -12,11 +12,20 @@ void gate_init(struct gate *gate)
     fair_rwlock_init(&gate->lock);
 }
 
-void gate_close(struct gate *gate, const char *why)
+void gate_close(struct gate *gate, enum gate_state state)
 {
     pthread_rwlock_wrlock(&gate->lock);
-    gate->closed = why;
+    gate->state = state;
     pthread_rwlock_unlock(&gate->lock);
+}
+
+const char *gate_objection(const struct gate *gate)
+{
+    static const char *const objections[] = {
+        [GATE_LOADING] = "a restore is under way",
+        [GATE_CLOSED_FOR_GOOD] =
+            "a restore has not finished, and requests are refused until one succeeds"};
+    return objections[gate->state];
 }
 
 void gate_shut(struct gate *gate)
@@ -32,6 +41,6 @@ void gate_open(struct gate *gate, uint64_t incarnation, const char *history, ...
     vsnprintf(gate->history, sizeof gate->history, history, arguments);
     va_end(arguments);
     gate->incarnation = incarnation;
-    gate->closed = NULL;
+    gate->state = GATE_OPEN;
     pthread_rwlock_unlock(&gate->lock);
 }

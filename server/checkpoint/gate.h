@@ -9,19 +9,24 @@
 
 enum { HISTORY_BYTES = 400 };
 
+enum gate_state { GATE_OPEN, GATE_LOADING, GATE_CLOSED_FOR_GOOD /* or until the next restore */ };
+
 /* Every request holds the lock shared while it is handled, and may then read the rest. */
 struct gate {
     pthread_rwlock_t lock;
     uint64_t incarnation;
     char history[HISTORY_BYTES]; /* how this incarnation began; empty if it began with nothing */
-    const char *closed;          /* why, or NULL */
+    enum gate_state state;
 };
 
 /* Open, with a new incarnation. */
 void gate_init(struct gate *gate);
 
 /* Returns once no request is running. */
-void gate_close(struct gate *gate, const char *why);
+void gate_close(struct gate *gate, enum gate_state state);
+
+/* NULL if it is open. */
+const char *gate_objection(const struct gate *gate);
 
 /* The same, for good: later requests wait until the process exits. */
 void gate_shut(struct gate *gate);

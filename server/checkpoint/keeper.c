@@ -15,7 +15,7 @@ struct keeper {
     pthread_mutex_t mutex;
     pthread_cond_t changed;
     bool stopping;
-    struct task *task; /* while `running`, only the thread may touch more than its effort */
+    struct task *task; /* while `running`, only the thread may touch more than its atomic members */
     enum phase phase;
     bool running;
     bool failed;
@@ -145,6 +145,7 @@ static bool go_on(struct keeper *keeper, const struct task_request *request, str
             return fail_no_memory(error);
         memcpy(task->input, request->input, request->input_bytes);
     }
+    task->discards = request->discards;
     start_phase(keeper, request->phase);
     return true;
 }

@@ -21,6 +21,7 @@ void keeper_free(struct keeper *keeper);
 struct task_request {
     uint64_t id;
     enum phase phase;
+    bool discards;  /* with PHASE_END */
     bool only_asks; /* how the latest phase is going */
 
     enum task_kind kind; /* these three are read by PHASE_BEGIN */
@@ -38,7 +39,7 @@ enum task_state { TASK_RUNNING, TASK_DONE, TASK_BUSY };
 struct task_answer {
     enum task_state state;
     uint64_t done_bytes, total_bytes;
-    char name[CHECKPOINT_NAME_BYTES + 1];
+    char name[LIMIT_CHECKPOINT_NAME_BYTES + 1];
     char *output; /* from malloc, or NULL */
 };
 

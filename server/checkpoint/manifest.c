@@ -15,7 +15,7 @@ static const char *const kinds[] = {"named", "timed", "shutdown"};
 
 bool checkpoint_check_name(const char *what, const char *name, struct error *error)
 {
-    return check_name(what, name, CHECKPOINT_NAME_BYTES, error) &&
+    return check_name(what, name, LIMIT_CHECKPOINT_NAME_BYTES, error) &&
            ((name[0] != '.' && !strchr(name, '/')) ||
             fail(error, ERROR_INVALID, "%s cannot contain '/' or begin with '.', as '%s' does",
                  what, name));

@@ -7,7 +7,7 @@
 
 #define MANIFEST_NAME "manifest.json"
 
-enum { CHECKPOINT_VERSION = 1, CHECKPOINT_NAME_BYTES = 200 };
+enum { CHECKPOINT_VERSION = 1 };
 
 enum checkpoint_kind {
     CHECKPOINT_NAMED,
@@ -49,10 +49,7 @@ void manifest_free(struct manifest *manifest);
 /* NULL if it is not there. */
 const struct saved_variable *manifest_find(const struct manifest *manifest, const char *name);
 
-/*
- * The manifest of a checkpoint from all its parts, each of which ends in a NUL. A variable that
- * only some of its shards have fails a named checkpoint. A timed one goes without it, and says so
- * in the log.
+/* From all the parts, each of which ends in a NUL. It fails if a shard lacks a variable of its own.
  */
 char *manifest_merge(const char *parts, size_t bytes, struct error *error);
 

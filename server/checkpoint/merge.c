@@ -1,6 +1,5 @@
 /* From the shards' parts to a checkpoint's manifest. Every shard makes the same one. */
 #include "server/checkpoint/manifest.h"
-#include "server/log.h"
 
 struct merge {
     struct manifest *parts[LIMIT_SHARDS];
@@ -66,19 +65,15 @@ static bool take(struct merge *merge, struct saved_variable *variable, struct er
 
 static char *merge_parts(struct merge *merge, struct error *error)
 {
-    enum checkpoint_kind kind = merge->parts[0]->kind;
     cluster_map_init(&merge->map, merge->count);
     json_t *variables = json_array();
     for (const struct saved_variable *first; (first = earliest(merge));) {
         struct saved_variable variable = *first;
-        if (take(merge, &variable, error)) {
-            json_append(&variables, description_write(&variable.definition, &variable.progress));
-        } else if (kind == CHECKPOINT_TIMED) {
-            log_warning("a timed checkpoint leaves out a variable: %s", error->message);
-        } else {
+        if (!take(merge, &variable, error)) {
             json_decref(variables);
             return NULL;
         }
+        json_append(&variables, description_write(&variable.definition, &variable.progress));
     }
     json_t *files = json_array();
     int64_t time_us = 0;
@@ -87,7 +82,7 @@ static char *merge_parts(struct merge *merge, struct error *error)
         json_append(&files, json_incref(json_array_get(json_object_get(part->json, "files"), 0)));
         time_us = part->time_us > time_us ? part->time_us : time_us;
     }
-    json_t *json = manifest_begin(kind, time_us, merge->count);
+    json_t *json = manifest_begin(merge->parts[0]->kind, time_us, merge->count);
     json_put(&json, "variables", variables);
     json_put(&json, "files", files);
     return manifest_format(json, error);

@@ -1,17 +1,21 @@
 #include "server/checkpoint/resume.h"
 
+#include <stdio.h>
+
+/* A window is one string, since thousands of clients' records would take gigabytes as JSON values.
+ */
 static void write_session(void *context, const struct session_memory *memory)
 {
-    json_t *window = json_array();
+    char window[LIMIT_RESEND_WINDOW * sizeof "18446744073709551615 4294967295 4294967295 "] = "";
+    char *end = window;
     for (const struct record *record = memory->window;
          record < memory->window + LIMIT_RESEND_WINDOW; record++)
         if (record->sequence)
-            json_append(&window,
-                        json_pack("[III]", (json_int_t)record->sequence,
-                                  (json_int_t)record->chunks_applied, (json_int_t)record->refusal));
+            end += sprintf(end, "%" PRIu64 " %" PRIu32 " %u ", record->sequence,
+                           record->chunks_applied, record->refusal);
     const struct open_step *open = &memory->open_step;
     json_append(context,
-                json_pack("{so sI so s{sI sI sI sf}}", "client", json_hex(memory->client),
+                json_pack("{so sI ss s{sI sI sI sf}}", "client", json_hex(memory->client),
                           "known_from", (json_int_t)memory->known_from, "window", window,
                           "open_step", "sequence", (json_int_t)open->sequence, "serial",
                           (json_int_t)open->variable_serial, "step", (json_int_t)open->step.number,
@@ -20,10 +24,11 @@ static void write_session(void *context, const struct session_memory *memory)
 
 static bool read_session(struct store *store, json_t *json, struct error *error)
 {
-    json_t *client, *window;
+    json_t *client;
+    char *window;
     json_int_t known_from, sequence, serial, number;
     double carried;
-    if (!json_read(json, error, "{so sI so s{sI sI sI sF}}", "client", &client, "known_from",
+    if (!json_read(json, error, "{so sI ss s{sI sI sI sF}}", "client", &client, "known_from",
                    &known_from, "window", &window, "open_step", "sequence", &sequence, "serial",
                    &serial, "step", &number, "carried", &carried))
         return false;
@@ -33,12 +38,10 @@ static bool read_session(struct store *store, json_t *json, struct error *error)
                       (uint64_t)serial,
                       {.number = (uint64_t)number, .carried_in = carried},
                       .is_outline = true}};
-    for (size_t i = 0; i < json_array_size(window); i++) {
-        json_int_t chunks, refusal;
-        if (!json_read(json_array_get(window, i), error, "[III]", &sequence, &chunks, &refusal))
-            return false;
-        memory.window[(uint64_t)sequence % LIMIT_RESEND_WINDOW] =
-            (struct record){(uint64_t)sequence, (uint32_t)chunks, (enum error_code)refusal};
+    for (struct record record; (record.sequence = strtoull(window, &window, 10));) {
+        record.chunks_applied = (uint32_t)strtoul(window, &window, 10);
+        record.refusal = (enum error_code)strtoul(window, &window, 10);
+        memory.window[record.sequence % LIMIT_RESEND_WINDOW] = record;
     }
     return sessions_adopt(store->sessions, &memory, error);
 }

@@ -18,11 +18,12 @@ struct saving {
     json_t *descriptions;
 };
 
+/* Two shards describe every variable, so that it is missed if its only shard has lost it. */
 static bool is_saved(const struct saving *saving, const struct variable *variable)
 {
     const struct store_config *config = &saving->store->config;
     struct shard_range owners = placement_shards(variable->definition.placement, &config->map);
-    return saving->request->kind == CHECKPOINT_SHUTDOWN ||
+    return saving->request->kind == CHECKPOINT_SHUTDOWN || config->shard < 2 ||
            (config->shard >= owners.first && config->shard < owners.end);
 }
 

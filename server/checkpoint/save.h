@@ -21,10 +21,7 @@ struct save_request {
     size_t attachment_count;
 };
 
-/*
- * Writes the file and syncs it, and gives a manifest of it alone. That has the variables which this
- * shard takes steps of, or for a shutdown all that it knows.
- */
+/* Writes the file and syncs it, and gives a manifest of it alone. */
 json_t *save_part(struct store *store, const struct save_request *request, struct effort *effort,
                   struct error *error);
 

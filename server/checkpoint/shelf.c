@@ -3,8 +3,10 @@
 #include <fnmatch.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #define DATA_SUFFIX ".safetensors"
+#define DATA_PATTERN "shard-*-????????????????" DATA_SUFFIX
 
 /* An empty file beside a data file, from before that is written until its shard has committed. */
 #define MARK_SUFFIX ".unfinished"
@@ -51,6 +53,45 @@ static int compare_times(const void *a, const void *b)
     return strcmp(left->name, right->name);
 }
 
+/* A data file that has no mark was committed. NULL if there is none. */
+static const char *find_committed(const char *directory, struct arena *arena)
+{
+    struct names files;
+    if (!directory_list(directory, arena, &files, &(struct error){0}))
+        return NULL;
+    for (size_t i = 0; i < files.count; i++) {
+        const char *file = files.names[i];
+        if (fnmatch(DATA_PATTERN, file, 0) != 0)
+            continue;
+        struct file_name mark;
+        snprintf(mark.text, sizeof mark.text, "%.*s" MARK_SUFFIX,
+                 (int)(strlen(file) - strlen(DATA_SUFFIX)), file);
+        if (access(path_join(directory, mark.text).text, F_OK) != 0)
+            return file;
+    }
+    return NULL;
+}
+
+/* `error` says why its manifest cannot be used. */
+static bool add_unusable(const struct shelf *shelf, const char *name, struct error error,
+                         struct arena *arena, struct shelf_listing *listing)
+{
+    struct path directory = shelf_directory(shelf, name);
+    const char *dated = MANIFEST_NAME;
+    if (error.code == ERROR_NOT_FOUND) {
+        if (!(dated = find_committed(directory.text, arena)))
+            return true;
+        error_set(&error, ERROR_DAMAGED, "%s lacks its " MANIFEST_NAME, directory.text);
+    }
+    struct stat facts = {0};
+    stat(path_join(directory.text, dated).text, &facts);
+    struct shelved *shelved = &listing->all[listing->count++];
+    *shelved =
+        (struct shelved){shelf, name, arena_copy(arena, &error, 1, sizeof error),
+                         .time_us = facts.st_mtim.tv_sec * 1000000 + facts.st_mtim.tv_nsec / 1000};
+    return shelved->problem;
+}
+
 static bool add_shelved(const struct shelf *shelf, const char *name, struct arena *arena,
                         struct shelf_listing *listing)
 {
@@ -58,17 +99,12 @@ static bool add_shelved(const struct shelf *shelf, const char *name, struct aren
     if (!checkpoint_check_name("its name", name, &error))
         return true;
     struct manifest *manifest = shelf_open(shelf, name, &error);
-    if (!manifest && error.code == ERROR_NOT_FOUND)
-        return true;
+    if (!manifest)
+        return add_unusable(shelf, name, error, arena, listing);
+    /* Whoever has renamed one means to keep it. */
+    if (manifest->kind == CHECKPOINT_TIMED && fnmatch(TIMED_PREFIX "[0-9]*Z", name, 0) != 0)
+        manifest->kind = CHECKPOINT_NAMED;
     struct shelved *shelved = &listing->all[listing->count++];
-    if (!manifest) {
-        struct stat facts = {0};
-        stat(path_join(shelf_directory(shelf, name).text, MANIFEST_NAME).text, &facts);
-        *shelved = (struct shelved){shelf, name, arena_copy(arena, &error, 1, sizeof error),
-                                    .time_us = facts.st_mtim.tv_sec * 1000000 +
-                                               facts.st_mtim.tv_nsec / 1000};
-        return shelved->problem;
-    }
     *shelved = (struct shelved){shelf,
                                 name,
                                 NULL,
@@ -101,10 +137,12 @@ bool shelf_list(const struct shelf *shelf, struct arena *arena, struct shelf_lis
     return true;
 }
 
+/* A data file that outlived its mark would look like a checkpoint that has lost its manifest. */
 static bool remove_own(const struct shelf *shelf, const char *directory, uint64_t save,
                        bool data_too, struct error *error)
 {
-    return (!data_too || file_remove(directory, name_of(shelf, save, DATA_SUFFIX).text, error)) &&
+    return (!data_too || (file_remove(directory, name_of(shelf, save, DATA_SUFFIX).text, error) &&
+                          directory_sync(directory, error))) &&
            file_remove(directory, name_of(shelf, save, MARK_SUFFIX).text, error);
 }
 
@@ -119,12 +157,21 @@ json_t *shelf_write(const struct shelf *shelf, const char *name, uint64_t save, 
     bool marked =
         directory_make(directory.text, error) &&
         file_create(path_join(directory.text, name_of(shelf, save, MARK_SUFFIX).text).text, &mark,
-                    error);
+                    error) &&
+        directory_sync(directory.text, error);
     file_close(&mark);
     json_t *part = marked ? save_part(store, &request, effort, error) : NULL;
     if (!part)
         remove_own(shelf, directory.text, save, true, &(struct error){0});
     return part;
+}
+
+bool shelf_discard(const struct shelf *shelf, const char *name, uint64_t save, struct error *error)
+{
+    struct path directory = shelf_directory(shelf, name);
+    bool ok = remove_own(shelf, directory.text, save, true, error);
+    directory_remove_if_empty(directory.text);
+    return ok || error->code == ERROR_NOT_FOUND;
 }
 
 bool shelf_commit(const struct shelf *shelf, const char *name, uint64_t save, const char *manifest,
@@ -164,7 +211,7 @@ static bool remove_marked(const struct shelf *shelf, const char *name, const cha
            remove_own(shelf, directory.text, save, !listed, error);
 }
 
-bool shelf_remove_unfinished(const struct shelf *shelf, struct error *error)
+bool shelf_remove_unfinished(const struct shelf *shelf, const char *next, struct error *error)
 {
     struct arena arena = {0};
     struct names names;
@@ -177,7 +224,8 @@ bool shelf_remove_unfinished(const struct shelf *shelf, struct error *error)
             continue; /* somebody else's */
         for (size_t f = 0; ok && f < files.count; f++)
             ok = remove_marked(shelf, names.names[i], files.names[f], error);
-        directory_remove_if_empty(directory.text);
+        if (strcmp(names.names[i], next) != 0)
+            directory_remove_if_empty(directory.text);
     }
     arena_free(&arena);
     return ok;
@@ -190,8 +238,7 @@ static bool remove_data_but(const char *directory, const struct manifest *kept, 
     struct names files;
     bool ok = directory_list(directory, &arena, &files, error);
     for (size_t i = 0; ok && i < files.count; i++)
-        if (fnmatch("shard-*-????????????????" DATA_SUFFIX, files.names[i], 0) == 0 &&
-            !is_listed(kept, files.names[i]))
+        if (fnmatch(DATA_PATTERN, files.names[i], 0) == 0 && !is_listed(kept, files.names[i]))
             ok = file_remove(directory, files.names[i], error);
     arena_free(&arena);
     return ok;
@@ -210,6 +257,7 @@ bool shelf_remove(const struct shelf *shelf, const char *name, struct error *err
 {
     struct path directory = shelf_directory(shelf, name);
     bool ok = remove_data_but(directory.text, NULL, error) &&
+              (directory_sync(directory.text, error) || error->code == ERROR_NOT_FOUND) &&
               file_remove(directory.text, MANIFEST_NAME, error);
     directory_remove_if_empty(directory.text);
     return ok;

@@ -10,6 +10,9 @@
 #include "server/checkpoint/files.h"
 #include "server/checkpoint/save.h"
 
+/* And then the time. */
+#define TIMED_PREFIX "auto-"
+
 struct shelf {
     struct path path;
     uint32_t shard;
@@ -28,7 +31,7 @@ struct manifest *shelf_open(const struct shelf *shelf, const char *name, struct 
 struct shelved {
     const struct shelf *shelf;
     const char *name;
-    const struct error *problem; /* if set, the time is that of its manifest's file */
+    const struct error *problem; /* if set, the time is that of one of its files */
     enum checkpoint_kind kind;
     int64_t time_us;
     uint32_t shard_count;
@@ -40,7 +43,7 @@ struct shelf_listing {
     size_t count;
 };
 
-/* Adds those that have a manifest, and sorts the listing: the oldest first. */
+/* Adds those that were committed, and sorts the listing: the oldest first. */
 bool shelf_list(const struct shelf *shelf, struct arena *arena, struct shelf_listing *listing,
                 struct error *error);
 
@@ -53,8 +56,14 @@ json_t *shelf_write(const struct shelf *shelf, const char *name, uint64_t save, 
 bool shelf_commit(const struct shelf *shelf, const char *name, uint64_t save, const char *manifest,
                   struct error *error);
 
-/* Removes what this shard wrote for saves that it never committed. None may be under way. */
-bool shelf_remove_unfinished(const struct shelf *shelf, struct error *error);
+/* Removes this shard's file of a save that no shard has been told to commit. */
+bool shelf_discard(const struct shelf *shelf, const char *name, uint64_t save, struct error *error);
+
+/*
+ * Removes what this shard wrote for earlier saves that it never committed. No shard may still be
+ * committing one. Others may be beginning the save that is named `next`.
+ */
+bool shelf_remove_unfinished(const struct shelf *shelf, const char *next, struct error *error);
 
 /* Once every shard has committed: removes the files of what had the name before. */
 bool shelf_remove_replaced(const struct shelf *shelf, const char *name, struct error *error);

@@ -10,7 +10,11 @@ static bool write_part(struct task *task, struct error *error)
     struct task_context *context = task->context;
     const struct shelf *shelf = &context->dir->checkpoints;
     if (context->half_loaded)
-        return fail(error, ERROR_UNAVAILABLE, "%s", context->state->gate.closed);
+        return fail(error, ERROR_UNAVAILABLE, "%s", gate_objection(&context->state->gate));
+    /* Every shard has begun this task, so none is still busy with an earlier one. */
+    if (!shelf_remove_unfinished(shelf, task->name, error))
+        log_warning("the files of an unfinished save are left: %s", error->message);
+    task->changes = context->state->changes;
     struct save_request request = {.kind = task->kind == TASK_SAVE ? CHECKPOINT_NAMED
                                                                    : CHECKPOINT_TIMED,
                                    data_dir_stamp(context->dir)};
@@ -36,6 +40,7 @@ static bool tidy(struct task *task, struct error *error)
 {
     struct task_context *context = task->context;
     const struct shelf *shelf = &context->dir->checkpoints;
+    context->dir->changes_in_checkpoint = task->changes;
     log_info("saved checkpoint '%s'", task->name);
     if (!shelf_remove_replaced(shelf, task->name, error) ||
         (task->kind == TASK_TIMED_SAVE && !shelf_keep_timed(shelf, context->keep, error)))
@@ -69,13 +74,14 @@ static bool read_manifest(struct task *task, struct error *error)
            fail_within(error, "%s/" MANIFEST_NAME, shelf_directory(shelf, task->name).text);
 }
 
-/* 0 for everything. */
-static uint64_t digest_of(struct load_choice choice)
+/* The same for a restore that is repeated. */
+static uint64_t digest_of(const struct task *task)
 {
-    uint64_t digest = choice.weights_only;
+    struct load_choice choice = task->choice;
+    uint64_t digest = XXH3_64bits(task->input, task->input_bytes) + choice.weights_only;
     for (size_t i = 0; i < choice.variables.count; i++)
         digest += XXH3_64bits(choice.variables.names[i], strlen(choice.variables.names[i]));
-    return digest + (choice.variables.names ? 2 : 0);
+    return digest;
 }
 
 static bool verify(struct task *task, struct error *error)
@@ -83,8 +89,9 @@ static bool verify(struct task *task, struct error *error)
     struct task_context *context = task->context;
     struct store *store = context->state->store;
     bool restores = task->kind == TASK_RESTORE;
+    task->digest = digest_of(task);
     if (restores && context->half_loaded && !choice_is_everything(task->choice) &&
-        digest_of(task->choice) != context->half_loaded_choice)
+        task->digest != context->half_loaded_digest)
         return fail(error, ERROR_UNAVAILABLE,
                     "an earlier restore did not finish; repeat it, or restore a whole checkpoint");
     if (!(task->manifest = manifest_parse(task->input, task->input_bytes, error)))
@@ -99,13 +106,14 @@ static bool load(struct task *task, struct error *error)
 {
     struct task_context *context = task->context;
     struct gate *gate = &context->state->gate;
-    gate_close(gate, "a restore is under way");
+    gate_close(gate, GATE_LOADING);
     context->half_loaded = true;
-    context->half_loaded_choice = digest_of(task->choice);
+    context->half_loaded_digest = task->digest;
     bool ok = load_apply(context->state->store, &task->reader, task->choice, error);
-    if (!ok)
+    if (!ok) {
         log_error("cannot load checkpoint '%s': %s", task->name, error->message);
-    gate_close(gate, "a restore has not finished, and requests are refused until one succeeds");
+        gate_close(gate, GATE_CLOSED_FOR_GOOD);
+    }
     return ok;
 }
 
@@ -114,18 +122,30 @@ static bool reopen(struct task *task, struct error *error)
     (void)error;
     struct task_context *context = task->context;
     context->half_loaded = false;
+    context->dir->changes_in_checkpoint = context->state->changes;
+    context->state->changes += !choice_is_everything(task->choice);
     gate_open(&context->state->gate, task->id, "it has been restored from checkpoint '%s'",
               task->name);
     log_info("restored checkpoint '%s'", task->name);
     return true;
 }
 
-/* At its beginning too, since what a crash left may be what fills the disk. */
-static bool remove_unfinished(struct task *task, struct error *error)
+static bool begin(struct task *task, struct error *error)
 {
-    if (task->kind <= TASK_TIMED_SAVE &&
-        !shelf_remove_unfinished(&task->context->dir->checkpoints, error))
-        log_warning("the files of an unfinished save are left: %s", error->message);
+    (void)task;
+    (void)error;
+    return true;
+}
+
+static bool end(struct task *task, struct error *error)
+{
+    struct task_context *context = task->context;
+    if (context->half_loaded)
+        gate_close(&context->state->gate, GATE_CLOSED_FOR_GOOD);
+    bool uncommitted = task->kind <= TASK_TIMED_SAVE && !(task->phases_done & 1U << PHASE_COMMIT);
+    if (uncommitted && task->discards &&
+        !shelf_discard(&context->dir->checkpoints, task->name, task->id, error))
+        log_warning("the file of an unfinished save is left: %s", error->message);
     return true;
 }
 
@@ -139,7 +159,7 @@ static const struct {
     unsigned kinds;
     unsigned needs; /* a bit for each phase */
 } phases[PHASE_COUNT] = {
-    [PHASE_BEGIN] = {remove_unfinished, SAVES | READS},
+    [PHASE_BEGIN] = {begin, SAVES | READS},
     [PHASE_WRITE] = {write_part, SAVES},
     [PHASE_COMMIT] = {commit, SAVES, 1 << PHASE_WRITE},
     [PHASE_TIDY] = {tidy, SAVES, 1 << PHASE_COMMIT},
@@ -147,7 +167,7 @@ static const struct {
     [PHASE_VERIFY] = {verify, READS},
     [PHASE_LOAD] = {load, 1 << TASK_RESTORE, 1 << PHASE_VERIFY},
     [PHASE_OPEN] = {reopen, 1 << TASK_RESTORE, 1 << PHASE_LOAD},
-    [PHASE_END] = {remove_unfinished, SAVES | READS},
+    [PHASE_END] = {end, SAVES | READS},
 };
 
 bool task_check_phase(const struct task *task, enum phase phase, struct error *error)

@@ -28,22 +28,25 @@ struct task_context {
     unsigned keep;
     struct after_save after_save;
 
-    /* A load began and no restore has succeeded since. Only one of at least that much mends it. */
+    /* A load began and no restore has succeeded since. Only that one, or a whole one, mends it. */
     bool half_loaded;
-    uint64_t half_loaded_choice;
+    uint64_t half_loaded_digest;
 };
 
 struct task {
     struct task_context *context;
     uint64_t id;
     enum task_kind kind;
-    char name[CHECKPOINT_NAME_BYTES + 1];
+    char name[LIMIT_CHECKPOINT_NAME_BYTES + 1];
     struct load_choice choice;
     struct arena arena;
 
     uint32_t phases_done; /* a bit for each */
     struct effort effort;
-    char *input; /* of the phase; from malloc */
+    atomic_bool discards; /* its client has told no shard to commit, and never will */
+    uint64_t changes;     /* the shard's, when it began to write */
+    uint64_t digest;      /* of what it restores */
+    char *input;          /* of the phase; from malloc */
     size_t input_bytes;
     char *output;
 

@@ -175,6 +175,7 @@ static void on_stream_request(struct completion *completion, bool ok)
     reply.id = request->id;
     if (!handle_enclosed(&exchange, request, &reply)) {
         reply.code = exchange.error.code;
+        reply.passing = exchange.passing;
         reply.error = error_as_text(&exchange.error);
     }
     if (exchange.parked) {

@@ -18,6 +18,7 @@ bool handle_checkpoint(struct exchange *exchange)
     Paramd__CheckpointReply *reply = exchange->reply;
     struct task_request request = {given->task,
                                    (enum phase)given->phase,
+                                   given->discards,
                                    given->only_asks,
                                    (enum task_kind)given->kind,
                                    given->name,

@@ -127,8 +127,8 @@ struct server *server_open(const struct settings *settings, struct shard_state *
     grpc_init();
     server->stopped.done = on_stopped;
     server->service = (struct service){
-        settings, &state->store->config.map, state->store, state->coordinator, &state->gate,
-        keeper,   .started = clock_now()};
+        settings,     &state->store->config.map, state->store, state->coordinator,
+        &state->gate, &state->changes,           keeper,       .started = clock_now()};
     struct listener *listener = &server->listener;
     *listener =
         (struct listener){&server->service, transport_server(settings->keepalive_seconds),

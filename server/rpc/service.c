@@ -29,9 +29,17 @@ static bool check_open(struct exchange *exchange, enum operation_id operation)
     static const bool needs_no_variables[OPERATION_COUNT] = {
         [OPERATION_HELLO] = true,   [OPERATION_STATUS] = true,     [OPERATION_GROUP] = true,
         [OPERATION_WORKERS] = true, [OPERATION_CHECKPOINT] = true, [OPERATION_CHECKPOINTS] = true};
-    const char *closed = exchange->service->gate->closed;
-    return !closed || needs_no_variables[operation] ||
-           fail(&exchange->error, ERROR_UNAVAILABLE, "%s", closed);
+    const struct gate *gate = exchange->service->gate;
+    if (gate->state == GATE_OPEN || needs_no_variables[operation])
+        return true;
+    exchange->passing = gate->state == GATE_LOADING;
+    return fail(&exchange->error, ERROR_UNAVAILABLE, "%s", gate_objection(gate));
+}
+
+static bool may_change_variables(enum operation_id operation)
+{
+    return operations[operation].changes || operation == OPERATION_CREATE ||
+           operation == OPERATION_COMMIT || operation == OPERATION_APPLY;
 }
 
 static bool read_header(struct exchange *exchange)
@@ -68,6 +76,8 @@ bool service_handle(struct exchange *exchange, enum operation_id operation)
     pthread_rwlock_rdlock(gate);
     bool ok =
         read_header(exchange) && check_open(exchange, operation) && handlers[operation](exchange);
+    if (ok && may_change_variables(operation))
+        ++*exchange->service->changes;
     pthread_rwlock_unlock(gate);
     return ok;
 }
@@ -127,8 +137,8 @@ bool handle_status(struct exchange *exchange)
     struct store_stats stats = store_stats(service->store);
     Paramd__StatusReply *reply = exchange->reply;
     reply->version = PACKAGE_VERSION;
-    if (service->gate->closed)
-        reply->closed = (char *)service->gate->closed;
+    if (service->gate->state != GATE_OPEN)
+        reply->closed = (char *)gate_objection(service->gate);
     reply->instruction_set = (char *)stats.kernels;
     reply->threads = service->settings->threads;
     reply->uptime_seconds = clock_now() - service->started;

@@ -15,6 +15,7 @@ struct service {
     struct store *store;
     struct coordinator *coordinator;
     struct gate *gate;
+    _Atomic uint64_t *changes;
     struct keeper *keeper; /* NULL without a data-dir */
     address_text address;  /* where it listens, with the port that it was given */
     double started;
@@ -39,6 +40,7 @@ struct exchange {
     void *output; /* the reply's payload, from malloc */
     size_t output_bytes;
     struct error error;
+    bool passing; /* that error is */
 };
 
 /* Needs the request and its input. Makes the reply, or fails with the error. */

@@ -1,5 +1,6 @@
 /* Saving and restoring a running cluster. */
 #include <math.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -350,6 +351,75 @@ START_TEST(after_a_failed_load_requests_are_refused_until_a_restore_succeeds)
 }
 END_TEST
 
+static atomic_bool has_pushed_meanwhile;
+static pthread_t pusher;
+
+static void *push_into_the_restore(void *counter)
+{
+    struct paramd_push_item item = {counter, IDS(0), &(float){5}, 1};
+    assert_fails(paramd_push(client, &item, 1, &last_error), PARAMD_STATE_LOST, "restored from");
+    return NULL;
+}
+
+static void push_while_loading(void *counter, const char *phase, uint64_t done, uint64_t total)
+{
+    if (strcmp(phase, "loading") != 0 || !total || done != total ||
+        atomic_exchange(&has_pushed_meanwhile, true))
+        return;
+    ck_assert_int_eq(pthread_create(&pusher, NULL, push_into_the_restore, counter), 0);
+    usleep(400000);
+}
+
+/* In the second case it is the restoring client's own call, which must not hold the restore up. */
+START_TEST(a_call_during_a_restore_waits_and_is_told_of_it)
+{
+    start_saving(1, "data", NULL);
+    paramd_variable *x = create_counter("x", PARAMD_LAYOUT_SPREAD);
+    save("zero");
+    paramd_client *restorer = _i ? client : cluster_connect(&cluster, NULL);
+    assert_ok(
+        paramd_restore(restorer, "zero", CHOOSING(.progress = push_while_loading, x), &last_error));
+    pthread_join(pusher, NULL);
+    assert_count(x, NULL, 0);
+    if (!_i)
+        paramd_close(restorer);
+    stop();
+}
+END_TEST
+
+START_TEST(only_a_whole_restore_makes_up_for_a_crash)
+{
+    start_saving(2, "data", NULL);
+    paramd_variable *x = create_counter("x", PARAMD_LAYOUT_SPREAD);
+    save("zero");
+    for (int whole = 0; whole < 2; whole++) {
+        cluster_kill_shard(&cluster, 1);
+        start_saving_shard(1);
+        if (!whole)
+            assert_fails(restore("zero", CHOOSING(.weights_only = true)), PARAMD_STATE_LOST,
+                         "restarted");
+        assert_ok(restore("zero", CHOOSING(.weights_only = !whole)));
+        assert_count(x, NULL, 0);
+    }
+    stop();
+}
+END_TEST
+
+/* Each shard is the only one to have the rows of some of them. */
+START_TEST(a_shard_that_has_lost_its_variables_fails_every_save)
+{
+    start_saving(3, "disk-", NULL);
+    for (char name[] = "a"; name[0] <= 'p'; name[0]++)
+        create_counter(name, PARAMD_LAYOUT_WHOLE);
+    cluster_kill_shard(&cluster, (size_t)_i);
+    start_saving_shard((size_t)_i);
+    assert_fails(paramd_save(client, "x", NULL, &last_error), PARAMD_STATE_LOST, "restarted");
+    assert_fails(paramd_save(client, "x", NULL, &last_error), PARAMD_ABORTED, "lacks variable");
+    assert_fails(restore("x", NULL), PARAMD_NOT_FOUND, "never finished");
+    stop();
+}
+END_TEST
+
 START_TEST(a_name_cannot_leave_the_data_directory)
 {
     start_saving(1, "data", NULL);
@@ -419,8 +489,13 @@ START_TEST(timed_saves_keep_the_newest_and_every_named_one)
     ck_assert_uint_eq(listing->checkpoints[0]->variables, 1);
     ck_assert_uint_eq(listing->checkpoints[0]->shard_count, 2);
     paramd_free(listing);
+    run_shell("cd disk-0/checkpoints; cp -r $(ls -d auto-* | tail -n 1) best");
+    assert_ok(paramd_checkpoints(client, &listing, &last_error));
+    for (size_t i = 0; i < listing->count; i++)
+        ck_assert(listing->checkpoints[i]->timed == (listing->checkpoints[i]->name[0] == 'a'));
+    paramd_free(listing);
     stop();
-    run_shell("test $(find disk-*/checkpoints -name 'shard-1-*.safetensors' | wc -l) -le 4");
+    run_shell("test $(find disk-*/checkpoints -name 'shard-1-*.safetensors' | wc -l) -le 5");
 }
 END_TEST
 
@@ -435,6 +510,9 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, separate_disks_restore_in_place_and_name_what_another_layout_lacks);
     tcase_add_test(tests, what_does_not_fit_changes_nothing);
     tcase_add_test(tests, after_a_failed_load_requests_are_refused_until_a_restore_succeeds);
+    tcase_add_loop_test(tests, a_call_during_a_restore_waits_and_is_told_of_it, 0, 2);
+    tcase_add_test(tests, only_a_whole_restore_makes_up_for_a_crash);
+    tcase_add_loop_test(tests, a_shard_that_has_lost_its_variables_fails_every_save, 0, 3);
     tcase_add_test(tests, a_name_cannot_leave_the_data_directory);
     tcase_add_test(tests, saves_at_the_same_time_take_turns);
     tcase_add_loop_test(tests, timed_saves_keep_the_newest_and_every_named_one, 0, 2);

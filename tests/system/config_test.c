@@ -9,6 +9,7 @@
 
 #include "proto/limits.h"
 #include "tests/support/relay.h"
+#include "tests/support/scratch.h"
 #include "tests/support/suite.h"
 
 static const char program[] = BUILT("paramd");
@@ -152,6 +153,13 @@ static const struct {
 } mistakes[] = {
     {"# one\r\n\r\nthread = 2\r\nshard = x\r\n", 3, "unknown key 'thread'"},
     {"shard = 0\nthreads = many\n", 2, "threads: 'many' is not a whole number"},
+    {"device = cuda:x\n", 1, "'cuda:x' is not cpu, or cuda:K"},
+    {"data-dir = $HOME/paramd\n", 1, "without quotes, ~ or $"},
+    {"save-every = 15 minutes\n", 1, "such as 90, 15m or 2h"},
+    {"save-every = never\nkeep = 0\n", 2, "keep: '0'"},
+    {"save-every = 1h\n", 0, "save-every needs a data-dir"},
+    {"after-save = sync ; echo saved\n", 1, "a ; after a space begins a comment"},
+    {"after-save = \"echo saved\"\n", 1, "without quotes around the whole"},
     {"threads = 0\n", 1, "from 1 to"},
     {"threads =\n", 1, "'' is not a whole number"},
     {"keepalive = -1\n", 1, "keepalive: '-1'"},
@@ -218,7 +226,11 @@ static const char *uncomment_example(void)
 START_TEST(the_example_is_valid_and_has_every_key_that_help_lists)
 {
     const char *example = uncomment_example();
-    assert_starts_as("shard 0 of 2 in cluster 'paramd'");
+    char *data_dir = scratch_make(NULL);
+    struct daemon daemon = start_daemon("--data-dir", data_dir);
+    assert_contains(daemon.first_line, "shard 0 of 2 in cluster 'paramd'");
+    stop_daemon(&daemon);
+    scratch_remove(data_dir);
 
     struct process_output help = process_run((const char *[]){program, "--help", NULL});
     ck_assert_int_eq(help.status, 0);

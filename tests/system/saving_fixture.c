@@ -1,10 +1,11 @@
 #include "tests/system/saving_fixture.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
-static char directory[] = P_tmpdir "/paramd-XXXXXX";
+#include "tests/support/scratch.h"
+
+static char *directory;
 static const char *current_disks;
 
 void run_shell(const char *line)
@@ -16,12 +17,13 @@ void run_shell(const char *line)
 
 static void enter_directory(void)
 {
-    ck_assert(mkdtemp(directory) && chdir(directory) == 0);
+    directory = scratch_make(NULL);
+    ck_assert(chdir(directory) == 0);
 }
 
 static void remove_directory(void)
 {
-    run_shell("rm -r \"$PWD\"");
+    scratch_remove(directory);
 }
 
 void add_saving_fixture(TCase *tests)

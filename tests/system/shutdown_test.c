@@ -205,7 +205,7 @@ START_TEST(a_start_that_fails_leaves_a_clean_shutdown_clean)
     start_counting();
     create(DEFINITION("y", SHAPE(1000)));
     count_up();
-    assert_refuses_to_start(NULL, "another paramd is running as shard 0 with data");
+    assert_refuses_to_start(NULL, "another paramd is running as shard 0 with /");
     cluster_stop_shard(&cluster, 0);
     assert_refuses_to_start("--memory-limit=1K", "memory-limit");
 
@@ -241,6 +241,53 @@ START_TEST(a_cluster_of_another_size_starts_from_the_last_checkpoint)
 }
 END_TEST
 
+START_TEST(a_shard_that_was_left_out_does_not_resume_its_old_rows)
+{
+    const struct paramd_definition *spread = DEFINITION(
+        "x", SHAPE(1000), .rule = "sgd", OPTIONS({"lr", 1}), .layout = PARAMD_LAYOUT_SPREAD);
+    double values[1000];
+    for (size_t round = 1; round <= 3; round++) {
+        start_saving(round == 2 ? 2 : 3, "data", NULL);
+        for (size_t i = 0; i < COUNT(values); i++)
+            values[i] = (double)round - 1;
+        assert_same_values(x = create(spread), NULL, values);
+        for (size_t i = 0; i < COUNT(values); i++)
+            values[i] = -1;
+        push(x, ALL_ROWS, values);
+        assert_ok(paramd_save(client, "last", NULL, &last_error));
+        stop();
+    }
+}
+END_TEST
+
+START_TEST(a_cluster_of_another_size_is_refused_if_it_would_lose_pushes)
+{
+    start_saving(2, "data", NULL);
+    x = create_with("sgd lr=1", DEFINITION("x", .layout = PARAMD_LAYOUT_SPREAD));
+    assert_ok(paramd_save(client, "zero", NULL, &last_error));
+    count_up();
+    for (int clean_restarts = 0; clean_restarts < 2; clean_restarts++) {
+        cluster_stop_shard(&cluster, 0);
+        assert_refuses_to_start(NULL, "of 2 shards, not 1, and has changes that no checkpoint has");
+        start_saving_shard(0);
+        paramd_close(cluster_connect(&cluster, NULL));
+    }
+    assert_same_values(x, NULL, VALUES(1));
+    stop();
+}
+END_TEST
+
+START_TEST(a_checkpoint_without_its_manifest_is_not_taken_for_none)
+{
+    start_counting();
+    assert_ok(paramd_save(client, "one", NULL, &last_error));
+    cluster_kill_shard(&cluster, 0);
+    run_shell("rm data/checkpoints/one/manifest.json");
+    assert_refuses_to_start(NULL, "checkpoints/one CANNOT BE USED");
+    paramd_close(client);
+}
+END_TEST
+
 START_TEST(a_shutdown_that_cannot_save_says_so)
 {
     start_counting();
@@ -260,5 +307,8 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, it_goes_back_past_damage_and_never_starts_empty, 0, COUNT(damages));
     tcase_add_test(tests, a_start_that_fails_leaves_a_clean_shutdown_clean);
     tcase_add_loop_test(tests, a_cluster_of_another_size_starts_from_the_last_checkpoint, 0, 2);
+    tcase_add_test(tests, a_shard_that_was_left_out_does_not_resume_its_old_rows);
+    tcase_add_test(tests, a_cluster_of_another_size_is_refused_if_it_would_lose_pushes);
+    tcase_add_test(tests, a_checkpoint_without_its_manifest_is_not_taken_for_none);
     tcase_add_test(tests, a_shutdown_that_cannot_save_says_so);
 }

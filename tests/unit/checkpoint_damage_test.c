@@ -54,7 +54,7 @@ static void assert_untouched(void)
 {
     ck_assert_uint_eq(model_digest(), live_digest);
     for (size_t shard = 0; shard < rig.layout.shard_count; shard++)
-        ck_assert(!rig.shards[shard].state.gate.closed);
+        ck_assert(rig.shards[shard].state.gate.state == GATE_OPEN);
 }
 
 static void assert_restore_refused(enum error_code code, const char *part)

@@ -35,7 +35,7 @@ static uint64_t start_with_checkpoint(struct rig_layout layout, enum task_kind k
     rig_reset(layout);
     model_create(MODEL_SMALL);
     uint64_t saved = train();
-    assert_done(rig_save(kind, "a"));
+    assert_done(rig_save(kind, kind == TASK_TIMED_SAVE ? "auto-1Z" : "a"));
     return saved;
 }
 
@@ -75,7 +75,7 @@ static void assert_failure_is_named(enum fault fault)
     assert_contains(rig.error.message, "/disk-");
 }
 
-/* A save as `name` follows one as "a". Gives whether the fault was met. */
+/* A save as `name` follows an earlier one. Gives whether the fault was met. */
 static bool try_save(struct rig_layout layout, struct mishap mishap, uint64_t n,
                      enum task_kind kind, const char *name)
 {
@@ -96,7 +96,7 @@ static bool try_save(struct rig_layout layout, struct mishap mishap, uint64_t n,
     assert_newest_is(old, new, acknowledged, n);
 
     /* A file whose mark was lost stays, but file systems with a journal keep such an order. */
-    const char *next = kind == TASK_TIMED_SAVE ? "c" : name;
+    const char *next = kind == TASK_TIMED_SAVE ? "auto-3Z" : name;
     if (mishap.survivors != SURVIVE_SOME) {
         assert_done(rig_save(kind, next));
         assert_one_checkpoint_and_no_litter(next);
@@ -121,7 +121,7 @@ END_TEST
 
 START_TEST(a_timed_save_removes_the_one_before_only_once_it_is_safe)
 {
-    try_every_moment(layouts[0], mishaps[_i], TASK_TIMED_SAVE, "b");
+    try_every_moment(layouts[0], mishaps[_i], TASK_TIMED_SAVE, "auto-2Z");
 }
 END_TEST
 
@@ -198,7 +198,7 @@ static size_t count_closed(void)
 {
     size_t closed = 0;
     for (uint32_t shard = 0; shard < rig.layout.shard_count; shard++)
-        closed += rig.shards[shard].state.gate.closed != NULL;
+        closed += rig.shards[shard].state.gate.state != GATE_OPEN;
     return closed;
 }
 

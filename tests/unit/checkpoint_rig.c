@@ -153,6 +153,8 @@ bool rig_save(enum task_kind kind, const char *name)
     struct task *tasks[RIG_MAX_SHARDS] = {0};
     make_tasks(tasks, kind, name);
     bool ok = run_on_all(tasks, PHASE_BEGIN) && run_on_all(tasks, PHASE_WRITE);
+    for (uint32_t shard = 0; shard < count; shard++)
+        tasks[shard]->discards = !ok;
     if (ok)
         hand_round(tasks, count, true);
     ok = ok && run_round(tasks, PHASE_COMMIT, 1, count) && run_round(tasks, PHASE_COMMIT, 0, 1) &&
