@@ -1,6 +1,7 @@
 #include "tests/unit/checkpoint_rig.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
 #include "proto/clock.h"
 #include "tests/support/scratch.h"
@@ -42,7 +43,8 @@ static void start_shard(uint32_t index)
 
 void rig_set_up(void)
 {
-    root = scratch_make(NULL);
+    /* In memory if it can be, since the faulty disk has no need of a real one. */
+    root = scratch_make(access("/dev/shm", W_OK) == 0 ? "/dev/shm" : NULL);
     assert_done((device = cpu_device_open(instruction_set_best(), 1, &rig.error)));
     real_stderr = stderr;
     stderr = open_memstream(&log_text, &log_bytes);
