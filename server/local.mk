@@ -30,6 +30,7 @@ server_libshard_la_CFLAGS = $(AM_CFLAGS) $(XXHASH_CFLAGS)
 server_libshard_la_LIBADD = proto/libsafetensors.la -lm
 server_libshard_la_SOURCES = \
 	server/checkpoint/after_save.c server/checkpoint/after_save.h \
+	server/checkpoint/checksum.h \
 	server/checkpoint/data_dir.c server/checkpoint/data_dir.h \
 	server/checkpoint/description.c server/checkpoint/description.h \
 	server/checkpoint/files.c server/checkpoint/files.h \

@@ -1,7 +1,6 @@
 #include "server/checkpoint/reader.h"
 
-#define XXH_STATIC_LINKING_ONLY /* for a state on the stack */
-#include <xxhash.h>
+#include "server/checkpoint/checksum.h"
 
 static bool read_head(struct reader *reader, uint32_t shard, struct error *error)
 {

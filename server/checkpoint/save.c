@@ -1,8 +1,6 @@
 #include "server/checkpoint/save.h"
 
-#define XXH_STATIC_LINKING_ONLY /* for a state on the stack */
-#include <xxhash.h>
-
+#include "server/checkpoint/checksum.h"
 #include "server/checkpoint/files.h"
 #include "server/store/step.h"
 
