@@ -67,9 +67,9 @@ START_TEST(d4_an_altered_byte_is_named_wherever_it_is)
 {
     struct path path = file_path(_i, "a");
     size_t bytes;
-    char *contents = read_file(path, &bytes);
+    uint8_t *contents = (uint8_t *)read_file(path, &bytes);
     for (size_t at = 0; at < bytes; at++) {
-        char flip = (char)(1 << at % 8);
+        uint8_t flip = (uint8_t)(1 << at % 8);
         contents[at] ^= flip;
         write_file(path, contents, bytes);
         contents[at] ^= flip;

@@ -124,7 +124,7 @@ static bool run_on_all(struct task **tasks, enum phase phase)
 static void make_tasks(struct task **tasks, enum task_kind kind, const char *name)
 {
     last_task++;
-    for (uint32_t shard = 0; shard < rig.layout.shard_count; shard++) {
+    for (uint32_t shard = 0; shard < RIG_MAX_SHARDS; shard++) {
         tasks[shard] = malloc(sizeof **tasks);
         *tasks[shard] = (struct task){&rig.shards[shard].context, last_task, kind};
         snprintf(tasks[shard]->name, sizeof tasks[shard]->name, "%s", name);
@@ -134,16 +134,16 @@ static void make_tasks(struct task **tasks, enum task_kind kind, const char *nam
 static void end_tasks(struct task **tasks)
 {
     run_on_all(tasks, PHASE_END);
-    for (uint32_t shard = 0; shard < rig.layout.shard_count; shard++)
+    for (uint32_t shard = 0; shard < RIG_MAX_SHARDS; shard++)
         task_free(tasks[shard]);
 }
 
-/* Gives every shard the outputs of the first `count`, each with its NUL or without. */
-static void hand_round(struct task **tasks, uint32_t count, bool with_nul)
+/* Gives every shard the outputs of those that have one, each with its NUL or without. */
+static void hand_round(struct task **tasks, bool with_nul)
 {
-    for (uint32_t to = 0; to < rig.layout.shard_count; to++) {
+    for (uint32_t to = 0; to < RIG_MAX_SHARDS; to++) {
         FILE *input = open_memstream(&tasks[to]->input, &tasks[to]->input_bytes);
-        for (uint32_t from = 0; from < count; from++)
+        for (uint32_t from = 0; from < RIG_MAX_SHARDS && tasks[from]->output; from++)
             fwrite(tasks[from]->output, strlen(tasks[from]->output) + with_nul, 1, input);
         fclose(input);
     }
@@ -156,7 +156,7 @@ bool rig_save(enum task_kind kind, const char *name)
     make_tasks(tasks, kind, name);
     bool ok = run_on_all(tasks, PHASE_BEGIN) && run_on_all(tasks, PHASE_WRITE);
     if (ok)
-        hand_round(tasks, count, true);
+        hand_round(tasks, true);
     ok = ok && run_round(tasks, PHASE_COMMIT, 1, count) && run_round(tasks, PHASE_COMMIT, 0, 1) &&
          run_on_all(tasks, PHASE_TIDY);
     end_tasks(tasks);
@@ -168,10 +168,10 @@ bool rig_restore(const char *name)
     struct task *tasks[RIG_MAX_SHARDS] = {0};
     make_tasks(tasks, TASK_RESTORE, name);
     bool ok = run_round(tasks, PHASE_READ, 0, 1);
-    for (uint32_t shard = 1; shard < rig.layout.shard_count; shard++)
+    for (uint32_t shard = 1; shard < RIG_MAX_SHARDS; shard++)
         memcpy(tasks[shard]->name, tasks[0]->name, sizeof tasks[0]->name);
     if (ok)
-        hand_round(tasks, 1, false);
+        hand_round(tasks, false);
     ok = ok && run_on_all(tasks, PHASE_VERIFY) && run_on_all(tasks, PHASE_LOAD) &&
          run_on_all(tasks, PHASE_OPEN);
     end_tasks(tasks);
