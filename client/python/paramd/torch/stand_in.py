@@ -12,6 +12,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+import paramd
+
 
 def new_stand_in(width: int, device: Any, dtype: torch.dtype | None) -> nn.Parameter:
     return nn.Parameter(torch.full((1, width), math.nan, device=device, dtype=dtype))
@@ -60,6 +62,20 @@ class RowGradient:
         self._stand_in.grad = merged
 
 
+def _refuse_autograd_grad(accumulator: Any) -> None:
+    """A pass that only asks for the gradient must not change `grad`, and has no ids to go with it.
+
+    PyTorch shows such a pass only by refusing to say whether it will run a leaf's accumulator.
+    """
+    try:
+        torch._C._will_engine_execute_node(accumulator)
+    except RuntimeError:
+        raise paramd.InvalidError(
+            "torch.autograd.grad cannot return the gradient of a table on the servers: leave its "
+            "weight out of the inputs, or call backward() and read its grad"
+        ) from None
+
+
 class _Track(torch.autograd.Function):
     """Makes pulled rows depend on the stand-in, so that backward passes reach them."""
 
@@ -72,5 +88,6 @@ class _Track(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[None, None, None, None]:
+        _refuse_autograd_grad(ctx.next_functions[0][0])
         ctx.owner.add(ctx.ids, grads[0].detach())
         return None, None, None, None
