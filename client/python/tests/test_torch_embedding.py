@@ -222,3 +222,26 @@ def test_the_stand_in_cannot_pass_for_the_rows(ps):
         table.weight.square().sum().backward()
     with pytest.raises(TypeError, match=r"Worker\.state_dict"):
         copy.deepcopy(table)
+
+
+def test_the_stand_in_of_a_table_that_began_frozen_cannot_either(ps):
+    table = paramd.torch.Embedding(5, 2).requires_grad_(False)
+    attached(ps, table)
+    assert not table.weight.requires_grad
+    with pytest.raises(paramd.Error, match="lookups alone"):
+        table.requires_grad_().weight.square().sum().backward()
+
+
+def test_autograd_grad_refuses_a_table_and_leaves_its_gradient_alone(ps):
+    twins = Twins(ps, sgd)
+    for model, optimizer in twins:
+        loss = loss_of(model, *batch(0))
+        torch.autograd.grad(loss, list(model.mlp.parameters()), retain_graph=True)
+        if model is twins.remote:
+            with pytest.raises(paramd.Error, match="autograd.grad cannot"):
+                torch.autograd.grad(
+                    loss, list(model.parameters()), retain_graph=True, allow_unused=True
+                )
+        loss.backward(inputs=list(model.parameters()))
+        optimizer.step()
+    twins.assert_same()

@@ -231,17 +231,50 @@ def test_sync_workers_go_on_when_one_runs_out_of_data(cluster):
     assert run_workers(cluster, scalars(2), work, mode="sync") == [(-5, 2), (-5, 1)]
 
 
-def test_an_async_barrier_waits_for_a_busy_worker(cluster):
+def test_an_async_barrier_waits_for_a_worker_that_trains_past_the_step_timeout(cluster):
     def work(worker):
         optimizer = unit_sgd(worker)
         worker.model[0].backward()
-        for _ in range(1 + 9 * worker.rank):
+        for _ in range(1 + 99 * worker.rank):
             time.sleep(0.02)
             optimizer.step()
         worker.barrier()
-        return worker.model[0].item()
+        return worker.model[0].item(), worker.last_step
 
-    assert run_workers(cluster, scalars(2), work) == [-11, -11]
+    assert run_workers(cluster, scalars(2), work, step_timeout=1) == [(-101, None)] * 2
+
+
+def test_a_barrier_times_out(ps):
+    with (
+        paramd.torch.Worker(scalars(1)[0], ps, rank=0, size=2) as worker,
+        pytest.raises(paramd.TimeoutError),
+    ):
+        worker.barrier(timeout=0.1)
+
+
+@pytest.mark.parametrize("mode", ["async", "sync"])
+def test_one_worker_restores_while_another_is_at_the_barrier(tmp_path, mode):
+    def work(worker):
+        optimizer = unit_sgd(worker)
+        worker.model[0].backward()
+        worker.barrier(30)
+        if worker.rank == 0:
+            worker.save("start")
+            optimizer.step()
+            worker.restore("start")
+            worker.barrier(30)
+        else:
+            with pytest.raises(paramd.StateLostError):
+                worker.barrier(30)
+        restored = worker.model[0].item()
+        worker.barrier(30)
+        optimizer.step()
+        worker.barrier(30)
+        return restored, worker.model[0].item()
+
+    with paramd.local_cluster(threads=2, data_dir=tmp_path) as cluster:
+        results = run_workers(cluster, scalars(2), work, mode=mode)
+    assert results == [(0, -1 if mode == "sync" else -2)] * 2
 
 
 def test_a_stale_worker_waits_for_the_slowest(cluster):

@@ -10,6 +10,7 @@ import paramd
 from .exchange import Exchange
 from .rules import Rule
 from .trainable import Trainable
+from .variables import create_variable, is_complete, open_variable
 
 
 def _create(
@@ -20,51 +21,43 @@ def _create(
         raise paramd.InvalidError(
             f"{name} is {values.dtype}, and the servers hold real floats only"
         )
-    dtype = "float64" if values.dtype == torch.float64 else "float32"
-    return client.create(name, dtype=dtype, init=values, optimizer=optimizer)
-
-
-def open_variable(client: paramd.Client, name: str, shape: tuple[int, ...]) -> paramd.Variable:
-    """For a worker with no optimizer, which must not create what a trainer is about to."""
-    try:
-        variable = client[name]
-    except paramd.NotFoundError as error:
-        raise paramd.NotFoundError(
-            f"{name} is not on the servers: an Optimizer creates it"
-        ) from error
-    if variable.shape != shape:
-        raise paramd.InvalidError(f"{name} has shape {variable.shape} on the servers, not {shape}")
-    return variable
+    dtype = torch.float64 if values.dtype == torch.float64 else torch.float32
+    return create_variable(client, name, tuple(values.shape), dtype, values, optimizer)
 
 
 class DenseParameter(Trainable):
     def __init__(self, client: paramd.Client, name: str, parameter: Tensor) -> None:
         super().__init__(client, name, parameter, tuple(parameter.shape))
-        # A variable's rule is for life, so a parameter that has no optimizer yet goes by this name.
+        # A variable's rule is for life, so a parameter goes by this name until it is first trained.
         self._frozen_name = f"{name}:frozen"
-        self._variable: paramd.Variable | None = None
         self._pulled_version: int | None = None
 
     @property
     def variable(self) -> paramd.Variable:
-        if self._variable is not None:
-            return self._variable
-        # Not remembered: a trainer may unfreeze it at any time.
-        frozen = self.name not in self.client and self._frozen_name in self.client
-        variable = open_variable(
-            self.client, self._frozen_name if frozen else self.name, self.shape
-        )
-        if not frozen:
-            self._variable = variable
-        return variable
+        # Any worker may begin to train a frozen one, at any time.
+        if self._variable is None or (
+            self._variable.name == self._frozen_name and self.name in self.client
+        ):
+            self._variable = open_variable(self.client, self._current_name(), self.shape)
+        return self._variable
+
+    @property
+    def is_on_servers(self) -> bool:
+        return is_complete(self.client, self._current_name())
 
     def train_with(self, current_rule: Callable[[], Rule]) -> None:
         super().train_with(current_rule)
-        self._variable = _create(self.client, self.name, self.parameter, self._definition())
+        self._variable = None
+        self.create()
 
-    def create_if_frozen(self) -> None:
-        if self._variable is None:
-            self._variable = _create(self.client, self._frozen_name, self.parameter)
+    def create(self) -> None:
+        if self._variable is not None:
+            return
+        if self.has_optimizer:
+            self._variable = _create(self.client, self.name, self._start(), self._definition())
+        else:
+            name = self.name if self.name in self.client else self._frozen_name
+            self._variable = _create(self.client, name, self.parameter)
 
     def add_pull(self, exchange: Exchange) -> None:
         exchange.pull(self.variable, None, self._receive)
@@ -81,6 +74,18 @@ class DenseParameter(Trainable):
         # Even with no gradient here, since other workers may have had one.
         if self.parameter.requires_grad or self.parameter.grad is not None:
             self.add_pull(exchange)
+
+    def _current_name(self) -> str:
+        is_frozen = self._frozen_name in self.client and self.name not in self.client
+        return self._frozen_name if is_frozen else self.name
+
+    def _start(self) -> Tensor:
+        """Training goes on from the frozen values, unless this worker has since chosen others."""
+        was_changed = self._pulled_version not in (None, self.parameter._version)
+        if not was_changed and self._current_name() == self._frozen_name and self.is_on_servers:
+            frozen = open_variable(self.client, self._frozen_name, self.shape)
+            return torch.from_numpy(frozen.pull()).to(self.parameter.dtype)
+        return self.parameter
 
     def _gradient(self) -> tuple[Tensor | None, Tensor]:
         grad = self.parameter.grad
@@ -118,6 +123,13 @@ class SharedBuffer:
         if self._variable is None:
             self._variable = open_variable(self._client, self._name, tuple(self._buffer.shape))
         return self._variable
+
+    @property
+    def is_on_servers(self) -> bool:
+        return is_complete(self._client, self._name)
+
+    def forget_servers(self) -> None:
+        self._variable = None
 
     def create(self) -> None:
         if self._variable is None:

@@ -53,14 +53,19 @@ class Optimizer(torch.optim.Optimizer):
         index = len(self.param_groups) - 1
         if index == len(self._translations):
             self._translations.append(self._translations[0])
+        taken = []
         try:
             members = [self._worker._trainable(each) for each in param_group["params"]]
             for member in members:
                 member.check_free()
                 self._rule(index, member)  # refuses options before anything is created
             for member in members:
-                member.train_with(partial(self._rule, index, member))
+                taken.append(member)
+                rule = partial(self._rule, index, member)
+                self._worker._recovery.insist(partial(member.train_with, rule))
         except BaseException:
+            for member in taken:
+                member.release()
             del self.param_groups[index], self._translations[index]
             raise
         if self._is_complete:
@@ -78,19 +83,14 @@ class Optimizer(torch.optim.Optimizer):
         if closure is not None:
             with torch.enable_grad():
                 loss = closure()
-        overflowed = bool(getattr(self, "found_inf", False))
-        exchange = Exchange()
-        pushed = []
-        for group, member in self._members():
-            if member.parameter.grad is not None and not overflowed:
-                self._unscale(member.parameter.grad)
-                lr = learning_rate(group, self.state[member.parameter].get("step", 0))
-                member.add_push(exchange, lr, negate=group["maximize"])
-                pushed.append(self.state[member.parameter])
-            member.add_step_pull(exchange)
-        self._worker._run_step(exchange)
-        for state in pushed:
-            state["step"] = state.get("step", 0) + 1
+        try:
+            with self._worker._recovery.reporting():
+                self._push_and_pull()
+        except BaseException:
+            # GradScaler would leave these behind, and multiply the next step's scale by this one's.
+            for name in "grad_scale", "found_inf":
+                vars(self).pop(name, None)
+            raise
         return loss
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
@@ -104,6 +104,21 @@ class Optimizer(torch.optim.Optimizer):
 
     def __getstate__(self) -> NoReturn:
         raise TypeError("an optimizer on the servers cannot be copied or pickled: use state_dict()")
+
+    def _push_and_pull(self) -> None:
+        overflowed = bool(getattr(self, "found_inf", False))
+        exchange = Exchange()
+        pushed = []
+        for group, member in self._members():
+            if member.parameter.grad is not None and not overflowed:
+                self._unscale(member.parameter.grad)
+                lr = learning_rate(group, self.state[member.parameter].get("step", 0))
+                member.add_push(exchange, lr, negate=group["maximize"])
+                pushed.append(self.state[member.parameter])
+            member.add_step_pull(exchange)
+        self._worker._run_step(exchange)
+        for state in pushed:
+            state["step"] = state.get("step", 0) + 1
 
     def _members(self) -> Iterator[tuple[dict[str, Any], Trainable]]:
         for group in self.param_groups:

@@ -8,11 +8,12 @@ from torch import Tensor
 
 import paramd
 
-from .dense import open_variable
 from .embedding import TableModule
 from .exchange import Exchange
+from .recovery import Recovery
 from .stand_in import RowGradient, was_written
 from .trainable import Trainable
+from .variables import create_variable, is_complete, open_variable
 
 
 @dataclass
@@ -29,23 +30,21 @@ class FetchedRows:
 
 
 class Table(Trainable):
-    def __init__(self, client: paramd.Client, name: str, module: TableModule) -> None:
+    def __init__(
+        self, client: paramd.Client, name: str, module: TableModule, recovery: Recovery
+    ) -> None:
         shape = (module.num_embeddings, module.embedding_dim)
         super().__init__(client, name, module.weight, shape)
         self._module = module
         self._gradient_rows = RowGradient(module.weight, module.padding_idx)
-        self._variable: paramd.Variable | None = None
+        self._recovery = recovery
+        self.is_bound = False
         self.may_create = False
         self.fetched: list[FetchedRows] = []  # for lookups until the next step
         self.fetched_early: list[FetchedRows] = []  # for lookups after it
         self.wanted: list[Tensor] = []  # ids for the next step to pull
         self._check_stand_in()
-        if module.weight.requires_grad:
-            module.weight.register_hook(self._refuse_direct_gradient)  # type: ignore[no-untyped-call]
-
-    @property
-    def is_bound(self) -> bool:
-        return self._variable is not None
+        self._watch_stand_in()
 
     @property
     def variable(self) -> paramd.Variable:
@@ -56,7 +55,18 @@ class Table(Trainable):
                 self._variable = self._create()
             else:
                 self._variable = open_variable(self.client, self.name, self.shape)
+            self.is_bound = True
         return self._variable
+
+    def create(self) -> None:
+        """Allows its first lookup to create it, or does so now if that is past."""
+        self.may_create = True
+        if self.is_bound and self._variable is None:
+            self._variable = self._create()
+
+    def forget_servers(self) -> None:
+        super().forget_servers()
+        self.forget_rows()
 
     def check_free(self) -> None:
         super().check_free()
@@ -81,7 +91,8 @@ class Table(Trainable):
 
     def rows(self, ids: Tensor) -> Tensor:
         """The rows of sorted, distinct ids, on the module's device and known to autograd."""
-        rows = self._find(ids).to(self.parameter.device, self.parameter.dtype)
+        with self._recovery.reporting():
+            rows = self._find(ids).to(self.parameter.device, self.parameter.dtype)
         return self._gradient_rows.track(ids, rows)
 
     def pull_all(self) -> Tensor:
@@ -114,20 +125,37 @@ class Table(Trainable):
 
     def _create(self) -> paramd.Variable:
         module = self._module
-        init = module.init
-        variable = self.client.create(
+        was_complete = is_complete(self.client, self.name)
+        variable = create_variable(
+            self.client,
             self.name,
-            shape=self.shape,
-            dtype=self.parameter.dtype,
-            init=init,
+            self.shape,
+            self.parameter.dtype,
+            module.init,
+            self._definition(),
             seed=module.seed,
-            optimizer=self._definition(),
             locking=module.locking,
         )
-        # Every worker does this before its first lookup, unless one has done so and pushed since.
-        if module.padding_idx is not None and not isinstance(init, Tensor) and variable.step == 0:
+        if module.padding_idx is not None and self._needs_padding(variable, was_complete):
             variable.scatter_update([module.padding_idx], [[0.0] * self.shape[1]])
         return variable
+
+    def _needs_padding(self, variable: paramd.Variable, was_complete: bool) -> bool:
+        """Values that were given, or imported over zeros, keep their padding row."""
+        found = variable.describe()
+        if found.init is None:
+            return not was_complete and not isinstance(self._module.init, Tensor)
+        # Its creator may not have got to it yet, unless somebody has pushed.
+        return found.init != 0 and (not was_complete or found.step == 0)
+
+    def _watch_stand_in(self) -> None:
+        weight = self.parameter
+        if weight.is_inference():
+            return
+        # A frozen tensor takes no hook, but keeps one for when it is unfrozen.
+        requires_grad = weight.requires_grad
+        weight.requires_grad_().register_hook(self._refuse_direct_gradient)  # type: ignore[no-untyped-call]
+        weight.requires_grad_(requires_grad)
 
     def _check_stand_in(self) -> None:
         if was_written(self._module.weight):

@@ -27,6 +27,8 @@ class Trainable(ABC):
         self.name = name
         self.parameter = parameter
         self.shape = shape
+        self._variable: paramd.Variable | None = None
+        self._sent_options: dict[str, float] | None = None
         self._current_rule: Callable[[], Rule] | None = None
         self._created_rule: Rule | None = None
         self._pushed_rule: Rule | None = None
@@ -56,6 +58,14 @@ class Trainable(ABC):
     def train_with(self, current_rule: Callable[[], Rule]) -> None:
         self._current_rule = current_rule
 
+    def release(self) -> None:
+        self._current_rule = None
+
+    def forget_servers(self) -> None:
+        """After a crash or a restore, they may have another variable, other options, or none."""
+        self._variable = None
+        self._sent_options = None
+
     def add_push(self, exchange: Exchange, lr: float, negate: bool) -> None:
         assert self._current_rule is not None
         rule = self._current_rule()
@@ -72,7 +82,7 @@ class Trainable(ABC):
         """The rule to create the variable with, which is then remembered."""
         if self._current_rule is None:
             return None
-        self._created_rule = self._current_rule()
+        self._created_rule = self._pushed_rule or self._current_rule()
         return self._created_rule.definition()
 
     def _follow(self, rule: Rule, lr: float) -> None:
@@ -84,8 +94,9 @@ class Trainable(ABC):
             for option, value in rule.settled.items():
                 if before.settled.get(option, value) != value:
                     raise paramd.InvalidError(f"{self.name}: {option} cannot change in training")
-        if self._pushed_rule is None or rule.changeable != before.changeable:
+        if rule.changeable != self._sent_options:
             variable.set(lr=lr, **rule.changeable)
+            self._sent_options = rule.changeable
         self._pushed_rule = rule
 
     def _warn_if_costly(self, rule: Rule) -> None:

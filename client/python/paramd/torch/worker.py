@@ -1,6 +1,7 @@
 """Ties a model to a cluster: names its variables, and holds the connection and the worker group."""
 
 import os
+import time
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
@@ -15,13 +16,16 @@ import paramd
 from .dense import DenseParameter, SharedBuffer
 from .embedding import TableModule
 from .exchange import Exchange
+from .recovery import Recovery
 from .table import FetchedRows, Table
 from .trainable import Trainable
 
 Mode = Literal["async", "sync", "stale"]
 
-# Asynchronous steps bypass the group, which therefore cannot tell a busy worker from a stalled one.
-_ASYNC_BARRIER_SECONDS = 3600
+# In async mode a group serves barriers alone, so it never holds a step back, and is patient.
+_ASYNC_STALENESS = 2**32 - 1
+_ASYNC_STEP_TIMEOUT_SECONDS = 3600
+_ASYNC_REPORTS_PER_TIMEOUT = 20
 
 
 class Worker:
@@ -64,6 +68,8 @@ class Worker:
         self.name = name
         self._group_options = group_options
         self._group: paramd.Group | None = None
+        self._report_due = 0.0
+        self._recovery = Recovery(self._forget_servers, self._establish)
         self._is_training = False
         self._trainables: dict[Tensor, Trainable] = {}
 
@@ -84,7 +90,7 @@ class Worker:
     @property
     def last_step(self) -> paramd.Step | None:
         """What the group said of the latest step, or None in async mode."""
-        return self._group.last_step if self._group else None
+        return self._group.last_step if self._group and self.mode != "async" else None
 
     def fetch(self, ids: Mapping[TableModule, Tensor]) -> None:
         """Starts one round trip for these rows of several tables, which lookups then wait for.
@@ -111,28 +117,55 @@ class Worker:
 
     def pull(self) -> None:
         """Reads the dense parameters and the shared buffers again, and forgets fetched rows."""
-        self._refresh(Exchange())
+        with self._recovery.reporting():
+            self._refresh(Exchange(), self._copies())
 
     def assign(self) -> None:
         """Overwrites the servers' dense parameters and shared buffers with this worker's."""
-        exchange = Exchange()
-        for copy in self._copies():
-            copy.add_assign(exchange)
-        self._refresh(exchange)
+        with self._recovery.reporting():
+            exchange = Exchange()
+            for copy in self._copies():
+                copy.add_assign(exchange)
+            self._refresh(exchange, self._copies())
 
-    def barrier(self) -> None:
-        """Waits for all the other workers, and then pulls."""
-        self._join_for_barriers()
+    def barrier(self, timeout: float | None = None) -> None:
+        """Waits for all the other workers, and then pulls. `timeout` is as for `Group.barrier`.
+
+        It raises StateLostError only once they have met, so it is not to be repeated for that.
+        """
+        self._recovery.insist(self._join_for_barriers)
         if self._group:
-            self._group.barrier()
+            self._recovery.insist(partial(self._group.barrier, timeout))
         self.pull()
+
+    def save(self, name: str, **options: Any) -> None:
+        """Saves the whole cluster, as `Client.save` does. One worker is enough."""
+        with self._recovery.reporting():
+            self.client.save(name, **options)
+
+    def restore(self, name: str | None = None, **options: Any) -> None:
+        """Restores the cluster, as `Client.restore` does, and goes on from there.
+
+        One worker is enough: each of the others gets StateLostError once, and follows.
+        """
+        self._recovery.insist(partial(self.client.restore, name, **options))
+        self.recover()
+
+    def recover(self) -> None:
+        """Takes on the servers' state after a crash or a restore, and creates what they lack.
+
+        The worker does this by itself, unless a direct call on its client made the restore or
+        got the StateLostError.
+        """
+        self._recovery.recover()
 
     def state_dict(self) -> dict[str, Any]:
         """The model's state with its whole tables, which a model of PyTorch's modules can load."""
         state = self.model.state_dict()
         for path, parameter in self.model.named_parameters(remove_duplicate=False):
             if isinstance(table := self._trainables.get(parameter), Table):
-                state[path] = table.pull_all()
+                with self._recovery.reporting():
+                    state[path] = table.pull_all()
         return state
 
     def close(self) -> None:
@@ -157,16 +190,23 @@ class Worker:
         return self._trainables[parameter]
 
     def _start_training(self) -> None:
-        """Creates what no optimizer has, and takes on the first worker's values."""
         self._is_training = True
-        self._join_for_barriers()
-        for table in self._tables():
-            table.may_create = True
-        for parameter in self._dense():
-            parameter.create_if_frozen()
-        for buffer in self._buffers:
-            buffer.create()
-        self.pull()
+        self._recovery.insist(self._join_for_barriers)
+        self._recovery.insist(self._establish)
+
+    def _establish(self) -> None:
+        """Takes on the servers' values. A worker that trains first creates what they lack."""
+        copies = self._copies()
+        if self._is_training:
+            for each in self._members():
+                each.create()
+        else:
+            copies = [copy for copy in copies if copy.is_on_servers]
+        self._refresh(Exchange(), copies)
+
+    def _forget_servers(self) -> None:
+        for each in self._members():
+            each.forget_servers()
 
     def _run_step(self, exchange: Exchange) -> None:
         for table in self._tables():
@@ -174,7 +214,17 @@ class Worker:
                 table.add_step_pull(exchange)
         for buffer in self._buffers:
             buffer.add_average(exchange, self._buffer_decay)
-        exchange.run(self._group if self._group and self.mode != "async" else self.client)
+        exchange.run(self._step_channel())
+
+    def _step_channel(self) -> paramd.Client | paramd.Group:
+        """Async steps bypass the group, but for enough to show a barrier this worker is busy."""
+        if self._group and self.mode == "async":
+            if (now := time.monotonic()) < self._report_due:
+                return self.client
+            self._report_due = (
+                now + self._group_options["step_timeout"] / _ASYNC_REPORTS_PER_TIMEOUT
+            )
+        return self._group or self.client
 
     def _join(self, mode: Literal["sync", "stale"]) -> paramd.Group:
         return self.client.join(
@@ -182,9 +232,9 @@ class Worker:
         )
 
     def _join_for_barriers(self) -> None:
-        """In async mode a group serves barriers alone: its leases show who is still alive."""
         if self._group is None and self.size > 1:
-            self._group_options.setdefault("step_timeout", _ASYNC_BARRIER_SECONDS)
+            step_timeout = self._group_options.get("step_timeout") or _ASYNC_STEP_TIMEOUT_SECONDS
+            self._group_options.update(staleness=_ASYNC_STALENESS, step_timeout=step_timeout)
             self._group = self._resources.enter_context(self._join("stale"))
 
     def _find_parameters(self) -> None:
@@ -207,7 +257,8 @@ class Worker:
                 )
             else:
                 module = tables[parameter]
-                self._trainables[parameter] = module.table = Table(self.client, name, module)
+                module.table = Table(self.client, name, module, self._recovery)
+                self._trainables[parameter] = module.table
 
     def _tables(self) -> list[Table]:
         return [each for each in self._trainables.values() if isinstance(each, Table)]
@@ -223,10 +274,13 @@ class Worker:
     def _copies(self) -> list[DenseParameter | SharedBuffer]:
         return [*self._dense(), *self._buffers]
 
-    def _refresh(self, exchange: Exchange) -> None:
+    def _members(self) -> list[Table | DenseParameter | SharedBuffer]:
+        return [*self._tables(), *self._copies()]
+
+    def _refresh(self, exchange: Exchange, copies: list[DenseParameter | SharedBuffer]) -> None:
         for table in self._tables():
             table.forget_rows()
-        for copy in self._copies():
+        for copy in copies:
             copy.add_pull(exchange)
         exchange.run(self.client)
 
@@ -241,7 +295,10 @@ class Worker:
 
     def _start_fetch(self, ids: Mapping[TableModule, Tensor]) -> dict[Table, FetchedRows]:
         distinct = self._distinct(ids)
-        future = self.client.pull_async({table.variable: each for table, each in distinct.items()})
+        with self._recovery.reporting():
+            future = self.client.pull_async(
+                {table.variable: each for table, each in distinct.items()}
+            )
 
         def values_of(variable: paramd.Variable) -> Tensor:
             return torch.from_numpy(future.result()[variable])
