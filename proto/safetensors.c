@@ -49,7 +49,7 @@ static bool describe(json_t *header, const struct tensor_entry *entry, struct er
         json_array_append_new(shape, json_integer(entry->shape[axis]));
     json_t *described =
         json_pack("{ss so s[II]}", "dtype", entry->dtype, "shape", shape, "data_offsets",
-                  (json_int_t)entry->offset, (json_int_t)(entry->offset + entry->bytes));
+                  (json_int_t)entry->offset, (json_int_t)entry->offset + (json_int_t)entry->bytes);
     return (json_object_set_new(header, entry->name, described) == 0 &&
             json_array_size(shape) == entry->rank) ||
            fail_no_memory(error);

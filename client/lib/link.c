@@ -198,7 +198,8 @@ static bool take_hello(struct link *link, const Paramd__StreamReply *reply, stru
     snprintf(link->history, sizeof link->history, "%s", reply->hello->history);
     bool changed = link->incarnation && link->incarnation != reply->hello->incarnation;
     link->incarnation = reply->hello->incarnation;
-    if (changed)
+    if (changed &&
+        link->shard != SEED_SHARD) /* a client that is still connecting has lost nothing */
         engine_loss_found(link->client, link);
     return true;
 }

@@ -37,7 +37,11 @@ static _Thread_local struct warp {
 __thread struct standin_index threadIdx, blockIdx;
 
 /* A caller must not assume that any register outlives these. */
+#if __has_attribute(noipa)
 #define SWITCHING __attribute__((noipa, no_sanitize("address", "undefined")))
+#else
+#define SWITCHING __attribute__((noinline, no_sanitize("address", "undefined")))
+#endif
 
 SWITCHING static void jump(resume_point to)
 {

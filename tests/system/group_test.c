@@ -528,7 +528,8 @@ START_TEST(paramctl_shows_who_lags)
     step(0, 1);
     step(0, 1);
     step(1, 1);
-    const char *argv[] = {BUILT("paramctl"), "--server", cluster.address[0], "workers", NULL, NULL};
+    const char *program = BUILT("paramctl");
+    const char *argv[] = {program, "--server", cluster.address[0], "workers", NULL, NULL};
     struct process_output table = process_run(argv);
     assert_contains(table.out, "train  stale     1  working      1    1  ");
     assert_contains(table.out, "train  stale     2  expected     0    2  ");

@@ -157,8 +157,9 @@ static struct process_output start_and_fail(const char *flag)
 {
     test_address address;
     free_address(address);
-    struct process_output output = process_run(
-        (const char *[]){BUILT("paramd"), "--data-dir=data", "--listen", address, flag, NULL});
+    const char *program = BUILT("paramd");
+    struct process_output output =
+        process_run((const char *[]){program, "--data-dir=data", "--listen", address, flag, NULL});
     ck_assert_msg(output.status == 1, "%d: %s", output.status, output.err);
     return output;
 }
