@@ -126,10 +126,9 @@ static void time_restore(struct run *run, const char *checkpoint, bool cold, uin
 {
     struct pusher spoiler = {run->client, .stop = true};
     keep_pushing(&spoiler);
+    plain_read(checkpoint); /* so that any cache below the kernel's favours neither */
     if (cold)
         plain_evict(checkpoint);
-    else
-        plain_read(checkpoint);
     double plain_seconds = plain_read(checkpoint);
     if (cold)
         plain_evict(checkpoint);
