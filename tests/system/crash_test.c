@@ -136,7 +136,7 @@ static void kill_during_save(uint64_t *seed, double save_seconds, bool separate)
     pthread_join(pusher, NULL);
 }
 
-START_TEST(d4_a_shard_that_is_killed_during_a_save_comes_back_and_the_checkpoint_is_whole)
+START_TEST(a_shard_that_is_killed_during_a_save_comes_back_and_the_checkpoint_is_whole)
 {
     bool separate = _i;
     cluster_plan(&cluster, SHARDS, NULL);
@@ -169,6 +169,5 @@ END_TEST
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(
-        tests, d4_a_shard_that_is_killed_during_a_save_comes_back_and_the_checkpoint_is_whole, 0,
-        2);
+        tests, a_shard_that_is_killed_during_a_save_comes_back_and_the_checkpoint_is_whole, 0, 2);
 }

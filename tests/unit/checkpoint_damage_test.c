@@ -63,7 +63,7 @@ static void assert_restore_refused(enum error_code code, const char *part)
     assert_untouched();
 }
 
-START_TEST(d4_an_altered_byte_is_named_wherever_it_is)
+START_TEST(an_altered_byte_is_named_wherever_it_is)
 {
     struct path path = file_path(_i, "a");
     size_t bytes;
@@ -85,7 +85,7 @@ START_TEST(d4_an_altered_byte_is_named_wherever_it_is)
 }
 END_TEST
 
-START_TEST(d4_a_file_of_another_length_is_named)
+START_TEST(a_file_of_another_length_is_named)
 {
     struct path path = file_path(_i, "a");
     size_t bytes;
@@ -101,7 +101,7 @@ START_TEST(d4_a_file_of_another_length_is_named)
 }
 END_TEST
 
-START_TEST(d4_a_deleted_file_is_named)
+START_TEST(a_deleted_file_is_named)
 {
     struct path path = file_path(_i, "a");
     ck_assert(unlink(path.text) == 0);
@@ -110,7 +110,7 @@ START_TEST(d4_a_deleted_file_is_named)
 }
 END_TEST
 
-START_TEST(d4_a_file_from_another_save_is_named)
+START_TEST(a_file_from_another_save_is_named)
 {
     assert_done(rig_save(TASK_SAVE, "b"));
     ck_assert(rename(rig_data_file(1, "b").text, rig_data_file(1, "a").text) == 0);
@@ -127,7 +127,7 @@ static void alter_last_byte(struct path path)
     free(contents);
 }
 
-START_TEST(d4_a_start_passes_over_damage_loudly_but_never_to_nothing)
+START_TEST(a_start_passes_over_damage_loudly_but_never_to_nothing)
 {
     struct rig_layout one = {1}; /* so that it needs every file */
     assert_done(rig_save(TASK_SAVE, "b"));
@@ -300,11 +300,11 @@ END_TEST
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, set_up, rig_tear_down);
-    tcase_add_loop_test(tests, d4_an_altered_byte_is_named_wherever_it_is, 0, SHARDS + 1);
-    tcase_add_loop_test(tests, d4_a_file_of_another_length_is_named, 0, SHARDS + 1);
-    tcase_add_loop_test(tests, d4_a_deleted_file_is_named, 0, SHARDS + 1);
-    tcase_add_test(tests, d4_a_file_from_another_save_is_named);
-    tcase_add_loop_test(tests, d4_a_start_passes_over_damage_loudly_but_never_to_nothing, 0,
+    tcase_add_loop_test(tests, an_altered_byte_is_named_wherever_it_is, 0, SHARDS + 1);
+    tcase_add_loop_test(tests, a_file_of_another_length_is_named, 0, SHARDS + 1);
+    tcase_add_loop_test(tests, a_deleted_file_is_named, 0, SHARDS + 1);
+    tcase_add_test(tests, a_file_from_another_save_is_named);
+    tcase_add_loop_test(tests, a_start_passes_over_damage_loudly_but_never_to_nothing, 0,
                         SHARDS + 1);
     tcase_add_loop_test(tests, a_manifest_that_lies_is_refused, 0, COUNT(manifest_lies));
     tcase_add_loop_test(tests, a_header_that_lies_is_refused, 0, COUNT(header_lies));

@@ -119,13 +119,22 @@ START_TEST(promise_6_a_checkpoint_that_is_being_replaced_is_the_old_or_the_new)
 }
 END_TEST
 
+START_TEST(a_save_that_is_cancelled_during_its_commit_leaves_the_old_or_the_new)
+{
+    uint64_t old = start_with_checkpoint(layouts[_i], TASK_SAVE);
+    uint64_t new = train();
+    assert_done(rig_cancel_during_commit("a"));
+    assert_newest_is(old, new, false, 0);
+}
+END_TEST
+
 START_TEST(a_timed_save_removes_the_one_before_only_once_it_is_safe)
 {
     try_every_moment(layouts[0], mishaps[_i], TASK_TIMED_SAVE, "auto-2Z");
 }
 END_TEST
 
-START_TEST(d4_a_save_that_fills_the_disk_leaves_nothing_behind)
+START_TEST(a_save_that_fills_the_disk_leaves_nothing_behind)
 {
     start_with_checkpoint(layouts[_i], TASK_SAVE);
     disk_plan(FAULT_FULL, 100);
@@ -262,10 +271,11 @@ void add_tests(TCase *tests)
     tcase_add_checked_fixture(tests, rig_set_up, rig_tear_down);
     tcase_add_loop_test(tests, promise_6_a_checkpoint_that_is_being_replaced_is_the_old_or_the_new,
                         0, COUNT(mishaps) * COUNT(layouts));
+    tcase_add_loop_test(tests, a_save_that_is_cancelled_during_its_commit_leaves_the_old_or_the_new,
+                        0, COUNT(layouts));
     tcase_add_loop_test(tests, a_timed_save_removes_the_one_before_only_once_it_is_safe, 0,
                         COUNT(mishaps));
-    tcase_add_loop_test(tests, d4_a_save_that_fills_the_disk_leaves_nothing_behind, 0,
-                        COUNT(layouts));
+    tcase_add_loop_test(tests, a_save_that_fills_the_disk_leaves_nothing_behind, 0, COUNT(layouts));
     tcase_add_loop_test(tests,
                         a_shutdown_leaves_its_own_state_or_the_one_before_and_never_hides_a_loss, 0,
                         COUNT(mishaps));

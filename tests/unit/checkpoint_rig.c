@@ -149,16 +149,32 @@ static void hand_round(struct task **tasks, bool with_nul)
     }
 }
 
-bool rig_save(enum task_kind kind, const char *name)
+static bool write_parts(struct task **tasks, enum task_kind kind, const char *name)
 {
     uint32_t count = rig.layout.shard_count;
-    struct task *tasks[RIG_MAX_SHARDS] = {0};
     make_tasks(tasks, kind, name);
     bool ok = run_on_all(tasks, PHASE_BEGIN) && run_on_all(tasks, PHASE_WRITE);
     for (uint32_t shard = 0; shard < count; shard++)
         tasks[shard]->discards = !ok;
     if (ok)
-        hand_round(tasks, true);
+        hand_round(tasks, count, true);
+    return ok;
+}
+
+bool rig_cancel_during_commit(const char *name)
+{
+    struct task *tasks[RIG_MAX_SHARDS] = {0};
+    bool ok = write_parts(tasks, TASK_SAVE, name) && run_round(tasks, PHASE_END, 0, 1) &&
+              run_round(tasks, PHASE_COMMIT, 1, rig.layout.shard_count);
+    end_tasks(tasks);
+    return ok;
+}
+
+bool rig_save(enum task_kind kind, const char *name)
+{
+    uint32_t count = rig.layout.shard_count;
+    struct task *tasks[RIG_MAX_SHARDS] = {0};
+    bool ok = write_parts(tasks, kind, name);
     ok = ok && run_round(tasks, PHASE_COMMIT, 1, count) && run_round(tasks, PHASE_COMMIT, 0, 1) &&
          run_on_all(tasks, PHASE_TIDY);
     end_tasks(tasks);

@@ -60,6 +60,9 @@ bool rig_save(enum task_kind kind, const char *name);
 /* An empty name is the newest. */
 bool rig_restore(const char *name);
 
+/* A save that shard 0 has ended by the time that the others commit it. */
+bool rig_cancel_during_commit(const char *name);
+
 /* What the shards have logged since the reset. */
 const char *rig_log(void);
 
