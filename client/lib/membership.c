@@ -182,8 +182,10 @@ enum paramd_code paramd_barrier(paramd_group *group, double timeout, unsigned *w
     if (workers)
         *workers = answered ? answer_of(answered)->workers : 0;
     call_free(answered);
+    if (!code)
+        code = group_deliver_closed(group, error);
     group->failed_barrier = code ? request.token : 0;
-    return code ? code : group_deliver_closed(group, error);
+    return code;
 }
 
 enum paramd_code paramd_leave(paramd_group *group, struct paramd_error *error)
