@@ -12,9 +12,11 @@ struct vec_mask {
     bool lane[LANES];
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): it declares `i`
 #define FOR_LANES(i) \
     UNROLLED         \
     for (size_t i = 0; i < LANES; i++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 /* The CPU takes subnormal numbers as zero. A GPU can be told to for float, but not for double. */
 KERNEL_INLINE real flushed(real value)

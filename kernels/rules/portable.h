@@ -50,6 +50,7 @@ KERNEL_FUNCTION double portable_log(double x)
 /* The cosine and sine of `turns` whole circles, for turns in [0, 1). */
 KERNEL_FUNCTION struct pair portable_circle(double turns)
 {
+    // NOLINTNEXTLINE(bugprone-incorrect-roundings): it is not negative, and a tie may go either way
     int quarter = (int)(turns * 4 + 0.5);
     double angle = (turns * 4 - quarter) * M_PI_2;
     double cosine = 1;

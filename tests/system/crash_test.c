@@ -23,7 +23,7 @@ static char *directories[SHARDS];
 static paramd_variable *table;
 static paramd_variable *stamp; /* on every shard: the number of the save */
 static double last_begun, last_acknowledged;
-static atomic_bool saving, killed;
+static atomic_bool pushing, saving, killed;
 
 static void start_shard(size_t shard, bool separate)
 {
@@ -54,6 +54,7 @@ static void *push_until_killed(void *seed)
         struct paramd_push_item item = {variable, paramd_ids64(ids, PUSHED_ROWS), ones,
                                         COUNT(ones)};
         lost = has_lost_state(paramd_push(pusher, &item, 1, &last_error));
+        pushing = true;
     }
     paramd_close(pusher);
     return NULL;
@@ -122,8 +123,10 @@ static void kill_during_save(uint64_t *seed, double save_seconds, bool separate)
 {
     pthread_t pusher, saver;
     uint64_t pusher_seed = random_bits(seed);
-    killed = false;
+    killed = pushing = false;
     pthread_create(&pusher, NULL, push_until_killed, &pusher_seed);
+    while (!pushing)
+        usleep(100);
     pthread_create(&saver, NULL, save_until_killed, NULL);
     usleep((useconds_t)((1 + random_signed(seed)) * save_seconds * 1e6));
     while (!saving)

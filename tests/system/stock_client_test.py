@@ -125,7 +125,7 @@ class StockClientTest(unittest.TestCase):
         incarnation = self.call("Hello", protocol_version=1).incarnation
         self.assert_refused(
             Code.DATA_LOSS,
-            "restarted",
+            "has lost its state",
             self.push,
             rows([0]),
             pack(1, 1),
