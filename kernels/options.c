@@ -25,3 +25,10 @@ const struct option_default common_options[] = {
     {OPTION_ROUNDING, ROUNDING_STOCHASTIC},
     {OPTION_NONE},
 };
+
+const struct option_default key_options[] = {
+    {OPTION_ADMIT_AFTER, 1}, {OPTION_ADMIT_KEYS, 1 << 20},
+    {OPTION_MAX_ROWS, 0},    {OPTION_WHEN_FULL, WHEN_FULL_REFUSE},
+    {OPTION_IDLE_STEPS, 0},  {OPTION_IDLE_SECONDS, 0},
+    {OPTION_NONE},
+};

@@ -1,4 +1,4 @@
-/* Every option that an optimizer can have. Each rule says which it takes, besides the stages'. */
+/* Every option that a variable can have. Each rule says which it takes, besides the stages'. */
 #ifndef KERNELS_OPTIONS_H
 #define KERNELS_OPTIONS_H
 
@@ -79,7 +79,13 @@ enum option_domain {
     X(END_FACTOR, "end_factor", DOMAIN_UP_TO_ONE)                                                 \
     X(MIN_LR, "min_lr", DOMAIN_NONNEGATIVE)                                                       \
     X(GAMMA, "gamma", DOMAIN_UP_TO_ONE)                                                           \
-    X(ROUNDING, "rounding", DOMAIN_CHOICE, CHOICES("stochastic", "nearest"))
+    X(ROUNDING, "rounding", DOMAIN_CHOICE, CHOICES("stochastic", "nearest"))                      \
+    X(ADMIT_AFTER, "admit_after", DOMAIN_STEPS, .fixed = true)                                    \
+    X(ADMIT_KEYS, "admit_keys", DOMAIN_STEPS, .fixed = true)                                      \
+    X(MAX_ROWS, "max_rows", DOMAIN_COUNT)                                                         \
+    X(WHEN_FULL, "when_full", DOMAIN_CHOICE, CHOICES("refuse", "evict"))                          \
+    X(IDLE_STEPS, "idle_steps", DOMAIN_COUNT)                                                     \
+    X(IDLE_SECONDS, "idle_seconds", DOMAIN_NONNEGATIVE)
 
 #define OPTION_ID(id, ...) OPTION_##id,
 enum option_id { OPTION_NONE /* ends a list */, FOR_EACH_OPTION(OPTION_ID) OPTION_COUNT };
@@ -112,6 +118,7 @@ enum schedule {
     SCHEDULE_STEP
 };
 enum rounding { ROUNDING_STOCHASTIC, ROUNDING_NEAREST };
+enum when_full { WHEN_FULL_REFUSE, WHEN_FULL_EVICT };
 
 struct option_spec {
     const char *name;
@@ -129,5 +136,8 @@ struct option_default {
 
 /* Those that every rule takes. Ends with OPTION_NONE. */
 extern const struct option_default common_options[];
+
+/* Those of a keyed variable, with a rule or without. */
+extern const struct option_default key_options[];
 
 #endif

@@ -13,25 +13,28 @@ enum { PROTOCOL_VERSION = 1 };
 #define STREAM_METHOD METHOD_PREFIX "Stream"
 
 /* X(ID, name, Method, changes). */
-#define FOR_EACH_OPERATION(X)                    \
-    X(HELLO, hello, Hello, false)                \
-    X(STATUS, status, Status, false)             \
-    X(CREATE, create, Create, false)             \
-    X(COMMIT, commit, Commit, false)             \
-    X(DESCRIBE, describe, Describe, false)       \
-    X(LIST, list, List, false)                   \
-    X(SET, set, Set, true)                       \
-    X(DROP, drop, Drop, true)                    \
-    X(PULL, pull, Pull, false)                   \
-    X(PUSH, push, Push, true)                    \
-    X(WRITE, write, Write, true)                 \
-    X(MEASURE, measure, Measure, false)          \
-    X(QUERY, query, Query, false)                \
-    X(GROUP, group, Group, false)                \
-    X(APPLY, apply, Apply, false)                \
-    X(WORKERS, workers, Workers, false)          \
-    X(CHECKPOINT, checkpoint, Checkpoint, false) \
-    X(CHECKPOINTS, checkpoints, Checkpoints, false)
+#define FOR_EACH_OPERATION(X)                       \
+    X(HELLO, hello, Hello, false)                   \
+    X(STATUS, status, Status, false)                \
+    X(CREATE, create, Create, false)                \
+    X(COMMIT, commit, Commit, false)                \
+    X(DESCRIBE, describe, Describe, false)          \
+    X(LIST, list, List, false)                      \
+    X(SET, set, Set, true)                          \
+    X(DROP, drop, Drop, true)                       \
+    X(PULL, pull, Pull, false)                      \
+    X(PUSH, push, Push, true)                       \
+    X(WRITE, write, Write, true)                    \
+    X(MEASURE, measure, Measure, false)             \
+    X(QUERY, query, Query, false)                   \
+    X(GROUP, group, Group, false)                   \
+    X(APPLY, apply, Apply, false)                   \
+    X(WORKERS, workers, Workers, false)             \
+    X(CHECKPOINT, checkpoint, Checkpoint, false)    \
+    X(CHECKPOINTS, checkpoints, Checkpoints, false) \
+    X(DELETE, delete, Delete, true)                 \
+    X(SCAN, scan, Scan, false)                      \
+    X(FOLLOW, follow, Follow, false)
 
 #define OPERATION_ID(id, name, method, changes) OPERATION_##id,
 enum operation_id { FOR_EACH_OPERATION(OPERATION_ID) OPERATION_COUNT };

@@ -29,6 +29,8 @@ typedef struct paramd_client paramd_client;
 typedef struct paramd_variable paramd_variable;
 typedef struct paramd_ticket paramd_ticket;
 typedef struct paramd_group paramd_group;
+typedef struct paramd_follower paramd_follower;
+typedef struct paramd_replica paramd_replica;
 
 /* The library's version, such as "0.1.0". */
 const char *paramd_version(void);
@@ -173,12 +175,18 @@ struct paramd_init {
     size_t count;
 };
 
-/* An optimizer's option: {"lr", 0.01}, {"nesterov", 1} or {"convention", .text = "pytorch"}. */
+/*
+ * An optimizer's option: {"lr", 0.01}, {"nesterov", 1} or {"convention", .text = "pytorch"}. A
+ * keyed variable's admission and eviction are options too, with a rule or without.
+ */
 struct paramd_option {
     const char *name;
     double number;
     const char *text; /* if set, it is the value. A flag reads back as "true" or "false" */
 };
+
+/* As the first axis of a shape: any int64 is a row, made on first use. See docs/keyed.md. */
+enum { PARAMD_KEYED = -1 };
 
 struct paramd_definition {
     const char *name; /* 1 to 255 bytes of UTF-8, without control characters */
@@ -207,11 +215,12 @@ enum paramd_code paramd_create(paramd_client *client, const struct paramd_defini
 enum paramd_code paramd_open(paramd_client *client, const char *name, paramd_variable **variable,
                              struct paramd_error *error);
 
-/* A variable is rows x width, whatever its rank. */
+/* A variable is rows x width, whatever its rank. For a keyed one, `rows` is 0. */
 const char *paramd_variable_name(const paramd_variable *variable);
 enum paramd_dtype paramd_variable_dtype(const paramd_variable *variable);
 uint64_t paramd_variable_rows(const paramd_variable *variable);
 size_t paramd_variable_width(const paramd_variable *variable);
+bool paramd_variable_keyed(const paramd_variable *variable);
 
 struct paramd_description {
     const struct paramd_definition *definition; /* as created, with defaults and without values */
@@ -221,8 +230,8 @@ struct paramd_description {
     const char *const *slots;
     const size_t *slot_widths; /* the variable's width, or 1 for a slot with one value a row */
     size_t slot_count;
-    uint64_t memory_bytes; /* of weights and slots, on all shards */
-    const uint64_t *shard_rows;
+    uint64_t memory_bytes;      /* of weights, slots and keys, on all shards */
+    const uint64_t *shard_rows; /* of a keyed variable: the keys that have one */
     size_t shard_count;
     bool complete; /* false while it is being created, or if a shard has lost it */
 };
@@ -306,6 +315,7 @@ struct paramd_pull_item {
     enum paramd_dtype dtype;
     const char *slot; /* NULL for the weights */
     enum paramd_wire wire;
+    bool read_only; /* of a keyed variable: it makes no row, and does not count as a use */
     uint64_t reserved[4];
 };
 
@@ -385,6 +395,108 @@ void paramd_cancel(paramd_ticket *ticket);
 
 /* Waits until the ticket is done, frees it, and returns its result. Call it once for each. */
 enum paramd_code paramd_wait(paramd_ticket *ticket, struct paramd_error *error);
+
+/* ---- Keyed variables, whose items always have ids: the keys */
+
+/* Removes these keys' rows, slots and counts for admission. A key that has none is no error. */
+enum paramd_code paramd_delete(paramd_client *client, const paramd_variable *variable,
+                               struct paramd_rows keys, struct paramd_error *error);
+
+/*
+ * The next keys that have rows, in no order: *count of them, which is at most `room` and may be 0.
+ * Start with a *cursor of 0; it is 0 again after the last. A key that has its row throughout comes
+ * exactly once. If the shard being scanned restarts, it fails with PARAMD_ABORTED.
+ */
+enum paramd_code paramd_scan(paramd_client *client, const paramd_variable *variable,
+                             uint64_t *cursor, int64_t *keys, size_t room, size_t *count,
+                             struct paramd_error *error);
+
+/* ---- Following variables of either kind as they change. See docs/following.md. */
+
+struct paramd_follow_options {
+    const char *const *variables; /* their names */
+    size_t variable_count;
+    bool average;          /* the slot `average`, which all must have, in place of the weights */
+    enum paramd_wire wire; /* a replica also keeps its rows in this */
+    double interval;       /* seconds from the start of one round to the next; 0 for 1 */
+    const char *cursor;    /* for paramd_follow: resumes, with the same options as before */
+    uint64_t reserved[8];
+};
+
+/* It has a connection of its own, and outlives `client`. One thread at a time may use it. */
+enum paramd_code paramd_follow(paramd_client *client, const struct paramd_follow_options *options,
+                               paramd_follower **follower, struct paramd_error *error);
+
+/* About 1 MiB of one variable's changes. Apply them in the order of these members. */
+struct paramd_changes {
+    size_t variable;  /* its index in the options */
+    bool starts_over; /* a snapshot begins: any row that the rest of it lacks is gone */
+    const int64_t *deleted;
+    size_t deleted_count;
+    const int64_t *ids;
+    size_t id_count;
+    const void *values; /* a row for each id */
+    size_t width;
+    enum paramd_dtype dtype; /* the wire's, or that of the variable's arithmetic */
+};
+
+/*
+ * Gives the next changes, which last until the next call. NULL ends a round: all that was
+ * acknowledged before the round began has been given. The call after that waits out the interval.
+ * After a failure, call it again to go on from where it was.
+ */
+enum paramd_code paramd_follower_next(paramd_follower *follower,
+                                      const struct paramd_changes **changes,
+                                      struct paramd_error *error);
+
+/* ASCII text that stands for all that has been given so far. It lasts until the next call. */
+const char *paramd_follower_cursor(paramd_follower *follower);
+
+/* NULL is fine. */
+void paramd_follower_close(paramd_follower *follower);
+
+/*
+ * Copies the variables into this process, and returns once they are whole. A thread then keeps them
+ * current, and after any failure tries again. It outlives `client`, and any threads may share it.
+ */
+enum paramd_code paramd_replicate(paramd_client *client,
+                                  const struct paramd_follow_options *options,
+                                  paramd_replica **replica, struct paramd_error *error);
+
+struct paramd_lookup {
+    const char *variable;
+    struct paramd_rows rows;
+    void *values; /* a key with no row gets its initial value */
+    size_t count; /* this and `dtype` are as in a pull */
+    enum paramd_dtype dtype;
+    bool *found; /* if set, gets for each row whether it exists */
+    uint64_t reserved[4];
+};
+
+/* From the local copy, with no network call. It never sees half a row. */
+enum paramd_code paramd_replica_lookup(paramd_replica *replica, const struct paramd_lookup *lookup,
+                                       struct paramd_error *error);
+
+/* Starts a round now, and waits until the copy has all that was acknowledged before this call.
+ * `timeout` 0 is the client's. */
+enum paramd_code paramd_replica_sync(paramd_replica *replica, double timeout,
+                                     struct paramd_error *error);
+
+struct paramd_replica_status {
+    double age;    /* seconds: the copy has all that was acknowledged this long ago */
+    uint64_t rows; /* that it holds, of all variables */
+    uint64_t rounds;
+    uint64_t snapshots; /* how often a variable has started over, the first time included */
+    uint64_t rows_received;
+    uint64_t rows_deleted;
+    struct paramd_error problem; /* why the latest round failed; PARAMD_OK if it did not */
+    uint64_t reserved[8];
+};
+
+void paramd_replica_status(paramd_replica *replica, struct paramd_replica_status *status);
+
+/* No other call on it may be running. NULL is fine. */
+void paramd_replica_close(paramd_replica *replica);
 
 /* ---- Worker groups */
 

@@ -33,9 +33,12 @@ FOR_EACH_WRITE(DEFINE_WRITE_KERNEL)
 
 static void fill_kernel(const struct job *job)
 {
-    initialize_rows(job->initializer, BY_PRECISION(PRECISION_F32, PRECISION_F64), job->width,
-                    job->first.id, job->count,
-                    (char *)job->weights + job->first.row * job->width * weight_bytes(job));
+    for (size_t r = 0; r < (job->refs ? job->count : 1); r++) {
+        struct row_ref first = row_at(job, r);
+        initialize_rows(job->initializer, BY_PRECISION(PRECISION_F32, PRECISION_F64), job->width,
+                        first.id, job->refs ? 1 : job->count,
+                        (char *)job->weights + first.row * job->width * weight_bytes(job));
+    }
 }
 
 #define KERNEL_NAME(name, ...) name##_kernel,
