@@ -32,10 +32,14 @@ KERNEL_INCLUDES = \
 	kernels/rules/variational_sgd.h \
 	kernels/rules/writes.h
 
-# By itself, since the client uses it too. It reaches programs through proto/libcommon.la.
-noinst_LTLIBRARIES += kernels/libhalf.la
+# By themselves, since the client uses them too. They reach programs through proto/libcommon.la.
+noinst_LTLIBRARIES += kernels/libhalf.la kernels/libinitial.la
 kernels_libhalf_la_CFLAGS = $(AM_CFLAGS) -ftree-vectorize
 kernels_libhalf_la_SOURCES = kernels/half.c
+kernels_libinitial_la_CFLAGS = $(AM_CFLAGS) $(KERNEL_FLAGS)
+kernels_libinitial_la_LIBADD = -lm
+kernels_libinitial_la_SOURCES = kernels/cpu/scope.c kernels/initial_row.c kernels/initial_row.h \
+	kernels/initializer.c
 
 noinst_LTLIBRARIES += kernels/libkernels.la
 kernels_libkernels_la_CFLAGS = $(AM_CFLAGS) $(KERNEL_FLAGS)
@@ -49,12 +53,10 @@ kernels_libkernels_la_SOURCES = \
 	kernels/cpu/loops.h \
 	kernels/cpu/plain.h \
 	kernels/cpu/scalar.h \
-	kernels/cpu/scope.c \
 	kernels/cpu/sets/atomic_f32.c kernels/cpu/sets/atomic_f64.c \
 	kernels/cpu/sets/scalar_f32.c kernels/cpu/sets/scalar_f64.c \
 	kernels/cpu/staged.h \
 	kernels/cpu/vector.h \
-	kernels/initializer.c \
 	kernels/options.c \
 	kernels/projection.c kernels/projection.h \
 	kernels/rule.c \

@@ -17,6 +17,13 @@ enum {
     LIMIT_DISTRIBUTION_ROWS = 512,
     LIMIT_OPTIONS = 256,
 
+    LIMIT_ADMIT_AFTER = 255,
+    LIMIT_ADMIT_KEYS = 1 << 27,
+    LIMIT_IDLE_STEPS = 1000000000, /* these two keep within a row's 32-bit clocks */
+    LIMIT_IDLE_SECONDS = 100000000,
+    LIMIT_SCAN_KEYS = 1 << 17,    /* in one reply */
+    LIMIT_DELETED_KEYS = 1 << 18, /* of a variable, that a shard remembers for followers */
+
     LIMIT_PAYLOAD_BYTES = 256 << 20,
     LIMIT_FIELD_BYTES = 16 << 20,   /* of a message, outside its payload */
     LIMIT_DECODED_BYTES = 64 << 20, /* those fields once decoded */
@@ -43,5 +50,6 @@ enum {
 };
 
 #define LIMIT_VARIABLE_ELEMENTS (UINT64_C(1) << 44)
+#define LIMIT_KEYED_ROWS UINT64_C(4000000000) /* of a variable on one shard */
 
 #endif

@@ -2,14 +2,17 @@
 noinst_LTLIBRARIES += proto/libcommon.la proto/libwire.la
 
 proto_libcommon_la_CFLAGS = $(AM_CFLAGS) -ftree-vectorize
-proto_libcommon_la_LIBADD = kernels/libhalf.la
+proto_libcommon_la_LIBADD = kernels/libhalf.la kernels/libinitial.la
 proto_libcommon_la_SOURCES = \
 	proto/address.c proto/address.h \
+	proto/alarm.h \
 	proto/arena.c proto/arena.h \
 	proto/clock.h \
 	proto/error.c proto/error.h \
+	proto/key_table.c proto/key_table.h \
 	proto/limits.h \
 	proto/merge.c proto/merge.h \
+	proto/pages.c proto/pages.h \
 	proto/placement.c proto/placement.h \
 	proto/random_id.h \
 	proto/values.c proto/values.h

@@ -29,7 +29,16 @@ struct cluster_map {
 struct placement {
     uint64_t salt;
     unsigned block_shift;
+    bool keyed; /* each key is a block, unless the variable is whole */
 };
+
+/* SplitMix64's finalizer: one to one, and every bit of the result depends on all of `bits`. */
+static inline uint64_t mix_bits(uint64_t bits)
+{
+    bits = (bits ^ bits >> 30) * UINT64_C(0xBF58476D1CE4E5B9);
+    bits = (bits ^ bits >> 27) * UINT64_C(0x94D049BB133111EB);
+    return bits ^ bits >> 31;
+}
 
 /* The map of a cluster that has never been rearranged. */
 void cluster_map_init(struct cluster_map *map, uint32_t shard_count);
@@ -37,7 +46,10 @@ void cluster_map_init(struct cluster_map *map, uint32_t shard_count);
 static inline uint32_t placement_shard(struct placement placement, const struct cluster_map *map,
                                        uint64_t row)
 {
-    uint64_t position = placement.salt + (row >> placement.block_shift) * GOLDEN_RATIO_64;
+    uint64_t block = !placement.keyed        ? row >> placement.block_shift
+                     : placement.block_shift ? 0
+                                             : mix_bits(row);
+    uint64_t position = placement.salt + block * GOLDEN_RATIO_64;
     return map->owners[position >> (64 - PARTITION_BITS)];
 }
 
@@ -57,6 +69,13 @@ static inline struct shard_range placement_shards(struct placement placement,
     uint32_t owner = placement_shard(placement, map, 0);
     return placement_on_one_shard(placement, map) ? (struct shard_range){owner, owner + 1}
                                                   : (struct shard_range){0, map->shard_count};
+}
+
+static inline bool placement_has_shard(struct placement placement, const struct cluster_map *map,
+                                       uint32_t shard)
+{
+    struct shard_range owners = placement_shards(placement, map);
+    return shard >= owners.first && shard < owners.end;
 }
 
 /* Walks the runs of neighbouring rows that one shard owns in [row, end). */

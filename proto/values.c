@@ -159,6 +159,17 @@ bool ids_check(const int64_t *ids, size_t count, uint64_t rows, struct error *er
     return true;
 }
 
+bool keyed_check(bool keyed, struct error *error)
+{
+    return keyed || fail(error, ERROR_INVALID, "it is not keyed");
+}
+
+bool keys_check(bool has_ids_alone, struct error *error)
+{
+    return has_ids_alone ||
+           fail(error, ERROR_INVALID, "it is keyed, so it takes ids, not all rows or a range");
+}
+
 bool range_check(uint64_t begin, uint64_t end, uint64_t rows, struct error *error)
 {
     return (begin <= end && end <= rows) ||

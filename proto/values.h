@@ -8,6 +8,8 @@
 #include "kernels/half.h"
 #include "proto/error.h"
 
+enum { KEYED_AXIS = -1 /* the first of a keyed variable's shape */ };
+
 enum dtype { DTYPE_F32, DTYPE_F64, DTYPE_F16, DTYPE_BF16, DTYPE_COUNT };
 
 static inline size_t dtype_size(enum dtype dtype)
@@ -78,6 +80,11 @@ bool values_check_fit(const void *values, size_t count, enum dtype dtype, enum d
 
 bool dtype_check(enum dtype given, enum dtype of_variable, struct error *error);
 bool ids_check(const int64_t *ids, size_t count, uint64_t rows, struct error *error);
+
+/* For what only a keyed variable can do, and for a selection of one's rows. */
+bool keyed_check(bool keyed, struct error *error);
+bool keys_check(bool has_ids_alone, struct error *error);
+
 bool range_check(uint64_t begin, uint64_t end, uint64_t rows, struct error *error);
 
 /* What a variable asks of a push, as in paramd.proto. */

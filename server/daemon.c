@@ -8,6 +8,7 @@
 #include "proto/clock.h"
 #include "server/log.h"
 #include "server/rpc/server.h"
+#include "server/sweeper.h"
 #include "server/timed_saves.h"
 
 struct daemon {
@@ -75,10 +76,15 @@ static bool save_at_last(struct daemon *daemon, struct error *error)
 static bool wait_for_stop(struct daemon *daemon, const char *address, struct error *error)
 {
     const struct settings *settings = daemon->settings;
+    struct sweeper *sweeper = sweeper_start(daemon->state.store, &daemon->state.gate);
+    if (!sweeper)
+        return fail_no_memory(error);
     struct timed_saves *timer = NULL;
     if (settings->shard == 0 && settings->save_every_seconds > 0 &&
-        !(timer = timed_saves_start(daemon->state.store, address, settings->save_every_seconds)))
+        !(timer = timed_saves_start(daemon->state.store, address, settings->save_every_seconds))) {
+        sweeper_stop(sweeper);
         return fail_no_memory(error);
+    }
     log_info("%s: shard %u of %u in cluster '%s', %s kernels, %u threads, listening on %s",
              PACKAGE_STRING, settings->shard, daemon->state.store->config.map.shard_count,
              settings->cluster_name, daemon->device->name, settings->threads, address);
@@ -86,6 +92,7 @@ static bool wait_for_stop(struct daemon *daemon, const char *address, struct err
     sigwait(&daemon->stop_signals, &received);
     log_info("stopping on %s", received == SIGTERM ? "SIGTERM" : "SIGINT");
     timed_saves_stop(timer);
+    sweeper_stop(sweeper);
     return true;
 }
 

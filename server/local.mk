@@ -3,12 +3,19 @@ server_libstore_la_CFLAGS = $(AM_CFLAGS) $(XXHASH_CFLAGS) -ftree-vectorize
 server_libstore_la_LIBADD = kernels/libkernels.la proto/libcommon.la $(XXHASH_LIBS) -lunistring
 server_libstore_la_SOURCES = \
 	server/store/catalog.c \
+	server/store/changes.c server/store/changes.h \
 	server/store/cpu/device.c \
 	server/store/cpu/passes.c server/store/cpu/passes.h \
 	server/store/cpu/workers.c server/store/cpu/workers.h \
 	server/store/data.c \
 	server/store/definition.c server/store/definition.h \
 	server/store/device.h \
+	server/store/follow.c \
+	server/store/keyed/admission.c server/store/keyed/admission.h \
+	server/store/keyed/eviction.c server/store/keyed/eviction.h \
+	server/store/keyed/keyed.c server/store/keyed/keyed.h \
+	server/store/keyed/keys.c \
+	server/store/keyed/resolve.c server/store/keyed/resolve.h \
 	server/store/memory.c server/store/memory.h \
 	server/store/name.c server/store/name.h \
 	server/store/optimizer.c server/store/optimizer.h \
@@ -38,6 +45,8 @@ server_libshard_la_SOURCES = \
 	server/checkpoint/gate.c server/checkpoint/gate.h \
 	server/checkpoint/json.h \
 	server/checkpoint/keeper.c server/checkpoint/keeper.h \
+	server/checkpoint/keyed_load.c \
+	server/checkpoint/keyed_save.c server/checkpoint/keyed_save.h \
 	server/checkpoint/load.c server/checkpoint/load.h \
 	server/checkpoint/manifest.c server/checkpoint/manifest.h \
 	server/checkpoint/merge.c \
@@ -85,12 +94,14 @@ server_libdaemon_la_SOURCES = \
 	server/main.c \
 	server/rpc/call.c server/rpc/call.h \
 	server/rpc/checkpoint_handlers.c \
+	server/rpc/cursor_handlers.c \
 	server/rpc/data_handlers.c \
 	server/rpc/group_handlers.c \
 	server/rpc/server.c server/rpc/server.h \
 	server/rpc/service.c server/rpc/service.h \
 	server/rpc/variable_handlers.c \
 	server/settings.c server/settings.h \
+	server/sweeper.c server/sweeper.h \
 	server/timed_saves.c server/timed_saves.h
 
 dist_doc_DATA = conf/paramd.conf

@@ -1,12 +1,11 @@
 #include "server/timed_saves.h"
 
 #include <math.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "client/lib/checkpoint.h"
-#include "proto/clock.h"
+#include "proto/alarm.h"
 #include "server/checkpoint/shelf.h"
 #include "server/log.h"
 
@@ -18,14 +17,12 @@ struct timed_saves {
     const char *address;
     double seconds;
     pthread_t thread;
-    pthread_mutex_t mutex;
-    pthread_cond_t stopped;
-    atomic_bool stopping;
+    struct alarm alarm;
 };
 
 static bool is_stopping(void *timer)
 {
-    return ((struct timed_saves *)timer)->stopping;
+    return ((struct timed_saves *)timer)->alarm.stopped;
 }
 
 /* A new client each time, which no earlier restart or restore concerns. */
@@ -44,7 +41,7 @@ static bool save(struct timed_saves *timer)
     struct paramd_error error;
     bool saved = !paramd_connect(timer->address, &options, &client, &error) &&
                  !checkpoint_save_timed(client, name, &error);
-    if (!saved && !timer->stopping)
+    if (!saved && !timer->alarm.stopped)
         log_error("the timed save has failed: %s", error.message);
     paramd_close(client);
     return saved;
@@ -54,16 +51,11 @@ static bool save(struct timed_saves *timer)
 static void *run_timer(void *argument)
 {
     struct timed_saves *timer = argument;
-    for (unsigned failures = 0; !timer->stopping;) {
-        double due =
-            clock_now() + (failures == 1 ? fmin(timer->seconds, RETRY_SECONDS) : timer->seconds);
-        pthread_mutex_lock(&timer->mutex);
-        while (!timer->stopping && clock_now() < due)
-            clock_cond_wait(&timer->stopped, &timer->mutex, due);
-        pthread_mutex_unlock(&timer->mutex);
-        if (!timer->stopping && store_stats(timer->store).variables)
+    unsigned failures = 0;
+    while (alarm_sleep(&timer->alarm,
+                       failures == 1 ? fmin(timer->seconds, RETRY_SECONDS) : timer->seconds))
+        if (store_stats(timer->store).variables)
             failures = save(timer) ? 0 : failures + 1;
-    }
     return NULL;
 }
 
@@ -72,8 +64,8 @@ struct timed_saves *timed_saves_start(struct store *store, const char *address, 
     struct timed_saves *timer = malloc(sizeof *timer);
     if (!timer)
         return NULL;
-    *timer = (struct timed_saves){store, address, seconds, .mutex = PTHREAD_MUTEX_INITIALIZER};
-    clock_cond_init(&timer->stopped);
+    *timer = (struct timed_saves){store, address, seconds};
+    alarm_init(&timer->alarm);
     if (pthread_create(&timer->thread, NULL, run_timer, timer) == 0)
         return timer;
     free(timer);
@@ -84,10 +76,7 @@ void timed_saves_stop(struct timed_saves *timer)
 {
     if (!timer)
         return;
-    pthread_mutex_lock(&timer->mutex);
-    timer->stopping = true;
-    pthread_cond_signal(&timer->stopped);
-    pthread_mutex_unlock(&timer->mutex);
+    alarm_stop(&timer->alarm);
     pthread_join(timer->thread, NULL);
     free(timer);
 }

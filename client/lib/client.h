@@ -73,6 +73,10 @@ static inline bool client_interrupted(const paramd_client *client)
     return client->interrupted && client->interrupted(client->interrupted_context);
 }
 
+/* Another client of the same cluster, with the same settings. It waits for shard 0 alone. */
+enum paramd_code client_connect_beside(const paramd_client *client, paramd_client **other,
+                                       struct paramd_error *out);
+
 /* Copies a failure that involved no shard to the user's `out`, which may be NULL. */
 enum paramd_code report(const struct error *error, struct paramd_error *out);
 enum paramd_code report_no_memory(struct paramd_error *out);

@@ -20,6 +20,18 @@ void client_release(paramd_client *client)
     free(client);
 }
 
+enum paramd_code client_connect_beside(const paramd_client *client, paramd_client **other,
+                                       struct paramd_error *out)
+{
+    struct paramd_connect_options options = {.timeout = client->timeout,
+                                             .keepalive = client->keepalive,
+                                             .cluster_name = client->cluster.name,
+                                             .lazy = true,
+                                             .interrupted = client->interrupted,
+                                             .interrupted_context = client->interrupted_context};
+    return paramd_connect(client->cluster.addresses[0], &options, other, out);
+}
+
 void paramd_close(paramd_client *client)
 {
     if (client)

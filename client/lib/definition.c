@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+#include "proto/values.h"
+
+_Static_assert((int)PARAMD_KEYED == KEYED_AXIS, "one numbering");
 _Static_assert((int)PARAMD_HOGWILD == PARAMD__LOCKING__HOGWILD, "one numbering");
 _Static_assert((int)PARAMD_LAYOUT_SPREAD == PARAMD__LAYOUT__SPREAD, "one numbering");
 _Static_assert((int)PARAMD_INIT_VALUES == PARAMD__INITIALIZER__KIND__VALUES, "one numbering");

@@ -13,9 +13,9 @@ bool variable_check(const Paramd__Variable *variable, struct error *error)
         !variable->placement || variable->placement->block_shift > WHOLE_BLOCK_SHIFT)
         return fail(error, ERROR_INTERNAL, "a shard's description of a variable is malformed");
     const Paramd__Definition *definition = variable->definition;
-    bool known = (unsigned)definition->dtype < DTYPE_COUNT;
+    bool known = (unsigned)definition->dtype < DTYPE_COUNT && (unsigned)definition->init->kind < INIT_KIND_COUNT;
     for (size_t axis = 0; axis < definition->n_shape; axis++)
-        known &= definition->shape[axis] >= (axis ? 1 : 0);
+        known &= definition->shape[axis] >= (axis ? 1 : KEYED_AXIS);
     return known || fail(error, ERROR_UNSUPPORTED, "variable '%s' needs a later libparamd",
                          definition->name);
 }
@@ -32,6 +32,18 @@ bool slots_read(struct arena *arena, const Paramd__Variable *variable, struct sl
         ok = out->names[i];
     }
     return ok;
+}
+
+int slot_find(const paramd_variable *variable, const char *name, struct error *error)
+{
+    const struct slot_list *slots = &variable->slots;
+    for (size_t i = 0; i < slots->count; i++)
+        if (strcmp(slots->names[i], name) == 0)
+            return (int)i;
+    error_set(error, ERROR_INVALID, "it has no slot '%s'", name);
+    for (size_t i = 0; i < slots->count; i++)
+        error_append(error, "%s %s", i ? "," : "; it has", slots->names[i]);
+    return -1;
 }
 
 bool handle_check(const paramd_client *client, const paramd_variable *variable, struct error *error)
@@ -65,12 +77,16 @@ static paramd_variable *handle_new(const paramd_client *client, const Paramd__Va
         return NULL;
     handle->client = client;
     handle->fingerprint = variable->fingerprint;
-    handle->rows = definition->n_shape ? (uint64_t)definition->shape[0] : 1;
+    bool keyed = definition->n_shape && definition->shape[0] == KEYED_AXIS;
+    handle->rows = keyed ? 0 : definition->n_shape ? (uint64_t)definition->shape[0] : 1;
     handle->format = (struct row_format){(enum dtype)definition->dtype, 1};
     for (size_t axis = 1; axis < definition->n_shape; axis++)
         handle->format.width *= (size_t)definition->shape[axis];
     handle->placement =
-        (struct placement){variable->placement->salt, variable->placement->block_shift};
+        (struct placement){variable->placement->salt, variable->placement->block_shift, keyed};
+    handle->init = (struct initializer){(enum init_kind)definition->init->kind,
+                                        .key = variable->init_key, dtype_half(handle->format.dtype)};
+    INITIALIZER_COPY_NUMBERS(&handle->init, definition->init);
     handle->takes_pushes = variable->push_rules;
     if (variable->push_rules)
         PUSH_RULES_COPY(&handle->push_rules, variable->push_rules);
@@ -194,4 +210,9 @@ uint64_t paramd_variable_rows(const paramd_variable *variable)
 size_t paramd_variable_width(const paramd_variable *variable)
 {
     return variable->format.width;
+}
+
+bool paramd_variable_keyed(const paramd_variable *variable)
+{
+    return variable->placement.keyed;
 }

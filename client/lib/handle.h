@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 
 #include "client/lib/client.h"
+#include "kernels/initializer.h"
 #include "proto/merge.h"
 
 struct slot_list {
@@ -21,6 +22,7 @@ struct paramd_variable {
     uint64_t rows;
     struct row_format format;
     struct placement placement;
+    struct initializer init; /* to be relied on only if it is keyed: see the fingerprint */
     bool takes_pushes;
     struct push_rules push_rules;
     struct slot_list slots;
@@ -36,6 +38,9 @@ bool variable_check(const Paramd__Variable *variable, struct error *error);
 
 /* A copy. False if memory has run out. */
 bool slots_read(struct arena *arena, const Paramd__Variable *variable, struct slot_list *out);
+
+/* Its index among the slots, or -1. */
+int slot_find(const paramd_variable *variable, const char *name, struct error *error);
 
 /* Whether a handle that the user gave can be used with this client. */
 bool handle_check(const paramd_client *client, const paramd_variable *variable,

@@ -25,12 +25,18 @@ CLIENT_LIBRARY_FILES = \
 	client/lib/cluster.c client/lib/cluster.h \
 	client/lib/connect.c \
 	client/lib/create.c \
+	client/lib/cursor_text.c \
 	client/lib/definition.c client/lib/definition.h \
 	client/lib/engine.c client/lib/engine.h \
+	client/lib/follower.c client/lib/follower.h \
 	client/lib/group_step.c \
 	client/lib/handle.c client/lib/handle.h \
+	client/lib/keys.c \
 	client/lib/link.c client/lib/link.h \
+	client/lib/local_copy.c client/lib/local_copy.h \
 	client/lib/membership.c client/lib/membership.h \
 	client/lib/queries.c \
+	client/lib/replica.c \
+	client/lib/rows.c client/lib/rows.h \
 	client/lib/transfer.c client/lib/transfer.h \
 	client/lib/workers.c

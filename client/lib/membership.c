@@ -124,14 +124,7 @@ static bool read_options(const struct paramd_group_options *options, paramd_grou
 static enum paramd_code enter(paramd_group *group, struct paramd_error *out)
 {
     const paramd_client *client = group->client;
-    struct paramd_connect_options options = {.timeout = client->timeout,
-                                             .keepalive = client->keepalive,
-                                             .cluster_name = client->cluster.name,
-                                             .lazy = true,
-                                             .interrupted = client->interrupted,
-                                             .interrupted_context = client->interrupted_context};
-    enum paramd_code code =
-        paramd_connect(client->cluster.addresses[0], &options, &group->control, out);
+    enum paramd_code code = client_connect_beside(client, &group->control, out);
     if (!code)
         code = tell(group, PARAMD__GROUP_REQUEST__ACTION__JOIN, client->timeout, out);
     if (code)

@@ -3,7 +3,8 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
+
+#include "client/lib/rows.h"
 
 _Static_assert((int)PARAMD_MOVING_AVERAGE == PARAMD__WRITE_ITEM__KIND__MOVING_AVERAGE,
                "kinds of write have one numbering");
@@ -54,26 +55,12 @@ static bool sort_by_shard(struct call *call, struct transfer *transfer)
     return true;
 }
 
-static const int64_t *ids_as_int64(struct paramd_rows rows, struct arena *arena)
-{
-    if (rows.kind == PARAMD_IDS_INT64 && rows.count)
-        return rows.ids;
-    int64_t *wide = arena_array(arena, rows.count, sizeof *wide);
-    for (size_t i = 0; wide && i < rows.count; i++)
-        wide[i] = ((const int32_t *)rows.ids)[i];
-    return wide;
-}
-
 static bool route_ids(struct call *call, struct paramd_rows rows, struct transfer *transfer,
                       struct error *error)
 {
-    if (rows.count && !rows.ids)
-        return fail(error, ERROR_INVALID, "its ids are NULL");
-    const int64_t *ids = ids_as_int64(rows, &call->arena);
-    if (!ids)
-        return fail_no_memory(error);
-    if (!ids_check(ids, rows.count, transfer->variable->rows, error) ||
-        !id_groups_build(&transfer->ids, ids, rows.count, &call->arena, error))
+    struct chosen_rows chosen;
+    if (!rows_read_ids(transfer->variable, rows, &call->arena, &chosen, error) ||
+        !id_groups_build(&transfer->ids, chosen.ids, rows.count, &call->arena, error))
         return false;
     /* Chunks for a whole-table rule must cover the table range by range. */
     if (transfer->operation == OPERATION_PUSH && transfer->variable->push_rules.whole_table)
@@ -83,52 +70,36 @@ static bool route_ids(struct call *call, struct paramd_rows rows, struct transfe
 
 static bool select_rows(struct paramd_rows rows, struct transfer *transfer, struct error *error)
 {
-    transfer->end = transfer->variable->rows;
-    switch (rows.kind) {
-    case PARAMD_ALL_ROWS:
-        return (!rows.ids && !rows.count && !rows.first) ||
-               fail(error, ERROR_INVALID, "its rows have ids or a count, but no kind");
-    case PARAMD_ROW_RANGE:
-        transfer->begin = (uint64_t)rows.first;
-        transfer->end = transfer->begin + rows.count;
-        if (transfer->operation == OPERATION_PUSH)
-            return fail(error, ERROR_INVALID, "a push takes ids or all rows, not a range");
-        return range_check(transfer->begin, transfer->end, transfer->variable->rows, error);
-    case PARAMD_IDS_INT64:
-    case PARAMD_IDS_INT32:
-        transfer->has_ids = true;
-        return rows.count <= LIMIT_ITEM_IDS ||
-               fail(error, ERROR_EXHAUSTED, "an item has at most %d ids", LIMIT_ITEM_IDS);
-    }
-    return fail(error, ERROR_INVALID, "there is no kind of rows number %d", rows.kind);
+    struct chosen_rows chosen;
+    if (rows.kind == PARAMD_ROW_RANGE && transfer->operation == OPERATION_PUSH)
+        return fail(error, ERROR_INVALID, "a push takes ids or all rows, not a range");
+    if (!rows_count(transfer->variable, rows, &chosen, error))
+        return false;
+    transfer->has_ids = rows_have_ids(rows);
+    transfer->begin = chosen.first;
+    transfer->end = transfer->has_ids ? transfer->variable->rows : chosen.first + chosen.count;
+    return true;
 }
 
 static bool choose_slot(struct transfer *transfer, const char *name, struct error *error)
 {
-    const struct slot_list *slots = &transfer->variable->slots;
     if (!name || !name[0])
         return true;
-    for (size_t i = 0; i < slots->count; i++) {
-        if (strcmp(slots->names[i], name) == 0) {
-            transfer->item.pull.slot = (char *)slots->names[i];
-            transfer->format.width = slots->widths[i];
-            return true;
-        }
-    }
-    error_set(error, ERROR_INVALID, "it has no slot '%s'", name);
-    for (size_t i = 0; i < slots->count; i++)
-        error_append(error, "%s %s", i ? "," : "; it has", slots->names[i]);
-    return false;
+    int slot = slot_find(transfer->variable, name, error);
+    if (slot < 0)
+        return false;
+    transfer->item.pull.slot = (char *)transfer->variable->slots.names[slot];
+    transfer->format.width = transfer->variable->slots.widths[slot];
+    return true;
 }
 
 static bool choose_format(struct tensor tensor, struct transfer *transfer, struct error *error)
 {
-    const enum dtype wires[] = {(enum dtype)tensor.dtype, DTYPE_F16, DTYPE_BF16};
-    if ((unsigned)tensor.wire > PARAMD_WIRE_BFLOAT16)
-        return fail(error, ERROR_INVALID, "there is no wire format number %d", tensor.wire);
-    transfer->format = (struct row_format){wires[tensor.wire], tensor.variable->format.width};
+    transfer->format = (struct row_format){wire_dtype(tensor.wire, (enum dtype)tensor.dtype),
+                                           tensor.variable->format.width};
     transfer->output_dtype = (enum dtype)tensor.dtype;
-    return dtype_check((enum dtype)tensor.dtype, tensor.variable->format.dtype, error) &&
+    return wire_check(tensor.wire, error) &&
+           dtype_check((enum dtype)tensor.dtype, tensor.variable->format.dtype, error) &&
            choose_slot(transfer, tensor.slot, error);
 }
 
@@ -140,14 +111,8 @@ static bool read_tensor(struct call *call, struct tensor tensor, struct transfer
         !choose_format(tensor, transfer, error) || !select_rows(tensor.rows, transfer, error))
         return false;
     uint64_t rows = transfer->has_ids ? tensor.rows.count : transfer->end - transfer->begin;
-    size_t width = transfer->format.width;
-    if (tensor.count != rows * width)
-        return fail(error, ERROR_INVALID,
-                    "%" PRIu64 " rows of width %zu have %" PRIu64 " elements, but the count is %zu",
-                    rows, width, rows * width, tensor.count);
-    if (tensor.count && !tensor.buffer)
-        return fail(error, ERROR_INVALID, "its buffer is NULL");
-    return !transfer->has_ids || route_ids(call, tensor.rows, transfer, error);
+    return buffer_check(tensor.buffer, tensor.count, rows, transfer->format.width, error) &&
+           (!transfer->has_ids || route_ids(call, tensor.rows, transfer, error));
 }
 
 static bool convert_input(struct call *call, struct transfer *transfer, size_t count,
@@ -233,6 +198,7 @@ bool transfer_pull(struct call *call, const struct paramd_pull_item *item, struc
 {
     *out = (struct transfer){OPERATION_PULL, .output = item->values,
                              .item.pull = PARAMD__PULL_ITEM__INIT};
+    out->item.pull.read_only = item->read_only;
     struct tensor tensor = {item->variable, item->rows, item->values, item->count,
                             item->dtype,    item->wire, item->slot};
     return (check_reserved(item, error) && read_tensor(call, tensor, out, error)) ||
@@ -289,5 +255,15 @@ bool transfer_write(struct call *call, const struct paramd_write_item *item, str
             check_write(item, error) && prepare_input(call, out, tensor, BOUND_FINITE, error) &&
             values_check_fit(item->values, item->count, (enum dtype)item->dtype,
                              item->variable->format.dtype, error)) ||
+           name_culprit(out, error);
+}
+
+bool transfer_delete(struct call *call, const paramd_variable *variable, struct paramd_rows keys,
+                     struct transfer *out, struct error *error)
+{
+    *out = (struct transfer){OPERATION_DELETE, variable, .item.delete = PARAMD__DELETE_ITEM__INIT};
+    return (handle_check(call->client, variable, error) && variable &&
+            keyed_check(variable->placement.keyed, error) && select_rows(keys, out, error) &&
+            route_ids(call, keys, out, error)) ||
            name_culprit(out, error);
 }

@@ -25,6 +25,7 @@ struct transfer {
         Paramd__PullItem pull;
         Paramd__PushItem push;
         Paramd__WriteItem write;
+        Paramd__DeleteItem delete;
     } item;
 
     uint64_t begin, end; /* of the rows, if there are no ids */
@@ -56,6 +57,8 @@ bool transfer_push(struct call *call, const struct paramd_push_item *item, struc
                    struct error *error);
 bool transfer_write(struct call *call, const struct paramd_write_item *item, struct transfer *out,
                     struct error *error);
+bool transfer_delete(struct call *call, const paramd_variable *variable, struct paramd_rows keys,
+                     struct transfer *out, struct error *error);
 
 /* Adds messages for the transfers, in their order. `shards` says which to send to; NULL is all. */
 bool chunks_add(struct call *call, const struct transfer *transfers, size_t count,

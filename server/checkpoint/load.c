@@ -1,17 +1,10 @@
 #include "server/checkpoint/load.h"
 
 #include "server/checkpoint/rows.h"
-
-/* A saved variable, and what it goes into. */
-struct target {
-    const struct saved_variable *saved;
-    struct variable *variable; /* a reference: the shard's own, or a new one without memory yet */
-    bool is_new;
-    size_t array_count;
-};
+#include "server/store/keyed/keyed.h"
 
 struct targets {
-    struct target *all;
+    struct row_target *all;
     size_t count;
 };
 
@@ -33,15 +26,14 @@ static bool add_target(struct store *store, const struct saved_variable *saved, 
 {
     const struct definition *definition = &saved->definition;
     struct variable *existing = catalog_acquire(store, definition->name, 0, error);
-    bool kept = existing &&
-                (weights_only || definition_check_same(&existing->definition, definition, error));
+    bool kept = existing && (weights_only || (!definition->keyed && definition_check_same(&existing->definition, definition, error)));
     if (existing && !kept)
         variable_release(store, existing);
     struct variable *variable = kept ? existing : variable_new(definition);
     if (!variable)
         return fail_no_memory(error);
     targets->all[targets->count++] =
-        (struct target){saved, variable, !kept, weights_only ? 1 : variable_arrays(variable).count};
+        (struct row_target){saved, variable, !kept, weights_only};
     return same_tensor(&variable->definition, definition) ||
            fail(error, ERROR_CONFLICT,
                 "variable '%s' has another dtype or shape than in the checkpoint",
@@ -74,10 +66,8 @@ static bool read_targets(struct store *store, struct reader *reader, const struc
 {
     struct row_source source = {store, reader};
     row_source_init(&source);
-    for (const struct target *target = targets->all; target < targets->all + targets->count;
-         target++)
-        if (!rows_read(&source, target->saved, target->variable, target->array_count, action,
-                       error))
+    for (size_t i = 0; i < targets->count; i++)
+        if (!rows_read(&source, &targets->all[i], action, error))
             return false;
     return action != ROWS_NAME_FILES || reader_open(reader, source.needed, error);
 }
@@ -91,20 +81,9 @@ static bool survey(struct store *store, struct reader *reader, const struct targ
            read_targets(store, reader, targets, ROWS_CHECK_SHAPES, error);
 }
 
-bool load_verify(struct store *store, struct reader *reader, struct load_choice choice,
-                 struct error *error)
-{
-    struct targets targets;
-    bool ok = find_targets(store, reader->manifest, choice, &targets, error) &&
-              survey(store, reader, &targets, error) &&
-              read_targets(store, reader, &targets, ROWS_VERIFY, error);
-    targets_release(store, &targets);
-    return ok;
-}
-
 static int compare_target(const void *name, const void *target)
 {
-    return strcmp(name, ((const struct target *)target)->saved->definition.name);
+    return strcmp(name, ((const struct row_target *)target)->saved->definition.name);
 }
 
 struct clearing {
@@ -115,7 +94,7 @@ struct clearing {
 static bool makes_way(const void *context, const struct variable *variable)
 {
     const struct clearing *clearing = context;
-    const struct target *target = bsearch(variable->definition.name, clearing->targets->all,
+    const struct row_target *target = bsearch(variable->definition.name, clearing->targets->all,
                                           clearing->targets->count, sizeof *target, compare_target);
     return target ? target->variable != variable : clearing->everything;
 }
@@ -123,35 +102,35 @@ static bool makes_way(const void *context, const struct variable *variable)
 static bool plan_memory(struct store *store, const struct targets *targets, uint64_t *bytes,
                         struct error *error)
 {
-    for (const struct target *target = targets->all; target < targets->all + targets->count;
+    for (const struct row_target *target = targets->all; target < targets->all + targets->count;
          target++) {
         if (target->is_new && !variable_plan(store, target->variable, error))
             return fail_within(error, "variable '%s'", target->saved->definition.name);
-        *bytes += target->is_new ? target->variable->bytes : 0;
+        if (target->saved->definition.keyed) /* at most, if it has some of them already */
+            *bytes += keyed_bytes_for(target->variable, target->own_keys + 1);
+        else if (target->is_new)
+            *bytes += target->variable->bytes;
     }
     return true;
 }
 
-bool load_check_fit(struct store *store, const struct manifest *manifest, struct load_choice choice,
-                    struct error *error)
+static bool check_fit(struct store *store, const struct targets *targets, struct load_choice choice,
+                      struct error *error)
 {
-    struct targets targets;
     struct variable_list present = {0};
     uint64_t bytes = 0;
-    bool ok = find_targets(store, manifest, choice, &targets, error) &&
-              plan_memory(store, &targets, &bytes, error) &&
+    bool ok = plan_memory(store, targets, &bytes, error) &&
               (catalog_acquire_all(store, &present) || fail_no_memory(error));
     size_t count = 0;
-    for (size_t i = 0; ok && i < targets.count; i++)
-        count += targets.all[i].is_new;
-    struct clearing clearing = {&targets, choice_is_everything(choice)};
+    for (size_t i = 0; ok && i < targets->count; i++)
+        count += targets->all[i].is_new;
+    struct clearing clearing = {targets, choice_is_everything(choice)};
     for (size_t i = 0; ok && i < present.count; i++) {
         bool stays = !makes_way(&clearing, present.variables[i]);
-        bytes += stays ? present.variables[i]->bytes : 0;
+        bytes += stays ? variable_bytes(present.variables[i]) : 0;
         count += stays;
     }
     variable_list_release(store, &present);
-    targets_release(store, &targets);
     const double mib = 1 << 20;
     if (ok && count > LIMIT_VARIABLES)
         return fail(error, ERROR_EXHAUSTED, "a cluster has at most %d variables", LIMIT_VARIABLES);
@@ -161,11 +140,24 @@ bool load_check_fit(struct store *store, const struct manifest *manifest, struct
                        (double)bytes / mib, (double)store->memory.limit_bytes / mib));
 }
 
+bool load_verify(struct store *store, struct reader *reader, struct load_choice choice,
+                 bool must_fit, struct error *error)
+{
+    struct targets targets;
+    bool ok = find_targets(store, reader->manifest, choice, &targets, error) &&
+              survey(store, reader, &targets, error) &&
+              read_targets(store, reader, &targets, ROWS_VERIFY, error) &&
+              (!must_fit || check_fit(store, &targets, choice, error));
+    targets_release(store, &targets);
+    return ok;
+}
+
 /* Slots that are not loaded start afresh. */
-static bool install(struct store *store, const struct target *target, bool weights_only,
+static bool install(struct store *store, const struct row_target *target, bool weights_only,
                     struct error *error)
 {
     struct variable *variable = target->variable;
+    changes_forget(&variable->changes);
     if (!weights_only)
         variable->progress = target->saved->progress;
     return !target->is_new ||

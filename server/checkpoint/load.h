@@ -18,12 +18,9 @@ static inline bool choice_is_everything(struct load_choice choice)
     return !choice.variables.names && !choice.weights_only;
 }
 
+/* With `must_fit`, it also checks that the memory will do. */
 bool load_verify(struct store *store, struct reader *reader, struct load_choice choice,
-                 struct error *error);
-
-/* Whether it suits the variables that it would go into, and the memory. After load_verify. */
-bool load_check_fit(struct store *store, const struct manifest *manifest, struct load_choice choice,
-                    struct error *error);
+                 bool must_fit, struct error *error);
 
 /* No request may be running. After a failure the chosen variables hold anything. */
 bool load_apply(struct store *store, struct reader *reader, struct load_choice choice,

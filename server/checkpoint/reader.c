@@ -72,6 +72,18 @@ const struct tensor_entry *reader_find(const struct reader *reader, uint32_t sha
     return NULL;
 }
 
+const struct tensor_entry *reader_find_array(const struct reader *reader, uint32_t shard,
+                                             const struct definition *definition,
+                                             const struct array *array, struct error *error)
+{
+    struct arena arena = {0};
+    struct tensor_entry wanted = tensor_of(definition, array, 0, &arena);
+    const struct tensor_entry *found =
+        wanted.name || fail_no_memory(error) ? reader_find(reader, shard, &wanted, error) : NULL;
+    arena_free(&arena);
+    return found;
+}
+
 bool reader_stream(struct reader *reader, uint32_t shard, const struct tensor_entry *tensor,
                    size_t row_bytes, rows_fn *take, void *context, struct error *error)
 {

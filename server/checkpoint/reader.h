@@ -23,6 +23,11 @@ void reader_close(struct reader *reader);
 const struct tensor_entry *reader_find(const struct reader *reader, uint32_t shard,
                                        const struct tensor_entry *wanted, struct error *error);
 
+/* The same, for an array of a variable. */
+const struct tensor_entry *reader_find_array(const struct reader *reader, uint32_t shard,
+                                             const struct definition *definition,
+                                             const struct array *array, struct error *error);
+
 typedef bool rows_fn(void *context, void *rows, uint64_t count, struct error *error);
 
 /* Hands a tensor to `take`, which may be NULL, some rows at a time. Its checksum is checked last.

@@ -9,20 +9,14 @@ void row_source_init(struct row_source *source)
             source->shares_partitions[source->saved_map.owners[partition]] = true;
 }
 
-static bool takes_part(struct placement placement, const struct cluster_map *map, uint32_t shard)
-{
-    struct shard_range owners = placement_shards(placement, map);
-    return shard >= owners.first && shard < owners.end;
-}
-
 /* Without walking the rows, whose number may be a lie. So on the same layout, only its own file. */
 static bool may_have_rows(const struct row_source *source, struct placement from,
                           struct placement to, uint32_t shard)
 {
     const struct store_config *config = &source->store->config;
     bool alike = from.salt == to.salt && from.block_shift == to.block_shift;
-    return takes_part(from, &source->saved_map, shard) &&
-           takes_part(to, &config->map, config->shard) &&
+    return placement_has_shard(from, &source->saved_map, shard) &&
+           placement_has_shard(to, &config->map, config->shard) &&
            (!alike || source->shares_partitions[shard]);
 }
 
@@ -89,12 +83,8 @@ static bool read_array(struct row_source *source, struct run_cursor runs, struct
                        const struct array *array, enum rows_action action, struct error *error)
 {
     struct reader *reader = source->reader;
-    struct arena arena = {0};
-    struct tensor_entry wanted = tensor_of(&variable->definition, array, 0, &arena);
-    const struct tensor_entry *tensor = wanted.name || fail_no_memory(error)
-                                            ? reader_find(reader, runs.shard, &wanted, error)
-                                            : NULL;
-    arena_free(&arena);
+    const struct tensor_entry *tensor =
+        reader_find_array(reader, runs.shard, &variable->definition, array, error);
     if (!tensor)
         return false;
     if (action != ROWS_CHECK_SHAPES) {
@@ -128,24 +118,29 @@ static bool check_has_none(const struct reader *reader, uint32_t shard,
     return ok;
 }
 
-bool rows_read(struct row_source *source, const struct saved_variable *saved,
-               struct variable *variable, size_t array_count, enum rows_action action,
+bool rows_read(struct row_source *source, struct row_target *target, enum rows_action action,
                struct error *error)
 {
+    const struct saved_variable *saved = target->saved;
+    struct variable *variable = target->variable;
     struct array_list list = variable_arrays(variable);
     for (uint32_t shard = 0; shard < source->saved_map.shard_count; shard++) {
         struct run_cursor runs = {saved->placement, &source->saved_map, shard, 0,
                                   saved->definition.rows};
         if (!may_have_rows(source, saved->placement, variable->definition.placement, shard))
             continue;
-        if (!count_rows(runs, 0)) {
+        if (!saved->definition.keyed && !count_rows(runs, 0)) {
             if (action == ROWS_CHECK_SHAPES &&
                 !check_has_none(source->reader, shard, &saved->definition, list.arrays, error))
                 return false;
             continue;
         }
         source->needed[shard] = true;
-        for (size_t a = 0; action != ROWS_NAME_FILES && a < array_count; a++)
+        if (action == ROWS_NAME_FILES)
+            continue;
+        if (saved->definition.keyed && !keyed_rows_read(source, shard, target, action, error))
+            return false;
+        for (size_t a = 0; !saved->definition.keyed && a < target_array_count(target); a++)
             if (!read_array(source, runs, variable, &list.arrays[a], action, error))
                 return false;
     }

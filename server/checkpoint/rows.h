@@ -18,9 +18,25 @@ void row_source_init(struct row_source *source);
 /* Each needs the ones before it to have succeeded, and all but the first need the files open. */
 enum rows_action { ROWS_NAME_FILES, ROWS_CHECK_SHAPES, ROWS_VERIFY, ROWS_LOAD };
 
-/* For the first `array_count` arrays of `variable`, which needs no memory unless it is loaded. */
-bool rows_read(struct row_source *source, const struct saved_variable *saved,
-               struct variable *variable, size_t array_count, enum rows_action action,
+/* A saved variable, and what it goes into. That needs no memory unless it is loaded. */
+struct row_target {
+    const struct saved_variable *saved;
+    struct variable *variable; /* a reference: the shard's own, or a new one */
+    bool is_new;
+    bool weights_only;
+    uint64_t own_keys; /* from ROWS_VERIFY: how many of its keys are this shard's */
+};
+
+static inline size_t target_array_count(const struct row_target *target)
+{
+    return target->weights_only ? 1 : variable_arrays(target->variable).count;
+}
+
+bool rows_read(struct row_source *source, struct row_target *target, enum rows_action action,
                struct error *error);
+
+/* The part of that for one file of a keyed variable. */
+bool keyed_rows_read(struct row_source *source, uint32_t shard, struct row_target *target,
+                     enum rows_action action, struct error *error);
 
 #endif

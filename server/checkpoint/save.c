@@ -2,7 +2,14 @@
 
 #include "server/checkpoint/checksum.h"
 #include "server/checkpoint/files.h"
+#include "server/checkpoint/keyed_save.h"
 #include "server/store/step.h"
+
+/* What goes into the file of one variable. */
+struct listed {
+    const struct tensor_entry *entries; /* NULL if the shard has none of it */
+    struct key_census census;
+};
 
 struct saving {
     struct store *store;
@@ -10,6 +17,7 @@ struct saving {
     struct effort *effort;
     struct arena arena;
     struct variable_list variables;
+    struct listed *listed; /* one for each of those */
     struct tensor_table table; /* each variable's arrays in turn, and then the attachments */
     struct file file;
     json_t *checksums;
@@ -20,28 +28,53 @@ struct saving {
 static bool is_saved(const struct saving *saving, const struct variable *variable)
 {
     const struct store_config *config = &saving->store->config;
-    struct shard_range owners = placement_shards(variable->definition.placement, &config->map);
     return saving->request->kind == CHECKPOINT_SHUTDOWN || config->shard < 2 ||
-           (config->shard >= owners.first && config->shard < owners.end);
+           placement_has_shard(variable->definition.placement, &config->map, config->shard);
+}
+
+static bool list_arrays(struct saving *saving, const struct variable *variable,
+                        const struct array *arrays, size_t count, uint64_t rows)
+{
+    struct tensor_table *table = &saving->table;
+    for (size_t a = 0; a < count; a++) {
+        table->entries[table->count] =
+            tensor_of(&variable->definition, &arrays[a], rows, &saving->arena);
+        if (!table->entries[table->count++].name)
+            return false;
+    }
+    return true;
+}
+
+/* A keyed variable has its tensors even with no rows, since nothing else says how many it had. */
+static bool list_variable(struct saving *saving, struct variable *variable, struct listed *listed)
+{
+    const struct store_config *config = &saving->store->config;
+    if (variable->keyed ? !placement_has_shard(variable->definition.placement, &config->map, config->shard)
+                        : !variable->local_rows)
+        return true;
+    listed->entries = saving->table.entries + saving->table.count;
+    struct array_list list = variable_arrays(variable);
+    if (!variable->keyed)
+        return list_arrays(saving, variable, list.arrays, list.count, variable->local_rows);
+    struct key_census *census = &listed->census;
+    return census_take(variable, &saving->arena, census) &&
+           list_arrays(saving, variable, list.arrays, list.count, census->row_count) &&
+           list_arrays(saving, variable, key_arrays, KEY_ARRAY_COUNT, census->row_count) &&
+           (!definition_admits(&variable->definition) ||
+            list_arrays(saving, variable, waiting_arrays, WAITING_ARRAY_COUNT, census->waiting_count));
 }
 
 static bool list_tensors(struct saving *saving)
 {
     const struct save_request *request = saving->request;
     struct tensor_table *table = &saving->table;
-    table->entries = arena_array(&saving->arena,
-                                 saving->variables.count * MAX_ARRAYS + request->attachment_count,
+    size_t count = saving->variables.count;
+    table->entries = arena_array(&saving->arena, count * MAX_TENSORS + request->attachment_count,
                                  sizeof *table->entries);
-    bool ok = table->entries;
-    for (size_t i = 0; ok && i < saving->variables.count; i++) {
-        struct variable *variable = saving->variables.variables[i];
-        struct array_list list = variable_arrays(variable);
-        for (size_t a = 0; ok && variable->local_rows && a < list.count; a++) {
-            table->entries[table->count] = tensor_of(&variable->definition, &list.arrays[a],
-                                                     variable->local_rows, &saving->arena);
-            ok = table->entries[table->count++].name;
-        }
-    }
+    saving->listed = arena_zeros(&saving->arena, count, sizeof *saving->listed);
+    bool ok = table->entries && saving->listed;
+    for (size_t i = 0; ok && i < count; i++)
+        ok = list_variable(saving, saving->variables.variables[i], &saving->listed[i]);
     for (size_t i = 0; ok && i < request->attachment_count; i++)
         table->entries[table->count++] = (struct tensor_entry){request->attachments[i].name, "U8",
                                                                &request->attachments[i].count, 1};
@@ -50,55 +83,80 @@ static bool list_tensors(struct saving *saving)
 
 /* All arrays' share of some rows is copied at one moment, so each row agrees with its slots. */
 static bool write_rows(struct saving *saving, struct variable *variable,
-                       const struct tensor_entry *entries, struct error *error)
+                       const struct listed *listed, struct error *error)
 {
     struct array_list list = variable_arrays(variable);
-    uint64_t most = rows_in_buffer(list.row_bytes);
-    char *buffer =
-        malloc((most < variable->local_rows ? most : variable->local_rows) * list.row_bytes);
-    XXH3_state_t hashes[MAX_ARRAYS];
-    for (size_t a = 0; a < list.count; a++)
+    size_t tensor_count = list.count + (variable->keyed ? KEY_ARRAY_COUNT : 0);
+    size_t row_bytes[MAX_TENSORS];
+    size_t all_bytes = 0;
+    XXH3_state_t hashes[MAX_TENSORS];
+    for (size_t a = 0; a < tensor_count; a++) {
+        row_bytes[a] = (a < list.count ? list.arrays[a] : key_arrays[a - list.count]).row_bytes;
+        all_bytes += row_bytes[a];
         XXH3_64bits_reset(&hashes[a]);
+    }
+    uint64_t end = variable->keyed ? listed->census.end : variable->local_rows;
+    uint64_t most = rows_in_buffer(all_bytes);
+    char *buffer = malloc((most < end ? most : end) * all_bytes + 1);
     bool ok = buffer || fail_no_memory(error);
-    for (uint64_t first = 0; ok && first < variable->local_rows; first += most) {
-        uint64_t count = variable->local_rows - first < most ? variable->local_rows - first : most;
+    for (uint64_t first = 0, written = 0; ok && first < end; first += most) {
+        uint64_t count = end - first < most ? end - first : most;
         struct row_copy copy = {variable, list.arrays, list.count, first, count, buffer};
-        ok = variable_copy_rows(saving->store, &copy, error);
+        ok = variable->keyed ? census_copy(saving->store, &listed->census, &copy, &count, error)
+                             : variable_copy_rows(saving->store, &copy, error);
         const char *rows = buffer;
-        for (size_t a = 0; ok && a < list.count; a++) {
-            size_t row_bytes = list.arrays[a].row_bytes;
-            XXH3_64bits_update(&hashes[a], rows, count * row_bytes);
-            ok = file_write(&saving->file, rows, count * row_bytes,
-                            entries[a].offset + first * row_bytes, error);
-            rows += count * row_bytes;
+        for (size_t a = 0; ok && a < tensor_count; rows += copy.count * row_bytes[a++]) {
+            XXH3_64bits_update(&hashes[a], rows, count * row_bytes[a]);
+            ok = file_write(&saving->file, rows, count * row_bytes[a],
+                            listed->entries[a].offset + written * row_bytes[a], error);
         }
-        ok = ok && effort_advance(saving->effort, count * list.row_bytes, error);
+        written += count;
+        ok = ok && effort_advance(saving->effort, count * all_bytes, error);
     }
     free(buffer);
-    for (size_t a = 0; a < list.count; a++)
-        json_put(&saving->checksums, entries[a].name, json_hex(XXH3_64bits_digest(&hashes[a])));
+    for (size_t a = 0; a < tensor_count; a++)
+        json_put(&saving->checksums, listed->entries[a].name,
+                 json_hex(XXH3_64bits_digest(&hashes[a])));
     return ok;
+}
+
+static bool write_whole(struct saving *saving, const struct tensor_entry *entry, const void *bytes,
+                        struct error *error)
+{
+    json_put(&saving->checksums, entry->name, json_hex(XXH3_64bits(bytes, entry->bytes)));
+    saving->effort->done_bytes += entry->bytes;
+    return file_write(&saving->file, bytes, entry->bytes, entry->offset, error);
+}
+
+static bool write_variable(struct saving *saving, struct variable *variable,
+                           const struct listed *listed, struct error *error)
+{
+    if (!write_rows(saving, variable, listed, error))
+        return false;
+    if (!definition_admits(&variable->definition))
+        return true;
+    const struct tensor_entry *waiting =
+        listed->entries + variable_arrays(variable).count + KEY_ARRAY_COUNT;
+    return write_whole(saving, &waiting[0], listed->census.waiting_keys, error) &&
+           write_whole(saving, &waiting[1], listed->census.waiting_pushes, error);
 }
 
 static bool write_tensors(struct saving *saving, struct error *error)
 {
-    const struct tensor_entry *entry = saving->table.entries;
     for (size_t i = 0; i < saving->variables.count; i++) {
         struct variable *variable = saving->variables.variables[i];
-        if (variable->local_rows && !write_rows(saving, variable, entry, error))
+        if (saving->listed[i].entries && !write_variable(saving, variable, &saving->listed[i], error))
             return false;
-        entry += variable->local_rows ? variable_arrays(variable).count : 0;
         /* After the rows, so that the step count covers every push that is in them. */
         struct progress progress = variable_progress(variable);
         if (is_saved(saving, variable))
             json_append(&saving->descriptions, description_write(&variable->definition, &progress));
     }
-    for (size_t i = 0; i < saving->request->attachment_count; i++, entry++) {
-        const void *bytes = saving->request->attachments[i].bytes;
-        json_put(&saving->checksums, entry->name, json_hex(XXH3_64bits(bytes, entry->bytes)));
-        if (!file_write(&saving->file, bytes, entry->bytes, entry->offset, error))
+    size_t count = saving->request->attachment_count;
+    const struct tensor_entry *entries = saving->table.entries + saving->table.count - count;
+    for (size_t i = 0; i < count; i++)
+        if (!write_whole(saving, &entries[i], saving->request->attachments[i].bytes, error))
             return false;
-    }
     return true;
 }
 

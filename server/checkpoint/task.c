@@ -98,8 +98,7 @@ static bool verify(struct task *task, struct error *error)
         return false;
     task->directory = shelf_directory(&context->dir->checkpoints, task->name);
     task->reader = (struct reader){task->directory.text, task->manifest, &task->effort};
-    return load_verify(store, &task->reader, task->choice, error) &&
-           (!restores || load_check_fit(store, task->manifest, task->choice, error));
+    return load_verify(store, &task->reader, task->choice, restores, error);
 }
 
 static bool load(struct task *task, struct error *error)

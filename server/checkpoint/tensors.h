@@ -27,6 +27,11 @@ static inline uint64_t rows_in_buffer(size_t row_bytes)
     return row_bytes < BUFFER_BYTES ? BUFFER_BYTES / row_bytes : 1;
 }
 
+/* A keyed variable's other tensors: those with a row for each of its rows, and its admission's. */
+enum { ARRAY_KEYS, ARRAY_IDLE, KEY_ARRAY_COUNT };
+enum { WAITING_ARRAY_COUNT = 2, MAX_TENSORS = MAX_ARRAYS + KEY_ARRAY_COUNT + WAITING_ARRAY_COUNT };
+extern const struct array key_arrays[KEY_ARRAY_COUNT], waiting_arrays[WAITING_ARRAY_COUNT];
+
 /* The name, dtype and shape of `rows` rows of an array. Its name is NULL if memory has run out. */
 struct tensor_entry tensor_of(const struct definition *definition, const struct array *array,
                               uint64_t rows, struct arena *arena);

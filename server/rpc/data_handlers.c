@@ -1,4 +1,4 @@
-/* Pull, Push, Measure, Write and Query. */
+/* Pull, Push, Measure, Write, Delete and Query. */
 #include "server/rpc/service.h"
 
 _Static_assert((int)WRITE_MOVING_AVERAGE == PARAMD__WRITE_ITEM__KIND__MOVING_AVERAGE,
@@ -26,7 +26,7 @@ static struct selection read_selection(const Paramd__Selection *given)
 static struct item read_pull(const void *message)
 {
     const Paramd__PullItem *given = message;
-    return (struct item){read_selection(given->rows), .slot = given->slot};
+    return (struct item){read_selection(given->rows), .slot = given->slot, .read_only = given->read_only};
 }
 
 static struct item read_push(const void *message)
@@ -46,6 +46,11 @@ static struct item read_write(const void *message)
     return (struct item){read_selection(given->rows), .kind = (enum write_kind)given->kind,
                          .decay = given->decay,       .return_values = given->return_values,
                          .initial = given->initial,   .draw = given->draw};
+}
+
+static struct item read_delete(const void *message)
+{
+    return (struct item){read_selection(((const Paramd__DeleteItem *)message)->rows)};
 }
 
 static bool handle(struct exchange *exchange, const void *messages, size_t count,
@@ -95,6 +100,12 @@ bool handle_write(struct exchange *exchange)
 {
     const Paramd__WriteRequest *request = exchange->request;
     return handle(exchange, request->items, request->n_items, NULL, read_write, store_write);
+}
+
+bool handle_delete(struct exchange *exchange)
+{
+    const Paramd__DeleteRequest *request = exchange->request;
+    return handle(exchange, request->items, request->n_items, NULL, read_delete, store_delete);
 }
 
 bool handle_measure(struct exchange *exchange)

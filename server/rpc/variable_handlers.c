@@ -49,7 +49,7 @@ static bool read_definition(struct exchange *exchange, const Paramd__Definition 
     struct option_change options;
     return (definition_set_shape(definition, given->shape, given->n_shape, error) &&
             read_options(exchange, given->options, given->n_options, &options) &&
-            optimizer_init(&definition->optimizer, given->rule, options.options, options.count,
+            optimizer_init(&definition->optimizer, given->rule, definition->keyed, options.options, options.count,
                            error) &&
             definition_finish(definition, error)) ||
            fail_within(error, "variable '%s'", given->name);
@@ -127,6 +127,7 @@ static Paramd__Variable *write_variable(struct arena *arena, const struct variab
     PUSH_RULES_COPY(push_rules, &definition->push_rules);
     out->push_rules = definition->optimizer.rule ? push_rules : NULL;
     out->fingerprint = definition->fingerprint;
+    out->init_key = definition->init.key;
     out->held = view->held;
     out->local_rows = view->local_rows;
     out->local_bytes = view->local_bytes;

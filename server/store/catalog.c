@@ -68,8 +68,8 @@ static void take_view(struct variable *variable, struct variable_view *view)
         .definition = variable->definition,
         .progress = variable_progress(variable),
         .held = variable->hold.state != VARIABLE_READY,
-        .local_rows = filled ? variable->local_rows : 0,
-        .local_bytes = filled ? variable->bytes : 0,
+        .local_rows = filled ? variable_row_count(variable) : 0,
+        .local_bytes = filled ? variable_bytes(variable) : 0,
     };
 }
 

@@ -1,4 +1,7 @@
 /* Pulls, pushes and direct writes. Each is planned, and then carried out, which cannot fail. */
+#include <string.h>
+
+#include "kernels/initial_row.h"
 #include "server/store/parts.h"
 #include "server/store/plan.h"
 #include "server/store/step.h"
@@ -16,6 +19,23 @@ static struct step step_of_push(const struct plan *plan, const struct planned_it
     if (open && sequence >= open->sequence) /* a straggler must not disturb a later push */
         *open = (struct open_step){sequence, variable->serial, step};
     return step;
+}
+
+/* The gathered rows move apart, for the keys that have none. */
+static void insert_initial_rows(const struct planned_item *planned)
+{
+    const struct pass *pass = &planned->pass;
+    const struct key_claim *claim = &planned->claim;
+    size_t width = pass->gather.width;
+    size_t bytes = width * dtype_size(variable_format(pass->variable).dtype);
+    char *rows = pass->gather.output;
+    for (size_t i = claim->count, gathered = pass->ref_count; i-- > gathered;) {
+        if (claim->rows[i] == NO_ROW)
+            initial_row(&planned->start, variable_precision(pass->variable), width,
+                        (uint64_t)claim->keys[i], rows + i * bytes);
+        else
+            memcpy(rows + i * bytes, rows + --gathered * bytes, bytes);
+    }
 }
 
 /* From the kernels' rows, one for each distinct id, to the payload's. */
@@ -69,6 +89,17 @@ static void start_item(const struct plan *plan, struct planned_item *planned)
         pass_start(plan->batch, pass);
 }
 
+static void note_changes(const struct pass *pass)
+{
+    struct changes *changes = &pass->variable->changes;
+    if (!pass->update.weights || pass->update.step_squares)
+        return;
+    if (pass->has_run)
+        changes_note_run(changes, pass->run_first, pass->run_count);
+    else
+        changes_note_refs(changes, pass->refs, pass->ref_count);
+}
+
 static bool stage_items(const struct plan *plan, struct error *error)
 {
     struct part *parts = NULL;
@@ -93,12 +124,19 @@ static bool run(struct store *store, struct data_request *request, enum verb ver
     struct plan plan = {store, request, verb, turn, device->begin(device, error)};
     if (!plan.batch)
         return false;
-    bool ok = plan_request(&plan, error) && (!request->staged || stage_items(&plan, error));
-    for (size_t i = 0; ok && !request->staged && i < plan.item_count; i++)
+    bool ok = plan_request(&plan, error);
+    bool runs = ok && !request->staged;
+    for (size_t i = 0; runs && i < plan.item_count; i++)
         start_item(&plan, &plan.items[i]);
     device->end(plan.batch);
+    for (size_t i = 0; runs && i < plan.item_count; i++)
+        note_changes(&plan.items[i].pass);
+    keys_release(&plan.claims); /* before staging, whose lock is held while a step takes these */
+    ok = ok && (runs || stage_items(&plan, error));
     for (size_t i = 0; i < plan.item_count; i++) {
         const struct planned_item *planned = &plan.items[i];
+        if (ok && planned->claim.variable && planned->pass.gather.weights)
+            insert_initial_rows(planned);
         if (ok && planned->gathered && planned->row_count)
             deliver(planned, output_of(&plan, planned));
         variable_release(store, planned->pass.variable);

@@ -31,12 +31,13 @@ bool definition_set_shape(struct definition *definition, const int64_t *shape, s
                     rank);
     uint64_t rows = 1;
     uint64_t width = 1;
+    definition->keyed = rank && shape[0] == KEYED_AXIS;
     for (size_t axis = 0; axis < rank; axis++) {
-        if (shape[axis] < (axis ? 1 : 0))
+        if (shape[axis] < (axis ? 1 : KEYED_AXIS))
             return fail(error, ERROR_INVALID, "axis %zu of a shape cannot be %" PRId64, axis,
                         shape[axis]);
         if (axis == 0)
-            rows = (uint64_t)shape[0];
+            rows = definition->keyed ? 0 : (uint64_t)shape[0];
         else if (__builtin_mul_overflow(width, shape[axis], &width) || width > LIMIT_ROW_ELEMENTS)
             return fail(error, ERROR_EXHAUSTED,
                         "a row has at most %d elements; make the first axis the long one",
@@ -87,10 +88,10 @@ unsigned rows_shift_within(uint64_t elements, size_t width)
 static struct placement choose_placement(const struct definition *definition)
 {
     struct placement placement = {XXH64(definition->name, strlen(definition->name), 0),
-                                  WHOLE_BLOCK_SHIFT};
+                                  WHOLE_BLOCK_SHIFT, definition->keyed};
     uint64_t elements = definition->rows * definition->width;
     if (definition->layout == LAYOUT_SPREAD ||
-        (definition->layout == LAYOUT_AUTO && elements > WHOLE_ELEMENTS &&
+        (definition->layout == LAYOUT_AUTO && (definition->keyed || elements > WHOLE_ELEMENTS) &&
          !definition->push_rules.unsplit)) {
         uint64_t share = elements / FEWEST_BLOCKS;
         placement.block_shift =
@@ -107,6 +108,11 @@ static uint64_t fingerprint(const struct definition *definition)
                         definition->push_rules.unsplit, definition->push_rules.dense_only};
     uint64_t hash = XXH64(facts, sizeof facts, definition->placement.salt);
     hash = XXH64(definition->shape, definition->rank * sizeof *definition->shape, hash);
+    if (definition->keyed) { /* a replica works out the initial values */
+        const struct initializer *init = &definition->init;
+        double numbers[] = {init->kind, init->value, init->low, init->high, init->mean, init->stddev};
+        hash = XXH64(numbers, sizeof numbers, hash ^ init->key);
+    }
     if (rule)
         hash = XXH64(rule->name, strlen(rule->name), hash);
     struct named_slot slots[MAX_NAMED_SLOTS];
@@ -118,6 +124,20 @@ static uint64_t fingerprint(const struct definition *definition)
 static bool check_enum(const char *what, unsigned value, unsigned count, struct error *error)
 {
     return value < count || fail(error, ERROR_INVALID, "there is no %s number %u", what, value);
+}
+
+static bool check_can_be_keyed(const struct definition *definition, struct error *error)
+{
+    const struct optimizer *optimizer = &definition->optimizer;
+    if (definition->init.kind == INIT_VALUES)
+        return fail(error, ERROR_INVALID, "a keyed variable takes no initial values; assign them");
+    if (optimizer->rule && optimizer->rule->whole_table)
+        return fail(error, ERROR_INVALID,
+                    "%s updates every row at every step, so a keyed variable takes lazy_%s",
+                    optimizer->rule->name, optimizer->rule->name);
+    return !optimizer_unsplit(optimizer) ||
+           fail(error, ERROR_INVALID, "%s needs all rows at once, so it cannot be keyed",
+                optimizer_unsplit(optimizer));
 }
 
 static bool check_combination(const struct definition *definition, struct error *error)
@@ -161,6 +181,7 @@ bool definition_finish(struct definition *definition, struct error *error)
         !check_enum("layout", definition->layout, LAYOUT_COUNT, error) ||
         !check_enum("initializer", definition->init.kind, INIT_KIND_COUNT, error) ||
         !check_initializer(&definition->init, definition->dtype, error) ||
+        (definition->keyed && !check_can_be_keyed(definition, error)) ||
         !check_combination(definition, error))
         return false;
     definition->init.storage = dtype_half(definition->dtype);
@@ -186,8 +207,10 @@ static void shape_aspect(struct aspect *aspect, const struct definition *definit
 {
     int used = SET_ASPECT(aspect, "shape", "(");
     for (size_t axis = 0; axis < definition->rank; axis++)
-        used += snprintf(aspect->text + used, ASPECT_BYTES - used, "%s%" PRId64, axis ? ", " : "",
-                         definition->shape[axis]);
+        used += definition->shape[axis] == KEYED_AXIS
+                    ? snprintf(aspect->text + used, ASPECT_BYTES - used, "keyed")
+                    : snprintf(aspect->text + used, ASPECT_BYTES - used, "%s%" PRId64,
+                               axis ? ", " : "", definition->shape[axis]);
     snprintf(aspect->text + used, ASPECT_BYTES - used, ")");
 }
 
@@ -234,7 +257,7 @@ bool definition_check_same(const struct definition *existing, const struct defin
 {
     struct aspect has[MAX_ASPECTS];
     struct aspect wants[MAX_ASPECTS];
-    bool same_rule = existing->optimizer.rule == wanted->optimizer.rule;
+    bool same_rule = existing->optimizer.rule == wanted->optimizer.rule && existing->keyed == wanted->keyed;
     size_t count = list_aspects(existing, same_rule, has);
     list_aspects(wanted, same_rule, wants);
 

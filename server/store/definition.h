@@ -16,6 +16,7 @@ struct definition {
     enum dtype dtype;
     int64_t shape[LIMIT_RANK];
     size_t rank;
+    bool keyed;
     struct initializer init;
     uint64_t seed;
     struct optimizer optimizer;
@@ -23,7 +24,7 @@ struct definition {
     enum layout layout;
 
     /* Filled in by definition_finish. */
-    uint64_t rows;
+    uint64_t rows; /* 0 if it is keyed */
     size_t width;
     struct placement placement;
     struct push_rules push_rules;
@@ -40,6 +41,12 @@ bool definition_finish(struct definition *definition, struct error *error);
 /* Fails with a list of the differences. */
 bool definition_check_same(const struct definition *existing, const struct definition *wanted,
                            struct error *error);
+
+/* Whether keys wait for their rows. */
+static inline bool definition_admits(const struct definition *definition)
+{
+    return definition->optimizer.option[OPTION_ADMIT_AFTER] > 1;
+}
 
 /* The largest n for which 2^n rows have at most `elements` elements, or else 0. */
 unsigned rows_shift_within(uint64_t elements, size_t width);

@@ -25,6 +25,11 @@ struct device {
     void *(*allocate)(struct device *device, size_t bytes);
     void (*release)(struct device *device, void *memory, size_t bytes);
 
+    /* Keeps the contents. `memory` may be NULL, and is left alone on failure. No pass may be
+     * unfinished on it, or in the batch. */
+    void *(*grow)(struct batch *batch, void *memory, size_t bytes, size_t new_bytes);
+    bool grows_by_copying;
+
     struct batch *(*begin)(struct device *device, struct error *error);
 
     /*

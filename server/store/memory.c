@@ -15,19 +15,24 @@ bool memory_check_fits(struct memory_budget *budget, uint64_t bytes, struct erro
     return check_fits(budget->limit_bytes, budget->used_bytes, bytes, error);
 }
 
-void *memory_allocate(struct memory_budget *budget, size_t bytes, struct error *error)
+bool memory_reserve(struct memory_budget *budget, uint64_t bytes, struct error *error)
 {
     uint64_t used = budget->used_bytes;
     do {
         if (!check_fits(budget->limit_bytes, used, bytes, error))
-            return NULL;
+            return false;
     } while (!atomic_compare_exchange_weak(&budget->used_bytes, &used, used + bytes));
+    return true;
+}
 
+void *memory_allocate(struct memory_budget *budget, size_t bytes, struct error *error)
+{
+    if (!memory_reserve(budget, bytes, error))
+        return NULL;
     void *memory = budget->device->allocate(budget->device, bytes ? bytes : 1);
     if (!memory) {
         budget->used_bytes -= bytes;
-        error_set(error, ERROR_EXHAUSTED, "the device is out of memory: it refused %zu bytes",
-                  bytes);
+        (void)fail_device_full(bytes, error);
     }
     return memory;
 }

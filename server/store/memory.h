@@ -17,6 +17,14 @@ struct memory_budget {
 /* Fails with the sizes. */
 bool memory_check_fits(struct memory_budget *budget, uint64_t bytes, struct error *error);
 
+/* Counts them, for a caller that allocates by itself. */
+bool memory_reserve(struct memory_budget *budget, uint64_t bytes, struct error *error);
+
+static inline bool fail_device_full(size_t bytes, struct error *error)
+{
+    return fail(error, ERROR_EXHAUSTED, "the device is out of memory: it refused %zu bytes", bytes);
+}
+
 /* Aligned to a cache line, and not cleared. */
 void *memory_allocate(struct memory_budget *budget, size_t bytes, struct error *error);
 void memory_free(struct memory_budget *budget, void *memory, size_t bytes);

@@ -8,18 +8,22 @@
 
 static const char *const flag_names[] = {"false", "true", NULL};
 
-static size_t options_of(const struct rule *rule, struct option_default *out)
+static size_t add_options(const struct option_default *list, struct option_default *out,
+                          size_t count)
 {
-    size_t count = 0;
-    if (!rule) { /* direct writes round too */
-        out[count++] = (struct option_default){OPTION_ROUNDING, ROUNDING_STOCHASTIC};
-        return count;
-    }
-    for (const struct option_default *own = rule->options; own->id; own++)
-        out[count++] = *own;
-    for (const struct option_default *common = common_options; common->id; common++)
-        out[count++] = *common;
+    while (list->id)
+        out[count++] = *list++;
     return count;
+}
+
+static size_t options_of(const struct optimizer *optimizer, struct option_default *out)
+{
+    static const struct option_default of_writes[] = {{OPTION_ROUNDING, ROUNDING_STOCHASTIC},
+                                                      {OPTION_NONE}};
+    const struct rule *rule = optimizer->rule;
+    size_t count = rule ? add_options(common_options, out, add_options(rule->options, out, 0))
+                        : add_options(of_writes, out, 0);
+    return optimizer->keyed ? add_options(key_options, out, count) : count;
 }
 
 /* The words that an option's values go by, or NULL for a number. */
@@ -95,22 +99,48 @@ static const char *stages_objection(const double *option)
     return NULL;
 }
 
+static bool check_key_options(const struct optimizer *optimizer, struct error *error)
+{
+    static const struct option_default limits[] = {{OPTION_ADMIT_AFTER, LIMIT_ADMIT_AFTER},
+                                                   {OPTION_ADMIT_KEYS, LIMIT_ADMIT_KEYS},
+                                                   {OPTION_IDLE_STEPS, LIMIT_IDLE_STEPS},
+                                                   {OPTION_IDLE_SECONDS, LIMIT_IDLE_SECONDS}};
+    const double *option = optimizer->option;
+    for (size_t i = 0; i < sizeof limits / sizeof *limits; i++)
+        if (option[limits[i].id] > limits[i].value)
+            return fail(error, ERROR_INVALID, "%s must be at most %.0f, not %.15g",
+                        option_specs[limits[i].id].name, limits[i].value, option[limits[i].id]);
+    if (option[OPTION_WHEN_FULL] == WHEN_FULL_EVICT && option[OPTION_MAX_ROWS] == 0)
+        return fail(error, ERROR_INVALID, "when_full=evict needs max_rows");
+    if (optimizer->given[OPTION_ADMIT_KEYS] && option[OPTION_ADMIT_AFTER] == 1)
+        return fail(error, ERROR_INVALID, "admit_keys has no effect without admit_after");
+    return optimizer->rule || (option[OPTION_ADMIT_AFTER] <= 1 && option[OPTION_IDLE_STEPS] == 0) ||
+           fail(error, ERROR_INVALID, "admit_after and idle_steps count pushes, so they need a rule");
+}
+
 static bool check_combination(const struct optimizer *optimizer, struct error *error)
 {
     const struct rule *rule = optimizer->rule;
     const char *objection = rule && rule->objection ? rule->objection(optimizer->option) : NULL;
     if (rule && !objection)
         objection = stages_objection(optimizer->option);
-    return !objection || fail(error, ERROR_INVALID, "%s", objection);
+    return objection ? fail(error, ERROR_INVALID, "%s", objection) : check_key_options(optimizer, error);
 }
 
-static enum option_id find_option(const struct rule *rule, const char *name, struct error *error)
+static enum option_id find_option(const struct optimizer *optimizer, const char *name, struct error *error)
 {
+    const struct rule *rule = optimizer->rule;
     struct option_default taken[OPTION_COUNT];
-    size_t count = options_of(rule, taken);
+    size_t count = options_of(optimizer, taken);
     for (size_t i = 0; i < count; i++)
         if (strcmp(option_specs[taken[i].id].name, name) == 0)
             return taken[i].id;
+    for (const struct option_default *other = key_options; other->id; other++) {
+        if (strcmp(option_specs[other->id].name, name) == 0) {
+            error_set(error, ERROR_INVALID, "%s is an option of keyed variables only", name);
+            return OPTION_NONE;
+        }
+    }
     error_set(error, ERROR_INVALID, "%s has no option '%s'; it has",
               rule ? rule->name : "a variable with no rule", name);
     for (size_t i = 0; i < count; i++)
@@ -125,7 +155,7 @@ static bool read_options(struct optimizer *optimizer, const struct named_option 
         return fail(error, ERROR_EXHAUSTED, "a request has at most %d options", LIMIT_OPTIONS);
     bool seen[OPTION_COUNT] = {false};
     for (size_t i = 0; i < count; i++) {
-        enum option_id id = find_option(optimizer->rule, options[i].name, error);
+        enum option_id id = find_option(optimizer, options[i].name, error);
         if (!id || !read_value(&option_specs[id], &options[i], &optimizer->option[id], error))
             return false;
         if (seen[id])
@@ -142,9 +172,6 @@ static bool choose_rule(struct optimizer *optimizer, const char *name, struct er
             continue;
         optimizer->rule = rules[id];
         optimizer->id = id;
-        struct option_default defaults[OPTION_COUNT];
-        for (size_t i = options_of(rules[id], defaults); i--;)
-            optimizer->option[defaults[i].id] = defaults[i].value;
         return true;
     }
     error_set(error, ERROR_INVALID, "there is no rule '%s'; there are", name);
@@ -173,12 +200,16 @@ static bool check_none_ignored(const struct optimizer *optimizer, struct error *
     return true;
 }
 
-bool optimizer_init(struct optimizer *optimizer, const char *rule,
+bool optimizer_init(struct optimizer *optimizer, const char *rule, bool keyed,
                     const struct named_option *options, size_t count, struct error *error)
 {
-    *optimizer = (struct optimizer){0};
-    return (!rule[0] || choose_rule(optimizer, rule, error)) &&
-           read_options(optimizer, options, count, error) && check_none_ignored(optimizer, error);
+    *optimizer = (struct optimizer){.keyed = keyed};
+    if (rule[0] && !choose_rule(optimizer, rule, error))
+        return false;
+    struct option_default defaults[OPTION_COUNT];
+    for (size_t i = options_of(optimizer, defaults); i--;)
+        optimizer->option[defaults[i].id] = defaults[i].value;
+    return read_options(optimizer, options, count, error) && check_none_ignored(optimizer, error);
 }
 
 bool optimizer_change(struct optimizer *optimizer, const struct named_option *options, size_t count,
@@ -222,7 +253,7 @@ struct named_option optimizer_option(const struct optimizer *optimizer, enum opt
 size_t optimizer_list(const struct optimizer *optimizer, struct named_option *out)
 {
     struct option_default taken[OPTION_COUNT];
-    size_t taken_count = options_of(optimizer->rule, taken);
+    size_t taken_count = options_of(optimizer, taken);
     size_t count = 0;
     for (size_t i = 0; i < taken_count; i++) {
         enum option_id id = taken[i].id;

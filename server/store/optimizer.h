@@ -8,6 +8,7 @@
 struct optimizer {
     const struct rule *rule; /* NULL for a variable that takes no pushes */
     enum rule_id id;
+    bool keyed; /* it has the options for admission and eviction too */
     double option[OPTION_COUNT];
     bool given[OPTION_COUNT];
 };
@@ -20,7 +21,7 @@ struct named_option {
 };
 
 /* The rule's defaults, overridden by `options`. An empty name means no optimizer. */
-bool optimizer_init(struct optimizer *optimizer, const char *rule,
+bool optimizer_init(struct optimizer *optimizer, const char *rule, bool keyed,
                     const struct named_option *options, size_t count, struct error *error);
 
 /* Changes all of the options, or none. */

@@ -56,3 +56,34 @@ void pass_run(struct batch *batch, const struct pass *pass)
     pass_start(batch, pass);
     batch->device->finish(batch);
 }
+
+bool pass_run_alone(struct device *device, struct pass *pass, struct arena *arena,
+                    struct error *error)
+{
+    struct batch *batch = device->begin(device, error);
+    if (!batch)
+        return false;
+    bool ok = device->prepare(batch, pass, arena, error);
+    if (ok)
+        pass_start(batch, pass);
+    device->end(batch);
+    return ok;
+}
+
+/* Zeros are written too: a page that is first read and then written does not become a huge one. */
+void pass_start_fill(struct batch *batch, struct pass pass)
+{
+    struct variable *variable = pass.variable;
+    pass.kernel = KERNEL_FILL;
+    pass.update = variable_weights(variable);
+    pass.update.initializer = &variable->definition.init;
+    pass_start(batch, &pass);
+    struct array_list list = variable_arrays(variable);
+    for (const struct array *array = list.arrays + 1; array < list.arrays + list.count; array++) {
+        struct initializer start = {.kind = INIT_CONSTANT, .value = array->start};
+        pass.update = (struct job){
+            *array->place, .width = array->row_bytes / dtype_size(variable_format(variable).dtype),
+            .initializer = &start};
+        pass_start(batch, &pass);
+    }
+}

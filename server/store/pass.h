@@ -21,7 +21,7 @@ struct pass {
     enum kernel_id kernel; /* of the update */
     struct coefficients coefficients;
 
-    bool locked; /* the caller holds the variable's only lock */
+    bool locked; /* the caller holds the variable's only lock, or nobody else has these rows */
 };
 
 static inline struct pass pass_over_all(struct variable *variable)
@@ -43,5 +43,12 @@ void pass_start(struct batch *batch, const struct pass *pass);
 
 /* Starts it, and finishes the batch. */
 void pass_run(struct batch *batch, const struct pass *pass);
+
+/* Prepares and runs it, in a batch of its own. */
+bool pass_run_alone(struct device *device, struct pass *pass, struct arena *arena,
+                    struct error *error);
+
+/* Starts giving its rows their initial values, in every array. */
+void pass_start_fill(struct batch *batch, struct pass pass);
 
 #endif

@@ -2,29 +2,9 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "server/store/unsplit.h"
-
-static bool check_selection(const struct selection *rows, const struct variable *variable,
-                            struct error *error)
-{
-    const struct definition *definition = &variable->definition;
-    if (!variable_check_fingerprint(variable, rows->fingerprint, error) ||
-        !dtype_check(rows->dtype, definition->dtype, error) ||
-        (rows->has_range && !range_check(rows->begin, rows->end, definition->rows, error)) ||
-        !ids_check(rows->ids, rows->id_count, definition->rows, error))
-        return false;
-    for (size_t i = 0; i < rows->id_count; i++) {
-        uint64_t row = (uint64_t)rows->ids[i];
-        if (!row_index_has(&variable->index, row))
-            return fail(error, ERROR_INVALID, "id %" PRIu64 " at offset %zu is on another shard",
-                        row, i);
-        if (rows->has_range && (row < rows->begin || row >= rows->end))
-            return fail(error, ERROR_INVALID, "id %" PRIu64 " at offset %zu is outside the range",
-                        row, i);
-    }
-    return true;
-}
 
 static void plan_run(struct pass *pass, const struct selection *rows)
 {
@@ -37,19 +17,31 @@ static void plan_run(struct pass *pass, const struct selection *rows)
     }
 }
 
+/* Those of the pass: each once, if repeats were merged. NULL if memory has run out. */
+static const int64_t *ids_of(const struct planned_item *planned, struct arena *arena, size_t *count)
+{
+    const struct selection *rows = &planned->item->rows;
+    *count = planned->merged ? planned->repeats.count : rows->id_count;
+    if (!planned->merged && *count)
+        return rows->ids;
+    int64_t *ids = arena_array(arena, *count, sizeof *ids);
+    for (size_t i = 0; ids && i < *count; i++)
+        ids[i] = planned->repeats.groups[i].id;
+    return ids;
+}
+
 static bool plan_refs(struct planned_item *planned, struct arena *arena, struct error *error)
 {
     struct pass *pass = &planned->pass;
-    const struct selection *rows = &planned->item->rows;
-    pass->ref_count = planned->merged ? planned->repeats.count : rows->id_count;
+    const int64_t *ids = ids_of(planned, arena, &pass->ref_count);
     pass->refs = arena_array(arena, pass->ref_count, sizeof *pass->refs);
-    if (!pass->refs)
+    if (!ids || !pass->refs)
         return fail_no_memory(error);
-    for (size_t i = 0; i < pass->ref_count; i++) {
-        int64_t id = planned->merged ? planned->repeats.groups[i].id : rows->ids[i];
-        pass->refs[i] = (struct row_ref){row_index_local(&pass->variable->index, (uint64_t)id), i,
-                                         (uint64_t)id};
-    }
+    for (size_t i = 0; i < pass->ref_count; i++)
+        pass->refs[i] = (struct row_ref){row_index_local(&pass->variable->index, (uint64_t)ids[i]),
+                                         i, (uint64_t)ids[i]};
+    planned->claim.keys = ids;
+    planned->claim.count = pass->ref_count;
     return true;
 }
 
@@ -201,7 +193,10 @@ static bool plan_write(struct plan *plan, struct planned_item *planned, struct e
 static bool plan_item(struct plan *plan, struct planned_item *planned, struct error *error)
 {
     const struct selection *rows = &planned->item->rows;
-    if (!check_selection(rows, planned->pass.variable, error))
+    const struct variable *variable = planned->pass.variable;
+    if (!variable_check_fingerprint(variable, rows->fingerprint, error) ||
+        !dtype_check(rows->dtype, variable->definition.dtype, error) ||
+        !variable_check_rows(plan->store, variable, rows, error))
         return false;
     if (!rows->has_ids)
         plan_run(&planned->pass, rows);
@@ -210,35 +205,110 @@ static bool plan_item(struct plan *plan, struct planned_item *planned, struct er
     bool ok = plan->verb == VERB_PULL    ? plan_output(plan, planned, planned->item->slot, error)
               : plan->verb == VERB_WRITE ? plan_write(plan, planned, error)
                                          : plan_push(plan, planned, error);
-    return ok && (!rows->has_ids || plan_refs(planned, plan->request->arena, error)) &&
-           plan->batch->device->prepare(plan->batch, &planned->pass, plan->request->arena, error);
+    return ok && (!rows->has_ids || plan_refs(planned, plan->request->arena, error));
+}
+
+static enum key_use use_of_keys(const struct plan *plan, const struct item *item)
+{
+    if (plan->verb == VERB_PULL)
+        return item->read_only || (item->slot && item->slot[0]) ? KEY_READ : KEY_PULL;
+    if (plan->verb == VERB_WRITE)
+        return plan->turn->repeat ? KEY_READ : KEY_WRITE;
+    return plan->verb == VERB_MEASURE || plan->request->staged ? KEY_COMING_PUSH : KEY_PUSH;
+}
+
+static bool acquire_variables(struct plan *plan, struct error *error)
+{
+    struct data_request *request = plan->request;
+    plan->items = arena_zeros(request->arena, request->item_count, sizeof *plan->items);
+    plan->claims.claims = arena_array(request->arena, request->item_count, sizeof(void *));
+    if (!plan->items || !plan->claims.claims)
+        return fail_no_memory(error);
+    for (; plan->item_count < request->item_count; plan->item_count++) {
+        const struct item *item = &request->items[plan->item_count];
+        struct planned_item *planned = &plan->items[plan->item_count];
+        struct variable *variable = catalog_acquire(
+            plan->store, item->rows.variable, item->initial ? request->origin.client : 0, error);
+        if (!variable)
+            return false;
+        planned->item = item;
+        planned->pass.variable = variable;
+        if (variable->keyed) {
+            planned->claim = (struct key_claim){variable, use_of_keys(plan, item), item->continues};
+            plan->claims.claims[plan->claims.count++] = &planned->claim;
+        }
+    }
+    keys_hold(&plan->claims);
+    return true;
+}
+
+/* Puts the pass on its keys' rows, in arrays that may have moved since it was planned. */
+static bool aim_at_rows(const struct plan *plan, struct planned_item *planned, struct error *error)
+{
+    struct pass *pass = &planned->pass;
+    const struct key_claim *claim = &planned->claim;
+    if (pass->update.weights) {
+        double *step_squares = pass->update.step_squares;
+        pass->update = plan->verb == VERB_WRITE ? variable_weights(pass->variable)
+                                                : pass->variable->arrays;
+        pass->update.step_squares = step_squares;
+    }
+    if (pass->gather.weights) {
+        if (!variable_source(pass->variable, planned->item->slot, &pass->gather, error))
+            return false;
+        planned->start = variable_source_start(pass->variable, &pass->gather);
+    }
+    pass->ref_count = 0;
+    for (size_t i = 0; i < claim->count; i++) {
+        pass->refs[pass->ref_count] =
+            (struct row_ref){claim->rows[i], pass->ref_count, (uint64_t)claim->keys[i]};
+        pass->ref_count += claim->rows[i] != NO_ROW;
+    }
+    if (pass->ref_count == claim->count || !pass->update.weights)
+        return true;
+    size_t bytes = row_bytes(variable_format(pass->variable));
+    char *input = arena_array(plan->request->arena, pass->ref_count, bytes);
+    if (!input)
+        return fail_no_memory(error);
+    for (size_t i = 0, kept = 0; i < claim->count; i++)
+        if (claim->rows[i] != NO_ROW)
+            memcpy(input + kept++ * bytes, (const char *)planned->input + i * bytes, bytes);
+    planned->input = input;
+    return true;
+}
+
+/* A staged push keeps all of its keys, since its step has yet to count them. */
+static bool prepare_passes(struct plan *plan, struct error *error)
+{
+    struct arena *arena = plan->request->arena;
+    if (plan->claims.count && !keys_resolve(plan->store, plan->batch, &plan->claims, arena, error))
+        return false;
+    for (size_t i = 0; i < plan->item_count; i++) {
+        struct planned_item *planned = &plan->items[i];
+        bool aims = planned->claim.variable && !plan->request->staged;
+        if ((aims && !aim_at_rows(plan, planned, error)) ||
+            !plan->batch->device->prepare(plan->batch, &planned->pass, arena, error))
+            return fail_within(error, "variable '%s'", planned->item->rows.variable);
+    }
+    return true;
 }
 
 bool plan_request(struct plan *plan, struct error *error)
 {
     struct data_request *request = plan->request;
-    plan->items = arena_zeros(request->arena, request->item_count, sizeof *plan->items);
-    if (!plan->items)
-        return fail_no_memory(error);
-
-    for (size_t i = 0; i < request->item_count; i++) {
-        const struct item *item = &request->items[i];
-        struct planned_item *planned = &plan->items[i];
-        planned->item = item;
-        planned->pass.variable = catalog_acquire(plan->store, item->rows.variable,
-                                                 item->initial ? request->origin.client : 0, error);
-        if (!planned->pass.variable)
-            return false;
-        plan->item_count++;
-        if (!plan_item(plan, planned, error))
-            return fail_within(error, "variable '%s'", item->rows.variable);
-    }
+    if (!acquire_variables(plan, error))
+        return false;
+    for (size_t i = 0; i < plan->item_count; i++)
+        if (!plan_item(plan, &plan->items[i], error))
+            return fail_within(error, "variable '%s'", request->items[i].rows.variable);
     if (plan->input_used != request->input_bytes)
         return fail(error, ERROR_INVALID, "the payload has %zu bytes, but the items take %zu",
                     request->input_bytes, plan->input_used);
     plan->scratch = arena_array(request->arena, plan->scratch_bytes, 1);
     if (!plan->scratch)
         return fail_no_memory(error);
+    if (!prepare_passes(plan, error))
+        return false;
     request->output_bytes = plan->output_bytes;
     request->output = plan->output_bytes ? malloc(plan->output_bytes) : NULL;
     return request->output || !plan->output_bytes || fail_no_memory(error);

@@ -2,6 +2,7 @@
 #ifndef STORE_PLAN_H
 #define STORE_PLAN_H
 
+#include "server/store/keyed/resolve.h"
 #include "server/store/pass.h"
 
 enum verb { VERB_PULL, VERB_PUSH, VERB_MEASURE, VERB_WRITE };
@@ -15,6 +16,9 @@ struct planned_item {
     bool merged; /* the pass has one row for each of those groups */
     size_t output_offset;
     void *gathered; /* for an output that must be expanded or narrowed first */
+
+    struct key_claim claim; /* on a keyed variable. The pass leaves out the keys that get no row */
+    struct initializer start; /* what those read as */
 };
 
 struct plan {
@@ -25,13 +29,14 @@ struct plan {
     struct batch *batch;
     struct planned_item *items;
     size_t item_count; /* that hold a reference */
+    struct key_claims claims;
     size_t input_used;
     size_t output_bytes;
     size_t scratch_bytes; /* that the unsplit pushes use in turn */
     void *scratch;
 };
 
-/* It needs the members up to `batch`. Its items hold references, even if it fails. */
+/* It needs the members up to `batch`. Its items hold references and its claims locks, even if it fails. */
 bool plan_request(struct plan *plan, struct error *error);
 
 #endif

@@ -1,6 +1,7 @@
 /* Numbers that are worked out from a variable's weights: its penalty and its distribution. */
 #include "kernels/rules/penalty.h"
 #include "kernels/rules/portable.h"
+#include "server/store/keyed/keyed.h"
 #include "server/store/pass.h"
 #include "server/store/step.h"
 
@@ -21,6 +22,23 @@ static bool read_rows(struct batch *batch, struct variable *variable, uint64_t f
     return true;
 }
 
+/* Up to `most` rows from `first` on, with zeros for a keyed variable's free ones. None at the end. */
+static bool read_taken_rows(struct batch *batch, struct variable *variable, uint64_t first,
+                            uint64_t *most, double *out, struct arena *arena, struct error *error)
+{
+    struct keyed *keyed = variable->keyed;
+    size_t width = variable->definition.width;
+    keyed_hold(keyed);
+    uint64_t left = (keyed ? keyed->table.end : variable->local_rows) - first;
+    *most = left < *most ? left : *most;
+    bool ok = read_rows(batch, variable, first, *most, out, arena, error);
+    for (uint64_t r = 0; keyed && r < *most; r++)
+        if (!bit_at(keyed->table.taken, first + r))
+            memset(out + r * width, 0, width * sizeof *out);
+    keyed_release(keyed);
+    return ok;
+}
+
 static bool penalty_of(struct batch *batch, struct variable *variable, struct arena *arena,
                        double *value, struct error *error)
 {
@@ -37,9 +55,8 @@ static bool penalty_of(struct batch *batch, struct variable *variable, struct ar
     if (!x || !columns)
         return fail_no_memory(error);
 
-    for (uint64_t first = 0; first < variable->local_rows; first += most) {
-        uint64_t count = variable->local_rows - first < most ? variable->local_rows - first : most;
-        if (!read_rows(batch, variable, first, count, x, arena, error))
+    for (uint64_t first = 0, count = most; count == most; first += most) {
+        if (!read_taken_rows(batch, variable, first, &count, x, arena, error))
             return false;
         for (size_t r = 0; r < count; r++) {
             struct weight_group row = {0};

@@ -17,6 +17,7 @@ struct store {
     struct staging staging;
     _Atomic uint64_t rows_pushed;
     _Atomic uint64_t rows_pulled;
+    atomic_size_t keyed_variables;
 
     pthread_rwlock_t catalog_lock; /* guards the rest, and each variable's `hold` */
     struct variable **variables;   /* by name */

@@ -1,6 +1,7 @@
 #include "server/store/step.h"
 
 #include "kernels/schedule.h"
+#include "server/store/keyed/keyed.h"
 #include "server/store/pass.h"
 
 static struct stages stages_of(const struct variable *variable, const double *option, uint64_t step)
@@ -97,6 +98,8 @@ static bool settle_decay(struct device *device, struct variable *variable, struc
     if (!batch)
         return false;
     struct pass pass = pass_over_all(variable);
+    if (variable->keyed)
+        pass.run_count = variable->keyed->table.end;
     pass.kernel = KERNEL_SETTLE;
     pass.update = (struct job){variable->arrays.slots[0], .width = variable->definition.width,
                                .row_state = variable->arrays.row_state};
@@ -128,9 +131,15 @@ static bool change_options(struct device *device, struct variable *variable,
 bool variable_change_options(struct store *store, struct variable *variable,
                              const struct option_change *change, struct error *error)
 {
+    const struct rule *rule = variable->definition.optimizer.rule;
+    bool may_settle_keys = variable->keyed && rule && rule->row_state == ROW_STATE_AGE;
+    if (may_settle_keys)
+        pthread_rwlock_wrlock(&variable->keyed->rows_lock);
     pthread_mutex_lock(&variable->progress_mutex);
     bool ok = change_options(store->config.device, variable, change, error);
     pthread_mutex_unlock(&variable->progress_mutex);
+    if (may_settle_keys)
+        pthread_rwlock_unlock(&variable->keyed->rows_lock);
     return ok;
 }
 

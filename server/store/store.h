@@ -144,6 +144,7 @@ struct item {
     struct selection rows;
 
     const char *slot; /* of a pull; NULL or empty for the weights */
+    bool read_only;
 
     bool has_lr; /* of a push */
     double lr;
@@ -186,6 +187,9 @@ bool store_pull(struct store *store, struct data_request *request, struct error 
 bool store_push(struct store *store, struct data_request *request, struct error *error);
 bool store_write(struct store *store, struct data_request *request, struct error *error);
 
+/* Of keys. Its items have only their rows. */
+bool store_delete(struct store *store, struct data_request *request, struct error *error);
+
 /* A dry run of a push. */
 bool store_measure(struct store *store, struct data_request *request, struct error *error);
 
@@ -209,5 +213,49 @@ struct numbers {
 
 bool store_query(struct store *store, enum query query, const char *name, uint64_t fingerprint,
                  struct arena *arena, struct numbers *out, struct error *error);
+
+/* ---- Keys, and following. These are as in paramd.proto, and their results are in the arena. */
+
+/* Evicts some rows that are idle or past max_rows. Call it several times a second. */
+void store_sweep(struct store *store);
+
+struct scan_request {
+    const char *variable;
+    uint64_t fingerprint;
+    uint32_t limit;
+    struct arena *arena;
+    uint64_t cursor; /* it is moved on */
+
+    int64_t *keys;
+    size_t count;
+};
+
+bool store_scan(struct store *store, struct scan_request *request, struct error *error);
+
+struct follow_cursor {
+    uint64_t history;
+    uint32_t since, until;
+    uint64_t position;
+    uint64_t deletions;
+};
+
+struct follow_request {
+    const char *variable;
+    uint64_t fingerprint;
+    enum dtype dtype;
+    bool average;
+    struct arena *arena;
+    struct follow_cursor cursor; /* it is moved on */
+
+    bool starts_over, more;
+    int64_t *deleted;
+    size_t deleted_count;
+    int64_t *ids;
+    size_t id_count;
+    void *output; /* as in struct data_request */
+    size_t output_bytes;
+};
+
+bool store_follow(struct store *store, struct follow_request *request, struct error *error);
 
 #endif

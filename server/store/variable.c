@@ -1,14 +1,14 @@
 #include "server/store/variable.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "server/store/keyed/keyed.h"
 #include "server/store/pass.h"
 
 enum {
     STRIPE_BLOCK_ELEMENTS = 4096, /* a few microseconds of work for each lock taken */
-    /* Arrays a multiple of 4 KiB apart would fight over the same cache sets. */
-    STAGGER_BYTES = 17 * 64,
     STAGGER_FROM_BYTES = 64 << 10
 };
 
@@ -23,6 +23,7 @@ struct variable *variable_new(const struct definition *definition)
     variable->arrays.storage = dtype_half(definition->dtype);
     variable->progress.optimizer = definition->optimizer;
     pthread_mutex_init(&variable->progress_mutex, NULL);
+    changes_init(&variable->changes);
     return variable;
 }
 
@@ -30,7 +31,11 @@ void variable_release(struct store *store, struct variable *variable)
 {
     if (atomic_fetch_sub(&variable->references, 1) != 1)
         return;
-    memory_free(&store->memory, variable->arrays.weights, variable->bytes);
+    if (variable->keyed)
+        keyed_free(store, variable->keyed);
+    else
+        memory_free(&store->memory, variable->arrays.weights, variable->bytes);
+    changes_forget(&variable->changes);
     row_index_free(&variable->index);
     free(variable->stripes);
     free(variable);
@@ -42,7 +47,7 @@ static bool make_stripes(struct variable *variable)
     if (variable->definition.push_rules.unsplit)
         variable->stripe_shift = WHOLE_BLOCK_SHIFT;
     size_t count = 1;
-    while (count < MAX_STRIPES && count << variable->stripe_shift < variable->local_rows)
+    while (count < MAX_STRIPES && (variable->keyed || count << variable->stripe_shift < variable->local_rows))
         count *= 2;
     variable->stripe_count = count;
     variable->stripes = aligned_alloc(alignof(struct stripe), count * sizeof(struct stripe));
@@ -70,7 +75,7 @@ static void **slot_place(struct job *arrays, enum slot_role role, size_t index)
 static void add_array(struct array_list *list, size_t width, struct array array)
 {
     array.row_bytes =
-        array.counts ? sizeof(uint64_t) : (array.one_a_row ? 1 : width) * dtype_size(array.dtype);
+        array.integers ? sizeof(uint64_t) : (array.one_a_row ? 1 : width) * dtype_size(array.dtype);
     list->arrays[list->count++] = array;
     list->row_bytes += array.row_bytes;
 }
@@ -91,34 +96,21 @@ struct array_list variable_arrays(struct variable *variable)
                                  slots[i].role == SLOT_OF_ROW, .start = slots[i].spec.start});
     if (optimizer->rule && optimizer->rule->row_state == ROW_STATE_AGE)
         add_array(&list, width,
-                  (struct array){"age", &arrays->row_state, .one_a_row = true, .counts = true});
+                  (struct array){"age", &arrays->row_state, .one_a_row = true, .integers = "U64"});
     if (optimizer->option[OPTION_AVERAGE] != 0)
         add_array(&list, width,
                   (struct array){"average_count", &arrays->average_counts, .one_a_row = true,
-                                 .counts = true});
+                                 .integers = "U64"});
     return list;
 }
 
-/* Zeros are written too: a page that is first read and then written does not become a huge one. */
 bool variable_initialize(struct store *store, struct variable *variable, struct error *error)
 {
     struct device *device = store->config.device;
     struct batch *batch = device->begin(device, error);
     if (!batch)
         return false;
-    struct pass pass = pass_over_all(variable);
-    pass.kernel = KERNEL_FILL;
-    pass.update = variable_weights(variable);
-    pass.update.initializer = &variable->definition.init;
-    pass_start(batch, &pass);
-    struct array_list list = variable_arrays(variable);
-    for (const struct array *array = list.arrays + 1; array < list.arrays + list.count; array++) {
-        struct initializer start = {.kind = INIT_CONSTANT, .value = array->start};
-        pass.update = (struct job){
-            *array->place, .width = array->row_bytes / dtype_size(variable_format(variable).dtype),
-            .initializer = &start};
-        pass_start(batch, &pass);
-    }
+    pass_start_fill(batch, pass_over_all(variable));
     device->end(batch);
     return true;
 }
@@ -153,6 +145,8 @@ bool variable_plan(struct store *store, struct variable *variable, struct error 
 {
     const struct definition *definition = &variable->definition;
     const struct cluster_map *map = &store->config.map;
+    if (definition->keyed)
+        return true;
 
     /* Counting this shard's rows exactly takes long for an absurd shape, so estimate first. */
     uint64_t share = definition->rows / map->shard_count * variable_arrays(variable).row_bytes;
@@ -169,6 +163,8 @@ bool variable_plan(struct store *store, struct variable *variable, struct error 
 
 bool variable_allocate(struct store *store, struct variable *variable, struct error *error)
 {
+    if (variable->definition.keyed)
+        return keyed_new(store, variable, error) && (make_stripes(variable) || fail_no_memory(error));
     char *memory = memory_allocate(&store->memory, variable->bytes, error);
     if (!memory)
         return false;
@@ -205,6 +201,49 @@ bool variable_source(const struct variable *variable, const char *name, struct j
         }
     }
     return fail(error, ERROR_INVALID, "it has no slot '%s'", name);
+}
+
+struct initializer variable_source_start(struct variable *variable, const struct job *source)
+{
+    struct array_list list = variable_arrays(variable);
+    for (size_t i = 1; i < list.count; i++)
+        if (*list.arrays[i].place == source->weights)
+            return (struct initializer){.kind = INIT_CONSTANT, .value = list.arrays[i].start};
+    return variable->definition.init;
+}
+
+uint64_t variable_row_count(const struct variable *variable)
+{
+    return variable->keyed ? variable->keyed->row_count : variable->local_rows;
+}
+
+uint64_t variable_bytes(const struct variable *variable)
+{
+    return variable->keyed ? variable->keyed->bytes : variable->bytes;
+}
+
+bool variable_check_rows(const struct store *store, const struct variable *variable,
+                         const struct selection *rows, struct error *error)
+{
+    const struct definition *definition = &variable->definition;
+    if (definition->keyed
+            ? !keys_check(rows->has_ids && !rows->has_range, error)
+            : (rows->has_range && !range_check(rows->begin, rows->end, definition->rows, error)) ||
+                  !ids_check(rows->ids, rows->id_count, definition->rows, error))
+        return false;
+    const struct store_config *config = &store->config;
+    for (size_t i = 0; i < rows->id_count; i++) {
+        uint64_t row = (uint64_t)rows->ids[i];
+        if (definition->keyed
+                ? placement_shard(definition->placement, &config->map, row) != config->shard
+                : !row_index_has(&variable->index, row))
+            return fail(error, ERROR_INVALID, "id %" PRId64 " at offset %zu is on another shard",
+                        rows->ids[i], i);
+        if (rows->has_range && (row < rows->begin || row >= rows->end))
+            return fail(error, ERROR_INVALID, "id %" PRIu64 " at offset %zu is outside the range",
+                        row, i);
+    }
+    return true;
 }
 
 bool variable_check_fingerprint(const struct variable *variable, uint64_t fingerprint,

@@ -5,10 +5,14 @@
 #include <stdalign.h>
 
 #include "proto/merge.h"
+#include "server/store/changes.h"
 #include "server/store/row_index.h"
 #include "server/store/shard.h"
 
-enum { MAX_STRIPES = 64 };
+enum {
+    MAX_STRIPES = 64,
+    STAGGER_BYTES = 17 * 64 /* arrays a multiple of 4 KiB apart would fight over cache sets */
+};
 
 /*
  * Guards every block of local rows whose number falls on it. In `mutex` mode a writer takes it
@@ -36,8 +40,10 @@ struct variable {
 
     pthread_mutex_t progress_mutex;
     struct progress progress;
+    struct changes changes;
 
-    /* Fixed once it is past VARIABLE_INITIALIZING. */
+    /* Fixed once it is past VARIABLE_INITIALIZING, but for a keyed variable's arrays. */
+    struct keyed *keyed; /* if it is, it has no use for the next three */
     struct row_index index;
     uint64_t local_rows;
     size_t bytes;
@@ -63,7 +69,7 @@ struct array {
     size_t row_bytes;
     enum dtype dtype;
     bool one_a_row;
-    bool counts; /* of uint64_t, whatever `dtype` is */
+    const char *integers; /* if set, it holds those, by their name in safetensors */
     double start;
 };
 
@@ -95,6 +101,17 @@ void variable_release(struct store *store, struct variable *variable);
 /* The arrays for gathering a slot, or the weights if `name` is NULL or empty. */
 bool variable_source(const struct variable *variable, const char *name, struct job *source,
                      struct error *error);
+
+/* What variable_source's rows are when they are made. */
+struct initializer variable_source_start(struct variable *variable, const struct job *source);
+
+/* As they are now. */
+uint64_t variable_row_count(const struct variable *variable);
+uint64_t variable_bytes(const struct variable *variable);
+
+/* Whether the selection suits the variable, and its ids are all this shard's. */
+bool variable_check_rows(const struct store *store, const struct variable *variable,
+                         const struct selection *rows, struct error *error);
 
 /* 0 matches any. */
 bool variable_check_fingerprint(const struct variable *variable, uint64_t fingerprint,

@@ -35,7 +35,7 @@ static struct optimizer default_optimizer(enum rule_id rule)
     size_t count = rule == RULE_variational_sgd ? 1 : 0;
     struct optimizer optimizer;
     struct error error;
-    if (!optimizer_init(&optimizer, rules[rule]->name, &examples, count, &error))
+    if (!optimizer_init(&optimizer, rules[rule]->name, false, &examples, count, &error))
         die("%s", error.message);
     return optimizer;
 }

@@ -47,7 +47,7 @@ void model_create(enum model_size size)
             options++;
         assert_done(definition_set_name(definition, spec->name, &rig.error) &&
                     definition_set_shape(definition, spec->shape, spec->rank, &rig.error) &&
-                    optimizer_init(&definition->optimizer, spec->rule, spec->options, options,
+                    optimizer_init(&definition->optimizer, spec->rule, false, spec->options, options,
                                    &rig.error) &&
                     definition_finish(definition, &rig.error));
         for (uint32_t shard = 0; shard < rig.layout.shard_count; shard++)

@@ -13,7 +13,7 @@ static void step(const char *rule, struct named_option option, struct push_facts
 {
     struct optimizer optimizer;
     struct error error;
-    ck_assert(optimizer_init(&optimizer, rule, &option, 1, &error));
+    ck_assert(optimizer_init(&optimizer, rule, false, &option, 1, &error));
     facts.option = optimizer.option;
     struct coefficients coefficients = {0};
     optimizer.rule->prepare(&facts, &coefficients);

@@ -9,7 +9,7 @@ tests_unit_store_test_LDADD = $(UNIT_LIBS)
 
 # One test for each instruction set. Their names are not files.
 check_PROGRAMS += tests/unit/kernel_digest
-tests_unit_kernel_digest_LDADD = kernels/libkernels.la kernels/libhalf.la
+tests_unit_kernel_digest_LDADD = kernels/libkernels.la kernels/libinitial.la kernels/libhalf.la
 DIGEST_TESTS = tests/unit/atomic.digest tests/unit/avx2.digest tests/unit/avx512.digest \
 	tests/unit/neon.digest
 TESTS += $(DIGEST_TESTS)

@@ -42,7 +42,7 @@ static struct create_request define(const char *rule, int64_t rows, int64_t widt
     ck_assert(
         definition_set_name(definition, "x", &error) &&
         definition_set_shape(definition, (int64_t[]){rows, width}, 2, &error) &&
-        optimizer_init(&definition->optimizer, rule, &(struct named_option){"lr", 1}, 1, &error) &&
+        optimizer_init(&definition->optimizer, rule, false, &(struct named_option){"lr", 1}, 1, &error) &&
         definition_finish(definition, &error));
     return request;
 }

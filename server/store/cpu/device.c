@@ -1,12 +1,10 @@
 /* The CPU as a device. A pass is done as soon as it starts, so all threads share one batch. */
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
+#include "proto/pages.h"
 #include "server/store/cpu/passes.h"
-
-enum { HUGE_PAGE_BYTES = 2 << 20, CACHE_LINE_BYTES = 64 };
 
 struct cpu_device {
     struct device device;
@@ -15,27 +13,22 @@ struct cpu_device {
     struct workers *workers;
 };
 
-/* Sparse updates spend much of their time on TLB misses unless the pages are huge. */
 static void *cpu_allocate(struct device *device, size_t bytes)
 {
     (void)device;
-    void *memory;
-    if (bytes < HUGE_PAGE_BYTES)
-        return posix_memalign(&memory, CACHE_LINE_BYTES, bytes) == 0 ? memory : NULL;
-    memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (memory == MAP_FAILED)
-        return NULL;
-    madvise(memory, bytes, MADV_HUGEPAGE); /* only advice: small pages work too */
-    return memory;
+    return pages_allocate(bytes);
 }
 
 static void cpu_release(struct device *device, void *memory, size_t bytes)
 {
     (void)device;
-    if (bytes < HUGE_PAGE_BYTES)
-        free(memory);
-    else
-        munmap(memory, bytes);
+    pages_free(memory, bytes);
+}
+
+static void *cpu_grow(struct batch *batch, void *memory, size_t bytes, size_t new_bytes)
+{
+    (void)batch;
+    return pages_grow(memory, bytes, new_bytes);
 }
 
 static struct batch *cpu_begin(struct device *device, struct error *error)
@@ -114,6 +107,7 @@ struct device *cpu_device_open(const struct instruction_set *set, unsigned threa
                                 .memory_bytes = memory / 5 * 4,
                                 .allocate = cpu_allocate,
                                 .release = cpu_release,
+.grow = cpu_grow,
                                 .begin = cpu_begin,
                                 .prepare = cpu_prepare,
                                 .start = cpu_start,

@@ -37,6 +37,19 @@ static void cuda_release(struct device *device, void *memory, size_t bytes)
     gpu_must(gpu, cudaFree(memory));
 }
 
+static void *cuda_grow(struct batch *batch, void *memory, size_t bytes, size_t new_bytes)
+{
+    const struct stage *stage = &((struct lane *)batch)->stages[0];
+    void *grown = cuda_allocate(batch->device, new_bytes);
+    if (grown && memory) {
+        gpu_must(stage->gpu,
+                 cudaMemcpyAsync(grown, memory, bytes, cudaMemcpyDeviceToDevice, stage->stream));
+        gpu_must(stage->gpu, cudaStreamSynchronize(stage->stream));
+        cuda_release(batch->device, memory, bytes);
+    }
+    return grown;
+}
+
 static struct lane *take_idle(struct cuda_device *cuda)
 {
     pthread_mutex_lock(&cuda->lanes_mutex);
@@ -165,6 +178,8 @@ struct device *cuda_device_open(int index, unsigned threads, device_fault_fn *on
     *cuda = (struct cuda_device){{.name = cuda->name,
                                   .allocate = cuda_allocate,
                                   .release = cuda_release,
+.grow = cuda_grow,
+.grows_by_copying = true,
                                   .begin = cuda_begin,
                                   .prepare = lane_prepare,
                                   .start = lane_start,

@@ -1,0 +1,80 @@
+/* A follower's cursor as hexadecimal words: what it is for, each track's numbers, and a checksum. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/lib/follower.h"
+
+enum { WORD_DIGITS = 16, TRACK_WORDS = 4 };
+
+static uint64_t chain(uint64_t hash, uint64_t word)
+{
+    return mix_bits(hash + GOLDEN_RATIO_64) ^ word;
+}
+
+static uint64_t purpose_of(const paramd_follower *follower)
+{
+    uint64_t hash = chain(chain(follower->average, follower->wire), follower->track_count);
+    for (size_t v = 0; v < follower->variable_count; v++)
+        hash = chain(hash, follower->variables[v]->fingerprint);
+    return hash;
+}
+
+size_t cursor_text_bytes(const paramd_follower *follower)
+{
+    return (2 + follower->track_count * TRACK_WORDS) * WORD_DIGITS + 1;
+}
+
+static void put_word(char **text, uint64_t *checksum, uint64_t word)
+{
+    *text += snprintf(*text, WORD_DIGITS + 1, "%016" PRIx64, word);
+    *checksum = chain(*checksum, word);
+}
+
+const char *paramd_follower_cursor(paramd_follower *follower)
+{
+    char *text = follower->cursor_text;
+    uint64_t checksum = 0;
+    put_word(&text, &checksum, purpose_of(follower));
+    for (size_t i = 0; i < follower->track_count; i++) {
+        const Paramd__FollowCursor *cursor = &follower->tracks[i].cursor;
+        put_word(&text, &checksum, cursor->history);
+        put_word(&text, &checksum, (uint64_t)cursor->since << 32 | cursor->until);
+        put_word(&text, &checksum, cursor->position);
+        put_word(&text, &checksum, cursor->deletions);
+    }
+    put_word(&text, &checksum, checksum);
+    return follower->cursor_text;
+}
+
+static uint64_t word_at(const char *text, size_t index)
+{
+    char digits[WORD_DIGITS + 1] = "";
+    memcpy(digits, text + index * WORD_DIGITS, WORD_DIGITS);
+    return strtoull(digits, NULL, 16);
+}
+
+/* White space may follow, as when it was kept in a file. */
+bool cursor_text_read(paramd_follower *follower, const char *text, struct error *error)
+{
+    size_t digits = strspn(text, "0123456789abcdef");
+    size_t words = digits / WORD_DIGITS;
+    uint64_t checksum = 0;
+    for (size_t i = 0; i + 1 < words; i++)
+        checksum = chain(checksum, word_at(text, i));
+    if (words < 2 || digits % WORD_DIGITS || text[digits + strspn(text + digits, " \t\r\n")] ||
+        checksum != word_at(text, words - 1))
+        return fail(error, ERROR_INVALID, "the cursor is damaged, or is not a follower's");
+    if (word_at(text, 0) != purpose_of(follower) || digits + 1 != cursor_text_bytes(follower))
+        return true;
+    for (size_t i = 0, word = 1; i < follower->track_count; i++, word += TRACK_WORDS) {
+        Paramd__FollowCursor *cursor = &follower->tracks[i].cursor;
+        cursor->history = word_at(text, word);
+        cursor->since = (uint32_t)(word_at(text, word + 1) >> 32);
+        cursor->until = (uint32_t)word_at(text, word + 1);
+        cursor->position = word_at(text, word + 2);
+        cursor->deletions = word_at(text, word + 3);
+    }
+    return true;
+}

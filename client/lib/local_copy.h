@@ -1,0 +1,30 @@
+/* A replica's rows of one variable. One thread changes it while any others read. */
+#ifndef LIB_LOCAL_COPY_H
+#define LIB_LOCAL_COPY_H
+
+#include "client/lib/handle.h"
+#include "proto/key_table.h"
+
+struct local_copy {
+    const paramd_variable *variable;
+    struct row_format format;
+    pthread_rwlock_t lock;
+    char *rows;
+    size_t bytes;
+    struct key_table *keys; /* if it is keyed. Each note is the snapshot that last had the key */
+    uint64_t snapshot;
+    bool has_leftovers; /* it may have keys that the latest snapshot lacks */
+};
+
+/* These two are false if memory has run out. Free it even then. */
+bool local_copy_init(struct local_copy *copy, const paramd_variable *variable, enum dtype dtype);
+bool local_copy_apply(struct local_copy *copy, const struct paramd_changes *changes);
+void local_copy_free(struct local_copy *copy);
+
+/* After a whole round. Returns how many rows it then has. */
+uint64_t local_copy_settle(struct local_copy *copy);
+
+bool local_copy_look_up(struct local_copy *copy, const struct paramd_lookup *lookup,
+                        struct error *error);
+
+#endif

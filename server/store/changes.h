@@ -1,0 +1,53 @@
+/*
+ * Which rows of a variable have changed, and which keys were deleted, for its followers. It does
+ * nothing until the first one asks, and its size does not depend on them.
+ *
+ * A row is stamped with the open version after it has changed. A follower's round closes that
+ * version, and then reads the rows with later stamps than the one that its last round closed.
+ */
+#ifndef STORE_CHANGES_H
+#define STORE_CHANGES_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "server/store/store.h"
+
+struct changes {
+    pthread_rwlock_t lock; /* stamping shares it, so no stamp lands in a version that has closed */
+    uint64_t history;      /* 0 until it is followed */
+    uint32_t version;
+    uint64_t rows;
+    _Atomic uint32_t *stamps;
+    _Atomic uint32_t *block_stamps; /* the latest of each block of rows */
+    int64_t *deleted;               /* a ring of LIMIT_DELETED_KEYS, if it is keyed */
+    uint64_t deletions;
+};
+
+void changes_init(struct changes *changes);
+
+/* Frees it all. Every cursor then starts over. No other thread may be using it. */
+void changes_forget(struct changes *changes);
+
+/* For a keyed variable that has more room. False if memory has run out. */
+bool changes_grow(struct changes *changes, uint64_t rows);
+
+void changes_note_refs(struct changes *changes, const struct row_ref *refs, size_t count);
+void changes_note_run(struct changes *changes, uint64_t first, uint64_t count);
+
+/* The caller keeps followers out meanwhile. */
+void changes_note_deleted(struct changes *changes, int64_t key);
+
+/* Brings a cursor into a round, and to a snapshot if it is of no use. False without memory. */
+bool changes_open_round(struct changes *changes, uint64_t rows, bool keyed,
+                        struct follow_cursor *cursor, bool *starts_over);
+
+/* The keys that were deleted since the cursor, which moves past them. NULL without memory. */
+int64_t *changes_take_deleted(const struct changes *changes, struct follow_cursor *cursor,
+                              struct arena *arena, size_t *count);
+
+/* Up to `most` rows before `end` that the cursor lacks. It moves past them. */
+size_t changes_take_rows(struct changes *changes, struct follow_cursor *cursor, uint64_t end,
+                         struct row_ref *refs, size_t most);
+
+#endif

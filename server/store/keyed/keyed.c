@@ -1,0 +1,178 @@
+#include "server/store/keyed/keyed.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "proto/pages.h"
+#include "proto/random_id.h"
+#include "server/store/pass.h"
+
+enum { GROWTH_BYTES = 32 << 20 };
+
+static size_t admission_bytes_of(const struct variable *variable)
+{
+    uint64_t keys = (uint64_t)variable->definition.optimizer.option[OPTION_ADMIT_KEYS];
+    return definition_admits(&variable->definition) ? admission_bytes(keys) : 0;
+}
+
+static size_t array_bytes(const struct array_list *list, size_t index, uint64_t rows)
+{
+    return rows ? pages_round(index * STAGGER_BYTES + rows * list->arrays[index].row_bytes) : 0;
+}
+
+uint64_t keyed_bytes_for(struct variable *variable, uint64_t rows)
+{
+    struct array_list list = variable_arrays(variable);
+    uint64_t bytes = sizeof(struct keyed) + admission_bytes_of(variable) + rows * KEY_TABLE_ROW_BYTES;
+    for (size_t i = 0; i < list.count; i++)
+        bytes += array_bytes(&list, i, rows);
+    return bytes;
+}
+
+static bool grow_arrays(struct batch *batch, struct variable *variable, uint64_t rows,
+                        struct error *error)
+{
+    struct array_list list = variable_arrays(variable);
+    for (size_t i = 0; i < list.count; i++) {
+        struct allocation *allocation = &variable->keyed->allocations[i];
+        size_t bytes = array_bytes(&list, i, rows);
+        if (bytes <= allocation->bytes)
+            continue;
+        char *memory = batch->device->grow(batch, allocation->memory, allocation->bytes, bytes);
+        if (!memory)
+            return fail_device_full(bytes, error);
+        *allocation = (struct allocation){memory, bytes};
+        *list.arrays[i].place = memory + i * STAGGER_BYTES;
+    }
+    return true;
+}
+
+static bool grow_to(struct store *store, struct batch *batch, struct variable *variable,
+                    uint64_t rows, struct error *error)
+{
+    struct keyed *keyed = variable->keyed;
+    uint64_t more = keyed_bytes_for(variable, rows) - keyed->bytes;
+    if (!memory_reserve(&store->memory, more, error))
+        return false;
+    bool ok = grow_arrays(batch, variable, rows, error) &&
+              ((changes_grow(&variable->changes, rows) &&
+                key_table_grow(&keyed->table, (uint32_t)rows)) ||
+               fail_no_memory(error));
+    if (ok)
+        keyed->bytes += more;
+    else
+        store->memory.used_bytes -= more;
+    return ok;
+}
+
+/* Small steps keep little memory idle, but a device that copies in order to grow needs long ones. */
+static uint64_t spare_rows(const struct device *device, struct variable *variable, uint64_t rows)
+{
+    uint64_t step = GROWTH_BYTES / variable_arrays(variable).row_bytes;
+    step = step > rows / 256 ? step : rows / 256;
+    return device->grows_by_copying || step > rows / 2 ? rows / 2 : step;
+}
+
+bool keyed_grow(struct store *store, struct batch *batch, struct variable *variable, uint64_t rows,
+                uint64_t most, struct error *error)
+{
+    if (rows <= variable->keyed->table.capacity)
+        return true;
+    if (rows > LIMIT_KEYED_ROWS)
+        return fail(error, ERROR_EXHAUSTED, "a shard has at most %" PRIu64 " rows of a variable",
+                    LIMIT_KEYED_ROWS);
+    most = most < LIMIT_KEYED_ROWS ? most : LIMIT_KEYED_ROWS;
+    uint64_t spare = spare_rows(batch->device, variable, rows);
+    if (rows + spare > most)
+        spare = most > rows ? most - rows : 0;
+    for (; spare; spare /= 2)
+        if (grow_to(store, batch, variable, rows + spare, error))
+            return true;
+    return grow_to(store, batch, variable, rows, error);
+}
+
+/* It has room for one row from the start, since a job with no weights is no job. */
+bool keyed_new(struct store *store, struct variable *variable, struct error *error)
+{
+    struct keyed *keyed = variable->keyed = calloc(1, sizeof *keyed);
+    if (!keyed)
+        return fail_no_memory(error);
+    store->keyed_variables++;
+    fair_rwlock_init(&keyed->rows_lock);
+    fair_rwlock_init(&keyed->index_lock);
+    key_table_init(&keyed->table);
+    keyed->scan_tag = (uint32_t)random_id();
+    struct device *device = store->config.device;
+    struct batch *batch = device->begin(device, error);
+    if (!batch)
+        return false;
+    bool ok = grow_to(store, batch, variable, 1, error);
+    device->end(batch);
+    uint64_t waiting = (uint64_t)variable->definition.optimizer.option[OPTION_ADMIT_KEYS];
+    return ok && (!admission_bytes_of(variable) || admission_init(&keyed->admission, waiting) ||
+                  fail_no_memory(error));
+}
+
+void keyed_free(struct store *store, struct keyed *keyed)
+{
+    struct device *device = store->config.device;
+    for (size_t i = 0; i < MAX_ARRAYS && keyed->allocations[i].memory; i++)
+        device->release(device, keyed->allocations[i].memory, keyed->allocations[i].bytes);
+    store->memory.used_bytes -= keyed->bytes;
+    store->keyed_variables--;
+    key_table_free(&keyed->table);
+    admission_free(&keyed->admission);
+    free(keyed);
+}
+
+void keyed_hold(struct keyed *keyed)
+{
+    if (keyed) {
+        pthread_rwlock_rdlock(&keyed->rows_lock);
+        pthread_rwlock_rdlock(&keyed->index_lock);
+    }
+}
+
+void keyed_release(struct keyed *keyed)
+{
+    keyed_release_index(keyed);
+    keyed_release_rows(keyed);
+}
+
+void keyed_release_rows(struct keyed *keyed)
+{
+    if (keyed)
+        pthread_rwlock_unlock(&keyed->rows_lock);
+}
+
+void keyed_release_index(struct keyed *keyed)
+{
+    if (keyed)
+        pthread_rwlock_unlock(&keyed->index_lock);
+}
+
+void keyed_remove(struct variable *variable, uint32_t row)
+{
+    struct keyed *keyed = variable->keyed;
+    changes_note_deleted(&variable->changes, keyed->table.entries[row].key);
+    key_table_remove(&keyed->table, row);
+    atomic_store_explicit(&keyed->row_count, keyed->table.count, memory_order_relaxed);
+}
+
+uint32_t keyed_add(struct keyed *keyed, int64_t key, uint64_t note)
+{
+    admission_set(&keyed->admission, key, 0);
+    uint32_t row = key_table_add(&keyed->table, key, note);
+    atomic_store_explicit(&keyed->row_count, keyed->table.count, memory_order_relaxed);
+    return row;
+}
+
+/* Nobody else can know of these rows yet, so it takes no stripe. */
+void keyed_fill(struct batch *batch, struct variable *variable, struct row_ref *refs, size_t count)
+{
+    if (!count)
+        return;
+    pass_start_fill(batch, (struct pass){variable, refs, count, .locked = true});
+    batch->device->finish(batch);
+    changes_note_refs(&variable->changes, refs, count);
+}

@@ -1,0 +1,362 @@
+/*
+ * A request tries the lightest locks first. If what it finds needs heavier ones, it has changed
+ * nothing yet, and starts again with those.
+ */
+#include "server/store/keyed/resolve.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "server/store/keyed/eviction.h"
+
+enum grip { GRIP_LOOK, GRIP_ADD, GRIP_REARRANGE };
+
+/* Evicting waits for all other requests, so it clears up to this much room for later ones too. */
+enum { SPARE_SHARE = 256, MOST_SPARE_ROWS = 4096 };
+
+/* What a request wants of one variable. */
+struct demand {
+    struct variable *variable;
+    struct key_claim **claims;
+    size_t claim_count;
+    size_t key_count;
+    uint32_t *rows; /* of all its claims in turn */
+    struct policy policy;
+    enum grip needs;
+
+    /* Each place where a key that lacks a row is named, and may come to have one. */
+    int64_t *missing;
+    struct miss {
+        uint32_t *row;
+        enum key_use use;
+    } *misses;
+    size_t miss_count;
+    struct id_groups distinct;
+    uint8_t *pushes_before; /* of each of those */
+
+    int64_t *new_keys;
+    struct row_ref *new_rows;
+    size_t new_count;
+};
+
+static int compare_claims(const void *a, const void *b)
+{
+    const struct key_claim *left = *(struct key_claim *const *)a;
+    const struct key_claim *right = *(struct key_claim *const *)b;
+    if (left->variable != right->variable)
+        return left->variable->serial < right->variable->serial ? -1 : 1;
+    return (left > right) - (left < right);
+}
+
+static bool is_first_on_variable(const struct key_claims *claims, size_t index)
+{
+    return !index || claims->claims[index]->variable != claims->claims[index - 1]->variable;
+}
+
+static void lock_rows(const struct key_claims *claims, int (*action)(pthread_rwlock_t *))
+{
+    for (size_t i = 0; i < claims->count; i++)
+        if (is_first_on_variable(claims, i))
+            action(&claims->claims[i]->variable->keyed->rows_lock);
+}
+
+void keys_hold(struct key_claims *claims)
+{
+    if (claims->count > 1)
+        qsort(claims->claims, claims->count, sizeof *claims->claims, compare_claims);
+    lock_rows(claims, pthread_rwlock_rdlock);
+    claims->held = true;
+}
+
+void keys_release(struct key_claims *claims)
+{
+    if (claims->held)
+        lock_rows(claims, pthread_rwlock_unlock);
+    claims->held = false;
+}
+
+static unsigned admit_after(const struct demand *demand)
+{
+    return (unsigned)demand->variable->definition.optimizer.option[OPTION_ADMIT_AFTER];
+}
+
+static bool may_make_rows(const struct demand *demand, enum key_use use)
+{
+    return use != KEY_READ && (use != KEY_PULL || admit_after(demand) == 1);
+}
+
+/* Counts a push in *pushes. */
+static bool makes_row(const struct demand *demand, enum key_use use, unsigned *pushes)
+{
+    if (use == KEY_PUSH)
+        return ++*pushes >= admit_after(demand);
+    return use != KEY_COMING_PUSH || *pushes + 1 >= admit_after(demand);
+}
+
+static void need(struct demand *demand, enum grip grip)
+{
+    demand->needs = grip > demand->needs ? grip : demand->needs;
+}
+
+/* A row that is due counts as gone, so results do not depend on when the sweep comes by. */
+static void hide_idle(struct demand *demand, const struct key_claim *claim, enum grip grip)
+{
+    const struct key_table *table = &demand->variable->keyed->table;
+    for (uint32_t *row = claim->rows; row < claim->rows + claim->count; row++) {
+        if (*row == NO_ROW || !policy_is_due(&demand->policy, key_note(table, *row)))
+            continue;
+        if (may_make_rows(demand, claim->use)) {
+            need(demand, GRIP_REARRANGE);
+            if (grip == GRIP_REARRANGE && bit_at(table->taken, *row))
+                keyed_remove(demand->variable, *row);
+        }
+        *row = NO_ROW;
+    }
+}
+
+static void look_up(struct demand *demand, enum grip grip)
+{
+    demand->miss_count = demand->new_count = demand->distinct.count = 0;
+    for (size_t c = 0; c < demand->claim_count; c++) {
+        const struct key_claim *claim = demand->claims[c];
+        key_table_find(&demand->variable->keyed->table, claim->keys, claim->count, claim->rows);
+        if (policy_has_idle(&demand->policy))
+            hide_idle(demand, claim, grip);
+        for (size_t i = 0; may_make_rows(demand, claim->use) && i < claim->count; i++)
+            demand->miss_count += claim->rows[i] == NO_ROW;
+    }
+    if (demand->miss_count)
+        need(demand, GRIP_ADD);
+}
+
+static bool list_misses(struct demand *demand, struct arena *arena, struct error *error)
+{
+    size_t count = demand->miss_count;
+    if (!(demand->missing = arena_array(arena, count, sizeof *demand->missing)) ||
+        !(demand->misses = arena_array(arena, count, sizeof *demand->misses)) ||
+        !(demand->pushes_before = arena_array(arena, count, sizeof *demand->pushes_before)) ||
+        !(demand->new_keys = arena_array(arena, count, sizeof *demand->new_keys)) ||
+        !(demand->new_rows = arena_array(arena, count, sizeof *demand->new_rows)))
+        return fail_no_memory(error);
+    for (size_t c = 0, next = 0; c < demand->claim_count; c++) {
+        const struct key_claim *claim = demand->claims[c];
+        for (size_t i = 0; may_make_rows(demand, claim->use) && i < claim->count; i++) {
+            if (claim->rows[i] == NO_ROW) {
+                admission_prefetch(&demand->variable->keyed->admission, claim->keys[i]);
+                demand->missing[next] = claim->keys[i];
+                demand->misses[next++] = (struct miss){&claim->rows[i], claim->use};
+            }
+        }
+    }
+    return id_groups_build(&demand->distinct, demand->missing, count, arena, error);
+}
+
+/* The first of a key's misses from which on it has a row, or NO_ROW. */
+static uint32_t admitting_miss(const struct demand *demand, const struct id_group *key,
+                               unsigned *pushes)
+{
+    for (uint32_t at = key->first;; at = demand->distinct.next[at]) {
+        if (makes_row(demand, demand->misses[at].use, pushes))
+            return at;
+        if (at == key->last)
+            return NO_ROW;
+    }
+}
+
+static void choose_new_keys(struct demand *demand)
+{
+    for (size_t i = 0; i < demand->distinct.count; i++) {
+        const struct id_group *key = &demand->distinct.groups[i];
+        unsigned pushes = admission_get(&demand->variable->keyed->admission, key->id);
+        demand->pushes_before[i] = (uint8_t)pushes;
+        if (admitting_miss(demand, key, &pushes) != NO_ROW)
+            demand->new_keys[demand->new_count++] = key->id;
+    }
+}
+
+static uint64_t rows_wanted(const struct demand *demand)
+{
+    return demand->variable->keyed->table.count + (uint64_t)demand->new_count;
+}
+
+static bool is_over_share(const struct demand *demand)
+{
+    return demand->new_count && rows_wanted(demand) > demand->policy.share;
+}
+
+static bool survey(struct demand *demand, enum grip grip, struct arena *arena, struct error *error)
+{
+    look_up(demand, grip);
+    if (!demand->miss_count || demand->needs > grip)
+        return true;
+    if (!list_misses(demand, arena, error))
+        return false;
+    choose_new_keys(demand);
+    bool can_be_freed = demand->policy.evicts || policy_has_idle(&demand->policy);
+    if (is_over_share(demand) ? can_be_freed
+                              : rows_wanted(demand) > demand->variable->keyed->table.capacity)
+        need(demand, GRIP_REARRANGE);
+    return true;
+}
+
+/* How many rows it will evict. One whose own keys pass the share gets them all, until the sweep. */
+static uint64_t rows_to_evict(const struct demand *demand)
+{
+    if (!demand->policy.evicts || !is_over_share(demand))
+        return 0;
+    uint64_t excess = rows_wanted(demand) - demand->policy.share;
+    uint64_t spare = demand->policy.share / SPARE_SHARE;
+    return (excess < demand->new_count ? excess : demand->new_count) +
+           (spare < MOST_SPARE_ROWS ? spare : MOST_SPARE_ROWS);
+}
+
+/* All that can fail. Nothing that it changes shows. */
+static bool make_room(struct store *store, struct batch *batch, struct demand *demand,
+                      struct error *error)
+{
+    struct key_table *table = &demand->variable->keyed->table;
+    const struct policy *policy = &demand->policy;
+    if (!demand->new_count)
+        return true;
+    if (demand->needs == GRIP_REARRANGE && is_over_share(demand))
+        evict_idle(demand->variable, policy);
+    if (is_over_share(demand) && !policy->evicts)
+        return fail(error, ERROR_EXHAUSTED,
+                    "it is full: this shard has %" PRIu32 " rows, and %zu more would pass its share "
+                    "of a max_rows of %" PRIu64 "; raise that, delete keys or set when_full to evict",
+                    table->count, demand->new_count, policy->max_rows);
+    uint64_t rows = rows_wanted(demand);
+    if (is_over_share(demand)) {
+        uint64_t named = demand->key_count < rows ? demand->key_count : rows;
+        rows = table->count > policy->share ? table->count : policy->share;
+        rows = named > rows ? named : rows;
+    }
+    if (!keyed_grow(store, batch, demand->variable, rows, policy->share, error))
+        return fail_within(error, "it has no room for %zu new keys", demand->new_count);
+    return key_table_expect(table, demand->new_keys, demand->new_count) || fail_no_memory(error);
+}
+
+/* A push's rows are used at the step that it is about to take. */
+static uint64_t note_of_use(const struct demand *demand)
+{
+    struct moment used = demand->policy.now;
+    for (size_t c = 0; c < demand->claim_count; c++)
+        used.step += demand->claims[c]->use == KEY_PUSH;
+    return moment_as_note(used);
+}
+
+static void admit(struct demand *demand, uint64_t note)
+{
+    struct keyed *keyed = demand->variable->keyed;
+    for (size_t i = 0, made = 0; i < demand->distinct.count; i++) {
+        const struct id_group *key = &demand->distinct.groups[i];
+        unsigned pushes = demand->pushes_before[i];
+        uint32_t at = admitting_miss(demand, key, &pushes);
+        if (at == NO_ROW) {
+            if (pushes != demand->pushes_before[i])
+                admission_set(&keyed->admission, key->id, pushes);
+            continue;
+        }
+        uint32_t row = keyed_add(keyed, key->id, note);
+        demand->new_rows[made] = (struct row_ref){row, made, (uint64_t)key->id};
+        made++;
+        for (; *demand->misses[at].row = row, at != key->last;)
+            at = demand->distinct.next[at];
+    }
+}
+
+static void satisfy(struct batch *batch, struct demand *demand)
+{
+    uint64_t note = note_of_use(demand);
+    for (size_t c = 0; c < demand->claim_count; c++) {
+        const struct key_claim *claim = demand->claims[c];
+        for (size_t i = 0; claim->use != KEY_READ && i < claim->count; i++)
+            if (claim->rows[i] != NO_ROW)
+                key_set_note(&demand->variable->keyed->table, claim->rows[i], note);
+    }
+    if (rows_to_evict(demand))
+        evict_least_used(demand->variable, &demand->policy, rows_to_evict(demand),
+                         demand->rows, demand->key_count);
+    admit(demand, note);
+    keyed_fill(batch, demand->variable, demand->new_rows, demand->new_count);
+}
+
+struct resolution {
+    struct store *store;
+    struct batch *batch;
+    struct arena *arena;
+    struct demand *demands;
+    size_t count;
+};
+
+static bool gather_demands(struct resolution *resolution, const struct key_claims *claims)
+{
+    resolution->demands = arena_zeros(resolution->arena, claims->count, sizeof(struct demand));
+    size_t total = 0;
+    for (size_t i = 0; i < claims->count; i++)
+        total += claims->claims[i]->count;
+    uint32_t *rows = arena_array(resolution->arena, total, sizeof *rows);
+    if (!resolution->demands || !rows)
+        return false;
+    for (size_t i = 0; i < claims->count; i++) {
+        struct key_claim *claim = claims->claims[i];
+        if (is_first_on_variable(claims, i))
+            resolution->demands[resolution->count++] =
+                (struct demand){claim->variable, &claims->claims[i], .rows = rows};
+        struct demand *demand = &resolution->demands[resolution->count - 1];
+        demand->claim_count++;
+        demand->key_count += claim->count;
+        claim->rows = rows;
+        rows += claim->count;
+    }
+    return true;
+}
+
+/* If it returns true with *needs above `grip`, it has done nothing. */
+static bool attempt(const struct resolution *resolution, enum grip grip, enum grip *needs,
+                    struct error *error)
+{
+    struct demand *first = resolution->demands;
+    struct demand *end = first + resolution->count;
+    for (struct demand *demand = first; demand < end; demand++) {
+        demand->policy = policy_now(resolution->store, demand->variable);
+        demand->policy.now.step -= demand->claims[0]->continues;
+        demand->needs = GRIP_LOOK;
+        if (!survey(demand, grip, resolution->arena, error))
+            return false;
+        *needs = demand->needs > *needs ? demand->needs : *needs;
+    }
+    if (*needs > grip)
+        return true;
+    for (struct demand *demand = first; demand < end; demand++)
+        if (!make_room(resolution->store, resolution->batch, demand, error))
+            return fail_within(error, "variable '%s'", demand->variable->definition.name);
+    for (struct demand *demand = first; demand < end; demand++)
+        satisfy(resolution->batch, demand);
+    return true;
+}
+
+static void lock_indexes(const struct resolution *resolution, int (*action)(pthread_rwlock_t *))
+{
+    for (size_t i = 0; i < resolution->count; i++)
+        action(&resolution->demands[i].variable->keyed->index_lock);
+}
+
+bool keys_resolve(struct store *store, struct batch *batch, struct key_claims *claims,
+                  struct arena *arena, struct error *error)
+{
+    struct resolution resolution = {store, batch, arena};
+    if (!gather_demands(&resolution, claims))
+        return fail_no_memory(error);
+    for (enum grip grip = GRIP_LOOK, needs = GRIP_LOOK;; grip = needs) {
+        if (grip == GRIP_REARRANGE) {
+            lock_rows(claims, pthread_rwlock_unlock);
+            lock_rows(claims, pthread_rwlock_wrlock);
+        }
+        lock_indexes(&resolution, grip == GRIP_LOOK ? pthread_rwlock_rdlock : pthread_rwlock_wrlock);
+        bool ok = attempt(&resolution, grip, &needs, error);
+        lock_indexes(&resolution, pthread_rwlock_unlock);
+        if (!ok || needs <= grip)
+            return ok;
+    }
+}
