@@ -179,7 +179,8 @@ static uint32_t free_row(struct key_table *table)
 {
     if (table->count == table->end)
         return table->end++;
-    for (size_t word = table->search_from;; word = word + 1 < words_for(table->end) ? word + 1 : 0) {
+    for (size_t word = table->search_from;;
+         word = word + 1 < words_for(table->end) ? word + 1 : 0) {
         uint64_t free_bits = ~table->taken[word];
         uint64_t row = free_bits ? word * 64 + (uint64_t)__builtin_ctzll(free_bits) : table->end;
         if (row < table->end) {

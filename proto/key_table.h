@@ -66,7 +66,8 @@ static inline bool bit_at(const uint64_t *bits, uint64_t index)
 
 static inline void bit_put(uint64_t *bits, uint64_t index, bool value)
 {
-    bits[index / 64] = (bits[index / 64] & ~(UINT64_C(1) << index % 64)) | (uint64_t)value << index % 64;
+    bits[index / 64] = (bits[index / 64] & ~(UINT64_C(1) << index % 64)) | (uint64_t)value
+                                                                               << index % 64;
 }
 
 static inline uint64_t key_note(const struct key_table *table, uint32_t row)

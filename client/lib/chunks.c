@@ -154,9 +154,13 @@ static Paramd__Selection *write_selection(struct arena *arena, const struct piec
 }
 
 /* These requests, and their items, begin with the same members. */
-#define SAME_PLACE(type, kind, member) \
-    _Static_assert(offsetof(Paramd__##type##kind, member) == offsetof(Paramd__Push##kind, member), #member)
-#define LIKE_PUSH(type) SAME_PLACE(type, Item, rows); SAME_PLACE(type, Request, items); SAME_PLACE(type, Request, n_items)
+#define SAME_PLACE(type, kind, member)                                                             \
+    _Static_assert(offsetof(Paramd__##type##kind, member) == offsetof(Paramd__Push##kind, member), \
+                   #member)
+#define LIKE_PUSH(type)               \
+    SAME_PLACE(type, Item, rows);     \
+    SAME_PLACE(type, Request, items); \
+    SAME_PLACE(type, Request, n_items)
 LIKE_PUSH(Pull);
 LIKE_PUSH(Write);
 LIKE_PUSH(Delete);

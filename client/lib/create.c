@@ -206,8 +206,10 @@ static bool check_value_count(const struct paramd_definition *definition, struct
     uint64_t count = 1;
     for (size_t axis = 0; axis < definition->rank; axis++)
         count *= (uint64_t)definition->shape[axis];
-    bool keyed = definition->rank && definition->shape[0] == KEYED_AXIS; /* the shards say why not */
-    return definition->init.kind != PARAMD_INIT_VALUES || keyed || definition->init.count == count ||
+    bool keyed =
+        definition->rank && definition->shape[0] == KEYED_AXIS; /* the shards say why not */
+    return definition->init.kind != PARAMD_INIT_VALUES || keyed ||
+           definition->init.count == count ||
            fail(error, ERROR_INVALID,
                 "variable '%s': its shape has %" PRId64 " elements, but it has %zu initial values",
                 definition->name, (int64_t)count, definition->init.count);

@@ -1,4 +1,5 @@
-/* A follower's cursor as hexadecimal words: what it is for, each track's numbers, and a checksum. */
+/* A follower's cursor as hexadecimal words: what it is for, each track's numbers, and a checksum.
+ */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>

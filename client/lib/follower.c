@@ -114,7 +114,8 @@ void paramd_follower_close(paramd_follower *follower)
 
 enum dtype follower_dtype(const paramd_follower *follower, size_t variable)
 {
-    return wire_dtype(follower->wire, dtype_arithmetic(follower->variables[variable]->format.dtype));
+    return wire_dtype(follower->wire,
+                      dtype_arithmetic(follower->variables[variable]->format.dtype));
 }
 
 void follower_start_over(paramd_follower *follower, size_t variable)
@@ -172,8 +173,10 @@ static bool ask(paramd_follower *follower)
     return true;
 }
 
-/* The round goes on with the other tracks, so that one bad variable or shard does not freeze all. */
-static void give_up_on(paramd_follower *follower, struct track *track, const struct message *message)
+/* The round goes on with the other tracks, so that one bad variable or shard does not freeze all.
+ */
+static void give_up_on(paramd_follower *follower, struct track *track,
+                       const struct message *message)
 {
     track->passes_left = 0;
     for (size_t i = 0; message->code == ERROR_TIMEOUT && i < follower->track_count; i++)
@@ -222,15 +225,21 @@ static bool read_answer(paramd_follower *follower, struct track *track, struct m
     const Paramd__FollowReply *reply = message->reply;
     if (request->cursor->history != track->cursor.history)
         return false; /* it has started over since this was asked */
-    bool starts_over = reply->starts_over &&
-                       (track->cursor.history || !has_any_cursor(follower, track->variable));
+    bool starts_over =
+        reply->starts_over && (track->cursor.history || !has_any_cursor(follower, track->variable));
     if (starts_over)
         follower_start_over(follower, track->variable);
     FOLLOW_CURSOR_COPY(&track->cursor, reply->cursor);
     track->passes_left -= !reply->more && track->passes_left;
-    follower->changes = (struct paramd_changes){
-        track->variable, starts_over,          reply->deleted,         reply->n_deleted, reply->ids,
-        reply->n_ids,    message->raw_payload, variable->format.width, (enum paramd_dtype)dtype};
+    follower->changes = (struct paramd_changes){track->variable,
+                                                starts_over,
+                                                reply->deleted,
+                                                reply->n_deleted,
+                                                reply->ids,
+                                                reply->n_ids,
+                                                message->raw_payload,
+                                                variable->format.width,
+                                                (enum paramd_dtype)dtype};
     return starts_over || reply->n_deleted || reply->n_ids;
 }
 

@@ -26,7 +26,7 @@ struct paramd_follower {
     char *cursor_text;
 
     bool in_round;
-    double round_began; /* the latest one */
+    double round_began;          /* the latest one */
     struct paramd_error failure; /* the round's first, which is reported at its end */
 
     struct call *call;

@@ -13,7 +13,8 @@ bool variable_check(const Paramd__Variable *variable, struct error *error)
         !variable->placement || variable->placement->block_shift > WHOLE_BLOCK_SHIFT)
         return fail(error, ERROR_INTERNAL, "a shard's description of a variable is malformed");
     const Paramd__Definition *definition = variable->definition;
-    bool known = (unsigned)definition->dtype < DTYPE_COUNT && (unsigned)definition->init->kind < INIT_KIND_COUNT;
+    bool known = (unsigned)definition->dtype < DTYPE_COUNT &&
+                 (unsigned)definition->init->kind < INIT_KIND_COUNT;
     for (size_t axis = 0; axis < definition->n_shape; axis++)
         known &= definition->shape[axis] >= (axis ? 1 : KEYED_AXIS);
     return known || fail(error, ERROR_UNSUPPORTED, "variable '%s' needs a later libparamd",
@@ -84,8 +85,9 @@ static paramd_variable *handle_new(const paramd_client *client, const Paramd__Va
         handle->format.width *= (size_t)definition->shape[axis];
     handle->placement =
         (struct placement){variable->placement->salt, variable->placement->block_shift, keyed};
-    handle->init = (struct initializer){(enum init_kind)definition->init->kind,
-                                        .key = variable->init_key, dtype_half(handle->format.dtype)};
+    handle->init =
+        (struct initializer){(enum init_kind)definition->init->kind, .key = variable->init_key,
+                             dtype_half(handle->format.dtype)};
     INITIALIZER_COPY_NUMBERS(&handle->init, definition->init);
     handle->takes_pushes = variable->push_rules;
     if (variable->push_rules)

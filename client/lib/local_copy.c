@@ -62,8 +62,8 @@ static bool make_room(struct local_copy *copy, uint64_t rows)
         return true;
     rows += rows / 8;
     size_t bytes = pages_round(rows * row_bytes(copy->format));
-    char *grown = rows < NO_ROW && bytes >= copy->bytes ? pages_grow(copy->rows, copy->bytes, bytes)
-                                                        : NULL;
+    char *grown =
+        rows < NO_ROW && bytes >= copy->bytes ? pages_grow(copy->rows, copy->bytes, bytes) : NULL;
     if (!grown)
         return false;
     copy->rows = grown;
@@ -185,12 +185,14 @@ bool local_copy_look_up(struct local_copy *copy, const struct paramd_lookup *loo
 {
     struct arena arena = {0};
     struct chosen_rows chosen;
-    bool ok = dtype_check((enum dtype)lookup->dtype, copy->variable->format.dtype, error) &&
-              rows_count(copy->variable, lookup->rows, &chosen, error) &&
-              buffer_check(lookup->values, lookup->count, chosen.count, copy->format.width, error) &&
-              (!rows_have_ids(lookup->rows) || rows_read_ids(copy->variable, lookup->rows, &arena, &chosen, error));
-    char *scratch = ok && copy->keys ? arena_array(&arena, 2 * copy->format.width, sizeof(double))
-                                     : NULL;
+    bool ok =
+        dtype_check((enum dtype)lookup->dtype, copy->variable->format.dtype, error) &&
+        rows_count(copy->variable, lookup->rows, &chosen, error) &&
+        buffer_check(lookup->values, lookup->count, chosen.count, copy->format.width, error) &&
+        (!rows_have_ids(lookup->rows) ||
+         rows_read_ids(copy->variable, lookup->rows, &arena, &chosen, error));
+    char *scratch =
+        ok && copy->keys ? arena_array(&arena, 2 * copy->format.width, sizeof(double)) : NULL;
     ok = ok && (scratch || !copy->keys || fail_no_memory(error));
     for (size_t done = 0; ok && done < chosen.count; done += BATCH) {
         size_t count = batch_of(chosen.count - done);

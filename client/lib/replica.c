@@ -130,7 +130,8 @@ static bool make_copies(paramd_replica *replica, struct error *error)
     while (replica->copy_count < follower->variable_count) {
         size_t v = replica->copy_count++;
         replica->by_name[v] = &replica->copies[v];
-        if (!local_copy_init(&replica->copies[v], follower->variables[v], follower_dtype(follower, v)))
+        if (!local_copy_init(&replica->copies[v], follower->variables[v],
+                             follower_dtype(follower, v)))
             return fail(error, ERROR_EXHAUSTED, "out of memory for a copy of variable '%s'",
                         follower->variables[v]->name);
     }

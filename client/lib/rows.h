@@ -30,7 +30,9 @@ bool wire_check(enum paramd_wire wire, struct error *error);
 
 static inline enum dtype wire_dtype(enum paramd_wire wire, enum dtype as_is)
 {
-    return wire == PARAMD_WIRE_FLOAT16 ? DTYPE_F16 : wire == PARAMD_WIRE_BFLOAT16 ? DTYPE_BF16 : as_is;
+    return wire == PARAMD_WIRE_FLOAT16    ? DTYPE_F16
+           : wire == PARAMD_WIRE_BFLOAT16 ? DTYPE_BF16
+                                          : as_is;
 }
 
 #endif

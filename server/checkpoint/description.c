@@ -94,7 +94,8 @@ static bool read_definition(json_t *json, struct definition *definition, struct 
     definition->layout = (enum layout)index_of(layouts, layout);
     struct option_list list;
     return read_shape(shape, definition, error) && read_options(options, &list, error) &&
-           optimizer_init(&definition->optimizer, rule, definition->keyed, list.options, list.count, error) &&
+           optimizer_init(&definition->optimizer, rule, definition->keyed, list.options, list.count,
+                          error) &&
            definition_finish(definition, error);
 }
 
@@ -111,7 +112,8 @@ static bool read_state(json_t *json, struct saved_variable *out, struct error *e
         return fail(error, ERROR_DAMAGED, "its block_shift is not from 0 to %d", WHOLE_BLOCK_SHIFT);
     if (step < 0 || revision < 0)
         return fail(error, ERROR_DAMAGED, "its step or revision is negative");
-    out->placement = (struct placement){json_hex_value(salt), (unsigned)block_shift, out->definition.keyed};
+    out->placement =
+        (struct placement){json_hex_value(salt), (unsigned)block_shift, out->definition.keyed};
     out->progress = (struct progress){(uint64_t)step, out->definition.optimizer, (uint64_t)revision,
                                       json_hex_value(draws), carried};
     struct option_list list;

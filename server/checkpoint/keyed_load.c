@@ -169,11 +169,12 @@ static bool read_beside(struct loading *loading, const struct tensor_entry *lead
 }
 
 /* With scratch space of `size` for each key, if it is to be loaded. */
-static const struct tensor_entry *find_keys(const struct loading *loading, const struct array *array,
-                                            size_t size, void *scratch, struct error *error)
+static const struct tensor_entry *find_keys(const struct loading *loading,
+                                            const struct array *array, size_t size, void *scratch,
+                                            struct error *error)
 {
-    const struct tensor_entry *keys = reader_find_array(loading->source->reader, loading->shard,
-                                                  &loading->variable->definition, array, error);
+    const struct tensor_entry *keys = reader_find_array(
+        loading->source->reader, loading->shard, &loading->variable->definition, array, error);
     if (!keys || loading->action != ROWS_LOAD)
         return keys;
     void *memory = calloc((size_t)keys->shape[0] + 1, size);

@@ -38,7 +38,8 @@ bool census_take(struct variable *variable, struct arena *arena, struct key_cens
     keyed_hold(keyed);
     census->end = keyed->table.end;
     census->row_count = keyed->table.count;
-    census->taken = arena_copy(arena, keyed->table.taken, (census->end + 63) / 64, sizeof(uint64_t));
+    census->taken =
+        arena_copy(arena, keyed->table.taken, (census->end + 63) / 64, sizeof(uint64_t));
     keyed_release(keyed);
     return census->taken;
 }

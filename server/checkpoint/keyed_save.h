@@ -1,6 +1,6 @@
 /*
- * Saving a keyed variable while keys come and go. The file's header needs its sizes first, so the rows
- * that are taken then are the ones that are saved, each with whichever key it has by its turn.
+ * Saving a keyed variable while keys come and go. The file's header needs its sizes first, so the
+ * rows that are taken then are the ones that are saved, each with whichever key it has by its turn.
  */
 #ifndef CHECKPOINT_KEYED_SAVE_H
 #define CHECKPOINT_KEYED_SAVE_H

@@ -26,14 +26,15 @@ static bool add_target(struct store *store, const struct saved_variable *saved, 
 {
     const struct definition *definition = &saved->definition;
     struct variable *existing = catalog_acquire(store, definition->name, 0, error);
-    bool kept = existing && (weights_only || (!definition->keyed && definition_check_same(&existing->definition, definition, error)));
+    bool kept = existing &&
+                (weights_only || (!definition->keyed &&
+                                  definition_check_same(&existing->definition, definition, error)));
     if (existing && !kept)
         variable_release(store, existing);
     struct variable *variable = kept ? existing : variable_new(definition);
     if (!variable)
         return fail_no_memory(error);
-    targets->all[targets->count++] =
-        (struct row_target){saved, variable, !kept, weights_only};
+    targets->all[targets->count++] = (struct row_target){saved, variable, !kept, weights_only};
     return same_tensor(&variable->definition, definition) ||
            fail(error, ERROR_CONFLICT,
                 "variable '%s' has another dtype or shape than in the checkpoint",
@@ -94,8 +95,9 @@ struct clearing {
 static bool makes_way(const void *context, const struct variable *variable)
 {
     const struct clearing *clearing = context;
-    const struct row_target *target = bsearch(variable->definition.name, clearing->targets->all,
-                                          clearing->targets->count, sizeof *target, compare_target);
+    const struct row_target *target =
+        bsearch(variable->definition.name, clearing->targets->all, clearing->targets->count,
+                sizeof *target, compare_target);
     return target ? target->variable != variable : clearing->everything;
 }
 

@@ -17,7 +17,7 @@ struct saving {
     struct effort *effort;
     struct arena arena;
     struct variable_list variables;
-    struct listed *listed; /* one for each of those */
+    struct listed *listed;     /* one for each of those */
     struct tensor_table table; /* each variable's arrays in turn, and then the attachments */
     struct file file;
     json_t *checksums;
@@ -49,8 +49,9 @@ static bool list_arrays(struct saving *saving, const struct variable *variable,
 static bool list_variable(struct saving *saving, struct variable *variable, struct listed *listed)
 {
     const struct store_config *config = &saving->store->config;
-    if (variable->keyed ? !placement_has_shard(variable->definition.placement, &config->map, config->shard)
-                        : !variable->local_rows)
+    if (variable->keyed
+            ? !placement_has_shard(variable->definition.placement, &config->map, config->shard)
+            : !variable->local_rows)
         return true;
     listed->entries = saving->table.entries + saving->table.count;
     struct array_list list = variable_arrays(variable);
@@ -61,7 +62,8 @@ static bool list_variable(struct saving *saving, struct variable *variable, stru
            list_arrays(saving, variable, list.arrays, list.count, census->row_count) &&
            list_arrays(saving, variable, key_arrays, KEY_ARRAY_COUNT, census->row_count) &&
            (!definition_admits(&variable->definition) ||
-            list_arrays(saving, variable, waiting_arrays, WAITING_ARRAY_COUNT, census->waiting_count));
+            list_arrays(saving, variable, waiting_arrays, WAITING_ARRAY_COUNT,
+                        census->waiting_count));
 }
 
 static bool list_tensors(struct saving *saving)
@@ -145,7 +147,8 @@ static bool write_tensors(struct saving *saving, struct error *error)
 {
     for (size_t i = 0; i < saving->variables.count; i++) {
         struct variable *variable = saving->variables.variables[i];
-        if (saving->listed[i].entries && !write_variable(saving, variable, &saving->listed[i], error))
+        if (saving->listed[i].entries &&
+            !write_variable(saving, variable, &saving->listed[i], error))
             return false;
         /* After the rows, so that the step count covers every push that is in them. */
         struct progress progress = variable_progress(variable);

@@ -3,7 +3,10 @@
 #include <stdio.h>
 #include <string.h>
 
-#define INTEGERS(name, bytes, type) {name, .row_bytes = (bytes), .one_a_row = true, .integers = (type)}
+#define INTEGERS(name, bytes, type)                                       \
+    {                                                                     \
+        name, .row_bytes = (bytes), .one_a_row = true, .integers = (type) \
+    }
 
 const struct array key_arrays[] = {INTEGERS("keys", 8, "I64"), INTEGERS("idle", 8, "U64")};
 const struct array waiting_arrays[] = {INTEGERS("waiting_keys", 8, "I64"),
@@ -20,6 +23,7 @@ struct tensor_entry tensor_of(const struct definition *definition, const struct 
         snprintf(name, name_bytes, "%s/%s", array->name, definition->name);
         shape[0] = (int64_t)rows;
     }
-    return (struct tensor_entry){name, array->integers ? array->integers : safetensors_dtype_name(array->dtype),
-                                 shape, rank, .bytes = rows * array->row_bytes};
+    return (struct tensor_entry){
+        name, array->integers ? array->integers : safetensors_dtype_name(array->dtype), shape, rank,
+        .bytes = rows * array->row_bytes};
 }

@@ -26,7 +26,8 @@ static struct selection read_selection(const Paramd__Selection *given)
 static struct item read_pull(const void *message)
 {
     const Paramd__PullItem *given = message;
-    return (struct item){read_selection(given->rows), .slot = given->slot, .read_only = given->read_only};
+    return (struct item){read_selection(given->rows), .slot = given->slot,
+                         .read_only = given->read_only};
 }
 
 static struct item read_push(const void *message)

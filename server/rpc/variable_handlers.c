@@ -49,8 +49,8 @@ static bool read_definition(struct exchange *exchange, const Paramd__Definition 
     struct option_change options;
     return (definition_set_shape(definition, given->shape, given->n_shape, error) &&
             read_options(exchange, given->options, given->n_options, &options) &&
-            optimizer_init(&definition->optimizer, given->rule, definition->keyed, options.options, options.count,
-                           error) &&
+            optimizer_init(&definition->optimizer, given->rule, definition->keyed, options.options,
+                           options.count, error) &&
             definition_finish(definition, error)) ||
            fail_within(error, "variable '%s'", given->name);
 }

@@ -131,8 +131,8 @@ bool changes_open_round(struct changes *changes, uint64_t rows, bool keyed,
                         struct follow_cursor *cursor, bool *starts_over)
 {
     pthread_rwlock_wrlock(&changes->lock);
-    bool ok = (changes->history && changes->version < UINT32_MAX) ||
-              begin_history(changes, rows, keyed);
+    bool ok =
+        (changes->history && changes->version < UINT32_MAX) || begin_history(changes, rows, keyed);
     *starts_over = ok && !is_of_use(changes, cursor);
     if (*starts_over)
         *cursor = (struct follow_cursor){changes->history, .deletions = changes->deletions};

@@ -110,7 +110,8 @@ static uint64_t fingerprint(const struct definition *definition)
     hash = XXH64(definition->shape, definition->rank * sizeof *definition->shape, hash);
     if (definition->keyed) { /* a replica works out the initial values */
         const struct initializer *init = &definition->init;
-        double numbers[] = {init->kind, init->value, init->low, init->high, init->mean, init->stddev};
+        double numbers[] = {init->kind, init->value, init->low,
+                            init->high, init->mean,  init->stddev};
         hash = XXH64(numbers, sizeof numbers, hash ^ init->key);
     }
     if (rule)
@@ -257,7 +258,8 @@ bool definition_check_same(const struct definition *existing, const struct defin
 {
     struct aspect has[MAX_ASPECTS];
     struct aspect wants[MAX_ASPECTS];
-    bool same_rule = existing->optimizer.rule == wanted->optimizer.rule && existing->keyed == wanted->keyed;
+    bool same_rule =
+        existing->optimizer.rule == wanted->optimizer.rule && existing->keyed == wanted->keyed;
     size_t count = list_aspects(existing, same_rule, has);
     list_aspects(wanted, same_rule, wants);
 

@@ -45,8 +45,8 @@ static bool choose_rows(struct pass *pass, struct follow_request *request, struc
         request->ids[i] = (int64_t)pass->refs[i].id;
     request->more = cursor->position < end;
     if (!request->more)
-        *cursor = (struct follow_cursor){cursor->history, cursor->until,
-                                         .deletions = cursor->deletions};
+        *cursor =
+            (struct follow_cursor){cursor->history, cursor->until, .deletions = cursor->deletions};
     return true;
 }
 

@@ -115,7 +115,8 @@ static bool check_key_options(const struct optimizer *optimizer, struct error *e
     if (optimizer->given[OPTION_ADMIT_KEYS] && option[OPTION_ADMIT_AFTER] == 1)
         return fail(error, ERROR_INVALID, "admit_keys has no effect without admit_after");
     return optimizer->rule || (option[OPTION_ADMIT_AFTER] <= 1 && option[OPTION_IDLE_STEPS] == 0) ||
-           fail(error, ERROR_INVALID, "admit_after and idle_steps count pushes, so they need a rule");
+           fail(error, ERROR_INVALID,
+                "admit_after and idle_steps count pushes, so they need a rule");
 }
 
 static bool check_combination(const struct optimizer *optimizer, struct error *error)
@@ -124,10 +125,12 @@ static bool check_combination(const struct optimizer *optimizer, struct error *e
     const char *objection = rule && rule->objection ? rule->objection(optimizer->option) : NULL;
     if (rule && !objection)
         objection = stages_objection(optimizer->option);
-    return objection ? fail(error, ERROR_INVALID, "%s", objection) : check_key_options(optimizer, error);
+    return objection ? fail(error, ERROR_INVALID, "%s", objection)
+                     : check_key_options(optimizer, error);
 }
 
-static enum option_id find_option(const struct optimizer *optimizer, const char *name, struct error *error)
+static enum option_id find_option(const struct optimizer *optimizer, const char *name,
+                                  struct error *error)
 {
     const struct rule *rule = optimizer->rule;
     struct option_default taken[OPTION_COUNT];

@@ -249,8 +249,8 @@ static bool aim_at_rows(const struct plan *plan, struct planned_item *planned, s
     const struct key_claim *claim = &planned->claim;
     if (pass->update.weights) {
         double *step_squares = pass->update.step_squares;
-        pass->update = plan->verb == VERB_WRITE ? variable_weights(pass->variable)
-                                                : pass->variable->arrays;
+        pass->update =
+            plan->verb == VERB_WRITE ? variable_weights(pass->variable) : pass->variable->arrays;
         pass->update.step_squares = step_squares;
     }
     if (pass->gather.weights) {

@@ -36,7 +36,8 @@ struct plan {
     void *scratch;
 };
 
-/* It needs the members up to `batch`. Its items hold references and its claims locks, even if it fails. */
+/* It needs the members up to `batch`. Its items hold references and its claims locks, even if it
+ * fails. */
 bool plan_request(struct plan *plan, struct error *error);
 
 #endif

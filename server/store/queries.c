@@ -22,7 +22,8 @@ static bool read_rows(struct batch *batch, struct variable *variable, uint64_t f
     return true;
 }
 
-/* Up to `most` rows from `first` on, with zeros for a keyed variable's free ones. None at the end. */
+/* Up to `most` rows from `first` on, with zeros for a keyed variable's free ones. None at the end.
+ */
 static bool read_taken_rows(struct batch *batch, struct variable *variable, uint64_t first,
                             uint64_t *most, double *out, struct arena *arena, struct error *error)
 {

@@ -47,7 +47,8 @@ static bool make_stripes(struct variable *variable)
     if (variable->definition.push_rules.unsplit)
         variable->stripe_shift = WHOLE_BLOCK_SHIFT;
     size_t count = 1;
-    while (count < MAX_STRIPES && (variable->keyed || count << variable->stripe_shift < variable->local_rows))
+    while (count < MAX_STRIPES &&
+           (variable->keyed || count << variable->stripe_shift < variable->local_rows))
         count *= 2;
     variable->stripe_count = count;
     variable->stripes = aligned_alloc(alignof(struct stripe), count * sizeof(struct stripe));
@@ -164,7 +165,8 @@ bool variable_plan(struct store *store, struct variable *variable, struct error 
 bool variable_allocate(struct store *store, struct variable *variable, struct error *error)
 {
     if (variable->definition.keyed)
-        return keyed_new(store, variable, error) && (make_stripes(variable) || fail_no_memory(error));
+        return keyed_new(store, variable, error) &&
+               (make_stripes(variable) || fail_no_memory(error));
     char *memory = memory_allocate(&store->memory, variable->bytes, error);
     if (!memory)
         return false;

@@ -35,7 +35,10 @@ STANDIN_TESTS = \
 	tests/standin/concurrency_test.standin \
 	tests/standin/constrained_test.standin \
 	tests/standin/extremes_test.standin \
+	tests/standin/follow_test.standin \
 	tests/standin/half_test.standin \
+	tests/standin/keyed_model_test.standin \
+	tests/standin/keyed_test.standin \
 	tests/standin/option_refusal_test.standin \
 	tests/standin/reference_test.standin \
 	tests/standin/refusal_test.standin \

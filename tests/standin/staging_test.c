@@ -35,12 +35,12 @@ static void create(const char *name, const char *rule, int64_t rows, int64_t wid
 {
     struct create_request request = {.definition.locking = locking};
     struct definition *definition = &request.definition;
-    ck_assert(
-        definition_set_name(definition, name, &error) &&
-        definition_set_shape(definition, (int64_t[]){rows, width}, 2, &error) &&
-        optimizer_init(&definition->optimizer, rule, false, &(struct named_option){"lr", 1}, 1, &error) &&
-        definition_finish(definition, &error) &&
-        store_create(store, &request, &(struct create_result){0}, &error));
+    ck_assert(definition_set_name(definition, name, &error) &&
+              definition_set_shape(definition, (int64_t[]){rows, width}, 2, &error) &&
+              optimizer_init(&definition->optimizer, rule, false, &(struct named_option){"lr", 1},
+                             1, &error) &&
+              definition_finish(definition, &error) &&
+              store_create(store, &request, &(struct create_result){0}, &error));
 }
 
 /* Gives its output. */

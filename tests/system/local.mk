@@ -5,9 +5,12 @@ SYSTEM_TESTS = \
 	tests/system/daemon_test \
 	tests/system/deadline_test \
 	tests/system/extremes_test \
+	tests/system/follow_test \
 	tests/system/group_test \
 	tests/system/half_test \
 	tests/system/host_process_test \
+	tests/system/keyed_model_test \
+	tests/system/keyed_test \
 	tests/system/large_test \
 	tests/system/option_refusal_test \
 	tests/system/reference_test \
@@ -23,7 +26,8 @@ SYSTEM_TESTS = \
 check_PROGRAMS += $(SYSTEM_TESTS)
 TESTS += $(SYSTEM_TESTS) tests/system/stock_client_test.py
 CONCURRENT_TESTS += tests/system/concurrency_test tests/system/deadline_test tests/system/resend_test \
-	tests/system/checkpoint_test tests/system/group_test tests/system/shutdown_test
+	tests/system/checkpoint_test tests/system/group_test tests/system/shutdown_test \
+	tests/system/follow_test tests/system/keyed_test
 EXTRA_DIST += tests/data/vectors.jsonl tests/system/stock_client_test.py
 
 OPTIMIZER_TEST_SUPPORT = \
@@ -46,3 +50,9 @@ SAVING_TEST_SUPPORT = \
 	tests/system/shorthand.c tests/system/shorthand.h
 tests_system_checkpoint_test_SOURCES = tests/system/checkpoint_test.c $(SAVING_TEST_SUPPORT)
 tests_system_shutdown_test_SOURCES = tests/system/shutdown_test.c $(SAVING_TEST_SUPPORT)
+
+KEYED_TEST_SUPPORT = tests/system/keyed_fixture.c tests/system/keyed_fixture.h $(SAVING_TEST_SUPPORT)
+tests_system_follow_test_SOURCES = tests/system/follow_test.c $(KEYED_TEST_SUPPORT)
+tests_system_keyed_model_test_SOURCES = tests/system/keyed_model_test.c $(KEYED_TEST_SUPPORT)
+tests_system_keyed_test_SOURCES = tests/system/keyed_test.c $(KEYED_TEST_SUPPORT)
+EXTRA_DIST += tests/data/checkpoint-v1-keyed

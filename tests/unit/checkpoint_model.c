@@ -47,8 +47,8 @@ void model_create(enum model_size size)
             options++;
         assert_done(definition_set_name(definition, spec->name, &rig.error) &&
                     definition_set_shape(definition, spec->shape, spec->rank, &rig.error) &&
-                    optimizer_init(&definition->optimizer, spec->rule, false, spec->options, options,
-                                   &rig.error) &&
+                    optimizer_init(&definition->optimizer, spec->rule, false, spec->options,
+                                   options, &rig.error) &&
                     definition_finish(definition, &rig.error));
         for (uint32_t shard = 0; shard < rig.layout.shard_count; shard++)
             assert_done(
@@ -137,7 +137,7 @@ static size_t read_array(const struct variable *variable, const struct array *ar
     ck_assert_uint_le(variable->definition.rows * width, room);
     for (uint64_t local = 0; local < variable->local_rows; local++) {
         double *to = values + row_index_global(&variable->index, local) * width;
-        if (array->counts)
+        if (array->integers)
             *to = (double)*(const uint64_t *)row_of(array, local);
         else
             values_convert(row_of(array, local), array->dtype, to, DTYPE_F64, width);

@@ -1,9 +1,11 @@
-UNIT_TESTS = tests/unit/kernels_test tests/unit/rows_test tests/unit/store_test
+UNIT_TESTS = tests/unit/kernels_test tests/unit/key_table_test tests/unit/rows_test \
+	tests/unit/store_test
 UNIT_LIBS = tests/support/libsuite.la server/libstore.la
 check_PROGRAMS += $(UNIT_TESTS)
 TESTS += $(UNIT_TESTS)
 
 tests_unit_kernels_test_LDADD = $(UNIT_LIBS)
+tests_unit_key_table_test_LDADD = $(UNIT_LIBS)
 tests_unit_rows_test_LDADD = $(UNIT_LIBS)
 tests_unit_store_test_LDADD = $(UNIT_LIBS)
 

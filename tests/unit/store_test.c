@@ -39,11 +39,11 @@ static struct create_request define(const char *rule, int64_t rows, int64_t widt
 {
     struct create_request request = {.definition.locking = locking};
     struct definition *definition = &request.definition;
-    ck_assert(
-        definition_set_name(definition, "x", &error) &&
-        definition_set_shape(definition, (int64_t[]){rows, width}, 2, &error) &&
-        optimizer_init(&definition->optimizer, rule, false, &(struct named_option){"lr", 1}, 1, &error) &&
-        definition_finish(definition, &error));
+    ck_assert(definition_set_name(definition, "x", &error) &&
+              definition_set_shape(definition, (int64_t[]){rows, width}, 2, &error) &&
+              optimizer_init(&definition->optimizer, rule, false, &(struct named_option){"lr", 1},
+                             1, &error) &&
+              definition_finish(definition, &error));
     return request;
 }
 

@@ -107,7 +107,7 @@ struct device *cpu_device_open(const struct instruction_set *set, unsigned threa
                                 .memory_bytes = memory / 5 * 4,
                                 .allocate = cpu_allocate,
                                 .release = cpu_release,
-.grow = cpu_grow,
+                                .grow = cpu_grow,
                                 .begin = cpu_begin,
                                 .prepare = cpu_prepare,
                                 .start = cpu_start,

@@ -1,6 +1,7 @@
 /*
- * How often each key that has no row yet has been pushed, in a fixed amount of memory. It keeps whole
- * keys, so it may forget a count, but unlike a sketch never gives too high a one. It has no lock.
+ * How often each key that has no row yet has been pushed, in a fixed amount of memory. It keeps
+ * whole keys, so it may forget a count, but unlike a sketch never gives too high a one. It has no
+ * lock.
  */
 #ifndef KEYED_ADMISSION_H
 #define KEYED_ADMISSION_H

@@ -11,7 +11,8 @@ enum {
 
 static uint64_t share_of(const struct store *store, const struct variable *variable, uint64_t rows)
 {
-    struct shard_range shards = placement_shards(variable->definition.placement, &store->config.map);
+    struct shard_range shards =
+        placement_shards(variable->definition.placement, &store->config.map);
     uint32_t count = shards.end - shards.first;
     return rows ? (rows + count - 1) / count : UINT64_MAX;
 }
@@ -116,8 +117,7 @@ static bool sweep_once(const struct store *store, struct variable *variable)
             evict_idle(variable, &policy);
         uint64_t count = keyed->table.count;
         uint64_t excess = policy.evicts && count > policy.share ? count - policy.share : 0;
-        evict_least_used(variable, &policy, excess < TRIM_ROWS ? excess : TRIM_ROWS,
-                         NULL, 0);
+        evict_least_used(variable, &policy, excess < TRIM_ROWS ? excess : TRIM_ROWS, NULL, 0);
         pthread_rwlock_unlock(&keyed->rows_lock);
     }
     return over || (policy_has_idle(&policy) && keyed->sweep_from);

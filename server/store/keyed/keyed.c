@@ -23,7 +23,8 @@ static size_t array_bytes(const struct array_list *list, size_t index, uint64_t 
 uint64_t keyed_bytes_for(struct variable *variable, uint64_t rows)
 {
     struct array_list list = variable_arrays(variable);
-    uint64_t bytes = sizeof(struct keyed) + admission_bytes_of(variable) + rows * KEY_TABLE_ROW_BYTES;
+    uint64_t bytes =
+        sizeof(struct keyed) + admission_bytes_of(variable) + rows * KEY_TABLE_ROW_BYTES;
     for (size_t i = 0; i < list.count; i++)
         bytes += array_bytes(&list, i, rows);
     return bytes;
@@ -65,7 +66,8 @@ static bool grow_to(struct store *store, struct batch *batch, struct variable *v
     return ok;
 }
 
-/* Small steps keep little memory idle, but a device that copies in order to grow needs long ones. */
+/* Small steps keep little memory idle, but a device that copies in order to grow needs long ones.
+ */
 static uint64_t spare_rows(const struct device *device, struct variable *variable, uint64_t rows)
 {
     uint64_t step = GROWTH_BYTES / variable_arrays(variable).row_bytes;

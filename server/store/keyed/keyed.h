@@ -42,13 +42,15 @@ void keyed_free(struct store *store, struct keyed *keyed);
 /* What it counts against the memory limit with room for exactly `rows`. */
 uint64_t keyed_bytes_for(struct variable *variable, uint64_t rows);
 
-/* Both locks, shared; or the index's is released first. They take NULL, for a fixed-size variable. */
+/* Both locks, shared; or the index's is released first. They take NULL, for a fixed-size variable.
+ */
 void keyed_hold(struct keyed *keyed);
 void keyed_release(struct keyed *keyed);
 void keyed_release_index(struct keyed *keyed);
 void keyed_release_rows(struct keyed *keyed);
 
-/* The next two need rows_lock exclusively. Room for `rows`, and if it can, for more up to `most`. */
+/* The next two need rows_lock exclusively. Room for `rows`, and if it can, for more up to `most`.
+ */
 bool keyed_grow(struct store *store, struct batch *batch, struct variable *variable, uint64_t rows,
                 uint64_t most, struct error *error);
 void keyed_remove(struct variable *variable, uint32_t row);

@@ -77,8 +77,8 @@ static bool scan(const struct store *store, struct variable *variable, struct sc
     if (request->cursor && request->cursor >> 32 != tag)
         return fail(error, ERROR_ABORTED,
                     "its rows have been loaded or created anew since this scan began; begin again");
-    size_t most = request->limit && request->limit < LIMIT_SCAN_KEYS ? request->limit
-                                                                     : LIMIT_SCAN_KEYS;
+    size_t most =
+        request->limit && request->limit < LIMIT_SCAN_KEYS ? request->limit : LIMIT_SCAN_KEYS;
     if (!(request->keys = arena_array(request->arena, most, sizeof *request->keys)))
         return fail_no_memory(error);
     struct policy policy = policy_now(store, variable);
@@ -93,7 +93,8 @@ static bool scan(const struct store *store, struct variable *variable, struct sc
 
 bool store_scan(struct store *store, struct scan_request *request, struct error *error)
 {
-    struct variable *variable = acquire_keyed(store, request->variable, request->fingerprint, error);
+    struct variable *variable =
+        acquire_keyed(store, request->variable, request->fingerprint, error);
     if (!variable)
         return false;
     keyed_hold(variable->keyed);

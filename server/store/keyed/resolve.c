@@ -29,7 +29,7 @@ struct demand {
     struct miss {
         uint32_t *row;
         enum key_use use;
-    } *misses;
+    } * misses;
     size_t miss_count;
     struct id_groups distinct;
     uint8_t *pushes_before; /* of each of those */
@@ -221,10 +221,11 @@ static bool make_room(struct store *store, struct batch *batch, struct demand *d
     if (demand->needs == GRIP_REARRANGE && is_over_share(demand))
         evict_idle(demand->variable, policy);
     if (is_over_share(demand) && !policy->evicts)
-        return fail(error, ERROR_EXHAUSTED,
-                    "it is full: this shard has %" PRIu32 " rows, and %zu more would pass its share "
-                    "of a max_rows of %" PRIu64 "; raise that, delete keys or set when_full to evict",
-                    table->count, demand->new_count, policy->max_rows);
+        return fail(
+            error, ERROR_EXHAUSTED,
+            "it is full: this shard has %" PRIu32 " rows, and %zu more would pass its share "
+            "of a max_rows of %" PRIu64 "; raise that, delete keys or set when_full to evict",
+            table->count, demand->new_count, policy->max_rows);
     uint64_t rows = rows_wanted(demand);
     if (is_over_share(demand)) {
         uint64_t named = demand->key_count < rows ? demand->key_count : rows;
@@ -275,8 +276,8 @@ static void satisfy(struct batch *batch, struct demand *demand)
                 key_set_note(&demand->variable->keyed->table, claim->rows[i], note);
     }
     if (rows_to_evict(demand))
-        evict_least_used(demand->variable, &demand->policy, rows_to_evict(demand),
-                         demand->rows, demand->key_count);
+        evict_least_used(demand->variable, &demand->policy, rows_to_evict(demand), demand->rows,
+                         demand->key_count);
     admit(demand, note);
     keyed_fill(batch, demand->variable, demand->new_rows, demand->new_count);
 }
@@ -353,7 +354,8 @@ bool keys_resolve(struct store *store, struct batch *batch, struct key_claims *c
             lock_rows(claims, pthread_rwlock_unlock);
             lock_rows(claims, pthread_rwlock_wrlock);
         }
-        lock_indexes(&resolution, grip == GRIP_LOOK ? pthread_rwlock_rdlock : pthread_rwlock_wrlock);
+        lock_indexes(&resolution,
+                     grip == GRIP_LOOK ? pthread_rwlock_rdlock : pthread_rwlock_wrlock);
         bool ok = attempt(&resolution, grip, &needs, error);
         lock_indexes(&resolution, pthread_rwlock_unlock);
         if (!ok || needs <= grip)
