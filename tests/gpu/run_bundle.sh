@@ -33,7 +33,7 @@ declare -A left_out=(
 )
 
 # These reach every kernel with few daemons, and never kill one.
-memcheck_programs=(worked_values_test vectors_test half_test same_bits_test)
+memcheck_programs=(worked_values_test vectors_test half_test same_bits_test keyed_test)
 
 exit_skipped=77
 tree=$(cd "$(dirname "$(realpath "${BASH_SOURCE[0]}")")" && pwd)/tree

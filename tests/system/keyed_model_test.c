@@ -1,6 +1,9 @@
 /* Seeded histories of a keyed variable against a plain dictionary, with a replica watching. */
+#include <fcntl.h>
+#include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "tests/system/keyed_fixture.h"
 
@@ -243,6 +246,40 @@ START_TEST(a_restore_that_would_not_fit_changes_nothing)
 }
 END_TEST
 
+static void copy_fixture(void)
+{
+    char line[1024];
+    snprintf(line, sizeof line,
+             "mkdir -p data/checkpoints && cp -r '%s' data/checkpoints/v1 && chmod -R u+w data",
+             relocated(SOURCE("tests/data/checkpoint-v1-keyed")));
+    run_shell(line);
+}
+
+START_TEST(promise_6_damage_to_any_byte_of_keys_is_refused)
+{
+    copy_fixture();
+    start_saving(1, "data", NULL);
+    glob_t files;
+    ck_assert_int_eq(glob("data/checkpoints/v1/*.safetensors", 0, NULL, &files), 0);
+    for (size_t i = 0; i < files.gl_pathc; i++) {
+        int file = open(files.gl_pathv[i], O_RDWR);
+        uint64_t head;
+        ck_assert_int_eq(read(file, &head, sizeof head), sizeof head);
+        uint8_t byte;
+        for (off_t at = (off_t)(sizeof head + head); pread(file, &byte, 1, at) == 1; at++) {
+            ck_assert_int_eq(pwrite(file, &(uint8_t){byte ^ 1}, 1, at), 1);
+            assert_fails(paramd_verify(client, "v1", NULL, &last_error), PARAMD_DAMAGED,
+                         "checksum");
+            ck_assert_int_eq(pwrite(file, &byte, 1, at), 1);
+        }
+        close(file);
+    }
+    globfree(&files);
+    assert_ok(paramd_verify(client, "v1", NULL, &last_error));
+    stop();
+}
+END_TEST
+
 /*
  * Every later paramd must restore this, so never save it again. On two shards, with "momentum lr=1
  * momentum=0.5 admit_after=2 idle_steps=3", gradients of 1 went to the first three keys twice, and
@@ -250,10 +287,7 @@ END_TEST
  */
 START_TEST(a_version_1_checkpoint_of_keys_restores_on_any_number_of_shards)
 {
-    char line[1024];
-    snprintf(line, sizeof line, "mkdir -p data/checkpoints && cp -r '%s' data/checkpoints/v1",
-             relocated(SOURCE("tests/data/checkpoint-v1-keyed")));
-    run_shell(line);
+    copy_fixture();
     start_saving((size_t)_i, "data", NULL);
     assert_ok(paramd_open(client, "users", &x, &last_error));
     struct paramd_rows all = IDS(INT64_MIN, -1, INT64_MAX, 7);
@@ -273,6 +307,7 @@ void add_tests(TCase *tests)
                         it_agrees_with_a_dictionary_through_evictions_saves_restores_and_restarts,
                         0, COUNT(policies));
     tcase_add_test(tests, a_warm_start_assigns_the_saved_keys_and_leaves_the_rest);
+    tcase_add_test(tests, promise_6_damage_to_any_byte_of_keys_is_refused);
     tcase_add_test(tests, a_restore_that_would_not_fit_changes_nothing);
     tcase_add_loop_test(tests, a_version_1_checkpoint_of_keys_restores_on_any_number_of_shards, 1,
                         4);

@@ -112,6 +112,27 @@ class StockClientTest(unittest.TestCase):
         self.assertEqual(self.pull(), [0] * ROWS * WIDTH)
         self.assertEqual(self.call("Describe", variable="w").variable.progress.step, 0)
 
+    def test_a_keyed_variable_can_be_followed_scanned_and_deleted_from(self):
+        self.call("Create", definition=pb.Definition(name="k", shape=[-1, 1], rule="sgd"))
+        item = pb.WriteItem(rows=rows([-(2**63), 5, 5], "k"), kind=pb.WriteItem.ADD)
+        self.call("Write", items=[item], payload=pack(1, 2, 3))
+        first = self.call("Follow", variable="k")
+        self.assertEqual((first.starts_over, first.more), (True, False))
+        self.assertEqual(
+            dict(zip(first.ids, unpack(first.payload), strict=True)), {-(2**63): 1, 5: 5}
+        )
+        self.call("Delete", items=[pb.DeleteItem(rows=rows([5, 5], "k"))])
+        second = self.call("Follow", variable="k", cursor=first.cursor)
+        self.assertEqual((second.starts_over, second.deleted, second.ids), (False, [5], []))
+        self.assertEqual(self.call("Scan", variable="k").keys, [-(2**63)])
+        self.assertEqual(self.pull([9, -(2**63), 9], "k"), [0, 1, 0])
+
+        first.cursor.deletions = first.cursor.position = 2**64 - 1
+        self.assertTrue(self.call("Follow", variable="k", cursor=first.cursor).starts_over)
+        self.assert_refused(Code.INVALID_ARGUMENT, "it is keyed", self.pull, None, "k")
+        item = pb.DeleteItem(rows=rows([1]))
+        self.assert_refused(Code.INVALID_ARGUMENT, "not keyed", self.call, "Delete", items=[item])
+
     def test_hello_describes_the_cluster(self):
         hello = self.call("Hello", protocol_version=1)
         self.assertEqual((hello.protocol_version, hello.shard), (1, 0))
