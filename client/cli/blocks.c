@@ -6,15 +6,18 @@
 
 enum { BLOCK_BYTES = 8 << 20 }; /* or one row, if that is larger */
 
+/* What an id costs on its way through the library, which for narrow rows is most of a block. */
+enum { ID_BYTES = 32 };
+
 struct blocks {
     size_t rows;
     size_t block_rows;
     void *buffer;
 };
 
-static struct blocks blocks_new(size_t rows, size_t width, enum paramd_dtype dtype)
+static struct blocks blocks_new(size_t rows, size_t width, enum paramd_dtype dtype, bool with_ids)
 {
-    size_t row_bytes = width * paramd_dtype_size(dtype);
+    size_t row_bytes = width * paramd_dtype_size(dtype) + (with_ids ? ID_BYTES : 0);
     size_t bytes = row_bytes > BLOCK_BYTES ? row_bytes : BLOCK_BYTES;
     return (struct blocks){rows, bytes / row_bytes, allocated(malloc(bytes))};
 }
@@ -30,7 +33,7 @@ bool blocks_download(struct invocation *call, const struct selection *selection,
                      enum paramd_dtype dtype, struct replacement *file, struct progress *progress,
                      struct error *error)
 {
-    struct blocks blocks = blocks_new(selection->rows, selection->width, dtype);
+    struct blocks blocks = blocks_new(selection->rows, selection->width, dtype, selection->ids);
     size_t first = 0;
     bool ok;
     do { /* Even with no rows, so that a wrong slot is refused. */
@@ -43,6 +46,7 @@ bool blocks_download(struct invocation *call, const struct selection *selection,
             .count = rows * selection->width,
             .dtype = dtype,
             .slot = selection->slot,
+            .read_only = paramd_variable_keyed(selection->variable),
         };
         size_t bytes = item.count * paramd_dtype_size(dtype);
         ok = succeeded(call, paramd_pull(call->client, &item, 1, &call->problem), error) &&
@@ -55,18 +59,21 @@ bool blocks_download(struct invocation *call, const struct selection *selection,
     return ok;
 }
 
-bool blocks_upload(struct invocation *call, const paramd_variable *variable,
+bool blocks_upload(struct invocation *call, const paramd_variable *variable, const void *ids,
                    const struct mapped_file *file, const struct npy_array *array,
                    struct progress *progress, struct error *error)
 {
     enum paramd_dtype dtype = paramd_variable_dtype(variable);
     size_t width = paramd_variable_width(variable);
-    struct blocks blocks = blocks_new(paramd_variable_rows(variable), width, dtype);
+    struct blocks blocks = blocks_new(array->count / width, width, dtype, ids);
+    int64_t *aligned = ids ? allocated(calloc(blocks.block_rows, sizeof *aligned)) : NULL;
     bool ok = true;
     for (size_t first = 0, rows; ok && (rows = rows_at(&blocks, first)); first += rows) {
+        if (ids)
+            memcpy(aligned, (const char *)ids + first * sizeof *aligned, rows * sizeof *aligned);
         struct paramd_write_item item = {
             .variable = variable,
-            .rows = paramd_range((int64_t)first, rows),
+            .rows = ids ? paramd_ids64(aligned, rows) : paramd_range((int64_t)first, rows),
             .values = blocks.buffer,
             .count = rows * width,
             .dtype = dtype,
@@ -81,6 +88,7 @@ bool blocks_upload(struct invocation *call, const paramd_variable *variable,
         if (!ok && first)
             error_append(error, "; the first %zu rows had already been assigned", first);
     }
+    free(aligned);
     free(blocks.buffer);
     return ok;
 }

@@ -7,14 +7,16 @@
 #include "client/cli/replacement.h"
 #include "client/cli/selection.h"
 
-/* Appends the selection to the file. In both, `progress` may be NULL, and counts the file's bytes.
+/* Appends the selection to the file, and makes no rows. In both, `progress` may be NULL, and counts
+ * the file's bytes.
  */
 bool blocks_download(struct invocation *call, const struct selection *selection,
                      enum paramd_dtype dtype, struct replacement *file, struct progress *progress,
                      struct error *error);
 
-/* Assigns all the weights from an array within the file, which has the variable's shape. */
-bool blocks_upload(struct invocation *call, const paramd_variable *variable,
+/* Assigns weights from an array within the file: all of them, or with `ids` a row for each. Those
+ * are int64, and need not be aligned. */
+bool blocks_upload(struct invocation *call, const paramd_variable *variable, const void *ids,
                    const struct mapped_file *file, const struct npy_array *array,
                    struct progress *progress, struct error *error);
 

@@ -40,10 +40,12 @@ const struct command set_command = {
     .operands = "NAME OPTION=VALUE...",
     .min_operands = 2,
     .max_operands = SIZE_MAX,
-    .summary = "change options of a variable's optimizer",
-    .details = "Changes options of a variable's optimizer for all later pushes, and shows them.\n",
+    .summary = "change a variable's options",
+    .details = "Changes options of a variable's optimizer for all later pushes, and shows them.\n"
+               "A keyed variable also has max_rows, when_full, idle_steps and idle_seconds.\n",
     .examples = "  paramctl set emb lr=1e-4\n"
-                "  paramctl set w momentum=0.95 nesterov=true\n",
+                "  paramctl set w momentum=0.95 nesterov=true\n"
+                "  paramctl set users max_rows=1e6 when_full=evict\n",
     .run = run_set,
 };
 

@@ -2,25 +2,17 @@
 #include "client/cli/command.h"
 
 const struct command *const commands[] = {
-    &status_command,
-    &ls_command,
-    &describe_command,
-    &create_command,
-    &drop_command,
-    &set_command,
-    &get_command,
-    &put_command,
-    &push_command,
-    &penalty_command,
-    &distribution_command,
-    &workers_command,
-    &save_command,
-    &restore_command,
-    &verify_command,
-    &checkpoints_command,
-    &export_command,
-    &import_command,
-    NULL,
+    &status_command,      &ls_command,
+    &describe_command,    &create_command,
+    &drop_command,        &set_command,
+    &get_command,         &put_command,
+    &push_command,        &delete_command,
+    &scan_command,        &follow_command,
+    &penalty_command,     &distribution_command,
+    &workers_command,     &save_command,
+    &restore_command,     &verify_command,
+    &checkpoints_command, &export_command,
+    &import_command,      NULL,
 };
 
 const struct flag global_flags[] = {

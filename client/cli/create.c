@@ -12,12 +12,26 @@ struct draft {
     struct npy_file file;
 };
 
+static bool parse_shape(const char *text, int64_t *shape, size_t *rank)
+{
+    static const char keyed[] = "keyed";
+    if (strncmp(text, keyed, strlen(keyed)) != 0)
+        return strcmp(text, "scalar") == 0 || parse_integers(text, "x,", shape, LIMIT_RANK, rank);
+    const char *rest = text + strlen(keyed);
+    shape[0] = PARAMD_KEYED;
+    bool ok = !*rest || (strchr("x,", *rest) &&
+                         parse_integers(rest + 1, "x,", shape + 1, LIMIT_RANK - 1, rank));
+    ++*rank;
+    return ok;
+}
+
 static bool read_shape(const char *text, struct draft *draft, struct error *error)
 {
-    return !text || strcmp(text, "scalar") == 0 ||
-           parse_integers(text, "x,", draft->shape, LIMIT_RANK, &draft->definition.rank) ||
-           fail_usage(error, "--shape must be 'scalar' or up to %d axes, as in 1000x64, not '%s'",
-                      LIMIT_RANK, text);
+    return !text || parse_shape(text, draft->shape, &draft->definition.rank) ||
+           fail_usage(
+               error,
+               "--shape must be 'scalar' or up to %d axes, as in 1000x64 or keyed,64, not '%s'",
+               LIMIT_RANK, text);
 }
 
 static bool read_init(const char *text, struct paramd_init *init, struct error *error)
@@ -86,6 +100,9 @@ static bool read_file(const struct invocation *call, struct draft *draft, struct
     const char *path = flag_value(call, "from");
     if (!path)
         return true;
+    if (draft->shape[0] == PARAMD_KEYED)
+        return fail_usage(error, "a keyed variable starts with no rows, so it cannot be --from a "
+                                 "file; create it, and then put or import");
     if (!npy_file_open(&draft->file, path, error))
         return false;
     if (flag_value(call, "shape") &&
@@ -138,7 +155,7 @@ static bool run_create(struct invocation *call, struct error *error)
 }
 
 static const struct flag create_flags[] = {
-    {"shape", "SHAPE", "such as 1000x64, or scalar; the first axis is rows"},
+    {"shape", "SHAPE", "such as 1000x64, keyed,64 or scalar; the first axis is rows"},
     {"dtype", "DTYPE", "float32 (default), float64, float16 or bfloat16"},
     {"init", "INIT", "the first values (default 0)"},
     {"from", "FILE.npy", "take the values, shape and default dtype from a file"},
@@ -159,12 +176,16 @@ const struct command create_command = {
     .details =
         "Creates a variable. One that exists with the same definition keeps its values, and\n"
         "is repaired on any shard that has lost it. The options are those of the rule.\n"
+        "With 'keyed' as the first axis, any int64 is a row, and with or without a rule there\n"
+        "are the options admit_after, admit_keys, max_rows, when_full, idle_steps and\n"
+        "idle_seconds.\n"
         "INIT is a number, uniform:LOW,HIGH, normal:MEAN,STDDEV or\n"
         "truncated_normal:MEAN,STDDEV.\n",
     .examples =
         "  paramctl create emb --shape 1000x64 --init normal:0,0.01 --rule lazy_adam lr=1e-3\n"
         "  paramctl create w --from w.npy --rule momentum lr=0.1 nesterov=true\n"
         "  paramctl create big --shape 1000000x64 --dtype bfloat16 --rule rowwise_adagrad\n"
+        "  paramctl create users --shape keyed,64 --rule sgd max_rows=1e6 when_full=evict\n"
         "  paramctl create total --shape scalar --dtype float64\n",
     .run = run_create,
 };

@@ -36,11 +36,33 @@ bool description_check_complete(const struct paramd_description *description, st
                                          description->definition->name);
 }
 
+bool description_keyed(const struct paramd_description *description)
+{
+    return description->definition->rank && description->definition->shape[0] == PARAMD_KEYED;
+}
+
+bool description_has_slot(const struct paramd_description *description, const char *slot)
+{
+    for (size_t i = 0; i < description->slot_count; i++)
+        if (strcmp(description->slots[i], slot) == 0)
+            return true;
+    return false;
+}
+
+uint64_t description_rows(const struct paramd_description *description)
+{
+    uint64_t rows = 0;
+    for (size_t shard = 0; shard < description->shard_count; shard++)
+        rows += description->shard_rows[shard];
+    return rows;
+}
+
 json_t *shape_json(const int64_t *shape, size_t rank)
 {
     json_t *axes = json_array();
     for (size_t axis = 0; axis < rank; axis++)
-        json_array_append_new(axes, json_integer(shape[axis]));
+        json_array_append_new(axes, shape[axis] == PARAMD_KEYED ? json_null()
+                                                                : json_integer(shape[axis]));
     return axes;
 }
 
@@ -92,11 +114,13 @@ json_t *description_json(const struct paramd_description *description)
         json_array_append_new(shard_rows, json_integer((json_int_t)description->shard_rows[i]));
     json_t *object = definition_json(description->definition);
     json_object_update_new(object,
-                           json_pack("{so sI so sI so sb}", "options",
+                           json_pack("{so sI so sI sb sI so sb}", "options",
                                      options_json(description->options, description->option_count),
                                      "step", (json_int_t)description->step, "slots", slots,
-                                     "memory_bytes", (json_int_t)description->memory_bytes,
-                                     "shard_rows", shard_rows, "complete", description->complete));
+                                     "memory_bytes", (json_int_t)description->memory_bytes, "keyed",
+                                     description_keyed(description), "rows",
+                                     (json_int_t)description_rows(description), "shard_rows",
+                                     shard_rows, "complete", description->complete));
     return object;
 }
 
@@ -122,7 +146,7 @@ static void add_optimizer(struct table *table, const struct paramd_description *
 {
     const struct paramd_definition *definition = description->definition;
     table_row(table, "rule", definition->rule ? definition->rule : "none");
-    if (!definition->rule)
+    if (!definition->rule && !description->option_count)
         return;
     struct phrase now = format_options(description->options, description->option_count);
     struct phrase initial = format_options(definition->options, definition->option_count);
@@ -149,6 +173,8 @@ void description_print(const struct paramd_description *description)
     add_optimizer(&table, description);
     table_row(&table, "step", format_count(description->step).text);
     table_row(&table, "memory", format_bytes(description->memory_bytes).text);
+    if (description_keyed(description))
+        table_row(&table, "rows", format_count(description_rows(description)).text);
     for (size_t shard = 0; shard < description->shard_count; shard++) {
         struct phrase label = {""};
         phrase_append(&label, "rows on shard %zu", shard);

@@ -5,6 +5,8 @@
 #include "client/cli/command.h"
 #include "client/cli/format.h"
 
+#define AVERAGE_SLOT "average"
+
 /* Of the variable that the first operand names. Release it with paramd_free. */
 bool description_fetch(struct invocation *call, struct paramd_description **description,
                        struct error *error);
@@ -16,9 +18,16 @@ const struct paramd_description *description_find(const struct paramd_listing *l
 /* Refuses a variable that lacks some of its rows. */
 bool description_check_complete(const struct paramd_description *description, struct error *error);
 
+bool description_keyed(const struct paramd_description *description);
+bool description_has_slot(const struct paramd_description *description, const char *slot);
+
+/* On all shards, as they are now. */
+uint64_t description_rows(const struct paramd_description *description);
+
 json_t *description_json(const struct paramd_description *description);
 void description_print(const struct paramd_description *description);
 
+/* A keyed axis is null. */
 json_t *shape_json(const int64_t *shape, size_t rank);
 struct phrase format_options(const struct paramd_option *options, size_t count);
 

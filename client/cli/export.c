@@ -3,27 +3,65 @@
 
 #include "client/cli/blocks.h"
 #include "client/cli/description.h"
+#include "client/cli/key_spool.h"
+#include "client/cli/keys_tensor.h"
 #include "client/cli/words.h"
 #include "proto/safetensors.h"
 
-static const char AVERAGE_SLOT[] = "average";
+enum { BLOCK_KEYS = 1 << 17 };
+
+struct export_item {
+    const struct paramd_description *variable;
+    const char *slot;           /* NULL for the weights */
+    struct selection selection; /* whose shape is the tensor's */
+    struct key_list keys;       /* if it is keyed */
+    char *keys_name;            /* NULL unless it is keyed */
+};
 
 struct export_plan {
     struct invocation *call;
     struct paramd_listing *listing;
-    struct tensor_table table; /* a tensor for each chosen variable, pointing into the listing */
-    size_t averaged;           /* how many of them are from AVERAGE_SLOT */
+    struct export_item *items; /* the chosen variables */
+    size_t count;
+    size_t averaged; /* how many of them are from AVERAGE_SLOT */
+    struct key_spool spool;
+    struct tensor_table table; /* each item's keys, if it has any, and then its rows */
     uint64_t file_bytes;
 };
 
-/* NULL for the weights. Frozen layers and running statistics have no average, but are needed. */
-static const char *slot_of(const struct export_plan *plan,
-                           const struct paramd_description *variable)
+/* A tensor, and where its bytes come from. */
+struct part {
+    const struct tensor_entry *entry;
+    const struct export_item *item;
+};
+
+static bool is_chosen(const struct export_plan *plan, const char *name)
 {
-    for (size_t i = 0; flag_value(plan->call, "average") && i < variable->slot_count; i++)
-        if (strcmp(variable->slots[i], AVERAGE_SLOT) == 0)
-            return AVERAGE_SLOT;
-    return NULL;
+    struct word_list names = operands_after_first(plan->call);
+    return description_find(plan->listing, name) && (!names.count || word_list_has(names, name));
+}
+
+static bool add_item(struct export_plan *plan, const struct paramd_description *variable,
+                     struct error *error)
+{
+    struct export_item *item = &plan->items[plan->count++];
+    item->variable = variable;
+    /* Frozen layers and running statistics have no average, but are needed. */
+    if (flag_value(plan->call, "average") && description_has_slot(variable, AVERAGE_SLOT)) {
+        item->slot = AVERAGE_SLOT;
+        plan->averaged++;
+    }
+    if (description_keyed(variable)) {
+        const char *name = variable->definition->name;
+        item->keys_name = allocated(strdup(keys_tensor_name(name).text));
+        if (is_chosen(plan, item->keys_name))
+            return fail(error, ERROR_CONFLICT,
+                        "the keys of '%s' and the variable '%s' would be tensors of one name; "
+                        "export them to separate files",
+                        name, item->keys_name);
+    }
+    return description_check_complete(variable, error) &&
+           selection_open_described(&item->selection, plan->call, variable, item->slot, error);
 }
 
 static bool choose_variables(struct export_plan *plan, struct error *error)
@@ -35,78 +73,124 @@ static bool choose_variables(struct export_plan *plan, struct error *error)
             return fail(error, ERROR_NOT_FOUND, "there is no variable '%s'", names.words[i]);
     if (!listing->count) /* rather than replace a model with an empty file */
         return fail(error, ERROR_NOT_FOUND, "the cluster has no variables to export");
-    plan->table.entries = allocated(calloc(listing->count, sizeof *plan->table.entries));
-    for (size_t i = 0; i < listing->count; i++) {
-        const struct paramd_definition *definition = listing->variables[i]->definition;
-        if (names.count && !word_list_has(names, definition->name))
-            continue;
-        if (!description_check_complete(listing->variables[i], error))
+    plan->items = allocated(calloc(listing->count, sizeof *plan->items));
+    for (size_t i = 0; i < listing->count; i++)
+        if (is_chosen(plan, listing->variables[i]->definition->name) &&
+            !add_item(plan, listing->variables[i], error))
             return false;
-        plan->averaged += slot_of(plan, listing->variables[i]) != NULL;
-        plan->table.entries[plan->table.count++] = (struct tensor_entry){
-            definition->name, safetensors_dtype_name((enum dtype)definition->dtype),
-            definition->shape, definition->rank};
-    }
     return !flag_value(plan->call, "average") || plan->averaged ||
            fail(error, ERROR_INVALID,
                 "none of the variables keeps an average; that takes the option 'average' at "
                 "creation");
 }
 
-static int compare_offsets(const void *a, const void *b)
+/* The header needs each count, and keys come and go, so they are settled first. */
+static bool make_table(struct export_plan *plan, struct progress *progress, struct error *error)
 {
-    const struct tensor_entry *left = a, *right = b;
-    if (left->offset != right->offset)
-        return left->offset < right->offset ? -1 : 1;
-    return strcmp(left->name, right->name);
+    struct tensor_table *table = &plan->table;
+    table->entries = allocated(calloc(2 * plan->listing->count, sizeof *table->entries));
+    for (struct export_item *item = plan->items; item < plan->items + plan->count; item++) {
+        const struct paramd_definition *definition = item->variable->definition;
+        int64_t *shape = item->selection.shape;
+        if (item->keys_name) {
+            if (!key_spool_scan(&plan->spool, plan->call, item->selection.variable, progress,
+                                &item->keys, error))
+                return false;
+            shape[0] = (int64_t)item->keys.count;
+            table->entries[table->count++] =
+                (struct tensor_entry){item->keys_name, KEYS_TENSOR_DTYPE, shape, 1};
+        }
+        table->entries[table->count++] = (struct tensor_entry){
+            definition->name, safetensors_dtype_name((enum dtype)definition->dtype), shape,
+            definition->rank};
+    }
+    return true;
 }
 
-static bool write_tensors(struct export_plan *plan, struct replacement *file, uint64_t total_bytes,
-                          struct error *error)
+static int compare_offsets(const void *a, const void *b)
 {
-    qsort(plan->table.entries, plan->table.count, sizeof *plan->table.entries, compare_offsets);
-    struct progress progress = progress_start();
-    progress_begin_phase(&progress, "exporting", total_bytes);
-    bool ok = true;
-    for (size_t i = 0; ok && i < plan->table.count; i++) {
-        const struct paramd_description *variable =
-            description_find(plan->listing, plan->table.entries[i].name);
-        struct selection selection;
-        ok = selection_open_described(&selection, plan->call, variable, slot_of(plan, variable),
-                                      error) &&
-             blocks_download(plan->call, &selection, variable->definition->dtype, file, &progress,
-                             error);
+    uint64_t left = ((const struct part *)a)->entry->offset,
+             right = ((const struct part *)b)->entry->offset;
+    return (left > right) - (left < right);
+}
+
+/* From malloc, one for each tensor. */
+static struct part *parts_in_order(const struct export_plan *plan)
+{
+    struct part *parts = allocated(calloc(2 * plan->listing->count, sizeof *parts));
+    const struct export_item *item = plan->items;
+    for (size_t i = 0; i < plan->table.count; i++) {
+        parts[i] = (struct part){&plan->table.entries[i], item};
+        item += parts[i].entry->name != item->keys_name;
     }
-    ok = ok && replacement_commit(file, error);
-    progress_finish(&progress);
+    qsort(parts, plan->table.count, sizeof *parts, compare_offsets);
+    return parts;
+}
+
+static bool write_part(const struct export_plan *plan, struct part part, struct replacement *file,
+                       struct progress *progress, struct error *error)
+{
+    const struct export_item *item = part.item;
+    enum paramd_dtype dtype = item->variable->definition->dtype;
+    if (!item->keys_name)
+        return blocks_download(plan->call, &item->selection, dtype, file, progress, error);
+    struct selection block = item->selection;
+    block.ids = allocated(calloc(BLOCK_KEYS, sizeof *block.ids));
+    bool ok = true;
+    for (struct key_list left = item->keys; ok && left.count;) {
+        ok = key_spool_take(&plan->spool, &left, block.ids, BLOCK_KEYS, &block.rows, error);
+        if (part.entry->name == item->keys_name) {
+            ok = ok && replacement_write(file, block.ids, block.rows * sizeof *block.ids, error);
+            progress_advance(progress, block.rows * sizeof *block.ids);
+        } else {
+            ok = ok && blocks_download(plan->call, &block, dtype, file, progress, error);
+        }
+    }
+    free(block.ids);
     return ok;
 }
 
-static bool write_file(struct export_plan *plan, struct error *error)
+static bool write_tensors(struct export_plan *plan, struct replacement *file,
+                          struct progress *progress, struct error *error)
 {
     size_t head_bytes;
     char *head = safetensors_lay_out(plan->table, &head_bytes, &plan->file_bytes, error);
     if (!head)
         return false;
-    struct replacement file;
-    bool ok = replacement_open(&file, plan->call->operands[0], error) &&
-              replacement_write(&file, head, head_bytes, error) &&
-              write_tensors(plan, &file, plan->file_bytes - head_bytes, error);
-    replacement_close(&file);
+    progress_begin_phase(progress, "exporting", plan->file_bytes - head_bytes);
+    struct part *parts = parts_in_order(plan);
+    bool ok = replacement_write(file, head, head_bytes, error);
+    for (size_t i = 0; ok && i < plan->table.count; i++)
+        ok = write_part(plan, parts[i], file, progress, error);
+    free(parts);
     free(head);
+    return ok;
+}
+
+static bool write_file(struct export_plan *plan, struct error *error)
+{
+    struct progress progress = progress_start();
+    struct replacement file;
+    bool ok = replacement_open(&file, plan->call->operands[0], error);
+    plan->spool.beside = file.target;
+    ok = ok && make_table(plan, &progress, error) && write_tensors(plan, &file, &progress, error) &&
+         replacement_commit(&file, error);
+    key_spool_close(&plan->spool);
+    replacement_close(&file);
+    progress_finish(&progress);
     return ok;
 }
 
 static json_t *tensors_json(const struct export_plan *plan)
 {
     json_t *tensors = json_array();
-    for (size_t i = 0; i < plan->table.count; i++) {
-        const struct tensor_entry *entry = &plan->table.entries[i];
-        const struct paramd_description *variable = description_find(plan->listing, entry->name);
-        json_array_append_new(tensors, json_pack("{ss so ss ss?}", "name", entry->name, "shape",
-                                                 shape_json(entry->shape, entry->rank), "dtype",
-                                                 dtype_words[variable->definition->dtype], "slot",
-                                                 slot_of(plan, variable)));
+    for (const struct export_item *item = plan->items; item < plan->items + plan->count; item++) {
+        const struct paramd_definition *definition = item->variable->definition;
+        json_array_append_new(tensors,
+                              json_pack("{ss so ss ss? ss*}", "name", definition->name, "shape",
+                                        shape_json(item->selection.shape, definition->rank),
+                                        "dtype", dtype_words[definition->dtype], "slot", item->slot,
+                                        "keys", item->keys_name));
     }
     return tensors;
 }
@@ -120,11 +204,14 @@ static void report(const struct export_plan *plan)
                                                            tensors_json(plan)));
         return;
     }
-    printf("exported %s to %s: %s\n", format_counted(plan->table.count, "variable").text, path.text,
+    printf("exported %s to %s: %s\n", format_counted(plan->count, "variable").text, path.text,
            format_bytes(plan->file_bytes).text);
-    for (size_t i = 0; plan->averaged && i < plan->table.count; i++) {
-        const char *name = plan->table.entries[i].name;
-        if (!slot_of(plan, description_find(plan->listing, name)))
+    for (const struct export_item *item = plan->items; item < plan->items + plan->count; item++) {
+        const char *name = item->variable->definition->name;
+        if (item->keys_name)
+            printf("%s has %s, in %s\n", name, format_counted(item->keys.count, "key").text,
+                   item->keys_name);
+        if (plan->averaged && !item->slot)
             printf("%s keeps no average, so the file has its weights\n", name);
     }
 }
@@ -137,6 +224,9 @@ static bool run_export(struct invocation *call, struct error *error)
               choose_variables(&plan, error) && write_file(&plan, error);
     if (ok)
         report(&plan);
+    for (size_t i = 0; i < plan.count; i++)
+        free(plan.items[i].keys_name);
+    free(plan.items);
     free(plan.table.entries);
     paramd_free(plan.listing);
     return ok;
@@ -157,7 +247,8 @@ const struct command export_command = {
     .details =
         "Writes the weights of all variables, or of those named, to an ordinary safetensors\n"
         "file, each in its own shape and dtype. An old file is replaced only once the new\n"
-        "one is whole. During training, rows may come from different steps.\n",
+        "one is whole. During training, rows may come from different steps. A keyed variable\n"
+        "also gives an I64 tensor NAME:keys, with the key of each row in ascending order.\n",
     .examples = "  paramctl export model.safetensors\n"
                 "  paramctl export serving.safetensors emb bias --average\n",
     .run = run_export,

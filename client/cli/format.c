@@ -2,6 +2,7 @@
 
 #include <float.h>
 #include <inttypes.h>
+#include <paramd.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -73,9 +74,10 @@ struct phrase format_shape(const int64_t *shape, size_t rank)
 {
     if (!rank)
         return (struct phrase){"scalar"};
-    struct phrase out = {""};
-    for (size_t axis = 0; axis < rank; axis++)
-        phrase_append(&out, "%s%" PRId64, axis ? "x" : "", shape[axis]);
+    bool keyed = shape[0] == PARAMD_KEYED;
+    struct phrase out = keyed ? (struct phrase){"keyed"} : format_count((uint64_t)shape[0]);
+    for (size_t axis = 1; axis < rank; axis++)
+        phrase_append(&out, "%c%" PRId64, keyed ? ',' : 'x', shape[axis]);
     return out;
 }
 

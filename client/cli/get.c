@@ -1,5 +1,6 @@
 /* paramctl get: a variable's weights or a slot, into a .npy file. */
 #include "client/cli/blocks.h"
+#include "client/cli/ids.h"
 #include "client/cli/npy.h"
 #include "client/cli/replacement.h"
 
@@ -40,6 +41,7 @@ static bool run_get(struct invocation *call, struct error *error)
 static const struct flag get_flags[] = {
     {"slot", "SLOT", "one of the optimizer's slots, in place of the weights"},
     {"ids", "ID,...", "only these rows, in this order"},
+    IDS_FROM_FLAG,
     {NULL},
 };
 
@@ -50,9 +52,11 @@ const struct command get_command = {
     .max_operands = 2,
     .flags = get_flags,
     .summary = "write a variable to a .npy file",
-    .details = "Writes a variable to a file for numpy.load. An old file is replaced only once the\n"
-               "new one is whole. During training, rows may come from different steps.\n"
-               "bfloat16 weights, and the slots of any 16-bit variable, are written as float32.\n",
+    .details =
+        "Writes a variable to a file for numpy.load. An old file is replaced only once the\n"
+        "new one is whole. During training, rows may come from different steps.\n"
+        "bfloat16 weights, and the slots of any 16-bit variable, are written as float32.\n"
+        "A keyed variable needs ids. A key with no row gives its initial value, and gets none.\n",
     .examples = "  paramctl get emb emb.npy\n"
                 "  paramctl get emb m.npy --slot m --ids 7,0,42\n"
                 "  paramctl get emb serving.npy --slot average\n",

@@ -4,10 +4,13 @@
  * Only the shards know whether a new variable is valid and fits. So all are created before any is
  * assigned, and a failure drops them again, which also leaves none that is partly zeros.
  */
+#include <inttypes.h>
+
 #include "client/cli/blocks.h"
 #include "client/cli/description.h"
 #include "client/cli/import_plan.h"
 #include "client/cli/interruption.h"
+#include "client/cli/keys_tensor.h"
 #include "client/cli/parse.h"
 #include "client/cli/words.h"
 
@@ -27,7 +30,11 @@ static bool create_variable(struct invocation *call, struct import_item *item,
     definition.name = item->tensor->name;
     definition.dtype = item->dtype;
     definition.rank = item->array.rank;
-    definition.shape = definition.rank ? item->array.shape : NULL;
+    int64_t shape[LIMIT_RANK];
+    memcpy(shape, item->array.shape, sizeof shape);
+    if (item->keys)
+        shape[0] = PARAMD_KEYED;
+    definition.shape = definition.rank ? shape : NULL;
     /* A worker may have created it since the plan was made, and then it is not ours to drop. */
     bool missing =
         paramd_open(call->client, definition.name, &item->variable, NULL) == PARAMD_NOT_FOUND;
@@ -48,6 +55,40 @@ static bool create_missing(struct invocation *call, struct import_plan *plan,
     return true;
 }
 
+static uint64_t max_rows_of(const struct paramd_description *variable)
+{
+    for (size_t i = 0; i < variable->option_count; i++)
+        if (strcmp(variable->options[i].name, "max_rows") == 0)
+            return (uint64_t)variable->options[i].number;
+    return 0;
+}
+
+/* Or else a variable that evicts would take every row, and silently keep only some. */
+static bool check_room(struct invocation *call, const struct import_item *item, struct error *error)
+{
+    struct paramd_description *variable;
+    if (!succeeded(call,
+                   paramd_describe(call->client, item->tensor->name, &variable, &call->problem),
+                   error))
+        return false;
+    uint64_t keys = (uint64_t)item->array.shape[0], max_rows = max_rows_of(variable);
+    uint64_t shards = variable->shard_count;
+    paramd_free(variable);
+    /* Each shard's share is rounded up. */
+    return !max_rows || keys <= (max_rows + shards - 1) / shards * shards ||
+           fail(error, ERROR_EXHAUSTED,
+                "it has %" PRIu64 " keys, but the variable's max_rows is %" PRIu64, keys, max_rows);
+}
+
+static bool check_all_fit(struct invocation *call, const struct import_plan *plan,
+                          struct error *error)
+{
+    for (const struct import_item *item = plan->items; item < plan->items + plan->count; item++)
+        if (item->keys && !check_room(call, item, error))
+            return fail_within(error, "%s: tensor '%.300s'", plan->file.path, item->tensor->name);
+    return true;
+}
+
 static bool assign_all(struct invocation *call, const struct import_plan *plan,
                        struct progress *progress, struct error *error)
 {
@@ -56,7 +97,8 @@ static bool assign_all(struct invocation *call, const struct import_plan *plan,
     for (const struct import_item *item = plan->items; item < plan->items + plan->count; item++) {
         if (item->skipped)
             continue;
-        if (!blocks_upload(call, item->variable, &plan->file, &item->array, progress, error)) {
+        if (!blocks_upload(call, item->variable, item->keys, &plan->file, &item->array, progress,
+                           error)) {
             if (overwritten)
                 error_append(error, "; before it, the import had assigned %s",
                              format_counted(overwritten, "existing variable").text);
@@ -95,10 +137,11 @@ static json_t *item_json(const struct import_item *item)
 {
     const struct tensor_entry *tensor = item->tensor;
     const char *outcome = item->skipped ? "skipped" : item->created ? "created" : "assigned";
-    return json_pack("{ss so ss ss ss* ss*}", "name", format_printable(tensor->name).text, "shape",
-                     shape_json(tensor->shape, tensor->rank), "file_dtype", tensor->dtype,
+    return json_pack("{ss so ss ss ss* ss* ss*}", "name", format_printable(tensor->name).text,
+                     "shape", shape_json(tensor->shape, tensor->rank), "file_dtype", tensor->dtype,
                      "outcome", outcome, "dtype", item->skipped ? NULL : dtype_words[item->dtype],
-                     "reason", item->skipped);
+                     "reason", item->skipped, "keys",
+                     item->keys ? keys_tensor_name(tensor->name).text : NULL);
 }
 
 static void report_json(json_t *json, const struct import_plan *plan)
@@ -134,7 +177,8 @@ static bool carry_out(struct invocation *call, struct import_plan *plan,
                       struct error *error)
 {
     interruption_catch();
-    if (create_missing(call, plan, common, error) && assign_all(call, plan, progress, error))
+    if (create_missing(call, plan, common, error) && check_all_fit(call, plan, error) &&
+        assign_all(call, plan, progress, error))
         return true;
     drop_created(call, plan, error);
     return false;
@@ -177,7 +221,9 @@ const struct command import_command = {
         "Loads all tensors of a safetensors file, or those named. A variable that exists gets\n"
         "the values in its own dtype, and keeps its optimizer, slots and step. Any other is\n"
         "created. Integer and bool tensors are skipped, and listed. A file that is refused\n"
-        "changes nothing. To keep the workers' own definitions, let them create first.\n",
+        "changes nothing. To keep the workers' own definitions, let them create first.\n"
+        "A tensor NAME with an I64 tensor NAME:keys beside it is a keyed variable's rows. Of\n"
+        "repeated keys the last wins, and keys that the file lacks keep their rows.\n",
     .examples = "  paramctl import pretrained.safetensors\n"
                 "  paramctl import pretrained.safetensors emb.weight --rule adam --option lr=1e-4\n"
                 "  paramctl import gpt.safetensors --skip attn.mask\n",

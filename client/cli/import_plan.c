@@ -1,6 +1,7 @@
 #include "client/cli/import_plan.h"
 
 #include "client/cli/description.h"
+#include "client/cli/keys_tensor.h"
 #include "client/cli/selection.h"
 
 enum { PROGRESS_ELEMENTS = 1 << 21 };
@@ -24,6 +25,24 @@ static bool check_present(struct tensor_table table, struct word_list names, str
     return true;
 }
 
+static bool holds_integers(const struct tensor_entry *tensor)
+{
+    return tensor->dtype[0] == 'I' || tensor->dtype[0] == 'U';
+}
+
+/* NULL if it has none. Floats under that name are a variable of their own. */
+static const struct tensor_entry *keys_of(const struct import_plan *plan,
+                                          const struct invocation *call,
+                                          const struct tensor_entry *tensor)
+{
+    struct phrase name = keys_tensor_name(tensor->name);
+    const struct tensor_entry *keys = safetensors_find(plan->table, name.text);
+    return keys && holds_integers(keys) && !holds_integers(tensor) &&
+                   !word_list_has(flag_values(call, "skip"), name.text)
+               ? keys
+               : NULL;
+}
+
 static bool choose_tensors(struct import_plan *plan, const struct invocation *call,
                            struct error *error)
 {
@@ -33,11 +52,17 @@ static bool choose_tensors(struct import_plan *plan, const struct invocation *ca
         !check_present(table, unwanted, error))
         return fail_within(error, "%s", plan->file.path);
     plan->items = allocated(arena_array(&plan->arena, table.count, sizeof *plan->items));
-    for (size_t i = 0; i < table.count; i++) {
+    plan->table = table;
+    bool *taken_as_keys = allocated(arena_zeros(&plan->arena, table.count, sizeof *taken_as_keys));
+    for (size_t i = 0; i < table.count; i++) { /* By name, so rows come before their keys. */
         const char *name = table.entries[i].name;
-        if (!names.count || word_list_has(names, name))
-            plan->items[plan->count++] = (struct import_item){
-                &table.entries[i], word_list_has(unwanted, name) ? "--skip names it" : NULL};
+        if (taken_as_keys[i] || (names.count && !word_list_has(names, name)))
+            continue;
+        plan->items[plan->count++] = (struct import_item){
+            &table.entries[i], word_list_has(unwanted, name) ? "--skip names it" : NULL};
+        const struct tensor_entry *keys = keys_of(plan, call, &table.entries[i]);
+        if (keys)
+            taken_as_keys[keys - table.entries] = true;
     }
     return true;
 }
@@ -48,7 +73,7 @@ static const char *why_not_weights(const struct tensor_entry *tensor)
 {
     if (strcmp(tensor->dtype, "BOOL") == 0)
         return "it holds booleans, and variables hold floats";
-    if (tensor->dtype[0] == 'I' || tensor->dtype[0] == 'U')
+    if (holds_integers(tensor))
         return "it holds integers, and variables hold floats";
     for (size_t axis = 1; axis < tensor->rank; axis++)
         if (tensor->shape[axis] == 0)
@@ -76,16 +101,48 @@ static bool locate_values(const struct mapped_file *file, const struct tensor_en
     return true;
 }
 
+static bool locate_keys(const struct mapped_file *file, const struct tensor_entry *keys,
+                        struct import_item *item, struct error *error)
+{
+    if (strcmp(keys->dtype, KEYS_TENSOR_DTYPE) != 0)
+        return fail(error, ERROR_INVALID, "its keys, '%.300s', are %s, not " KEYS_TENSOR_DTYPE,
+                    keys->name, keys->dtype);
+    if (keys->rank != 1 || !item->array.rank || keys->shape[0] != item->array.shape[0])
+        return fail(
+            error, ERROR_INVALID,
+            "it needs one key for each row, but its shape is %s, and that of '%.300s' is %s",
+            format_shape(item->array.shape, item->array.rank).text, keys->name,
+            format_shape(keys->shape, keys->rank).text);
+    item->keys = (const char *)file->bytes + keys->offset;
+    return true;
+}
+
+static bool check_same_kind(const struct import_item *item,
+                            const struct paramd_description *existing, struct error *error)
+{
+    if (item->keys)
+        return description_keyed(existing) ||
+               fail(error, ERROR_INVALID, "it has keys, but the variable is not keyed");
+    return !description_keyed(existing) ||
+           fail(error, ERROR_INVALID,
+                "the variable is keyed, but there is no " KEYS_TENSOR_DTYPE
+                " tensor '%s' to take the keys from",
+                keys_tensor_name(item->tensor->name).text);
+}
+
 static bool match_variable(struct import_item *item, struct invocation *call,
                            const struct paramd_description *existing, struct error *error)
 {
     struct selection selection;
-    if (!description_check_complete(existing, error) ||
+    if (!description_check_complete(existing, error) || !check_same_kind(item, existing, error) ||
         !selection_open_described(&selection, call, existing, NULL, error))
         return false;
     item->variable = selection.variable;
     item->dtype = paramd_variable_dtype(selection.variable);
-    return array_check_shape(&item->array, selection.shape, selection.rank, "the variable's",
+    if (item->keys)
+        selection.shape[0] = item->array.shape[0];
+    return array_check_shape(&item->array, selection.shape, selection.rank,
+                             item->keys ? "that of as many rows of the variable" : "the variable's",
                              error);
 }
 
@@ -100,7 +157,9 @@ static bool plan_item(struct import_plan *plan, struct import_item *item, struct
         bool expected = existing || operands_after_first(call).count;
         return !expected || fail(error, ERROR_INVALID, "%s", item->skipped);
     }
-    if (!locate_values(&plan->file, item->tensor, &item->array, error))
+    const struct tensor_entry *keys = keys_of(plan, call, item->tensor);
+    if (!locate_values(&plan->file, item->tensor, &item->array, error) ||
+        (keys && !locate_keys(&plan->file, keys, item, error)))
         return false;
     plan->bytes += item->tensor->bytes;
     item->dtype = item->array.dtype;

@@ -11,6 +11,7 @@ struct import_item {
     const struct tensor_entry *tensor;
     const char *skipped; /* why, or NULL. If it is set, the rest is not */
     struct npy_array array;
+    const void *keys;          /* in the file, one for each row; NULL unless it is keyed */
     enum paramd_dtype dtype;   /* the variable's */
     paramd_variable *variable; /* NULL until it exists */
     bool created;              /* by this import */
@@ -19,7 +20,8 @@ struct import_item {
 struct import_plan {
     struct mapped_file file;
     struct arena arena;
-    struct import_item *items; /* by name */
+    struct tensor_table table;
+    struct import_item *items; /* by name, and without the tensors of keys */
     size_t count;
     uint64_t bytes; /* of the tensors that are not skipped */
 };

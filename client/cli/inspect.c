@@ -5,14 +5,15 @@
 
 static void print_listing(const struct paramd_listing *listing)
 {
-    struct table table = {"llllrrl"};
-    table_row(&table, "NAME", "SHAPE", "DTYPE", "RULE", "STEP", "MEMORY", "STATE");
+    struct table table = {"llrllrrl"};
+    table_row(&table, "NAME", "SHAPE", "ROWS", "DTYPE", "RULE", "STEP", "MEMORY", "STATE");
     for (size_t i = 0; i < listing->count; i++) {
         const struct paramd_description *variable = listing->variables[i];
         const struct paramd_definition *definition = variable->definition;
         table_row(&table, definition->name, format_shape(definition->shape, definition->rank).text,
-                  dtype_words[definition->dtype], definition->rule ? definition->rule : "none",
-                  format_count(variable->step).text, format_bytes(variable->memory_bytes).text,
+                  format_count(description_rows(variable)).text, dtype_words[definition->dtype],
+                  definition->rule ? definition->rule : "none", format_count(variable->step).text,
+                  format_bytes(variable->memory_bytes).text,
                   variable->complete ? "complete" : "incomplete");
     }
     table_finish(&table);
@@ -57,7 +58,8 @@ const struct command ls_command = {
     .name = "ls",
     .operands = "",
     .summary = "list the variables",
-    .details = "Lists the variables by name. Memory counts weights and slots, on all shards.\n",
+    .details =
+        "Lists the variables by name. Memory counts weights, slots and keys, on all shards.\n",
     .examples = "  paramctl ls\n"
                 "  paramctl ls --json | jq -r '.variables[].name'\n",
     .run = run_ls,

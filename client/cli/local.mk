@@ -13,18 +13,23 @@ paramctl_SOURCES = \
 	client/cli/commands.c client/cli/command.h \
 	client/cli/connection.c \
 	client/cli/create.c \
+	client/cli/delete.c \
 	client/cli/derived.c \
 	client/cli/description.c client/cli/description.h \
 	client/cli/export.c \
 	client/cli/failure.c client/cli/failure.h \
+	client/cli/follow.c \
 	client/cli/format.c client/cli/format.h \
 	client/cli/get.c \
 	client/cli/help.c \
+	client/cli/ids.c client/cli/ids.h \
 	client/cli/import.c \
 	client/cli/import_plan.c client/cli/import_plan.h \
 	client/cli/inspect.c \
 	client/cli/interruption.c client/cli/interruption.h \
 	client/cli/invocation.c \
+	client/cli/key_spool.c client/cli/key_spool.h \
+	client/cli/keys_tensor.h \
 	client/cli/main.c \
 	client/cli/mapped_file.c client/cli/mapped_file.h \
 	client/cli/npy_file.c client/cli/npy_file.h \
@@ -33,22 +38,28 @@ paramctl_SOURCES = \
 	client/cli/push.c \
 	client/cli/put.c \
 	client/cli/replacement.c client/cli/replacement.h \
+	client/cli/scan.c \
 	client/cli/selection.c client/cli/selection.h \
 	client/cli/status.c \
 	client/cli/table.c client/cli/table.h \
 	client/cli/workers.c
 
 PARAMCTL_TESTS = tests/unit/npy_parser_test tests/system/npy_test tests/system/paramctl_test \
-	tests/system/export_test tests/system/paramctl_checkpoint_test
+	tests/system/export_test tests/system/paramctl_checkpoint_test \
+	tests/system/export_keyed_test tests/system/paramctl_keyed_test tests/system/paramctl_follow_test
 check_PROGRAMS += $(PARAMCTL_TESTS)
 TESTS += $(PARAMCTL_TESTS)
 
 PARAMCTL_FIXTURE = tests/system/paramctl_fixture.c tests/system/paramctl_fixture.h
-tests_system_export_test_SOURCES = tests/system/export_test.c $(PARAMCTL_FIXTURE)
+NUMPY_FIXTURE = $(PARAMCTL_FIXTURE) tests/system/paramctl_numpy.c tests/system/paramctl_numpy.h
+tests_system_export_keyed_test_SOURCES = tests/system/export_keyed_test.c $(NUMPY_FIXTURE)
+tests_system_export_test_SOURCES = tests/system/export_test.c $(NUMPY_FIXTURE)
 tests_system_npy_test_SOURCES = tests/system/npy_test.c $(PARAMCTL_FIXTURE)
 tests_system_paramctl_checkpoint_test_SOURCES = tests/system/paramctl_checkpoint_test.c \
 	$(PARAMCTL_FIXTURE) client/cli/format.c client/cli/progress.c
 tests_system_paramctl_checkpoint_test_LDADD = $(LDADD) -lunistring
+tests_system_paramctl_follow_test_SOURCES = tests/system/paramctl_follow_test.c $(PARAMCTL_FIXTURE)
+tests_system_paramctl_keyed_test_SOURCES = tests/system/paramctl_keyed_test.c $(NUMPY_FIXTURE)
 tests_system_paramctl_test_SOURCES = tests/system/paramctl_test.c $(PARAMCTL_FIXTURE)
 tests_unit_npy_parser_test_SOURCES = tests/unit/npy_parser_test.c
 tests_unit_npy_parser_test_LDADD = client/cli/libnpy.la proto/libcommon.la $(LDADD)

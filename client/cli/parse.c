@@ -32,6 +32,13 @@ bool parse_uint64(const char *text, uint64_t *number)
     return take_digits(text, number, &end) && !*end;
 }
 
+bool parse_leading_int64(const char *text, int64_t *number, char **end)
+{
+    errno = 0;
+    *number = strtoll(text, end, 10);
+    return isdigit((unsigned char)text[*text == '-']) && !errno;
+}
+
 bool parse_integers(const char *text, const char *separators, int64_t *numbers, size_t capacity,
                     size_t *count)
 {

@@ -9,6 +9,9 @@ bool parse_numbers(const char *text, double *numbers, size_t count);
 
 bool parse_uint64(const char *text, uint64_t *number);
 
+/* Any int64 at the start of the text, and where it ends. */
+bool parse_leading_int64(const char *text, int64_t *number, char **end);
+
 /* One or more numbers of at least 0, each but the last followed by one of `separators`. */
 bool parse_integers(const char *text, const char *separators, int64_t *numbers, size_t capacity,
                     size_t *count);

@@ -1,4 +1,5 @@
 /* paramctl push: a .npy file, as the gradient of one step. */
+#include "client/cli/ids.h"
 #include "client/cli/npy_file.h"
 #include "client/cli/parse.h"
 #include "client/cli/selection.h"
@@ -33,8 +34,8 @@ static bool read_gradient(struct npy_file *file, const struct selection *selecti
         item->rows = paramd_ids64(selection->ids, selection->rows);
     item->count = file->array.count;
     item->dtype = selection_arithmetic_dtype(selection);
-    const char *whose = selection->ids ? "that of the rows in --ids" : "the variable's";
-    return npy_file_check_shape(file, selection->shape, selection->rank, whose, error) &&
+    return npy_file_check_shape(file, selection->shape, selection->rank,
+                                selection_whose_shape(selection), error) &&
            npy_file_read_all(file, item->dtype, &item->gradient, error);
 }
 
@@ -66,6 +67,7 @@ static bool run_push(struct invocation *call, struct error *error)
 
 static const struct flag push_flags[] = {
     {"ids", "ID,...", "the rows that the file's rows are for; repeats are summed"},
+    IDS_FROM_FLAG,
     {"lr", "X", "in place of the lr and its schedule, for this push alone"},
     {"clip-global-norm", "C", "scale the step down to a 2-norm of at most C (default 0, for off)"},
     {"wire", "DTYPE", "send it as_is (default), or rounded to float16 or bfloat16"},
@@ -81,7 +83,7 @@ const struct command push_command = {
     .summary = "push a gradient from a .npy file",
     .details = "Takes one step of a variable's optimizer. The file holds the gradient, in the\n"
                "variable's shape, or with --ids one row for each id. One that is refused changes\n"
-               "nothing.\n",
+               "nothing. A keyed variable needs ids, which are its keys.\n",
     .examples = "  paramctl push w gradient.npy\n"
                 "  paramctl push emb rows.npy --ids 7,0,42 --lr 0.1\n"
                 "  paramctl push w gradient.npy --clip-global-norm 1 --wire bfloat16\n",

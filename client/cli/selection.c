@@ -3,18 +3,8 @@
 #include <stdlib.h>
 
 #include "client/cli/description.h"
-#include "client/cli/parse.h"
+#include "client/cli/ids.h"
 #include "client/cli/words.h"
-
-static bool read_ids(const char *text, struct selection *selection, struct error *error)
-{
-    if (!text)
-        return true;
-    size_t capacity = strlen(text) + 1;
-    selection->ids = allocated(calloc(capacity, sizeof *selection->ids));
-    return parse_integers(text, ",", selection->ids, capacity, &selection->rows) ||
-           fail_usage(error, "--ids must be row numbers, as in 7,0,42, not '%s'", text);
-}
 
 /* The shape and the handle come from two calls, and the buffers must suit both. */
 static bool check_same_variable(const paramd_variable *variable,
@@ -23,7 +13,9 @@ static bool check_same_variable(const paramd_variable *variable,
     uint64_t rows = definition->rank ? (uint64_t)definition->shape[0] : 1, width = 1;
     for (size_t axis = 1; axis < definition->rank; axis++)
         width *= (uint64_t)definition->shape[axis];
-    return (rows == paramd_variable_rows(variable) && width == paramd_variable_width(variable)) ||
+    bool same_rows = paramd_variable_keyed(variable) ? rows == (uint64_t)PARAMD_KEYED
+                                                     : rows == paramd_variable_rows(variable);
+    return (same_rows && width == paramd_variable_width(variable)) ||
            fail(error, ERROR_CONFLICT, "variable '%s' was replaced just now; try again",
                 paramd_variable_name(variable));
 }
@@ -65,13 +57,22 @@ bool selection_open_described(struct selection *selection, struct invocation *ca
            take_description(selection, description, error);
 }
 
+static bool check_has_keys(const struct selection *selection, struct error *error)
+{
+    return selection->ids || !paramd_variable_keyed(selection->variable) ||
+           fail(error, ERROR_INVALID,
+                "variable '%s' is keyed, so its rows must be named with --ids or --ids-from; "
+                "export and import move all rows with their keys",
+                paramd_variable_name(selection->variable));
+}
+
 bool selection_open(struct selection *selection, struct invocation *call, struct error *error)
 {
     *selection = (struct selection){.slot = flag_value(call, "slot")};
     struct paramd_description *description;
-    if (!read_ids(flag_value(call, "ids"), selection, error) ||
+    if (!ids_read(call, &selection->ids, &selection->rows, error) ||
         !connect_to_variable(call, &selection->variable, error) ||
-        !description_fetch(call, &description, error))
+        !check_has_keys(selection, error) || !description_fetch(call, &description, error))
         return false;
     bool same = take_description(selection, description, error);
     paramd_free(description);
@@ -81,6 +82,11 @@ bool selection_open(struct selection *selection, struct invocation *call, struct
 void selection_close(struct selection *selection)
 {
     free(selection->ids);
+}
+
+const char *selection_whose_shape(const struct selection *selection)
+{
+    return selection->ids ? "that of the rows in --ids" : "the variable's";
 }
 
 enum paramd_dtype selection_arithmetic_dtype(const struct selection *selection)

@@ -18,10 +18,13 @@ struct selection {
 bool selection_open(struct selection *selection, struct invocation *call, struct error *error);
 void selection_close(struct selection *selection);
 
-/* All rows of any variable, once connected. There is nothing to close. */
+/* All rows of any variable, but none of a keyed one, once connected. There is nothing to close. */
 bool selection_open_described(struct selection *selection, struct invocation *call,
                               const struct paramd_description *description, const char *slot,
                               struct error *error);
+
+/* For array_check_shape. */
+const char *selection_whose_shape(const struct selection *selection);
 
 /* That of the variable's gradients and slots. */
 enum paramd_dtype selection_arithmetic_dtype(const struct selection *selection);

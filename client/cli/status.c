@@ -1,11 +1,21 @@
 /* paramctl status: a row for each shard, whether or not it answers. */
 #include <inttypes.h>
 
-#include "client/cli/command.h"
-#include "client/cli/format.h"
+#include "client/cli/description.h"
 #include "client/cli/table.h"
 
-static json_t *shard_json(size_t index, const struct paramd_shard_status *shard)
+/* The rows of all keyed variables on a shard. */
+static uint64_t keys_on(const struct paramd_listing *listing, size_t shard)
+{
+    uint64_t keys = 0;
+    for (size_t i = 0; i < listing->count; i++)
+        if (description_keyed(listing->variables[i]))
+            keys += listing->variables[i]->shard_rows[shard];
+    return keys;
+}
+
+static json_t *shard_json(size_t index, const struct paramd_shard_status *shard,
+                          const struct paramd_listing *listing)
 {
     json_t *object =
         json_pack("{sI ss ss}", "shard", (json_int_t)index, "address",
@@ -29,40 +39,46 @@ static json_t *shard_json(size_t index, const struct paramd_shard_status *shard)
                   {"repeats_dropped", shard->repeats_dropped}};
     for (size_t i = 0; i < sizeof counts / sizeof *counts; i++)
         json_object_set_new(object, counts[i].key, json_integer((json_int_t)counts[i].value));
+    json_object_set_new(object, "keys",
+                        listing ? json_integer((json_int_t)keys_on(listing, index)) : json_null());
     return object;
 }
 
-static json_t *status_json(const struct paramd_cluster_status *status)
+static json_t *status_json(const struct paramd_cluster_status *status,
+                           const struct paramd_listing *listing)
 {
     json_t *shards = json_array();
     for (size_t i = 0; i < status->shard_count; i++)
-        json_array_append_new(shards, shard_json(i, status->shards[i]));
+        json_array_append_new(shards, shard_json(i, status->shards[i], listing));
     return json_pack("{ss sI so}", "cluster", format_printable(status->name).text, "epoch",
                      (json_int_t)status->epoch, "shards", shards);
 }
 
-static void add_shard(struct table *table, size_t index, const struct paramd_shard_status *shard)
+static void add_shard(struct table *table, size_t index, const struct paramd_shard_status *shard,
+                      const struct paramd_listing *listing)
 {
     if (shard->code) {
         table_row(table, format_count(index).text, shard->address, "-", "-", "-", "-", "-", "-",
-                  "-", "-", "-", shard->problem);
+                  "-", "-", "-", "-", shard->problem);
         return;
     }
     table_row(table, format_count(index).text, shard->address, shard->version,
               shard->instruction_set, format_count(shard->threads).text,
               format_duration(shard->uptime).text, format_count(shard->variables).text,
+              listing ? format_count(keys_on(listing, index)).text : "-",
               format_bytes(shard->memory_bytes).text, format_bytes(shard->memory_limit_bytes).text,
               format_count(shard->rows_pushed).text, format_count(shard->rows_pulled).text, "ok");
 }
 
-static void print_status(const struct paramd_cluster_status *status)
+static void print_status(const struct paramd_cluster_status *status,
+                         const struct paramd_listing *listing)
 {
     printf("cluster '%s', epoch %" PRIu64 "\n", format_printable(status->name).text, status->epoch);
-    struct table table = {"rlllrrrrrrrl"};
-    table_row(&table, "SHARD", "ADDRESS", "VERSION", "KERNELS", "THREADS", "UPTIME", "VARS",
+    struct table table = {"rlllrrrrrrrrl"};
+    table_row(&table, "SHARD", "ADDRESS", "VERSION", "KERNELS", "THREADS", "UPTIME", "VARS", "KEYS",
               "MEMORY", "LIMIT", "PUSHED", "PULLED", "STATE");
     for (size_t i = 0; i < status->shard_count; i++)
-        add_shard(&table, i, status->shards[i]);
+        add_shard(&table, i, status->shards[i], listing);
     table_finish(&table);
 }
 
@@ -84,11 +100,16 @@ static bool run_status(struct invocation *call, struct error *error)
     if (!connect_lazily(call, error) ||
         !succeeded(call, paramd_status(call->client, &status, &call->problem), error))
         return false;
-    if (call->json)
-        json_object_update_new(call->json, status_json(status));
-    else
-        print_status(status);
     bool ok = check_shards(status, error);
+    /* It takes every shard, so the status must do without it if need be. */
+    struct paramd_listing *listing = NULL;
+    if (ok && paramd_list(call->client, &listing, NULL) != PARAMD_OK)
+        listing = NULL;
+    if (call->json)
+        json_object_update_new(call->json, status_json(status, listing));
+    else
+        print_status(status, listing);
+    paramd_free(listing);
     paramd_free(status);
     return ok;
 }
@@ -98,8 +119,8 @@ const struct command status_command = {
     .operands = "",
     .summary = "show the state of each shard",
     .details =
-        "Shows each shard's state, memory, and rows pushed and pulled. One that is down, or\n"
-        "disagrees about the cluster, has the problem in its row, and the command fails.\n",
+        "Shows each shard's state, keys, memory, and rows pushed and pulled. One that is down,\n"
+        "or disagrees about the cluster, has the problem in its row, and the command fails.\n",
     .examples = "  paramctl status\n"
                 "  paramctl status --server ps0:7470 --timeout 60   # wait for it to start\n",
     .run = run_status,

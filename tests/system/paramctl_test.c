@@ -42,9 +42,9 @@ static void push_pair(const char *name, float first, float second)
 
 START_TEST(help_and_version_need_no_daemon)
 {
-    static const char *const names[] = {"status", "ls",      "describe",    "create",
-                                        "drop",   "set",     "get",         "put",
-                                        "push",   "penalty", "distribution"};
+    static const char *const names[] = {"status",       "ls",     "describe", "create", "drop",
+                                        "set",          "get",    "put",      "push",   "penalty",
+                                        "distribution", "delete", "scan",     "follow"};
     for (size_t i = 0; i < COUNT(names); i++) {
         const char *examples = strstr(shell(0, "\"$PARAMCTL\" %s -h", names[i])->out, "Examples:");
         ck_assert_ptr_nonnull(examples);
@@ -69,7 +69,7 @@ START_TEST(a_wrong_command_line_exits_with_2)
         {"paramctl get w", "get needs NAME FILE.npy"},
         {"paramctl get w f --ids 1,,2", "--ids must be"},
         {"paramctl push w", "push needs NAME FILE.npy"},
-        {"paramctl push w f --ids -1", "--ids must be"},
+        {"paramctl push w f --ids 9223372036854775808", "--ids must be"},
         {"paramctl push w f --lr -1", "--lr must be a number of at least 0"},
         {"paramctl push w f --clip-global-norm nan", "--clip-global-norm must be"},
         {"paramctl push w f --wire float32", "the choices are as_is, float16, bfloat16"},
@@ -82,6 +82,16 @@ START_TEST(a_wrong_command_line_exits_with_2)
         {"paramctl create w --shape 3 --init normal:1", "--init must be"},
         {"paramctl create w --shape 3 --seed 18446744073709551616", "--seed must be"},
         {"paramctl create w --from f --init 1", "choose one"},
+        {"paramctl create w --shape 3,keyed", "--shape must be"},
+        {"paramctl create w --shape keyed64", "--shape must be"},
+        {"paramctl create w --shape keyed,", "--shape must be"},
+        {"paramctl create w --shape keyed,2 --from f", "starts with no rows"},
+        {"paramctl delete w", "delete needs --ids or --ids-from"},
+        {"paramctl delete w --ids -9223372036854775809", "--ids must be"},
+        {"paramctl delete w --ids 1,-", "--ids must be"},
+        {"paramctl delete w --ids 1 --ids-from f", "choose one"},
+        {"paramctl follow --interval 0", "--interval must be above 0"},
+        {"paramctl follow --rounds 0", "--rounds must be"},
     };
     for (size_t i = 0; i < COUNT(cases); i++)
         assert_refused(cases[i][0], 2, cases[i][1]);
@@ -159,9 +169,9 @@ START_TEST(ls_aligns_any_names)
     shell(0,
           "paramctl create 重み重 --shape 256x4 --rule adam; paramctl create --shape scalar -- -s");
     ck_assert_str_eq(shell(0, "paramctl ls")->out,
-                     "NAME    SHAPE   DTYPE    RULE  STEP    MEMORY  STATE\n"
-                     "-s      scalar  float32  none     0       4 B  complete\n"
-                     "重み重  256x4   float32  adam     0  12.0 KiB  complete\n");
+                     "NAME    SHAPE   ROWS  DTYPE    RULE  STEP    MEMORY  STATE\n"
+                     "-s      scalar     1  float32  none     0       4 B  complete\n"
+                     "重み重  256x4    256  float32  adam     0  12.0 KiB  complete\n");
 }
 END_TEST
 

@@ -1,0 +1,34 @@
+/*
+ * The keys of variables, in ascending order and once each, in a nameless temporary file so that
+ * they may be more than memory holds. A scan alone can repeat a key that was deleted and made
+ * again.
+ */
+#ifndef CLI_KEY_SPOOL_H
+#define CLI_KEY_SPOOL_H
+
+#include "client/cli/command.h"
+#include "client/cli/progress.h"
+
+/* Starts as zeros, but for `beside`. */
+struct key_spool {
+    const char *beside; /* a path whose directory is to have the file; NULL for TMPDIR */
+    FILE *file;         /* NULL until the first scan */
+    uint64_t count;     /* of the keys in it */
+};
+
+/* Some consecutive keys of a spool. */
+struct key_list {
+    uint64_t first, count;
+};
+
+bool key_spool_scan(struct key_spool *spool, struct invocation *call,
+                    const paramd_variable *variable, struct progress *progress,
+                    struct key_list *list, struct error *error);
+
+/* Moves *count keys, at most `room`, off the front of the list. */
+bool key_spool_take(const struct key_spool *spool, struct key_list *list, int64_t *keys,
+                    size_t room, size_t *count, struct error *error);
+
+void key_spool_close(struct key_spool *spool);
+
+#endif
