@@ -9,6 +9,7 @@
 
 #include "proto/clock.h"
 #include "tests/bench/inputs.h"
+#include "tests/bench/measure.h"
 #include "tests/bench/plain_files.h"
 #include "tests/bench/sections.h"
 #include "tests/support/cluster.h"
@@ -24,12 +25,6 @@ struct run {
     uint64_t model_bytes;
     struct paramd_error error;
 };
-
-static void must(enum paramd_code code, const struct paramd_error *error)
-{
-    if (code != PARAMD_OK)
-        die("checkpoints: %s", error->message);
-}
 
 static void make_model(struct run *run)
 {
@@ -162,15 +157,7 @@ static void time_pushes_during_save(struct run *run)
 
 static void print_peak_memory(const struct run *run)
 {
-    char line[256];
-    snprintf(line, sizeof line, "/proc/%d/status", run->cluster.pid[0]);
-    FILE *status = fopen(line, "re");
-    double peak_mib = 0;
-    while (status && fgets(line, sizeof line, status))
-        if (strncmp(line, "VmHWM:", strlen("VmHWM:")) == 0)
-            peak_mib = strtod(line + strlen("VmHWM:"), NULL) / 1024;
-    if (!status || fclose(status) != 0 || peak_mib == 0)
-        die("cannot read the daemon's peak memory");
+    double peak_mib = memory_bytes(run->cluster.pid[0], "VmHWM:") / (1 << 20);
     double model_mib = (double)run->model_bytes / (1 << 20);
     printf("the daemon's peak memory through all this: %.0f MiB, %.1f%% over the model's\n",
            peak_mib, 100 * (peak_mib / model_mib - 1));

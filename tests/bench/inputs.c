@@ -71,3 +71,17 @@ int64_t *zipf_ids(size_t rows, size_t count)
     free(cumulative);
     return ids;
 }
+
+/* MurmurHash3's finalizer, which is one to one, and is not the daemon's hash. */
+int64_t random_key(uint64_t row)
+{
+    row = (row ^ row >> 33) * UINT64_C(0xFF51AFD7ED558CCD);
+    row = (row ^ row >> 33) * UINT64_C(0xC4CEB9FE1A85EC53);
+    return (int64_t)(row ^ row >> 33);
+}
+
+void fill_keys(int64_t *keys, size_t count, key_fn *key, uint64_t first)
+{
+    for (size_t i = 0; i < count; i++)
+        keys[i] = key(first + i);
+}

@@ -22,4 +22,13 @@ int64_t *uniform_ids(size_t rows, size_t count);
 /* The row of rank k has weight k^-1.05, and the ranks are scattered over the table. */
 int64_t *zipf_ids(size_t rows, size_t count);
 
+/* The key that stands for a row. Different rows have different keys. */
+typedef int64_t key_fn(uint64_t row);
+
+/* Scattered over all 64 bits. */
+int64_t random_key(uint64_t row);
+
+/* The keys of `count` rows from `first` on. */
+void fill_keys(int64_t *keys, size_t count, key_fn *key, uint64_t first);
+
 #endif

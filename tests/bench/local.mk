@@ -2,17 +2,21 @@ noinst_PROGRAMS += tests/bench/bench
 tests_bench_bench_LDADD = server/libstore.la tests/support/libcluster.la libparamd.la -lm
 tests_bench_bench_SOURCES = \
 	tests/bench/checkpoints.c \
+	tests/bench/following.c \
 	tests/bench/inputs.c tests/bench/inputs.h \
 	tests/bench/kernels.c \
+	tests/bench/keyed.c \
 	tests/bench/main.c \
+	tests/bench/measure.c tests/bench/measure.h \
 	tests/bench/plain_files.c tests/bench/plain_files.h \
 	tests/bench/plain_loop.c tests/bench/plain_loop.h \
 	tests/bench/rates.c \
 	tests/bench/samples.c tests/bench/samples.h \
 	tests/bench/sections.h \
+	tests/bench/serving.c tests/bench/serving.h \
 	tests/bench/subnormals.c \
 	tests/bench/table.c tests/bench/table.h \
 	tests/bench/worker.c tests/bench/worker.h \
-	tests/bench/workloads.c
+	tests/bench/workloads.c tests/bench/workloads.h
 
 include tests/gpu/local.mk

@@ -6,6 +6,7 @@
 
 #include "kernels/kernels.h"
 #include "tests/bench/sections.h"
+#include "tests/bench/serving.h"
 
 enum { EXIT_USAGE = 2 };
 
@@ -19,6 +20,8 @@ static const struct section {
     {"subnormals", "adam after one gradient of 1 and then 2,000 of 0", bench_subnormals},
     {"workloads", "one worker and one daemon on loopback, through libparamd", bench_workloads},
     {"checkpoints", "a save and a restore, beside plain writes and reads", bench_checkpoints},
+    {"keyed", "a keyed variable's steps, its growth and its memory", bench_keyed},
+    {"following", "a replica's cost to training, its lag and its lookups", bench_following},
     {0},
 };
 
@@ -63,6 +66,10 @@ static void run_section(const struct section *section)
 int main(int argc, char **argv)
 {
     setlinebuf(stdout);
+    if (argc == 4 && strcmp(argv[1], SERVING_FLAG) == 0) {
+        serving_main(argv[2], argv[3]);
+        return EXIT_SUCCESS;
+    }
     if (argc == 3 && strcmp(argv[1], "--compare") == 0) {
         print_machine();
         puts("\nworkloads: one worker on loopback; a step is pull, wait, push, wait");

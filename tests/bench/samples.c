@@ -37,7 +37,8 @@ struct summary samples_finish(struct samples *samples)
     if (!samples->count)
         die("nothing was timed");
     qsort(samples->seconds, samples->count, sizeof *samples->seconds, compare_times);
-    struct summary summary = {1e6 * quantile(samples, 0.5), 1e6 * quantile(samples, 0.99)};
+    struct summary summary = {1e6 * quantile(samples, 0.5), 1e6 * quantile(samples, 0.99),
+                              1e6 * quantile(samples, 1)};
     free(samples->seconds);
     *samples = (struct samples){0};
     return summary;

@@ -13,6 +13,7 @@ struct samples {
 struct summary {
     double median_us;
     double p99_us;
+    double longest_us;
 };
 
 void samples_add(struct samples *samples, double seconds);

@@ -1,4 +1,4 @@
-/* Each section prints one table, and aborts if the work that it timed was not really done. */
+/* Each section prints its figures, and aborts if the work that it timed was not really done. */
 #ifndef BENCH_SECTIONS_H
 #define BENCH_SECTIONS_H
 
@@ -7,6 +7,8 @@ void bench_rates(void);
 void bench_subnormals(void);
 void bench_workloads(void);
 void bench_checkpoints(void);
+void bench_keyed(void);
+void bench_following(void);
 
 /* The workloads on a shard with that --device, beside a CPU shard. */
 void bench_compare(const char *device);

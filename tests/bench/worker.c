@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tests/bench/inputs.h"
+#include "tests/bench/measure.h"
 #include "tests/support/process.h"
 
 struct worker {
@@ -19,6 +19,7 @@ struct worker {
     struct paramd_pull_item *pulls;
     struct paramd_push_item *pushes;
     uint64_t steps;
+    uint64_t keys; /* that each keyed variable should have */
     struct paramd_error error;
 };
 
@@ -35,7 +36,8 @@ static paramd_variable *create_variable(struct worker *worker, size_t index)
     snprintf(name, sizeof name, "%s/%zu", workload->name, index);
     struct paramd_definition definition = {
         .name = name,
-        .shape = (int64_t[]){(int64_t)workload->rows, (int64_t)workload->width},
+        .shape = (int64_t[]){workload->key ? PARAMD_KEYED : (int64_t)workload->rows,
+                             (int64_t)workload->width},
         .rank = 2,
         .init = {PARAMD_INIT_NORMAL, .stddev = 0.01},
         .rule = workload->rule,
@@ -47,17 +49,53 @@ static paramd_variable *create_variable(struct worker *worker, size_t index)
     return variable;
 }
 
+static size_t id_count(const struct workload *workload)
+{
+    return ID_BATCHES * workload->variables * workload->ids;
+}
+
+static int64_t *pushed_rows(const struct workload *workload)
+{
+    return (workload->zipf ? zipf_ids : uniform_ids)(workload->rows, id_count(workload));
+}
+
+int64_t *workload_ids(const struct workload *workload)
+{
+    int64_t *ids = pushed_rows(workload);
+    for (size_t i = 0; workload->key && i < id_count(workload); i++)
+        ids[i] = workload->key((uint64_t)ids[i]);
+    return ids;
+}
+
+/* A pull makes the rows, and takes no step. */
+static void make_keyed_rows(struct worker *worker)
+{
+    const struct workload *workload = worker->workload;
+    int64_t *keys = allocate(workload->ids, sizeof *keys);
+    while (worker->keys < workload->rows) {
+        size_t left = workload->rows - worker->keys;
+        size_t count = left < workload->ids ? left : workload->ids;
+        fill_keys(keys, count, workload->key, worker->keys);
+        for (size_t i = 0; i < workload->variables; i++) {
+            struct paramd_pull_item item = {worker->pulls[i].variable, paramd_ids64(keys, count),
+                                            worker->pulled, count * workload->width};
+            require_ok(worker, paramd_pull(worker->client, &item, 1, &worker->error));
+        }
+        worker->keys += count;
+    }
+    free(keys);
+}
+
 struct worker *worker_new(paramd_client *client, const struct workload *workload)
 {
     size_t variables = workload->variables;
     size_t elements = (workload->ids ? workload->ids : workload->rows) * workload->width;
-    size_t id_count = ID_BATCHES * variables * workload->ids;
     struct worker *worker = allocate(1, sizeof *worker);
     *worker = (struct worker){
         .client = client,
         .workload = workload,
         .item_elements = elements,
-        .ids = (workload->zipf ? zipf_ids : uniform_ids)(workload->rows, id_count),
+        .ids = workload_ids(workload),
         .gradient = allocate(variables * elements, sizeof(float)),
         .pulled = allocate(variables * elements, sizeof(float)),
         .pulls = allocate(variables, sizeof *worker->pulls),
@@ -71,10 +109,12 @@ struct worker *worker_new(paramd_client *client, const struct workload *workload
         worker->pushes[i] = (struct paramd_push_item){
             variable, .gradient = &worker->gradient[i * elements], .count = elements};
     }
+    if (workload->key)
+        make_keyed_rows(worker);
     return worker;
 }
 
-static const char *variable_name(const struct worker *worker, size_t index)
+const char *worker_variable_name(const struct worker *worker, size_t index)
 {
     return paramd_variable_name(worker->pulls[index].variable);
 }
@@ -82,13 +122,38 @@ static const char *variable_name(const struct worker *worker, size_t index)
 void worker_free(struct worker *worker)
 {
     for (size_t i = 0; i < worker->workload->variables; i++)
-        require_ok(worker, paramd_drop(worker->client, variable_name(worker, i), &worker->error));
+        require_ok(worker,
+                   paramd_drop(worker->client, worker_variable_name(worker, i), &worker->error));
     free(worker->ids);
     free(worker->gradient);
     free(worker->pulled);
     free(worker->pulls);
     free(worker->pushes);
     free(worker);
+}
+
+int64_t worker_spare_id(const struct worker *worker)
+{
+    const struct workload *workload = worker->workload;
+    int64_t *rows = pushed_rows(workload);
+    bool *pushed = allocate(workload->rows, sizeof *pushed);
+    for (size_t i = 0; i < id_count(workload); i++)
+        pushed[rows[i]] = true;
+    size_t row = 0;
+    while (row < workload->rows && pushed[row])
+        row++;
+    free(pushed);
+    free(rows);
+    if (!workload->ids || row == workload->rows)
+        die("%s has no row to spare", workload->name);
+    return workload->key ? workload->key(row) : (int64_t)row;
+}
+
+void worker_renew_keys(struct worker *worker)
+{
+    const struct workload *workload = worker->workload;
+    fill_keys(worker->ids, id_count(workload), workload->key, worker->keys);
+    worker->keys += id_count(workload) / workload->variables;
 }
 
 static void choose_ids(struct worker *worker, size_t push_batch, size_t pull_batch)
@@ -129,7 +194,7 @@ void step_in_one_call(struct worker *worker, size_t batch)
 
 static void check_step_count(struct worker *worker, size_t index)
 {
-    const char *name = variable_name(worker, index);
+    const char *name = worker_variable_name(worker, index);
     struct paramd_description *description;
     require_ok(worker, paramd_describe(worker->client, name, &description, &worker->error));
     if (description->step != worker->steps)
@@ -160,8 +225,10 @@ void worker_check(struct worker *worker, step_fn *step)
     for (size_t i = 0; i < elements; i += width)
         if (memcmp(&before[i], &worker->pulled[i], width * sizeof *before) == 0)
             die("%s: a push left a row as it was",
-                variable_name(worker, i / worker->item_elements));
+                worker_variable_name(worker, i / worker->item_elements));
     free(before);
     for (size_t i = 0; i < worker->workload->variables; i++)
         check_step_count(worker, i);
+    for (size_t i = 0; worker->workload->key && i < worker->workload->variables; i++)
+        check_key_count(worker->client, worker_variable_name(worker, i), worker->keys);
 }

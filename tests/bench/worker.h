@@ -4,6 +4,8 @@
 
 #include <paramd.h>
 
+#include "tests/bench/inputs.h"
+
 struct workload {
     const char *name;
     size_t variables;
@@ -13,13 +15,25 @@ struct workload {
     bool zipf;
     const char *rule;
     struct paramd_option options[2];
+    key_fn *key; /* if set, the variables are keyed, and this gives the key of each row */
 };
+
+/* Its ID_BATCHES batches, as a new worker has them. The caller frees them. */
+int64_t *workload_ids(const struct workload *workload);
 
 struct worker;
 
-/* Creates the variables. worker_free drops them. */
+/* Creates the variables, and all the rows of keyed ones. worker_free drops them. */
 struct worker *worker_new(paramd_client *client, const struct workload *workload);
 void worker_free(struct worker *worker);
+
+const char *worker_variable_name(const struct worker *worker, size_t index);
+
+/* The id of a row that exists, and that no step names. */
+int64_t worker_spare_id(const struct worker *worker);
+
+/* Fills all the batches with keys that have no rows yet. Each must be used before worker_check. */
+void worker_renew_keys(struct worker *worker);
 
 typedef void step_fn(struct worker *worker, size_t batch);
 
@@ -29,7 +43,10 @@ void step_in_two_calls(struct worker *worker, size_t batch);
 /* Pushes this batch and pulls the next. */
 void step_in_one_call(struct worker *worker, size_t batch);
 
-/* Checks that every push so far was counted, and that `step` pulls weights and changes them. */
+/*
+ * Checks that every push so far was counted, that every key has one row, and that `step` pulls
+ * weights and changes them.
+ */
 void worker_check(struct worker *worker, step_fn *step);
 
 #endif

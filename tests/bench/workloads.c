@@ -1,10 +1,11 @@
 /* The five workloads, in f32 with the default locking. A step is what a worker does per batch. */
+#include "tests/bench/workloads.h"
+
 #include <stdio.h>
 
 #include "proto/clock.h"
 #include "tests/bench/samples.h"
 #include "tests/bench/sections.h"
-#include "tests/bench/worker.h"
 #include "tests/support/cluster.h"
 
 enum { WARM_UP_STEPS = 10, TIMED_SECONDS = 3, TURNS = 6 };
@@ -18,6 +19,14 @@ static const struct workload workloads[] = {
     {"layers", 200, 64, 64, 0, false, "momentum", {{"lr", 0.01}, {"momentum", 0.9}}},
     {0},
 };
+
+struct workload sparse_workload(const char *name, key_fn *key)
+{
+    struct workload workload = workloads[0];
+    workload.name = name;
+    workload.key = key;
+    return workload;
+}
 
 static void warm_up(struct worker *worker, step_fn *step)
 {

@@ -1,0 +1,56 @@
+#include "tests/bench/measure.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "tests/support/process.h"
+
+void must(enum paramd_code code, const struct paramd_error *error)
+{
+    if (code != PARAMD_OK)
+        die("bench: %s", error->message);
+}
+
+void check_key_count(paramd_client *client, const char *name, uint64_t expected)
+{
+    struct paramd_description *description;
+    struct paramd_error error;
+    must(paramd_describe(client, name, &description, &error), &error);
+    uint64_t rows = 0;
+    for (size_t shard = 0; shard < description->shard_count; shard++)
+        rows += description->shard_rows[shard];
+    if (rows != expected)
+        die("%s has %" PRIu64 " rows for %" PRIu64 " keys", name, rows, expected);
+    paramd_free(description);
+}
+
+double memory_bytes(pid_t pid, const char *field)
+{
+    char line[256];
+    snprintf(line, sizeof line, "/proc/%d/status", pid);
+    FILE *status = fopen(line, "re");
+    double kib = 0;
+    while (status && fgets(line, sizeof line, status))
+        if (strncmp(line, field, strlen(field)) == 0)
+            kib = strtod(line + strlen(field), NULL);
+    if (!status || fclose(status) != 0 || kib == 0)
+        die("cannot read the memory of process %d", pid);
+    return kib * 1024;
+}
+
+double cpu_seconds(pid_t pid)
+{
+    clockid_t clock;
+    struct timespec used;
+    if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &used) != 0)
+        die("cannot read the CPU time of process %d", pid);
+    return (double)used.tv_sec + (double)used.tv_nsec * 1e-9;
+}
+
+void print_target(double figure, double most, const char *unit)
+{
+    printf("   target %g%s: %s\n", most, unit, figure <= most ? "met" : "MISSED");
+}
