@@ -257,7 +257,8 @@ static void take_step(struct group *group, struct member *member,
     } else {
         member->state = MEMBER_WORKING; /* which withdraws any gradient of the open step */
     }
-    member->token = request->token;
+    if (request->token) /* catching up ends a barrier, which may yet be repeated */
+        member->token = request->token;
 }
 
 static void act(struct group *group, struct member *member, const struct group_request *request,

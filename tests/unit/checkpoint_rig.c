@@ -157,7 +157,7 @@ static bool write_parts(struct task **tasks, enum task_kind kind, const char *na
     for (uint32_t shard = 0; shard < count; shard++)
         tasks[shard]->discards = !ok;
     if (ok)
-        hand_round(tasks, count, true);
+        hand_round(tasks, true);
     return ok;
 }
 
