@@ -14,9 +14,12 @@ client_python_native_la_SOURCES = \
 	client/python/native/catalog.c \
 	client/python/native/checkpoints.c \
 	client/python/native/client.c \
+	client/python/native/follower.c \
 	client/python/native/group.c \
+	client/python/native/keys.c \
 	client/python/native/module.c \
 	client/python/native/native.h \
+	client/python/native/replica.c \
 	client/python/native/reports.c \
 	client/python/native/ticket.c
 

@@ -1,7 +1,7 @@
 /* Reads the tuples that _items.py makes into a batch that points at their buffers, and runs it. */
 #include "client/python/native/native.h"
 
-enum operation { PUSH, WRITE, PULL };
+enum operation { PUSH, WRITE, PULL, READ_ONLY_PULL };
 enum { VIEWS_PER_ITEM = 3 }; /* ids, values and a result */
 
 /* How every item's tuple begins, after its operation. */
@@ -26,24 +26,6 @@ static const Py_buffer *hold(struct batch *batch, PyObject *array, int flags)
         return NULL;
     batch->view_count++;
     return view;
-}
-
-/* None, (first, count), or an array of int32 or int64. */
-static bool read_rows(struct batch *batch, PyObject *object, struct paramd_rows *rows)
-{
-    if (object == Py_None)
-        return true;
-    if (PyTuple_CheckExact(object)) {
-        rows->kind = PARAMD_ROW_RANGE;
-        return PyArg_ParseTuple(object, "Ln", &rows->first, &rows->count);
-    }
-    const Py_buffer *ids = hold(batch, object, PyBUF_ND);
-    if (!ids)
-        return false;
-    size_t count = (size_t)(ids->len / ids->itemsize);
-    *rows = ids->itemsize == sizeof(int32_t) ? paramd_ids32(ids->buf, count)
-                                             : paramd_ids64(ids->buf, count);
-    return true;
 }
 
 static bool add_push(struct batch *batch, struct paramd_push_item *pushes, struct tensor tensor,
@@ -77,11 +59,11 @@ static bool add_write(struct batch *batch, struct paramd_write_item *writes, str
 }
 
 static bool add_pull(struct batch *batch, struct paramd_pull_item *pulls, struct tensor tensor,
-                     int wire, PyObject *slot)
+                     int wire, PyObject *slot, bool read_only)
 {
     struct paramd_pull_item *pull = &pulls[batch->library.pull_count++];
     *pull = (struct paramd_pull_item){tensor.variable, tensor.rows, tensor.values, tensor.count,
-                                      tensor.dtype,    NULL,        wire};
+                                      tensor.dtype,    NULL,        wire,          read_only};
     return slot == Py_None || PyArg_Parse(slot, "s", &pull->slot);
 }
 
@@ -99,16 +81,17 @@ static bool add_item(struct batch *batch, struct item_arrays arrays, const struc
                           &detail))
         return false;
     struct tensor tensor = {variable_of(client, handle), .dtype = dtype};
-    if (!tensor.variable || !read_rows(batch, rows, &tensor.rows))
+    if (!tensor.variable || !rows_read(rows, &tensor.rows, &batch->views[batch->view_count++]))
         return false;
-    const Py_buffer *view = hold(batch, values, operation == PULL ? PyBUF_WRITABLE : PyBUF_SIMPLE);
+    const Py_buffer *view = hold(batch, values, operation >= PULL ? PyBUF_WRITABLE : PyBUF_SIMPLE);
     if (!view)
         return false;
     tensor.values = view->buf;
     tensor.count = (size_t)view->len / paramd_dtype_size(dtype);
-    return operation == PUSH    ? add_push(batch, arrays.pushes, tensor, mode, detail)
-           : operation == WRITE ? add_write(batch, arrays.writes, tensor, mode, detail)
-                                : add_pull(batch, arrays.pulls, tensor, mode, detail);
+    return operation == PUSH ? add_push(batch, arrays.pushes, tensor, mode, detail)
+           : operation == WRITE
+               ? add_write(batch, arrays.writes, tensor, mode, detail)
+               : add_pull(batch, arrays.pulls, tensor, mode, detail, operation == READ_ONLY_PULL);
 }
 
 /* One block holds the views and then, for each kind, room for every item. */

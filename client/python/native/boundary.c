@@ -1,4 +1,4 @@
-/* What crosses between Python and C in every call: errors, defaults and lists. */
+/* What crosses between Python and C in every call: errors, defaults, rows and lists. */
 #include "client/python/native/native.h"
 
 #include <string.h>
@@ -8,19 +8,29 @@ PyObject *message_text(const char *message)
     return PyUnicode_DecodeUTF8(message, (Py_ssize_t)strlen(message), "replace");
 }
 
-static PyObject *raise_with(enum paramd_code code, enum paramd_outcome outcome, int shard,
-                            PyObject *message)
+static PyObject *exception_with(enum paramd_code code, enum paramd_outcome outcome, int shard,
+                                PyObject *message)
 {
     PyObject *errors = message ? PyImport_ImportModule("paramd._errors") : NULL;
     PyObject *exception = errors
                               ? PyObject_CallMethod(errors, "from_library", "siiO",
                                                     paramd_code_name(code), outcome, shard, message)
                               : NULL;
+    Py_XDECREF(errors);
+    Py_XDECREF(message);
+    return exception;
+}
+
+PyObject *exception_of(const struct paramd_error *error)
+{
+    return exception_with(error->code, error->outcome, error->shard, message_text(error->message));
+}
+
+static PyObject *raise_exception(PyObject *exception)
+{
     if (exception)
         PyErr_SetObject((PyObject *)Py_TYPE(exception), exception);
     Py_XDECREF(exception);
-    Py_XDECREF(errors);
-    Py_XDECREF(message);
     return NULL;
 }
 
@@ -28,12 +38,13 @@ PyObject *raise_error(const struct paramd_error *error)
 {
     if (PyErr_Occurred())
         return NULL;
-    return raise_with(error->code, error->outcome, error->shard, message_text(error->message));
+    return raise_exception(exception_of(error));
 }
 
 PyObject *raise_own(enum paramd_code code, const char *message)
 {
-    return raise_with(code, PARAMD_NOT_APPLIED, -1, PyUnicode_FromString(message));
+    return raise_exception(
+        exception_with(code, PARAMD_NOT_APPLIED, -1, PyUnicode_FromString(message)));
 }
 
 PyObject *refuse_argument(void)
@@ -49,7 +60,7 @@ PyObject *refuse_argument(void)
     Py_XDECREF(type);
     Py_XDECREF(value);
     Py_XDECREF(traceback);
-    return raise_with(PARAMD_INVALID, PARAMD_NOT_APPLIED, -1, message);
+    return raise_exception(exception_with(PARAMD_INVALID, PARAMD_NOT_APPLIED, -1, message));
 }
 
 int positive_or_none(PyObject *object, void *number)
@@ -61,6 +72,24 @@ int positive_or_none(PyObject *object, void *number)
     PyErr_Clear();
     PyErr_Format(PyExc_ValueError, "a time or a norm must be None or above 0, not %R", object);
     return false;
+}
+
+bool rows_read(PyObject *object, struct paramd_rows *rows, Py_buffer *view)
+{
+    *rows = (struct paramd_rows){PARAMD_ALL_ROWS};
+    view->obj = NULL;
+    if (object == Py_None)
+        return true;
+    if (PyTuple_CheckExact(object)) {
+        rows->kind = PARAMD_ROW_RANGE;
+        return PyArg_ParseTuple(object, "Ln", &rows->first, &rows->count);
+    }
+    if (PyObject_GetBuffer(object, view, PyBUF_ND) != 0)
+        return false;
+    size_t count = (size_t)(view->len / view->itemsize);
+    *rows = view->itemsize == sizeof(int32_t) ? paramd_ids32(view->buf, count)
+                                              : paramd_ids64(view->buf, count);
+    return true;
 }
 
 PyObject *list_of(const void *source, size_t count, PyObject *(*convert)(const void *, size_t))

@@ -8,6 +8,7 @@
 static const double BRIEF_LEAVE_SECONDS = 0.5;
 
 PyTypeObject *client_type;
+_Thread_local const atomic_bool *watched_flag;
 
 static _Thread_local double brief_leave_deadline; /* 0 outside leave_briefly */
 
@@ -17,12 +18,15 @@ static bool interrupted(void *context)
     struct client *self = context;
     if (brief_leave_deadline > 0)
         return clock_now() > brief_leave_deadline;
-    if (self->closed)
+    const atomic_bool *flag = watched_flag;
+    if (flag ? *flag : self->closed)
         return true;
     if (!PyGILState_GetThisThreadState())
         return false;
     PyGILState_STATE state = PyGILState_Ensure();
+    watched_flag = NULL; /* a handler may make calls of its own */
     bool raised = PyErr_Occurred() || PyErr_CheckSignals() != 0;
+    watched_flag = flag;
     PyGILState_Release(state);
     return raised;
 }
@@ -124,16 +128,20 @@ static PyMethodDef methods[] = {
     METHOD("checkpoints", client_checkpoints, METH_NOARGS),
     METHOD("close", client_close, METH_NOARGS),
     METHOD("create", client_create, METH_VARARGS),
+    METHOD("delete", client_delete, METH_VARARGS),
     METHOD("describe", client_describe, METH_VARARGS),
     METHOD("distribution", client_distribution, METH_VARARGS),
     METHOD("drop", client_drop, METH_VARARGS),
+    METHOD("follow", client_follow, METH_VARARGS),
     METHOD("join", client_join, METH_VARARGS),
     METHOD("list", client_list, METH_NOARGS),
     METHOD("open", client_open, METH_VARARGS),
     METHOD("penalty", client_penalty, METH_O),
+    METHOD("replicate", client_replicate, METH_VARARGS),
     METHOD("restore", client_restore, METH_VARARGS),
     METHOD("run", client_run, METH_VARARGS),
     METHOD("save", client_save, METH_VARARGS),
+    METHOD("scan", client_scan, METH_VARARGS),
     METHOD("set", client_set, METH_VARARGS),
     METHOD("start", client_start, METH_VARARGS),
     METHOD("status", client_status, METH_NOARGS),

@@ -43,7 +43,9 @@ PyMODINIT_FUNC PyInit__native(void)
     PyObject *module = PyModule_Create(&definition);
     if (module && !(add_type(module, &client_spec, &client_type) &&
                     add_type(module, &ticket_spec, &ticket_type) &&
-                    add_type(module, &group_spec, &group_type)))
+                    add_type(module, &group_spec, &group_type) &&
+                    add_type(module, &follower_spec, &follower_type) &&
+                    add_type(module, &replica_spec, &replica_type)))
         Py_CLEAR(module);
     return module;
 }

@@ -25,6 +25,9 @@
 /* A str, even if the message was cut inside a character. */
 PyObject *message_text(const char *message);
 
+/* The paramd.Error for it, which is not raised. */
+PyObject *exception_of(const struct paramd_error *error);
+
 /* These raise a paramd.Error, unless a signal handler has already raised, and return NULL. */
 PyObject *raise_error(const struct paramd_error *error);
 PyObject *raise_own(enum paramd_code code, const char *message);
@@ -34,6 +37,9 @@ PyObject *refuse_argument(void);
 
 /* An "O&" converter to a double for which the library takes 0, here None, as "the default". */
 int positive_or_none(PyObject *object, void *number);
+
+/* From None, (first, count), or an array of int32 or int64. Release `view`, even on failure. */
+bool rows_read(PyObject *object, struct paramd_rows *rows, Py_buffer *view);
 
 /* A list of `convert(source, i)` for each i below `count`. */
 PyObject *list_of(const void *source, size_t count, PyObject *(*convert)(const void *, size_t));
@@ -88,6 +94,18 @@ bool client_end_call(struct client *client, enum paramd_code code,
     })
 #define CLIENT_CALL(client, call) CLIENT_CALL_MAKING(client, NULL, call)
 
+/*
+ * Followers and replicas inherit their client's interrupt hook, but outlive the client. So a call
+ * of theirs runs without the GIL until its own flag is set, whatever becomes of the client.
+ */
+extern _Thread_local const atomic_bool *watched_flag;
+#define UNTIL_CLOSED(flag, statement) \
+    do {                              \
+        watched_flag = (flag);        \
+        WITHOUT_GIL(statement);       \
+        watched_flag = NULL;          \
+    } while (0)
+
 /* Leaves a group with no one to tell of a failure, so it waits only briefly. */
 void leave_briefly(paramd_group *group);
 
@@ -113,6 +131,11 @@ PyObject *client_save(struct client *self, PyObject *args);
 PyObject *client_restore(struct client *self, PyObject *args);
 PyObject *client_verify(struct client *self, PyObject *args);
 PyObject *client_checkpoints(struct client *self, PyObject *Py_UNUSED(args));
+
+/* ---- keys.c: methods of a client */
+
+PyObject *client_delete(struct client *self, PyObject *args);
+PyObject *client_scan(struct client *self, PyObject *args);
 
 /* ---- batch.c */
 
@@ -142,6 +165,24 @@ extern PyType_Spec group_spec;
 extern PyTypeObject *group_type;
 
 PyObject *client_join(struct client *self, PyObject *args);
+
+/* ---- follower.c */
+
+extern PyType_Spec follower_spec;
+extern PyTypeObject *follower_type;
+
+/* Reads (names, interval, average, wire, cursor). Only options that were read need releasing. */
+bool follow_options_read(struct paramd_follow_options *options, PyObject *args);
+void follow_options_release(struct paramd_follow_options *options);
+
+PyObject *client_follow(struct client *self, PyObject *args);
+
+/* ---- replica.c */
+
+extern PyType_Spec replica_spec;
+extern PyTypeObject *replica_type;
+
+PyObject *client_replicate(struct client *self, PyObject *args);
 
 #define TYPE_FLAGS (Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION)
 #define METHOD(name, function, flags)              \

@@ -21,9 +21,11 @@ from paramd._errors import (
     UnavailableError,
     UnsupportedError,
 )
+from paramd._follower import Changes, Follower
 from paramd._future import Future
 from paramd._group import Group, Step
 from paramd._items import Pull, Push, Write
+from paramd._replica import Replica, ReplicaStatus, ReplicaVariable
 from paramd._reports import Checkpoint, Description, ShardStatus, Status, WorkerStatus
 from paramd._variable import Variable
 
@@ -32,6 +34,7 @@ __version__ = _native.version()
 __all__ = [
     "AbortedError",
     "CancelledError",
+    "Changes",
     "Checkpoint",
     "Client",
     "ConflictError",
@@ -39,6 +42,7 @@ __all__ = [
     "Description",
     "Error",
     "ExhaustedError",
+    "Follower",
     "Future",
     "Group",
     "InternalError",
@@ -51,6 +55,9 @@ __all__ = [
     "OutcomeUnknownError",
     "Pull",
     "Push",
+    "Replica",
+    "ReplicaStatus",
+    "ReplicaVariable",
     "ShardStatus",
     "StateLostError",
     "Status",

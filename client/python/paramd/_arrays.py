@@ -21,6 +21,7 @@ Array: TypeAlias = NDArray[Any]
 Values: TypeAlias = ArrayLike | Tensor
 Ids: TypeAlias = ArrayLike | Tensor | range
 Shape: TypeAlias = tuple[int, ...]
+VariableShape: TypeAlias = tuple[int | None, ...]  # a keyed variable's first axis is None
 
 # By paramd's dtype. NumPy has no bfloat16, so its bits are held in a type that nothing else uses.
 BFLOAT16_BITS = np.dtype([("bfloat16", np.uint16)])

@@ -8,10 +8,8 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self, TypeVar
 
-import numpy as np
-
 from paramd import _native
-from paramd._arrays import Array, Shape, Values
+from paramd._arrays import Array, Values, VariableShape
 from paramd._connection import Connection
 from paramd._definition import (
     Distribution,
@@ -20,10 +18,23 @@ from paramd._definition import (
     dtype_number,
     encode_init,
     encode_options,
+    encode_shape,
     read_shape,
 )
-from paramd._enums import LAYOUTS, LOCKINGS, MODES, Layout, Locking, Mode, Wire, number_of, unsigned
+from paramd._enums import (
+    LAYOUTS,
+    LOCKINGS,
+    MODES,
+    WIRES,
+    Layout,
+    Locking,
+    Mode,
+    Wire,
+    number_of,
+    unsigned,
+)
 from paramd._errors import InvalidError, NotFoundError
+from paramd._follower import Follower
 from paramd._future import Future
 from paramd._group import Group
 from paramd._items import (
@@ -36,6 +47,7 @@ from paramd._items import (
     pull_items,
     push_items,
 )
+from paramd._replica import Replica
 from paramd._reports import (
     Checkpoint,
     Description,
@@ -45,7 +57,7 @@ from paramd._reports import (
     read_description,
     read_worker,
 )
-from paramd._variable import Variable
+from paramd._variable import Variable, Variables, name_of, names_of
 
 T = TypeVar("T")
 Progress = Callable[[str, int, int], object]
@@ -101,7 +113,7 @@ class Client:
     def create(
         self,
         name: str,
-        shape: Iterable[int] | int | None = None,
+        shape: Iterable[int | None] | int | None = None,
         dtype: object = "float32",
         *,
         init: Distribution | Values = 0.0,
@@ -115,6 +127,9 @@ class Client:
 
         Every worker may call it: the first one's values win. `shape` may be left out if `init` is
         an array. `options` add to the optimizer's; `rounding` is one that needs no optimizer.
+
+        With None as its first axis the variable is keyed, and also has the options `admit_after`,
+        `admit_keys`, `max_rows`, `when_full`, `idle_steps` and `idle_seconds`. See docs/keyed.md.
         """
         if not isinstance(optimizer, Optimizer | None):
             raise InvalidError(f"optimizer must be a paramd.Optimizer, not {optimizer!r}")
@@ -124,7 +139,7 @@ class Client:
         handle = self._connection.native().create(
             name,
             stored_dtype,
-            np.array(axes, np.int64),
+            encode_shape(axes),
             initializer,
             values,
             unsigned("seed", seed, 64),
@@ -162,9 +177,7 @@ class Client:
         return [read_description(fields) for fields in self._connection.native().list()]
 
     def drop(self, variable: Variable | str) -> None:
-        self._connection.native().drop(
-            variable.name if isinstance(variable, Variable) else variable
-        )
+        self._connection.native().drop(name_of(variable))
 
     def pull(
         self,
@@ -172,10 +185,11 @@ class Client:
         *,
         out: Outputs | None = None,
         wire: Wire | None = None,
+        read_only: bool = False,
         timeout: float | None = None,
     ) -> dict[Variable, Array]:
         """Pulls {variable: ids or None} in one round trip. `out` may have buffers for some."""
-        items, results = pull_items(wanted, out, wire)
+        items, results = pull_items(wanted, out, wire, read_only)
         self._connection.native().run(items, None, timeout)
         return results
 
@@ -199,11 +213,12 @@ class Client:
         lr: float | None = None,
         out: Outputs | None = None,
         wire: Wire | None = None,
+        read_only: bool = False,
         clip_global_norm: float | None = None,
         timeout: float | None = None,
     ) -> dict[Variable, Array]:
         """`push`, and then `pull` of the new weights, in one round trip."""
-        pulls, results = pull_items(wanted, out, wire)
+        pulls, results = pull_items(wanted, out, wire, read_only)
         items = push_items(gradients, lr, wire) + pulls
         self._connection.native().run(items, clip_global_norm, timeout)
         return results
@@ -225,9 +240,10 @@ class Client:
         *,
         out: Outputs | None = None,
         wire: Wire | None = None,
+        read_only: bool = False,
         timeout: float | None = None,
     ) -> Future[dict[Variable, Array]]:
-        return self._start(*pull_items(wanted, out, wire), None, timeout)
+        return self._start(*pull_items(wanted, out, wire, read_only), None, timeout)
 
     def push_async(
         self,
@@ -244,6 +260,46 @@ class Client:
         self, batch: Batch, *, clip_global_norm: float | None = None, timeout: float | None = None
     ) -> Future[builtins.list[Any]]:
         return self._start(*batch_items(batch), clip_global_norm, timeout)
+
+    def replica(
+        self,
+        variables: Variables,
+        *,
+        interval: float | None = None,
+        average: bool = False,
+        wire: Wire | None = None,
+    ) -> Replica:
+        """Copies variables into this process, and keeps them current. See docs/following.md.
+
+        It returns once they are whole. A round begins every `interval` seconds, 1 by default.
+        `average` follows that slot in place of the weights. The rows are also kept as `wire`.
+        """
+        names = names_of(variables)
+        descriptions = [self.describe(name) for name in names]
+        native = self._connection.native().replicate(
+            names, interval, average, number_of("wire", wire, WIRES), None
+        )
+        return Replica(native, descriptions, average)
+
+    def follow(
+        self,
+        variables: Variables,
+        *,
+        interval: float | None = None,
+        average: bool = False,
+        wire: Wire | None = None,
+        cursor: str | None = None,
+    ) -> Follower:
+        """Subscribes to the changes of variables, with the options of `replica`.
+
+        It begins with a snapshot, or after the `cursor` of a follower with the same options.
+        """
+        names = names_of(variables)
+        descriptions = [self.describe(name) for name in names]
+        native = self._connection.native().follow(
+            names, interval, average, number_of("wire", wire, WIRES), cursor
+        )
+        return Follower(native, descriptions)
 
     def join(
         self,
@@ -290,7 +346,7 @@ class Client:
         self,
         name: str | None = None,
         *,
-        variables: Iterable[Variable | str] | Variable | str | None = None,
+        variables: Variables | None = None,
         weights_only: bool = False,
         timeout: float | None = None,
         progress: Progress | None = None,
@@ -299,8 +355,7 @@ class Client:
 
         With `variables` or `weights_only` it is a warm start, which leaves all else alone.
         """
-        chosen = [variables] if isinstance(variables, Variable | str) else variables or ()
-        names = tuple(one.name if isinstance(one, Variable) else one for one in chosen)
+        names = () if variables is None else names_of(variables)
         if variables is not None and not names:
             raise InvalidError("the list of variables to restore is empty")
         self._connection.native().restore(name, names, weights_only, timeout, progress)
@@ -330,7 +385,7 @@ class Client:
         return Future(self, ticket, value)
 
     def _variable(
-        self, handle: object, address: int, name: str, shape: Shape, dtype: int
+        self, handle: object, address: int, name: str, shape: VariableShape, dtype: int
     ) -> Variable:
         """One object for each variable, so that any handle on it finds it in a dict of results."""
         with self._variables_lock:

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from paramd._arrays import Array, Shape, Values, as_array, convert
+from paramd._arrays import Array, Values, VariableShape, as_array, convert
 from paramd._enums import DTYPES, FLOAT64, number_of
-from paramd._errors import InvalidError, UnsupportedError
+from paramd._errors import InvalidError
 
 if TYPE_CHECKING:
     from paramd._native import Init, Option
@@ -21,6 +21,9 @@ OptionValue: TypeAlias = float | bool | str
 
 _CONSTANT, _UNIFORM, _NORMAL, _TRUNCATED_NORMAL, _VALUES = range(5)  # enum paramd_init_kind
 _FLAGS = {"true": True, "false": False}
+_KEYED_AXIS = -1  # PARAMD_KEYED
+_KEY_COUNTS = ("admit_after", "admit_keys", "max_rows", "idle_steps")
+KEY_OPTIONS = (*_KEY_COUNTS, "when_full", "idle_seconds")
 
 
 @dataclass(init=False)
@@ -73,10 +76,14 @@ def encode_options(options: Mapping[str, OptionValue]) -> tuple[Option, ...]:
     return tuple(_encode_option(name, value) for name, value in options.items())
 
 
+def _decode_option(name: str, number: float, text: str | None) -> OptionValue:
+    if text is not None:
+        return _FLAGS.get(text, text)
+    return int(number) if name in _KEY_COUNTS else number
+
+
 def decode_options(options: Iterable[Option]) -> dict[str, OptionValue]:
-    return {
-        name: number if text is None else _FLAGS.get(text, text) for name, number, text in options
-    }
+    return {option[0]: _decode_option(*option) for option in options}
 
 
 def encode_init(init: Distribution | Values, dtype: int) -> tuple[Init, Array | None]:
@@ -108,18 +115,31 @@ def dtype_number(dtype: object) -> int:
     return number_of("dtype", name, DTYPES)
 
 
-def read_shape(shape: Iterable[int] | int | None, values: Array | None) -> Shape:
+def read_shape(shape: Iterable[int | None] | int | None, values: Array | None) -> VariableShape:
     if shape is None:
         if values is None:
             raise InvalidError("a variable needs a shape, or an array as its init")
         return values.shape
     axes: tuple[Any, ...] = tuple(shape) if isinstance(shape, Iterable) else (shape,)
-    if axes[:1] == (None,):
-        raise UnsupportedError("a variable needs a number of rows")
+    keyed = bool(axes) and axes[0] is None
     try:
-        axes = tuple(int(np.int64(operator.index(axis))) for axis in axes)
+        axes = tuple(int(np.int64(operator.index(axis))) for axis in axes[keyed:])
     except (TypeError, OverflowError):
         raise InvalidError(f"a shape holds 64-bit whole numbers, not {shape!r}") from None
+    if keyed:
+        if values is not None:
+            raise InvalidError("a keyed variable's init is a number or a distribution, not values")
+        return None, *axes
+    if axes[:1] == (_KEYED_AXIS,):
+        raise InvalidError(f"shape {axes} is negative; a keyed variable's first axis is None")
     if values is not None and values.shape != axes:
         raise InvalidError(f"init must have shape {axes}, not {values.shape}")
     return axes
+
+
+def encode_shape(shape: VariableShape) -> Array:
+    return np.array([_KEYED_AXIS if axis is None else axis for axis in shape], np.int64)
+
+
+def decode_shape(axes: Iterable[int]) -> VariableShape:
+    return tuple(None if axis == _KEYED_AXIS else axis for axis in axes)

@@ -30,7 +30,7 @@ class Error(Exception):
 
 
 class CancelledError(Error):
-    """The future was cancelled, or the client was closed during the call."""
+    """The future was cancelled, or the client, replica or follower was closed during the call."""
 
     code = "cancelled"
 

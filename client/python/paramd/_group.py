@@ -67,10 +67,11 @@ class Group:
         *,
         out: Outputs | None = None,
         wire: Wire | None = None,
+        read_only: bool = False,
         timeout: float | None = None,
     ) -> dict[Variable, Array]:
         """The same as `Client.pull`. It is not a step, and waits for no worker."""
-        return self.client.pull(wanted, out=out, wire=wire, timeout=timeout)
+        return self.client.pull(wanted, out=out, wire=wire, read_only=read_only, timeout=timeout)
 
     def push_pull(
         self,
@@ -80,11 +81,12 @@ class Group:
         lr: float | None = None,
         out: Outputs | None = None,
         wire: Wire | None = None,
+        read_only: bool = False,
         clip_global_norm: float | None = None,
         timeout: float | None = None,
     ) -> dict[Variable, Array]:
         """`push`, and then `pull` of the new weights."""
-        pulls, results = pull_items(wanted, out, wire)
+        pulls, results = pull_items(wanted, out, wire, read_only)
         self._step(push_items(gradients, lr, wire) + pulls, clip_global_norm, timeout)
         return results
 

@@ -9,8 +9,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
-import numpy as np
-
 from paramd import _variable
 from paramd._arrays import (
     Array,
@@ -20,7 +18,6 @@ from paramd._arrays import (
     Values,
     allocate,
     convert,
-    read_ids,
     read_out,
     read_values,
 )
@@ -35,7 +32,7 @@ Gradients: TypeAlias = "Mapping[Variable, Values | tuple[Ids | None, Values]]"
 Wanted: TypeAlias = "Mapping[Variable, Ids | None]"
 Outputs: TypeAlias = "Mapping[Variable, Array | Tensor]"
 
-_PUSH, _WRITE, _PULL = range(3)  # as in native/batch.c
+_PUSH, _WRITE, _PULL, _READ_ONLY_PULL = range(4)  # as in native/batch.c
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -73,34 +70,16 @@ class Pull:
     slot: str | None = None
     out: Array | Tensor | None = None
     wire: Wire | None = None
+    read_only: bool = False
 
 
 Batch: TypeAlias = Iterable[Push | Write | Pull]
 
 
 def _select(variable: Variable, ids: Ids | None, ranges: bool = True) -> tuple[Rows, Shape]:
-    """The rows for the library, and the axes that come before those of a row."""
     if not isinstance(variable, _variable.Variable):
         raise InvalidError(f"expected a Variable, such as ps[name], not {variable!r}")
-    if ids is None:
-        return None, variable._row_axis
-    if type(ids) is range and ids:  # checked here, before memory is found for a huge one
-        if not (0 <= ids[0] < variable._row_count and 0 <= ids[-1] < variable._row_count):
-            raise InvalidError(
-                f"variable '{variable.name}': {ids} is outside its {variable._row_count} rows"
-            )
-        if ranges and ids.step == 1:
-            return (ids.start, len(ids)), (len(ids),)
-        ids = np.arange(ids.start, ids.stop, ids.step)
-    array = read_ids(ids)
-    return array, array.shape
-
-
-def _check_shape(variable: Variable, what: str, array: Array, shape: Shape) -> None:
-    if array.shape != shape:
-        raise InvalidError(
-            f"variable '{variable.name}': {what} must have shape {shape}, not {array.shape}"
-        )
+    return variable._select(ids, ranges)
 
 
 def _wire_number(wire: Wire | None) -> int:
@@ -112,7 +91,7 @@ def push_item(
 ) -> Item:
     rows, axes = _select(variable, ids, ranges=False)
     array, dtype = read_values(gradient, variable._arithmetic)
-    _check_shape(variable, "the gradient", array, axes + variable._row_shape)
+    variable._check_shape("the gradient", array, axes + variable._row_shape)
     return (
         _PUSH,
         variable._handle,
@@ -128,7 +107,7 @@ def write_item(write: Write) -> tuple[Item, Array | None]:
     variable = write.variable
     rows, axes = _select(variable, write.ids)
     array, dtype = read_values(write.values, variable._arithmetic)
-    _check_shape(variable, "the values", array, axes + variable._row_shape)
+    variable._check_shape("the values", array, axes + variable._row_shape)
     result = None
     if write.result:  # it comes in the dtype of the values, which must not round it
         dtype = variable._arithmetic
@@ -144,6 +123,7 @@ def pull_item(
     slot: str | None,
     out: Array | Tensor | None,
     wire: Wire | None,
+    read_only: bool,
 ) -> tuple[Item, Array]:
     rows, axes = _select(variable, ids)
     if slot is None:
@@ -157,9 +137,10 @@ def pull_item(
     else:
         result = cast("Array", out)  # even a tensor, which its owner knows it to be
         array, dtype = read_out(out)
-        _check_shape(variable, "out", array, shape)
+        variable._check_shape("out", array, shape)
     wire_number = 0 if wire is None else _wire_number(wire)
-    return (_PULL, variable._handle, rows, array, dtype, wire_number, slot), result
+    operation = _READ_ONLY_PULL if read_only else _PULL
+    return (operation, variable._handle, rows, array, dtype, wire_number, slot), result
 
 
 def _check_mapping(given: object) -> None:
@@ -181,7 +162,7 @@ def push_items(gradients: Gradients, lr: float | None, wire: Wire | None) -> lis
 
 
 def pull_items(
-    wanted: Wanted, out: Outputs | None, wire: Wire | None
+    wanted: Wanted, out: Outputs | None, wire: Wire | None, read_only: bool
 ) -> tuple[list[Item], dict[Variable, Array]]:
     _check_mapping(wanted)
     if out is not None:
@@ -190,7 +171,7 @@ def pull_items(
     results = {}
     for variable, ids in wanted.items():
         item, results[variable] = pull_item(
-            variable, ids, None, out.get(variable) if out else None, wire
+            variable, ids, None, out.get(variable) if out else None, wire, read_only
         )
         items.append(item)
     return items, results
@@ -200,7 +181,9 @@ def _batch_item(entry: Push | Write | Pull) -> tuple[Item, Any]:
     if isinstance(entry, Push):
         return push_item(entry.variable, entry.gradient, entry.ids, entry.lr, entry.wire), None
     if isinstance(entry, Pull):
-        return pull_item(entry.variable, entry.ids, entry.slot, entry.out, entry.wire)
+        return pull_item(
+            entry.variable, entry.ids, entry.slot, entry.out, entry.wire, entry.read_only
+        )
     if isinstance(entry, Write):
         return write_item(entry)
     raise InvalidError(f"a batch holds Push, Write and Pull items, not {entry!r}")
@@ -214,4 +197,4 @@ def batch_items(batch: Batch) -> tuple[list[Item], list[Any]]:
 
 
 def changes_anything(items: list[Item]) -> bool:
-    return any(item[0] != _PULL for item in items)
+    return any(item[0] < _PULL for item in items)

@@ -6,6 +6,8 @@ from typing import Any, TypeAlias, final
 
 from numpy.typing import NDArray
 
+from paramd._errors import Error
+
 Rows: TypeAlias = tuple[int, int] | NDArray[Any] | None
 Option: TypeAlias = tuple[str, float, str | None]
 # kind, value, low, high, mean, stddev
@@ -17,6 +19,8 @@ Item: TypeAlias = tuple[int, object, Rows, NDArray[Any], int, int, object]
 Task: TypeAlias = tuple[
     str | None, tuple[str, ...], bool, float | None, Callable[[str, int, int], object] | None
 ]
+# names, interval, average, wire, cursor
+Following: TypeAlias = tuple[tuple[str, ...], float | None, bool, int, str | None]
 
 @final
 class Ticket:
@@ -34,6 +38,23 @@ class Group:
     def leave(self) -> None: ...
     def abandon(self) -> None:
         """Leaves without raising or waiting long. If a call is using it, that call does so."""
+
+@final
+class Follower:
+    def peek(self) -> tuple[int, bool, bytearray, bytearray, bytearray, int] | None:
+        """(variable, starts_over, deleted, ids, values, dtype) until taken. None ends a round."""
+    def take(self) -> None: ...
+    def cursor(self) -> str: ...
+    def close(self) -> None: ...
+
+@final
+class Replica:
+    def lookup(
+        self, name: str, rows: Rows, out: NDArray[Any], dtype: int, found: NDArray[Any] | None, /
+    ) -> None: ...
+    def sync(self, timeout: float | None, /) -> None: ...
+    def status(self) -> tuple[float, int, int, int, int, int, Error | None]: ...
+    def close(self) -> None: ...
 
 @final
 class Client:
@@ -65,6 +86,11 @@ class Client:
     def start(
         self, items: builtins.list[Item], clip_global_norm: float | None, timeout: float | None, /
     ) -> Ticket: ...
+    def delete(self, handle: object, keys: NDArray[Any], /) -> None: ...
+    def scan(self, handle: object, cursor: int, out: NDArray[Any], /) -> tuple[int, int]:
+        """The next cursor, and how many keys it gave."""
+    def follow(self, *following: *Following) -> Follower: ...
+    def replicate(self, *following: *Following) -> Replica: ...
     def join(
         self,
         name: str,

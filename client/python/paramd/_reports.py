@@ -3,8 +3,16 @@
 from dataclasses import dataclass
 from typing import Any
 
-from paramd._arrays import Shape
-from paramd._definition import Distribution, Optimizer, OptionValue, decode_init, decode_options
+from paramd._arrays import VariableShape
+from paramd._definition import (
+    KEY_OPTIONS,
+    Distribution,
+    Optimizer,
+    OptionValue,
+    decode_init,
+    decode_options,
+    decode_shape,
+)
 from paramd._enums import DTYPES, LAYOUTS, LOCKINGS, MODES, DType, Layout, Locking, Mode
 
 
@@ -13,11 +21,12 @@ class Description:
     """A variable as it was created, and from `options` on as it is now."""
 
     name: str
-    shape: Shape
+    shape: VariableShape  # its first axis is None if it is keyed
     dtype: DType
     init: Distribution | float | None  # None if it was given as an array
     seed: int
     optimizer: Optimizer | None
+    key_options: dict[str, OptionValue]  # admission and eviction, if it is keyed
     locking: Locking
     layout: Layout
     options: dict[str, OptionValue]
@@ -26,6 +35,12 @@ class Description:
     memory_bytes: int
     shard_rows: list[int]
     complete: bool  # False while it is being created, or if a shard has lost it
+
+    @property
+    def rows(self) -> int:
+        """Of a keyed variable: the keys that have a row now."""
+        first = self.shape[0] if self.shape else 1
+        return sum(self.shard_rows) if first is None else first
 
 
 @dataclass(frozen=True)
@@ -79,11 +94,15 @@ class Checkpoint:
 
 def read_description(fields: dict[str, Any]) -> Description:
     rule, created_options = fields.pop("rule"), decode_options(fields.pop("created_options"))
+    key_options = {
+        name: created_options.pop(name) for name in KEY_OPTIONS if name in created_options
+    }
     fields.update(
-        shape=tuple(fields["shape"]),
+        shape=decode_shape(fields["shape"]),
         dtype=DTYPES[fields["dtype"]],
         init=decode_init(fields["init"]),
         optimizer=Optimizer(rule, **created_options) if rule else None,
+        key_options=key_options,
         locking=LOCKINGS[fields["locking"]],
         layout=LAYOUTS[fields["layout"]],
         options=decode_options(fields["options"]),

@@ -3,40 +3,43 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
 
 from paramd import _items
-from paramd._arrays import Array, Ids, Shape, Tensor, Values, allocate, arithmetic_of
+from paramd._arrays import Array, Ids, Shape, Tensor, Values, VariableShape, allocate
 from paramd._definition import OptionValue, encode_options
-from paramd._enums import BFLOAT16, DTYPES, FLOAT32, FLOAT64, DType, Wire, WriteKind
+from paramd._enums import BFLOAT16, FLOAT64, Wire, WriteKind, unsigned
+from paramd._keys import read_keys
+from paramd._rows import RowSource
 
 if TYPE_CHECKING:
     from paramd._client import Client
     from paramd._future import Future
     from paramd._reports import Description
 
+Variables: TypeAlias = "Iterable[Variable | str] | Variable | str"
 
-class Variable:
+_MOST_SCANNED_KEYS = 1 << 17  # that a shard gives at once
+
+
+class Variable(RowSource):
     """A variable on the servers, from `Client.create` or `client[name]`.
 
     `ids` are integers of any shape, with repeats, or a range; None is the whole variable. Values
     for them have the shape `ids.shape + variable.shape[1:]`. A direct write returns the new values
-    if `result` is set, and otherwise None.
+    if `result` is set, and otherwise None. A keyed variable always needs ids: any 64-bit keys.
     """
 
-    def __init__(self, client: Client, handle: object, name: str, shape: Shape, dtype: int) -> None:
+    def __init__(
+        self, client: Client, handle: object, name: str, shape: VariableShape, dtype: int
+    ) -> None:
+        super().__init__(name, shape, dtype)
         self.client = client
-        self.name = name
-        self.shape = shape
-        self.dtype: DType = DTYPES[dtype]
         self._handle = handle
         self._slot_widths: dict[str, int] | None = None
-
-        # Worked out once, for the data path.
-        self._row_axis, self._row_shape = shape[:1], shape[1:]
-        self._row_count = math.prod(self._row_axis)
-        self._arithmetic = arithmetic_of(dtype)
-        self._pulled_dtype = FLOAT32 if dtype == BFLOAT16 else dtype
         self._exact_wire: Wire | None = "bfloat16" if dtype == BFLOAT16 else None
 
     def __repr__(self) -> str:
@@ -48,10 +51,14 @@ class Variable:
         *,
         out: Array | Tensor | None = None,
         wire: Wire | None = None,
+        read_only: bool = False,
         timeout: float | None = None,
     ) -> Array:
-        """The weights: in a new array, or in `out`, which it then returns."""
-        item, result = _items.pull_item(self, ids, None, out, wire)
+        """The weights: in a new array, or in `out`, which it then returns.
+
+        With `read_only`, a keyed variable makes no row, and does not count it as a use.
+        """
+        item, result = _items.pull_item(self, ids, None, out, wire, read_only)
         self.client._connection.native().run([item], None, timeout)
         return result
 
@@ -75,9 +82,10 @@ class Variable:
         *,
         out: Array | Tensor | None = None,
         wire: Wire | None = None,
+        read_only: bool = False,
         timeout: float | None = None,
     ) -> Future[Array]:
-        item, result = _items.pull_item(self, ids, None, out, wire)
+        item, result = _items.pull_item(self, ids, None, out, wire, read_only)
         return self.client._start([item], result, None, timeout)
 
     def push_async(
@@ -134,6 +142,24 @@ class Variable:
         """x -= (1 - decay)(x - values). Of repeated ids the last wins."""
         return self._write("moving_average", values, ids, result, decay)
 
+    def delete(self, keys: Ids) -> None:
+        """Removes a keyed variable's rows, with their slots. A key that has none is no error."""
+        self.client._connection.native().delete(self._handle, read_keys(keys))
+
+    def scan(self, batch_size: int = 65536) -> Iterator[Array]:
+        """Yields the keys that have rows, in no order, in int64 arrays of up to `batch_size`.
+
+        A key that has its row throughout comes exactly once.
+        """
+        room = np.empty(min(unsigned("batch_size", batch_size, 64), _MOST_SCANNED_KEYS), np.int64)
+        cursor = 0
+        while True:
+            cursor, count = self.client._connection.native().scan(self._handle, cursor, room)
+            if count:
+                yield room[:count].copy()
+            if not cursor:
+                return
+
     def describe(self) -> Description:
         return self.client.describe(self.name)
 
@@ -143,7 +169,7 @@ class Variable:
         return self.describe().step
 
     def set(self, **options: OptionValue) -> None:
-        """Changes options of the optimizer, for every push that starts after this returns."""
+        """Changes options of the optimizer or of eviction, for all that starts after it returns."""
         self.client._connection.native().set(self.name, encode_options(options))
 
     def penalty(self) -> float:
@@ -167,3 +193,13 @@ class Variable:
             self._slot_widths = self.describe().slots
         full_width = self._slot_widths.get(str(slot)) == math.prod(self._row_shape)
         return self._row_shape if full_width else ()
+
+
+def name_of(variable: Variable | str) -> str:
+    return variable.name if isinstance(variable, Variable) else variable
+
+
+def names_of(variables: Variables) -> tuple[str, ...]:
+    several = isinstance(variables, Iterable) and not isinstance(variables, str)
+    chosen: Any = variables if several else [variables]
+    return tuple(name_of(each) for each in chosen)

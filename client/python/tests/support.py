@@ -9,10 +9,20 @@ import textwrap
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import paramd
 
 SGD = paramd.Optimizer("sgd", lr=1)
+EDGE_KEYS = [0, -1, 1, 2**32, 2**63 - 1, -(2**63)]
+
+
+def create_keyed(ps: paramd.Client, **options: Any) -> paramd.Variable:
+    return ps.create("table", (None, 4), **{"init": paramd.Normal(), "optimizer": SGD, **options})
+
+
+def all_keys(variable: paramd.Variable) -> list[int]:
+    return sorted(key for keys in variable.scan() for key in keys.tolist())
 
 
 def eventually(condition: Callable[[], object], seconds: float = 20) -> None:

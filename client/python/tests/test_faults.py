@@ -35,6 +35,11 @@ BLOCKING_CALLS = [
     "ps.create('new', 64, layout='spread')",
     "ps['w']",
     "ps.status()",
+    "ps.replica('w')",
+    "replica.sync()",
+    "list(follower.round())",
+    "keyed.delete(range(9))",
+    "list(keyed.scan())",
     "group.push({w: [1] * 64})",
     "group.barrier()",
     "group.leave()",
@@ -51,6 +56,7 @@ def test_ctrl_c_interrupts_a_blocked_call(cluster, ps, call):
         signal.signal(signal.SIGINT, signal.default_int_handler)
         ps = paramd.connect(sys.argv[1])
         w, group = ps["w"], ps.join("g", 0, 2)
+        keyed, replica, follower = ps.create("keyed", (None,)), ps.replica(w), ps.follow(w)
         print("ready")
         input()
         try:

@@ -9,6 +9,7 @@ import pytest
 
 import paramd
 from paramd._programs import path_of
+from support import EDGE_KEYS, create_keyed
 
 torch = pytest.importorskip("torch")
 safetensors_torch = pytest.importorskip("safetensors.torch")
@@ -69,3 +70,19 @@ def test_training_goes_on_from_imported_weights(
     paramctl(cluster, "import", tmp_path / "in")
     weights.push(torch.tensor([0.5, 0.25]).numpy())
     assert weights.pull().tolist() == [0.5, 1.75]
+
+
+def test_a_checkpoint_has_a_keyed_variables_keys_and_rows(tmp_path: Path) -> None:
+    with paramd.local_cluster(data_dir=tmp_path) as cluster, cluster.connect() as ps:
+        table = create_keyed(ps)
+        expected = dict(zip(EDGE_KEYS, table.pull(EDGE_KEYS).tolist(), strict=True))
+        table.pull(range(100, 200))
+        table.delete(range(100, 200))
+        ps.save("saved")
+    saved = {}
+    for path in tmp_path.rglob("*.safetensors"):
+        tensors = safetensors_torch.load_file(path)
+        keys, rows = tensors["keys/table"], tensors["weights/table"]
+        assert keys.dtype == torch.int64
+        saved.update(zip(keys.tolist(), rows.tolist(), strict=True))
+    assert saved == expected
