@@ -11,6 +11,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 import paramd
+from paramd._definition import KEY_OPTIONS, OptionValue
+from paramd._keys import read_key, read_keys
 
 from .stand_in import new_stand_in
 
@@ -25,7 +27,7 @@ class TableModule(nn.Module):
 
     def __init__(
         self,
-        num_embeddings: int,
+        num_embeddings: int | None,
         embedding_dim: int,
         padding_idx: int | None = None,
         max_norm: None = None,
@@ -38,27 +40,34 @@ class TableModule(nn.Module):
         init: Init | None = None,
         seed: int = 0,
         locking: Literal["mutex", "lock_free", "hogwild"] = "mutex",
+        **key_options: OptionValue,
     ) -> None:
         """Takes PyTorch's arguments, of which `sparse` and `norm_type` change nothing.
 
         `init` (by default standard normal), `seed` and `locking` are as for `Client.create`.
+        With None as `num_embeddings` the table is keyed, and takes `admit_after` and the like too.
         """
         super().__init__()
         if max_norm is not None:
             raise paramd.InvalidError("max_norm is refused: a lookup cannot rewrite the rows")
-        if num_embeddings < 1 or embedding_dim < 1:
+        if (num_embeddings is not None and num_embeddings < 1) or embedding_dim < 1:
             raise paramd.InvalidError(f"a table cannot be {num_embeddings} x {embedding_dim}")
-        if padding_idx is not None and not -num_embeddings <= padding_idx < num_embeddings:
-            raise paramd.InvalidError(
-                f"padding_idx {padding_idx} is not among {num_embeddings} rows"
-            )
+        for option in key_options:
+            if option not in KEY_OPTIONS:
+                raise TypeError(f"{type(self).__name__} has no option {option!r}")
+            if num_embeddings is not None:
+                raise paramd.InvalidError(f"{option} needs a keyed table: num_embeddings=None")
         self.num_embeddings = num_embeddings
         self.embedding_dim = embedding_dim
-        self.padding_idx = None if padding_idx is None else padding_idx % num_embeddings
+        self.padding_idx = None if padding_idx is None else _padding_id(padding_idx, num_embeddings)
         self.scale_grad_by_freq = scale_grad_by_freq
         self.init: Init = paramd.Normal(0, 1) if init is None else init
         if isinstance(init, Tensor):
-            self._check_shape(init)
+            if num_embeddings is None:
+                raise paramd.InvalidError("a keyed table's init cannot be a tensor")
+            self._check_shape(init, num_embeddings)
+        self.loaded: tuple[Tensor, Tensor] | None = None  # a keyed table's first keys and rows
+        self.key_options = key_options
         self.seed = seed
         self.locking = locking
         self.weight = new_stand_in(embedding_dim, device, dtype)
@@ -90,11 +99,11 @@ class TableModule(nn.Module):
             raise paramd.InvalidError(f"{self.table.name} was replaced after its Worker was made")
         return self.table
 
-    def _check_shape(self, rows: Tensor) -> None:
-        if rows.shape != (self.num_embeddings, self.embedding_dim):
+    def _check_shape(self, rows: Tensor, count: int) -> None:
+        if rows.shape != (count, self.embedding_dim):
             raise paramd.InvalidError(
                 f"values of shape {tuple(rows.shape)} do not fit a table of "
-                f"{self.num_embeddings} x {self.embedding_dim}"
+                f"{count} x {self.embedding_dim}"
             )
 
     # A compiled model breaks its graph here, once.
@@ -106,22 +115,40 @@ class TableModule(nn.Module):
         padding = None
         if self.padding_idx is not None and self.padding_idx in distinct:
             padding = int(torch.searchsorted(distinct, self.padding_idx))
-        return table.rows(distinct), positions.to(self.weight.device, ids.dtype), padding
+        index_dtype = torch.int32 if ids.dtype == torch.int32 else torch.int64
+        return table.rows(distinct), positions.to(self.weight.device, index_dtype), padding
 
     def _save_to_state_dict(self, *args: Any, **kwargs: Any) -> None:
         """Saves nothing: the stand-in has no values, and the rows may not fit in memory."""
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
-        """Takes the rows of a local model's checkpoint, if there are any."""
+        """Takes the rows of a local model's or a Worker's state, if there are any."""
         rows = state_dict.get(prefix + "weight")
         if rows is None:
             return
-        self._check_shape(rows)
         if self.table is not None and self.table.is_bound:
             raise paramd.InvalidError(
                 f"{prefix}weight is already on the servers: use its module's variable.assign()"
             )
-        self.init = rows.detach()
+        keys = state_dict.get(prefix + "keys")
+        if self.num_embeddings is not None:
+            if keys is not None:
+                raise paramd.InvalidError(f"{prefix}weight has keys, so it needs a keyed table")
+            self._check_shape(rows, self.num_embeddings)
+            self.init = rows.detach()
+            return
+        ids = read_keys(range(len(rows)) if keys is None else keys).flatten()
+        self._check_shape(rows, len(ids))
+        self.loaded = torch.from_numpy(ids), rows.detach()
+
+
+def _padding_id(padding_idx: int, rows: int | None) -> int:
+    """A negative index counts from the end, which a keyed table does not have."""
+    if rows is None:
+        return read_key(padding_idx)
+    if not -rows <= padding_idx < rows:
+        raise paramd.InvalidError(f"padding_idx {padding_idx} is not among {rows} rows")
+    return padding_idx % rows
 
 
 class Embedding(TableModule):
@@ -139,7 +166,7 @@ class EmbeddingBag(TableModule):
 
     def __init__(
         self,
-        num_embeddings: int,
+        num_embeddings: int | None,
         embedding_dim: int,
         *,
         mode: str = "mean",

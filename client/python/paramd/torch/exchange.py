@@ -19,8 +19,14 @@ class Exchange:
     def send(self, change: paramd.Push | paramd.Write) -> None:
         self._changes.append(change)
 
-    def pull(self, variable: paramd.Variable, ids: Tensor | None, receiver: Receiver) -> None:
-        self._pulls.append(paramd.Pull(variable, ids))
+    def pull(
+        self,
+        variable: paramd.Variable,
+        ids: Tensor | None,
+        receiver: Receiver,
+        read_only: bool = False,
+    ) -> None:
+        self._pulls.append(paramd.Pull(variable, ids, read_only=read_only))
         self._receivers.append(receiver)
 
     def run(self, channel: paramd.Client | paramd.Group) -> None:

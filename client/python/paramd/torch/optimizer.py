@@ -127,7 +127,9 @@ class Optimizer(torch.optim.Optimizer):
 
     def _rule(self, index: int, member: Trainable) -> Rule:
         # By index, because load_state_dict replaces the groups.
-        return self._translations[index].rule(self.param_groups[index], isinstance(member, Table))
+        rule = self._translations[index].rule(self.param_groups[index], isinstance(member, Table))
+        member.check_rule(rule)
+        return rule
 
     def _unscale(self, grad: Tensor) -> None:
         scale = getattr(self, "grad_scale", None)

@@ -10,6 +10,7 @@ import paramd
 
 from .embedding import TableModule
 from .exchange import Exchange
+from .keyed import create_keyed, pull_keyed
 from .recovery import Recovery
 from .stand_in import RowGradient, was_written
 from .trainable import Trainable
@@ -36,6 +37,9 @@ class Table(Trainable):
         shape = (module.num_embeddings, module.embedding_dim)
         super().__init__(client, name, module.weight, shape)
         self._module = module
+        self._keyed = module.num_embeddings is None
+        # A row of zeros for it could be evicted, so the servers never hear of it.
+        self._padding_key = module.padding_idx if self._keyed else None
         self._gradient_rows = RowGradient(module.weight, module.padding_idx)
         self._recovery = recovery
         self.is_bound = False
@@ -58,6 +62,11 @@ class Table(Trainable):
             self.is_bound = True
         return self._variable
 
+    @property
+    def read_only(self) -> bool:
+        """Serving and evaluation must not fill a keyed table, or keep its rows from eviction."""
+        return not (self.may_create and self._module.training)
+
     def create(self) -> None:
         """Allows its first lookup to create it, or does so now if that is past."""
         self.may_create = True
@@ -78,25 +87,41 @@ class Table(Trainable):
 
     def distinct(self, ids: Tensor) -> tuple[Tensor, Tensor]:
         """The distinct ids, sorted and on the CPU, and where each of `ids` is among them."""
+        if self._keyed and ids.dtype == torch.uint64:
+            ids = ids.view(torch.int64)
         if ids.dtype not in (torch.int64, torch.int32):
             raise paramd.InvalidError(f"{self.name}: ids must be int64 or int32, not {ids.dtype}")
         distinct, positions = torch.unique(ids, return_inverse=True)
         distinct = distinct.to("cpu", torch.int64)
+        count = self.shape[0]
         for extreme in (*distinct[:1].tolist(), *distinct[-1:].tolist()):
-            if not 0 <= extreme < self.shape[0]:
+            if count is not None and not 0 <= extreme < count:
                 raise paramd.InvalidError(
-                    f"{self.name}: id {extreme} is not among its {self.shape[0]} rows"
+                    f"{self.name}: id {extreme} is not among its {count} rows"
                 )
         return distinct, positions
+
+    def stored(self, ids: Tensor) -> Tensor:
+        """Those of `ids` whose rows come from the servers."""
+        return ids if self._padding_key is None else ids[ids != self._padding_key]
 
     def rows(self, ids: Tensor) -> Tensor:
         """The rows of sorted, distinct ids, on the module's device and known to autograd."""
         with self._recovery.reporting():
-            rows = self._find(ids).to(self.parameter.device, self.parameter.dtype)
+            rows = self._find(self.stored(ids))
+        if len(rows) < len(ids):
+            padded = rows.new_zeros(len(ids), rows.shape[1])
+            padded[ids != self._padding_key] = rows
+            rows = padded
+        rows = rows.to(self.parameter.device, self.parameter.dtype)
         return self._gradient_rows.track(ids, rows)
 
-    def pull_all(self) -> Tensor:
-        return torch.from_numpy(self.variable.pull()).to(self.parameter.dtype)
+    def pull_state(self) -> dict[str, Tensor]:
+        """The module's entries in a state dict."""
+        if not self._keyed:
+            return {"weight": torch.from_numpy(self.variable.pull()).to(self.parameter.dtype)}
+        keys, rows = pull_keyed(self.variable)
+        return {"keys": keys, "weight": rows.to(self.parameter.dtype)}
 
     def add_step_pull(self, exchange: Exchange) -> None:
         self.fetched, self.fetched_early = self.fetched_early, []
@@ -107,7 +132,7 @@ class Table(Trainable):
             def receive(values: Tensor) -> None:
                 self.fetched.append(FetchedRows(ids, lambda: values))
 
-            exchange.pull(self.variable, ids, receive)
+            exchange.pull(self.variable, ids, receive, self.read_only)
 
     def forget_rows(self) -> None:
         self.fetched, self.fetched_early = [], []
@@ -116,7 +141,7 @@ class Table(Trainable):
         for fetched in self.fetched:
             if (rows := fetched.select(ids)) is not None:
                 return rows
-        return torch.from_numpy(self.variable.pull(ids))
+        return torch.from_numpy(self.variable.pull(ids, read_only=self.read_only))
 
     def _gradient(self) -> tuple[Tensor, Tensor]:
         gradient = self._gradient_rows.current()
@@ -125,11 +150,13 @@ class Table(Trainable):
 
     def _create(self) -> paramd.Variable:
         module = self._module
+        if module.num_embeddings is None:
+            return create_keyed(self.client, self.name, module, self._definition())
         was_complete = is_complete(self.client, self.name)
         variable = create_variable(
             self.client,
             self.name,
-            self.shape,
+            (module.num_embeddings, module.embedding_dim),
             self.parameter.dtype,
             module.init,
             self._definition(),
@@ -137,7 +164,7 @@ class Table(Trainable):
             locking=module.locking,
         )
         if module.padding_idx is not None and self._needs_padding(variable, was_complete):
-            variable.scatter_update([module.padding_idx], [[0.0] * self.shape[1]])
+            variable.scatter_update([module.padding_idx], [[0.0] * module.embedding_dim])
         return variable
 
     def _needs_padding(self, variable: paramd.Variable, was_complete: bool) -> bool:

@@ -4,11 +4,12 @@ import math
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import NoReturn
+from typing import NoReturn, cast
 
 from torch import Tensor
 
 import paramd
+from paramd._arrays import Shape, VariableShape
 
 from .exchange import Exchange
 from .rules import Rule
@@ -21,7 +22,7 @@ class Trainable(ABC):
     """A parameter of a model, and the variable that holds it."""
 
     def __init__(
-        self, client: paramd.Client, name: str, parameter: Tensor, shape: tuple[int, ...]
+        self, client: paramd.Client, name: str, parameter: Tensor, shape: VariableShape
     ) -> None:
         self.client = client
         self.name = name
@@ -74,9 +75,20 @@ class Trainable(ABC):
             self._warn_if_costly(rule)
         self._follow(rule, lr)
         if ids is not None and rule.needs_every_row:
-            grad = grad.new_zeros(self.shape, device="cpu").index_add_(0, ids, grad.cpu())
+            grad = grad.new_zeros(self._fixed_shape(), device="cpu").index_add_(0, ids, grad.cpu())
             ids = None
         exchange.send(paramd.Push(self.variable, -grad if negate else grad, ids, lr=lr))
+
+    def check_rule(self, rule: Rule) -> None:
+        if rule.moves_idle_rows and None in self.shape:
+            raise paramd.InvalidError(
+                f"{self.name} is keyed, and this optimizer would update every possible row at each "
+                "step. Use lazy=True, which updates only those that were looked up"
+            )
+
+    def _fixed_shape(self) -> Shape:
+        """For rules that visit every row, which `check_rule` keeps from keyed tables."""
+        return cast("Shape", self.shape)
 
     def _definition(self) -> paramd.Optimizer | None:
         """The rule to create the variable with, which is then remembered."""
@@ -100,7 +112,7 @@ class Trainable(ABC):
         self._pushed_rule = rule
 
     def _warn_if_costly(self, rule: Rule) -> None:
-        if rule.moves_idle_rows and math.prod(self.shape) > _CHEAP_TABLE_ELEMENTS:
+        if rule.moves_idle_rows and math.prod(self._fixed_shape()) > _CHEAP_TABLE_ELEMENTS:
             warnings.warn(
                 f"every step updates all {self.shape[0]} rows of {self.name}, as in PyTorch; "
                 "lazy=True would update only those that were looked up",

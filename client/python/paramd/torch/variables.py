@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 import paramd
+from paramd._arrays import VariableShape
 
 from .embedding import Init
 
@@ -17,7 +18,7 @@ def is_complete(client: paramd.Client, name: str) -> bool:
         return False
 
 
-def open_variable(client: paramd.Client, name: str, shape: tuple[int, ...]) -> paramd.Variable:
+def open_variable(client: paramd.Client, name: str, shape: VariableShape) -> paramd.Variable:
     """For a worker with no optimizer, which must not create what a trainer is about to."""
     try:
         variable = client[name]

@@ -160,12 +160,16 @@ class Worker:
         self._recovery.recover()
 
     def state_dict(self) -> dict[str, Any]:
-        """The model's state with its whole tables, which a model of PyTorch's modules can load."""
+        """The model's state with its whole tables, which a model of PyTorch's modules can load.
+
+        A keyed table has `keys` beside its `weight`, which has a row for each.
+        """
         state = self.model.state_dict()
         for path, parameter in self.model.named_parameters(remove_duplicate=False):
             if isinstance(table := self._trainables.get(parameter), Table):
                 with self._recovery.reporting():
-                    state[path] = table.pull_all()
+                    for entry, values in table.pull_state().items():
+                        state[path.removesuffix("weight") + entry] = values
         return state
 
     def close(self) -> None:
@@ -290,22 +294,25 @@ class Worker:
             table = module.table if isinstance(module, TableModule) else None
             if table is None or self._trainables.get(module.weight) is not table:
                 raise paramd.InvalidError(f"{module} is not a table of the Worker's model")
-            distinct[table] = table.distinct(module_ids)[0]
+            distinct[table] = table.stored(table.distinct(module_ids)[0])
         return distinct
 
     def _start_fetch(self, ids: Mapping[TableModule, Tensor]) -> dict[Table, FetchedRows]:
         distinct = self._distinct(ids)
         with self._recovery.reporting():
-            future = self.client.pull_async(
-                {table.variable: each for table, each in distinct.items()}
+            future = self.client.run_async(
+                [
+                    paramd.Pull(table.variable, each, read_only=table.read_only)
+                    for table, each in distinct.items()
+                ]
             )
 
-        def values_of(variable: paramd.Variable) -> Tensor:
-            return torch.from_numpy(future.result()[variable])
+        def values_of(index: int) -> Tensor:
+            return torch.from_numpy(future.result()[index])
 
         return {
-            table: FetchedRows(each, partial(values_of, table.variable))
-            for table, each in distinct.items()
+            table: FetchedRows(each, partial(values_of, index))
+            for index, (table, each) in enumerate(distinct.items())
         }
 
 
