@@ -46,7 +46,7 @@ def round_trips(monkeypatch):
 
         monkeypatch.setattr(owner, name, counted)
 
-    for name in "run", "pull_async", "describe":
+    for name in "run", "run_async", "describe":
         count(paramd.Client, name)
     count(paramd.Group, "run")
     for name in "pull", "set":
@@ -73,7 +73,7 @@ def test_fetch_takes_one_round_trip_for_all_tables(ps, round_trips):
     round_trips.clear()
     twins.worker.fetch(twins.remote.ids_of(batch(0)[0]))
     twins.train(2)  # the second batch was not fetched
-    assert round_trips == ["pull_async", "run", "pull", "pull", "run"]
+    assert round_trips == ["run_async", "run", "pull", "pull", "run"]
     twins.assert_same()
 
 
