@@ -10,6 +10,7 @@
 enum {
     PART_COUNT = 1 << KEY_PART_BITS,
     LOOKUP_BATCH = 64,
+    USUAL_PROBES = 6,
     /* In percent. Between these, the index takes 9.5 to 11.5 bytes a key. */
     MOST_LOAD = 84,
     LOAD_AFTER_GROWING = 70
@@ -100,6 +101,8 @@ static void find_batch(const struct key_table *table, const int64_t *keys, size_
         lookups[i].tag = (uint32_t)hash;
         lookups[i].at = home_of(part, (uint32_t)hash);
         __builtin_prefetch(&part->slots[lookups[i].at]);
+        if (lookups[i].at + USUAL_PROBES < part->size)
+            __builtin_prefetch(&part->slots[lookups[i].at + USUAL_PROBES]);
     }
     for (size_t i = 0; i < count; i++) {
         lookups[i].at = probe(lookups[i].part, lookups[i].tag, lookups[i].at);

@@ -79,7 +79,7 @@ static bool read_rows(struct device *device, struct pass *pass, struct follow_re
 static bool follow(struct store *store, struct variable *variable, struct follow_request *request,
                    struct error *error)
 {
-    struct pass pass = {variable};
+    struct pass pass = {variable, .unhurried = true};
     keyed_hold(variable->keyed);
     bool ok = variable_source(variable, request->average ? "average" : NULL, &pass.gather, error) &&
               choose_rows(&pass, request, error);

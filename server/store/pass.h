@@ -21,7 +21,8 @@ struct pass {
     enum kernel_id kernel; /* of the update */
     struct coefficients coefficients;
 
-    bool locked; /* the caller holds the variable's only lock, or nobody else has these rows */
+    bool locked;    /* the caller holds the variable's only lock, or nobody else has these rows */
+    bool unhurried; /* it leaves the helper threads to others */
 };
 
 static inline struct pass pass_over_all(struct variable *variable)

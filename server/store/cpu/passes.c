@@ -186,9 +186,10 @@ void cpu_run_pass(const struct pass *pass, const struct instruction_set *set,
     uint64_t rows = pass->has_run ? pass->run_count : pass->ref_count;
     struct split split = {pass, kernels[variable_precision(pass->variable)], rows, rows};
     /* A dry run stays on one thread, so that its sum has one order. */
-    if (rows * width >= SPLIT_FROM_ELEMENTS && !pass->update.step_squares)
-        split.task_rows =
-            ((pass->update.initializer ? FILL_TASK_ELEMENTS : TASK_ELEMENTS) + width - 1) / width;
+    if (rows * width >= SPLIT_FROM_ELEMENTS && !pass->update.step_squares && !pass->unhurried) {
+        bool fills_pages = pass->update.initializer && pass->has_run;
+        split.task_rows = ((fills_pages ? FILL_TASK_ELEMENTS : TASK_ELEMENTS) + width - 1) / width;
+    }
     if (rows)
         workers_run(workers, run_task, &split, (rows + split.task_rows - 1) / split.task_rows);
 }
