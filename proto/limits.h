@@ -21,7 +21,8 @@ enum {
     LIMIT_ADMIT_KEYS = 1 << 27,
     LIMIT_IDLE_STEPS = 1000000000, /* these two keep within a row's 32-bit clocks */
     LIMIT_IDLE_SECONDS = 100000000,
-    LIMIT_SCAN_KEYS = 1 << 17,    /* in one reply */
+    LIMIT_SCAN_KEYS = 1 << 17, /* in one reply */
+    LIMIT_CURSOR_WORDS = 8,
     LIMIT_DELETED_KEYS = 1 << 18, /* of a variable, that a shard remembers for followers */
 
     LIMIT_PAYLOAD_BYTES = 256 << 20,

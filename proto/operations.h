@@ -64,10 +64,6 @@ void option_fill(Paramd__Option *option, const char *name, double number, const 
     ((to)->value = (from)->value, (to)->low = (from)->low, (to)->high = (from)->high, \
      (to)->mean = (from)->mean, (to)->stddev = (from)->stddev)
 
-#define FOLLOW_CURSOR_COPY(to, from)                                                            \
-    ((to)->history = (from)->history, (to)->since = (from)->since, (to)->until = (from)->until, \
-     (to)->position = (from)->position, (to)->deletions = (from)->deletions)
-
 /* The header field of any request. */
 Paramd__Header **request_header(ProtobufCMessage *request);
 

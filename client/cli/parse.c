@@ -35,7 +35,7 @@ bool parse_uint64(const char *text, uint64_t *number)
 bool parse_leading_int64(const char *text, int64_t *number, char **end)
 {
     errno = 0;
-    *number = strtoll(text, end, 10);
+    *number = *text == '-' ? strtoll(text, end, 10) : (int64_t)strtoull(text, end, 10);
     return isdigit((unsigned char)text[*text == '-']) && !errno;
 }
 

@@ -9,7 +9,7 @@ bool parse_numbers(const char *text, double *numbers, size_t count);
 
 bool parse_uint64(const char *text, uint64_t *number);
 
-/* Any int64 at the start of the text, and where it ends. */
+/* Any int64 at the start of the text, or a uint64 by its bits, and where it ends. */
 bool parse_leading_int64(const char *text, int64_t *number, char **end);
 
 /* One or more numbers of at least 0, each but the last followed by one of `separators`. */

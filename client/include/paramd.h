@@ -438,6 +438,7 @@ struct paramd_changes {
     const void *values; /* a row for each id */
     size_t width;
     enum paramd_dtype dtype; /* the wire's, or that of the variable's arithmetic */
+    bool ends_snapshot;      /* with these, the snapshot is whole */
 };
 
 /*

@@ -114,6 +114,7 @@ static bool add_pieces(struct call *call, struct outbox *outbox, uint32_t shard,
         piece.end = transfer->end;
         more = transfer->has_ids ? take_ids(&piece, shard, room)
                                  : take_runs(call, &piece, shard, room);
+        piece.goes_on = more;
         if (!add_piece(call, outbox, piece))
             return false;
         piece.first_group += piece.row_count;
@@ -183,8 +184,10 @@ static bool write_request(struct arena *arena, struct message *message)
         item->rows = write_selection(arena, piece);
         if (!item->rows)
             return false;
-        if (message->operation == OPERATION_PUSH)
+        if (message->operation == OPERATION_PUSH) {
             item->continues = piece->continues;
+            item->goes_on = piece->goes_on;
+        }
         request->items[request->n_items++] = item;
     }
     return true;

@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "client/lib/engine.h"
@@ -12,7 +13,6 @@ enum { CALL_MESSAGES = 32 /* each of whose replies may have 1 MiB */ };
 
 static const double DEFAULT_INTERVAL_SECONDS = 1;
 static const double INTERRUPT_SECONDS = 0.05;
-static const Paramd__FollowCursor no_cursor = PARAMD__FOLLOW_CURSOR__INIT;
 
 static bool read_options(const struct paramd_follow_options *options, paramd_follower *follower,
                          struct error *error)
@@ -37,11 +37,14 @@ static bool make_tracks(paramd_follower *follower, struct error *error)
         return fail_no_memory(error);
     for (size_t v = 0; v < follower->variable_count; v++) {
         const paramd_variable *variable = follower->variables[v];
+        for (size_t earlier = 0; earlier < v; earlier++)
+            if (follower->variables[earlier] == variable)
+                return fail(error, ERROR_INVALID, "variable '%s' is named twice", variable->name);
         if (follower->average && slot_find(variable, "average", error) < 0)
             return fail_within(error, "variable '%s'", variable->name);
         struct shard_range shards = placement_shards(variable->placement, map);
         for (uint32_t shard = shards.first; shard < shards.end; shard++)
-            follower->tracks[follower->track_count++] = (struct track){v, shard, no_cursor};
+            follower->tracks[follower->track_count++] = (struct track){v, shard};
     }
     follower->cursor_text = arena_array(&follower->arena, cursor_text_bytes(follower), 1);
     return follower->cursor_text || fail_no_memory(error);
@@ -120,19 +123,17 @@ enum dtype follower_dtype(const paramd_follower *follower, size_t variable)
 
 void follower_start_over(paramd_follower *follower, size_t variable)
 {
-    for (size_t i = 0; i < follower->track_count; i++) {
-        if (follower->tracks[i].variable == variable) {
-            follower->tracks[i].cursor = no_cursor;
-            follower->tracks[i].passes_left = 1;
-        }
-    }
+    for (struct track *track = follower->tracks; track < follower->tracks + follower->track_count;
+         track++)
+        if (track->variable == variable)
+            *track = (struct track){variable, track->shard, .passes_left = 1};
 }
 
 /* A pass that was left unfinished began too early to count for this round. */
 static void begin_round(paramd_follower *follower)
 {
     for (size_t i = 0; i < follower->track_count; i++)
-        follower->tracks[i].passes_left = follower->tracks[i].cursor.until ? 2 : 1;
+        follower->tracks[i].passes_left = follower->tracks[i].cursor.in_pass ? 2 : 1;
     follower->in_round = true;
     follower->round_began = clock_now();
     follower->failure.code = PARAMD_OK;
@@ -150,8 +151,10 @@ static bool add_question(paramd_follower *follower, struct track *track)
     request->fingerprint = variable->fingerprint;
     request->dtype = (Paramd__DType)follower_dtype(follower, track->variable);
     request->average = follower->average;
-    request->cursor = arena_copy(&follower->call->arena, &track->cursor, 1, sizeof track->cursor);
-    return request->cursor;
+    request->cursor = track->cursor.words;
+    request->n_cursor = track->cursor.word_count;
+    track->wants_answer = true;
+    return true;
 }
 
 /* Leaves `unread` NULL if the round has nothing left to ask. False if memory has run out. */
@@ -195,19 +198,26 @@ static bool is_well_formed(const struct message *message, const paramd_variable 
 {
     const Paramd__FollowReply *reply = message->reply;
     struct error ignored;
-    return reply->cursor &&
+    return reply->n_cursor && reply->n_cursor <= LIMIT_CURSOR_WORDS &&
            message->receive_bytes ==
                reply->n_ids * row_bytes((struct row_format){dtype, variable->format.width}) &&
            (variable->placement.keyed ||
             (!reply->n_deleted && ids_check(reply->ids, reply->n_ids, variable->rows, &ignored)));
 }
 
-static bool has_any_cursor(const paramd_follower *follower, size_t variable)
+/* How many of a variable's tracks have begun a snapshot, and whether all have finished one. */
+static size_t count_begun(const paramd_follower *follower, size_t variable, bool *all_whole)
 {
-    for (size_t i = 0; i < follower->track_count; i++)
-        if (follower->tracks[i].variable == variable && follower->tracks[i].cursor.history)
-            return true;
-    return false;
+    size_t begun = 0;
+    *all_whole = true;
+    for (size_t i = 0; i < follower->track_count; i++) {
+        const struct track_cursor *cursor = &follower->tracks[i].cursor;
+        if (follower->tracks[i].variable == variable) {
+            begun += cursor->word_count != 0;
+            *all_whole &= cursor->word_count && !cursor->in_snapshot;
+        }
+    }
+    return begun;
 }
 
 /* Whether it has made changes of it. Users know nothing of shards, so all start over with one. */
@@ -221,16 +231,21 @@ static bool read_answer(paramd_follower *follower, struct track *track, struct m
         give_up_on(follower, track, message);
         return false;
     }
-    const Paramd__FollowRequest *request = message->request;
+    if (!track->wants_answer)
+        return false;
     const Paramd__FollowReply *reply = message->reply;
-    if (request->cursor->history != track->cursor.history)
-        return false; /* it has started over since this was asked */
-    bool starts_over =
-        reply->starts_over && (track->cursor.history || !has_any_cursor(follower, track->variable));
+    bool all_whole = false;
+    bool starts_over = reply->starts_over && (track->cursor.word_count ||
+                                              !count_begun(follower, track->variable, &all_whole));
     if (starts_over)
         follower_start_over(follower, track->variable);
-    FOLLOW_CURSOR_COPY(&track->cursor, reply->cursor);
+    bool of_snapshot = reply->starts_over || track->cursor.in_snapshot;
+    track->cursor = (struct track_cursor){
+        .word_count = (uint8_t)reply->n_cursor, reply->more, of_snapshot && reply->more};
+    memcpy(track->cursor.words, reply->cursor, reply->n_cursor * sizeof *reply->cursor);
     track->passes_left -= !reply->more && track->passes_left;
+    bool ends_snapshot = of_snapshot && !reply->more &&
+                         count_begun(follower, track->variable, &all_whole) && all_whole;
     follower->changes = (struct paramd_changes){track->variable,
                                                 starts_over,
                                                 reply->deleted,
@@ -239,8 +254,9 @@ static bool read_answer(paramd_follower *follower, struct track *track, struct m
                                                 reply->n_ids,
                                                 message->raw_payload,
                                                 variable->format.width,
-                                                (enum paramd_dtype)dtype};
-    return starts_over || reply->n_deleted || reply->n_ids;
+                                                (enum paramd_dtype)dtype,
+                                                ends_snapshot};
+    return starts_over || ends_snapshot || reply->n_deleted || reply->n_ids;
 }
 
 enum paramd_code follower_next(paramd_follower *follower, const struct paramd_changes **changes,

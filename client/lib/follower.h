@@ -5,12 +5,21 @@
 #include "client/lib/call.h"
 #include "client/lib/handle.h"
 
+/* Of what the user has been given. All zeros is none. */
+struct track_cursor {
+    uint64_t words[LIMIT_CURSOR_WORDS];
+    uint8_t word_count;
+    bool in_pass;     /* the shard's last reply said that there is more */
+    bool in_snapshot; /* and that pass is its first */
+};
+
 /* One variable on one shard. */
 struct track {
     size_t variable;
     uint32_t shard;
-    Paramd__FollowCursor cursor; /* of what the user has been given */
-    unsigned passes_left;        /* in this round */
+    struct track_cursor cursor;
+    unsigned passes_left; /* in this round */
+    bool wants_answer;    /* not if it has started over since it was asked */
 };
 
 struct paramd_follower {

@@ -115,10 +115,23 @@ static void remove_keys(struct local_copy *copy, const int64_t *keys, size_t cou
             key_table_remove(copy->keys, rows[i]);
 }
 
+/* Those that the snapshot lacked. */
+static void remove_leftovers(struct local_copy *copy)
+{
+    struct key_table *keys = copy->keys;
+    for (uint32_t row = key_table_next(keys, 0); row < keys->end;
+         row = key_table_next(keys, row + 1)) {
+        if (key_note(keys, row) != copy->snapshot) {
+            pthread_rwlock_wrlock(&copy->lock);
+            key_table_remove(keys, row);
+            pthread_rwlock_unlock(&copy->lock);
+        }
+    }
+}
+
 bool local_copy_apply(struct local_copy *copy, const struct paramd_changes *changes)
 {
     copy->snapshot += changes->starts_over;
-    copy->has_leftovers |= changes->starts_over && copy->keys && copy->keys->count;
     for (size_t done = 0; done < changes->deleted_count; done += BATCH) {
         pthread_rwlock_wrlock(&copy->lock);
         remove_keys(copy, changes->deleted + done, batch_of(changes->deleted_count - done));
@@ -131,24 +144,14 @@ bool local_copy_apply(struct local_copy *copy, const struct paramd_changes *chan
                       (const char *)changes->values + done * row_bytes(copy->format));
         pthread_rwlock_unlock(&copy->lock);
     }
+    if (ok && changes->ends_snapshot && copy->keys)
+        remove_leftovers(copy);
     return ok;
 }
 
-uint64_t local_copy_settle(struct local_copy *copy)
+uint64_t local_copy_rows(const struct local_copy *copy)
 {
-    struct key_table *keys = copy->keys;
-    if (!keys)
-        return copy->variable->rows;
-    for (uint32_t row = key_table_next(keys, 0); copy->has_leftovers && row < keys->end;
-         row = key_table_next(keys, row + 1)) {
-        if (key_note(keys, row) != copy->snapshot) {
-            pthread_rwlock_wrlock(&copy->lock);
-            key_table_remove(keys, row);
-            pthread_rwlock_unlock(&copy->lock);
-        }
-    }
-    copy->has_leftovers = false;
-    return keys->count;
+    return copy->keys ? copy->keys->count : copy->variable->rows;
 }
 
 /* `scratch` has room for two rows of doubles. It is rounded as a row that was sent would be. */

@@ -13,7 +13,6 @@ struct local_copy {
     size_t bytes;
     struct key_table *keys; /* if it is keyed. Each note is the snapshot that last had the key */
     uint64_t snapshot;
-    bool has_leftovers; /* it may have keys that the latest snapshot lacks */
 };
 
 /* These two are false if memory has run out. Free it even then. */
@@ -21,8 +20,8 @@ bool local_copy_init(struct local_copy *copy, const paramd_variable *variable, e
 bool local_copy_apply(struct local_copy *copy, const struct paramd_changes *changes);
 void local_copy_free(struct local_copy *copy);
 
-/* After a whole round. Returns how many rows it then has. */
-uint64_t local_copy_settle(struct local_copy *copy);
+/* For the thread that changes it. */
+uint64_t local_copy_rows(const struct local_copy *copy);
 
 bool local_copy_look_up(struct local_copy *copy, const struct paramd_lookup *lookup,
                         struct error *error);

@@ -63,8 +63,8 @@ static void *keep_current(void *argument)
         struct paramd_error problem = {PARAMD_OK, .shard = -1};
         enum paramd_code code = apply_round(replica, &problem);
         uint64_t rows = 0;
-        for (size_t i = 0; !code && i < replica->copy_count; i++)
-            rows += local_copy_settle(&replica->copies[i]);
+        for (size_t i = 0; i < replica->copy_count; i++)
+            rows += local_copy_rows(&replica->copies[i]);
         double began = follower->round_began;
         double due = code ? clock_now() + fmin(follower->interval, MOST_RETRY_SECONDS)
                           : began + follower->interval;
@@ -73,7 +73,7 @@ static void *keep_current(void *argument)
         replica->status.problem = problem;
         *(code ? &replica->failed_from : &replica->current_from) = began;
         replica->status.rounds += !code;
-        replica->status.rows = code ? replica->status.rows : rows;
+        replica->status.rows = rows;
         pthread_cond_broadcast(&replica->changed);
         while (!replica->closing && clock_now() < due &&
                (follower->in_round || replica->wanted_from <= began))
@@ -136,10 +136,6 @@ static bool make_copies(paramd_replica *replica, struct error *error)
                         follower->variables[v]->name);
     }
     qsort(replica->by_name, replica->copy_count, sizeof *replica->by_name, compare_copies);
-    for (size_t v = 1; v < replica->copy_count; v++)
-        if (replica->by_name[v - 1]->variable == replica->by_name[v]->variable)
-            return fail(error, ERROR_INVALID, "variable '%s' is named twice",
-                        replica->by_name[v]->variable->name);
     return true;
 }
 

@@ -47,7 +47,7 @@ struct piece {
     size_t first_group;
     uint64_t row_count;
     uint64_t begin, end;
-    bool continues;
+    bool continues, goes_on;
 };
 
 /* Each checks an item and makes a transfer of it, in the call's arena. */

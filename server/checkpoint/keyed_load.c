@@ -15,7 +15,7 @@ struct loading {
     int64_t *waiting;
     uint64_t done; /* rows of the tensor in hand */
     const struct array *array;
-    uint64_t own_keys;
+    uint64_t new_keys;
 };
 
 static bool is_own(const struct loading *loading, int64_t key)
@@ -25,12 +25,23 @@ static bool is_own(const struct loading *loading, int64_t key)
            config->shard;
 }
 
+/* The variable may be serving, or have no table yet. */
 static bool count_keys(void *context, void *keys, uint64_t count, struct error *error)
 {
     (void)error;
     struct loading *loading = context;
-    for (uint64_t i = 0; i < count; i++)
-        loading->own_keys += is_own(loading, ((const int64_t *)keys)[i]);
+    struct keyed *keyed = loading->variable->keyed;
+    for (uint64_t first = 0; first < count; first += ADD_BATCH) {
+        const int64_t *some = (const int64_t *)keys + first;
+        size_t length = count - first < ADD_BATCH ? count - first : ADD_BATCH;
+        uint32_t rows[ADD_BATCH];
+        keyed_hold(keyed);
+        if (keyed)
+            key_table_find(&keyed->table, some, length, rows);
+        keyed_release(keyed);
+        for (size_t i = 0; i < length; i++)
+            loading->new_keys += (!keyed || rows[i] == NO_ROW) && is_own(loading, some[i]);
+    }
     return true;
 }
 
@@ -194,7 +205,7 @@ static bool make_room(struct loading *loading, const struct tensor_entry *keys, 
     struct batch *batch = device->begin(device, error);
     if (!batch)
         return false;
-    uint64_t rows = loading->variable->keyed->table.count + loading->own_keys;
+    uint64_t rows = loading->variable->keyed->table.count + loading->new_keys;
     bool ok = keyed_grow(store, batch, loading->variable, rows, rows, error);
     device->end(batch);
     return ok;
@@ -233,6 +244,6 @@ bool keyed_rows_read(struct row_source *source, uint32_t shard, struct row_targe
     bool ok = read_rows(&loading, target_array_count(target), error) &&
               (target->weights_only || !definition_admits(&target->variable->definition) ||
                read_waiting(&loading, error));
-    target->own_keys += loading.own_keys;
+    target->new_keys += loading.new_keys;
     return ok || fail_within(error, "variable '%s'", target->variable->definition.name);
 }

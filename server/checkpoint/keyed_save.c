@@ -6,14 +6,13 @@
 
 enum { COUNTED_BUCKETS = 1 << 14 /* under one hold of the locks */ };
 
-/* The least recent of a bucket first, so that loading them in turn gives the same order. */
 static void list_waiting(struct keyed *keyed, struct key_census *census)
 {
     const struct admission *admission = &keyed->admission;
     for (size_t first = 0; first < admission->bucket_count; first += COUNTED_BUCKETS) {
         keyed_hold(keyed);
         for (size_t b = first; b < first + COUNTED_BUCKETS && b < admission->bucket_count; b++) {
-            for (size_t at = BUCKET_KEYS; at--;) {
+            for (size_t at = 0; at < BUCKET_KEYS; at++) {
                 if (admission->buckets[b].pushes[at]) {
                     census->waiting_keys[census->waiting_count] = admission->buckets[b].keys[at];
                     census->waiting_pushes[census->waiting_count++] =

@@ -101,6 +101,14 @@ static bool makes_way(const void *context, const struct variable *variable)
     return target ? target->variable != variable : clearing->everything;
 }
 
+static uint64_t growth_of(const struct row_target *target)
+{
+    uint64_t rows = variable_row_count(target->variable) + target->new_keys;
+    uint64_t needed = keyed_bytes_for(target->variable, rows ? rows : 1);
+    uint64_t has = variable_bytes(target->variable);
+    return needed > has ? needed - has : 0;
+}
+
 static bool plan_memory(struct store *store, const struct targets *targets, uint64_t *bytes,
                         struct error *error)
 {
@@ -108,8 +116,8 @@ static bool plan_memory(struct store *store, const struct targets *targets, uint
          target++) {
         if (target->is_new && !variable_plan(store, target->variable, error))
             return fail_within(error, "variable '%s'", target->saved->definition.name);
-        if (target->saved->definition.keyed) /* at most, if it has some of them already */
-            *bytes += keyed_bytes_for(target->variable, target->own_keys + 1);
+        if (target->saved->definition.keyed)
+            *bytes += growth_of(target);
         else if (target->is_new)
             *bytes += target->variable->bytes;
     }

@@ -24,7 +24,7 @@ struct row_target {
     struct variable *variable; /* a reference: the shard's own, or a new one */
     bool is_new;
     bool weights_only;
-    uint64_t own_keys; /* from ROWS_VERIFY: how many of its keys are this shard's */
+    uint64_t new_keys; /* from ROWS_VERIFY: how many rows this shard will have to make */
 };
 
 static inline size_t target_array_count(const struct row_target *target)

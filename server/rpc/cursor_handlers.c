@@ -15,19 +15,27 @@ bool handle_scan(struct exchange *exchange)
     return true;
 }
 
+enum { CURSOR_WORDS = 4 };
+
 bool handle_follow(struct exchange *exchange)
 {
     const Paramd__FollowRequest *given = exchange->request;
     Paramd__FollowReply *reply = exchange->reply;
     struct follow_request request = {given->variable, given->fingerprint, (enum dtype)given->dtype,
                                      given->average, &exchange->arena};
-    if (given->cursor)
-        FOLLOW_CURSOR_COPY(&request.cursor, given->cursor);
-    if (!(reply->cursor = message_new(&exchange->arena, &paramd__follow_cursor__descriptor)))
+    const uint64_t *words = given->cursor;
+    if (given->n_cursor == CURSOR_WORDS) /* any other starts over */
+        request.cursor = (struct follow_cursor){words[0], (uint32_t)(words[1] >> 32),
+                                                (uint32_t)words[1], words[2], words[3]};
+    if (!(reply->cursor = arena_array(&exchange->arena, CURSOR_WORDS, sizeof *reply->cursor)))
         return fail_no_memory(&exchange->error);
     if (!store_follow(exchange->service->store, &request, &exchange->error))
         return false;
-    FOLLOW_CURSOR_COPY(reply->cursor, &request.cursor);
+    reply->cursor[0] = request.cursor.history;
+    reply->cursor[1] = (uint64_t)request.cursor.since << 32 | request.cursor.until;
+    reply->cursor[2] = request.cursor.position;
+    reply->cursor[3] = request.cursor.deletions;
+    reply->n_cursor = CURSOR_WORDS;
     reply->starts_over = request.starts_over;
     reply->deleted = request.deleted;
     reply->n_deleted = request.deleted_count;

@@ -37,6 +37,7 @@ static struct item read_push(const void *message)
                          .has_lr = given->own_lr_case == PARAMD__PUSH_ITEM__OWN_LR_LR,
                          .lr = given->lr,
                          .continues = given->continues,
+                         .goes_on = given->goes_on,
                          .clips = given->clip_case == PARAMD__PUSH_ITEM__CLIP_CLIP_FACTOR,
                          .clip_factor = given->clip_factor};
 }

@@ -66,8 +66,8 @@ static bool read_value(const struct option_spec *spec, const struct named_option
         [DOMAIN_NONPOSITIVE] = {-FLT_MAX, 0, false, "a finite number of at most 0"},
         [DOMAIN_BELOW_ONE] = {0, 1 - DBL_EPSILON / 2, false, "at least 0 and below 1"},
         [DOMAIN_UP_TO_ONE] = {0, 1, false, "from 0 to 1"},
-        [DOMAIN_COUNT] = {0, 0x1p53, true, "a whole number of at least 0"},
-        [DOMAIN_STEPS] = {1, 0x1p53, true, "a whole number above 0"},
+        [DOMAIN_COUNT] = {0, 0x1p53, true, "a whole number of at least 0, up to 2^53"},
+        [DOMAIN_STEPS] = {1, 0x1p53, true, "a whole number above 0, up to 2^53"},
     };
     if (words_of(spec))
         return read_word(spec, given, value, error);
@@ -112,6 +112,11 @@ static bool check_key_options(const struct optimizer *optimizer, struct error *e
                         option_specs[limits[i].id].name, limits[i].value, option[limits[i].id]);
     if (option[OPTION_WHEN_FULL] == WHEN_FULL_EVICT && option[OPTION_MAX_ROWS] == 0)
         return fail(error, ERROR_INVALID, "when_full=evict needs max_rows");
+    if (option[OPTION_MAX_ROWS] > 0 && option[OPTION_WHEN_FULL] == WHEN_FULL_REFUSE &&
+        option[OPTION_IDLE_STEPS] > 0 && option[OPTION_IDLE_SECONDS] == 0)
+        return fail(error, ERROR_INVALID,
+                    "idle_steps with max_rows needs when_full=evict or idle_seconds, since a full "
+                    "table that refuses pushes takes no steps");
     if (optimizer->given[OPTION_ADMIT_KEYS] && option[OPTION_ADMIT_AFTER] == 1)
         return fail(error, ERROR_INVALID, "admit_keys has no effect without admit_after");
     return optimizer->rule || (option[OPTION_ADMIT_AFTER] <= 1 && option[OPTION_IDLE_STEPS] == 0) ||

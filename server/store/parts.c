@@ -127,7 +127,8 @@ static bool push_means(struct store *store, struct mean *means, size_t count, si
     struct item *items = arena_array(arena, count, sizeof *items);
     if (!items)
         return fail_no_memory(error);
-    struct data_request request = {.items = items, .item_count = count, .arena = arena};
+    struct data_request request = {
+        .items = items, .item_count = count, .arena = arena, .is_decided = true};
     for (size_t i = 0; i < count; i++) {
         if (!describe_push(&means[i], &items[i], arena, error))
             return false;

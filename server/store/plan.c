@@ -238,6 +238,7 @@ static bool acquire_variables(struct plan *plan, struct error *error)
             plan->claims.claims[plan->claims.count++] = &planned->claim;
         }
     }
+    plan->claims.passes_limit = request->is_decided;
     keys_hold(&plan->claims);
     return true;
 }

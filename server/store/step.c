@@ -46,6 +46,7 @@ struct step step_begin(struct variable *variable, const struct item *item, bool 
     struct step step = work_out(variable, item, progress->step + 1, progress->carried);
     if (!dry) {
         progress->step = step.number;
+        variable->step_goes_on = item->goes_on;
         progress->carried = step.coefficients.carried;
     }
     pthread_mutex_unlock(&variable->progress_mutex);
@@ -55,10 +56,11 @@ struct step step_begin(struct variable *variable, const struct item *item, bool 
 struct step step_continue(struct variable *variable, const struct item *item,
                           const struct open_step *open)
 {
-    if (!open->is_outline)
-        return open->step;
     pthread_mutex_lock(&variable->progress_mutex);
-    struct step step = work_out(variable, item, open->step.number, open->step.carried_in);
+    variable->step_goes_on = item->goes_on;
+    struct step step = open->is_outline
+                           ? work_out(variable, item, open->step.number, open->step.carried_in)
+                           : open->step;
     pthread_mutex_unlock(&variable->progress_mutex);
     return step;
 }

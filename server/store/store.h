@@ -148,7 +148,7 @@ struct item {
 
     bool has_lr; /* of a push */
     double lr;
-    bool continues;
+    bool continues, goes_on;
     bool clips;
     double clip_factor;
 
@@ -175,8 +175,9 @@ struct data_request {
     const void *input; /* each item's values in turn */
     size_t input_bytes;
     struct arena *arena;
-    const struct gradient_tag
-        *staged; /* if set, a push is only checked, and kept for store_apply */
+    /* If set, a push is only checked, and kept for store_apply. */
+    const struct gradient_tag *staged;
+    bool is_decided; /* a push of a step that has closed, which max_rows must not refuse */
 
     void *output; /* on success: from malloc, or NULL if there is none */
     size_t output_bytes;

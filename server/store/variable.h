@@ -40,6 +40,7 @@ struct variable {
 
     pthread_mutex_t progress_mutex;
     struct progress progress;
+    bool step_goes_on; /* more chunks of the latest push are to come; under that mutex too */
     struct changes changes;
 
     /* Fixed once it is past VARIABLE_INITIALIZING, but for a keyed variable's arrays. */

@@ -99,7 +99,8 @@ START_TEST(another_follower_resumes_from_a_cursor_unless_that_is_too_old)
     for (size_t other_options = 0; other_options < 2; other_options++) {
         follower = follow(options);
         assert_round(follower, 1, 9, 0);
-        memcpy(cursor, paramd_follower_cursor(follower), strlen(cursor) + 1);
+        free(cursor);
+        options.cursor = cursor = strdup(paramd_follower_cursor(follower));
         paramd_follower_close(follower);
         options.wire = PARAMD_WIRE_FLOAT16;
     }
@@ -237,6 +238,43 @@ START_TEST(a_dropped_variable_holds_up_no_other)
 }
 END_TEST
 
+START_TEST(a_snapshot_drops_what_it_lacks_even_if_another_variable_fails)
+{
+    start_saving(2, "data", NULL);
+    paramd_variable *y = create_with("sgd lr=1", KEYED("y", 1, .seed = 1));
+    assert_ok(paramd_save(client, "early", NULL, &last_error));
+    create_with("sgd", KEYED("x", 1, .seed = 1));
+    push_all(y, IDS(1), 5);
+    paramd_replica *replica = replicate(&(struct paramd_follow_options){NAMES("x", "y")});
+    assert_ok(paramd_restore(client, "early", NULL, &last_error));
+    assert_fails(paramd_replica_sync(replica, 0, &last_error), PARAMD_NOT_FOUND, "'x'");
+    assert_close(look_up(replica, "y", 1), 0, 0);
+    paramd_replica_close(replica);
+    stop();
+}
+END_TEST
+
+/* Deleting takes every lock of the variable, and a restore every lock of the shard. */
+START_TEST(a_follower_that_stops_in_a_snapshot_holds_nothing_up)
+{
+    start_saving(1, "data", NULL);
+    paramd_variable *x = create_with("sgd", KEYED("x", 64, .seed = 1));
+    push_all(x, keys_from(0, 10000), 1);
+    paramd_follower *follower = follow((struct paramd_follow_options){NAMES("x")});
+    const struct paramd_changes *changes;
+    assert_ok(paramd_follower_next(follower, &changes, &last_error));
+    ck_assert(changes->starts_over && !changes->ends_snapshot);
+    push_all(x, keys_from(0, 20000), 1);
+    assert_ok(paramd_delete(client, x, keys_from(5, 20000), &last_error));
+    assert_ok(paramd_save(client, "now", NULL, &last_error));
+    assert_ok(paramd_restore(client, "now", NULL, &last_error));
+    assert_ok(paramd_follower_next(follower, &changes, &last_error));
+    ck_assert(changes->starts_over && changes->ends_snapshot && changes->id_count == 5);
+    paramd_follower_close(follower);
+    stop();
+}
+END_TEST
+
 START_TEST(what_cannot_be_followed_or_looked_up_is_refused_by_name)
 {
     start(1, NULL);
@@ -277,5 +315,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests,
                    a_replica_answers_and_ages_while_its_shard_is_down_and_then_takes_on_the_loss);
     tcase_add_test(tests, a_dropped_variable_holds_up_no_other);
+    tcase_add_test(tests, a_snapshot_drops_what_it_lacks_even_if_another_variable_fails);
+    tcase_add_test(tests, a_follower_that_stops_in_a_snapshot_holds_nothing_up);
     tcase_add_test(tests, what_cannot_be_followed_or_looked_up_is_refused_by_name);
 }

@@ -157,17 +157,68 @@ START_TEST(a_key_gets_its_row_at_its_nth_push)
 }
 END_TEST
 
-START_TEST(admission_forgets_before_it_admits_early)
+START_TEST(admission_keeps_as_many_counts_as_asked_and_never_admits_early)
 {
     start(1, NULL);
-    paramd_variable *x = create_with("sgd admit_after=2 admit_keys=700", KEYED("x", 1, NORMAL));
+    paramd_variable *x = create_with("sgd admit_after=2 admit_keys=7000", KEYED("x", 1, .seed = 1));
+    for (int pass = 0; pass < 2; pass++)
+        push_all(x, keys_from(0, 7000), 1);
+    ck_assert_uint_ge(rows_in("x"), 6990);
+
+    uint64_t before = rows_in("x");
+    for (int64_t round = 1; round <= 20; round++)
+        push_all(x, keys_from(round * 10000, 10000), 1);
+    ck_assert_uint_eq(rows_in("x"), before);
+
+    /* Keys that come in turn, twice as many as it has room for, do not starve each other. */
     for (int64_t round = 0; round < 200; round++)
-        push_all(x, keys_from(round * 100, 100), 1);
-    ck_assert_uint_eq(rows_in("x"), 0);
-    push_all(x, keys_from(19900, 100), 1);
-    ck_assert_uint_eq(rows_in("x"), 100);
-    push_all(x, keys_from(0, 100), 1);
-    ck_assert_uint_eq(rows_in("x"), 100);
+        push_all(x, keys_from(-14000 + round % 20 * 700, 700), 1);
+    ck_assert_uint_ge(rows_in("x"), before + 13500);
+    stop();
+}
+END_TEST
+
+/* Its first chunk takes the step, and the sweeper has time to come by before the last. */
+START_TEST(a_push_in_many_chunks_keeps_all_its_keys_from_going_idle)
+{
+    enum { KEYS = 4096, STEPS = 12 };
+    start(1, NULL);
+    paramd_variable *x = create_with("sgd lr=1 idle_steps=1", KEYED("x", 2048, .seed = 1));
+    for (int step = 0; step < STEPS; step++)
+        push_all(x, keys_from(0, KEYS), 1);
+    assert_close(peek_one(x, KEYS - 1), -STEPS, 0);
+    push_all(x, IDS(0), 1);
+    await_rows("x", 1);
+    stop();
+}
+END_TEST
+
+static paramd_group *groups[2];
+static paramd_variable *shared_table;
+
+/* Rank 1 is late, and meanwhile gives the row that rank 0 has staged for to another key. */
+static void step_while_the_table_refills(size_t rank)
+{
+    if (rank) {
+        await_rows("x", 1);
+        assert_ok(paramd_delete(client, shared_table, IDS(1), &last_error));
+        write_rows(shared_table, PARAMD_ASSIGN, IDS(2), VALUES(0));
+    }
+    struct paramd_push_item item = {shared_table, IDS((int64_t)rank + 1), (const float[]){2}, 1};
+    assert_ok(paramd_group_run(groups[rank], &(struct paramd_batch){&item, 1}, NULL, &last_error));
+}
+
+START_TEST(a_sync_step_that_has_closed_is_applied_even_to_a_full_table)
+{
+    start(1, NULL);
+    shared_table = create_with("sgd lr=1 max_rows=1", KEYED("x", 1, .seed = 1));
+    for (unsigned rank = 0; rank < 2; rank++)
+        assert_ok(paramd_join(client, &(struct paramd_group_options){"g", rank, 2}, &groups[rank],
+                              &last_error));
+    run_threads(2, step_while_the_table_refills);
+    assert_rows(shared_table, IDS(1, 2), VALUES(-1, -1), 0);
+    for (unsigned rank = 0; rank < 2; rank++)
+        assert_ok(paramd_leave(groups[rank], &last_error));
     stop();
 }
 END_TEST
@@ -223,10 +274,10 @@ START_TEST(a_full_table_refuses_new_keys_and_loses_nothing)
 }
 END_TEST
 
-START_TEST(it_grows_up_to_the_memory_limit_and_gives_that_back)
+START_TEST(it_grows_up_to_the_memory_limit_restores_there_and_gives_that_back)
 {
     enum { STEP = 1000 };
-    start(1, (const char *[]){"--memory-limit", "24M", NULL});
+    start_saving(1, "data", (const char *[]){"--memory-limit", "24M", NULL});
     for (int round = 0; round < 2; round++) {
         paramd_variable *x = create_with("momentum lr=1", KEYED("x", 64, .seed = 1));
         int64_t made = 0;
@@ -237,6 +288,12 @@ START_TEST(it_grows_up_to_the_memory_limit_and_gives_that_back)
         assert_contains(last_error.message, "memory-limit");
         ck_assert_int_ge(made, 40000);
         ck_assert_uint_eq(rows_in("x"), made);
+        for (int64_t end = made; try_push_all(x, keys_from(end, 1), 1) == PARAMD_OK;)
+            end++;
+        assert_ok(paramd_save(client, "full", NULL, &last_error));
+        assert_ok(paramd_restore(client, "full",
+                                 &(struct paramd_checkpoint_options){.weights_only = round},
+                                 &last_error));
         for (int64_t step = 1; step * STEP <= made; step++)
             assert_close(peek_one(x, step * STEP - 1), (double)-step, 0);
         assert_ok(paramd_delete(client, x, keys_from(0, STEP), &last_error));
@@ -320,6 +377,7 @@ START_TEST(what_needs_all_rows_is_refused_by_name)
         {"sgd penalty=max_columns penalty_scale=1", "max_columns needs all rows"},
         {"variational_sgd examples=1 single_rate=1", "single_rate needs all rows"},
         {"sgd when_full=evict", "needs max_rows"},
+        {"sgd max_rows=9 idle_steps=3", "takes no steps"},
         {"sgd admit_after=256", "at most 255"},
         {"sgd admit_after=2 admit_keys=1e12", "admit_keys must be at most"},
         {"sgd admit_keys=5", "no effect without admit_after"},
@@ -409,7 +467,17 @@ START_TEST(promise_2_no_push_is_lost_while_tables_grow_and_rows_are_reused)
     }
     ck_assert_uint_eq(rows_in("x"), (size_t)ROUNDS * FRESH);
     paramd_replica_close(replica);
+
     assert_ok(paramd_restore(client, "busy", NULL, &last_error));
+    size_t count;
+    int64_t *keys = scan_all(y, &count);
+    double *values = peek(y, paramd_ids64(keys, count));
+    for (size_t i = 0; i < count * WIDE; i++)
+        if (keys[i / WIDE] < 0 || values[i] != values[i / WIDE * WIDE] ||
+            !(values[i] <= 0 && values[i] > -PUSHERS))
+            ck_abort_msg("element %zu of the save is %g", i, values[i]);
+    free(keys);
+    free(values);
     stop();
 }
 END_TEST
@@ -422,10 +490,12 @@ void add_tests(TCase *tests)
                         2);
     tcase_add_test(tests, only_an_ordinary_pull_makes_rows_and_a_deleted_one_starts_afresh);
     tcase_add_test(tests, a_key_gets_its_row_at_its_nth_push);
-    tcase_add_test(tests, admission_forgets_before_it_admits_early);
+    tcase_add_test(tests, admission_keeps_as_many_counts_as_asked_and_never_admits_early);
+    tcase_add_test(tests, a_push_in_many_chunks_keeps_all_its_keys_from_going_idle);
+    tcase_add_test(tests, a_sync_step_that_has_closed_is_applied_even_to_a_full_table);
     tcase_add_test(tests, clipping_and_sync_steps_count_as_one_push);
     tcase_add_test(tests, a_full_table_refuses_new_keys_and_loses_nothing);
-    tcase_add_test(tests, it_grows_up_to_the_memory_limit_and_gives_that_back);
+    tcase_add_test(tests, it_grows_up_to_the_memory_limit_restores_there_and_gives_that_back);
     tcase_add_test(tests, the_least_recently_used_make_way);
     tcase_add_test(tests, idle_rows_go_by_steps_and_by_time);
     tcase_add_test(tests, what_needs_all_rows_is_refused_by_name);

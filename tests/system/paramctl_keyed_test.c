@@ -44,7 +44,7 @@ START_TEST(any_int64_is_a_row_and_get_makes_none)
         "; paramctl get k slot.npy --ids 5 --slot $(paramctl describe k | sed -n 's/^slots *//p')");
     assert_keys("");
     shell(0, "paramctl put k x.npy --ids " EDGES "\n"
-             "paramctl push k g.npy --ids -1,-9223372036854775808,-1\n"
+             "paramctl push k g.npy --ids -1,9223372036854775808,18446744073709551615\n"
              "paramctl get k then.npy --ids " EDGES ",5");
     assert_keys(EDGE_LINES);
     numpy("assert np.load('first.npy').tolist() == [[9, 9]] * 4\n"

@@ -69,7 +69,7 @@ START_TEST(a_wrong_command_line_exits_with_2)
         {"paramctl get w", "get needs NAME FILE.npy"},
         {"paramctl get w f --ids 1,,2", "--ids must be"},
         {"paramctl push w", "push needs NAME FILE.npy"},
-        {"paramctl push w f --ids 9223372036854775808", "--ids must be"},
+        {"paramctl push w f --ids 18446744073709551616", "--ids must be"},
         {"paramctl push w f --lr -1", "--lr must be a number of at least 0"},
         {"paramctl push w f --clip-global-norm nan", "--clip-global-norm must be"},
         {"paramctl push w f --wire float32", "the choices are as_is, float16, bfloat16"},

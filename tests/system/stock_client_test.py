@@ -127,7 +127,7 @@ class StockClientTest(unittest.TestCase):
         self.assertEqual(self.call("Scan", variable="k").keys, [-(2**63)])
         self.assertEqual(self.pull([9, -(2**63), 9], "k"), [0, 1, 0])
 
-        first.cursor.deletions = first.cursor.position = 2**64 - 1
+        first.cursor[1:] = [2**64 - 1] * (len(first.cursor) - 1)
         self.assertTrue(self.call("Follow", variable="k", cursor=first.cursor).starts_over)
         self.assert_refused(Code.INVALID_ARGUMENT, "it is keyed", self.pull, None, "k")
         item = pb.DeleteItem(rows=rows([1]))

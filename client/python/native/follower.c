@@ -106,10 +106,11 @@ static PyObject *follower_peek(struct follower *self, PyObject *Py_UNUSED(args))
     if (!changes)
         Py_RETURN_NONE;
     size_t row_bytes = changes->width * paramd_dtype_size(changes->dtype);
-    return Py_BuildValue("nNNNNi", changes->variable, PyBool_FromLong(changes->starts_over),
+    return Py_BuildValue("nNNNNiN", changes->variable, PyBool_FromLong(changes->starts_over),
                          copy_of(changes->deleted, changes->deleted_count, sizeof(int64_t)),
                          copy_of(changes->ids, changes->id_count, sizeof(int64_t)),
-                         copy_of(changes->values, changes->id_count, row_bytes), changes->dtype);
+                         copy_of(changes->values, changes->id_count, row_bytes), changes->dtype,
+                         PyBool_FromLong(changes->ends_snapshot));
 }
 
 static PyObject *follower_take(struct follower *self, PyObject *Py_UNUSED(args))

@@ -25,6 +25,7 @@ class Changes:
     deleted: Array
     ids: Array
     values: Array  # a row for each id
+    ends_snapshot: bool  # with these, the snapshot is whole
 
 
 class Follower:
@@ -70,6 +71,7 @@ class Follower:
         id_bytes: bytearray,
         value_bytes: bytearray,
         dtype: int,
+        ends_snapshot: bool,
     ) -> Changes:
         description = self._descriptions[index]
         ids = np.frombuffer(id_bytes, np.int64)
@@ -83,4 +85,5 @@ class Follower:
             np.frombuffer(deleted, np.int64),
             ids,
             values.reshape(shape),
+            ends_snapshot,
         )

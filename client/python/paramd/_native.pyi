@@ -41,8 +41,8 @@ class Group:
 
 @final
 class Follower:
-    def peek(self) -> tuple[int, bool, bytearray, bytearray, bytearray, int] | None:
-        """(variable, starts_over, deleted, ids, values, dtype) until taken. None ends a round."""
+    def peek(self) -> tuple[int, bool, bytearray, bytearray, bytearray, int, bool] | None:
+        """The fields of `struct paramd_changes`, until they are taken. None ends a round."""
     def take(self) -> None: ...
     def cursor(self) -> str: ...
     def close(self) -> None: ...

@@ -12,7 +12,7 @@
 
 enum { BUCKET_KEYS = 7 };
 
-/* One cache line, with the most recently pushed key first. */
+/* One cache line. A key goes into the emptier of its two, which keeps them even. */
 struct admission_bucket {
     int64_t keys[BUCKET_KEYS];
     uint8_t pushes[BUCKET_KEYS]; /* 0 for an empty place */

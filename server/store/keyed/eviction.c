@@ -27,7 +27,7 @@ struct policy policy_now(const struct store *store, struct variable *variable)
         .now = {(uint32_t)variable->progress.step,
                 (uint32_t)(uint64_t)(store->config.clock() * TICKS_A_SECOND)},
         /* One tick more, since the use may have come at the very end of its own. */
-        .due = {steps > 0 ? (uint32_t)steps : UINT32_MAX,
+        .due = {steps > 0 ? (uint32_t)steps + variable->step_goes_on : UINT32_MAX,
                 seconds > 0 ? (uint32_t)ceil(seconds * TICKS_A_SECOND) + 1 : UINT32_MAX},
         .max_rows = (uint64_t)option[OPTION_MAX_ROWS],
         .evicts = option[OPTION_WHEN_FULL] == WHEN_FULL_EVICT,

@@ -242,7 +242,7 @@ static uint64_t note_of_use(const struct demand *demand)
 {
     struct moment used = demand->policy.now;
     for (size_t c = 0; c < demand->claim_count; c++)
-        used.step += demand->claims[c]->use == KEY_PUSH;
+        used.step += demand->claims[c]->use == KEY_PUSH && !demand->claims[c]->continues;
     return moment_as_note(used);
 }
 
@@ -286,6 +286,7 @@ struct resolution {
     struct store *store;
     struct batch *batch;
     struct arena *arena;
+    bool passes_limit;
     struct demand *demands;
     size_t count;
 };
@@ -321,7 +322,8 @@ static bool attempt(const struct resolution *resolution, enum grip grip, enum gr
     struct demand *end = first + resolution->count;
     for (struct demand *demand = first; demand < end; demand++) {
         demand->policy = policy_now(resolution->store, demand->variable);
-        demand->policy.now.step -= demand->claims[0]->continues;
+        if (resolution->passes_limit && !demand->policy.evicts)
+            demand->policy.share = UINT64_MAX;
         demand->needs = GRIP_LOOK;
         if (!survey(demand, grip, resolution->arena, error))
             return false;
@@ -346,7 +348,7 @@ static void lock_indexes(const struct resolution *resolution, int (*action)(pthr
 bool keys_resolve(struct store *store, struct batch *batch, struct key_claims *claims,
                   struct arena *arena, struct error *error)
 {
-    struct resolution resolution = {store, batch, arena};
+    struct resolution resolution = {store, batch, arena, claims->passes_limit};
     if (!gather_demands(&resolution, claims))
         return fail_no_memory(error);
     for (enum grip grip = GRIP_LOOK, needs = GRIP_LOOK;; grip = needs) {

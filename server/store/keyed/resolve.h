@@ -26,6 +26,7 @@ struct key_claim {
 struct key_claims {
     struct key_claim **claims; /* it reorders them */
     size_t count;
+    bool passes_limit; /* of max_rows, in place of being refused */
     bool held;
 };
 

@@ -37,10 +37,12 @@ def create_keyed(
     changeable = {option: wanted[option] for option in wanted.keys() - _FIXED_OPTIONS}
     if changeable and optimizer:
         variable.set(**changeable)
-    # Its creator may not have got to these yet, unless somebody has pushed.
-    if module.loaded and variable.step == 0:
+    if module.loaded:
         keys, rows = (torch.split(each, _KEYS_PER_CALL) for each in module.loaded)
         for some_keys, their_rows in zip(keys, rows, strict=True):
+            # A worker that has pushed has loaded them all, and its training must not be undone.
+            if variable.step > 0:
+                break
             variable.scatter_update(some_keys, their_rows)
     return variable
 
