@@ -209,7 +209,7 @@ def test_a_fork_fails_at_once_and_exit_needs_no_close(cluster, ps):
                 except paramd.UnsupportedError:
                     print("refused")
             sys.exit()
-        print(os.wait()[1], replica.sync(), len(list(follower.round())))
+        print(os.wait()[1], replica.sync(), sum(c.starts_over for c in follower.round()))
     """
     assert run_python(program, cluster.address).stdout == "refused\n" * 3 + "0 None 1\n"
 
