@@ -23,9 +23,13 @@ EXTRA_DIST = README.md docs run
 include kernels/local.mk
 include proto/local.mk
 include server/local.mk
+include server/metrics/local.mk
 include client/lib/local.mk
 include client/cli/local.mk
 include client/python/local.mk
 include client/examples/local.mk
 include tests/local.mk
 include tests/bench/local.mk
+include tests/fuzz/local.mk
+include tests/soak/local.mk
+include packaging/local.mk

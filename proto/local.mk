@@ -21,7 +21,7 @@ noinst_LTLIBRARIES += proto/libsafetensors.la
 proto_libsafetensors_la_LIBADD = $(JANSSON_LIBS)
 proto_libsafetensors_la_SOURCES = proto/safetensors.c proto/safetensors.h
 
-proto_libwire_la_LIBADD = $(GRPC_LIBS) $(PROTOBUF_C_LIBS)
+proto_libwire_la_LIBADD = $(GRPC_LIBS) $(PROTOBUF_C_LIBS) $(OPENSSL_LIBS)
 proto_libwire_la_SOURCES = \
 	proto/frame.c proto/frame.h \
 	proto/operations.c proto/operations.h \

@@ -1,12 +1,16 @@
 #include "proto/operations.h"
 
-#define OPERATION_ROW(id, name, method, changes)                   \
-    {METHOD_PREFIX #method, &paramd__##name##_request__descriptor, \
-     &paramd__##name##_reply__descriptor, PARAMD__STREAM_REQUEST__REQUEST_##id, changes},
+#define OPERATION_ROW(id, name, method, changes, role) \
+    {METHOD_PREFIX #method,                            \
+     &paramd__##name##_request__descriptor,            \
+     &paramd__##name##_reply__descriptor,              \
+     PARAMD__STREAM_REQUEST__REQUEST_##id,             \
+     changes,                                          \
+     ROLE_##role},
 
 const struct operation operations[OPERATION_COUNT] = {FOR_EACH_OPERATION(OPERATION_ROW)};
 
-#define CHECK_FIELDS(id, name, method, changes)                                                   \
+#define CHECK_FIELDS(id, name, method, changes, role)                                             \
     _Static_assert((int)PARAMD__STREAM_REQUEST__REQUEST_##id == PARAMD__STREAM_REPLY__REPLY_##id, \
                    "a request and its reply have one field number");                              \
     _Static_assert(offsetof(Paramd__##method##Request, header) == sizeof(ProtobufCMessage),       \

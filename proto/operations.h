@@ -12,31 +12,34 @@ enum { PROTOCOL_VERSION = 1 };
 #define METHOD_PREFIX "/paramd.Paramd/"
 #define STREAM_METHOD METHOD_PREFIX "Stream"
 
-/* X(ID, name, Method, changes). */
-#define FOR_EACH_OPERATION(X)                       \
-    X(HELLO, hello, Hello, false)                   \
-    X(STATUS, status, Status, false)                \
-    X(CREATE, create, Create, false)                \
-    X(COMMIT, commit, Commit, false)                \
-    X(DESCRIBE, describe, Describe, false)          \
-    X(LIST, list, List, false)                      \
-    X(SET, set, Set, true)                          \
-    X(DROP, drop, Drop, true)                       \
-    X(PULL, pull, Pull, false)                      \
-    X(PUSH, push, Push, true)                       \
-    X(WRITE, write, Write, true)                    \
-    X(MEASURE, measure, Measure, false)             \
-    X(QUERY, query, Query, false)                   \
-    X(GROUP, group, Group, false)                   \
-    X(APPLY, apply, Apply, false)                   \
-    X(WORKERS, workers, Workers, false)             \
-    X(CHECKPOINT, checkpoint, Checkpoint, false)    \
-    X(CHECKPOINTS, checkpoints, Checkpoints, false) \
-    X(DELETE, delete, Delete, true)                 \
-    X(SCAN, scan, Scan, false)                      \
-    X(FOLLOW, follow, Follow, false)
+/* Each may do all that those before it may. */
+enum role { ROLE_NONE, ROLE_READER, ROLE_WORKER, ROLE_ADMIN, ROLE_COUNT };
 
-#define OPERATION_ID(id, name, method, changes) OPERATION_##id,
+/* X(ID, name, Method, changes, the least role). */
+#define FOR_EACH_OPERATION(X)                               \
+    X(HELLO, hello, Hello, false, READER)                   \
+    X(STATUS, status, Status, false, READER)                \
+    X(CREATE, create, Create, false, WORKER)                \
+    X(COMMIT, commit, Commit, false, WORKER)                \
+    X(DESCRIBE, describe, Describe, false, READER)          \
+    X(LIST, list, List, false, READER)                      \
+    X(SET, set, Set, true, WORKER)                          \
+    X(DROP, drop, Drop, true, ADMIN)                        \
+    X(PULL, pull, Pull, false, READER)                      \
+    X(PUSH, push, Push, true, WORKER)                       \
+    X(WRITE, write, Write, true, WORKER)                    \
+    X(MEASURE, measure, Measure, false, WORKER)             \
+    X(QUERY, query, Query, false, READER)                   \
+    X(GROUP, group, Group, false, WORKER)                   \
+    X(APPLY, apply, Apply, false, WORKER)                   \
+    X(WORKERS, workers, Workers, false, READER)             \
+    X(CHECKPOINT, checkpoint, Checkpoint, false, WORKER)    \
+    X(CHECKPOINTS, checkpoints, Checkpoints, false, READER) \
+    X(DELETE, delete, Delete, true, WORKER)                 \
+    X(SCAN, scan, Scan, false, READER)                      \
+    X(FOLLOW, follow, Follow, false, READER)
+
+#define OPERATION_ID(id, name, method, changes, role) OPERATION_##id,
 enum operation_id { FOR_EACH_OPERATION(OPERATION_ID) OPERATION_COUNT };
 #undef OPERATION_ID
 
@@ -46,6 +49,7 @@ struct operation {
     const ProtobufCMessageDescriptor *reply;
     unsigned stream_field; /* in both StreamRequest and StreamReply */
     bool changes;          /* doing it twice would do harm, so it carries a sequence number */
+    enum role role;
 };
 
 extern const struct operation operations[OPERATION_COUNT];

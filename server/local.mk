@@ -87,7 +87,8 @@ paramd_LDADD = server/libdaemon.la $(GPU_LIBS) server/libstore.la $(CUDA_LIBS) $
 # All of it, main too, but for its store and its GPU. The tests link it with another GPU.
 noinst_LTLIBRARIES += server/libdaemon.la
 server_libdaemon_la_CFLAGS = $(AM_CFLAGS) $(INIH_CFLAGS)
-server_libdaemon_la_LIBADD = server/libshard.la client/lib/libclient.la proto/libwire.la $(INIH_LIBS)
+server_libdaemon_la_LIBADD = server/libshard.la server/libmetrics.la client/lib/libclient.la \
+	proto/libwire.la $(INIH_LIBS) $(SYSTEMD_LIBS)
 server_libdaemon_la_SOURCES = \
 	server/config_file.c server/config_file.h \
 	server/daemon.c server/daemon.h \
@@ -103,5 +104,3 @@ server_libdaemon_la_SOURCES = \
 	server/settings.c server/settings.h \
 	server/sweeper.c server/sweeper.h \
 	server/timed_saves.c server/timed_saves.h
-
-dist_doc_DATA = conf/paramd.conf

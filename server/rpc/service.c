@@ -62,7 +62,7 @@ static bool read_header(struct exchange *exchange)
 
 bool service_handle(struct exchange *exchange, enum operation_id operation)
 {
-#define HANDLER(id, name, method, changes) handle_##name,
+#define HANDLER(id, name, method, changes, role) handle_##name,
     static bool (*const handlers[])(struct exchange *) = {FOR_EACH_OPERATION(HANDLER)};
 
     /* Hello comes from clients of any version, and must get far enough to say which this is. */

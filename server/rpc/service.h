@@ -52,7 +52,8 @@ const void *exchange_join_input(struct exchange *exchange);
 /* A message may quote a client's bytes, or be cut short, and protobuf strings must be UTF-8. */
 char *error_as_text(struct error *error);
 
-#define DECLARE_HANDLER(id, name, method, changes) bool handle_##name(struct exchange *exchange);
+#define DECLARE_HANDLER(id, name, method, changes, role) \
+    bool handle_##name(struct exchange *exchange);
 FOR_EACH_OPERATION(DECLARE_HANDLER)
 #undef DECLARE_HANDLER
 
