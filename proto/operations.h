@@ -33,7 +33,7 @@ enum role { ROLE_NONE, ROLE_READER, ROLE_WORKER, ROLE_ADMIN, ROLE_COUNT };
     X(GROUP, group, Group, false, WORKER)                   \
     X(APPLY, apply, Apply, false, WORKER)                   \
     X(WORKERS, workers, Workers, false, READER)             \
-    X(CHECKPOINT, checkpoint, Checkpoint, false, WORKER)    \
+    X(CHECKPOINT, checkpoint, Checkpoint, false, ADMIN)     \
     X(CHECKPOINTS, checkpoints, Checkpoints, false, READER) \
     X(DELETE, delete, Delete, true, WORKER)                 \
     X(SCAN, scan, Scan, false, READER)                      \
