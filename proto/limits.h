@@ -1,4 +1,4 @@
-/* Every limit that a client or a shard enforces. docs/protocol.md lists them for users. */
+/* Every limit that a client or a shard enforces. docs/limits.md lists them for users. */
 #ifndef PROTO_LIMITS_H
 #define PROTO_LIMITS_H
 
@@ -42,6 +42,14 @@ enum {
     LIMIT_MANIFEST_BYTES = LIMIT_PAYLOAD_BYTES,
     LIMIT_AFTER_SAVES = 8, /* that a shard has running */
 
+    LIMIT_SECRET_FILE_BYTES = 1 << 20,
+    LIMIT_TOKENS = 256, /* of each role */
+    LIMIT_TOKEN_LEAST_BYTES = 16,
+    LIMIT_TOKEN_BYTES = 1024,
+    LIMIT_LOG_BYTES = 2048, /* of a message */
+    LIMIT_LOG_BURST = 50,   /* lines of one kind, after which there is one a second */
+
+    LIMIT_HEALTH_CALLS = 256,     /* that a shard has open. They take no token */
     LIMIT_SHARD_CALLS = 8192,     /* streams and unary calls that a shard has open */
     LIMIT_CLIENTS = 16384,        /* whose sequence numbers a shard remembers */
     LIMIT_RESEND_WINDOW = 256,    /* sequence numbers remembered for each */

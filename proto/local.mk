@@ -25,6 +25,7 @@ proto_libwire_la_LIBADD = $(GRPC_LIBS) $(PROTOBUF_C_LIBS) $(OPENSSL_LIBS)
 proto_libwire_la_SOURCES = \
 	proto/frame.c proto/frame.h \
 	proto/operations.c proto/operations.h \
+	proto/secrets.c proto/secrets.h \
 	proto/transport.c proto/transport.h
 nodist_proto_libwire_la_SOURCES = proto/paramd.pb-c.c proto/paramd.pb-c.h
 

@@ -73,24 +73,43 @@ static grpc_channel_args make_args(grpc_arg *args, double keepalive_seconds)
     return (grpc_channel_args){ARG_COUNT, args};
 }
 
-grpc_channel *transport_channel(const char *address, double keepalive_seconds)
+grpc_channel *transport_channel(const char *address, double keepalive_seconds,
+                                struct channel_tls tls)
 {
     /* The scheme keeps a host named "unix", say, from being read as one. */
     char target[LIMIT_ADDRESS_BYTES + sizeof "dns:///"];
     snprintf(target, sizeof target, "dns:///%s", address);
     grpc_arg storage[ARG_COUNT];
     grpc_channel_args args = make_args(storage, keepalive_seconds);
-    grpc_channel_credentials *credentials = grpc_insecure_credentials_create();
+    grpc_ssl_pem_key_cert_pair pair = {tls.key, tls.certificate};
+    grpc_channel_credentials *credentials =
+        tls.ca ? grpc_ssl_credentials_create(tls.ca, tls.key ? &pair : NULL, NULL, NULL)
+               : grpc_insecure_credentials_create();
     grpc_channel *channel = grpc_channel_create(target, credentials, &args);
     grpc_channel_credentials_release(credentials);
     return channel;
 }
 
-grpc_server *transport_server(double keepalive_seconds)
+grpc_server *transport_server(double keepalive_seconds, size_t buffer_bytes)
 {
-    grpc_arg storage[ARG_COUNT];
+    grpc_arg storage[ARG_COUNT + 1];
     grpc_channel_args args = make_args(storage, keepalive_seconds);
-    return grpc_server_create(&args, NULL);
+    grpc_resource_quota *quota = grpc_resource_quota_create("requests");
+    grpc_resource_quota_resize(quota, buffer_bytes);
+    storage[args.num_args++] = (grpc_arg){GRPC_ARG_POINTER,
+                                          GRPC_ARG_RESOURCE_QUOTA,
+                                          {.pointer = {quota, grpc_resource_quota_arg_vtable()}}};
+    grpc_server *server = grpc_server_create(&args, NULL);
+    grpc_resource_quota_unref(quota);
+    return server;
+}
+
+const grpc_slice *metadata_find(const grpc_metadata_array *metadata, const char *key)
+{
+    for (size_t i = 0; i < metadata->count; i++)
+        if (grpc_slice_str_cmp(metadata->metadata[i].key, key) == 0)
+            return &metadata->metadata[i].value;
+    return NULL;
 }
 
 void *transport_tag(struct completion *completion)

@@ -4,12 +4,29 @@
 
 #include <grpc/grpc.h>
 #include <stdbool.h>
+#include <stddef.h>
 
 enum { DEFAULT_KEEPALIVE_SECONDS = 20 };
 
+/* A trailer on a status that paramd itself gave, where gRPC's own would be worth another try. */
+#define REFUSED_KEY "paramd-refused"
+
+/* PEM. Without a `ca` there is no TLS, and the other two may be NULL. */
+struct channel_tls {
+    const char *ca, *certificate, *key;
+};
+
 /* A silent peer is pinged after `keepalive_seconds`, and given up on if it stays silent. */
-grpc_channel *transport_channel(const char *address, double keepalive_seconds);
-grpc_server *transport_server(double keepalive_seconds);
+grpc_channel *transport_channel(const char *address, double keepalive_seconds,
+                                struct channel_tls tls);
+
+/* Past `buffer_bytes` of what it has received, gRPC cancels calls. */
+grpc_server *transport_server(double keepalive_seconds, size_t buffer_bytes);
+
+/* NULL if there is none. */
+const grpc_slice *metadata_find(const grpc_metadata_array *metadata, const char *key);
+
+#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
 /* The start of a struct that waits for a batch. `done` runs on whichever thread polls. */
 struct completion {

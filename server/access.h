@@ -18,10 +18,13 @@ struct policy {
     double certificate_expiry; /* seconds since 1970 */
     struct known_token *tokens;
     size_t token_count;
+    struct arena arena;
     atomic_uint references;
 };
 
 struct access;
+
+extern const char *const role_names[ROLE_COUNT];
 
 struct access *access_open(const struct settings *settings, struct error *error);
 void access_close(struct access *access);

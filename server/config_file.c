@@ -75,8 +75,7 @@ static bool take(struct reading *reading, const char *section, const char *key, 
             return fail(error, ERROR_INVALID,
                         "%s: a ; after a space begins a comment; leave the space out", key);
         reading->set_on[i] = reading->line;
-        return setting_table[i].parse(reading->settings, value, error) ||
-               fail_within(error, "%s", key);
+        return settings_set(reading->settings, i, value, error) || fail_within(error, "%s", key);
     }
     error_set(error, ERROR_INVALID, "unknown key '%s'; the keys are", key);
     for (size_t i = 0; i < SETTING_COUNT; i++)

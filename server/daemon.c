@@ -3,21 +3,25 @@
 #include "server/daemon.h"
 
 #include <signal.h>
+#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 #include "proto/clock.h"
 #include "server/log.h"
+#include "server/reload.h"
 #include "server/rpc/server.h"
 #include "server/sweeper.h"
 #include "server/timed_saves.h"
 
 struct daemon {
+    const struct launch *launch;
     const struct settings *settings;
-    sigset_t stop_signals;
+    sigset_t signals;
     struct device *device;
     struct shard_state state;
     struct data_dir *dir; /* NULL without a data-dir, as the keeper is */
     struct keeper *keeper;
+    struct room room;
 };
 
 /* Going on would serve weights that may be wrong. Clients learn of the loss when it is back. */
@@ -40,10 +44,17 @@ static bool open_device(struct daemon *daemon, struct error *error)
 static bool make_state(struct daemon *daemon, struct error *error)
 {
     const struct settings *settings = daemon->settings;
+    const struct memory_plan *memory = &daemon->launch->memory;
+    if (settings->gpu == NO_GPU && settings->memory_limit_bytes > memory->host_bytes)
+        log_warning(
+            "memory-limit is above the %.0f MiB of this machine or cgroup, so it protects nothing",
+            (double)memory->host_bytes / (1 << 20));
+    room_init(&daemon->room, memory->request_bytes);
     struct store_config config = {
         .shard = settings->shard,
         .device = daemon->device,
-        .memory_limit_bytes = settings->memory_limit_bytes,
+        .memory_limit_bytes = memory->variable_bytes,
+        .staged_bytes = memory->staged_bytes,
         .client_limit = LIMIT_CLIENTS,
         .clock = clock_now,
     };
@@ -57,6 +68,7 @@ static bool make_state(struct daemon *daemon, struct error *error)
 static bool take_up_data_dir(struct daemon *daemon, struct error *error)
 {
     const struct settings *settings = daemon->settings;
+    sd_notify(0, "STATUS=loading its variables");
     if (!data_dir_load(daemon->dir, &daemon->state, error))
         return false;
     daemon->keeper = keeper_new((struct task_context){
@@ -73,6 +85,18 @@ static bool save_at_last(struct daemon *daemon, struct error *error)
            fail_within(error, "this shard's variables could not be saved");
 }
 
+static int reload_until_stopped(struct daemon *daemon, struct timed_saves *timer)
+{
+    for (int received;;) {
+        sd_notify(0, "READY=1\nSTATUS=serving");
+        sigwait(&daemon->signals, &received);
+        if (received != SIGHUP)
+            return received;
+        sd_notifyf(0, "RELOADING=1\nMONOTONIC_USEC=%.0f", clock_now() * 1e6);
+        reload(daemon->launch, timer);
+    }
+}
+
 static bool wait_for_stop(struct daemon *daemon, const char *address, struct error *error)
 {
     const struct settings *settings = daemon->settings;
@@ -80,16 +104,16 @@ static bool wait_for_stop(struct daemon *daemon, const char *address, struct err
     if (!sweeper)
         return fail_no_memory(error);
     struct timed_saves *timer = NULL;
-    if (settings->shard == 0 && settings->save_every_seconds > 0 &&
-        !(timer = timed_saves_start(daemon->state.store, address, settings->save_every_seconds))) {
+    if (settings_saves_on_timer(settings) &&
+        !(timer = timed_saves_start(daemon->state.store, settings, address))) {
         sweeper_stop(sweeper);
         return fail_no_memory(error);
     }
-    log_info("%s: shard %u of %u in cluster '%s', %s kernels, %u threads, listening on %s",
-             PACKAGE_STRING, settings->shard, daemon->state.store->config.map.shard_count,
-             settings->cluster_name, daemon->device->name, settings->threads, address);
-    int received;
-    sigwait(&daemon->stop_signals, &received);
+    log_announce("%s: shard %u of %u in cluster '%s', %s kernels, %u threads, listening on %s",
+                 PACKAGE_STRING, settings->shard, daemon->state.store->config.map.shard_count,
+                 settings->cluster_name, daemon->device->name, settings->threads, address);
+    int received = reload_until_stopped(daemon, timer);
+    sd_notifyf(0, "STOPPING=1\nSTATUS=%s", daemon->dir ? "saving its variables" : "stopping");
     log_info("stopping on %s", received == SIGTERM ? "SIGTERM" : "SIGINT");
     timed_saves_stop(timer);
     sweeper_stop(sweeper);
@@ -97,9 +121,15 @@ static bool wait_for_stop(struct daemon *daemon, const char *address, struct err
 }
 
 /* The port is taken first, so that a start that fails there leaves a clean shutdown clean. */
-static bool serve(struct daemon *daemon, struct error *error)
+static bool serve(struct daemon *daemon, struct metrics *metrics, struct error *error)
 {
-    struct server *server = server_open(daemon->settings, &daemon->state, daemon->keeper, error);
+    struct shard_state *state = &daemon->state;
+    struct service service = {daemon->settings,      &state->store->config.map,
+                              state->store,          state->coordinator,
+                              &state->gate,          &state->changes,
+                              daemon->keeper,        .access = daemon->launch->access,
+                              .room = &daemon->room, .metrics = metrics};
+    struct server *server = server_open(&service, error);
     if (!server)
         return false;
     if (daemon->dir && !data_dir_mark_serving(daemon->dir, error)) {
@@ -118,14 +148,33 @@ static bool serve(struct daemon *daemon, struct error *error)
     return ok;
 }
 
-bool daemon_run(const struct settings *settings, struct error *error)
+static bool serve_with_metrics(struct daemon *daemon, struct error *error)
 {
-    struct daemon daemon = {settings};
+    struct metrics *metrics = NULL;
+    if (daemon->settings->metrics[0]) {
+        metrics =
+            metrics_start((struct metrics_sources){daemon->settings, &daemon->state, daemon->dir,
+                                                   daemon->launch->access, &daemon->room},
+                          error);
+        if (!metrics)
+            return false;
+        log_announce("metrics are on %s", metrics_address(metrics));
+    }
+    bool ok = serve(daemon, metrics, error);
+    metrics_stop(metrics);
+    return ok;
+}
+
+bool daemon_run(const struct launch *launch, struct error *error)
+{
+    const struct settings *settings = launch->settings;
+    struct daemon daemon = {launch, settings};
     /* Blocked before any thread starts, so that only sigwait sees them. */
-    sigemptyset(&daemon.stop_signals);
-    sigaddset(&daemon.stop_signals, SIGTERM);
-    sigaddset(&daemon.stop_signals, SIGINT);
-    pthread_sigmask(SIG_BLOCK, &daemon.stop_signals, NULL);
+    sigemptyset(&daemon.signals);
+    sigaddset(&daemon.signals, SIGTERM);
+    sigaddset(&daemon.signals, SIGINT);
+    sigaddset(&daemon.signals, SIGHUP);
+    pthread_sigmask(SIG_BLOCK, &daemon.signals, NULL);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN); /* a limit on the size of files is a full disk */
 
@@ -134,7 +183,8 @@ bool daemon_run(const struct settings *settings, struct error *error)
         !data_dir_open(daemon.dir = &dir, settings->data_dir, settings->shard, error))
         return false;
     bool ok = open_device(&daemon, error) && make_state(&daemon, error) &&
-              (!daemon.dir || take_up_data_dir(&daemon, error)) && serve(&daemon, error);
+              (!daemon.dir || take_up_data_dir(&daemon, error)) &&
+              serve_with_metrics(&daemon, error);
     keeper_free(daemon.keeper);
     coordinator_free(daemon.state.coordinator);
     if (daemon.state.store)

@@ -1,9 +1,20 @@
-/* A shard's life: it loads what it had, serves until SIGTERM or SIGINT, and saves. */
+/* One shard's life: from its data directory to serving, and back. */
 #ifndef SERVER_DAEMON_H
 #define SERVER_DAEMON_H
 
-#include "server/settings.h"
+#include "server/access.h"
+#include "server/command_line.h"
+#include "server/host_memory.h"
 
-bool daemon_run(const struct settings *settings, struct error *error);
+/* All that is settled before a shard starts. */
+struct launch {
+    const struct command_line *line;
+    const struct settings *settings;
+    struct memory_plan memory;
+    struct access *access;
+};
+
+/* Until SIGTERM or SIGINT. */
+bool daemon_run(const struct launch *launch, struct error *error);
 
 #endif

@@ -90,17 +90,49 @@ server_libdaemon_la_CFLAGS = $(AM_CFLAGS) $(INIH_CFLAGS)
 server_libdaemon_la_LIBADD = server/libshard.la server/libmetrics.la client/lib/libclient.la \
 	proto/libwire.la $(INIH_LIBS) $(SYSTEMD_LIBS)
 server_libdaemon_la_SOURCES = \
+	server/access.c server/access.h \
+	server/command_line.c server/command_line.h \
 	server/config_file.c server/config_file.h \
 	server/daemon.c server/daemon.h \
+	server/exposure.c server/exposure.h \
+	server/host_memory.c server/host_memory.h \
 	server/main.c \
+	server/own_certificate.c server/own_certificate.h \
+	server/reload.c server/reload.h \
 	server/rpc/call.c server/rpc/call.h \
 	server/rpc/checkpoint_handlers.c \
 	server/rpc/cursor_handlers.c \
 	server/rpc/data_handlers.c \
 	server/rpc/group_handlers.c \
+	server/rpc/port.c server/rpc/port.h \
+	server/rpc/room.c server/rpc/room.h \
 	server/rpc/server.c server/rpc/server.h \
 	server/rpc/service.c server/rpc/service.h \
+	server/rpc/standard/health.c server/rpc/standard/health.h \
+	server/rpc/standard/reflection.c server/rpc/standard/reflection.h \
 	server/rpc/variable_handlers.c \
+	server/setting_values.c server/setting_values.h \
 	server/settings.c server/settings.h \
 	server/sweeper.c server/sweeper.h \
-	server/timed_saves.c server/timed_saves.h
+	server/timed_saves.c server/timed_saves.h \
+	server/watchdog.c server/watchdog.h
+
+DESCRIBED_PROTOS = proto/paramd.proto server/rpc/standard/health.proto \
+	server/rpc/standard/reflection.proto
+nodist_server_libdaemon_la_SOURCES = \
+	server/rpc/standard/descriptors.inc \
+	server/rpc/standard/health.pb-c.c server/rpc/standard/health.pb-c.h \
+	server/rpc/standard/outline.pb-c.c server/rpc/standard/outline.pb-c.h \
+	server/rpc/standard/reflection.pb-c.c server/rpc/standard/reflection.pb-c.h
+BUILT_SOURCES += $(nodist_server_libdaemon_la_SOURCES)
+CLEANFILES += $(nodist_server_libdaemon_la_SOURCES)
+EXTRA_DIST += $(DESCRIBED_PROTOS) server/rpc/standard/outline.proto
+
+server/rpc/standard/%.pb-c.c server/rpc/standard/%.pb-c.h: server/rpc/standard/%.proto
+	$(AM_V_GEN)$(PROTOC_C) --proto_path=$(top_srcdir) --c_out=. server/rpc/standard/$*.proto
+
+# For reflection: the bytes of a FileDescriptorSet, as the inside of a C array.
+server/rpc/standard/descriptors.inc: $(DESCRIBED_PROTOS)
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && \
+	$(PROTOC_C) --proto_path=$(top_srcdir) --descriptor_set_out=$@.bin $(DESCRIBED_PROTOS) && \
+	od -An -v -tu1 $@.bin | sed 's/[0-9][0-9]*/&,/g' >$@ && rm $@.bin

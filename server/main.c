@@ -1,82 +1,75 @@
-/* paramd: reads its settings, and runs one shard. */
-#include "config.h"
-
-#include <getopt.h>
+/* paramd: reads its settings, checks them, and runs one shard. */
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
-#include "server/config_file.h"
 #include "server/daemon.h"
+#include "server/exposure.h"
+#include "server/log.h"
 
-enum { EXIT_USAGE = 2 };
-enum { FLAG_CONFIG = SETTING_COUNT, FLAG_HELP, FLAG_VERSION, FLAG_COUNT };
-
-static void print_flag(const char *name, const char *argument, const char *help)
+/* One that is missing will be made. */
+static bool check_data_dir(const char *path, struct error *error)
 {
-    printf("  --%s %-*s %s\n", name, 22 - (int)strlen(name), argument, help);
+    struct stat status;
+    if (!path[0] || (stat(path, &status) != 0 && errno == ENOENT))
+        return true;
+    if (access(path, R_OK | W_OK | X_OK) != 0)
+        return fail(error, ERROR_INVALID, "data-dir: %s: %s", path, strerror(errno));
+    return S_ISDIR(status.st_mode) ||
+           fail(error, ERROR_INVALID, "data-dir: %s is not a directory", path);
 }
 
-static void print_help(void)
+static void print_summary(const struct launch *launch)
 {
-    puts("Usage: paramd [FLAG]...\nServes one shard of a parameter server.\n");
-    print_flag("config", "FILE", "an INI file with any of the flags below as keys; flags win");
-    for (size_t i = 0; i < SETTING_COUNT; i++)
-        print_flag(setting_table[i].name, setting_table[i].argument, setting_table[i].help);
-    print_flag("version", "", "print the version");
-    puts("\nExamples:\n"
-         "  paramd\n"
-         "  paramd --cluster ps0:7470,ps1:7470 --shard 1\n"
-         "  paramd --config paramd.conf --shard 0");
+    const struct settings *settings = launch->settings;
+    printf("The settings are good: shard %u of %u on %s, %s, %s tokens, and %s.\n", settings->shard,
+           settings->shard_count ? settings->shard_count : 1, settings->listen,
+           settings->guard.tls_client_ca[0] ? "with mutual TLS"
+           : settings->guard.tls_cert[0]    ? "with TLS"
+                                            : "without TLS",
+           settings_have_tokens(settings) ? "with" : "without",
+           settings->data_dir[0] ? "saving when it stops" : "LOSING ITS VARIABLES when it stops");
 }
 
-/* Collects each flag's last value. Exits for --help, --version and a flag that is not known. */
-static void read_flags(int argc, char **argv, const char **values)
+/* Bad settings have a status of their own, so that a service manager does not try them again. */
+static int refuse(const struct error *error)
 {
-    struct option flags[FLAG_COUNT + 1] = {
-        [FLAG_CONFIG] = {"config", required_argument, NULL, FLAG_CONFIG},
-        [FLAG_HELP] = {"help", no_argument, NULL, FLAG_HELP},
-        [FLAG_VERSION] = {"version", no_argument, NULL, FLAG_VERSION},
-    };
-    for (int i = 0; i < SETTING_COUNT; i++)
-        flags[i] = (struct option){setting_table[i].name, required_argument, NULL, i};
+    fprintf(stderr, "paramd: %s\n", error->message);
+    return error->code == ERROR_INVALID ? EXIT_USAGE : EXIT_FAILURE;
+}
 
-    for (int flag; (flag = getopt_long(argc, argv, "", flags, NULL)) != -1;) {
-        if (flag == FLAG_HELP || flag == FLAG_VERSION) {
-            flag == FLAG_HELP ? print_help() : (void)puts(PACKAGE_STRING);
-            exit(EXIT_SUCCESS);
-        }
-        if (flag > FLAG_CONFIG) {
-            fputs("paramd: see 'paramd --help'\n", stderr);
-            exit(EXIT_USAGE);
-        }
-        values[flag] = optarg;
+static int run(const struct launch *launch)
+{
+    struct error error;
+    if (launch->line->only_checks) {
+        if (!check_data_dir(launch->settings->data_dir, &error))
+            return refuse(&error);
+        print_summary(launch);
+        return EXIT_SUCCESS;
     }
-}
-
-static bool read_settings(int argc, char **argv, struct settings *settings, struct error *error)
-{
-    const char *values[FLAG_COUNT] = {0};
-    read_flags(argc, argv, values);
-    if (optind < argc)
-        return fail(error, ERROR_INVALID, "unexpected argument '%s'; see 'paramd --help'",
-                    argv[optind]);
-    settings_init(settings);
-    if (values[FLAG_CONFIG] && !config_file_read(values[FLAG_CONFIG], settings, error))
-        return false;
-    for (size_t i = 0; i < SETTING_COUNT; i++)
-        if (values[i] && !setting_table[i].parse(settings, values[i], error))
-            return fail_within(error, "--%s", setting_table[i].name);
-    return settings_finish(settings, error);
+    log_open(launch->settings->log_format, launch->settings->shard);
+    log_set_level(launch->settings->log_level);
+    if (daemon_run(launch, &error))
+        return EXIT_SUCCESS;
+    log_error("%s", error.message);
+    return EXIT_FAILURE;
 }
 
 int main(int argc, char **argv)
 {
     static struct settings settings;
+    struct command_line line;
+    command_line_read(argc, argv, &line);
+    struct launch launch = {&line, &settings};
     struct error error;
-    bool understood = read_settings(argc, argv, &settings, &error);
-    if (understood && daemon_run(&settings, &error))
-        return EXIT_SUCCESS;
-    fprintf(stderr, "paramd: %s\n", error.message);
-    return understood ? EXIT_FAILURE : EXIT_USAGE;
+    if (!command_line_settings(&line, &settings, &error) || !exposure_check(&settings, &error) ||
+        !memory_plan_make(&settings, host_memory_bytes(""), &launch.memory, &error) ||
+        !(launch.access = access_open(&settings, &error)))
+        return refuse(&error);
+    int status = run(&launch);
+    access_close(launch.access);
+    return status;
 }

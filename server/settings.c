@@ -2,33 +2,21 @@
 
 #include <sched.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <xxhash.h>
 
 #include "proto/transport.h"
+#include "server/setting_values.h"
 
 enum {
     MAX_THREADS = 1024,
     MAX_GPU = 255,
     MAX_KEEP = 10000,
-    MAX_SAVE_SECONDS = 365 * 86400,
+    MIN_REQUEST_MEMORY_MIB = 32,
     DEFAULT_KEEP = 3,
     MAX_KEEPALIVE_SECONDS = 86400
 };
-
-#define DIGITS "0123456789"
-
-static bool parse_number(const char *text, unsigned low, unsigned high, unsigned *out,
-                         struct error *error)
-{
-    unsigned long value = strtoul(text, NULL, 10);
-    if (!text[0] || text[strspn(text, DIGITS)] || value < low || value > high)
-        return fail(error, ERROR_INVALID, "'%s' is not a whole number from %u to %u", text, low,
-                    high);
-    *out = (unsigned)value;
-    return true;
-}
 
 static bool add_shard(struct settings *settings, const char *text, size_t length,
                       struct error *error)
@@ -100,36 +88,6 @@ static bool parse_device(struct settings *settings, const char *text, struct err
                          text, MAX_GPU);
 }
 
-/* Gives what follows a plain decimal number, or NULL if there is none. */
-static const char *split_quantity(const char *text, double *number)
-{
-    char *rest;
-    *number = strtod(text, &rest);
-    return rest > text && rest == text + strspn(text, DIGITS ".") ? rest + strspn(rest, " ") : NULL;
-}
-
-static bool parse_memory_limit(struct settings *settings, const char *text, struct error *error)
-{
-    static const char *const units[][3] = {{"", "B", "B"},
-                                           {"K", "KB", "KiB"},
-                                           {"M", "MB", "MiB"},
-                                           {"G", "GB", "GiB"},
-                                           {"T", "TB", "TiB"}};
-    double number;
-    const char *rest = split_quantity(text, &number);
-    for (size_t power = 0; rest && power < sizeof units / sizeof *units; power++) {
-        double bytes = number * (double)(UINT64_C(1) << 10 * power);
-        for (size_t i = 0; i < 3; i++) {
-            if (strcasecmp(rest, units[power][i]) == 0 && bytes >= 1 << 10 && bytes <= 0x1p60) {
-                settings->memory_limit_bytes = (uint64_t)bytes;
-                return true;
-            }
-        }
-    }
-    return fail(error, ERROR_INVALID, "'%s' is not a size of at least 1K, such as 512M or 1.5G",
-                text);
-}
-
 static bool parse_instruction_set(struct settings *settings, const char *text, struct error *error)
 {
     bool best = strcmp(text, "auto") == 0;
@@ -148,41 +106,6 @@ static bool parse_keepalive(struct settings *settings, const char *text, struct 
     return parse_number(text, 1, MAX_KEEPALIVE_SECONDS, &settings->keepalive_seconds, error);
 }
 
-static bool parse_text(const char *text, char *out, size_t most, struct error *error)
-{
-    return (size_t)snprintf(out, most + 1, "%s", text) <= most ||
-           fail(error, ERROR_INVALID, "it has at most %zu bytes", most);
-}
-
-static bool parse_data_dir(struct settings *settings, const char *text, struct error *error)
-{
-    /* No shell has seen a config file, so these would become part of a directory's name. */
-    if (!text[0] || strchr("~$\"'", text[0]))
-        return fail(error, ERROR_INVALID,
-                    "'%s' is not a path; write one out, without quotes, ~ or $", text);
-    return parse_text(text, settings->data_dir, LIMIT_DATA_DIR_BYTES, error);
-}
-
-static bool parse_save_every(struct settings *settings, const char *text, struct error *error)
-{
-    static const struct {
-        const char *name;
-        double seconds;
-    } units[] = {{"", 1}, {"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}, {"d", 86400}};
-    double number;
-    const char *unit = split_quantity(strcasecmp(text, "never") == 0 ? "0" : text, &number);
-    for (size_t i = 0; unit && i < sizeof units / sizeof *units; i++) {
-        double seconds = number * units[i].seconds;
-        if (strcasecmp(unit, units[i].name) == 0 && (seconds == 0 || seconds >= 0.1) &&
-            seconds <= MAX_SAVE_SECONDS) {
-            settings->save_every_seconds = seconds;
-            return true;
-        }
-    }
-    return fail(error, ERROR_INVALID,
-                "'%s' is not never or a time from 0.1s to 365d, such as 90, 15m or 2h", text);
-}
-
 static bool parse_keep(struct settings *settings, const char *text, struct error *error)
 {
     return parse_number(text, 1, MAX_KEEP, &settings->keep, error);
@@ -197,6 +120,63 @@ static bool parse_after_save(struct settings *settings, const char *text, struct
     return parse_text(text, settings->after_save, COMMAND_BYTES, error);
 }
 
+static bool parse_memory_limit(struct settings *settings, const char *text, struct error *error)
+{
+    return parse_size(text, &settings->memory_limit_bytes, error);
+}
+
+static bool parse_request_memory(struct settings *settings, const char *text, struct error *error)
+{
+    return parse_size(text, &settings->request_memory_bytes, error) &&
+           (settings->request_memory_bytes >> 20 >= MIN_REQUEST_MEMORY_MIB ||
+            fail(error, ERROR_INVALID, "it is at least %dM", MIN_REQUEST_MEMORY_MIB));
+}
+
+static bool parse_data_dir(struct settings *settings, const char *text, struct error *error)
+{
+    return parse_path(text, settings->data_dir, LIMIT_DATA_DIR_BYTES, error);
+}
+
+static bool parse_save_every(struct settings *settings, const char *text, struct error *error)
+{
+    return parse_interval(text, &settings->save_every_seconds, error);
+}
+
+#define GUARD_FILE_PARSER(name, member)                                                        \
+    static bool parse_##name(struct settings *settings, const char *text, struct error *error) \
+    {                                                                                          \
+        return parse_path(text, settings->guard.member, sizeof(path_text) - 1, error);         \
+    }
+GUARD_FILE_PARSER(tls_cert, tls_cert)
+GUARD_FILE_PARSER(tls_key, tls_key)
+GUARD_FILE_PARSER(tls_ca, tls_ca)
+GUARD_FILE_PARSER(tls_client_ca, tls_client_ca)
+GUARD_FILE_PARSER(reader_tokens, tokens[ROLE_READER])
+GUARD_FILE_PARSER(worker_tokens, tokens[ROLE_WORKER])
+GUARD_FILE_PARSER(admin_tokens, tokens[ROLE_ADMIN])
+
+static bool parse_insecure(struct settings *settings, const char *text, struct error *error)
+{
+    return parse_switch(text, &settings->insecure, error);
+}
+
+static bool parse_metrics(struct settings *settings, const char *text, struct error *error)
+{
+    snprintf(settings->metrics, sizeof settings->metrics, "%s", text);
+    return address_parse(text, true, &(struct address){0}, error);
+}
+
+static bool parse_log_level(struct settings *settings, const char *text, struct error *error)
+{
+    return parse_choice(text, log_level_names, &settings->log_level, error);
+}
+
+static bool parse_log_format(struct settings *settings, const char *text, struct error *error)
+{
+    return parse_choice(text, (const char *const[]){"text", "json", NULL}, &settings->log_format,
+                        error);
+}
+
 const struct setting setting_table[] = {
     {"cluster", "ADDR,ADDR,...", "every shard's HOST:PORT, in the same order on all of them",
      parse_cluster},
@@ -207,8 +187,10 @@ const struct setting setting_table[] = {
     {"threads", "N", "threads that serve requests (default: one for each CPU)", parse_threads},
     {"device", "cpu|cuda:K", "where weights and slots are kept and updated (default cpu)",
      parse_device},
-    {"memory-limit", "SIZE", "for them, such as 16G (default: 80% of RAM, 90% of a GPU)",
+    {"memory-limit", "SIZE", "such as 16G (default: 80% of RAM or cgroup, 90% of a GPU)",
      parse_memory_limit},
+    {"request-memory", "SIZE", "its part for requests in flight (default: an eighth)",
+     parse_request_memory},
     {"instruction-set", "NAME", "auto (default), avx512, avx2, neon or scalar",
      parse_instruction_set},
     {"keepalive", "SECONDS", "of silence before a client is pinged (default 20)", parse_keepalive},
@@ -219,6 +201,24 @@ const struct setting setting_table[] = {
     {"keep", "N", "how many of those timed checkpoints to keep (default 3)", parse_keep},
     {"after-save", "COMMAND", "run by sh after each checkpoint, on each shard", parse_after_save,
      .is_command = true},
+    {"tls-cert", "FILE", "this shard's certificate, which turns TLS on", parse_tls_cert,
+     .reloads = true},
+    {"tls-key", "FILE", "its private key", parse_tls_key, .reloads = true},
+    {"tls-ca", "FILE", "the authority that signs the shards' certificates", parse_tls_ca,
+     .reloads = true},
+    {"tls-client-ca", "FILE", "admit only clients with a certificate from this authority",
+     parse_tls_client_ca, .reloads = true},
+    {"reader-token-file", "FILE", "tokens, one a line, that may pull and look", parse_reader_tokens,
+     .reloads = true},
+    {"worker-token-file", "FILE", "that may also create, push and join groups", parse_worker_tokens,
+     .reloads = true},
+    {"admin-token-file", "FILE", "that may also drop, save and restore", parse_admin_tokens,
+     .reloads = true},
+    {"insecure", NULL, "listen beyond loopback without TLS or authentication", parse_insecure},
+    {"metrics", "ADDR", "where Prometheus can scrape /metrics (default: nowhere)", parse_metrics},
+    {"log-level", "LEVEL", "debug, info (default), warning or error", parse_log_level,
+     .reloads = true},
+    {"log-format", "text|json", "of the log, on standard error (default text)", parse_log_format},
 };
 
 void settings_init(struct settings *settings)
@@ -230,9 +230,45 @@ void settings_init(struct settings *settings)
         .threads = known ? (unsigned)CPU_COUNT(&cpus) : MAX_THREADS,
         .gpu = NO_GPU,
         .keep = DEFAULT_KEEP,
+        .log_level = LOG_LEVEL_INFO,
         .instruction_set = instruction_set_best(),
         .keepalive_seconds = DEFAULT_KEEPALIVE_SECONDS,
     };
+}
+
+bool settings_set(struct settings *settings, size_t index, const char *text, struct error *error)
+{
+    settings->text_hashes[index] = XXH3_64bits(text, strlen(text));
+    return setting_table[index].parse(settings, text, error);
+}
+
+bool settings_have_tokens(const struct settings *settings)
+{
+    const path_text *files = settings->guard.tokens;
+    return files[ROLE_READER][0] || files[ROLE_WORKER][0] || files[ROLE_ADMIN][0];
+}
+
+bool settings_saves_on_timer(const struct settings *settings)
+{
+    return settings->shard == 0 && settings->save_every_seconds > 0;
+}
+
+static bool check_guard(const struct settings *settings, struct error *error)
+{
+    const struct guard_files *guard = &settings->guard;
+    bool encrypts = guard->tls_cert[0];
+    if (encrypts != (guard->tls_key[0] != '\0'))
+        return fail(error, ERROR_INVALID, "tls-cert and tls-key go together");
+    if (!encrypts && (guard->tls_ca[0] || guard->tls_client_ca[0]))
+        return fail(error, ERROR_INVALID, "%s needs tls-cert and tls-key",
+                    guard->tls_ca[0] ? "tls-ca" : "tls-client-ca");
+    const char *lack = encrypts && !guard->tls_ca[0] ? "tls-ca"
+                       : settings_have_tokens(settings) && !guard->tokens[ROLE_ADMIN][0]
+                           ? "admin-token-file"
+                           : NULL;
+    return !lack || !settings_saves_on_timer(settings) ||
+           fail(error, ERROR_INVALID,
+                "save-every needs %s, since shard 0 calls the shards as a client", lack);
 }
 
 bool settings_finish(struct settings *settings, struct error *error)
@@ -253,5 +289,5 @@ bool settings_finish(struct settings *settings, struct error *error)
         memcpy(settings->listen,
                count ? settings->cluster[settings->shard] : (address_text){DEFAULT_ADDRESS},
                sizeof settings->listen);
-    return true;
+    return check_guard(settings, error);
 }

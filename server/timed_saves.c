@@ -18,6 +18,7 @@ struct timed_saves {
     double seconds;
     pthread_t thread;
     struct alarm alarm;
+    struct guard_files guard; /* under the alarm's mutex */
 };
 
 static bool is_stopping(void *timer)
@@ -36,7 +37,15 @@ static bool save(struct timed_saves *timer)
         strftime(name, sizeof name, TIMED_PREFIX "%Y%m%dT%H%M%S", gmtime_r(&now.tv_sec, &utc));
     snprintf(name + length, sizeof name - length, ".%03ldZ", now.tv_nsec / 1000000);
 
-    struct paramd_connect_options options = {.interrupted = is_stopping, timer};
+    pthread_mutex_lock(&timer->alarm.mutex);
+    struct guard_files guard = timer->guard;
+    pthread_mutex_unlock(&timer->alarm.mutex);
+    struct paramd_connect_options options = {.ca_file = guard.tls_ca,
+                                             .cert_file = guard.tls_cert,
+                                             .key_file = guard.tls_key,
+                                             .token_file = guard.tokens[ROLE_ADMIN],
+                                             .interrupted = is_stopping,
+                                             .interrupted_context = timer};
     paramd_client *client;
     struct paramd_error error;
     bool saved = !paramd_connect(timer->address, &options, &client, &error) &&
@@ -59,17 +68,31 @@ static void *run_timer(void *argument)
     return NULL;
 }
 
-struct timed_saves *timed_saves_start(struct store *store, const char *address, double seconds)
+struct timed_saves *timed_saves_start(struct store *store, const struct settings *settings,
+                                      const char *address)
 {
     struct timed_saves *timer = malloc(sizeof *timer);
     if (!timer)
         return NULL;
-    *timer = (struct timed_saves){store, address, seconds};
+    /* Its certificate is for its name in the cluster, and not for where it listens. */
+    *timer = (struct timed_saves){
+        store,
+        settings->guard.tls_cert[0] && settings->shard_count ? settings->cluster[0] : address,
+        settings->save_every_seconds, .guard = settings->guard};
     alarm_init(&timer->alarm);
     if (pthread_create(&timer->thread, NULL, run_timer, timer) == 0)
         return timer;
     free(timer);
     return NULL;
+}
+
+void timed_saves_show(struct timed_saves *timer, const struct guard_files *guard)
+{
+    if (!timer)
+        return;
+    pthread_mutex_lock(&timer->alarm.mutex);
+    timer->guard = *guard;
+    pthread_mutex_unlock(&timer->alarm.mutex);
 }
 
 void timed_saves_stop(struct timed_saves *timer)

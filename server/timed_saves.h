@@ -2,12 +2,17 @@
 #ifndef SERVER_TIMED_SAVES_H
 #define SERVER_TIMED_SAVES_H
 
+#include "server/settings.h"
 #include "server/store/store.h"
 
 struct timed_saves;
 
 /* `address` is this shard's, and must outlive it. NULL if memory or threads have run out. */
-struct timed_saves *timed_saves_start(struct store *store, const char *address, double seconds);
+struct timed_saves *timed_saves_start(struct store *store, const struct settings *settings,
+                                      const char *address);
+
+/* Later saves connect with these files. `timer` may be NULL. */
+void timed_saves_show(struct timed_saves *timer, const struct guard_files *guard);
 
 /* Cancels a save that is under way. NULL is fine. */
 void timed_saves_stop(struct timed_saves *timer);

@@ -6,6 +6,7 @@ LDADD = tests/support/libsuite.la tests/support/libcluster.la libparamd.la
 noinst_LTLIBRARIES += tests/support/libcluster.la
 tests_support_libcluster_la_SOURCES = \
 	tests/support/cluster.c tests/support/cluster.h \
+	tests/support/credentials.c tests/support/credentials.h \
 	tests/support/process.c tests/support/process.h \
 	tests/support/scratch.c tests/support/scratch.h
 
@@ -19,7 +20,7 @@ tests_support_libsuite_la_SOURCES = \
 
 # The system tests that `./run sanitize` also runs under ThreadSanitizer.
 CONCURRENT_TESTS =
-EXTRA_DIST += tests/summarize.sh
+EXTRA_DIST += tests/summarize.sh tests/support/make_credentials.sh
 
 include tests/standin/local.mk
 include tests/unit/local.mk

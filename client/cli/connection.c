@@ -36,6 +36,10 @@ static bool connect_with(struct invocation *call, struct paramd_connect_options 
 {
     const char *server = flag_value(call, "server");
     options.interrupted = interruption_came;
+    options.ca_file = flag_value(call, "ca-file");
+    options.cert_file = flag_value(call, "cert-file");
+    options.key_file = flag_value(call, "key-file");
+    options.token_file = flag_value(call, "token-file");
     return check_server(server, error) && read_timeout(call, &options.timeout, error) &&
            succeeded(call, paramd_connect(server, &options, &call->client, &call->problem), error);
 }

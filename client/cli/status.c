@@ -36,7 +36,13 @@ static json_t *shard_json(size_t index, const struct paramd_shard_status *shard,
                   {"memory_limit_bytes", shard->memory_limit_bytes},
                   {"rows_pushed", shard->rows_pushed},
                   {"rows_pulled", shard->rows_pulled},
-                  {"repeats_dropped", shard->repeats_dropped}};
+                  {"repeats_dropped", shard->repeats_dropped},
+                  {"request_memory_bytes", shard->request_memory_bytes},
+                  {"calls", shard->calls},
+                  {"requests", shard->requests},
+                  {"request_errors", shard->request_errors},
+                  {"bytes_received", shard->bytes_received},
+                  {"bytes_sent", shard->bytes_sent}};
     for (size_t i = 0; i < sizeof counts / sizeof *counts; i++)
         json_object_set_new(object, counts[i].key, json_integer((json_int_t)counts[i].value));
     json_object_set_new(object, "keys",

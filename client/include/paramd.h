@@ -45,14 +45,16 @@ enum paramd_code {
     PARAMD_TIMEOUT = 4,
     PARAMD_NOT_FOUND = 5,
     PARAMD_CONFLICT = 6,  /* the variable exists with another definition */
+    PARAMD_FORBIDDEN = 7, /* the token's role may not do that */
     PARAMD_EXHAUSTED = 8, /* out of memory, or past a limit */
     PARAMD_MISMATCH = 9,  /* the shards disagree about the cluster or the protocol */
     PARAMD_ABORTED = 10,  /* an earlier part of the same call failed */
     PARAMD_DAMAGED = 11,  /* a checkpoint is not as it was saved, or lacks a file */
     PARAMD_UNSUPPORTED = 12,
     PARAMD_INTERNAL = 13,
-    PARAMD_UNAVAILABLE = 14, /* a restore is under way or has failed, or a file cannot be used */
-    PARAMD_STATE_LOST = 15   /* a shard lost pushes in a crash, or was restored; reported once */
+    PARAMD_UNAVAILABLE = 14,    /* a restore is under way or has failed, or a file cannot be used */
+    PARAMD_STATE_LOST = 15,     /* a shard lost pushes in a crash, or was restored; reported once */
+    PARAMD_UNAUTHENTICATED = 16 /* the token is missing, or the shard does not know it */
 };
 
 /* What became of the pushes and writes of a call that failed. */
@@ -87,6 +89,13 @@ struct paramd_connect_options {
      * cancelled if it returns true. No lock is held meanwhile. paramd_done never runs it. */
     bool (*interrupted)(void *context);
     void *interrupted_context;
+
+    /* NULL takes each from the environment, as PARAMD_CA_FILE and so on, and "" is none. They are
+     * read again when a shard will not have them, so they can be replaced under a running job. */
+    const char *ca_file;   /* turns TLS on: the authority that signs the shards' certificates */
+    const char *cert_file; /* this and its key are for mutual TLS */
+    const char *key_file;
+    const char *token_file; /* the first token in it is sent */
     uint64_t reserved[16];
 };
 
@@ -113,11 +122,17 @@ struct paramd_shard_status {
     unsigned threads;
     double uptime; /* seconds */
     uint64_t variables;
-    uint64_t memory_bytes; /* of weights and slots */
-    uint64_t memory_limit_bytes;
+    uint64_t memory_bytes;       /* of variables */
+    uint64_t memory_limit_bytes; /* for them */
     uint64_t rows_pushed;
     uint64_t rows_pulled;
-    uint64_t repeats_dropped; /* resent changes that had already been applied */
+    uint64_t repeats_dropped;      /* resent changes that had already been applied */
+    uint64_t request_memory_bytes; /* set aside for requests in flight */
+    unsigned calls;                /* that are open, streams too */
+    uint64_t requests;             /* these four since it started */
+    uint64_t request_errors;
+    uint64_t bytes_received;
+    uint64_t bytes_sent;
 };
 
 struct paramd_cluster_status {

@@ -15,6 +15,7 @@
     X(TIMEOUT, "timeout")                 \
     X(NOT_FOUND, "not_found")             \
     X(CONFLICT, "conflict")               \
+    X(FORBIDDEN, "forbidden")             \
     X(EXHAUSTED, "exhausted")             \
     X(MISMATCH, "mismatch")               \
     X(ABORTED, "aborted")                 \
@@ -22,7 +23,8 @@
     X(UNSUPPORTED, "unsupported")         \
     X(INTERNAL, "internal")               \
     X(UNAVAILABLE, "unavailable")         \
-    X(STATE_LOST, "state_lost")
+    X(STATE_LOST, "state_lost")           \
+    X(UNAUTHENTICATED, "unauthenticated")
 
 #define SAME_NUMBER(code, name) _Static_assert((int)PARAMD_##code == ERROR_##code, name);
 FOR_EACH_CODE(SAME_NUMBER)

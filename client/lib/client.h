@@ -11,6 +11,7 @@
 #include <pthread.h>
 #include <sys/queue.h>
 
+#include "client/lib/credentials.h"
 #include "proto/address.h"
 #include "proto/operations.h"
 #include "proto/placement.h"
@@ -37,8 +38,10 @@ struct paramd_client {
     pthread_t thread;
 
     pthread_mutex_t mutex;
-    struct link *seed;  /* the address that the user gave, until the cluster is known */
-    struct link *links; /* by shard */
+    struct credentials credentials;
+    double next_refresh; /* of those, for a connection that failed */
+    struct link *seed;   /* the address that the user gave, until the cluster is known */
+    struct link *links;  /* by shard */
     size_t link_count;
     size_t stream_count; /* with those that are still closing */
     uint64_t last_sequence;
@@ -74,7 +77,7 @@ static inline bool client_interrupted(const paramd_client *client)
 }
 
 /* Another client of the same cluster, with the same settings. It waits for shard 0 alone. */
-enum paramd_code client_connect_beside(const paramd_client *client, paramd_client **other,
+enum paramd_code client_connect_beside(paramd_client *client, paramd_client **other,
                                        struct paramd_error *out);
 
 /* Copies a failure that involved no shard to the user's `out`, which may be NULL. */

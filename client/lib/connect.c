@@ -15,21 +15,10 @@ void client_release(paramd_client *client)
 {
     handles_free(client);
     arena_free(&client->cluster.arena);
+    credentials_free(&client->credentials);
     free(client->seed);
     free(client->links);
     free(client);
-}
-
-enum paramd_code client_connect_beside(const paramd_client *client, paramd_client **other,
-                                       struct paramd_error *out)
-{
-    struct paramd_connect_options options = {.timeout = client->timeout,
-                                             .keepalive = client->keepalive,
-                                             .cluster_name = client->cluster.name,
-                                             .lazy = true,
-                                             .interrupted = client->interrupted,
-                                             .interrupted_context = client->interrupted_context};
-    return paramd_connect(client->cluster.addresses[0], &options, other, out);
 }
 
 void paramd_close(paramd_client *client)
@@ -102,41 +91,70 @@ static enum paramd_code join_cluster(paramd_client *client, const char *address,
     return call_finish(ask_status(client, deadline, 0, client->cluster.map.shard_count), out);
 }
 
-enum paramd_code paramd_connect(const char *address, const struct paramd_connect_options *options,
-                                paramd_client **client, struct paramd_error *error)
+/* With an `original`, the credentials are its own, whatever has become of their files. */
+static bool configure(paramd_client *client, const struct paramd_connect_options *options,
+                      paramd_client *original, struct error *error)
 {
-    static const struct paramd_connect_options defaults;
-    options = options ? options : &defaults;
-    address = address ? address : DEFAULT_ADDRESS;
-    *client = NULL;
-    double timeout = DEFAULT_TIMEOUT_SECONDS;
-    double keepalive = DEFAULT_KEEPALIVE_SECONDS;
-    struct error problem;
-    if (!check_reserved(options, &problem) ||
-        !seconds_read(options->timeout, "timeout", &timeout, &problem) ||
-        !seconds_read(options->keepalive, "keepalive", &keepalive, &problem) ||
-        !address_parse(address, false, &(struct address){0}, &problem))
-        return report(&problem, error);
+    *client = (paramd_client){random_id(),
+                              DEFAULT_TIMEOUT_SECONDS,
+                              DEFAULT_KEEPALIVE_SECONDS,
+                              options->interrupted,
+                              options->interrupted_context,
+                              .handles_mutex = PTHREAD_MUTEX_INITIALIZER};
+    if (!check_reserved(options, error) || !check_not_forked(error) ||
+        !seconds_read(options->timeout, "timeout", &client->timeout, error) ||
+        !seconds_read(options->keepalive, "keepalive", &client->keepalive, error))
+        return false;
+    if (!original)
+        return credentials_read(options, &client->credentials, error);
+    pthread_mutex_lock(&original->mutex);
+    bool copied = credentials_copy(&original->credentials, &client->credentials, error);
+    pthread_mutex_unlock(&original->mutex);
+    return copied;
+}
 
-    paramd_client *fresh = calloc(1, sizeof *fresh);
+static enum paramd_code connect_to(const char *address,
+                                   const struct paramd_connect_options *options,
+                                   paramd_client *original, paramd_client **client,
+                                   struct paramd_error *out)
+{
+    *client = NULL;
+    paramd_client *fresh = malloc(sizeof *fresh);
     if (!fresh)
-        return report_no_memory(error);
-    fresh->id = random_id();
-    fresh->timeout = timeout;
-    fresh->keepalive = keepalive;
-    fresh->interrupted = options->interrupted;
-    fresh->interrupted_context = options->interrupted_context;
-    pthread_mutex_init(&fresh->handles_mutex, NULL);
-    if (!engine_start(fresh, &problem)) {
-        free(fresh);
-        return report(&problem, error);
+        return report_no_memory(out);
+    struct error error;
+    if (!configure(fresh, options, original, &error) ||
+        !address_parse(address, false, &(struct address){0}, &error) ||
+        !engine_start(fresh, &error)) {
+        client_release(fresh);
+        return report(&error, out);
     }
-    enum paramd_code code = join_cluster(fresh, address, options, error);
+    enum paramd_code code = join_cluster(fresh, address, options, out);
     if (code)
         paramd_close(fresh);
     else
         *client = fresh;
     return code;
+}
+
+enum paramd_code paramd_connect(const char *address, const struct paramd_connect_options *options,
+                                paramd_client **client, struct paramd_error *error)
+{
+    static const struct paramd_connect_options defaults;
+    return connect_to(address ? address : DEFAULT_ADDRESS, options ? options : &defaults, NULL,
+                      client, error);
+}
+
+enum paramd_code client_connect_beside(paramd_client *client, paramd_client **other,
+                                       struct paramd_error *out)
+{
+    struct paramd_connect_options options = {.timeout = client->timeout,
+                                             .keepalive = client->keepalive,
+                                             .cluster_name = client->cluster.name,
+                                             .lazy = true,
+                                             .interrupted = client->interrupted,
+                                             .interrupted_context = client->interrupted_context};
+    return connect_to(client->cluster.addresses[0], &options, client, other, out);
 }
 
 static struct paramd_shard_status *read_shard_status(struct arena *arena, const char *address,
@@ -159,6 +177,12 @@ static struct paramd_shard_status *read_shard_status(struct arena *arena, const 
         .rows_pushed = reply->rows_pushed,
         .rows_pulled = reply->rows_pulled,
         .repeats_dropped = reply->repeats_dropped,
+        .request_memory_bytes = reply->request_memory_bytes,
+        .calls = reply->calls,
+        .requests = reply->requests,
+        .request_errors = reply->request_errors,
+        .bytes_received = reply->bytes_received,
+        .bytes_sent = reply->bytes_sent,
     };
     bool whole = status.address && status.problem && status.version && status.instruction_set;
     return whole ? arena_copy(arena, &status, 1, sizeof status) : NULL;

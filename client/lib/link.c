@@ -9,9 +9,11 @@
 #include "client/lib/engine.h"
 #include "client/lib/transfer.h"
 #include "proto/clock.h"
+#include "proto/secrets.h"
 
 static const double RETRY_SECONDS = 0.02;
 static const double RESTORE_RETRY_SECONDS = 0.25;
+static const double REFRESH_SECONDS = 1;
 
 /* It outlives its link's interest in it until gRPC has returned all three batches. */
 struct stream {
@@ -22,7 +24,9 @@ struct stream {
     paramd_client *client;
     struct link *link; /* NULL once abandoned */
     grpc_call *grpc;
+    grpc_metadata authorization; /* its value is empty without a token */
     bool greeted;
+    size_t window_bytes;        /* of payload, that the shard wants unanswered at most */
     double replace_at;          /* if set, the shard has put some of its messages off */
     grpc_byte_buffer *outgoing; /* while a send is under way */
     grpc_byte_buffer *incoming;
@@ -32,12 +36,11 @@ struct stream {
     grpc_slice status_text;
 };
 
-#define STREAM_OF(completion, member) \
-    ((struct stream *)((char *)(completion)-offsetof(struct stream, member)))
+#define STREAM_OF(completion, member) CONTAINER_OF(completion, struct stream, member)
 
 void link_init(struct link *link, paramd_client *client, uint32_t shard, const char *address)
 {
-    *link = (struct link){client, shard, .channel = transport_channel(address, client->keepalive)};
+    *link = (struct link){client, shard};
     snprintf(link->address, sizeof link->address, "%s", address);
     TAILQ_INIT(&link->messages);
 }
@@ -55,6 +58,10 @@ void link_explain_silence(const struct link *link, double timeout, struct error 
     error_set(error, ERROR_TIMEOUT, "no answer in %g s", timeout);
     if (link->last_failure[0])
         error_append(error, " (%s)", link->last_failure);
+    const char *hint =
+        link->incarnation ? NULL : credentials_hint(&link->client->credentials, link->last_failure);
+    if (hint)
+        error_append(error, "; %s", hint);
     link_blame(link, error);
 }
 
@@ -89,7 +96,8 @@ static void abandon_stream(struct link *link)
 void link_close(struct link *link)
 {
     abandon_stream(link);
-    grpc_channel_destroy(link->channel);
+    if (link->channel)
+        grpc_channel_destroy(link->channel);
 }
 
 /* For what trying again would not mend. The next call does try again. */
@@ -116,6 +124,7 @@ static void end_batch(struct stream *stream)
     grpc_metadata_array_destroy(&stream->headers);
     grpc_metadata_array_destroy(&stream->trailers);
     grpc_slice_unref(stream->status_text);
+    grpc_slice_unref(stream->authorization.value);
     grpc_call_unref(stream->grpc);
     free(stream);
 }
@@ -129,8 +138,11 @@ static void send_request(struct stream *stream, uint64_t id, enum operation_id o
     envelope.request_case = (Paramd__StreamRequest__RequestCase)operations[operation].stream_field;
     envelope.hello = request;
     stream->outgoing = frame_encode(&envelope.base, payload, payload_bytes);
-    grpc_op ops[] = {{GRPC_OP_SEND_MESSAGE, .data.send_message = {stream->outgoing}},
-                     {GRPC_OP_SEND_INITIAL_METADATA}};
+    grpc_op ops[] = {
+        {GRPC_OP_SEND_MESSAGE, .data.send_message = {stream->outgoing}},
+        {GRPC_OP_SEND_INITIAL_METADATA,
+         .data.send_initial_metadata = {!GRPC_SLICE_IS_EMPTY(stream->authorization.value),
+                                        &stream->authorization}}};
     start_batch(stream, &stream->sent, ops, stream->greeted ? 1 : 2);
 }
 
@@ -209,7 +221,8 @@ static bool take_hello(struct link *link, const Paramd__StreamReply *reply, stru
 static bool leaves_doubt(const struct message *message, enum error_code code)
 {
     return code == ERROR_OUTCOME_UNKNOWN || code == ERROR_INTERNAL ||
-           ((code == ERROR_EXHAUSTED || code == ERROR_UNAVAILABLE) && message->header.resend);
+           ((code == ERROR_EXHAUSTED || code == ERROR_UNAVAILABLE || code == ERROR_FORBIDDEN) &&
+            message->header.resend);
 }
 
 static bool take_payload(struct message *message, struct payload *payload, struct arena *arena,
@@ -277,6 +290,8 @@ static void take_reply(struct link *link, grpc_byte_buffer *buffer)
     struct error error;
     const Paramd__StreamReply *reply =
         frame_decode(buffer, &paramd__stream_reply__descriptor, &arena, &payload, &error);
+    if (reply)
+        link->stream->window_bytes = reply->window_bytes;
     if (reply && link->stream->greeted)
         take_answer(link, reply, &payload, &arena);
     else if (!reply || !take_hello(link, reply, &error))
@@ -300,6 +315,30 @@ static void on_received(struct completion *completion, bool ok)
     end_batch(stream);
 }
 
+/* Whether the link's credentials are older than those in their files. */
+static bool finds_new_credentials(struct link *link, bool at_once)
+{
+    paramd_client *client = link->client;
+    if (at_once || clock_now() >= client->next_refresh) {
+        credentials_refresh(&client->credentials);
+        client->next_refresh = clock_now() + REFRESH_SECONDS;
+    }
+    return link->credentials_version != client->credentials.version;
+}
+
+/* False if another stream might do better, as when a shard that is short of memory has cut it. */
+static bool is_refusal(struct link *link, const struct stream *stream, struct error *error)
+{
+    bool unknown = stream->status == GRPC_STATUS_UNAUTHENTICATED;
+    if ((unknown || !stream->greeted) && finds_new_credentials(link, unknown))
+        return false;
+    if (stream->status == GRPC_STATUS_UNIMPLEMENTED)
+        error_set(error, ERROR_MISMATCH, "this gRPC server is not paramd");
+    else if (metadata_find(&stream->trailers, REFUSED_KEY))
+        error_set(error, (enum error_code)stream->status, "%s", link->last_failure);
+    return error->code;
+}
+
 static void on_ended(struct completion *completion, bool ok)
 {
     (void)ok;
@@ -310,17 +349,30 @@ static void on_ended(struct completion *completion, bool ok)
                  (int)GRPC_SLICE_LENGTH(stream->status_text),
                  GRPC_SLICE_START_PTR(stream->status_text));
         struct error error = {ERROR_NONE};
-        if (stream->status == GRPC_STATUS_UNIMPLEMENTED)
-            error_set(&error, ERROR_MISMATCH, "this gRPC server is not paramd");
-        else if (stream->status == GRPC_STATUS_INVALID_ARGUMENT ||
-                 stream->status == GRPC_STATUS_RESOURCE_EXHAUSTED)
-            error_set(&error, (enum error_code)stream->status, "%s", link->last_failure);
-        if (error.code)
+        if (is_refusal(link, stream, &error))
             refuse(link, &error);
+        else if (stream->status == GRPC_STATUS_RESOURCE_EXHAUSTED)
+            snprintf(link->last_failure, sizeof link->last_failure,
+                     "the shard cut the stream, for lack of request-memory");
         abandon_stream(link);
         link_pump(link);
     }
     end_batch(stream);
+}
+
+static void renew_channel(struct link *link)
+{
+    const struct credentials *credentials = &link->client->credentials;
+    if (link->channel && link->credentials_version == credentials->version)
+        return;
+    if (link->channel)
+        grpc_channel_destroy(link->channel);
+    const char *const *texts = credentials->texts;
+    link->channel =
+        transport_channel(link->address, link->client->keepalive,
+                          (struct channel_tls){texts[CREDENTIAL_CA], texts[CREDENTIAL_CERTIFICATE],
+                                               texts[CREDENTIAL_KEY]});
+    link->credentials_version = credentials->version;
 }
 
 static void open_stream(struct link *link)
@@ -334,6 +386,10 @@ static void open_stream(struct link *link)
         return;
     }
     *stream = (struct stream){{on_sent}, {on_received}, {on_ended}, 0, client, link};
+    const char *token = client->credentials.texts[CREDENTIAL_TOKEN];
+    stream->authorization = (grpc_metadata){grpc_slice_from_static_string(AUTHORIZATION_KEY),
+                                            grpc_slice_from_copied_string(token ? token : "")};
+    renew_channel(link);
     stream->grpc =
         grpc_channel_create_call(link->channel, NULL, GRPC_PROPAGATE_DEFAULTS, client->queue,
                                  grpc_slice_from_static_string(STREAM_METHOD), NULL,
@@ -360,6 +416,19 @@ static bool within_window(const struct link *link, const struct message *message
            LIMIT_RESEND_WINDOW;
 }
 
+/* A message may always go alone. Only as many are counted as could matter. */
+static bool within_room(const struct link *link, const struct message *message)
+{
+    size_t bytes = message->send_bytes;
+    const struct message *earlier = TAILQ_FIRST(&link->messages);
+    if (earlier == message || !bytes)
+        return true;
+    for (; earlier != message && bytes <= link->stream->window_bytes;
+         earlier = TAILQ_NEXT(earlier, queue))
+        bytes += earlier->send_bytes;
+    return bytes <= link->stream->window_bytes;
+}
+
 void link_pump(struct link *link)
 {
     double replace_at = link->stream ? link->stream->replace_at : 0;
@@ -374,6 +443,6 @@ void link_pump(struct link *link)
             engine_wake_by(link->client, link->retry_at);
     }
     while (link->stream && link->stream->greeted && !link->stream->outgoing && link->unsent &&
-           within_window(link, link->unsent))
+           within_window(link, link->unsent) && within_room(link, link->unsent))
         send_message(link, link->unsent);
 }

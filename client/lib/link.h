@@ -15,6 +15,7 @@ struct link {
     uint32_t shard;
     char address[LIMIT_ADDRESS_BYTES + 1];
     grpc_channel *channel;
+    unsigned credentials_version; /* that it was made with */
 
     struct stream *stream;
     double retry_at;

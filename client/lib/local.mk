@@ -25,6 +25,7 @@ CLIENT_LIBRARY_FILES = \
 	client/lib/cluster.c client/lib/cluster.h \
 	client/lib/connect.c \
 	client/lib/create.c \
+	client/lib/credentials.c client/lib/credentials.h \
 	client/lib/cursor_text.c \
 	client/lib/definition.c client/lib/definition.h \
 	client/lib/engine.c client/lib/engine.h \

@@ -123,7 +123,7 @@ static bool read_options(const struct paramd_group_options *options, paramd_grou
 
 static enum paramd_code enter(paramd_group *group, struct paramd_error *out)
 {
-    const paramd_client *client = group->client;
+    paramd_client *client = group->client;
     enum paramd_code code = client_connect_beside(client, &group->control, out);
     if (!code)
         code = tell(group, PARAMD__GROUP_REQUEST__ACTION__JOIN, client->timeout, out);

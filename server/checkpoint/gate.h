@@ -15,8 +15,8 @@ enum gate_state { GATE_OPEN, GATE_LOADING, GATE_CLOSED_FOR_GOOD /* or until the 
 struct gate {
     pthread_rwlock_t lock;
     uint64_t incarnation;
-    char history[HISTORY_BYTES]; /* how this incarnation began; empty if it began with nothing */
-    enum gate_state state;
+    char history[HISTORY_BYTES];   /* how this incarnation began; empty if it began with nothing */
+    _Atomic enum gate_state state; /* a glance at this needs no lock */
 };
 
 /* Open, with a new incarnation. */

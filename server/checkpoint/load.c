@@ -146,7 +146,8 @@ static bool check_fit(struct store *store, const struct targets *targets, struct
         return fail(error, ERROR_EXHAUSTED, "a cluster has at most %d variables", LIMIT_VARIABLES);
     return ok && (bytes <= store->memory.limit_bytes ||
                   fail(error, ERROR_EXHAUSTED,
-                       "with it this shard would need %.1f MiB, but its memory-limit is %.1f MiB",
+                       "with it this shard would need %.1f MiB, but its memory-limit leaves %.1f "
+                       "MiB for variables",
                        (double)bytes / mib, (double)store->memory.limit_bytes / mib));
 }
 

@@ -29,7 +29,8 @@ bool handle_follow(struct exchange *exchange)
                                                 (uint32_t)words[1], words[2], words[3]};
     if (!(reply->cursor = arena_array(&exchange->arena, CURSOR_WORDS, sizeof *reply->cursor)))
         return fail_no_memory(&exchange->error);
-    if (!store_follow(exchange->service->store, &request, &exchange->error))
+    if (exchange_admit_output(exchange, FOLLOW_REPLY_BYTES, &exchange->error) != OUTPUT_ADMITTED ||
+        !store_follow(exchange->service->store, &request, &exchange->error))
         return false;
     reply->cursor[0] = request.cursor.history;
     reply->cursor[1] = (uint64_t)request.cursor.since << 32 | request.cursor.until;

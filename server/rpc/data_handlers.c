@@ -63,15 +63,22 @@ static bool handle(struct exchange *exchange, const void *messages, size_t count
         return fail(&exchange->error, ERROR_EXHAUSTED, "a request has at most %d items",
                     LIMIT_MESSAGE_ITEMS);
     struct item *items = arena_array(&exchange->arena, count, sizeof *items);
-    struct data_request request = {
-        exchange->origin,          items,           count, .input_bytes = exchange->input.size,
-        .arena = &exchange->arena, .staged = staged};
+    struct data_request request = {exchange->origin,
+                                   items,
+                                   count,
+                                   .input_bytes = exchange->input.size,
+                                   .arena = &exchange->arena,
+                                   .staged = staged,
+                                   .admit_output = exchange_admit_output,
+                                   .admit_context = exchange};
     /* The kernels want whole rows, and slices end anywhere. */
     request.input = exchange_join_input(exchange);
     if (!items || !request.input)
         return fail_no_memory(&exchange->error);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         items[i] = read_item(((const void *const *)messages)[i]);
+        items[i].read_only |= exchange->role == ROLE_READER;
+    }
     if (!run(exchange->service->store, &request, &exchange->error))
         return false;
     exchange->output = request.output;

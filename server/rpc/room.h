@@ -1,6 +1,6 @@
 /*
- * The memory of requests in flight, in three equal shares: what gRPC has received, the working
- * copies of that, and replies that have not been sent. Any thread may call any function.
+ * The memory of requests in flight, in equal shares: what gRPC has received, the working copies of
+ * that, replies that have not been sent, and staged gradients. Any thread may call any function.
  */
 #ifndef RPC_ROOM_H
 #define RPC_ROOM_H
@@ -11,6 +11,8 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/queue.h>
+
+enum { ROOM_SHARES = 4 };
 
 /* One call's part of the replies' share. */
 struct berth {

@@ -1,25 +1,27 @@
 #include "server/rpc/server.h"
 
-#include <errno.h>
-#include <grpc/grpc_security.h>
 #include <grpc/support/log.h>
-#include <netdb.h>
-#include <stdio.h>
+#include <math.h>
 #include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 #include "proto/clock.h"
 #include "server/log.h"
 #include "server/rpc/call.h"
+#include "server/rpc/port.h"
+#include "server/watchdog.h"
 
 enum { STOP_SECONDS = 3, WAITING_CALLS = 16 };
+
+static const double ROUND_SECONDS = 0.5;
 
 struct server {
     struct completion stopped;
     bool has_stopped;
     struct service service;
+    struct traffic traffic;
     struct listener listener;
+    struct port port;
+    struct watchdog watchdog;
     unsigned thread_count;
     pthread_t threads[];
 };
@@ -29,58 +31,19 @@ static void log_from_grpc(gpr_log_func_args *event)
     log_warning("gRPC: %s", event->message);
 }
 
-static int bind_error(const struct addrinfo *address)
+static void *poll_queue(void *argument)
 {
-    int probe = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (probe < 0)
-        return errno;
-    setsockopt(probe, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
-    int problem = bind(probe, address->ai_addr, address->ai_addrlen) == 0 ? 0 : errno;
-    close(probe);
-    return problem;
-}
-
-/* gRPC does not say why it could not bind, and is content with only some of a name's addresses. */
-static bool check_bindable(const struct address *address, struct error *error)
-{
-    char port[8];
-    snprintf(port, sizeof port, "%u", address->port);
-    struct addrinfo *found;
-    int status =
-        getaddrinfo(address->host, port, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
-    if (status != 0)
-        return fail(error, ERROR_INVALID, "%s", gai_strerror(status));
-    bool usable = false;
-    int problem = 0;
-    for (const struct addrinfo *one = found; one && problem != EADDRINUSE; one = one->ai_next) {
-        problem = bind_error(one);
-        usable |= !problem;
-    }
-    freeaddrinfo(found);
-    if (problem == EADDRINUSE)
-        return fail(error, ERROR_CONFLICT, "the port is taken by another process");
-    return usable || fail(error, ERROR_INVALID, "%s", strerror(problem));
-}
-
-static bool open_port(struct server *server, const char *listen, struct error *error)
-{
-    struct address address;
-    if (!address_parse(listen, true, &address, error) || !check_bindable(&address, error))
-        return false;
-    grpc_server_credentials *credentials = grpc_insecure_server_credentials_create();
-    int port = grpc_server_add_http2_port(server->listener.server, listen, credentials);
-    grpc_server_credentials_release(credentials);
-    snprintf(server->service.address, sizeof server->service.address, "%.*s:%d",
-             (int)(strrchr(listen, ':') - listen), listen, port);
-    return port || fail(error, ERROR_CONFLICT, "the port is taken, or cannot be used");
-}
-
-static void *poll_queue(void *queue)
-{
-    for (grpc_event event; (event = transport_next(queue, -1)).type != GRPC_QUEUE_SHUTDOWN;) {
+    struct server *server = argument;
+    struct watchdog *watchdog = &server->watchdog;
+    double seconds = watchdog->seconds > 0 ? fmin(watchdog->seconds, ROUND_SECONDS) : ROUND_SECONDS;
+    unsigned last_round = 0;
+    for (grpc_event event;
+         (event = transport_next(server->listener.queue, seconds)).type != GRPC_QUEUE_SHUTDOWN;) {
         struct completion *completion = event.tag;
         if (event.type == GRPC_OP_COMPLETE)
             completion->done(completion, event.success);
+        health_look(&server->listener.health);
+        watchdog_check_in(watchdog, &last_round);
     }
     return NULL;
 }
@@ -109,15 +72,14 @@ static void server_free(struct server *server)
 static bool start_threads(struct server *server, unsigned count, struct error *error)
 {
     for (; server->thread_count < count; server->thread_count++)
-        if (pthread_create(&server->threads[server->thread_count], NULL, poll_queue,
-                           server->listener.queue) != 0)
+        if (pthread_create(&server->threads[server->thread_count], NULL, poll_queue, server) != 0)
             return fail(error, ERROR_EXHAUSTED, "cannot start %u threads", count);
     return true;
 }
 
-struct server *server_open(const struct settings *settings, struct shard_state *state,
-                           struct keeper *keeper, struct error *error)
+struct server *server_open(const struct service *service, struct error *error)
 {
+    const struct settings *settings = service->settings;
     struct server *server = calloc(1, sizeof *server + settings->threads * sizeof(pthread_t));
     if (!server) {
         (void)fail_no_memory(error);
@@ -126,17 +88,21 @@ struct server *server_open(const struct settings *settings, struct shard_state *
     gpr_set_log_function(log_from_grpc);
     grpc_init();
     server->stopped.done = on_stopped;
-    server->service = (struct service){
-        settings,     &state->store->config.map, state->store, state->coordinator,
-        &state->gate, &state->changes,           keeper,       .started = clock_now()};
+    server->service = *service;
+    server->service.traffic = &server->traffic;
+    server->service.started = clock_now();
+    server->port.access = service->access;
+    watchdog_init(&server->watchdog, settings->threads);
     struct listener *listener = &server->listener;
-    *listener =
-        (struct listener){&server->service, transport_server(settings->keepalive_seconds),
-                          grpc_completion_queue_create_for_next(NULL), PTHREAD_MUTEX_INITIALIZER};
+    *listener = (struct listener){
+        &server->service, transport_server(settings->keepalive_seconds, service->room->share_bytes),
+        grpc_completion_queue_create_for_next(NULL), PTHREAD_MUTEX_INITIALIZER,
+        .health = {service->gate, .mutex = PTHREAD_MUTEX_INITIALIZER}};
     clock_cond_init(&listener->changed);
     grpc_server_register_completion_queue(listener->server, listener->queue, NULL);
 
-    bool opened = open_port(server, settings->listen, error) ||
+    bool opened = port_open(&server->port, listener->server, settings->listen,
+                            server->service.address, error) ||
                   fail_within(error, "cannot listen on %s", settings->listen);
     if (!opened || !start_threads(server, settings->threads, error)) {
         server_free(server);

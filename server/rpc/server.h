@@ -1,15 +1,13 @@
-/* The listening socket, and the threads that serve it. */
+/* The gRPC server, and the threads that serve it. */
 #ifndef RPC_SERVER_H
 #define RPC_SERVER_H
 
-#include "server/checkpoint/keeper.h"
-#include "server/settings.h"
+#include "server/rpc/service.h"
 
 struct server;
 
-/* Takes the port, and serves nothing yet. The arguments must outlive it. `keeper` may be NULL. */
-struct server *server_open(const struct settings *settings, struct shard_state *state,
-                           struct keeper *keeper, struct error *error);
+/* Takes the port, and serves nothing yet. It fills in the service's address, traffic and start. */
+struct server *server_open(const struct service *service, struct error *error);
 
 /* One or the other follows. */
 void server_start(struct server *server);

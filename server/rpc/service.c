@@ -4,6 +4,7 @@
 #include "server/rpc/service.h"
 
 #include <inttypes.h>
+#include <string.h>
 #include <unistr.h>
 
 #include "proto/clock.h"
@@ -16,12 +17,39 @@ const void *exchange_join_input(struct exchange *exchange)
     return input;
 }
 
+enum output_verdict exchange_admit_output(void *context, size_t bytes, struct error *error)
+{
+    struct exchange *exchange = context;
+    struct room *room = exchange->service->room;
+    if (bytes > room->share_bytes) {
+        error_set(error, ERROR_EXHAUSTED,
+                  "a reply has at most %" PRIu64 " bytes, a quarter of this shard's request-memory",
+                  room->share_bytes);
+        return OUTPUT_REFUSED;
+    }
+    /* Without a waiter it has waited already, and has its berth. */
+    if (!exchange->waiter || room_take(room, exchange->berth, bytes))
+        return OUTPUT_ADMITTED;
+    exchange->parked = true;
+    error_set(error, ERROR_EXHAUSTED, "there is no room for the reply yet");
+    return OUTPUT_PUT_OFF;
+}
+
 char *error_as_text(struct error *error)
 {
     uint8_t *text = (uint8_t *)error->message;
     for (uint8_t *bad = text; (bad = (uint8_t *)u8_check(bad, u8_strlen(bad)));)
         *bad = '?';
     return error->message;
+}
+
+static bool check_role(struct exchange *exchange, enum operation_id operation)
+{
+    const struct operation *wanted = &operations[operation];
+    return exchange->role >= wanted->role ||
+           fail(&exchange->error, ERROR_FORBIDDEN, "%s takes the %s role, and the token is a %s's",
+                wanted->method + strlen(METHOD_PREFIX), role_names[wanted->role],
+                role_names[exchange->role]);
 }
 
 static bool check_open(struct exchange *exchange, enum operation_id operation)
@@ -65,6 +93,8 @@ bool service_handle(struct exchange *exchange, enum operation_id operation)
 #define HANDLER(id, name, method, changes, role) handle_##name,
     static bool (*const handlers[])(struct exchange *) = {FOR_EACH_OPERATION(HANDLER)};
 
+    if (!check_role(exchange, operation))
+        return false;
     /* Hello comes from clients of any version, and must get far enough to say which this is. */
     if (operation != OPERATION_HELLO &&
         !frame_check_understood(exchange->request, &exchange->input, &exchange->error))
@@ -128,7 +158,8 @@ bool handle_hello(struct exchange *exchange)
     reply->cluster = describe_cluster(exchange->service, &exchange->arena);
     if (!reply->cluster || !reply->history)
         return fail_no_memory(&exchange->error);
-    return !request->client || remember_client(exchange, request);
+    /* A reader changes nothing, and must not crowd out those who do. */
+    return !request->client || exchange->role == ROLE_READER || remember_client(exchange, request);
 }
 
 bool handle_status(struct exchange *exchange)
@@ -148,5 +179,11 @@ bool handle_status(struct exchange *exchange)
     reply->rows_pushed = stats.rows_pushed;
     reply->rows_pulled = stats.rows_pulled;
     reply->repeats_dropped = stats.repeats_dropped;
+    reply->request_memory_bytes = service->room->share_bytes * ROOM_SHARES;
+    reply->calls = service->traffic->calls;
+    reply->requests = service->traffic->requests;
+    reply->request_errors = service->traffic->errors;
+    reply->bytes_received = service->traffic->bytes_received;
+    reply->bytes_sent = service->traffic->bytes_sent;
     return true;
 }

@@ -5,8 +5,15 @@
 #include "proto/frame.h"
 #include "proto/operations.h"
 #include "server/checkpoint/keeper.h"
+#include "server/metrics/metrics.h"
 #include "server/settings.h"
 #include "server/store/store.h"
+
+/* For Status. */
+struct traffic {
+    _Atomic uint64_t requests, errors, bytes_received, bytes_sent;
+    atomic_uint calls; /* that are open */
+};
 
 /* Fixed once the server has started. */
 struct service {
@@ -19,6 +26,10 @@ struct service {
     struct keeper *keeper; /* NULL without a data-dir */
     address_text address;  /* where it listens, with the port that it was given */
     double started;
+    struct access *access;
+    struct room *room;
+    struct traffic *traffic;
+    struct metrics *metrics; /* NULL without that setting */
 };
 
 /* One request and its reply. All that they point to lives in the arena, but for the output. */
@@ -26,6 +37,8 @@ struct exchange {
     const struct service *service;
     struct arena arena;
     struct session **pinned; /* where a stream keeps its client; NULL for a unary call */
+    enum role role;
+    struct berth *berth; /* for the output. If it must wait for that, it is parked too */
 
     /* A handler may give this away and set `parked`. It runs again, with none, once that is woken.
      */
@@ -48,6 +61,9 @@ bool service_handle(struct exchange *exchange, enum operation_id operation);
 
 /* The input in one piece, in the arena. NULL if memory has run out. */
 const void *exchange_join_input(struct exchange *exchange);
+
+/* For a data_request. */
+enum output_verdict exchange_admit_output(void *exchange, size_t bytes, struct error *error);
 
 /* A message may quote a client's bytes, or be cut short, and protobuf strings must be UTF-8. */
 char *error_as_text(struct error *error);

@@ -34,7 +34,15 @@ void changes_forget(struct changes *changes)
     pages_free(changes->stamps, stamp_bytes(changes->rows));
     free(changes->block_stamps);
     free(changes->deleted);
+    if (changes->budget)
+        changes->budget->used_bytes -= changes->bytes;
     changes_init(changes);
+}
+
+static void count_bytes(struct changes *changes, uint64_t bytes)
+{
+    changes->budget->used_bytes += bytes;
+    changes->bytes += bytes;
 }
 
 /* Fresh pages are zeros already, and clearing them would hold up the pushes. */
@@ -54,6 +62,7 @@ static bool grow(struct changes *changes, uint64_t rows)
     if (stamp_bytes(rows) < HUGE_PAGE_BYTES)
         memset(stamps + changes->rows, 0, (rows - changes->rows) * sizeof *stamps);
     changes->stamps = (_Atomic uint32_t *)stamps;
+    count_bytes(changes, stamp_bytes(rows) - stamp_bytes(changes->rows));
     changes->rows = rows;
     return true;
 }
@@ -105,13 +114,17 @@ void changes_note_deleted(struct changes *changes, int64_t key)
 }
 
 /* Also when the versions have run out. Stamps from before then only send a row needlessly. */
-static bool begin_history(struct changes *changes, uint64_t rows, bool keyed)
+static bool begin_history(struct changes *changes, uint64_t rows, bool keyed, struct error *error)
 {
-    if (keyed && !changes->deleted &&
-        !(changes->deleted = malloc(LIMIT_DELETED_KEYS * sizeof *changes->deleted)))
-        return false;
+    size_t ring_bytes = keyed && !changes->deleted ? LIMIT_DELETED_KEYS * sizeof(int64_t) : 0;
+    if (!changes->history &&
+        !memory_check_fits(changes->budget, ring_bytes + stamp_bytes(rows), error))
+        return fail_within(error, "it cannot be followed");
+    if (ring_bytes && !(changes->deleted = malloc(ring_bytes)))
+        return fail_no_memory(error);
+    count_bytes(changes, ring_bytes);
     if (!grow(changes, rows))
-        return false;
+        return fail_no_memory(error);
     for (uint64_t block = 0; block < blocks_for(changes->rows); block++)
         changes->block_stamps[block] = 0;
     changes->history = random_id();
@@ -127,12 +140,14 @@ static bool is_of_use(const struct changes *changes, const struct follow_cursor 
            cursor->deletions <= changes->deletions;
 }
 
-bool changes_open_round(struct changes *changes, uint64_t rows, bool keyed,
-                        struct follow_cursor *cursor, bool *starts_over)
+bool changes_open_round(struct changes *changes, struct memory_budget *budget, uint64_t rows,
+                        bool keyed, struct follow_cursor *cursor, bool *starts_over,
+                        struct error *error)
 {
     pthread_rwlock_wrlock(&changes->lock);
-    bool ok =
-        (changes->history && changes->version < UINT32_MAX) || begin_history(changes, rows, keyed);
+    changes->budget = budget;
+    bool ok = (changes->history && changes->version < UINT32_MAX) ||
+              begin_history(changes, rows, keyed, error);
     *starts_over = ok && !is_of_use(changes, cursor);
     if (*starts_over)
         *cursor = (struct follow_cursor){changes->history, .deletions = changes->deletions};

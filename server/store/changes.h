@@ -11,6 +11,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "server/store/memory.h"
 #include "server/store/store.h"
 
 struct changes {
@@ -22,6 +23,8 @@ struct changes {
     _Atomic uint32_t *block_stamps; /* the latest of each block of rows */
     int64_t *deleted;               /* a ring of LIMIT_DELETED_KEYS, if it is keyed */
     uint64_t deletions;
+    struct memory_budget *budget; /* which counts `bytes` for all that */
+    uint64_t bytes;
 };
 
 void changes_init(struct changes *changes);
@@ -38,9 +41,10 @@ void changes_note_run(struct changes *changes, uint64_t first, uint64_t count);
 /* The caller keeps followers out meanwhile. */
 void changes_note_deleted(struct changes *changes, int64_t key);
 
-/* Brings a cursor into a round, and to a snapshot if it is of no use. False without memory. */
-bool changes_open_round(struct changes *changes, uint64_t rows, bool keyed,
-                        struct follow_cursor *cursor, bool *starts_over);
+/* Brings a cursor into a round, and to a snapshot if it is of no use. */
+bool changes_open_round(struct changes *changes, struct memory_budget *budget, uint64_t rows,
+                        bool keyed, struct follow_cursor *cursor, bool *starts_over,
+                        struct error *error);
 
 /* The keys that were deleted since the cursor, which moves past them. NULL without memory. */
 int64_t *changes_take_deleted(const struct changes *changes, struct follow_cursor *cursor,

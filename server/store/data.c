@@ -159,6 +159,7 @@ static bool run_once(struct store *store, struct data_request *request, enum ver
         error->code = ERROR_OUTCOME_UNKNOWN;
         error_prefix(error, "the write was applied, but its result is lost");
     }
+    turn.repeat |= request->output_verdict == OUTPUT_PUT_OFF; /* so it is not recorded as refused */
     return turn_end(store->sessions, &turn, ok, error);
 }
 

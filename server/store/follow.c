@@ -4,8 +4,6 @@
 #include "server/store/keyed/keyed.h"
 #include "server/store/pass.h"
 
-enum { REPLY_BYTES = 1 << 20 };
-
 /* Gives the changed rows their ids, and leaves out those that are free. */
 static size_t name_rows(const struct variable *variable, struct row_ref *refs, size_t count)
 {
@@ -23,7 +21,8 @@ static size_t name_rows(const struct variable *variable, struct row_ref *refs, s
     return kept;
 }
 
-static bool choose_rows(struct pass *pass, struct follow_request *request, struct error *error)
+static bool choose_rows(struct store *store, struct pass *pass, struct follow_request *request,
+                        struct error *error)
 {
     struct variable *variable = pass->variable;
     const struct key_table *keys = variable->keyed ? &variable->keyed->table : NULL;
@@ -31,11 +30,12 @@ static bool choose_rows(struct pass *pass, struct follow_request *request, struc
     uint64_t end = keys ? keys->end : variable->local_rows;
     size_t row_cost =
         row_bytes((struct row_format){request->dtype, pass->gather.width}) + sizeof(int64_t);
-    size_t most = REPLY_BYTES / row_cost < end ? REPLY_BYTES / row_cost + 1 : end;
+    size_t most = FOLLOW_REPLY_BYTES / row_cost < end ? FOLLOW_REPLY_BYTES / row_cost + 1 : end;
+    if (!changes_open_round(&variable->changes, &store->memory, keys ? keys->capacity : end, keys,
+                            cursor, &request->starts_over, error))
+        return false;
     if (!(pass->refs = arena_array(request->arena, most, sizeof *pass->refs)) ||
         !(request->ids = arena_array(request->arena, most, sizeof *request->ids)) ||
-        !changes_open_round(&variable->changes, keys ? keys->capacity : end, keys, cursor,
-                            &request->starts_over) ||
         !(request->deleted = changes_take_deleted(&variable->changes, cursor, request->arena,
                                                   &request->deleted_count)))
         return fail_no_memory(error);
@@ -82,7 +82,7 @@ static bool follow(struct store *store, struct variable *variable, struct follow
     struct pass pass = {variable, .unhurried = true};
     keyed_hold(variable->keyed);
     bool ok = variable_source(variable, request->average ? "average" : NULL, &pass.gather, error) &&
-              choose_rows(&pass, request, error);
+              choose_rows(store, &pass, request, error);
     keyed_release_index(variable->keyed);
     ok = ok && read_rows(store->config.device, &pass, request, error);
     keyed_release_rows(variable->keyed);

@@ -1,25 +1,39 @@
 #include "server/store/memory.h"
 
-static bool check_fits(uint64_t limit, uint64_t used, uint64_t bytes, struct error *error)
+static uint64_t borrowed_bytes(const struct memory_budget *budget)
+{
+    uint64_t staged = *budget->staged_bytes;
+    return staged > budget->staged_share_bytes ? staged - budget->staged_share_bytes : 0;
+}
+
+bool memory_holds_staged(const struct memory_budget *budget)
+{
+    uint64_t borrowed = borrowed_bytes(budget);
+    return !borrowed || budget->used_bytes + borrowed <= budget->limit_bytes;
+}
+
+static bool check_fits(const struct memory_budget *budget, uint64_t used, uint64_t bytes,
+                       struct error *error)
 {
     const double mib = 1 << 20;
-    return used + bytes <= limit ||
-           fail(
-               error, ERROR_EXHAUSTED,
-               "it needs %.1f MiB on this shard, which uses %.1f MiB of a memory-limit of %.1f MiB",
-               (double)bytes / mib, (double)used / mib, (double)limit / mib);
+    used += borrowed_bytes(budget);
+    return used + bytes <= budget->limit_bytes ||
+           fail(error, ERROR_EXHAUSTED,
+                "it needs %.1f MiB on this shard, which uses %.1f MiB of the %.1f MiB that its "
+                "memory-limit leaves for variables",
+                (double)bytes / mib, (double)used / mib, (double)budget->limit_bytes / mib);
 }
 
 bool memory_check_fits(struct memory_budget *budget, uint64_t bytes, struct error *error)
 {
-    return check_fits(budget->limit_bytes, budget->used_bytes, bytes, error);
+    return check_fits(budget, budget->used_bytes, bytes, error);
 }
 
 bool memory_reserve(struct memory_budget *budget, uint64_t bytes, struct error *error)
 {
     uint64_t used = budget->used_bytes;
     do {
-        if (!check_fits(budget->limit_bytes, used, bytes, error))
+        if (!check_fits(budget, used, bytes, error))
             return false;
     } while (!atomic_compare_exchange_weak(&budget->used_bytes, &used, used + bytes));
     return true;

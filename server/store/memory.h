@@ -1,4 +1,4 @@
-/* The memory of weights and slots, counted against a limit. */
+/* The memory of variables, counted against a limit. */
 #ifndef STORE_MEMORY_H
 #define STORE_MEMORY_H
 
@@ -12,7 +12,13 @@ struct memory_budget {
     struct device *device;
     uint64_t limit_bytes;
     _Atomic uint64_t used_bytes;
+
+    /* Staged gradients have a share of their own, and then borrow. */
+    const _Atomic uint64_t *staged_bytes;
+    uint64_t staged_share_bytes;
 };
+
+bool memory_holds_staged(const struct memory_budget *budget);
 
 /* Fails with the sizes. */
 bool memory_check_fits(struct memory_budget *budget, uint64_t bytes, struct error *error);

@@ -118,18 +118,35 @@ static bool plan_output(struct plan *plan, struct planned_item *planned, const c
     struct pass *pass = &planned->pass;
     if (!variable_source(pass->variable, slot, &pass->gather, error))
         return false;
+    planned->has_output = true;
     planned->output_offset = plan->output_bytes;
     plan->output_bytes += item_bytes(planned, pass->gather.width);
     if (plan->output_bytes > LIMIT_PAYLOAD_BYTES)
         return fail(error, ERROR_EXHAUSTED,
                     "a reply has at most %d bytes; ask for a range of rows at a time",
                     LIMIT_PAYLOAD_BYTES);
-    enum dtype dtype = variable_format(pass->variable).dtype;
-    if (!planned->merged && planned->item->rows.dtype == dtype)
-        return true;
-    planned->gathered = arena_array(plan->request->arena, planned->row_count * pass->gather.width,
-                                    dtype_size(dtype));
-    return planned->gathered || fail_no_memory(error);
+    return true;
+}
+
+/* Nothing is allocated for the output before it has been admitted. */
+static bool make_room_for_output(struct plan *plan, struct error *error)
+{
+    struct data_request *request = plan->request;
+    if (plan->output_bytes && request->admit_output)
+        request->output_verdict =
+            request->admit_output(request->admit_context, plan->output_bytes, error);
+    if (request->output_verdict != OUTPUT_ADMITTED)
+        return false;
+    for (size_t i = 0; i < plan->item_count; i++) {
+        struct planned_item *planned = &plan->items[i];
+        const struct pass *pass = &planned->pass;
+        enum dtype dtype = variable_format(pass->variable).dtype;
+        if (planned->has_output && (planned->merged || planned->item->rows.dtype != dtype) &&
+            !(planned->gathered = arena_array(
+                  request->arena, planned->row_count * pass->gather.width, dtype_size(dtype))))
+            return fail_no_memory(error);
+    }
+    return true;
 }
 
 static bool check_push(const struct plan *plan, const struct planned_item *planned,
@@ -308,7 +325,7 @@ bool plan_request(struct plan *plan, struct error *error)
     plan->scratch = arena_array(request->arena, plan->scratch_bytes, 1);
     if (!plan->scratch)
         return fail_no_memory(error);
-    if (!prepare_passes(plan, error))
+    if (!make_room_for_output(plan, error) || !prepare_passes(plan, error))
         return false;
     request->output_bytes = plan->output_bytes;
     request->output = plan->output_bytes ? malloc(plan->output_bytes) : NULL;

@@ -14,6 +14,7 @@ struct planned_item {
     uint64_t row_count; /* in the input or output, with repeats */
     struct id_groups repeats;
     bool merged; /* the pass has one row for each of those groups */
+    bool has_output;
     size_t output_offset;
     void *gathered; /* for an output that must be expanded or narrowed first */
 

@@ -144,7 +144,7 @@ static void make_room(struct store *store, struct staged_group *group, struct gr
 {
     struct staging *staging = &store->staging;
     discard(staging, &group->parts, is_own_earlier_try, newest);
-    if (staging->bytes <= store->memory.limit_bytes)
+    if (memory_holds_staged(&store->memory))
         return;
     discard(staging, &group->parts, is_earlier_try, newest);
     for (struct part *part = group->parts; part; part = part->next)
@@ -164,7 +164,7 @@ bool staging_add(struct store *store, struct part *parts, struct error *error)
     struct staged_group *group = take_group(store, parts->tag.group);
     if (group)
         make_room(store, group, parts->tag);
-    bool fits = staging->bytes <= store->memory.limit_bytes;
+    bool fits = memory_holds_staged(&store->memory);
     if (group && fits && parts->tag.step > group->applied) {
         last->next = group->parts;
         group->parts = parts;

@@ -18,6 +18,8 @@ struct store *store_new(const struct store_config *config)
     store->memory.device = config->device;
     store->memory.limit_bytes =
         config->memory_limit_bytes ? config->memory_limit_bytes : config->device->memory_bytes;
+    store->memory.staged_bytes = &store->staging.bytes;
+    store->memory.staged_share_bytes = config->staged_bytes;
     fair_rwlock_init(&store->catalog_lock);
     staging_init(&store->staging);
     store->variables = calloc(LIMIT_VARIABLES, sizeof *store->variables);

@@ -21,6 +21,7 @@ struct store_config {
     uint64_t memory_limit_bytes; /* 0 leaves it to the device */
     size_t client_limit;
     double (*clock)(void); /* seconds */
+    uint64_t staged_bytes; /* that gradients may take before they count against the limit */
 };
 
 /* NULL if memory has run out. */
@@ -168,6 +169,9 @@ struct gradient_tag {
     uint64_t member;
 };
 
+/* A request that is put off has left no trace, and can be made again. */
+enum output_verdict { OUTPUT_ADMITTED, OUTPUT_PUT_OFF, OUTPUT_REFUSED };
+
 struct data_request {
     struct origin origin;
     const struct item *items;
@@ -178,6 +182,11 @@ struct data_request {
     /* If set, a push is only checked, and kept for store_apply. */
     const struct gradient_tag *staged;
     bool is_decided; /* a push of a step that has closed, which max_rows must not refuse */
+
+    /* If set, it is asked before anything is done for an output. */
+    enum output_verdict (*admit_output)(void *context, size_t bytes, struct error *error);
+    void *admit_context;
+    enum output_verdict output_verdict;
 
     void *output; /* on success: from malloc, or NULL if there is none */
     size_t output_bytes;
@@ -232,6 +241,8 @@ struct scan_request {
 };
 
 bool store_scan(struct store *store, struct scan_request *request, struct error *error);
+
+enum { FOLLOW_REPLY_BYTES = 1 << 20 }; /* and one row more */
 
 struct follow_cursor {
     uint64_t history;

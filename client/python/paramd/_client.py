@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import os
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
@@ -71,14 +72,25 @@ def connect(
     keepalive: float | None = None,
     cluster_name: str | None = None,
     lazy: bool = False,
+    ca_file: str | os.PathLike[str] | None = None,
+    cert_file: str | os.PathLike[str] | None = None,
+    key_file: str | os.PathLike[str] | None = None,
+    token_file: str | os.PathLike[str] | None = None,
 ) -> Client:
     """Connects to the cluster of the shard at `address`, and waits until all its shards are up.
 
     `timeout` is in seconds for each call, 30 by default, and `connect_timeout` for this one.
     `keepalive` is the silence before a shard is pinged. With `cluster_name`, any other cluster is
     refused. With `lazy`, it does not wait for the other shards until a call needs them.
+
+    `ca_file` turns TLS on, `cert_file` and `key_file` are for mutual TLS, and `token_file` holds a
+    token. Each defaults to the environment's PARAMD_CA_FILE and so on; "" is none.
     """
-    native = _native.connect(address, timeout, connect_timeout, keepalive, cluster_name, lazy)
+    files = (ca_file, cert_file, key_file, token_file)
+    paths = (os.fspath(file) if isinstance(file, os.PathLike) else file for file in files)
+    native = _native.connect(
+        address, timeout, connect_timeout, keepalive, cluster_name, lazy, *paths
+    )
     return Client(address, native)
 
 

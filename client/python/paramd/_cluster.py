@@ -120,8 +120,10 @@ class LocalCluster:
         return [daemon.process.pid for daemon in self._daemons if daemon.process]
 
     def connect(self, **options: Any) -> Client:
-        """Short for `paramd.connect(cluster.address, **options)`."""
-        return connect(self.address, **options)
+        """`paramd.connect(cluster.address, **options)`, with no credentials but those given."""
+        # The environment's credentials are for some other cluster.
+        none: dict[str, Any] = dict.fromkeys(("ca_file", "cert_file", "key_file", "token_file"), "")
+        return connect(self.address, **(none | options))
 
     def restart(self, shard: int) -> None:
         """Kills a shard and starts it again, as after a crash."""

@@ -65,6 +65,18 @@ class ConflictError(Error):
     code = "conflict"
 
 
+class ForbiddenError(Error):
+    """The token's role may not do that."""
+
+    code = "forbidden"
+
+
+class UnauthenticatedError(Error):
+    """The token is missing, or the shard does not know it."""
+
+    code = "unauthenticated"
+
+
 class ExhaustedError(Error):
     """Out of memory, or past a limit."""
 

@@ -116,6 +116,10 @@ def connect(
     keepalive: float | None,
     cluster_name: str | None,
     lazy: bool,
+    ca_file: str | None,
+    cert_file: str | None,
+    key_file: str | None,
+    token_file: str | None,
     /,
 ) -> Client: ...
 def convert(

@@ -58,6 +58,12 @@ class ShardStatus:
     rows_pushed: int
     rows_pulled: int
     repeats_dropped: int
+    request_memory_bytes: int
+    calls: int
+    requests: int
+    request_errors: int
+    bytes_received: int
+    bytes_sent: int
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 /* The CPU as a device. A pass is done as soon as it starts, so all threads share one batch. */
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "proto/pages.h"
 #include "server/store/cpu/passes.h"
@@ -102,9 +101,8 @@ struct device *cpu_device_open(const struct instruction_set *set, unsigned threa
         error_set(error, ERROR_EXHAUSTED, "cannot start %u threads", threads);
         return NULL;
     }
-    uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
     *cpu = (struct cpu_device){{.name = set->name,
-                                .memory_bytes = memory / 5 * 4,
+                                .memory_bytes = INT64_MAX, /* the daemon knows what the host has */
                                 .allocate = cpu_allocate,
                                 .release = cpu_release,
                                 .grow = cpu_grow,

@@ -1,0 +1,37 @@
+/* What a client trusts, and what it shows. It comes from files, which may be replaced meanwhile. */
+#ifndef LIB_CREDENTIALS_H
+#define LIB_CREDENTIALS_H
+
+#include <paramd.h>
+
+#include "proto/arena.h"
+#include "proto/error.h"
+
+enum credential {
+    CREDENTIAL_CA,
+    CREDENTIAL_CERTIFICATE,
+    CREDENTIAL_KEY,
+    CREDENTIAL_TOKEN,
+    CREDENTIAL_COUNT
+};
+
+struct credentials {
+    struct arena arena;
+    const char *paths[CREDENTIAL_COUNT]; /* NULL for none */
+    const char *texts[CREDENTIAL_COUNT]; /* PEM, and the value of the authorization header */
+    unsigned version;                    /* it rises when they change */
+};
+
+/* Free it in any case. */
+bool credentials_read(const struct paramd_connect_options *options, struct credentials *out,
+                      struct error *error);
+bool credentials_copy(const struct credentials *from, struct credentials *out, struct error *error);
+void credentials_free(struct credentials *credentials);
+
+/* Reads the files again, and takes what they hold if all of it is good. */
+void credentials_refresh(struct credentials *credentials);
+
+/* For a person, about gRPC's reason for a connection that failed. NULL if it is not about them. */
+const char *credentials_hint(const struct credentials *credentials, const char *failure);
+
+#endif

@@ -1,0 +1,12 @@
+/* What SIGHUP does. */
+#ifndef SERVER_RELOAD_H
+#define SERVER_RELOAD_H
+
+#include "server/daemon.h"
+#include "server/timed_saves.h"
+
+/* Takes up new certificates, tokens and log level, or logs why it takes none. `timer` may be NULL.
+ */
+void reload(const struct launch *launch, struct timed_saves *timer);
+
+#endif

@@ -1,0 +1,85 @@
+#include "server/rpc/port.h"
+
+#include <errno.h>
+#include <grpc/grpc_security.h>
+#include <netdb.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+static int bind_error(const struct addrinfo *address)
+{
+    int probe = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (probe < 0)
+        return errno;
+    setsockopt(probe, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
+    int problem = bind(probe, address->ai_addr, address->ai_addrlen) == 0 ? 0 : errno;
+    close(probe);
+    return problem;
+}
+
+/* gRPC does not say why it could not bind, and is content with only some of a name's addresses. */
+static bool check_bindable(const struct address *address, struct error *error)
+{
+    char port[8];
+    snprintf(port, sizeof port, "%u", address->port);
+    struct addrinfo *found;
+    int status =
+        getaddrinfo(address->host, port, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
+    if (status != 0)
+        return fail(error, ERROR_INVALID, "%s", gai_strerror(status));
+    bool usable = false;
+    int problem = 0;
+    for (const struct addrinfo *one = found; one && problem != EADDRINUSE; one = one->ai_next) {
+        problem = bind_error(one);
+        usable |= !problem;
+    }
+    freeaddrinfo(found);
+    if (problem == EADDRINUSE)
+        return fail(error, ERROR_CONFLICT, "the port is taken by another process");
+    return usable || fail(error, ERROR_INVALID, "%s", strerror(problem));
+}
+
+/* gRPC asks before each handshake. */
+static grpc_ssl_certificate_config_reload_status
+give_certificate(void *context, grpc_ssl_server_certificate_config **config)
+{
+    struct port *port = context;
+    struct policy *policy = access_hold(port->access);
+    bool is_new = atomic_exchange(&port->version, policy->version) != policy->version;
+    if (is_new)
+        *config = grpc_ssl_server_certificate_config_create(
+            policy->client_ca, &(grpc_ssl_pem_key_cert_pair){policy->key, policy->certificate}, 1);
+    policy_release(policy);
+    return is_new ? GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_NEW
+                  : GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
+}
+
+static grpc_server_credentials *make_credentials(struct port *port)
+{
+    struct policy *policy = access_hold(port->access);
+    bool encrypts = policy->certificate;
+    grpc_ssl_client_certificate_request_type demand =
+        policy->client_ca ? GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY
+                          : GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE;
+    policy_release(policy);
+    if (!encrypts)
+        return grpc_insecure_server_credentials_create();
+    return grpc_ssl_server_credentials_create_with_options(
+        grpc_ssl_server_credentials_create_options_using_config_fetcher(demand, give_certificate,
+                                                                        port));
+}
+
+bool port_open(struct port *port, grpc_server *server, const char *listen, address_text bound,
+               struct error *error)
+{
+    struct address address;
+    if (!address_parse(listen, true, &address, error) || !check_bindable(&address, error))
+        return false;
+    grpc_server_credentials *credentials = make_credentials(port);
+    int number = grpc_server_add_http2_port(server, listen, credentials);
+    grpc_server_credentials_release(credentials);
+    snprintf(bound, sizeof(address_text), "%.*s:%d", (int)(strrchr(listen, ':') - listen), listen,
+             number);
+    return number || fail(error, ERROR_CONFLICT, "the port is taken, or cannot be used");
+}
