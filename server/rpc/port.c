@@ -47,9 +47,11 @@ give_certificate(void *context, grpc_ssl_server_certificate_config **config)
     struct port *port = context;
     struct policy *policy = access_hold(port->access);
     bool is_new = atomic_exchange(&port->version, policy->version) != policy->version;
+    /* gRPC insists on some, even where it asks no client for a certificate. */
+    const char *roots = policy->client_ca ? policy->client_ca : policy->certificate;
     if (is_new)
         *config = grpc_ssl_server_certificate_config_create(
-            policy->client_ca, &(grpc_ssl_pem_key_cert_pair){policy->key, policy->certificate}, 1);
+            roots, &(grpc_ssl_pem_key_cert_pair){policy->key, policy->certificate}, 1);
     policy_release(policy);
     return is_new ? GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_NEW
                   : GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;

@@ -90,7 +90,9 @@ START_TEST(flags_win_over_the_file_and_both_reach_the_shard)
     assert_ok(paramd_status(client, &status, &last_error));
     ck_assert_str_eq(status->name, "blue");
     ck_assert_uint_eq(status->shards[0]->threads, 3);
-    ck_assert_uint_eq(status->shards[0]->memory_limit_bytes, UINT64_C(3) << 29);
+    ck_assert_uint_eq(status->shards[0]->memory_limit_bytes +
+                          status->shards[0]->request_memory_bytes,
+                      UINT64_C(3) << 29);
     ck_assert_str_eq(status->shards[0]->instruction_set, "scalar");
     paramd_free(status);
     paramd_close(client);

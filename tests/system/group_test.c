@@ -12,13 +12,14 @@
 #include "tests/support/relay.h"
 #include "tests/support/threads.h"
 
-enum { MOST_WORKERS = 8, ROWS = 96 };
+enum { MOST_WORKERS = 8, ROWS = 96, BALLAST_ELEMENTS = 7 << 17 /* 3.5 MiB */ };
 
 static struct paramd_group_options options;
+static bool has_ballast;
 static struct worker {
     paramd_client *client;
     paramd_group *group;
-    paramd_variable *x;
+    paramd_variable *x, *ballast;
 } workers[MOST_WORKERS];
 
 static const struct paramd_definition *x_definition(void)
@@ -38,6 +39,10 @@ static void enter(const struct test_cluster *shards, size_t rank)
     own.rank = (unsigned)rank;
     worker->client = cluster_connect(shards, &(struct paramd_connect_options){.timeout = 60});
     assert_ok(paramd_create(worker->client, x_definition(), &worker->x, &last_error));
+    if (has_ballast)
+        assert_ok(paramd_create(worker->client,
+                                DEFINITION("ballast", SHAPE(BALLAST_ELEMENTS), .rule = "sgd"),
+                                &worker->ballast, &last_error));
     assert_ok(paramd_join(worker->client, &own, &worker->group, &last_error));
 }
 
@@ -75,9 +80,11 @@ static struct stepped try_step(size_t rank, float value, double timeout)
     float weights[ROWS];
     for (size_t i = 0; i < ROWS; i++)
         gradient[i] = value;
-    struct paramd_push_item push = {workers[rank].x, ALL_ROWS, gradient, ROWS};
+    static const float zeros[BALLAST_ELEMENTS];
+    struct paramd_push_item pushes[] = {{workers[rank].x, ALL_ROWS, gradient, ROWS},
+                                        {workers[rank].ballast, ALL_ROWS, zeros, BALLAST_ELEMENTS}};
     struct paramd_pull_item pull = {workers[rank].x, ALL_ROWS, weights, ROWS};
-    struct paramd_batch batch = {&push, 1, .pulls = &pull, 1, timeout};
+    struct paramd_batch batch = {pushes, has_ballast ? 2 : 1, .pulls = &pull, 1, timeout};
     struct stepped result;
     result.code = paramd_group_run(workers[rank].group, &batch, &result.step, &last_error);
     for (size_t i = 1; !result.code && options.mode == PARAMD_SYNC && i < ROWS; i++)
@@ -338,7 +345,8 @@ END_TEST
 /* Two of them fit the limit, and three do not. */
 START_TEST(gradients_that_were_given_up_do_not_fill_a_shard)
 {
-    start(1, (const char *[]){"--memory-limit=2K", NULL});
+    start(1, (const char *[]){"--memory-limit=36M", "--request-memory=32M", NULL});
+    has_ballast = true;
     options = (struct paramd_group_options){.size = 2};
     enter(&cluster, 0);
     for (size_t tries = 0; tries < 6; tries++) {

@@ -8,10 +8,12 @@ SYSTEM_TESTS = \
 	tests/system/follow_test \
 	tests/system/group_test \
 	tests/system/half_test \
+	tests/system/host_memory_test \
 	tests/system/host_process_test \
 	tests/system/keyed_model_test \
 	tests/system/keyed_test \
 	tests/system/large_test \
+	tests/system/memory_test \
 	tests/system/option_refusal_test \
 	tests/system/reference_test \
 	tests/system/refusal_test \
@@ -19,16 +21,23 @@ SYSTEM_TESTS = \
 	tests/system/restart_test \
 	tests/system/same_bits_test \
 	tests/system/shutdown_test \
+	tests/system/tls_test \
 	tests/system/training_test \
 	tests/system/variables_test \
 	tests/system/vectors_test \
 	tests/system/worked_values_test
 check_PROGRAMS += $(SYSTEM_TESTS)
-TESTS += $(SYSTEM_TESTS) tests/system/stock_client_test.py
+STOCK_TESTS = tests/system/access_test.py tests/system/overload_test.py \
+	tests/system/service_test.py tests/system/stock_client_test.py
+TESTS += $(SYSTEM_TESTS) $(STOCK_TESTS)
 CONCURRENT_TESTS += tests/system/concurrency_test tests/system/deadline_test tests/system/resend_test \
 	tests/system/checkpoint_test tests/system/group_test tests/system/shutdown_test \
-	tests/system/follow_test tests/system/keyed_test
-EXTRA_DIST += tests/data/vectors.jsonl tests/system/stock_client_test.py
+	tests/system/follow_test tests/system/keyed_test tests/system/tls_test
+EXTRA_DIST += tests/data/vectors.jsonl tests/system/stock.py $(STOCK_TESTS)
+
+tests_system_host_memory_test_SOURCES = tests/system/host_memory_test.c server/host_memory.c
+tests_system_host_memory_test_LDADD = $(LDADD) proto/libcommon.la
+tests_system_host_memory_test_CFLAGS = $(AM_CFLAGS)
 
 OPTIMIZER_TEST_SUPPORT = \
 	tests/system/shared_daemons.c tests/system/shared_daemons.h \

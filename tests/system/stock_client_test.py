@@ -1,46 +1,16 @@
-#!/usr/bin/python3
-"""A stock gRPC client drives a daemon by unary calls, knowing nothing but paramd.proto.
+#!/usr/bin/python3 -B
+"""A stock gRPC client drives a daemon by unary calls, knowing nothing but paramd.proto."""
 
-Run it from the build directory.
-"""
-
-import importlib
 import ipaddress
 import math
 import os
-import pathlib
-import shutil
 import struct
 import subprocess
-import sys
-import tempfile
 import unittest
 
-EXIT_SKIPPED = 77
-PROTO = pathlib.Path(__file__).resolve().parents[2] / "proto" / "paramd.proto"
+from stock import Code, DaemonTest, call, grpc, pb
+
 ROWS, WIDTH = 5, 2
-
-try:
-    import grpc
-
-    importlib.import_module("google.protobuf")
-except ImportError as missing:
-    print(f"skipped: {missing}")
-    sys.exit(EXIT_SKIPPED)
-if not shutil.which("protoc"):
-    print("skipped: protoc is missing")
-    sys.exit(EXIT_SKIPPED)
-
-
-def compile_protocol():
-    with tempfile.TemporaryDirectory() as folder:
-        subprocess.run(["protoc", f"-I{PROTO.parent}", f"--python_out={folder}", PROTO], check=True)
-        sys.path.insert(0, folder)
-        return importlib.import_module("paramd_pb2")
-
-
-pb = compile_protocol()
-Code = grpc.StatusCode
 
 
 def pack(*values):
@@ -56,33 +26,19 @@ def rows(ids=None, variable="w", **fields):
     return pb.Selection(variable=variable, ids=ids, **fields)
 
 
-class StockClientTest(unittest.TestCase):
+class StockClientTest(DaemonTest):
     def setUp(self):
-        self.channel = self.connect(self.start_daemon("--listen", "127.0.0.1:0"))
+        self.channel = self.connect(self.start_daemon())
         self.assertEqual(self.create("w", "sgd").outcome, pb.CreateReply.CREATED)
 
-    def connect(self, address):
-        channel = grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)])
-        self.addCleanup(channel.close)
-        return channel
-
     def start_daemon(self, *flags):
-        daemon = subprocess.Popen(["./paramd", *flags], stderr=subprocess.PIPE, text=True)
-        self.addCleanup(self.stop_daemon, daemon)
-        return next(line for line in daemon.stderr if "listening on" in line).split()[-1]
-
-    def stop_daemon(self, daemon):
-        daemon.terminate()
-        log = daemon.communicate()[1]
-        self.assertEqual(daemon.returncode, 0, log)
+        return self.start(*flags).address
 
     def send(self, method, request, **options):
         return self.channel.unary_unary(f"/paramd.Paramd/{method}")(request, timeout=60, **options)
 
     def call(self, method, **fields):
-        request = getattr(pb, f"{method}Request")(**fields)
-        reply = self.send(method, request.SerializeToString())
-        return getattr(pb, f"{method}Reply").FromString(reply)
+        return call(self.channel, method, **fields)
 
     def create(self, name, rule):
         definition = pb.Definition(

@@ -1,0 +1,73 @@
+/* The default memory limit, from cgroup trees that the test lays out. */
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "server/host_memory.h"
+#include "tests/support/scratch.h"
+#include "tests/support/suite.h"
+
+#define MIB (UINT64_C(1) << 20)
+
+static void lay(const char *root, const char *name, const char *text)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", root, name);
+    for (char *slash = path + strlen(root); (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        mkdir(path, 0700);
+        *slash = '/';
+    }
+    FILE *file = fopen(path, "we");
+    ck_assert_ptr_nonnull(file);
+    fputs(text, file);
+    fclose(file);
+}
+
+START_TEST(the_tightest_cgroup_on_the_path_counts)
+{
+    char *root = scratch_make(NULL);
+    uint64_t machine = host_memory_bytes(root);
+    ck_assert_uint_gt(machine, 100 * MIB);
+    lay(root, "proc/self/cgroup", "0::/system.slice/paramd@0.service\n");
+    lay(root, "sys/fs/cgroup/system.slice/paramd@0.service/memory.max", "max\n");
+    ck_assert_uint_eq(host_memory_bytes(root), machine);
+    lay(root, "sys/fs/cgroup/system.slice/memory.max", "104857600\n");
+    ck_assert_uint_eq(host_memory_bytes(root), 100 * MIB);
+
+    /* Version 1, in a container that sees only its own group. */
+    lay(root, "proc/self/cgroup", "5:cpu:/docker/a\n4:memory:/docker/a\n0::/\n");
+    lay(root, "sys/fs/cgroup/memory/memory.limit_in_bytes", "52428800\n");
+    ck_assert_uint_eq(host_memory_bytes(root), 50 * MIB);
+    scratch_remove(root);
+}
+END_TEST
+
+static const struct {
+    int gpu;
+    uint64_t host, limit, requests;
+    uint64_t for_variables, for_requests;
+} plans[] = {
+    {NO_GPU, 10240, 0, 0, 7168, 1024}, {NO_GPU, 10240, 65536, 0, 61440, 4096},
+    {NO_GPU, 10240, 512, 0, 448, 128}, {NO_GPU, 10240, 512, 32, 480, 32},
+    {0, 10240, 0, 0, 0, 1024},         {0, 10240, 512, 0, 512, 1024},
+};
+
+START_TEST(the_limit_is_divided_between_variables_and_requests)
+{
+    static struct settings settings;
+    settings.gpu = plans[_i].gpu;
+    settings.memory_limit_bytes = plans[_i].limit * MIB;
+    settings.request_memory_bytes = plans[_i].requests * MIB;
+    struct memory_plan plan;
+    ck_assert(memory_plan_make(&settings, plans[_i].host * MIB, &plan, &(struct error){0}));
+    ck_assert_uint_eq(plan.variable_bytes, plans[_i].for_variables * MIB);
+    ck_assert_uint_eq(plan.request_bytes, plans[_i].for_requests * MIB);
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_test(tests, the_tightest_cgroup_on_the_path_counts);
+    tcase_add_loop_test(tests, the_limit_is_divided_between_variables_and_requests, 0,
+                        COUNT(plans));
+}

@@ -1,0 +1,89 @@
+/* A shard with one thread, and far more coming at it than its memory-limit holds. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "tests/support/fixture.h"
+#include "tests/support/scratch.h"
+#include "tests/support/threads.h"
+
+enum { CLIENTS = 64, PUSHES = 3, CANCELLED = 1000, ELEMENTS = 1 << 20, LIMIT_MIB = 160 };
+
+static float ones[ELEMENTS];
+
+static long status_mib(const char *field)
+{
+    char line[256];
+    snprintf(line, sizeof line, "/proc/%d/status", cluster.pid[0]);
+    FILE *file = fopen(line, "re");
+    ck_assert_ptr_nonnull(file);
+    while (fgets(line, sizeof line, file) && strncmp(line, field, strlen(field)) != 0)
+        continue;
+    fclose(file);
+    assert_contains(line, field);
+    return strtol(line + strlen(field), NULL, 10) / 1024;
+}
+
+static void push_and_pull(size_t index)
+{
+    (void)index;
+    paramd_client *own =
+        cluster_connect(&cluster, &(struct paramd_connect_options){.timeout = 200});
+    paramd_variable *w;
+    assert_ok(paramd_open(own, "w", &w, &last_error));
+    for (size_t i = 0; i < PUSHES; i++)
+        assert_ok(paramd_push(own, &(struct paramd_push_item){w, ALL_ROWS, ones, ELEMENTS}, 1,
+                              &last_error));
+    float *weights = malloc(sizeof ones);
+    assert_ok(paramd_pull(own, &(struct paramd_pull_item){w, ALL_ROWS, weights, ELEMENTS}, 1,
+                          &last_error));
+    free(weights);
+    paramd_close(own);
+}
+
+static void start_and_cancel(const paramd_variable *variable)
+{
+    struct paramd_push_item item = {variable, ALL_ROWS, ones, ELEMENTS};
+    paramd_ticket *ticket;
+    assert_ok(paramd_start(client, &(struct paramd_batch){&item, 1}, &ticket, &last_error));
+    paramd_cancel(ticket);
+    (void)paramd_wait(ticket, NULL);
+}
+
+START_TEST(many_large_pushes_cancelled_calls_and_a_save_stay_within_the_limit)
+{
+    char *dir = scratch_make(NULL);
+    start(1, (const char *[]){"--threads=1", "--memory-limit=160M", "--request-memory=128M",
+                              "--data-dir", dir, NULL});
+    long idle_mib = status_mib("VmRSS:");
+    for (size_t i = 0; i < ELEMENTS; i++)
+        ones[i] = 1;
+    paramd_variable *w =
+        create(DEFINITION("w", SHAPE(ELEMENTS), .rule = "sgd", OPTIONS({"lr", 1})));
+    paramd_variable *other = create(DEFINITION("other", SHAPE(ELEMENTS), .rule = "sgd"));
+    create(DEFINITION("filler", SHAPE(6 * (int64_t)ELEMENTS)));
+
+    run_threads(CLIENTS, push_and_pull);
+    for (size_t i = 0; i < CANCELLED; i++)
+        start_and_cancel(other);
+    assert_ok(paramd_save(client, "x", NULL, &last_error));
+    double *weights = pull(w, ALL_ROWS, NULL);
+    size_t right = 0;
+    for (size_t i = 0; i < ELEMENTS; i++)
+        right += weights[i] == -CLIENTS * PUSHES;
+    ck_assert_uint_eq(right, ELEMENTS);
+    free(weights);
+
+    long grown_mib = status_mib("VmHWM:") - idle_mib;
+    printf("the shard grew by %ld MiB at most\n", grown_mib);
+#ifndef __SANITIZE_ADDRESS__ /* it holds freed memory back */
+    ck_assert_int_le(grown_mib, LIMIT_MIB);
+#endif
+    stop();
+    scratch_remove(dir);
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_test(tests, many_large_pushes_cancelled_calls_and_a_save_stay_within_the_limit);
+}
