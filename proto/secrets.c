@@ -10,6 +10,8 @@
 
 #include "proto/limits.h"
 
+enum { LEAST_SECURITY_BITS = 112 }; /* as of RSA with 2,048 */
+
 #define BLANKS " \t\r"
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 
@@ -106,13 +108,15 @@ static bool check_key(const X509 *certificate, const char *pem, const char *path
     BIO *input = BIO_new_mem_buf(pem, -1);
     /* Given no passphrase at all, OpenSSL would ask the terminal for one. */
     EVP_PKEY *key = input ? PEM_read_bio_PrivateKey(input, NULL, NULL, "") : NULL;
-    bool matches = key && X509_check_private_key(certificate, key);
+    const char *problem =
+        !key ? "it holds no private key in PEM form, without a passphrase"
+        : !X509_check_private_key(certificate, key) ? "it is not the key of the certificate"
+        : EVP_PKEY_get_security_bits(key) < LEAST_SECURITY_BITS ? "the key is too short for TLS"
+                                                                : NULL;
     EVP_PKEY_free(key);
     BIO_free(input);
     ERR_clear_error();
-    return matches || fail(error, ERROR_INVALID, "%s: %s", path,
-                           key ? "it is not the key of the certificate"
-                               : "it holds no private key in PEM form, without a passphrase");
+    return !problem || fail(error, ERROR_INVALID, "%s: %s", path, problem);
 }
 
 bool identity_read(const char *certificate_path, const char *key_path, struct arena *arena,

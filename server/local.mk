@@ -104,7 +104,9 @@ server_libdaemon_la_SOURCES = \
 	server/rpc/cursor_handlers.c \
 	server/rpc/data_handlers.c \
 	server/rpc/group_handlers.c \
+	server/rpc/listener.c server/rpc/listener.h \
 	server/rpc/port.c server/rpc/port.h \
+	server/rpc/requests.c server/rpc/requests.h \
 	server/rpc/room.c server/rpc/room.h \
 	server/rpc/server.c server/rpc/server.h \
 	server/rpc/service.c server/rpc/service.h \

@@ -9,27 +9,50 @@
 #ifndef RPC_CALL_H
 #define RPC_CALL_H
 
-#include <pthread.h>
+#include "server/rpc/listener.h"
 
-#include "proto/transport.h"
-#include "server/rpc/service.h"
-#include "server/rpc/standard/health.h"
+struct call {
+    struct completion completion;
+    struct listener *listener;
+    grpc_call *grpc;
+    grpc_call_details details;
+    grpc_metadata_array metadata;
+    struct caller caller;
+    atomic_uint *counted_in[2];  /* the counts of open calls that it is one of */
+    enum operation_id operation; /* of its latest request */
+    double arrived;
+    struct session *session; /* of a stream */
+    grpc_byte_buffer *received;
+    grpc_byte_buffer *sending;
+    grpc_slice status_text;
+    grpc_metadata trailer;
+    int cancelled;
 
-struct listener {
-    const struct service *service;
-    grpc_server *server;
-    grpc_completion_queue *queue;
-
-    pthread_mutex_t mutex;
-    pthread_cond_t changed; /* on the monotonic clock */
-    size_t calls;           /* that are open, or waiting for a client */
-    bool stopping;
-
-    struct health health;
-    atomic_uint health_calls;
+    struct waiter waiter;
+    atomic_int holds; /* on a parked request: its waiter's, and that of the thread that parked it */
+    bool was_parked;
+    struct berth berth;
 };
 
-/* Waits for one more call, and from then on keeps one waiting in its place. */
-void listener_accept(struct listener *listener);
+typedef void call_step(struct completion *completion, bool ok);
+
+/* Starts `ops`, after the call's metadata if this is its `first` batch, and a reply if it has one.
+ */
+void call_start(struct call *call, bool first, const grpc_op *ops, size_t count, call_step *done);
+void call_receive(struct call *call, bool first, call_step *done);
+
+/* Sends its status, and then frees it. `error` is NULL for success. */
+void call_finish_with(struct call *call, bool first, struct error *error);
+call_step call_on_closed;
+
+void call_forget_request(struct call *call);
+void call_forget_reply(struct call *call);
+
+/* Before each request, so that a token that is withdrawn stops an open stream too. */
+bool call_identify(struct call *call, struct error *error);
+
+/* After a receive. If a stream does not go on, this has finished it. */
+bool call_check_received(struct call *call, bool ok, struct error *error);
+bool call_stream_goes_on(struct call *call, bool ok);
 
 #endif

@@ -3,10 +3,11 @@
 #include <grpc/support/log.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "proto/clock.h"
 #include "server/log.h"
-#include "server/rpc/call.h"
+#include "server/rpc/listener.h"
 #include "server/rpc/port.h"
 #include "server/watchdog.h"
 
@@ -28,7 +29,10 @@ struct server {
 
 static void log_from_grpc(gpr_log_func_args *event)
 {
-    log_warning("gRPC: %s", event->message);
+    if (strstr(event->message, "assertion failed")) /* it is about to abort */
+        log_error("gRPC: %s", event->message);
+    else
+        log_warning("gRPC: %s", event->message);
 }
 
 static void *poll_queue(void *argument)

@@ -6,7 +6,7 @@
 #include "tests/support/scratch.h"
 #include "tests/support/threads.h"
 
-enum { CLIENTS = 64, PUSHES = 3, CANCELLED = 1000, ELEMENTS = 1 << 20, LIMIT_MIB = 160 };
+enum { CLIENTS = 64, PUSHES = 3, CANCELLED = 1000, ELEMENTS = 1 << 20, LIMIT_MIB = 96 };
 
 static float ones[ELEMENTS];
 
@@ -52,7 +52,7 @@ static void start_and_cancel(const paramd_variable *variable)
 START_TEST(many_large_pushes_cancelled_calls_and_a_save_stay_within_the_limit)
 {
     char *dir = scratch_make(NULL);
-    start(1, (const char *[]){"--threads=1", "--memory-limit=160M", "--request-memory=128M",
+    start(1, (const char *[]){"--threads=1", "--memory-limit=96M", "--request-memory=64M",
                               "--data-dir", dir, NULL});
     long idle_mib = status_mib("VmRSS:");
     for (size_t i = 0; i < ELEMENTS; i++)
