@@ -167,6 +167,8 @@ static bool load_newest(struct data_dir *dir, struct shelf_listing listing, cons
         }
         if (!try_next(save->shelf, save->name, error))
             return false;
+        if (!marked)
+            listing.all[i].problem = error;
         has_had_variables = true;
     }
     return !has_had_variables ||
@@ -189,6 +191,9 @@ bool data_dir_load(struct data_dir *dir, struct shard_state *state, struct error
     bool named = clean && checkpoint_check_name("the mark", clean, &(struct error){0});
     ok = ok && load_newest(dir, listing, named ? clean : NULL, state, error);
     dir->latest_us = ok && listing.count ? listing.all[listing.count - 1].time_us : 0;
+    for (size_t i = 0; ok && i < listing.count; i++)
+        if (listing.all[i].shelf == &dir->checkpoints && !listing.all[i].problem)
+            dir->checkpoint_us = listing.all[i].time_us;
     free(clean);
     arena_free(&arena);
     return ok;

@@ -18,8 +18,9 @@ struct data_dir {
     struct shelf checkpoints; /* the cluster's */
     struct shelf shutdowns;   /* this shard's own */
     int lock;
-    int64_t latest_us;              /* of all that it has seen */
-    uint64_t changes_in_checkpoint; /* the state's, if a checkpoint has it as it is */
+    int64_t latest_us;             /* of all that it has seen */
+    _Atomic int64_t checkpoint_us; /* of the newest that is not known to be damaged; 0 for none */
+    _Atomic uint64_t changes_in_checkpoint; /* the state's, if a checkpoint has it as it is */
     char started_from[LIMIT_CHECKPOINT_NAME_BYTES + 1];
 };
 

@@ -31,6 +31,8 @@ static bool commit(struct task *task, struct error *error)
     bool ok = task->manifest && shelf_commit(&dir->checkpoints, task->name, task->id, text, error);
     if (ok && task->manifest->time_us > dir->latest_us)
         dir->latest_us = task->manifest->time_us;
+    if (ok)
+        dir->checkpoint_us = task->manifest->time_us;
     free(text);
     return ok;
 }

@@ -1,4 +1,18 @@
 noinst_LTLIBRARIES += server/libmetrics.la
 server_libmetrics_la_CFLAGS = $(AM_CFLAGS) $(HTTPD_CFLAGS)
 server_libmetrics_la_LIBADD = $(HTTPD_LIBS)
-server_libmetrics_la_SOURCES = server/metrics/metrics.c server/metrics/metrics.h
+server_libmetrics_la_SOURCES = \
+	server/metrics/collect.h \
+	server/metrics/collect_groups.c \
+	server/metrics/collect_process.c \
+	server/metrics/collect_shard.c \
+	server/metrics/endpoint.c server/metrics/endpoint.h \
+	server/metrics/listener.c server/metrics/listener.h \
+	server/metrics/metrics.c server/metrics/metrics.h \
+	server/metrics/requests.c server/metrics/requests.h \
+	server/metrics/scrape.c server/metrics/scrape.h \
+	server/metrics/table.h \
+	server/metrics/tls.c server/metrics/tls.h
+
+# What the store counts for them.
+server_libstore_la_SOURCES += server/store/tally.c server/store/tally.h

@@ -1,25 +1,57 @@
 #include "server/metrics/metrics.h"
 
+#include <stdlib.h>
+
+#include "server/metrics/collect.h"
+#include "server/metrics/endpoint.h"
+#include "server/metrics/requests.h"
+
+struct metrics {
+    struct metrics_sources sources;
+    double started; /* seconds since 1970 */
+    struct request_counts *requests;
+    struct endpoint *endpoint;
+};
+
+static bool collect(void *context, bool by_variable, struct scrape *scrape)
+{
+    const struct metrics *metrics = context;
+    request_counts_collect(metrics->requests, scrape);
+    collect_process(metrics->started, scrape);
+    return collect_shard(&metrics->sources, metrics->started, by_variable, scrape) &&
+           collect_groups(metrics->sources.state->coordinator, scrape);
+}
+
 struct metrics *metrics_start(struct metrics_sources sources, struct error *error)
 {
-    (void)sources;
-    error_set(error, ERROR_UNSUPPORTED, "metrics are not built yet");
+    struct metrics *metrics = malloc(sizeof *metrics);
+    if (metrics)
+        *metrics = (struct metrics){sources, wall_clock_now(), request_counts_new()};
+    if (!metrics || !metrics->requests)
+        (void)fail_no_memory(error);
+    else if ((metrics->endpoint = endpoint_open(sources.settings->metrics, sources.access, collect,
+                                                metrics, error)))
+        return metrics;
+    metrics_stop(metrics);
     return NULL;
 }
 
 const char *metrics_address(const struct metrics *metrics)
 {
-    (void)metrics;
-    return "";
+    return endpoint_address(metrics->endpoint);
 }
 
 void metrics_stop(struct metrics *metrics)
 {
-    (void)metrics;
+    if (!metrics)
+        return;
+    endpoint_close(metrics->endpoint);
+    free(metrics->requests);
+    free(metrics);
 }
 
 void metrics_count(struct metrics *metrics, const struct answered_request *request)
 {
-    (void)metrics;
-    (void)request;
+    if (metrics)
+        request_counts_add(metrics->requests, request);
 }

@@ -63,6 +63,17 @@ static char *output_of(const struct plan *plan, const struct planned_item *plann
     return returns ? (char *)plan->request->output + planned->output_offset : NULL;
 }
 
+static void sample_gradient(const struct planned_item *planned, uint64_t step)
+{
+    const struct pass *pass = &planned->pass;
+    const struct item *item = planned->item;
+    struct row_format format = variable_format(pass->variable);
+    size_t rows = item->rows.has_ids ? pass->ref_count : pass->run_count;
+    tally_gradient(&pass->variable->tally,
+                   (struct gradient_chunk){step, !item->continues, !item->goes_on, planned->input,
+                                           rows * format.width, format.dtype});
+}
+
 static void start_item(const struct plan *plan, struct planned_item *planned)
 {
     struct pass *pass = &planned->pass;
@@ -78,10 +89,12 @@ static void start_item(const struct plan *plan, struct planned_item *planned)
     pass->update.stages = step.stages;
     pass->update.input = planned->input;
     pass->gather.output = planned->gathered ? planned->gathered : output_of(plan, planned);
-    if (plan->verb == VERB_PUSH)
+    if (plan->verb == VERB_PUSH) {
         plan->store->rows_pushed += planned->row_count;
-    else if (plan->verb == VERB_PULL)
+        sample_gradient(planned, step.number);
+    } else if (plan->verb == VERB_PULL) {
         plan->store->rows_pulled += planned->row_count;
+    }
 
     if (pushes && pass->variable->definition.push_rules.unsplit)
         unsplit_push(plan->batch, pass, step.simplex, plan->scratch);

@@ -17,6 +17,10 @@ struct batch {
     struct device *device;
 };
 
+struct device_memory {
+    size_t free_bytes, total_bytes;
+};
+
 struct device {
     const char *name;      /* of its kernels, for people */
     uint64_t memory_bytes; /* that variables may take, unless told otherwise */
@@ -48,6 +52,9 @@ struct device {
 
     /* Finishes first. */
     void (*end)(struct batch *batch);
+
+    /* Its own memory, as all processes use it. NULL for a device that has the host's. */
+    struct device_memory (*measure_memory)(struct device *device);
 
     void (*close)(struct device *device);
 };

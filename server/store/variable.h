@@ -8,6 +8,7 @@
 #include "server/store/changes.h"
 #include "server/store/row_index.h"
 #include "server/store/shard.h"
+#include "server/store/tally.h"
 
 enum {
     MAX_STRIPES = 64,
@@ -52,6 +53,8 @@ struct variable {
     struct stripe *stripes;
     size_t stripe_count; /* a power of two */
     unsigned stripe_shift;
+
+    struct tally tally;
 };
 
 /* With one reference and no rows. NULL if memory has run out. */

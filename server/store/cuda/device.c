@@ -50,6 +50,14 @@ static void *cuda_grow(struct batch *batch, void *memory, size_t bytes, size_t n
     return grown;
 }
 
+static struct device_memory cuda_measure_memory(struct device *device)
+{
+    const struct gpu *gpu = &enter(device)->gpu;
+    struct device_memory memory = {0};
+    gpu_must(gpu, cudaMemGetInfo(&memory.free_bytes, &memory.total_bytes));
+    return memory;
+}
+
 static struct lane *take_idle(struct cuda_device *cuda)
 {
     pthread_mutex_lock(&cuda->lanes_mutex);
@@ -186,6 +194,7 @@ struct device *cuda_device_open(int index, unsigned threads, device_fault_fn *on
                                   .finish = lane_finish,
                                   .copy_rows = lane_copy_rows,
                                   .end = cuda_end,
+                                  .measure_memory = cuda_measure_memory,
                                   .close = cuda_close},
                                  {on_fault, .launch_mutex = PTHREAD_MUTEX_INITIALIZER},
                                  index,

@@ -1,0 +1,111 @@
+/* The metrics of the shard as a whole, of its checkpoints and of each variable. */
+#include "config.h"
+
+#include <math.h>
+
+#include "server/metrics/collect.h"
+#include "server/store/step.h"
+
+static void collect_identity(const struct metrics_sources *sources, struct scrape *scrape)
+{
+    const struct store_config *config = &sources->state->store->config;
+    const char *labels = scrape_label(scrape, NULL, "version", PACKAGE_VERSION);
+    labels = scrape_label(scrape, labels, "cluster_name", sources->settings->cluster_name);
+    labels = scrape_number_label(scrape, labels, "shard", config->shard);
+    labels = scrape_number_label(scrape, labels, "shards", config->map.shard_count);
+    labels = scrape_label(scrape, labels, "kernels", config->device->name);
+    scrape_add(scrape, METRIC_BUILD, labels, 1);
+
+    struct policy *policy = access_hold(sources->access);
+    if (policy->certificate)
+        scrape_add(scrape, METRIC_CERTIFICATE_EXPIRY, NULL, policy->certificate_expiry);
+    policy_release(policy);
+}
+
+static void collect_memory(struct store *store, const struct room *room, struct scrape *scrape)
+{
+    scrape_add(scrape, METRIC_MEMORY, NULL, (double)store->memory.used_bytes);
+    scrape_add(scrape, METRIC_MEMORY_LIMIT, NULL, (double)store->memory.limit_bytes);
+    scrape_add(scrape, METRIC_REPLY_MEMORY, NULL, (double)room->reply_bytes);
+    scrape_add(scrape, METRIC_REPLY_MEMORY_LIMIT, NULL, (double)room->share_bytes);
+    scrape_add(scrape, METRIC_REPLY_WAITS, NULL, (double)room->waits);
+    struct device *device = store->config.device;
+    if (!device->measure_memory)
+        return;
+    struct device_memory memory = device->measure_memory(device);
+    scrape_add(scrape, METRIC_GPU_USED, NULL, (double)(memory.total_bytes - memory.free_bytes));
+    scrape_add(scrape, METRIC_GPU_SIZE, NULL, (double)memory.total_bytes);
+}
+
+static void collect_traffic(struct store *store, const struct room *room, struct scrape *scrape)
+{
+    scrape_add(scrape, METRIC_ROWS_PUSHED, NULL, (double)store->rows_pushed);
+    scrape_add(scrape, METRIC_ROWS_PULLED, NULL, (double)store->rows_pulled);
+    scrape_add(scrape, METRIC_REPEATS, NULL, (double)sessions_repeats_dropped(store->sessions));
+    scrape_add(scrape, METRIC_STREAMS, NULL, room->streams);
+}
+
+static void collect_checkpoints(const struct metrics_sources *sources, double started,
+                                struct scrape *scrape)
+{
+    double saved = (double)sources->dir->checkpoint_us / 1e6;
+    scrape_add(scrape, METRIC_CHECKPOINT_TIME, NULL, saved);
+    scrape_add(scrape, METRIC_CHECKPOINT_AGE, NULL,
+               fmax(0, wall_clock_now() - (saved > 0 ? saved : started)));
+    scrape_add(scrape, METRIC_CHECKPOINT_BEHIND, NULL,
+               sources->state->changes != sources->dir->changes_in_checkpoint);
+    scrape_add(scrape, METRIC_CHECKPOINT_INTERVAL, NULL, sources->settings->save_every_seconds);
+}
+
+static void collect_variable(struct variable *variable, struct scrape *scrape)
+{
+    struct tally *tally = &variable->tally;
+    const char *labels = scrape_label(scrape, NULL, "variable", variable->definition.name);
+    scrape_add(scrape, METRIC_VARIABLE_ROWS, labels, (double)variable_row_count(variable));
+    scrape_add(scrape, METRIC_VARIABLE_MEMORY, labels, (double)variable_bytes(variable));
+    scrape_add(scrape, METRIC_LOCK_WAITS, labels, (double)tally->lock_waits);
+    scrape_add(scrape, METRIC_LOCK_WAIT_TIME, labels, (double)tally->lock_wait_ns / 1e9);
+    if (!variable->definition.optimizer.rule)
+        return;
+    scrape_add(scrape, METRIC_VARIABLE_STEP, labels, (double)variable_progress(variable).step);
+    scrape_add(scrape, METRIC_REFUSED_GRADIENTS, labels, (double)tally->refused_gradients);
+    double norm;
+    if (tally_take_norm(tally, &norm))
+        scrape_add(scrape, METRIC_GRADIENT_NORM, labels, norm);
+}
+
+/* Those with no rows here are left out, or every shard would repeat every small variable. */
+static bool collect_variables(struct store *store, bool by_variable, struct scrape *scrape)
+{
+    scrape_add(scrape, METRIC_VARIABLES, NULL, (double)store_stats(store).variables);
+    if (!by_variable)
+        return true;
+    struct variable_list list;
+    if (!catalog_acquire_all(store, &list))
+        return false;
+    for (size_t i = 0; i < list.count; i++)
+        if (list.variables[i]->keyed || list.variables[i]->local_rows)
+            collect_variable(list.variables[i], scrape);
+    variable_list_release(store, &list);
+    return true;
+}
+
+bool collect_shard(const struct metrics_sources *sources, double started, bool by_variable,
+                   struct scrape *scrape)
+{
+    struct shard_state *state = sources->state;
+    collect_identity(sources, scrape);
+    collect_memory(state->store, sources->room, scrape);
+    collect_traffic(state->store, sources->room, scrape);
+    if (sources->dir)
+        collect_checkpoints(sources, started, scrape);
+
+    /* Only a restore or the last save wants the gate exclusively, and then nothing is served. */
+    bool entered = pthread_rwlock_tryrdlock(&state->gate.lock) == 0;
+    bool serving = entered && state->gate.state == GATE_OPEN;
+    bool ok = !serving || collect_variables(state->store, by_variable, scrape);
+    if (entered)
+        pthread_rwlock_unlock(&state->gate.lock);
+    scrape_add(scrape, METRIC_SERVING, NULL, serving);
+    return ok;
+}

@@ -1,0 +1,65 @@
+/* Every metric. docs/metrics.md lists them for users, with their labels. */
+#ifndef METRICS_TABLE_H
+#define METRICS_TABLE_H
+
+/* X(ID, name, type, help). */
+#define FOR_EACH_METRIC(X)                                                                       \
+    X(BUILD, paramd_build_info, gauge, "Always 1. Its labels say what this shard is.")           \
+    X(SERVING, paramd_serving, gauge, "1, or 0 while a restore is under way or has failed.")     \
+    X(CERTIFICATE_EXPIRY, paramd_certificate_expiry_timestamp_seconds, gauge,                    \
+      "When the shard's certificate expires.")                                                   \
+    X(REQUESTS, paramd_requests_total, counter, "Requests answered, with errors.")               \
+    X(ERRORS, paramd_request_errors_total, counter, "Requests answered with an error.")          \
+    X(RECEIVED, paramd_received_bytes_total, counter, "Bytes of requests.")                      \
+    X(SENT, paramd_sent_bytes_total, counter, "Bytes of replies.")                               \
+    X(DURATION, paramd_request_duration_seconds, histogram,                                      \
+      "From a request's arrival until its reply was ready.")                                     \
+    X(ROWS_PUSHED, paramd_pushed_rows_total, counter, "Rows of gradients applied.")              \
+    X(ROWS_PULLED, paramd_pulled_rows_total, counter, "Rows read by pulls.")                     \
+    X(REPEATS, paramd_dropped_repeats_total, counter,                                            \
+      "Resent changes that had already been applied.")                                           \
+    X(STREAMS, paramd_streams, gauge, "Open streams of clients.")                                \
+    X(VARIABLES, paramd_variables, gauge, "Variables that the shard knows.")                     \
+    X(MEMORY, paramd_memory_bytes, gauge, "Memory that counts against the limit for variables.") \
+    X(MEMORY_LIMIT, paramd_memory_limit_bytes, gauge, "The limit for variables.")                \
+    X(REPLY_MEMORY, paramd_reply_memory_bytes, gauge, "Memory of replies not yet sent.")         \
+    X(REPLY_MEMORY_LIMIT, paramd_reply_memory_limit_bytes, gauge,                                \
+      "The replies' share of request-memory.")                                                   \
+    X(REPLY_WAITS, paramd_reply_memory_waits_total, counter,                                     \
+      "Requests that waited for memory for their reply.")                                        \
+    X(JEMALLOC, paramd_jemalloc_bytes, gauge, "The allocator's own statistics.")                 \
+    X(GPU_USED, paramd_gpu_memory_used_bytes, gauge, "GPU memory in use, by all processes.")     \
+    X(GPU_SIZE, paramd_gpu_memory_size_bytes, gauge, "Memory that the GPU has.")                 \
+    X(RESIDENT, process_resident_memory_bytes, gauge, "Resident memory of the process.")         \
+    X(CPU, process_cpu_seconds_total, counter, "User and system time of the process.")           \
+    X(START, process_start_time_seconds, gauge, "When the daemon started.")                      \
+    X(CHECKPOINT_TIME, paramd_checkpoint_timestamp_seconds, gauge,                               \
+      "When the newest checkpoint was saved, or 0.")                                             \
+    X(CHECKPOINT_AGE, paramd_checkpoint_age_seconds, gauge,                                      \
+      "Time since the newest checkpoint, or with none since the start.")                         \
+    X(CHECKPOINT_BEHIND, paramd_checkpoint_behind, gauge,                                        \
+      "1 if the variables have changes that no checkpoint has.")                                 \
+    X(CHECKPOINT_INTERVAL, paramd_checkpoint_interval_seconds, gauge,                            \
+      "The setting save-every, or 0.")                                                           \
+    X(GROUP_STEP, paramd_group_step, gauge, "The step of a group's furthest worker.")            \
+    X(GROUP_WORKERS, paramd_group_workers, gauge, "A group's ranks in each state.")              \
+    X(WORKER_LAG, paramd_worker_lag_steps, gauge, "Steps behind the furthest of its group.")     \
+    X(WORKER_IDLE, paramd_worker_idle_seconds, gauge,                                            \
+      "Time since a worker joined, pushed or came to a barrier.")                                \
+    X(VARIABLE_ROWS, paramd_variable_rows, gauge, "A variable's rows on this shard.")            \
+    X(VARIABLE_MEMORY, paramd_variable_memory_bytes, gauge,                                      \
+      "Its weights, slots and keys on this shard.")                                              \
+    X(VARIABLE_STEP, paramd_variable_step, gauge, "Its pushes so far. A restore may lower it.")  \
+    X(GRADIENT_NORM, paramd_gradient_norm, gauge,                                                \
+      "The 2-norm of this shard's part of one recent push.")                                     \
+    X(REFUSED_GRADIENTS, paramd_refused_gradients_total, counter,                                \
+      "Gradients that were NaN, infinite or too large to square.")                               \
+    X(LOCK_WAITS, paramd_lock_waits_total, counter,                                              \
+      "Times that a lock on its rows was taken already.")                                        \
+    X(LOCK_WAIT_TIME, paramd_lock_wait_seconds_total, counter, "Time spent waiting for those.")
+
+#define METRIC_ID(id, name, type, help) METRIC_##id,
+enum metric_id { FOR_EACH_METRIC(METRIC_ID) METRIC_COUNT };
+#undef METRIC_ID
+
+#endif
