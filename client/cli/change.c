@@ -17,7 +17,8 @@ static bool run_set(struct invocation *call, struct error *error)
     if (call->json)
         json_object_update_new(call->json, description_json(now));
     else
-        printf("%s: %s\n", name, format_options(now->options, now->option_count).text);
+        printf("%s: %s\n", format_shown(name).text,
+               format_options(now->options, now->option_count).text);
     paramd_free(now);
     return true;
 }
@@ -31,7 +32,7 @@ static bool run_drop(struct invocation *call, struct error *error)
     if (call->json)
         json_object_set_new(call->json, "name", json_string(name));
     else
-        printf("dropped %s\n", name);
+        printf("dropped %s\n", format_shown(name).text);
     return true;
 }
 

@@ -53,8 +53,8 @@ static void report(struct invocation *call, const char *done, const char *name, 
     printf("%s %s", done, weights_only ? "the weights of " : "");
     if (only.count)
         printf("%s from ",
-               only.count == 1 ? format_printable(only.words[0]).text : "the chosen variables");
-    printf("checkpoint %s in %.1f s\n", format_printable(name).text, seconds);
+               only.count == 1 ? format_shown(only.words[0]).text : "the chosen variables");
+    printf("checkpoint %s in %.1f s\n", format_shown(name).text, seconds);
 }
 
 static bool run(struct invocation *call, struct operation operation, struct error *error)

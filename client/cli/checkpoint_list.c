@@ -21,8 +21,7 @@ bool checkpoint_list_newest(struct invocation *call, struct phrase *name, struct
         const struct paramd_checkpoint *checkpoint = listing->checkpoints[i];
         if (checkpoint->problem[0])
             fprintf(stderr, "paramctl: passing over checkpoint %s: %s\n",
-                    format_printable(checkpoint->name).text,
-                    format_printable(checkpoint->problem).text);
+                    format_shown(checkpoint->name).text, format_shown(checkpoint->problem).text);
         else
             snprintf(name->text, sizeof name->text, "%s", checkpoint->name);
     }

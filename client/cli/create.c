@@ -138,9 +138,10 @@ static bool create(struct invocation *call, struct draft *draft, struct error *e
         json_object_update_new(call->json,
                                json_pack("{ss ss}", "name", definition->name, "outcome", outcome));
     else if (strcmp(outcome, "unchanged") == 0)
-        printf("%s already exists with this definition, and keeps its values\n", definition->name);
+        printf("%s already exists with this definition, and keeps its values\n",
+               format_shown(definition->name).text);
     else
-        printf("%s %s: %s %s\n", outcome, definition->name,
+        printf("%s %s: %s %s\n", outcome, format_shown(definition->name).text,
                format_shape(draft->shape, definition->rank).text, dtype_words[definition->dtype]);
     return true;
 }

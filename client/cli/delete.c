@@ -20,7 +20,7 @@ static bool delete_keys(struct invocation *call, const int64_t *keys, size_t cou
         json_object_update_new(call->json,
                                json_pack("{ss sI}", "name", name, "count", (json_int_t)count));
     else
-        printf("deleted %s from %s\n", format_counted(count, "key").text, name);
+        printf("deleted %s from %s\n", format_counted(count, "key").text, format_shown(name).text);
     return true;
 }
 

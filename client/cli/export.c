@@ -204,15 +204,15 @@ static void report(const struct export_plan *plan)
                                                            tensors_json(plan)));
         return;
     }
-    printf("exported %s to %s: %s\n", format_counted(plan->count, "variable").text, path.text,
-           format_bytes(plan->file_bytes).text);
+    printf("exported %s to %s: %s\n", format_counted(plan->count, "variable").text,
+           format_shown(path.text).text, format_bytes(plan->file_bytes).text);
     for (const struct export_item *item = plan->items; item < plan->items + plan->count; item++) {
-        const char *name = item->variable->definition->name;
+        struct phrase name = format_shown(item->variable->definition->name);
         if (item->keys_name)
-            printf("%s has %s, in %s\n", name, format_counted(item->keys.count, "key").text,
-                   item->keys_name);
+            printf("%s has %s, in %s\n", name.text, format_counted(item->keys.count, "key").text,
+                   format_shown(item->keys_name).text);
         if (plan->averaged && !item->slot)
-            printf("%s keeps no average, so the file has its weights\n", name);
+            printf("%s keeps no average, so the file has its weights\n", name.text);
     }
 }
 

@@ -4,10 +4,10 @@
 
 #include "client/cli/description.h"
 #include "client/cli/interruption.h"
+#include "client/cli/json_line.h"
 #include "client/cli/parse.h"
 #include "client/cli/words.h"
 #include "proto/clock.h"
-#include "proto/limits.h"
 
 /* Not a table, since each line is printed before the next is known. */
 #define LINE_FORMAT "%6s  %10s  %10s  %10s  %s%s\n"
@@ -33,14 +33,9 @@ struct watch {
 static bool read_flags(struct watch *watch, struct error *error)
 {
     const struct invocation *call = watch->call;
-    const char *interval = flag_value(call, "interval"), *rounds = flag_value(call, "rounds");
-    double *seconds = &watch->options.interval;
-    if (interval &&
-        !(parse_numbers(interval, seconds, 1) && *seconds > 0 && *seconds <= LIMIT_TIMEOUT_SECONDS))
-        return fail_usage(error, "--interval must be above 0 and at most %d seconds, not '%s'",
-                          LIMIT_TIMEOUT_SECONDS, interval);
-    if (rounds && !(parse_uint64(rounds, &watch->last_round) && watch->last_round))
-        return fail_usage(error, "--rounds must be a whole number of at least 1, not '%s'", rounds);
+    if (!parse_interval(call, &watch->options.interval, error) ||
+        !parse_count(call, "rounds", &watch->last_round, error))
+        return false;
     int wire = PARAMD_WIRE_AS_IS;
     if (!parse_choice(call, "wire", wire_words, &wire, error))
         return false;
@@ -94,13 +89,6 @@ static bool run_round(struct watch *watch, struct error *error)
     }
 }
 
-static void print_object(json_t *object)
-{
-    json_dumpf(object, stdout, 0);
-    putchar('\n');
-    json_decref(object);
-}
-
 static struct phrase format_rate(uint64_t count, double seconds)
 {
     struct phrase out = {""};
@@ -112,7 +100,7 @@ static void report_tally(const struct watch *watch, const char *name, const stru
 {
     double seconds = watch->seconds, byte_rate = (double)tally->bytes / seconds;
     if (watch->call->json)
-        print_object(json_pack(
+        json_line_print(json_pack(
             "{sI ss sf sb sI sI sI sf sf sf}", "round", (json_int_t)watch->round, "name", name,
             "seconds", seconds, "starts_over", tally->starts_over, "rows", (json_int_t)tally->rows,
             "deleted", (json_int_t)tally->deleted, "bytes", (json_int_t)tally->bytes,
@@ -121,7 +109,7 @@ static void report_tally(const struct watch *watch, const char *name, const stru
     else
         printf(LINE_FORMAT, format_count(watch->round).text, format_rate(tally->rows, seconds).text,
                format_rate(tally->deleted, seconds).text, format_bytes((uint64_t)byte_rate).text,
-               name,
+               format_shown(name).text,
                !tally->starts_over ? ""
                : watch->round == 1 ? "  (snapshot)"
                                    : "  (starts over)");
@@ -131,11 +119,11 @@ static void report_problem(const struct watch *watch, const struct error *proble
 {
     struct phrase message = format_printable(problem->message);
     if (watch->call->json)
-        print_object(json_pack("{sI s{ss ss}}", "round", (json_int_t)watch->round, "problem",
-                               "code", failure_name(problem->code), "message", message.text));
+        json_line_print(json_pack("{sI s{ss ss}}", "round", (json_int_t)watch->round, "problem",
+                                  "code", failure_name(problem->code), "message", message.text));
     else
         fprintf(stderr, "paramctl: round %" PRIu64 ": %s; trying again\n", watch->round,
-                message.text);
+                format_shown(message.text).text);
 }
 
 /* The result is that of the last round. An interrupt is the usual way to end, and no failure. */

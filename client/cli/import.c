@@ -158,9 +158,9 @@ static void report_text(const struct import_plan *plan)
 {
     size_t skipped = 0, created = 0;
     for (const struct import_item *item = plan->items; item < plan->items + plan->count; item++) {
-        struct phrase name = format_printable(item->tensor->name);
+        struct phrase name = format_shown(item->tensor->name);
         if (item->skipped)
-            printf("skipped %s: %s\n", name.text, item->skipped);
+            printf("skipped %s: %s\n", name.text, format_shown(item->skipped).text);
         else if (item->dtype != item->array.dtype)
             printf("converted %s from %s to %s\n", name.text, dtype_words[item->array.dtype],
                    dtype_words[item->dtype]);
@@ -168,8 +168,7 @@ static void report_text(const struct import_plan *plan)
         created += item->created;
     }
     printf("imported %s: %zu assigned, %zu created, %zu skipped\n",
-           format_printable(plan->file.path).text, plan->count - created - skipped, created,
-           skipped);
+           format_shown(plan->file.path).text, plan->count - created - skipped, created, skipped);
 }
 
 static bool carry_out(struct invocation *call, struct import_plan *plan,

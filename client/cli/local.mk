@@ -4,7 +4,7 @@ client_cli_libnpy_la_SOURCES = client/cli/npy.c client/cli/npy.h client/cli/word
 
 bin_PROGRAMS += paramctl
 paramctl_LDADD = client/cli/libnpy.la libparamd.la proto/libsafetensors.la proto/libcommon.la \
-	$(JANSSON_LIBS) -lunistring
+	$(JANSSON_LIBS) -lunistring -lm
 paramctl_SOURCES = \
 	client/cli/blocks.c client/cli/blocks.h \
 	client/cli/change.c \
@@ -28,6 +28,7 @@ paramctl_SOURCES = \
 	client/cli/inspect.c \
 	client/cli/interruption.c client/cli/interruption.h \
 	client/cli/invocation.c \
+	client/cli/json_line.h \
 	client/cli/key_spool.c client/cli/key_spool.h \
 	client/cli/keys_tensor.h \
 	client/cli/main.c \
@@ -42,11 +43,18 @@ paramctl_SOURCES = \
 	client/cli/selection.c client/cli/selection.h \
 	client/cli/status.c \
 	client/cli/table.c client/cli/table.h \
-	client/cli/workers.c
+	client/cli/top/command.c \
+	client/cli/top/json.c \
+	client/cli/top/monitor.c client/cli/top/monitor.h \
+	client/cli/top/screen.c \
+	client/cli/top/sparkline.c client/cli/top/sparkline.h \
+	client/cli/top/views.h \
+	client/cli/workers.c client/cli/workers.h
 
 PARAMCTL_TESTS = tests/unit/npy_parser_test tests/system/npy_test tests/system/paramctl_test \
 	tests/system/export_test tests/system/paramctl_checkpoint_test \
-	tests/system/export_keyed_test tests/system/paramctl_keyed_test tests/system/paramctl_follow_test
+	tests/system/export_keyed_test tests/system/paramctl_keyed_test tests/system/paramctl_follow_test \
+	tests/system/paramctl_names_test tests/system/paramctl_top_test
 check_PROGRAMS += $(PARAMCTL_TESTS)
 TESTS += $(PARAMCTL_TESTS)
 
@@ -60,6 +68,10 @@ tests_system_paramctl_checkpoint_test_SOURCES = tests/system/paramctl_checkpoint
 tests_system_paramctl_checkpoint_test_LDADD = $(LDADD) -lunistring
 tests_system_paramctl_follow_test_SOURCES = tests/system/paramctl_follow_test.c $(PARAMCTL_FIXTURE)
 tests_system_paramctl_keyed_test_SOURCES = tests/system/paramctl_keyed_test.c $(NUMPY_FIXTURE)
+tests_system_paramctl_names_test_SOURCES = tests/system/paramctl_names_test.c $(PARAMCTL_FIXTURE)
+tests_system_paramctl_top_test_SOURCES = tests/system/paramctl_top_test.c $(PARAMCTL_FIXTURE) \
+	client/cli/format.c client/cli/top/sparkline.c
+tests_system_paramctl_top_test_LDADD = $(LDADD) -lunistring
 tests_system_paramctl_test_SOURCES = tests/system/paramctl_test.c $(PARAMCTL_FIXTURE)
 tests_unit_npy_parser_test_SOURCES = tests/unit/npy_parser_test.c
 tests_unit_npy_parser_test_LDADD = client/cli/libnpy.la proto/libcommon.la $(LDADD)

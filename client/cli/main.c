@@ -5,6 +5,7 @@
 #include "client/cli/command.h"
 #include "client/cli/format.h"
 #include "client/cli/interruption.h"
+#include "client/cli/json_line.h"
 
 enum { EXIT_USAGE = 2 };
 
@@ -36,7 +37,7 @@ static void report_failure(const struct invocation *call, const struct error *er
         return;
     }
     fflush(stdout); /* so that the error comes last */
-    fprintf(stderr, "paramctl: %s\n", message.text);
+    fprintf(stderr, "paramctl: %s\n", format_shown(message.text).text);
     if (error->code == ERROR_USAGE)
         fprintf(stderr, "Try 'paramctl %s%s--help'.\n", call->command ? call->command->name : "",
                 call->command ? " " : "");
@@ -62,10 +63,8 @@ int main(int argc, char **argv)
     ok = ok && run(&call, &error);
     if (!ok)
         report_failure(&call, &error);
-    if (json_object_size(call.json)) {
-        json_dumpf(call.json, stdout, 0);
-        putchar('\n');
-    }
+    if (json_object_size(call.json))
+        json_line_print(json_incref(call.json));
     json_decref(call.json);
     paramd_close(call.client);
     invocation_free(&call);

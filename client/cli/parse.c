@@ -84,6 +84,25 @@ static bool parse_option(char *word, struct paramd_option *option, struct error 
     return true;
 }
 
+bool parse_interval(const struct invocation *call, double *seconds, struct error *error)
+{
+    const char *text = flag_value(call, "interval");
+    if (!text)
+        return true;
+    if (!parse_numbers(text, seconds, 1) || *seconds <= 0 || *seconds > LIMIT_TIMEOUT_SECONDS)
+        return fail_usage(error, "--interval must be above 0 and at most %d seconds, not '%s'",
+                          LIMIT_TIMEOUT_SECONDS, text);
+    return true;
+}
+
+bool parse_count(const struct invocation *call, const char *flag, uint64_t *count,
+                 struct error *error)
+{
+    const char *text = flag_value(call, flag);
+    return !text || (parse_uint64(text, count) && *count) ||
+           fail_usage(error, "--%s must be a whole number of at least 1, not '%s'", flag, text);
+}
+
 bool parse_options(struct word_list list, struct paramd_option *options, struct error *error)
 {
     if (list.count > LIMIT_OPTIONS)

@@ -29,7 +29,7 @@ static bool print_json(const struct key_spool *spool, struct key_list keys, cons
 {
     json_t *head = json_pack("{ss sI}", "name", name, "count", (json_int_t)keys.count);
     putchar('{');
-    json_dumpf(head, stdout, JSON_EMBED);
+    json_dumpf(head, stdout, JSON_EMBED | JSON_ENSURE_ASCII);
     json_decref(head);
     fputs(", \"keys\": [", stdout);
     bool ok = print_keys(spool, keys, true, error);

@@ -106,6 +106,7 @@ void selection_report(const struct selection *selection, enum paramd_dtype dtype
                                          shape_json(selection->shape, selection->rank), "dtype",
                                          dtype_words[dtype]));
     else
-        printf("%s %s %s %s: %s %s\n", verb, name, direction, path.text,
-               format_shape(selection->shape, selection->rank).text, dtype_words[dtype]);
+        printf("%s %s %s %s: %s %s\n", verb, format_shown(name).text, direction,
+               format_shown(path.text).text, format_shape(selection->shape, selection->rank).text,
+               dtype_words[dtype]);
 }

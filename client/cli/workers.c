@@ -1,17 +1,17 @@
 /* paramctl workers: a row for each rank of each group. */
+#include "client/cli/workers.h"
+
 #include <stdio.h>
 #include <string.h>
 
-#include "client/cli/command.h"
 #include "client/cli/format.h"
-#include "client/cli/table.h"
 
 static const char *mode_name(const struct paramd_worker *worker)
 {
     return worker->mode == PARAMD_SYNC ? "sync" : "stale";
 }
 
-static json_t *worker_json(const struct paramd_worker *worker)
+json_t *worker_json(const struct paramd_worker *worker)
 {
     return json_pack("{ss ss sI ss sI sI sf ss}", "group", format_printable(worker->group).text,
                      "mode", mode_name(worker), "rank", (json_int_t)worker->rank, "state",
@@ -20,7 +20,14 @@ static json_t *worker_json(const struct paramd_worker *worker)
                      format_printable(worker->process).text);
 }
 
-static void add_worker(struct table *table, const struct paramd_worker *worker)
+struct table worker_table(void)
+{
+    struct table table = {"llrlrrrl"};
+    table_row(&table, "GROUP", "MODE", "RANK", "STATE", "STEP", "LAG", "IDLE", "PROCESS");
+    return table;
+}
+
+void worker_add_row(struct table *table, const struct paramd_worker *worker)
 {
     table_row(table, worker->group, mode_name(worker), format_count(worker->rank).text,
               worker->state, format_count(worker->step).text, format_count(worker->lag).text,
@@ -34,7 +41,7 @@ static bool run_workers(struct invocation *call, struct error *error)
         !succeeded(call, paramd_workers(call->client, &listing, &call->problem), error))
         return false;
     const char *wanted = call->operand_count ? call->operands[0] : NULL;
-    struct table table = {"llrlrrrl"};
+    struct table table = {0};
     if (call->json)
         json_object_set_new(call->json, "workers", json_array());
     size_t shown = 0;
@@ -43,11 +50,11 @@ static bool run_workers(struct invocation *call, struct error *error)
         if (wanted && strcmp(worker->group, wanted) != 0)
             continue;
         if (!shown++ && !call->json)
-            table_row(&table, "GROUP", "MODE", "RANK", "STATE", "STEP", "LAG", "IDLE", "PROCESS");
+            table = worker_table();
         if (call->json)
             json_array_append_new(json_object_get(call->json, "workers"), worker_json(worker));
         else
-            add_worker(&table, worker);
+            worker_add_row(&table, worker);
     }
     paramd_free(listing);
     if (wanted && !shown)

@@ -1,0 +1,47 @@
+/* What top knows of a cluster: its latest state, and rates since the one before. NaN is unknown. */
+#ifndef TOP_MONITOR_H
+#define TOP_MONITOR_H
+
+#include "client/cli/command.h"
+#include "client/cli/top/sparkline.h"
+
+enum rate {
+    RATE_REQUESTS,
+    RATE_ERRORS,
+    RATE_RECEIVED,
+    RATE_SENT,
+    RATE_PUSHED,
+    RATE_PULLED,
+    RATE_COUNT
+};
+
+struct shard_trend {
+    double rates[RATE_COUNT]; /* a second */
+    struct sparkline requests;
+};
+
+struct variable_trend {
+    const struct paramd_description *description;
+    double step_rate;
+    struct sparkline steps;
+};
+
+/* All zeros, but for the call, has seen nothing yet. */
+struct monitor {
+    struct invocation *call;
+    struct paramd_cluster_status *status;
+    struct shard_trend *shards;
+
+    struct paramd_listing *listing;   /* the latest that could be had */
+    struct variable_trend *variables; /* as many, in its order */
+    bool lists;                       /* whether that is up to date */
+    double listed_at, next_listing;
+
+    struct paramd_worker_listing *workers; /* NULL while shard 0 does not answer */
+};
+
+/* A shard that does not answer is no failure. */
+bool monitor_update(struct monitor *monitor, struct error *error);
+void monitor_free(struct monitor *monitor);
+
+#endif

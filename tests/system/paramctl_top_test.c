@@ -1,0 +1,161 @@
+/* paramctl top, against real daemons. */
+#include <fcntl.h>
+#include <jansson.h>
+#include <math.h>
+#include <pty.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+#include <uniwidth.h>
+
+#include "client/cli/top/sparkline.h"
+#include "tests/system/paramctl_fixture.h"
+
+static pid_t start_top(int out, const char *flag)
+{
+    const char *program = BUILT("paramctl");
+    pid_t pid = process_start((const char *[]){program, "top", "--interval=0.05", "--server",
+                                               cluster.address[0], flag, NULL},
+                              out, -1);
+    close(out);
+    return pid;
+}
+
+static json_t *next_frame(FILE *frames)
+{
+    static json_t *frame;
+    json_decref(frame);
+    frame = json_loadf(frames, JSON_DISABLE_EOF_CHECK, NULL);
+    ck_assert(json_object_get(frame, "shards"));
+    return frame;
+}
+
+static json_t *member(json_t *frame, const char *list, size_t index, const char *key)
+{
+    return json_object_get(json_array_get(json_object_get(frame, list), index), key);
+}
+
+static bool shard_is_up(json_t *frame, size_t shard)
+{
+    return strcmp(json_string_value(member(frame, "shards", shard, "state")), "ok") == 0;
+}
+
+static double number_of(json_t *frame, const char *key)
+{
+    return json_number_value(member(frame, "shards", 1, key));
+}
+
+START_TEST(rates_add_up_and_it_outlasts_a_shard)
+{
+    enum { ROWS = 100000 };
+    shell(0, "paramctl create w --shape %d --rule sgd; paramctl get w w.npy", ROWS);
+    struct paramd_description *w;
+    assert_ok(paramd_describe(client, "w", &w, &last_error));
+    int ends[2];
+    ck_assert_int_eq(pipe2(ends, O_CLOEXEC), 0);
+    pid_t top = start_top(ends[1], "--json");
+    FILE *frames = fdopen(ends[0], "r");
+
+    json_t *frame = next_frame(frames);
+    double uptime = number_of(frame, "uptime_seconds"), rows = 0;
+    shell(0, "paramctl push w w.npy");
+    bool stepped = false;
+    while (rows == 0 || !stepped) {
+        frame = next_frame(frames);
+        double seconds = number_of(frame, "uptime_seconds") - uptime;
+        uptime += seconds;
+        rows += number_of(frame, "rows_pushed_per_second") * seconds;
+        stepped |= json_number_value(member(frame, "variables", 0, "steps_per_second")) > 0;
+    }
+    assert_close(rows, (double)w->shard_rows[1], 1e-6);
+    paramd_free(w);
+
+    cluster_kill_shard(&cluster, 0);
+    while (shard_is_up(frame, 0) || !shard_is_up(frame, 1))
+        frame = next_frame(frames);
+    ck_assert(json_is_string(member(frame, "shards", 0, "problem")));
+    ck_assert(json_is_null(json_object_get(frame, "variables")));
+    cluster_start_shard(&cluster, 0);
+    while (!shard_is_up(frame, 0))
+        frame = next_frame(frames);
+    ck_assert(json_is_null(member(frame, "shards", 0, "requests_per_second")));
+    while (json_number_value(member(frame, "shards", 0, "requests_per_second")) <= 0 ||
+           !member(frame, "variables", 0, "name"))
+        frame = next_frame(frames);
+
+    kill(top, SIGTERM);
+    while (fgetc(frames) != EOF)
+        continue;
+    ck_assert_int_eq(process_wait(top), 0);
+    fclose(frames);
+}
+END_TEST
+
+static const struct winsize sizes[] = {{24, 80}, {12, 37}, {4, 9}, {1, 1}, {50, 200}};
+
+START_TEST(it_fits_the_terminal)
+{
+    shell(0, "for i in $(seq 20); do paramctl create \"$i$(printf '重%%.0s' $(seq 80))\" --shape "
+             "1; done");
+    int terminal, program_side;
+    ck_assert_int_eq(openpty(&terminal, &program_side, NULL, NULL, &sizes[_i]), 0);
+    setenv("TERM", "xterm", 1);
+    setenv("LC_ALL", "C.UTF-8", 1);
+    pid_t top = start_top(program_side, "--count=1");
+    static char text[1 << 16];
+    size_t filled = 0;
+    for (ssize_t got; (got = read(terminal, text + filled, sizeof text - 1 - filled)) > 0;)
+        filled += (size_t)got;
+    ck_assert_int_eq(process_wait(top), 0);
+    close(terminal);
+
+    char *frame = strstr(text, "\033[J\033[H"); /* the second */
+    ck_assert(frame);
+    if (sizes[_i].ws_col >= 80) {
+        assert_contains(frame, "█");
+        assert_contains(frame, "重~");
+        assert_contains(frame, "CALLS");
+    }
+    int lines = 0;
+    for (char *line; (line = strstr(frame, "\033[K")); lines++) {
+        frame = line + strlen("\033[K");
+        ck_assert_int_le(u8_strwidth((uint8_t *)strsep(&frame, "\r"), "UTF-8"), sizes[_i].ws_col);
+    }
+    ck_assert(lines > 0 && (lines == 1 || lines < sizes[_i].ws_row));
+}
+END_TEST
+
+START_TEST(a_pipe_gets_plain_frames)
+{
+    const char *text = shell(0, "LC_ALL=C paramctl top --count 2 --interval 0.01")->out;
+    for (const char *at = text; *at; at++)
+        ck_assert_msg(*at == '\n' || (*at >= ' ' && *at <= '~'), "%s", text);
+    assert_contains(text, cluster.address[1]);
+    ck_assert_str_eq(shell(0, "paramctl top --count 3 --interval 0.01 | grep -c '^SHARD'")->out,
+                     "3\n");
+    assert_refused("paramctl top --count 0", 2, "--count must be a whole number");
+    assert_refused("paramctl top --interval 0", 2, "--interval must be above 0");
+    assert_refused("paramctl top --interval 0.01 >/dev/full", 1, "cannot write to standard output");
+}
+END_TEST
+
+START_TEST(a_sparkline_is_scaled_to_what_it_shows)
+{
+    struct sparkline line = {0};
+    const double values[] = {7000, 0, 0.001, NAN, 3.5, 7};
+    for (size_t i = 0; i < COUNT(values); i++)
+        sparkline_add(&line, values[i]);
+    struct phrase recent = sparkline_draw(&line, 5, false), all = sparkline_draw(&line, 8, true);
+    ck_assert_str_eq(recent.text, "▁▂ ▅█");
+    ck_assert_str_eq(all.text, "  #_. ..");
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    add_paramctl_fixture(tests);
+    tcase_add_test(tests, rates_add_up_and_it_outlasts_a_shard);
+    tcase_add_loop_test(tests, it_fits_the_terminal, 0, COUNT(sizes));
+    tcase_add_test(tests, a_pipe_gets_plain_frames);
+    tcase_add_test(tests, a_sparkline_is_scaled_to_what_it_shows);
+}
