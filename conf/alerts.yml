@@ -1,0 +1,164 @@
+# Prometheus alerts for paramd. docs/metrics.md has the scrape config, whose job must be "paramd".
+# In the commands below, add --server HOST:PORT of any shard, and your credentials.
+groups:
+  - name: paramd
+    rules:
+      - alert: ParamdShardDown
+        expr: up{job="paramd"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Shard {{ $labels.instance }} does not answer, which stops training on all shards."
+          action: >-
+            On its host, run `systemctl status 'paramd@*'` and `journalctl -u 'paramd@*'`. If it is
+            loading its saved state, wait; if it has stopped, start it. If `paramctl status` says
+            that it is ok, only the scrape fails: check Prometheus's token and certificates.
+
+      - alert: ParamdNotServing
+        expr: paramd_serving == 0
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "Shard {{ $labels.instance }} refuses requests, since a restore has not finished."
+          action: >-
+            Run `paramctl status`. If a restore is under way, wait. If it has failed, mend the cause
+            that the shard's log gives, and run `paramctl restore` again.
+
+      - alert: ParamdShardRestarting
+        expr: changes(process_start_time_seconds{job="paramd"}[30m]) >= 3
+        labels: {severity: warning}
+        annotations:
+          summary: "Shard {{ $labels.instance }} keeps restarting. Each crash loses its work since the last save."
+          action: >-
+            Read `journalctl -u 'paramd@*'` and `journalctl -k` on its host for why it ends. Tell the
+            owner of the training job, who may want to restore the last checkpoint.
+
+      - alert: ParamdRequestsFailing
+        # Clients cause not_found and conflict in the ordinary way, by asking whether something exists.
+        expr: >-
+          sum without (operation) (rate(paramd_request_errors_total{code!~"not_found|conflict"}[5m]))
+          / ignoring (code) group_left sum without (operation) (rate(paramd_requests_total[5m])) > 0.05
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Over 5% of the requests to {{ $labels.instance }} fail with {{ $labels.code }}."
+          action: >-
+            For unauthenticated or forbidden, a client has a wrong token, or one of too low a role.
+            For exhausted, the shard is at a limit, most often of memory. For invalid, the job sends
+            bad data, so tell its owner. For any other, read the shard's log.
+
+      - alert: ParamdRequestsSlow
+        expr: >-
+          histogram_quantile(0.99, rate(paramd_request_duration_seconds_bucket{operation=~"push|pull"}[5m])) > 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "One {{ $labels.operation }} in 100 takes over a second on {{ $labels.instance }}."
+          action: >-
+            Check whether the host swaps or lacks CPU. If only this shard is busy in `paramctl top`,
+            give it more `threads` or a larger host. If all are, add shards.
+
+      - alert: ParamdMemoryNearLimit
+        expr: paramd_memory_bytes / paramd_memory_limit_bytes > 0.9
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Shard {{ $labels.instance }} uses over 90% of its memory limit. At the limit it refuses new data."
+          action: >-
+            Raise `memory-limit` and restart it, if the host has room, or add shards. `paramctl ls`
+            shows what takes the memory. Drop nothing without asking the job's owner.
+
+      - alert: ParamdRequestMemoryShort
+        expr: rate(paramd_reply_memory_waits_total[5m]) > 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Requests to {{ $labels.instance }} queue for memory. They are slower, but nothing is lost."
+          action: Raise `request-memory` and restart the shard, or look for a client on a slow network.
+
+      - alert: ParamdGpuMemoryLow
+        expr: paramd_gpu_memory_used_bytes / paramd_gpu_memory_size_bytes > 0.95
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The GPU of {{ $labels.instance }} is over 95% full, so requests may be refused."
+          action: Run `nvidia-smi` on its host. Move any other process off that GPU, or add shards.
+
+      - alert: ParamdCheckpointOld
+        expr: >-
+          paramd_checkpoint_age_seconds > clamp_min(3 * paramd_checkpoint_interval_seconds, 3600)
+          and paramd_checkpoint_behind == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has work that a crash would lose, and no checkpoint for {{ $value | humanizeDuration }}."
+          action: >-
+            Run `paramctl save manual` now. If it fails, its error names the cause, most often a full
+            disk under `data-dir`. If it works, set `save-every`, or read shard 0's log for why the
+            timed saves fail.
+
+      - alert: ParamdCertificateExpiring
+        expr: paramd_certificate_expiry_timestamp_seconds - time() < 14 * 86400
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The certificate of {{ $labels.instance }} expires within 14 days. Then no client can connect."
+          action: Replace the files of `tls-cert` and `tls-key`, and run `systemctl reload 'paramd@*'`.
+
+      - alert: ParamdGradientsRefused
+        expr: increase(paramd_refused_gradients_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A worker sent numbers that are not valid for '{{ $labels.variable }}'. They were refused, and did no harm."
+          action: >-
+            The fault is in the training job, so restart nothing. Tell its owner that it produces NaN
+            or infinite gradients.
+
+      - alert: ParamdGradientSurge
+        expr: >-
+          paramd_gradient_norm > 100 * (quantile_over_time(0.5, paramd_gradient_norm[1h] offset 10m) > 0)
+          and changes(paramd_variable_step[5m]) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The updates to '{{ $labels.variable }}' are 100 times their usual size, which can ruin the model."
+          action: >-
+            The fault is in the training job, so restart nothing. Tell its owner that its gradients
+            are exploding, and copy the checkpoints from before this began, since timed saves will
+            replace them.
+
+      - alert: ParamdWorkerLost
+        expr: >-
+          paramd_group_workers{state=~"expired|stalled"} > 0
+          and ignoring (state) sum without (state) (paramd_group_workers{state=~"working|waiting|barrier"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Group '{{ $labels.group }}' goes on without {{ $value }} of its workers, which {{ $labels.state }}."
+          action: >-
+            `paramctl workers` gives the host and process of each. One that expired has died or lost
+            its network, and one that stalled hangs. Start it again, and it rejoins by itself.
+
+      - alert: ParamdWorkerLagging
+        expr: >-
+          paramd_worker_lag_steps > 0 and paramd_worker_idle_seconds > 300
+          and ignoring (rank, state) paramd_group_workers{state="waiting"} > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Worker {{ $labels.rank }} of group '{{ $labels.group }}' is behind, and others wait for it."
+          action: >-
+            `paramctl workers` gives its host and process. Check that host's load, disk and network,
+            or restart the worker.
+
+      - alert: ParamdTrainingStalled
+        expr: >-
+          sum without (state) (paramd_group_workers{state=~"working|waiting|barrier"}) > 0
+          and changes(paramd_group_step[30m]) == 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "The workers of group '{{ $labels.group }}' are connected, but have made no progress for 30 minutes."
+          action: >-
+            If `paramctl status` shows a shard down, start it. Otherwise the job is stuck or busy with
+            something else, so send its owner the output of `paramctl workers`.

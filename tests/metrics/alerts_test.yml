@@ -1,0 +1,180 @@
+# For `promtool test rules`. In each case the instance "bad" must raise the alert, and no other may.
+rule_files: [../../conf/alerts.yml]
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="paramd", instance="bad"}', values: 1 0x10}
+      - {series: 'up{job="paramd", instance="restarted"}', values: 1x9 0}
+      - {series: 'up{job="other", instance="foreign"}', values: 0x10}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 10m
+        exp_samples: [{labels: '{alertname="ParamdShardDown", instance="bad"}', value: 1}]
+
+  - interval: 1m
+    input_series:
+      - {series: 'paramd_serving{instance="bad"}', values: 0x20}
+      - {series: 'paramd_serving{instance="restoring"}', values: 1x14 0x5}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples: [{labels: '{alertname="ParamdNotServing", instance="bad"}', value: 1}]
+
+  - interval: 1m
+    input_series:
+      - {series: 'process_start_time_seconds{job="paramd", instance="bad"}', values: 1 2 3 4 4 4}
+      - {series: 'process_start_time_seconds{job="paramd", instance="upgraded"}', values: 1 2x4}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 5m
+        exp_samples: [{labels: '{alertname="ParamdShardRestarting", instance="bad"}', value: 1}]
+
+  - interval: 1m
+    input_series:
+      - {series: 'paramd_requests_total{instance="bad", operation="push"}', values: 0+100x20}
+      - {series: 'paramd_request_errors_total{instance="bad", operation="push", code="exhausted"}', values: 0+10x20}
+      - {series: 'paramd_requests_total{instance="asking", operation="describe"}', values: 0+100x20}
+      - {series: 'paramd_request_errors_total{instance="asking", operation="describe", code="not_found"}', values: 0+50x20}
+      - {series: 'paramd_request_errors_total{instance="asking", operation="describe", code="invalid"}', values: 0+1x20}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples: [{labels: '{alertname="ParamdRequestsFailing", instance="bad"}', value: 1}]
+
+  - interval: 1m
+    input_series:
+      - {series: 'paramd_request_duration_seconds_bucket{instance="bad", operation="pull", le="1"}', values: 0+90x20}
+      - {series: 'paramd_request_duration_seconds_bucket{instance="bad", operation="pull", le="10"}', values: 0+100x20}
+      - {series: 'paramd_request_duration_seconds_bucket{instance="bad", operation="pull", le="+Inf"}', values: 0+100x20}
+      - {series: 'paramd_request_duration_seconds_bucket{instance="quick", operation="pull", le="1"}', values: 0+100x20}
+      - {series: 'paramd_request_duration_seconds_bucket{instance="quick", operation="pull", le="10"}', values: 0+100x20}
+      - {series: 'paramd_request_duration_seconds_bucket{instance="quick", operation="pull", le="+Inf"}', values: 0+100x20}
+      - {series: 'paramd_request_duration_seconds_bucket{instance="creating", operation="create", le="1"}', values: 0+0x20}
+      - {series: 'paramd_request_duration_seconds_bucket{instance="creating", operation="create", le="10"}', values: 0+100x20}
+      - {series: 'paramd_request_duration_seconds_bucket{instance="creating", operation="create", le="+Inf"}', values: 0+100x20}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples: [{labels: '{alertname="ParamdRequestsSlow", instance="bad"}', value: 1}]
+
+  - interval: 1m
+    input_series:
+      - {series: 'paramd_memory_bytes{instance="bad"}', values: 95x15}
+      - {series: 'paramd_memory_limit_bytes{instance="bad"}', values: 100x15}
+      - {series: 'paramd_memory_bytes{instance="roomy"}', values: 85x15}
+      - {series: 'paramd_memory_limit_bytes{instance="roomy"}', values: 100x15}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples: [{labels: '{alertname="ParamdMemoryNearLimit", instance="bad"}', value: 1}]
+
+  - interval: 1m
+    input_series:
+      - {series: 'paramd_reply_memory_waits_total{instance="bad"}', values: 0+600x20}
+      - {series: 'paramd_reply_memory_waits_total{instance="seldom"}', values: 0+6x20}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples: [{labels: '{alertname="ParamdRequestMemoryShort", instance="bad"}', value: 1}]
+
+  - interval: 1m
+    input_series:
+      - {series: 'paramd_gpu_memory_used_bytes{instance="bad"}', values: 99x15}
+      - {series: 'paramd_gpu_memory_size_bytes{instance="bad"}', values: 100x15}
+      - {series: 'paramd_gpu_memory_used_bytes{instance="roomy"}', values: 90x15}
+      - {series: 'paramd_gpu_memory_size_bytes{instance="roomy"}', values: 100x15}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples: [{labels: '{alertname="ParamdGpuMemoryLow", instance="bad"}', value: 1}]
+
+  - interval: 1m
+    input_series:
+      - {series: 'paramd_checkpoint_age_seconds{instance="bad"}', values: 7200+60x20}
+      - {series: 'paramd_checkpoint_interval_seconds{instance="bad"}', values: 0x20}
+      - {series: 'paramd_checkpoint_behind{instance="bad"}', values: 1x20}
+      - {series: 'paramd_checkpoint_age_seconds{instance="idle"}', values: 7200+60x20}
+      - {series: 'paramd_checkpoint_interval_seconds{instance="idle"}', values: 0x20}
+      - {series: 'paramd_checkpoint_behind{instance="idle"}', values: 0x20}
+      - {series: 'paramd_checkpoint_age_seconds{instance="daily"}', values: 7200+60x20}
+      - {series: 'paramd_checkpoint_interval_seconds{instance="daily"}', values: 86400x20}
+      - {series: 'paramd_checkpoint_behind{instance="daily"}', values: 1x20}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples: [{labels: '{alertname="ParamdCheckpointOld", instance="bad"}', value: 1}]
+
+  - interval: 1m
+    input_series:
+      - {series: 'paramd_certificate_expiry_timestamp_seconds{instance="bad"}', values: 1000000x15}
+      - {series: 'paramd_certificate_expiry_timestamp_seconds{instance="renewed"}', values: 2000000x15}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples: [{labels: '{alertname="ParamdCertificateExpiring", instance="bad"}', value: 1}]
+
+  - interval: 1m
+    input_series:
+      - {series: 'paramd_refused_gradients_total{instance="bad"}', values: 0x17 1x2}
+      - {series: 'paramd_refused_gradients_total{instance="earlier"}', values: 0 1x19}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples: [{labels: '{alertname="ParamdGradientsRefused", instance="bad"}', value: 1}]
+
+  - interval: 1m
+    input_series:
+      - {series: 'paramd_gradient_norm{instance="bad"}', values: 1x40 500x9}
+      - {series: 'paramd_variable_step{instance="bad"}', values: 0+10x50}
+      - {series: 'paramd_gradient_norm{instance="spike"}', values: 1x48 500x1}
+      - {series: 'paramd_variable_step{instance="spike"}', values: 0+10x50}
+      - {series: 'paramd_gradient_norm{instance="begun"}', values: 0x40 1x9}
+      - {series: 'paramd_variable_step{instance="begun"}', values: 0+10x50}
+      - {series: 'paramd_gradient_norm{instance="stopped"}', values: 1x40 500x9}
+      - {series: 'paramd_variable_step{instance="stopped"}', values: 7x50}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 50m
+        exp_samples: [{labels: '{alertname="ParamdGradientSurge", instance="bad"}', value: 1}]
+
+  - interval: 1m
+    input_series:
+      - {series: 'paramd_group_workers{instance="bad", state="expired"}', values: 1x15}
+      - {series: 'paramd_group_workers{instance="bad", state="working"}', values: 3x15}
+      - {series: 'paramd_group_workers{instance="whole", state="expired"}', values: 0x15}
+      - {series: 'paramd_group_workers{instance="whole", state="working"}', values: 4x15}
+      - {series: 'paramd_group_workers{instance="ended", state="expired"}', values: 4x15}
+      - {series: 'paramd_group_workers{instance="ended", state="working"}', values: 0x15}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples: [{labels: '{alertname="ParamdWorkerLost", instance="bad"}', value: 1}]
+
+  - interval: 1m
+    input_series:
+      - {series: 'paramd_worker_lag_steps{instance="bad", rank="1"}', values: 1x10}
+      - {series: 'paramd_worker_idle_seconds{instance="bad", rank="1"}', values: 400x10}
+      - {series: 'paramd_group_workers{instance="bad", state="waiting"}', values: 3x10}
+      - {series: 'paramd_worker_lag_steps{instance="busy", rank="1"}', values: 1x10}
+      - {series: 'paramd_worker_idle_seconds{instance="busy", rank="1"}', values: 1x10}
+      - {series: 'paramd_group_workers{instance="busy", state="waiting"}', values: 3x10}
+      - {series: 'paramd_worker_lag_steps{instance="unhindered", rank="1"}', values: 1x10}
+      - {series: 'paramd_worker_idle_seconds{instance="unhindered", rank="1"}', values: 400x10}
+      - {series: 'paramd_group_workers{instance="unhindered", state="waiting"}', values: 0x10}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 10m
+        exp_samples: [{labels: '{alertname="ParamdWorkerLagging", instance="bad"}', value: 1}]
+
+  - interval: 1m
+    input_series:
+      - {series: 'paramd_group_step{instance="bad"}', values: 9x40}
+      - {series: 'paramd_group_workers{instance="bad", state="working"}', values: 2x40}
+      - {series: 'paramd_group_step{instance="training"}', values: 0+1x40}
+      - {series: 'paramd_group_workers{instance="training", state="working"}', values: 2x40}
+      - {series: 'paramd_group_step{instance="ended"}', values: 9x40}
+      - {series: 'paramd_group_workers{instance="ended", state="working"}', values: 0x40}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 40m
+        exp_samples: [{labels: '{alertname="ParamdTrainingStalled", instance="bad"}', value: 1}]
