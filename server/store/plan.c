@@ -51,6 +51,15 @@ static size_t item_bytes(const struct planned_item *planned, size_t width)
     return planned->row_count * row_bytes((struct row_format){planned->item->rows.dtype, width});
 }
 
+/* For a check of the input's values that has failed. */
+static bool refuse_values(const struct planned_item *planned, enum value_bound bound,
+                          const struct error *error)
+{
+    if (bound == BOUND_GRADIENT && error->code == ERROR_INVALID)
+        planned->pass.variable->tally.refused_gradients++;
+    return false;
+}
+
 static bool merge_input(struct planned_item *planned, enum merge_kind kind, enum value_bound bound,
                         struct arena *arena, struct error *error)
 {
@@ -65,7 +74,7 @@ static bool merge_input(struct planned_item *planned, enum merge_kind kind, enum
         !merge_check(&planned->repeats, rows->id_count, format, planned->input, bound,
                      bound == BOUND_GRADIENT ? format.dtype : pass->variable->definition.dtype,
                      arena, error))
-        return false;
+        return refuse_values(planned, bound, error);
     void *merged = arena_array(arena, planned->repeats.count, row_bytes(format));
     if (!merged)
         return fail_no_memory(error);
@@ -104,7 +113,8 @@ static bool plan_input(struct plan *plan, struct planned_item *planned, enum mer
     const void *input = left ? (const char *)plan->request->input + plan->input_used : "";
     planned->input = input;
     plan->input_used += bytes;
-    return values_check(input, count, rows->dtype, bound, error) &&
+    return (values_check(input, count, rows->dtype, bound, error) ||
+            refuse_values(planned, bound, error)) &&
            (plan->verb != VERB_WRITE ||
             values_check_fit(input, count, rows->dtype, definition->dtype, error)) &&
            widen_input(planned, count, plan->request->arena, error) &&

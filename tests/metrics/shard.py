@@ -1,10 +1,11 @@
-"""A daemon with a metrics endpoint, for the tests beside this. Run them from the build directory."""
+"""A daemon with a metrics endpoint, for tests that run in the build directory."""
 
 import http.client
 import json
 import pathlib
 import re
 import shutil
+import ssl
 import subprocess
 import sys
 import tempfile
@@ -97,6 +98,29 @@ class ShardTest(unittest.TestCase):
         shard = Shard(*flags, **options)
         self.addCleanup(shard.stop)
         return shard
+
+    def make_credentials(self, name):
+        folder = self.folder / name
+        folder.mkdir()
+        subprocess.run([SOURCE / "tests/support/make_credentials.sh", folder], check=True)
+        return folder
+
+    def start_guarded(self, folder, *flags):
+        return self.start(
+            f"--tls-cert={folder}/shard.crt",
+            f"--tls-key={folder}/shard.key",
+            *(f"--{role}-token-file={folder}/{role}.token" for role in ("reader", "admin")),
+            *flags,
+        )
+
+    @staticmethod
+    def client(trusts, shows=None, token_from=None, role="reader"):
+        tls = ssl.create_default_context(cafile=trusts / "ca.crt")
+        tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        if shows:
+            tls.load_cert_chain(shows / "client.crt", shows / "client.key")
+        token = ((token_from or trusts) / f"{role}.token").read_text().strip()
+        return {"tls": tls, "headers": {"Authorization": f"Bearer {token}"}}
 
     def eventually(self, condition):
         deadline = time.monotonic() + PATIENCE_SECONDS

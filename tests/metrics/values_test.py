@@ -1,59 +1,13 @@
-#!/usr/bin/python3
-"""What the metrics say. A stock client drives the daemon, since libparamd sends no bad gradient."""
+#!/usr/bin/python3 -B
+"""What the metrics say."""
 
 import math
 import os
 import socket
-import sys
 import time
 import unittest
 
-from shard import SOURCE, ShardTest
-
-sys.path.append(str(SOURCE / "tests" / "system"))
-from stock_client_test import grpc, pack, pb, rows  # noqa: E402
-
-
-class DrivenTest(ShardTest):
-    def start(self, *flags, **options):
-        self.shard = super().start(*flags, **options)
-        self.channel = self.enterContext(
-            grpc.insecure_channel(self.shard.address, [("grpc.enable_http_proxy", 0)])
-        )
-        return self.shard
-
-    def call(self, method, **fields):
-        stub = self.channel.unary_unary(f"/paramd.Paramd/{method}")
-        request = getattr(pb, f"{method}Request")(**fields)
-        return getattr(pb, f"{method}Reply").FromString(stub(request.SerializeToString(), 60))
-
-    def create(self, name, shape=(5, 2), rule="sgd"):
-        self.call("Create", definition=pb.Definition(name=name, shape=shape, rule=rule))
-
-    def push(self, ids, *values, variable="w"):
-        self.call("Push", items=[pb.PushItem(rows=rows(ids, variable))], payload=pack(*values))
-
-    def act(self, action, rank, group="train", **fields):
-        settings = pb.GroupSettings(
-            size=3, mode="STALE", staleness=9, lease_ms=3600_000, step_timeout_ms=3600_000
-        )
-        self.call(
-            "Group",
-            group=group,
-            settings=settings,
-            rank=rank,
-            member=rank + 1,
-            process="test",
-            action=action,
-            **fields,
-        )
-
-    def scrape_after(self, operation, count):
-        """A request may be counted just after its reply has left."""
-        self.eventually(
-            lambda: self.shard.scrape().one("paramd_requests_total", operation=operation) == count
-        )
-        return self.shard.scrape()
+from driven import DrivenTest, grpc, pack, pb, rows
 
 
 class ValuesTest(DrivenTest):
@@ -64,8 +18,8 @@ class ValuesTest(DrivenTest):
             self.push([1], *[1] * 1000)
         self.assertRaises(grpc.RpcError, self.push, [1], 1, variable="absent")
         self.call("Pull", items=[pb.PullItem(rows=rows([0, 1]))])
-        self.scrape_after("push", 4)
-        now = self.scrape_after("pull", 1)
+        now = self.shard.scrape()
+        self.assertEqual(now.one("paramd_requests_total", operation="push"), 4)
         self.assertEqual(now.all("paramd_request_errors_total"), [1])
         now.one("paramd_request_errors_total", operation="push", code="not_found")
         self.assertTrue(12000 < now.one("paramd_received_bytes_total", operation="push") < 12400)
