@@ -96,12 +96,6 @@ struct phrase format_printable(const char *text)
     return out;
 }
 
-static bool disturbs_line(ucs4_t character)
-{
-    return uc_is_property_bidi_control(character) || uc_is_property_line_separator(character) ||
-           uc_is_property_paragraph_separator(character);
-}
-
 struct phrase format_shown(const char *text)
 {
     struct phrase printable = format_printable(text);
@@ -109,7 +103,7 @@ struct phrase format_shown(const char *text)
     ucs4_t character;
     for (const uint8_t *at = (uint8_t *)printable.text, *next; (next = u8_next(&character, at));
          at = next) {
-        if (disturbs_line(character))
+        if (uc_is_property_bidi_control(character))
             phrase_append(&out, "<U+%04X>", character);
         else
             phrase_append(&out, "%.*s", (int)(next - at), at);

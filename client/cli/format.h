@@ -25,7 +25,7 @@ struct phrase format_shape(const int64_t *shape, size_t rank);
 /* With '?' for control characters and broken UTF-8, which neither a terminal nor JSON can take. */
 struct phrase format_printable(const char *text);
 
-/* The same, and with <U+XXXX> for what would reorder or break the line around it. Not for JSON. */
+/* The same, and with <U+XXXX> for what would reorder the line around it. Not for JSON. */
 struct phrase format_shown(const char *text);
 
 #endif

@@ -17,10 +17,10 @@ server_libmetrics_la_SOURCES = \
 # What the store counts for them.
 server_libstore_la_SOURCES += server/store/tally.c server/store/tally.h
 
-METRICS_SCRIPTS = tests/metrics/conf_test.py tests/metrics/endpoint_test.py \
+METRICS_PYTHON_TESTS = tests/metrics/conf_test.py tests/metrics/endpoint_test.py \
 	tests/metrics/values_test.py
 check_PROGRAMS += tests/metrics/lock_waits_test
 tests_metrics_lock_waits_test_LDADD = tests/support/libsuite.la server/libstore.la
-TESTS += tests/metrics/lock_waits_test $(METRICS_SCRIPTS)
-EXTRA_DIST += conf/alerts.yml conf/dashboard.json $(METRICS_SCRIPTS) \
+TESTS += tests/metrics/lock_waits_test $(METRICS_PYTHON_TESTS)
+EXTRA_DIST += conf/alerts.yml conf/dashboard.json $(METRICS_PYTHON_TESTS) \
 	tests/metrics/alerts_test.yml tests/metrics/driven.py tests/metrics/shard.py

@@ -47,7 +47,7 @@ class ValuesTest(DrivenTest):
         self.assertNotIn("variable=", brief.text)
 
     def test_names_stay_text(self):
-        names = ['a"b\\n\\', '"} 1 x{y="', "%s%n", "重み\u202e\u2028", '"' * 255]
+        names = ['a"b\\n\\', '"} 1 x{y="', "%s%n", "重み\u202e", '"' * 255]
         self.start()
         for name in names:
             self.create(name)

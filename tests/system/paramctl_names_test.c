@@ -5,12 +5,9 @@
 #include "tests/system/paramctl_fixture.h"
 
 #define PLAIN_PART "\"a\\n%s%n' 重み"
-#define NAME                  \
-    PLAIN_PART "\xE2\x80\xAE" \
-               "b"            \
-               "\xE2\x80\xAC" \
-               "\xE2\x80\xA8"
-#define SHOWN PLAIN_PART "<U+202E>b<U+202C><U+2028>"
+#define OVERRIDE "\xE2\x80\xAE"
+#define NAME PLAIN_PART OVERRIDE "b\xE2\x80\xAC"
+#define SHOWN PLAIN_PART "<U+202E>b<U+202C>"
 
 /* Each prints the name, and together they leave the cluster as it was. */
 static const char *const lines[] = {

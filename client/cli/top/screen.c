@@ -148,7 +148,7 @@ static size_t draw_shards(const struct screen *screen)
             draw_line(screen, problem.text);
     }
     struct table table = {"rrlrrrrrrrrl"};
-    table_row(&table, "SHARD", "UPTIME", "TREND", "REQ/S", "ERR/S", "IN B/S", "OUT B/S", "PUSH/S",
+    table_row(&table, "SHARD", "UPTIME", "TREND", "REQ/S", "ERR/S", "IN/S", "OUT/S", "PUSH/S",
               "PULL/S", "MEM", "CALLS", "ADDRESS");
     for (size_t i = 0; i < status->shard_count; i++)
         add_shard(screen, &table, i);
