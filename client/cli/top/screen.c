@@ -132,6 +132,17 @@ static void add_shard(const struct screen *screen, struct table *table, size_t i
         shard->code ? "" : format_count(shard->calls).text, shard->address);
 }
 
+/* The library's messages name the shard, and a shard's own do not. */
+static void draw_problem(const struct screen *screen, size_t index)
+{
+    const struct paramd_shard_status *shard = screen->monitor->status->shards[index];
+    struct phrase line = {""};
+    if (!strstr(shard->problem, shard->address))
+        phrase_append(&line, "shard %zu (%s): ", index, shard->address);
+    phrase_append(&line, "%s", shard->problem);
+    draw_line(screen, line.text);
+}
+
 /* Gives the lines that it took. The problems come first, so that a small screen has them. */
 static size_t draw_shards(const struct screen *screen)
 {
@@ -140,13 +151,9 @@ static size_t draw_shards(const struct screen *screen)
     for (size_t i = 0; i < status->shard_count; i++)
         down += status->shards[i]->code != PARAMD_OK;
     draw_title(screen, down);
-    for (size_t i = 0; i < status->shard_count; i++) {
-        struct phrase problem = {""};
-        phrase_append(&problem, "shard %zu at %s: %s", i, status->shards[i]->address,
-                      status->shards[i]->problem);
+    for (size_t i = 0; i < status->shard_count; i++)
         if (status->shards[i]->code)
-            draw_line(screen, problem.text);
-    }
+            draw_problem(screen, i);
     struct table table = {"rrlrrrrrrrrl"};
     table_row(&table, "SHARD", "UPTIME", "TREND", "REQ/S", "ERR/S", "IN/S", "OUT/S", "PUSH/S",
               "PULL/S", "MEM", "CALLS", "ADDRESS");
