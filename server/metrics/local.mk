@@ -1,4 +1,26 @@
 noinst_LTLIBRARIES += server/libmetrics.la
 server_libmetrics_la_CFLAGS = $(AM_CFLAGS) $(HTTPD_CFLAGS)
 server_libmetrics_la_LIBADD = $(HTTPD_LIBS)
-server_libmetrics_la_SOURCES = server/metrics/metrics.c server/metrics/metrics.h
+server_libmetrics_la_SOURCES = \
+	server/metrics/collect.h \
+	server/metrics/collect_groups.c \
+	server/metrics/collect_process.c \
+	server/metrics/collect_shard.c \
+	server/metrics/endpoint.c server/metrics/endpoint.h \
+	server/metrics/listener.c server/metrics/listener.h \
+	server/metrics/metrics.c server/metrics/metrics.h \
+	server/metrics/requests.c server/metrics/requests.h \
+	server/metrics/scrape.c server/metrics/scrape.h \
+	server/metrics/table.h \
+	server/metrics/tls.c server/metrics/tls.h
+
+# What the store counts for them.
+server_libstore_la_SOURCES += server/store/tally.c server/store/tally.h
+
+METRICS_PYTHON_TESTS = tests/metrics/conf_test.py tests/metrics/endpoint_test.py \
+	tests/metrics/values_test.py
+check_PROGRAMS += tests/metrics/lock_waits_test
+tests_metrics_lock_waits_test_LDADD = tests/support/libsuite.la server/libstore.la
+TESTS += tests/metrics/lock_waits_test $(METRICS_PYTHON_TESTS)
+EXTRA_DIST += conf/alerts.yml conf/dashboard.json $(METRICS_PYTHON_TESTS) \
+	tests/metrics/alerts_test.yml tests/metrics/driven.py tests/metrics/shard.py
