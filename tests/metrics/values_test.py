@@ -165,7 +165,7 @@ class ValuesTest(DrivenTest):
         now = shard.scrape()
         self.assertEqual((now.one("paramd_serving"), now.all("paramd_variable_rows")), (1, [5]))
 
-    def test_readers_that_stall_hold_up_nothing(self):
+    def test_stalled_scrapes_are_limited_and_outlast_their_variables(self):
         """The text is about 10 MB, which no socket's buffers take."""
         shard = self.start("--data-dir", self.folder)
         count = 3000

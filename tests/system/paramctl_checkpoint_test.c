@@ -82,11 +82,11 @@ START_TEST(the_newest_is_listed_last_and_is_the_default)
     shell(0, "paramctl save older; paramctl save 'a \"é\" %%s'");
     ck_assert_str_eq(shell(0, "paramctl checkpoints | cut -d ' ' -f 1")->out, "NAME\nolder\na\n");
     const char *listing = shell(0, "paramctl checkpoints --json")->out;
-    assert_contains(listing, "{\"name\": \"a \\\"é\\\" %s\", \"time\": \"2");
+    assert_contains(listing, "{\"name\": \"a \\\"\\u00E9\\\" %s\", \"time\": \"2");
     assert_contains(listing, "\"timed\": false, \"shards\": 2, \"variables\": 2, \"bytes\": ");
     assert_contains(shell(0, "paramctl verify")->out, "verified checkpoint a \"é\" %s in ");
     assert_contains(shell(0, "paramctl restore --json")->out,
-                    "{\"name\": \"a \\\"é\\\" %s\", \"seconds\": ");
+                    "{\"name\": \"a \\\"\\u00E9\\\" %s\", \"seconds\": ");
 }
 END_TEST
 
