@@ -27,12 +27,9 @@ bool pass_is_random(const struct pass *pass)
 
 pthread_rwlock_t *pass_lock(const struct pass *pass, uint64_t row)
 {
-    const struct variable *variable = pass->variable;
+    struct variable *variable = pass->variable;
     pthread_rwlock_t *lock = &variable->stripes[variable_stripe(variable, row)].lock;
-    if (pass_excludes(pass))
-        pthread_rwlock_wrlock(lock);
-    else
-        pthread_rwlock_rdlock(lock);
+    tally_lock(&variable->tally, lock, pass_excludes(pass));
     return lock;
 }
 

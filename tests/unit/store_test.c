@@ -1,7 +1,8 @@
 /* The store without a socket: orders of events that are hard to bring about over one, and races. */
 #include <stdlib.h>
+#include <unistd.h>
 
-#include "server/store/store.h"
+#include "server/store/keyed/keyed.h"
 #include "tests/support/suite.h"
 #include "tests/support/threads.h"
 
@@ -307,6 +308,33 @@ START_TEST(dropping_a_variable_in_use_frees_it_afterwards)
 }
 END_TEST
 
+static void *push_to_row_0(void *unused)
+{
+    struct item item = {{.has_ids = true, .ids = &(int64_t){0}, .id_count = 1}};
+    ck_assert(push((struct origin){0}, item, &(float){1}, 1));
+    return unused;
+}
+
+START_TEST(a_wait_for_each_kind_of_lock_is_counted)
+{
+    create(define("sgd", KEYED_AXIS, 1, LOCKING_MUTEX));
+    push_to_row_0(NULL);
+    struct variable *x = catalog_acquire(store, "x", 0, &error);
+    pthread_rwlock_t *locks[] = {&x->stripes[0].lock, &x->keyed->rows_lock, &x->keyed->index_lock};
+    for (size_t i = 0; i < COUNT(locks); i++) {
+        ck_assert_uint_eq(x->tally.lock_waits, i);
+        pthread_rwlock_wrlock(locks[i]);
+        pthread_t thread;
+        ck_assert_int_eq(pthread_create(&thread, NULL, push_to_row_0, NULL), 0);
+        while (x->tally.lock_waits == i)
+            usleep(1000);
+        pthread_rwlock_unlock(locks[i]);
+        pthread_join(thread, NULL);
+    }
+    variable_release(store, x);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, open_store, close_store);
@@ -323,4 +351,5 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, racing_pushes_all_count_unless_hogwild, 0, LOCKING_COUNT);
     tcase_add_test(tests, racing_copies_of_a_push_are_applied_once);
     tcase_add_test(tests, dropping_a_variable_in_use_frees_it_afterwards);
+    tcase_add_test(tests, a_wait_for_each_kind_of_lock_is_counted);
 }

@@ -53,25 +53,37 @@ static bool is_first_on_variable(const struct key_claims *claims, size_t index)
     return !index || claims->claims[index]->variable != claims->claims[index - 1]->variable;
 }
 
-static void lock_rows(const struct key_claims *claims, int (*action)(pthread_rwlock_t *))
+enum lock_action { SHARE, OWN, LET_GO };
+
+static void act_on(struct variable *variable, pthread_rwlock_t *lock, enum lock_action action)
 {
-    for (size_t i = 0; i < claims->count; i++)
+    if (action == LET_GO)
+        pthread_rwlock_unlock(lock);
+    else
+        tally_lock(&variable->tally, lock, action == OWN);
+}
+
+static void lock_rows(const struct key_claims *claims, enum lock_action action)
+{
+    for (size_t i = 0; i < claims->count; i++) {
+        struct variable *variable = claims->claims[i]->variable;
         if (is_first_on_variable(claims, i))
-            action(&claims->claims[i]->variable->keyed->rows_lock);
+            act_on(variable, &variable->keyed->rows_lock, action);
+    }
 }
 
 void keys_hold(struct key_claims *claims)
 {
     if (claims->count > 1)
         qsort(claims->claims, claims->count, sizeof *claims->claims, compare_claims);
-    lock_rows(claims, pthread_rwlock_rdlock);
+    lock_rows(claims, SHARE);
     claims->held = true;
 }
 
 void keys_release(struct key_claims *claims)
 {
     if (claims->held)
-        lock_rows(claims, pthread_rwlock_unlock);
+        lock_rows(claims, LET_GO);
     claims->held = false;
 }
 
@@ -339,10 +351,12 @@ static bool attempt(const struct resolution *resolution, enum grip grip, enum gr
     return true;
 }
 
-static void lock_indexes(const struct resolution *resolution, int (*action)(pthread_rwlock_t *))
+static void lock_indexes(const struct resolution *resolution, enum lock_action action)
 {
-    for (size_t i = 0; i < resolution->count; i++)
-        action(&resolution->demands[i].variable->keyed->index_lock);
+    for (size_t i = 0; i < resolution->count; i++) {
+        struct variable *variable = resolution->demands[i].variable;
+        act_on(variable, &variable->keyed->index_lock, action);
+    }
 }
 
 bool keys_resolve(struct store *store, struct batch *batch, struct key_claims *claims,
@@ -353,13 +367,12 @@ bool keys_resolve(struct store *store, struct batch *batch, struct key_claims *c
         return fail_no_memory(error);
     for (enum grip grip = GRIP_LOOK, needs = GRIP_LOOK;; grip = needs) {
         if (grip == GRIP_REARRANGE) {
-            lock_rows(claims, pthread_rwlock_unlock);
-            lock_rows(claims, pthread_rwlock_wrlock);
+            lock_rows(claims, LET_GO);
+            lock_rows(claims, OWN);
         }
-        lock_indexes(&resolution,
-                     grip == GRIP_LOOK ? pthread_rwlock_rdlock : pthread_rwlock_wrlock);
+        lock_indexes(&resolution, grip == GRIP_LOOK ? SHARE : OWN);
         bool ok = attempt(&resolution, grip, &needs, error);
-        lock_indexes(&resolution, pthread_rwlock_unlock);
+        lock_indexes(&resolution, LET_GO);
         if (!ok || needs <= grip)
             return ok;
     }
