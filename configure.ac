@@ -17,6 +17,7 @@ LT_INIT([disable-static pic-only])
 AS_CASE([$host_cpu], [x86_64|aarch64], [],
         [AC_MSG_ERROR([paramd runs on x86_64 and aarch64, not on $host_cpu])])
 AM_CONDITIONAL([HOST_X86_64], [test "$host_cpu" = x86_64])
+AM_CONDITIONAL([CROSS_COMPILING], [test "$cross_compiling" = yes])
 
 dnl PARAMD_MISSING(what, Debian package)
 AC_DEFUN([PARAMD_MISSING],

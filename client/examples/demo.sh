@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Trains the example classifier on two shards with two workers, and prints its held-out accuracy.
+# Given a server's address, it uses that cluster and starts none.
 #
 # The task is to tell a noun's lexicographer file (animal, food, act and 23 more) from its gloss.
 # Glosses and labels are from WordNet 3.0, Copyright 2006 by Princeton University, as Debian's
@@ -78,7 +79,8 @@ evaluate() {
     wait $! || die "the evaluation failed"
 }
 
-[ $# = 1 ] || die "usage: demo.sh BUILD_DIR"
+[[ $# = 1 || $# = 2 ]] || die "usage: demo.sh BUILD_DIR [SERVER]"
+server=${2-}
 paramd=$1/paramd
 classifier=$1/client/examples/classifier
 [[ -x $paramd && -x $classifier ]] || die "$1 lacks paramd or the example; use ./run demo"
@@ -91,8 +93,8 @@ trap 'exit 130' INT
 trap 'exit 143' TERM
 glosses=$scratch/glosses.tsv
 
-echo "Classifying WordNet's noun glosses with two shards and two workers"
+echo "Classifying WordNet's noun glosses with ${server:-two shards} and two workers"
 write_glosses
-start_cluster_or_die
+[ -n "$server" ] || start_cluster_or_die
 train
 evaluate

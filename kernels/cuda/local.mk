@@ -15,12 +15,14 @@ NVCC_ARITHMETIC = --fmad=false --ftz=true --prec-div=true --prec-sqrt=true
 
 # Beside each object go ptxas's report and the PTX, which tests/unit/compiled_kernels.sh reads.
 # Warning 177 is for the rules' descriptions, which only the host uses.
+# Left to itself, nvcc compresses the PTX but not the machine code, which is most of the size.
 SUFFIXES = .cu
 .cu.o:
 	@rm -rf $*.tmp && $(MKDIR_P) $*.tmp
 	$(AM_V_GEN)$(NVCC) -std=c++17 -I$(top_srcdir) $(NVCC_ARITHMETIC) \
 		-gencode '$(CUDA_GENCODE)' --diag-suppress 177 -Xcompiler -fPIC $(NVCCFLAGS) \
-		-Xptxas -v --keep --keep-dir $*.tmp -c $< -o $@ 2>$*.report || { cat $*.report >&2; false; }
+		-Xfatbin -compress-all -Xptxas -v --keep --keep-dir $*.tmp -c $< -o $@ 2>$*.report || \
+		{ cat $*.report >&2; false; }
 	@mv $*.tmp/*.ptx $*.ptx && rm -rf $*.tmp
 
 if HAVE_CUDA

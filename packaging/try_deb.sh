@@ -1,0 +1,95 @@
+#!/usr/bin/env bash
+# try_deb.sh PACKAGE [MIRROR]: installs the package in a clean root of this host's
+# release, and runs the demo there. Then it boots that root, and tries the service through an
+# upgrade, a removal and a purge. It needs root. The mirror defaults to the one that apt uses here.
+set -euo pipefail
+
+die() {
+    echo "try_deb: $*" >&2
+    exit 1
+}
+
+# In namespaces of their own, so that no mount or process outlives the command.
+in_root() {
+    unshare --pid --fork --kill-child --mount-proc="$root/proc" chroot "$root" \
+        env -i PATH=/usr/sbin:/usr/bin:/sbin:/bin DEBIAN_FRONTEND=noninteractive "$@"
+}
+
+logged() {
+    "$@" >"$scratch/log" 2>&1 || { cat "$scratch/log" >&2 && die "failed: $*"; }
+}
+
+make_root() {
+    logged debootstrap --variant=minbase "$release" "$root" "$mirror"
+    apt-config dump | grep -i '^Acquire::.*::Proxy' >"$root/etc/apt/apt.conf.d/proxy" || true
+    mkdir -p "$root/try/client/examples"
+    cp "$package" "$root/try/paramd.deb"
+    cp "$top/client/examples/demo.sh" "$top/packaging/try_service.sh" "$root/try"
+    install -D -m 644 "$nouns" "$root$nouns"
+    ln -s /usr/bin/paramd "$root/try/paramd"
+}
+
+# With the installed header and library, as their .pc file describes them.
+build_classifier() {
+    local flags sources=("$top"/client/examples/{corpus,dictionary,evaluate,lines,main}.c
+        "$top"/client/examples/{model,options,schedule,train}.c)
+    flags=$(PKG_CONFIG_SYSROOT_DIR=$root PKG_CONFIG_LIBDIR=$(echo "$root"/usr/lib/*/pkgconfig) \
+        pkg-config --cflags --libs paramd)
+    # shellcheck disable=SC2086 # the flags are a list
+    cc -O2 -ftree-vectorize -D_GNU_SOURCE -I"$top" "${sources[@]}" $flags -lunistring -lm \
+        -o "$root/try/client/examples/classifier"
+}
+
+# The root has no network but its own loopback, and powers off when the script ends.
+boot_and_try_service() {
+    local flags=(--quiet --register=no --private-network --link-journal=no --console=pipe)
+    [ -d /run/systemd/system ] || flags+=(--keep-unit)
+    cat >"$root/etc/systemd/system/try.service" <<'EOF'
+[Unit]
+After=multi-user.target
+Wants=multi-user.target
+SuccessAction=poweroff
+FailureAction=poweroff
+
+[Service]
+Type=oneshot
+ExecStart=/try/try_service.sh
+ExecStartPost=touch /try/passed
+StandardOutput=file:/try/log
+TimeoutStartSec=15min
+EOF
+    logged timeout 20m systemd-nspawn "${flags[@]}" --directory="$root" --boot -- \
+        systemd.unit=try.service </dev/null
+    cat "$root/try/log"
+    [ -e "$root/try/passed" ] || die "the service failed its trial"
+}
+
+[[ $# = 1 || $# = 2 ]] || die "usage: try_deb.sh PACKAGE [MIRROR]"
+[ "$(id -u)" = 0 ] || die "debootstrap needs root"
+top=$(dirname "$(realpath "$0")")/..
+package=$(realpath -e "$1")
+nouns=/usr/share/wordnet/data.noun
+[ -r "$nouns" ] || die "$nouns is missing: apt-get install wordnet-base"
+release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
+# shellcheck disable=SC2016 # apt expands it
+mirror=${2:-$(apt-get indextargets --format '$(REPO_URI) $(ORIGIN)' "Release: $release" \
+    'Component: main' | awk '$2 ~ /^(Debian|Ubuntu)$/ && !found++ { print $1 }')}
+[ -n "$mirror" ] || die "apt knows no mirror of $release: run apt-get update, or name one"
+
+# Not in /tmp, which often forbids device files.
+scratch=$(mktemp -d -p "${TMPDIR:-/var/tmp}")
+trap 'rm -rf --one-file-system "$scratch"' EXIT
+root=$scratch/root
+
+echo "Making a minimal $release"
+make_root
+echo "Installing $(basename "$package") there, with only what it depends on"
+logged in_root apt-get install -y --no-install-recommends /try/paramd.deb
+in_root paramctl --version
+build_classifier
+in_root /try/demo.sh /try
+
+echo "Booting it"
+logged in_root apt-get install -y --no-install-recommends systemd
+boot_and_try_service
+echo "The package passed"
