@@ -1,8 +1,7 @@
 # What `make install` adds to the programs and the library. The Debian package holds the same.
 dist_doc_DATA = conf/paramd.conf $(MANUAL)
 MANUAL = $(subst $(top_srcdir)/,,$(wildcard $(top_srcdir)/docs/*.md))
-dist_pkgdata_DATA += \
-	$(subst $(top_srcdir)/,,$(wildcard $(top_srcdir)/conf/*.yml $(top_srcdir)/conf/*.json))
+dist_pkgdata_DATA += conf/alerts.yml conf/dashboard.json
 
 include man/local.mk
 include systemd/local.mk

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # try_deb.sh PACKAGE [MIRROR]: installs the package in a clean root of this host's
-# release, and runs the demo there. Then it boots that root, and tries the service through an
-# upgrade, a removal and a purge. It needs root. The mirror defaults to the one that apt uses here.
+# release, and runs the demo there. Then it boots that root, and tries the service through a
+# reinstall, a removal and a purge. It needs root. The mirror defaults to the one that apt uses here.
 set -euo pipefail
 
 die() {
@@ -24,7 +24,8 @@ make_root() {
     apt-config dump | grep -i '^Acquire::.*::Proxy' >"$root/etc/apt/apt.conf.d/proxy" || true
     mkdir -p "$root/try/client/examples"
     cp "$package" "$root/try/paramd.deb"
-    cp "$top/client/examples/demo.sh" "$top/packaging/try_service.sh" "$root/try"
+    cp "$top"/{client/examples/demo,packaging/try_service,tests/support/make_credentials}.sh \
+        "$root/try"
     install -D -m 644 "$nouns" "$root$nouns"
     ln -s /usr/bin/paramd "$root/try/paramd"
 }
@@ -58,7 +59,7 @@ ExecStartPost=touch /try/passed
 StandardOutput=file:/try/log
 TimeoutStartSec=15min
 EOF
-    logged timeout 20m systemd-nspawn "${flags[@]}" --directory="$root" --boot -- \
+    logged timeout --foreground 20m systemd-nspawn "${flags[@]}" --directory="$root" --boot -- \
         systemd.unit=try.service </dev/null
     cat "$root/try/log"
     [ -e "$root/try/passed" ] || die "the service failed its trial"
@@ -90,6 +91,6 @@ build_classifier
 in_root /try/demo.sh /try
 
 echo "Booting it"
-logged in_root apt-get install -y --no-install-recommends systemd
+logged in_root apt-get install -y --no-install-recommends systemd curl openssl
 boot_and_try_service
 echo "The package passed"

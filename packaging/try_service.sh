@@ -4,6 +4,7 @@
 set -euo pipefail
 
 config=/etc/paramd/paramd.conf
+overrides=/etc/systemd/system/paramd@.service.d
 shards=(paramd@0 paramd@1)
 export DEBIAN_FRONTEND=noninteractive
 
@@ -40,6 +41,15 @@ weights() {
 [ -e /try/paramd.deb ] || { echo "try_service: use try_deb.sh" >&2 && exit 2; }
 trap 'die "line $LINENO failed"' ERR
 
+mkdir $overrides
+cat >$overrides/trial.conf <<'EOF'
+[Service]
+Environment="PARAMD_FLAGS=--metrics 127.0.0.1:947%i"
+TimeoutStartSec=1min
+WatchdogSec=15s
+EOF
+systemctl daemon-reload
+
 echo "The packaged settings serve a cluster of one"
 is paramd@0 ActiveState inactive
 systemctl start paramd@0
@@ -53,16 +63,20 @@ systemctl start paramd@1 2>/dev/null && die "shard 1 started in a cluster of one
 is paramd@1 ExecMainStatus 2
 is paramd@1 ActiveState failed
 
-echo "Two shards run the demo's job, with a short watchdog"
+echo "Two shards run the demo's job, with TLS, tokens and metrics"
+/try/make_credentials.sh /etc/paramd DNS:localhost
+chgrp paramd /etc/paramd/*.{key,token}
+chmod 640 /etc/paramd/*.{key,token}
+export PARAMD_CA_FILE=/etc/paramd/ca.crt PARAMD_TOKEN_FILE=/etc/paramd/admin.token
 cat >>$config <<'EOF'
 cluster = localhost:7470, localhost:7471
+tls-cert = /etc/paramd/shard.crt
+tls-key = /etc/paramd/shard.key
+admin-token-file = /etc/paramd/admin.token
 after-save = touch "$PARAMD_CHECKPOINT_DIR/../../saved-$PARAMD_SHARD" /etc/paramd/saved
 EOF
 echo '127.0.0.1 localhost' >/etc/hosts
-mkdir /etc/systemd/system/paramd@.service.d
-printf '[Service]\nWatchdogSec=10s\n' >/etc/systemd/system/paramd@.service.d/watchdog.conf
 chmod 777 /etc/paramd # so that only the unit keeps after-save from writing there
-systemctl daemon-reload
 systemctl --quiet enable --now "${shards[@]}"
 pids=$(property MainPID "${shards[@]}")
 /try/demo.sh /try localhost:7470 | awk '/^held-out accuracy/ { print; good = $3 >= 0.79 }
@@ -70,9 +84,13 @@ pids=$(property MainPID "${shards[@]}")
 paramctl save trial >/dev/null
 eventually test -e /var/lib/paramd/saved-0 -a -e /var/lib/paramd/saved-1
 trained=$(weights)
+curl --silent --show-error --fail --cacert $PARAMD_CA_FILE --oauth2-bearer "$(<$PARAMD_TOKEN_FILE)" \
+    https://localhost:9471/metrics | grep '^process_resident_memory_bytes [1-9]' >/dev/null
 
-echo "A reload refuses bad settings, and a reinstall restarts nothing"
+echo "A reload takes a new token and refuses bad settings, and a reinstall restarts nothing"
+openssl rand -hex 32 >$PARAMD_TOKEN_FILE
 systemctl reload "${shards[@]}"
+eventually paramctl status >/dev/null
 echo 'threads = many' >>$config
 systemctl reload paramd@0 2>/dev/null && die "a reload took bad settings"
 sed -i '$d' $config
@@ -90,11 +108,11 @@ is paramd@0 NRestarts 0
 [ "$(weights)" = "$trained" ]
 
 echo "The drop-in for GPUs lets a shard start"
-ln -s /usr/share/paramd/gpu.conf /etc/systemd/system/paramd@.service.d
+ln -s /usr/share/paramd/gpu.conf $overrides
 systemctl daemon-reload
 systemctl restart paramd@1
 is paramd@1 PrivateDevices no
-rm /etc/systemd/system/paramd@.service.d/gpu.conf
+rm $overrides/gpu.conf
 
 echo "A removal stops the shards, which save"
 paramctl create late --shape 1000x1000 --init normal:0,1 >/dev/null

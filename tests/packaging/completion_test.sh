@@ -22,7 +22,7 @@ offers() {
 
 offers --cluster,--cluster-name paramd --clu
 offers 'file one.npy,folder' paramd --config f
-offers 'file one.npy' paramd --config = fi
+offers 'file one.npy' paramd --config = fil
 offers folder paramd --data-dir ''
 offers '' paramd --threads ''
 offers --device paramd --threads 2 --dev
@@ -32,8 +32,8 @@ offers status paramctl --json --server ps0 : 7470 sta
 offers status paramctl --server ls sta
 offers '' paramctl --sha
 offers --shape paramctl --json create w --sha
-offers 'file one.npy' paramctl create w --from fi
-offers 'file one.npy' paramctl export --average fi
+offers 'file one.npy' paramctl create w --from fil
+offers 'file one.npy' paramctl export --average fil
 offers '' paramctl drop ''
 # shellcheck disable=SC2016 # it must stay text
 offers '' paramctl '$(touch ran)' '*' '$(touch ran)'
