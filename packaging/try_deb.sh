@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # try_deb.sh PACKAGE [MIRROR]: installs the package in a clean root of this host's
 # release, and runs the demo there. Then it boots that root, and tries the service through a
-# reinstall, a removal and a purge. It needs root. The mirror defaults to the one that apt uses here.
+# reinstall, a removal and a purge. It runs as root. The mirror defaults to the one that apt uses.
 set -euo pipefail
 
 die() {
@@ -20,7 +20,9 @@ logged() {
 }
 
 make_root() {
-    logged debootstrap --variant=minbase "$release" "$root" "$mirror"
+    local components=main
+    grep -qx ID=debian /etc/os-release || components=main,universe
+    logged debootstrap --variant=minbase --components=$components "$release" "$root" "$mirror"
     apt-config dump | grep -i '^Acquire::.*::Proxy' >"$root/etc/apt/apt.conf.d/proxy" || true
     mkdir -p "$root/try/client/examples"
     cp "$package" "$root/try/paramd.deb"
@@ -66,7 +68,7 @@ EOF
 }
 
 [[ $# = 1 || $# = 2 ]] || die "usage: try_deb.sh PACKAGE [MIRROR]"
-[ "$(id -u)" = 0 ] || die "debootstrap needs root"
+[ "$(id -u)" = 0 ] || exec sudo "$0" "$@"
 top=$(dirname "$(realpath "$0")")/..
 package=$(realpath -e "$1")
 nouns=/usr/share/wordnet/data.noun

@@ -47,6 +47,8 @@ cat >$overrides/trial.conf <<'EOF'
 Environment="PARAMD_FLAGS=--metrics 127.0.0.1:947%i"
 TimeoutStartSec=1min
 WatchdogSec=15s
+# So that a system call which the filter lacks cannot go unnoticed.
+SystemCallErrorNumber=kill
 EOF
 systemctl daemon-reload
 
@@ -63,15 +65,17 @@ systemctl start paramd@1 2>/dev/null && die "shard 1 started in a cluster of one
 is paramd@1 ExecMainStatus 2
 is paramd@1 ActiveState failed
 
-echo "Two shards run the demo's job, with TLS, tokens and metrics"
-/try/make_credentials.sh /etc/paramd DNS:localhost
+echo "Two shards run the demo's job, with mutual TLS, tokens and metrics"
+/try/make_credentials.sh /etc/paramd DNS:localhost IP:127.0.0.1
 chgrp paramd /etc/paramd/*.{key,token}
 chmod 640 /etc/paramd/*.{key,token}
 export PARAMD_CA_FILE=/etc/paramd/ca.crt PARAMD_TOKEN_FILE=/etc/paramd/admin.token
+export PARAMD_CERT_FILE=/etc/paramd/client.crt PARAMD_KEY_FILE=/etc/paramd/client.key
 cat >>$config <<'EOF'
 cluster = localhost:7470, localhost:7471
 tls-cert = /etc/paramd/shard.crt
 tls-key = /etc/paramd/shard.key
+tls-client-ca = /etc/paramd/ca.crt
 admin-token-file = /etc/paramd/admin.token
 after-save = touch "$PARAMD_CHECKPOINT_DIR/../../saved-$PARAMD_SHARD" /etc/paramd/saved
 EOF
@@ -85,7 +89,8 @@ paramctl save trial >/dev/null
 eventually test -e /var/lib/paramd/saved-0 -a -e /var/lib/paramd/saved-1
 trained=$(weights)
 curl --silent --show-error --fail --cacert $PARAMD_CA_FILE --oauth2-bearer "$(<$PARAMD_TOKEN_FILE)" \
-    https://localhost:9471/metrics | grep '^process_resident_memory_bytes [1-9]' >/dev/null
+    --cert $PARAMD_CERT_FILE --key $PARAMD_KEY_FILE https://localhost:9471/metrics |
+    grep '^process_resident_memory_bytes [1-9]' >/dev/null
 
 echo "A reload takes a new token and refuses bad settings, and a reinstall restarts nothing"
 openssl rand -hex 32 >$PARAMD_TOKEN_FILE
