@@ -32,6 +32,6 @@ kernels_libcuda_a_SOURCES = \
 	kernels/cuda/launch.c \
 	kernels/cuda/sets/atomic_f32.cu kernels/cuda/sets/atomic_f64.cu \
 	kernels/cuda/sets/wide_f32.cu kernels/cuda/sets/wide_f64.cu
-$(kernels_libcuda_a_OBJECTS): $(CUDA_KERNEL_INCLUDES) $(KERNEL_INCLUDES)
+$(kernels_libcuda_a_OBJECTS): $(CUDA_KERNEL_INCLUDES) $(KERNEL_INCLUDES) kernels/cuda/local.mk
 CLEANFILES += kernels/cuda/sets/*.ptx kernels/cuda/sets/*.report
 endif
