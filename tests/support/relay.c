@@ -152,10 +152,24 @@ static void *serve_connection(void *argument)
     return NULL;
 }
 
+/* Each keeps its thread's stack until then, and a long run has many thousands. */
+static void free_ended_connections(struct relay *relay)
+{
+    for (struct connection **place = &relay->connections, *connection; (connection = *place);) {
+        if (pthread_tryjoin_np(connection->thread, NULL) == 0) {
+            *place = connection->next;
+            free(connection);
+        } else {
+            place = &connection->next;
+        }
+    }
+}
+
 static void *accept_connections(void *argument)
 {
     struct relay *relay = argument;
     for (int client; (client = accept4(relay->listener, NULL, NULL, SOCK_CLOEXEC)) >= 0;) {
+        free_ended_connections(relay);
         struct connection *connection = allocate(sizeof *connection);
         *connection = (struct connection){relay, {client}, .next = relay->connections};
         relay->connections = connection;
