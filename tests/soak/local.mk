@@ -1,0 +1,17 @@
+# With no arguments the soak runs for a few seconds. `./run soak` gives it longer.
+check_PROGRAMS += tests/soak/soak tests/soak/network_test
+TESTS += tests/soak/soak tests/soak/network_test
+
+tests_soak_soak_LDADD = $(LDADD) proto/libcommon.la -lm
+tests_soak_soak_SOURCES = \
+	server/setting_values.c \
+	tests/soak/faults.c tests/soak/faults.h \
+	tests/soak/footprint.c tests/soak/footprint.h \
+	tests/soak/ledger.c tests/soak/ledger.h \
+	tests/soak/soak.c \
+	tests/soak/workers.c tests/soak/workers.h
+
+tests_soak_network_test_SOURCES = \
+	tests/soak/ledger.c tests/soak/ledger.h \
+	tests/soak/network.c tests/soak/network.h \
+	tests/soak/network_test.c
