@@ -1,6 +1,6 @@
 /*
- * Whether a process's memory is flat. Requests in flight and the allocator's spare pages come and
- * go, but a leak raises the floor: the least that it has had resident in a stretch of the run.
+ * Whether a process's memory is flat. Requests in flight come and go, but a leak raises the floor:
+ * the least that it has had resident in a stretch of the run.
  */
 #ifndef SOAK_FOOTPRINT_H
 #define SOAK_FOOTPRINT_H

@@ -45,6 +45,8 @@ static bool read_arguments(struct soak *soak, int argc, char **argv)
 
 static void start(struct soak *soak, const char *data_dir)
 {
+    /* By default jemalloc keeps freed pages for 10 s, and their swings would hide a small leak. */
+    setenv("MALLOC_CONF", "dirty_decay_ms:0", false);
     relayed_plan(&soak->cluster, SHARD_COUNT,
                  (const char *[]){"--data-dir", data_dir, "--log-level=warning", NULL});
     soak->ledger = ledger_new();

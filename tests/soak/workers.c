@@ -1,5 +1,6 @@
 #include "tests/soak/workers.h"
 
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -22,6 +23,7 @@ static bool push_until_stopped(struct workers *workers, struct ledger_worker *wo
                                             hurried ? HURRIED_SECONDS : PATIENT_SECONDS, error);
         if (code && !(hurried && code == PARAMD_TIMEOUT))
             return false;
+        malloc_trim(0); /* so that spare pages do not look like a leak */
     }
     return !ledger_push(worker, true, PATIENT_SECONDS, error);
 }
