@@ -95,3 +95,18 @@ struct phrase format_printable(const char *text)
     }
     return out;
 }
+
+struct phrase format_shown(const char *text)
+{
+    struct phrase printable = format_printable(text);
+    struct phrase out = {""};
+    ucs4_t character;
+    for (const uint8_t *at = (uint8_t *)printable.text, *next; (next = u8_next(&character, at));
+         at = next) {
+        if (uc_is_property_bidi_control(character))
+            phrase_append(&out, "<U+%04X>", character);
+        else
+            phrase_append(&out, "%.*s", (int)(next - at), at);
+    }
+    return format_printable(out.text); /* it may have been cut within a character */
+}
