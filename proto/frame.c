@@ -113,6 +113,7 @@ static bool split(struct payload input, uint8_t *fields, size_t *fields_size,
 struct decoder {
     struct arena *arena;
     size_t used;
+    bool ran_out; /* which protobuf-c does not tell from a bad message */
 };
 
 /* Each allocation follows its size, which is the only record of a string's true length. */
@@ -123,6 +124,7 @@ static void *decoder_alloc(void *context, size_t size)
     if (decoder->used > LIMIT_DECODED_BYTES)
         return NULL;
     size_t *memory = arena_array(decoder->arena, 1, sizeof size + size);
+    decoder->ran_out |= !memory;
     if (!memory)
         return NULL;
     *memory = size;
@@ -158,6 +160,8 @@ static bool decode(struct payload input, const ProtobufCMessageDescriptor *descr
     if (decoder.used > LIMIT_DECODED_BYTES)
         return fail(error, ERROR_EXHAUSTED, "the message takes over %d bytes to decode",
                     LIMIT_DECODED_BYTES);
+    if (decoder.ran_out)
+        return fail_no_memory(error);
     return *message ||
            fail(error, ERROR_INVALID, "the message is not a valid %s", descriptor->name);
 }
