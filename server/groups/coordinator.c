@@ -134,13 +134,20 @@ static bool ask(struct coordinator *coordinator, const struct group_request *req
 {
     double now = read_clock(coordinator);
     struct group *group = find_or_add(coordinator, request->name, error);
-    if (!group || !group_act(group, request, now, answer, error))
+    if (!group)
+        return false;
+    /* For the last step's verdict, or one that this request closes. Nothing may fail after that. */
+    uint64_t *gradients =
+        arena_array(arena, group->verdict.count + request->settings.size, sizeof *gradients);
+    if (!gradients)
+        return fail_no_memory(error);
+    if (!group_act(group, request, now, answer, error))
         return false;
     wake_those_due(group, now);
     struct verdict *verdict = &answer->verdict;
-    verdict->gradients = arena_copy(arena, verdict->gradients, verdict->count, sizeof(uint64_t));
-    if (!verdict->gradients)
-        return fail_no_memory(error);
+    if (verdict->count)
+        memcpy(gradients, verdict->gradients, verdict->count * sizeof *gradients);
+    verdict->gradients = gradients;
     if (answer->waiting && waiter) {
         struct member *member = &group->members[request->rank];
         wake(member);

@@ -11,7 +11,7 @@
 // NOLINTBEGIN(bugprone-macro-parentheses): it declares `member`
 #define FOR_MEMBERS(member, group)                 \
     for (struct member *member = (group)->members; \
-         member < (group)->members + (group)->settings.size; member++)
+         member && member < (group)->members + (group)->settings.size; member++)
 // NOLINTEND(bugprone-macro-parentheses)
 
 static bool check_milliseconds(const char *what, uint32_t value, struct error *error)
