@@ -28,20 +28,17 @@ bool handle_checkpoint(struct exchange *exchange)
     if (given->n_variables)
         request.choice.variables =
             (struct names){(const char **)given->variables, given->n_variables};
-    if (!(request.input = exchange_join_input(exchange)))
-        return fail_no_memory(&exchange->error);
     struct task_answer answer;
+    if (!(request.input = exchange_join_input(exchange)) ||
+        !(reply->name = arena_array(&exchange->arena, sizeof answer.name, 1)))
+        return fail_no_memory(&exchange->error);
     if (!check_has_data_dir(exchange) ||
         !keeper_ask(exchange->service->keeper, &request, &answer, &exchange->error))
         return false;
     reply->state = (Paramd__CheckpointReply__State)answer.state;
     reply->done_bytes = answer.done_bytes;
     reply->total_bytes = answer.total_bytes;
-    reply->name = arena_string(&exchange->arena, answer.name);
-    if (!reply->name) {
-        free(answer.output);
-        return fail_no_memory(&exchange->error);
-    }
+    memcpy(reply->name, answer.name, sizeof answer.name);
     exchange->output = answer.output;
     exchange->output_bytes = answer.output ? strlen(answer.output) + 1 : 0;
     return true;

@@ -134,6 +134,14 @@ static Paramd__Variable *write_variable(struct arena *arena, const struct variab
     return out;
 }
 
+/* A refusal would tell the client that nothing has changed. */
+static bool fail_reply_lost(struct exchange *exchange)
+{
+    ++*exchange->service->changes;
+    return fail(&exchange->error, ERROR_OUTCOME_UNKNOWN,
+                "the change was made, but its result is lost: out of memory");
+}
+
 bool handle_create(struct exchange *exchange)
 {
     const Paramd__CreateRequest *request = exchange->request;
@@ -153,7 +161,8 @@ bool handle_create(struct exchange *exchange)
     reply->variable = write_variable(&exchange->arena, &result.view);
     reply->claim = message_new(&exchange->arena, &paramd__claim__descriptor);
     if (!reply->variable || !reply->claim)
-        return fail_no_memory(&exchange->error);
+        return result.outcome == CREATE_CREATED ? fail_reply_lost(exchange)
+                                                : fail_no_memory(&exchange->error);
     reply->claim->creation = result.claim.creation;
     reply->claim->attempt = result.claim.attempt;
     return true;
@@ -217,7 +226,7 @@ bool handle_set(struct exchange *exchange)
                    &progress, &exchange->error))
         return false;
     reply->progress = write_progress(&exchange->arena, &progress);
-    return reply->progress || fail_no_memory(&exchange->error);
+    return reply->progress || fail_reply_lost(exchange);
 }
 
 bool handle_drop(struct exchange *exchange)
