@@ -11,6 +11,8 @@ struct pass {
      * lie in it, take their input, and its other rows take zeros. All rows are local. */
     struct row_ref *refs; /* the ith has position i, until the device prepares the pass */
     size_t ref_count;
+    struct row_ref
+        *spare_refs; /* if set, room for as many, which the device may reorder them into */
     bool has_run;
     uint64_t run_first, run_count;
 

@@ -45,6 +45,17 @@ static bool plan_refs(struct planned_item *planned, struct arena *arena, struct 
     return true;
 }
 
+/* Finding keys makes rows and counts pushes, so what is needed after that is allocated before. */
+static bool plan_keys(struct planned_item *planned, struct arena *arena, struct error *error)
+{
+    struct pass *pass = &planned->pass;
+    bool leaves_some_out = pass->update.weights && definition_admits(&pass->variable->definition);
+    pass->spare_refs = arena_array(arena, pass->ref_count, sizeof *pass->spare_refs);
+    planned->admitted_input = arena_array(arena, leaves_some_out ? pass->ref_count : 0,
+                                          row_bytes(variable_format(pass->variable)));
+    return (pass->spare_refs && planned->admitted_input) || fail_no_memory(error);
+}
+
 /* In the payload. */
 static size_t item_bytes(const struct planned_item *planned, size_t width)
 {
@@ -205,7 +216,8 @@ static bool plan_item(struct plan *plan, struct planned_item *planned, struct er
     bool ok = plan->verb == VERB_PULL    ? plan_output(plan, planned, planned->item->slot, error)
               : plan->verb == VERB_WRITE ? plan_write(plan, planned, error)
                                          : plan_push(plan, planned, error);
-    return ok && (!rows->has_ids || plan_refs(planned, plan->request->arena, error));
+    return ok && (!rows->has_ids || plan_refs(planned, plan->request->arena, error)) &&
+           (!variable->keyed || plan_keys(planned, plan->request->arena, error));
 }
 
 static enum key_use use_of_keys(const struct plan *plan, const struct item *item)
@@ -268,9 +280,7 @@ static bool aim_at_rows(const struct plan *plan, struct planned_item *planned, s
     if (pass->ref_count == claim->count || !pass->update.weights)
         return true;
     size_t bytes = row_bytes(variable_format(pass->variable));
-    char *input = arena_array(plan->request->arena, pass->ref_count, bytes);
-    if (!input)
-        return fail_no_memory(error);
+    char *input = planned->admitted_input;
     for (size_t i = 0, kept = 0; i < claim->count; i++)
         if (claim->rows[i] != NO_ROW)
             memcpy(input + kept++ * bytes, (const char *)planned->input + i * bytes, bytes);
@@ -308,9 +318,14 @@ bool plan_request(struct plan *plan, struct error *error)
     plan->scratch = arena_array(request->arena, plan->scratch_bytes, 1);
     if (!plan->scratch)
         return fail_no_memory(error);
-    if (!prepare_passes(plan, error))
+    void *output = plan->output_bytes ? malloc(plan->output_bytes) : NULL;
+    if (!output && plan->output_bytes)
+        return fail_no_memory(error);
+    if (!prepare_passes(plan, error)) {
+        free(output);
         return false;
+    }
+    request->output = output;
     request->output_bytes = plan->output_bytes;
-    request->output = plan->output_bytes ? malloc(plan->output_bytes) : NULL;
-    return request->output || !plan->output_bytes || fail_no_memory(error);
+    return true;
 }

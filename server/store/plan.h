@@ -19,6 +19,7 @@ struct planned_item {
 
     struct key_claim claim; /* on a keyed variable. The pass leaves out the keys that get no row */
     struct initializer start; /* what those read as */
+    char *admitted_input;     /* room for the input of the others */
 };
 
 struct plan {

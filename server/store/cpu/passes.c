@@ -22,7 +22,8 @@ bool cpu_order_refs(struct pass *pass, struct arena *arena)
         qsort(pass->refs, pass->ref_count, sizeof *pass->refs, compare_rows);
         return true;
     }
-    struct row_ref *grouped = arena_array(arena, pass->ref_count, sizeof *grouped);
+    struct row_ref *grouped =
+        pass->spare_refs ? pass->spare_refs : arena_array(arena, pass->ref_count, sizeof *grouped);
     if (!grouped)
         return false;
     size_t next[MAX_STRIPES + 1] = {0};
