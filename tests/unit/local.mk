@@ -38,3 +38,17 @@ RIG_LIBS = tests/unit/librig.la tests/support/libcluster.la server/libshard.la $
 tests_unit_checkpoint_damage_test_LDADD = $(RIG_LIBS)
 tests_unit_checkpoint_fault_test_LDADD = $(RIG_LIBS)
 tests_unit_checkpoint_v1_test_LDADD = $(RIG_LIBS)
+
+check_PROGRAMS += tests/unit/allocation_test
+TESTS += tests/unit/allocation_test
+FAULTY_HEAP_CALLS = malloc calloc realloc reallocarray aligned_alloc posix_memalign strdup free \
+	tsearch mmap mremap munmap arena_array arena_zeros arena_copy arena_string \
+	pthread_mutex_lock pthread_mutex_trylock pthread_mutex_unlock pthread_rwlock_rdlock \
+	pthread_rwlock_tryrdlock pthread_rwlock_wrlock pthread_rwlock_trywrlock pthread_rwlock_unlock
+tests_unit_allocation_test_SOURCES = tests/unit/allocation_test.c \
+	tests/unit/faulty_heap.c tests/unit/faulty_heap.h $(PLAYER_FILES)
+nodist_tests_unit_allocation_test_SOURCES = $(PLAYER_MESSAGES)
+tests_unit_allocation_test_LDFLAGS = $(PLAYER_LINK_FLAGS) $(FAULTY_HEAP_CALLS:%=-Wl,--wrap=%)
+tests_unit_allocation_test_LDADD = tests/support/libsuite.la tests/support/libcluster.la \
+	server/libdaemon.la server/libstore.la
+EXTRA_tests_unit_allocation_test_DEPENDENCIES = $(PLAYER_BINARIES)

@@ -1,0 +1,13 @@
+/* Tells whether a request has changed anything. No request or phase may be running. */
+#ifndef FUZZ_DIGEST_H
+#define FUZZ_DIGEST_H
+
+#include "server/checkpoint/data_dir.h"
+
+/* Of the variables: their options, steps, rows, slots, keys and counts for admission. */
+uint64_t digest_of_variables(struct store *store);
+
+/* Of the groups' members and verdicts, and the gradients that are staged. */
+uint64_t digest_of_groups(struct shard_state *state);
+
+#endif

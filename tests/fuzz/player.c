@@ -1,0 +1,208 @@
+#include "tests/fuzz/player.h"
+
+#include "server/checkpoint/files.h"
+#include "tests/fuzz/payload.h"
+#include "tests/fuzz/require.h"
+#include "tests/support/scratch.h"
+
+enum { MOST_SHARDS = 4, SCRIPT_BYTES = 1 << 16, DRAWN_ID = 7, POLL_US = 20 };
+
+static struct settings settings = {.cluster_name = "fuzz", .threads = 1, .keep = 1};
+static char *scratch;
+static double now;
+
+/* With ld's --wrap, so that a script can name incarnations, instances and cursors. */
+// NOLINTBEGIN(bugprone-reserved-identifier)
+ssize_t __wrap_getrandom(void *to, size_t bytes, unsigned flags);
+
+ssize_t __wrap_getrandom(void *to, size_t bytes, unsigned flags)
+{
+    (void)flags;
+    *(uint8_t *)memset(to, 0, bytes) = DRAWN_ID;
+    return (ssize_t)bytes;
+}
+// NOLINTEND(bugprone-reserved-identifier)
+
+static double read_clock(void)
+{
+    return now;
+}
+
+Fuzz__Script *script_read(const char *path)
+{
+    size_t size;
+    char *bytes = file_read_whole(path, SCRIPT_BYTES, &size, &(struct error){0});
+    Fuzz__Script *script = bytes ? fuzz__script__unpack(NULL, size, (uint8_t *)bytes) : NULL;
+    require(script);
+    free(bytes);
+    return script;
+}
+
+void player_start(struct player *player, const Fuzz__Script *script, uint64_t memory_limit_bytes)
+{
+    *player = (struct player){0};
+    now = 1;
+    settings.shard_count = 1 + script->other_shards % MOST_SHARDS;
+    settings.shard = script->shard % settings.shard_count;
+    struct store_config config = {
+        .shard = settings.shard,
+        .device = cpu_device_open(instruction_set_find("scalar"), 1, &player->error),
+        .memory_limit_bytes = memory_limit_bytes,
+        .client_limit = PLAYER_CLIENTS,
+        .clock = read_clock};
+    cluster_map_init(&config.map, settings.shard_count);
+    struct shard_state *state = &player->state;
+    require(config.device && (state->store = store_new(&config)) &&
+            (state->coordinator = coordinator_new()));
+    gate_init(&state->gate);
+    player->service = (struct service){.settings = &settings,
+                                       .map = &state->store->config.map,
+                                       .store = state->store,
+                                       .coordinator = state->coordinator,
+                                       .gate = &state->gate,
+                                       .changes = &state->changes};
+}
+
+static void start_keeper(struct player *player)
+{
+    scratch = scratch_make(access("/dev/shm", W_OK) == 0 ? "/dev/shm" : NULL);
+    require(data_dir_open(&player->dir, scratch, settings.shard, &player->error));
+    player->service.keeper =
+        keeper_new((struct task_context){&player->state, &player->dir, settings.keep, {""}});
+    require(player->service.keeper);
+}
+
+static void hang_up(struct player *player)
+{
+    if (player->pinned)
+        store_goodbye(player->state.store, player->pinned, true);
+    player->pinned = NULL;
+}
+
+void player_stop(struct player *player)
+{
+    hang_up(player);
+    if (player->service.keeper) {
+        keeper_free(player->service.keeper);
+        data_dir_close(&player->dir);
+        scratch_remove(scratch);
+    }
+    struct device *device = player->state.store->config.device;
+    coordinator_free(player->state.coordinator);
+    store_free(player->state.store);
+    device->close(device);
+    free(player->kept);
+}
+
+/* OPERATION_COUNT if it has none. */
+static enum operation_id operation_of(const Fuzz__Step *step)
+{
+    enum operation_id id = 0;
+    while (id < OPERATION_COUNT && !(step->request && step->request->hello &&
+                                     step->request->request_case == operations[id].stream_field))
+        id++;
+    return id;
+}
+
+Paramd__Header *step_header(const Fuzz__Step *step)
+{
+    return operation_of(step) < OPERATION_COUNT ? *request_header(&step->request->hello->base)
+                                                : NULL;
+}
+
+void player_prepare(struct player *player, const Fuzz__Step *step)
+{
+    enum operation_id operation = operation_of(step);
+    if ((operation == OPERATION_CHECKPOINT || operation == OPERATION_CHECKPOINTS) &&
+        !player->service.keeper)
+        start_keeper(player);
+    if (step->hangs_up)
+        hang_up(player);
+    now += step->pause_ms * 1e-3;
+    if (step->pause_ms && player->state.gate.state == GATE_OPEN)
+        store_sweep(player->state.store);
+}
+
+static void *copy_of(const void *bytes, size_t size)
+{
+    void *copy = size ? malloc(size) : NULL;
+    return copy ? memcpy(copy, bytes, size) : NULL;
+}
+
+static grpc_byte_buffer *encode(const struct player *player, const Fuzz__Step *step)
+{
+    const Paramd__StreamRequest *request = step->request;
+    size_t size = request->payload.len;
+    void *payload;
+    if (step->hands_on) {
+        bool is_parts = operation_of(step) == OPERATION_CHECKPOINT &&
+                        request->checkpoint->phase == PARAMD__CHECKPOINT_REQUEST__PHASE__COMMIT;
+        size = player->kept_bytes - (player->kept_bytes && !is_parts); /* a manifest has no NUL */
+        payload = copy_of(player->kept, size);
+    } else if (step->value != 0) {
+        payload = payload_for(player->state.store, request, step->value, &size);
+    } else {
+        payload = copy_of(request->payload.data, size);
+    }
+    return frame_encode(&request->hello->base, payload, size);
+}
+
+/* Encoding reads all that the reply points to. */
+static void take_reply(struct player *player, const struct exchange *exchange)
+{
+    if (exchange->output_bytes) {
+        free(player->kept);
+        player->kept_bytes = exchange->output_bytes;
+        player->kept = copy_of(exchange->output, exchange->output_bytes);
+    }
+    require(protobuf_c_message_check(exchange->reply));
+    grpc_byte_buffer_destroy(
+        frame_encode(exchange->reply, exchange->output, exchange->output_bytes));
+}
+
+static bool handle(struct exchange *exchange, enum operation_id operation,
+                   grpc_byte_buffer *received, void (*on_handling)(bool))
+{
+    if (on_handling)
+        on_handling(true);
+    exchange->request = frame_decode(received, operations[operation].request, &exchange->arena,
+                                     &exchange->input, &exchange->error);
+    bool ok = exchange->request && service_handle(exchange, operation);
+    if (on_handling)
+        on_handling(false);
+    return ok;
+}
+
+bool player_send(struct player *player, const Fuzz__Step *step)
+{
+    enum operation_id operation = operation_of(step);
+    if (operation == OPERATION_COUNT)
+        return true;
+    grpc_byte_buffer *received = encode(player, step);
+    bool ok, running = false;
+    do {
+        struct exchange exchange = {.service = &player->service, .pinned = &player->pinned};
+        ok = handle(&exchange, operation, received, running ? NULL : player->on_handling);
+        if (ok) {
+            take_reply(player, &exchange);
+        } else {
+            require_cause(&exchange.error);
+            error_as_text(&exchange.error);
+            player->error = exchange.error;
+        }
+        running = ok && operation == OPERATION_CHECKPOINT &&
+                  ((Paramd__CheckpointReply *)exchange.reply)->state ==
+                      PARAMD__CHECKPOINT_REPLY__STATE__RUNNING;
+        arena_free(&exchange.arena);
+        if (running)
+            usleep(POLL_US);
+    } while (running);
+    grpc_byte_buffer_destroy(received);
+    return ok;
+}
+
+bool player_play(struct player *player, const Fuzz__Step *step)
+{
+    player_prepare(player, step);
+    return player_send(player, step);
+}

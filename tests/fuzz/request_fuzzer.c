@@ -1,0 +1,34 @@
+/* An input is a script. No request of it may harm the shard, nor an invalid one change a variable.
+ */
+#include "tests/fuzz/digest.h"
+#include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/player.h"
+
+void set_up(void)
+{
+    add_seed_files(SCRIPT_FILES);
+}
+
+static void play(struct player *player, const Fuzz__Step *step)
+{
+    struct store *store = player->state.store;
+    player_prepare(player, step);
+    uint64_t before = digest_of_variables(store);
+    if (!player_send(player, step) && player->error.code == ERROR_INVALID)
+        require(digest_of_variables(store) == before);
+    require(store_stats(store).memory_bytes <= PLAYER_SMALL_MEMORY);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    Fuzz__Script *script = fuzz__script__unpack(NULL, size, data);
+    if (!script)
+        return 0;
+    struct player player;
+    player_start(&player, script, PLAYER_SMALL_MEMORY);
+    for (size_t i = 0; i < script->n_steps; i++)
+        play(&player, script->steps[i]);
+    player_stop(&player);
+    fuzz__script__free_unpacked(script, NULL);
+    return 0;
+}
