@@ -27,6 +27,9 @@ void *arena_array(struct arena *arena, size_t count, size_t size)
     size_t bytes;
     if (__builtin_mul_overflow(count, size, &bytes) || bytes > SIZE_MAX / 2)
         return NULL;
+#ifdef EXACT_ARENAS /* for the fuzzers, since ASan cannot see an overrun within a block */
+    return add_block(arena, bytes);
+#endif
     bytes = bytes ? (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT : ALIGNMENT;
     if (bytes > BLOCK_BYTES / 4)
         return add_block(arena, bytes);
