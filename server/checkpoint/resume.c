@@ -40,7 +40,10 @@ static bool read_session(struct store *store, json_t *json, struct error *error)
                       .is_outline = true}};
     for (struct record record; (record.sequence = strtoull(window, &window, 10));) {
         record.chunks_applied = (uint32_t)strtoul(window, &window, 10);
-        record.refusal = (enum error_code)strtoul(window, &window, 10);
+        unsigned long refusal = strtoul(window, &window, 10);
+        if (refusal > ERROR_UNAUTHENTICATED)
+            return fail(error, ERROR_DAMAGED, "there is no error number %lu", refusal);
+        record.refusal = (enum error_code)refusal;
         memory.window[record.sequence % LIMIT_RESEND_WINDOW] = record;
     }
     return sessions_adopt(store->sessions, &memory, error);
@@ -54,6 +57,32 @@ static json_t *write_serials(const struct store *store)
         json_put(&serials, store->variables[i]->definition.name,
                  json_integer((json_int_t)store->variables[i]->serial));
     return serials;
+}
+
+/* Staged gradients and the order of locks rely on no two being the same, now or later. */
+static bool read_serials(struct store *store, const json_t *json, json_int_t last,
+                         struct error *error)
+{
+    struct arena arena = {0};
+    size_t count = store->variable_count;
+    int64_t *serials = arena_array(&arena, count, sizeof *serials);
+    bool ok = serials || fail_no_memory(error);
+    bool within = last >= 0;
+    for (size_t i = 0; ok && i < count; i++) {
+        serials[i] =
+            json_integer_value(json_object_get(json, store->variables[i]->definition.name));
+        within &= serials[i] > 0 && serials[i] <= last;
+    }
+    struct id_groups distinct;
+    ok = ok && id_groups_build(&distinct, serials, count, &arena, error) &&
+         ((within && distinct.count == count) ||
+          fail(error, ERROR_DAMAGED, "its serials are not distinct numbers from 1 to last_serial"));
+    for (size_t i = 0; ok && i < count; i++)
+        store->variables[i]->serial = (uint64_t)serials[i];
+    if (ok)
+        store->last_serial = (uint64_t)last;
+    arena_free(&arena);
+    return ok;
 }
 
 json_t *resume_write(struct shard_state *state, struct arena *arena, struct save_request *request)
@@ -79,10 +108,11 @@ bool resume_read(struct shard_state *state, struct reader *reader, struct error 
                    "last_serial", &last_serial, "clients", &clients, "groups", &groups, "staging",
                    &staging))
         return false;
-    store->last_serial = (uint64_t)last_serial;
-    for (size_t i = 0; i < store->variable_count; i++)
-        store->variables[i]->serial = (uint64_t)json_integer_value(
-            json_object_get(serials, store->variables[i]->definition.name));
+    if (reader->manifest->shard_count != store->config.map.shard_count)
+        return fail(error, ERROR_DAMAGED, "it is from a cluster of %u shards, not %u",
+                    reader->manifest->shard_count, store->config.map.shard_count);
+    if (!read_serials(store, serials, last_serial, error))
+        return false;
     for (size_t i = 0; i < json_array_size(clients); i++)
         if (!read_session(store, json_array_get(clients, i), error))
             return false;

@@ -47,6 +47,8 @@ static bool read_member(json_t *json, struct member *member, struct error *error
     if (!json_read(json, error, "{si so ss sI so so si}", "state", &state, "id", &id, "process",
                    &process, "step", &step, "token", &token, "counted", &counted, "met", &met))
         return false;
+    if (state < 0 || state > MEMBER_STALLED)
+        return fail(error, ERROR_DAMAGED, "there is no state of a worker number %d", state);
     *member =
         (struct member){(enum member_state)state, json_hex_value(id),      .step = (uint64_t)step,
                         json_hex_value(token),    json_hex_value(counted), (uint32_t)met};
