@@ -5,7 +5,7 @@ PLAYER_FILES = \
 	tests/fuzz/player.c tests/fuzz/player.h \
 	tests/fuzz/require.h
 PLAYER_MESSAGES = tests/fuzz/script.pb-c.c tests/fuzz/script.pb-c.h
-PLAYER_LINK_FLAGS = -Wl,--wrap=getrandom
+PLAYER_LINK_FLAGS = -Wl,--wrap=getrandom,--wrap=pthread_create,--wrap=pthread_join
 PLAYER_TEXTS = \
 	tests/fuzz/scripts/checkpoint.txtpb \
 	tests/fuzz/scripts/dense.txtpb \
@@ -38,8 +38,8 @@ fuzz_objects = $(patsubst %.c,$(FUZZ_OBJECTS)/%.o,$(filter %.c,$(1)))
 
 $(FUZZ_OBJECTS)/%.o: %.c | $(BUILT_SOURCES)
 	@$(MKDIR_P) $(@D)
-	$(AM_V_CC)$(FUZZ_CC) $(DEFS) -I. $(AM_CPPFLAGS) $(XXHASH_CFLAGS) -std=c11 -pthread -O1 \
-		-gline-tables-only $(FUZZ_CHECKS) -MMD -MP -c -o $@ $<
+	$(AM_V_CC)$(FUZZ_CC) $(DEFS) -DEXACT_ARENAS -I. $(AM_CPPFLAGS) $(XXHASH_CFLAGS) -std=c11 \
+		-pthread -O1 -gline-tables-only $(FUZZ_CHECKS) -MMD -MP -c -o $@ $<
 -include $(shell find $(FUZZ_OBJECTS) -name '*.d' 2>/dev/null)
 
 # The kernels that a player runs get ASan alone, which is quick to compile. The rest are the build's.
@@ -62,10 +62,11 @@ tests/fuzz/request_fuzzer: $(call fuzz_objects,tests/fuzz/script_mutator.c)
 tests/fuzz/safetensors_fuzzer: $(call fuzz_objects,tests/fuzz/json_mutator.c proto/safetensors.c)
 tests/fuzz/manifest_fuzzer tests/fuzz/request_fuzzer: $(call fuzz_objects,$(FUZZ_SHARD)) \
 	kernels/libkernels.la $(PLAYER_BINARIES)
+tests/fuzz/manifest_fuzzer tests/fuzz/request_fuzzer: FUZZ_LINK = \
+	kernels/.libs/libkernels.a $(PLAYER_LINK_FLAGS)
 
 $(FUZZERS): %: $(FUZZ_OBJECTS)/%.o $(call fuzz_objects,$(FUZZ_COMMON))
-	$(AM_V_CCLD)$(FUZZ_CC) $(FUZZ_SANITIZERS) -fsanitize=fuzzer $(PLAYER_LINK_FLAGS) -o $@ \
-		$(filter %.o,$^) $(patsubst kernels/%.la,kernels/.libs/%.a,$(filter %.la,$^)) \
+	$(AM_V_CCLD)$(FUZZ_CC) $(FUZZ_SANITIZERS) -fsanitize=fuzzer -o $@ $(filter %.o,$^) $(FUZZ_LINK) \
 		-lgrpc -lgpr $(PROTOBUF_C_LIBS) $(JANSSON_LIBS) $(XXHASH_LIBS) -lunistring
 
 clean-local: clean-fuzzing
@@ -73,6 +74,7 @@ clean-fuzzing:
 	rm -rf $(FUZZ_OBJECTS) tests/fuzz/work
 
 EXTRA_DIST += $(FUZZERS:=.c) $(PLAYER_TEXTS) \
+	tests/fuzz/found \
 	tests/fuzz/fuzz.c tests/fuzz/fuzz.h \
 	tests/fuzz/json_mutator.c tests/fuzz/json_mutator.h \
 	tests/fuzz/run.sh \

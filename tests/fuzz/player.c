@@ -21,6 +21,26 @@ ssize_t __wrap_getrandom(void *to, size_t bytes, unsigned flags)
     *(uint8_t *)memset(to, 0, bytes) = DRAWN_ID;
     return (ssize_t)bytes;
 }
+
+/* The coordinator's thread minds leases, of which none runs out here. It would take most of a run.
+ */
+static _Thread_local bool skips_threads;
+
+int __real_pthread_create(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
+int __real_pthread_join(pthread_t, void **);
+__typeof__(__real_pthread_create) __wrap_pthread_create;
+__typeof__(__real_pthread_join) __wrap_pthread_join;
+
+int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),
+                          void *argument)
+{
+    return skips_threads ? 0 : __real_pthread_create(thread, attributes, run, argument);
+}
+
+int __wrap_pthread_join(pthread_t thread, void **result)
+{
+    return skips_threads ? 0 : __real_pthread_join(thread, result);
+}
 // NOLINTEND(bugprone-reserved-identifier)
 
 static double read_clock(void)
@@ -52,8 +72,10 @@ void player_start(struct player *player, const Fuzz__Script *script, uint64_t me
         .clock = read_clock};
     cluster_map_init(&config.map, settings.shard_count);
     struct shard_state *state = &player->state;
-    require(config.device && (state->store = store_new(&config)) &&
-            (state->coordinator = coordinator_new()));
+    require(config.device && (state->store = store_new(&config)));
+    skips_threads = true;
+    require((state->coordinator = coordinator_new()));
+    skips_threads = false;
     gate_init(&state->gate);
     player->service = (struct service){.settings = &settings,
                                        .map = &state->store->config.map,
@@ -88,7 +110,9 @@ void player_stop(struct player *player)
         scratch_remove(scratch);
     }
     struct device *device = player->state.store->config.device;
+    skips_threads = true;
     coordinator_free(player->state.coordinator);
+    skips_threads = false;
     store_free(player->state.store);
     device->close(device);
     free(player->kept);

@@ -20,7 +20,7 @@
 static inline void require_cause(const struct error *error)
 {
     size_t length = strnlen(error->message, sizeof error->message);
-    require(error->code != ERROR_NONE && error->code != ERROR_INTERNAL);
+    require(error->code > ERROR_NONE && error->code <= ERROR_UNAUTHENTICATED);
     require(length > 0 && length < sizeof error->message);
 }
 

@@ -42,10 +42,11 @@ fuzz() {
     mkdir -p "$work/seeds" "$corpus"
     [ ! -d "$here/found/$target" ] || cp "$here/found/$target"/* "$work/seeds"
 
+    # The entropic schedule would take a third of the time of the larger targets.
     local TIMEFORMAT='cpu: %U %S'
     if ! { time FUZZ_SEEDS=$work/seeds UBSAN_OPTIONS=print_stacktrace=1 \
         "tests/fuzz/${target}_fuzzer" "${length[@]}" -max_len=16384 -timeout=60 -reload=0 \
-        -artifact_prefix="$work/" "$corpus" "$work/seeds"; } >"$work/log" 2>&1; then
+        -entropic=0 -artifact_prefix="$work/" "$corpus" "$work/seeds"; } >"$work/log" 2>&1; then
         grep -v '^#[0-9]' "$work/log" | tail -n 100 | cut -c -300
         echo "$target: FAILED. The whole log is $PWD/$work/log"
         return 1
