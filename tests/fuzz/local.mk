@@ -49,10 +49,10 @@ FUZZERS = tests/fuzz/frame_fuzzer tests/fuzz/manifest_fuzzer tests/fuzz/npy_fuzz
 	tests/fuzz/request_fuzzer tests/fuzz/safetensors_fuzzer
 FUZZ_COMMON = tests/fuzz/fuzz.c $(proto_libcommon_la_SOURCES) kernels/half.c
 FUZZ_WIRE = proto/frame.c proto/operations.c proto/paramd.pb-c.c
-FUZZ_SHARD = $(PLAYER_FILES) $(PLAYER_MESSAGES) $(FUZZ_WIRE) proto/safetensors.c \
+FUZZ_SHARD = $(PLAYER_FILES) $(PLAYER_MESSAGES) $(FUZZ_WIRE) proto/safetensors.c proto/secrets.c \
 	$(filter-out kernels/cpu/sets/neon%,$(kernels_libkernels_la_SOURCES)) \
 	$(kernels_libinitial_la_SOURCES) $(server_libstore_la_SOURCES) $(server_libshard_la_SOURCES) \
-	$(filter %_handlers.c %/service.c %/room.c,$(server_libdaemon_la_SOURCES)) \
+	$(filter %_handlers.c %/access.c %/room.c %/service.c,$(server_libdaemon_la_SOURCES)) \
 	tests/support/process.c tests/support/scratch.c
 
 tests/fuzz/frame_fuzzer: $(call fuzz_objects,$(FUZZ_WIRE))
@@ -67,7 +67,7 @@ tests/fuzz/manifest_fuzzer tests/fuzz/request_fuzzer: FUZZ_LINK = \
 
 $(FUZZERS): %: $(FUZZ_OBJECTS)/%.o $(call fuzz_objects,$(FUZZ_COMMON))
 	$(AM_V_CCLD)$(FUZZ_CC) $(FUZZ_SANITIZERS) -fsanitize=fuzzer -o $@ $(filter %.o,$^) $(FUZZ_LINK) \
-		-lgrpc -lgpr $(PROTOBUF_C_LIBS) $(JANSSON_LIBS) $(XXHASH_LIBS) -lunistring
+		-lgrpc -lgpr $(PROTOBUF_C_LIBS) $(JANSSON_LIBS) $(XXHASH_LIBS) $(OPENSSL_LIBS) -lunistring
 
 clean-local: clean-fuzzing
 clean-fuzzing:

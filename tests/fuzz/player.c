@@ -82,7 +82,10 @@ void player_start(struct player *player, const Fuzz__Script *script, uint64_t me
                                        .store = state->store,
                                        .coordinator = state->coordinator,
                                        .gate = &state->gate,
-                                       .changes = &state->changes};
+                                       .changes = &state->changes,
+                                       .room = &player->room,
+                                       .traffic = &player->traffic};
+    room_init(&player->room, memory_limit_bytes * ROOM_SHARES);
 }
 
 static void start_keeper(struct player *player)
@@ -205,7 +208,9 @@ bool player_send(struct player *player, const Fuzz__Step *step)
     grpc_byte_buffer *received = encode(player, step);
     bool ok, running = false;
     do {
-        struct exchange exchange = {.service = &player->service, .pinned = &player->pinned};
+        struct exchange exchange = {.service = &player->service,
+                                    .pinned = &player->pinned,
+                                    .role = step->as_reader ? ROLE_READER : ROLE_ADMIN};
         ok = handle(&exchange, operation, received, running ? NULL : player->on_handling);
         if (ok) {
             take_reply(player, &exchange);

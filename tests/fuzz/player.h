@@ -9,13 +9,16 @@
 #define SCRIPT_FILES BUILD_DIR "/tests/fuzz/scripts/*.bin"
 
 enum {
-    PLAYER_CLIENTS = 3,             /* that the shard remembers */
-    PLAYER_SMALL_MEMORY = 128 << 10 /* a limit that keeps any request quick */
+    PLAYER_CLIENTS = 3, /* that the shard remembers */
+    /* A limit that keeps requests quick, and yet lets one keyed variable be followed. */
+    PLAYER_SMALL_MEMORY = LIMIT_DELETED_KEYS * sizeof(int64_t) + (128 << 10)
 };
 
 struct player {
     struct shard_state state;
     struct service service;
+    struct room room;
+    struct traffic traffic;
     struct data_dir dir; /* opened, with the keeper, by the first request that needs it */
     struct session *pinned;
     char *kept; /* the latest payload of a reply */
