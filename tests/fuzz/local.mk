@@ -42,17 +42,17 @@ $(FUZZ_OBJECTS)/%.o: %.c | $(BUILT_SOURCES)
 		-pthread -O1 -gline-tables-only $(FUZZ_CHECKS) -MMD -MP -c -o $@ $<
 -include $(shell find $(FUZZ_OBJECTS) -name '*.d' 2>/dev/null)
 
-# The kernels that a player runs get ASan alone, which is quick to compile. The rest are the build's.
+# The kernels that a player runs get ASan alone, which is quick to compile.
 $(FUZZ_OBJECTS)/kernels/cpu/sets/%.o: FUZZ_CHECKS = -fsanitize=address $(KERNEL_FLAGS)
 
 FUZZERS = tests/fuzz/frame_fuzzer tests/fuzz/manifest_fuzzer tests/fuzz/npy_fuzzer \
 	tests/fuzz/request_fuzzer tests/fuzz/safetensors_fuzzer
 FUZZ_COMMON = tests/fuzz/fuzz.c $(proto_libcommon_la_SOURCES) kernels/half.c
 FUZZ_WIRE = proto/frame.c proto/operations.c proto/paramd.pb-c.c
-FUZZ_SHARD = $(PLAYER_FILES) $(PLAYER_MESSAGES) $(FUZZ_WIRE) proto/safetensors.c proto/secrets.c \
+FUZZ_SHARD = $(PLAYER_FILES) $(PLAYER_MESSAGES) $(FUZZ_WIRE) proto/safetensors.c \
 	$(filter-out kernels/cpu/sets/neon%,$(kernels_libkernels_la_SOURCES)) \
 	$(kernels_libinitial_la_SOURCES) $(server_libstore_la_SOURCES) $(server_libshard_la_SOURCES) \
-	$(filter %_handlers.c %/access.c %/room.c %/service.c,$(server_libdaemon_la_SOURCES)) \
+	$(filter %_handlers.c %/room.c %/service.c,$(server_libdaemon_la_SOURCES)) \
 	tests/support/process.c tests/support/scratch.c
 
 tests/fuzz/frame_fuzzer: $(call fuzz_objects,$(FUZZ_WIRE))
@@ -60,10 +60,12 @@ tests/fuzz/manifest_fuzzer: $(call fuzz_objects,tests/fuzz/json_mutator.c)
 tests/fuzz/npy_fuzzer: $(call fuzz_objects,client/cli/npy.c client/cli/words.c client/lib/boundary.c)
 tests/fuzz/request_fuzzer: $(call fuzz_objects,tests/fuzz/script_mutator.c)
 tests/fuzz/safetensors_fuzzer: $(call fuzz_objects,tests/fuzz/json_mutator.c proto/safetensors.c)
+
+# What these two name but never run, such as the other kernels, comes from the ordinary build.
 tests/fuzz/manifest_fuzzer tests/fuzz/request_fuzzer: $(call fuzz_objects,$(FUZZ_SHARD)) \
-	kernels/libkernels.la $(PLAYER_BINARIES)
+	kernels/libkernels.la server/libdaemon.la $(PLAYER_BINARIES)
 tests/fuzz/manifest_fuzzer tests/fuzz/request_fuzzer: FUZZ_LINK = \
-	kernels/.libs/libkernels.a $(PLAYER_LINK_FLAGS)
+	kernels/.libs/libkernels.a server/.libs/libdaemon.a $(PLAYER_LINK_FLAGS)
 
 $(FUZZERS): %: $(FUZZ_OBJECTS)/%.o $(call fuzz_objects,$(FUZZ_COMMON))
 	$(AM_V_CCLD)$(FUZZ_CC) $(FUZZ_SANITIZERS) -fsanitize=fuzzer -o $@ $(filter %.o,$^) $(FUZZ_LINK) \
