@@ -62,8 +62,8 @@ bool service_handle(struct exchange *exchange, enum operation_id operation);
 /* The input in one piece, in the arena. NULL if memory has run out. */
 const void *exchange_join_input(struct exchange *exchange);
 
-/* For a data_request. */
-enum output_verdict exchange_admit_output(void *exchange, size_t bytes, struct error *error);
+/* For a data_request, whose context is the exchange. */
+enum output_verdict exchange_admit_output(void *context, size_t bytes, struct error *error);
 
 /* A message may quote a client's bytes, or be cut short, and protobuf strings must be UTF-8. */
 char *error_as_text(struct error *error);

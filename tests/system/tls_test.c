@@ -101,15 +101,9 @@ START_TEST(the_environment_gives_what_the_options_do_not)
     setenv("PARAMD_TOKEN_FILE", made.reader_token, true);
     assert_fails(try_to_connect((struct paramd_connect_options){.token_file = ""}),
                  PARAMD_UNAUTHENTICATED, "has none");
-    const char *argv[] = {BUILT("paramctl"),
-                          "--timeout=60",
-                          "--server",
-                          cluster.address[1],
-                          "drop",
-                          "w",
-                          NULL,
-                          NULL,
-                          NULL};
+    static const char program[] = BUILT("paramctl");
+    const char *argv[] = {program, "--timeout=60", "--server", cluster.address[1], "drop", "w",
+                          NULL,    NULL,           NULL};
     struct process_output as_reader = process_run(argv);
     assert_contains(as_reader.err, "a reader's");
     argv[6] = "--token-file";
