@@ -14,7 +14,8 @@ _paramd_complete() {
     for ((i = 1; i < COMP_CWORD; i++)); do
         [[ $'\n'$commands$'\n' == *$'\n'"${COMP_WORDS[i]:-.}"$'\n'* ]] || continue
         # It may be the value of a flag, as in --server status.
-        [[ ${COMP_WORDS[i - 1]} != = && $help != *$'\n  '"${COMP_WORDS[i - 1]} "[A-Z]* ]] || continue
+        [[ ${COMP_WORDS[i - 1]} != = && $help != *$'\n  '"${COMP_WORDS[i - 1]} "[A-Z]* ]] ||
+            continue
         command=${COMP_WORDS[i]}
         help=$("$program" "$command" --help 2>/dev/null)
         break

@@ -88,9 +88,9 @@ pids=$(property MainPID "${shards[@]}")
 paramctl save trial >/dev/null
 eventually test -e /var/lib/paramd/saved-0 -a -e /var/lib/paramd/saved-1
 trained=$(weights)
-curl --silent --show-error --fail --cacert $PARAMD_CA_FILE --oauth2-bearer "$(<$PARAMD_TOKEN_FILE)" \
-    --cert $PARAMD_CERT_FILE --key $PARAMD_KEY_FILE https://localhost:9471/metrics |
-    grep '^process_resident_memory_bytes [1-9]' >/dev/null
+curl --silent --show-error --fail --oauth2-bearer "$(<$PARAMD_TOKEN_FILE)" \
+    --cacert $PARAMD_CA_FILE --cert $PARAMD_CERT_FILE --key $PARAMD_KEY_FILE \
+    https://localhost:9471/metrics | grep '^process_resident_memory_bytes [1-9]' >/dev/null
 
 echo "A reload takes a new token and refuses bad settings, and a reinstall restarts nothing"
 openssl rand -hex 32 >$PARAMD_TOKEN_FILE
