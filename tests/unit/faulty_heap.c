@@ -61,7 +61,8 @@ static bool fails(void)
     if (lasts ? call < failing_call : call != failing_call)
         return false;
     errno = ENOMEM;
-    return has_failed = true;
+    has_failed = true;
+    return true;
 }
 
 static int count_lock(int status, int change)
