@@ -1,4 +1,6 @@
 /* Shards and a client on hosts of their own: a partition, and who may listen beyond loopback. */
+#include <arpa/inet.h>
+#include <netdb.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,6 +17,7 @@ enum { PATIENT_SECONDS = 120, HURRIED_SECONDS = 1, ROUNDS_FOR_A_DENSE_PUSH = 8 }
 
 #define FIRST_HOST NETWORK_PREFIX "1"
 
+static const char paramd[] = BUILT("paramd");
 static char *directory;
 static struct ledger *ledger;
 static _Atomic bool stopping;
@@ -168,6 +171,25 @@ static void assert_cut_off(paramd_variable *const *wholes)
             assert_ok(add_one(wholes[shard], PATIENT_SECONDS));
 }
 
+/*
+ * As keepalive would after 40 s. The kernel still delivers what was written once it can, so the
+ * shard gets both that and the clients' resent copies.
+ */
+static void give_up_connections_to(const char *address)
+{
+    for (int descriptor = 0; descriptor < FD_SETSIZE; descriptor++) {
+        struct sockaddr_storage peer;
+        socklen_t size = sizeof peer;
+        char host[NI_MAXHOST];
+        if (getpeername(descriptor, (struct sockaddr *)&peer, &size) != 0 ||
+            getnameinfo((struct sockaddr *)&peer, size, host, sizeof host, NULL, 0, NI_NUMERICHOST))
+            continue;
+        const char *mapped = strrchr(host, ':'); /* gRPC prefers ::ffff:A.B.C.D */
+        if (strstr(address, mapped ? mapped + 1 : host))
+            shutdown(descriptor, SHUT_RDWR);
+    }
+}
+
 START_TEST(promise_3_a_guarded_cluster_applies_each_push_once_through_a_partition)
 {
     start_guarded_cluster();
@@ -183,6 +205,7 @@ START_TEST(promise_3_a_guarded_cluster_applies_each_push_once_through_a_partitio
     unsigned probes = 0;
     for (; probes < 2 || hurried->unknown == unknown_before; probes++)
         assert_cut_off(wholes);
+    give_up_connections_to(cluster.address[CUT_SHARD]);
     network_plug(CUT_SHARD, true);
 
     /* The first may have begun before the partition. */
@@ -204,15 +227,18 @@ START_TEST(promise_3_a_guarded_cluster_applies_each_push_once_through_a_partitio
 }
 END_TEST
 
-static const char *const exposed[] = {FIRST_HOST ":7470", "0.0.0.0:7470", "[::]:7470"};
+static const char *const exposed[] = {FIRST_HOST, "0.0.0.0", "[::]"};
 
-/* `flags` has room for four, and ends with NULL if it has fewer. */
-static void assert_refused(const char *flag, const char *address, const char *const flags[4],
+/* `flags` ends with NULL if it has fewer than four. */
+static void assert_refused(const char *flag, const char *host, const char *const flags[4],
                            const char *lack)
 {
+    test_address address;
+    snprintf(address, sizeof address, "%s:7471", host);
+    /* With that data-dir it exits even if it accepts the address, though not with 2. */
     struct process_output output =
-        process_run((const char *[]){BUILT("paramd"), "--listen=127.0.0.1:7471", flag, address,
-                                     flags[0], flags[1], flags[2], flags[3], NULL});
+        process_run((const char *[]){paramd, "--data-dir=/dev/null", flag, address, flags[0],
+                                     flags[1], flags[2], flags[3], NULL});
     ck_assert_int_eq(output.status, 2);
     assert_contains(output.err, address);
     assert_contains(output.err, lack);
@@ -237,17 +263,28 @@ START_TEST(listening_beyond_loopback_takes_both_tls_and_authentication)
 }
 END_TEST
 
+static bool accepts_connections(struct sockaddr_in address)
+{
+    int probe = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    bool accepted = connect(probe, (struct sockaddr *)&address, sizeof address) == 0;
+    close(probe);
+    return accepted;
+}
+
 START_TEST(insecure_lets_another_host_in)
 {
+    char listen[64];
+    char metrics[64];
+    snprintf(listen, sizeof listen, "--listen=%s:7470", exposed[_i]);
+    snprintf(metrics, sizeof metrics, "--metrics=%s:7471", exposed[_i]);
+    const char *argv[] = {paramd, "--insecure", listen, metrics, NULL};
     network_enter(0);
-    const char *serve[] = {BUILT("paramd"), "--insecure", "--listen", exposed[_i], NULL};
     cluster = (struct test_cluster){1, .address = {FIRST_HOST ":7470"},
-                                    .pid = {process_start(serve, -1, -1)}};
-    const char *check[] = {BUILT("paramd"),           "--insecure",     "--metrics", exposed[_i],
-                           "--listen=127.0.0.1:7471", "--check-config", NULL};
-    ck_assert_int_eq(process_wait(process_start(check, -1, -1)), 0);
+                                    .pid = {process_start(argv, -1, -1)}};
     network_enter(CLIENT_HOST);
     client = cluster_connect(&cluster, &(struct paramd_connect_options){PATIENT_SECONDS});
+    ck_assert(
+        accepts_connections((struct sockaddr_in){AF_INET, htons(7471), {inet_addr(FIRST_HOST)}}));
     stop();
 }
 END_TEST
