@@ -9,6 +9,7 @@ enum {
     LIMIT_ADDRESS_BYTES = 261, /* a DNS name, a colon and a port */
 
     LIMIT_VARIABLES = 100000,
+    VARIABLE_OVERHEAD_BYTES = 24 << 10, /* its description, and the JSON of that in a save */
     LIMIT_NAME_BYTES = 255,
     LIMIT_RANK = 32,
     LIMIT_ROW_ELEMENTS = 1 << 24, /* so that any row fits in a message */
@@ -49,6 +50,7 @@ enum {
     LIMIT_LOG_BYTES = 2048, /* of a message */
     LIMIT_LOG_BURST = 50,   /* lines of one kind, after which there is one a second */
 
+    LIMIT_ROOM_SECONDS = 60,      /* that a request waits for room for its reply */
     LIMIT_HEALTH_CALLS = 256,     /* that a shard has open. They take no token */
     LIMIT_SHARD_CALLS = 8192,     /* streams and unary calls that a shard has open */
     LIMIT_CLIENTS = 16384,        /* whose sequence numbers a shard remembers */

@@ -1,6 +1,7 @@
 #include "proto/secrets.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <stdio.h>
@@ -15,8 +16,23 @@ enum { LEAST_SECURITY_BITS = 112 }; /* as of RSA with 2,048 */
 #define BLANKS " \t\r"
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 
+/* People give a key or a token in place of its file. No directory begins one of those. */
+static bool may_be_a_secret(const char *path)
+{
+    char directory[PATH_MAX];
+    const char *slash = strrchr(path, '/');
+    snprintf(directory, sizeof directory, "%.*s", slash ? (int)(slash - path) : 0, path);
+    return strlen(path) >= LIMIT_TOKEN_LEAST_BYTES && access(path, F_OK) != 0 && errno != EACCES &&
+           access(directory, F_OK) != 0;
+}
+
 static char *read_text(const char *path, struct arena *arena, struct error *error)
 {
+    if (may_be_a_secret(path)) {
+        error_set(error, ERROR_INVALID,
+                  "there is no such file; give a file's path, not what it holds");
+        return NULL;
+    }
     FILE *file = fopen(path, "re");
     char *buffer = file ? malloc(LIMIT_SECRET_FILE_BYTES + 1) : NULL;
     size_t size = buffer ? fread(buffer, 1, LIMIT_SECRET_FILE_BYTES + 1, file) : 0;
@@ -124,11 +140,11 @@ bool identity_read(const char *certificate_path, const char *key_path, struct ar
 {
     STACK_OF(X509) *chain = read_certificates(certificate_path, arena, &out->certificate, error);
     if (!chain)
-        return false;
+        return fail_within(error, "the certificate");
     const X509 *own = sk_X509_value(chain, 0);
     out->expiry = (double)seconds_at(X509_get0_notAfter(own));
     bool ok = check_dates(own, certificate_path, error) &&
-              (out->key = read_text(key_path, arena, error)) &&
+              ((out->key = read_text(key_path, arena, error)) || fail_within(error, "the key")) &&
               check_key(own, out->key, key_path, error);
     certificates_free(chain);
     return ok;
@@ -154,16 +170,8 @@ static bool token_on_line(char *line, char **token, struct error *error)
                 LIMIT_TOKEN_LEAST_BYTES, LIMIT_TOKEN_BYTES);
 }
 
-static bool may_be_a_token_itself(const char *path)
-{
-    return strlen(path) >= LIMIT_TOKEN_LEAST_BYTES && path[0] != '/' && !strchr(path, '.') &&
-           access(path, F_OK) != 0;
-}
-
 bool tokens_read(const char *path, struct arena *arena, struct token_list *out, struct error *error)
 {
-    if (may_be_a_token_itself(path))
-        return fail(error, ERROR_INVALID, "there is no such file; give a path, not the token");
     char *text = read_text(path, arena, error);
     if (!text)
         return false;

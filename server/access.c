@@ -134,16 +134,6 @@ void access_close(struct access *access)
     free(access);
 }
 
-/* The port keeps the kind of TLS that it was opened with, and may be open only for its tokens. */
-static bool check_same_guard(const struct policy *old, const struct policy *fresh,
-                             struct error *error)
-{
-    if (!old->certificate != !fresh->certificate || !old->client_ca != !fresh->client_ca)
-        return fail(error, ERROR_INVALID, "turning TLS or mutual TLS on or off takes a restart");
-    return fresh->token_count || !old->token_count ||
-           fail(error, ERROR_INVALID, "doing without tokens takes a restart");
-}
-
 bool access_reload(struct access *access, const struct settings *settings, struct error *error)
 {
     struct policy *fresh = policy_read(settings, access->version + 1, error);
@@ -151,14 +141,11 @@ bool access_reload(struct access *access, const struct settings *settings, struc
         return false;
     pthread_mutex_lock(&access->mutex);
     struct policy *old = access->policy;
-    bool ok = check_same_guard(old, fresh, error);
-    if (ok) {
-        access->policy = fresh;
-        access->version = fresh->version;
-    }
+    access->policy = fresh;
+    access->version = fresh->version;
     pthread_mutex_unlock(&access->mutex);
-    policy_release(ok ? old : fresh);
-    return ok;
+    policy_release(old);
+    return true;
 }
 
 struct policy *access_hold(struct access *access)

@@ -29,7 +29,7 @@ extern const char *const role_names[ROLE_COUNT];
 struct access *access_open(const struct settings *settings, struct error *error);
 void access_close(struct access *access);
 
-/* A failure changes nothing. */
+/* The settings must ask for the same kind of TLS. A failure changes nothing. */
 bool access_reload(struct access *access, const struct settings *settings, struct error *error);
 
 struct policy *access_hold(struct access *access);

@@ -77,7 +77,10 @@ static bool take(struct reading *reading, const char *section, const char *key, 
         reading->set_on[i] = reading->line;
         return settings_set(reading->settings, i, value, error) || fail_within(error, "%s", key);
     }
-    error_set(error, ERROR_INVALID, "unknown key '%s'; the keys are", key);
+    /* A file of tokens may have been given by mistake. */
+    bool may_be_a_token =
+        strlen(key) >= LIMIT_TOKEN_LEAST_BYTES && key[strspn(key, "abcdefghijklmnopqrstuvwxyz-_")];
+    error_set(error, ERROR_INVALID, "unknown key '%s'; the keys are", may_be_a_token ? "..." : key);
     for (size_t i = 0; i < SETTING_COUNT; i++)
         error_append(error, "%s %s", i ? "," : "", setting_table[i].name);
     return false;

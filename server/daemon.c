@@ -54,6 +54,7 @@ static bool make_state(struct daemon *daemon, struct error *error)
         .shard = settings->shard,
         .device = daemon->device,
         .memory_limit_bytes = memory->variable_bytes,
+        .overhead_bytes = settings->gpu == NO_GPU ? VARIABLE_OVERHEAD_BYTES : 0,
         .staged_bytes = memory->staged_bytes,
         .client_limit = LIMIT_CLIENTS,
         .clock = clock_now,
@@ -87,13 +88,15 @@ static bool save_at_last(struct daemon *daemon, struct error *error)
 
 static int reload_until_stopped(struct daemon *daemon, struct timed_saves *timer)
 {
+    static struct settings running;
+    running = *daemon->settings;
     for (int received;;) {
         sd_notify(0, "READY=1\nSTATUS=serving");
         sigwait(&daemon->signals, &received);
         if (received != SIGHUP)
             return received;
         sd_notifyf(0, "RELOADING=1\nMONOTONIC_USEC=%.0f", clock_now() * 1e6);
-        reload(daemon->launch, timer);
+        reload(daemon->launch, &running, timer);
     }
 }
 

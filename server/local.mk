@@ -37,6 +37,7 @@ noinst_LTLIBRARIES += server/libshard.la
 server_libshard_la_CFLAGS = $(AM_CFLAGS) $(XXHASH_CFLAGS)
 server_libshard_la_LIBADD = proto/libsafetensors.la -lm
 server_libshard_la_SOURCES = \
+	server/allocator.c server/allocator.h \
 	server/checkpoint/after_save.c server/checkpoint/after_save.h \
 	server/checkpoint/checksum.h \
 	server/checkpoint/data_dir.c server/checkpoint/data_dir.h \

@@ -1,5 +1,6 @@
 /* paramd: reads its settings, checks them, and runs one shard. */
 #include <errno.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,12 +11,14 @@
 #include "server/exposure.h"
 #include "server/log.h"
 
-/* One that is missing will be made. */
-static bool check_data_dir(const char *path, struct error *error)
+/* One that is missing will be made, in the nearest that is not. */
+static bool check_data_dir(const char *given, struct error *error)
 {
-    struct stat status;
-    if (!path[0] || (stat(path, &status) != 0 && errno == ENOENT))
-        return true;
+    path_text copy;
+    char *path = memcpy(copy, given, strlen(given) + 1);
+    struct stat status = {0};
+    while (stat(path, &status) != 0 && errno == ENOENT && strcmp(path, ".") != 0)
+        path = dirname(path);
     if (access(path, R_OK | W_OK | X_OK) != 0)
         return fail(error, ERROR_INVALID, "data-dir: %s: %s", path, strerror(errno));
     return S_ISDIR(status.st_mode) ||
@@ -45,7 +48,7 @@ static int run(const struct launch *launch)
 {
     struct error error;
     if (launch->line->only_checks) {
-        if (!check_data_dir(launch->settings->data_dir, &error))
+        if (launch->settings->data_dir[0] && !check_data_dir(launch->settings->data_dir, &error))
             return refuse(&error);
         print_summary(launch);
         return EXIT_SUCCESS;

@@ -1,5 +1,7 @@
 #include "server/reload.h"
 
+#include <string.h>
+
 #include "server/log.h"
 
 static void warn_of_the_rest(const struct settings *running, const struct settings *fresh)
@@ -9,21 +11,50 @@ static void warn_of_the_rest(const struct settings *running, const struct settin
             log_warning("%s has changed, which takes a restart", setting_table[i].name);
 }
 
-void reload(const struct launch *launch, struct timed_saves *timer)
+static void keep_path(path_text fresh, const path_text running)
+{
+    memcpy(fresh, running, sizeof(path_text));
+}
+
+/* The port keeps the kind of TLS that it was opened with, and may be open only for its tokens. */
+static void keep_what_takes_a_restart(struct settings *merged, const struct settings *running)
+{
+    struct guard_files *guard = &merged->guard;
+    if (!guard->tls_cert[0] != !running->guard.tls_cert[0]) {
+        log_warning("turning TLS on or off takes a restart");
+        keep_path(guard->tls_cert, running->guard.tls_cert);
+        keep_path(guard->tls_key, running->guard.tls_key);
+        keep_path(guard->tls_ca, running->guard.tls_ca);
+    }
+    if (!guard->tls_client_ca[0] != !running->guard.tls_client_ca[0]) {
+        log_warning("turning mutual TLS on or off takes a restart");
+        keep_path(guard->tls_client_ca, running->guard.tls_client_ca);
+    }
+    if (!settings_have_tokens(merged) && settings_have_tokens(running)) {
+        log_warning("doing without tokens takes a restart");
+        memcpy(guard->tokens, running->guard.tokens, sizeof guard->tokens);
+    }
+}
+
+void reload(const struct launch *launch, struct settings *running, struct timed_saves *timer)
 {
     static struct settings fresh, merged;
     struct error error;
     bool ok = command_line_settings(launch->line, &fresh, &error);
-    /* The new files must suit the shard as it is running, whatever else has changed. */
-    merged = *launch->settings;
-    merged.guard = fresh.guard;
-    if (!ok || !settings_finish(&merged, &error) ||
-        !access_reload(launch->access, &merged, &error)) {
+    if (ok) {
+        /* The new files must suit the shard as it is running, whatever else has changed. */
+        merged = *running;
+        merged.guard = fresh.guard;
+        keep_what_takes_a_restart(&merged, running);
+        ok = settings_finish(&merged, &error) && access_reload(launch->access, &merged, &error);
+    }
+    if (!ok) {
         log_error("cannot reload, so all stays as it was: %s", error.message);
         return;
     }
-    timed_saves_show(timer, &fresh.guard);
+    *running = merged;
+    timed_saves_show(timer, &running->guard);
     log_set_level(fresh.log_level);
-    warn_of_the_rest(launch->settings, &fresh);
+    warn_of_the_rest(running, &fresh);
     log_announce("reloaded certificates, tokens and log-level");
 }

@@ -5,8 +5,10 @@
 #include "server/daemon.h"
 #include "server/timed_saves.h"
 
-/* Takes up new certificates, tokens and log level, or logs why it takes none. `timer` may be NULL.
+/*
+ * Takes up new certificates, tokens and log level, or logs why it takes none. `running` is a copy
+ * of the settings, which it keeps current. `timer` may be NULL.
  */
-void reload(const struct launch *launch, struct timed_saves *timer);
+void reload(const struct launch *launch, struct settings *running, struct timed_saves *timer);
 
 #endif

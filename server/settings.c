@@ -289,5 +289,9 @@ bool settings_finish(struct settings *settings, struct error *error)
         memcpy(settings->listen,
                count ? settings->cluster[settings->shard] : (address_text){DEFAULT_ADDRESS},
                sizeof settings->listen);
+    if (strcmp(settings->metrics, settings->listen) == 0 &&
+        strcmp(strrchr(settings->listen, ':'), ":0") != 0)
+        return fail(error, ERROR_INVALID, "metrics needs a port of its own, not %s",
+                    settings->listen);
     return check_guard(settings, error);
 }

@@ -28,7 +28,7 @@ const struct command *const commands[] = {
 };
 
 const struct flag global_flags[] = {
-    {"server", "ADDR", "any shard of the cluster, as HOST:PORT (default 127.0.0.1:7470)"},
+    {"server", "ADDR", "any shard's HOST:PORT (default $PARAMD_SERVER, or 127.0.0.1:7470)"},
     {"json", NULL, "print one JSON object, for errors too"},
     {"timeout", "SECONDS", "for each request (default 30, but 2 to connect and for status)"},
     {"ca-file", "FILE", "use TLS, and trust this authority (default $PARAMD_CA_FILE)"},

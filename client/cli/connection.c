@@ -1,4 +1,6 @@
 /* Reaching the cluster that --server names. */
+#include <stdlib.h>
+
 #include "client/cli/command.h"
 #include "client/cli/interruption.h"
 #include "client/cli/parse.h"
@@ -34,7 +36,10 @@ static bool check_server(const char *server, struct error *error)
 static bool connect_with(struct invocation *call, struct paramd_connect_options options,
                          struct error *error)
 {
+    const char *usual = getenv("PARAMD_SERVER");
     const char *server = flag_value(call, "server");
+    if (!server && usual && usual[0])
+        server = usual;
     options.interrupted = interruption_came;
     options.ca_file = flag_value(call, "ca-file");
     options.cert_file = flag_value(call, "cert-file");

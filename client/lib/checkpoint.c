@@ -20,7 +20,7 @@
 #define PHASE(name) PARAMD__CHECKPOINT_REQUEST__PHASE__##name
 #define KIND(name) PARAMD__CHECKPOINT_REQUEST__KIND__##name
 
-enum { DEFAULT_SECONDS = 3600 };
+enum { DEFAULT_SECONDS = 3600, PIECE_BYTES = 1 << 20 };
 static const double FIRST_PAUSE_SECONDS = 0.0005;
 static const double LONGEST_PAUSE_SECONDS = 0.05;
 static const double END_SECONDS = 1;
@@ -50,6 +50,7 @@ struct round {
     struct bytes input;
     const char *label; /* for the progress, if it has any */
 
+    size_t sent_ahead; /* of the input */
     enum { NOT_STARTED, STARTED, DONE } states[LIMIT_SHARDS];
     uint64_t done_bytes, total_bytes;
 };
@@ -61,6 +62,11 @@ static bool minds_losses(const struct task *task, Paramd__CheckpointRequest__Pha
     if (begin->kind == KIND(RESTORE))
         return (begin->n_variables || begin->weights_only) && phase < PHASE(LOAD);
     return begin->kind == KIND(SAVE) && phase < PHASE(TIDY);
+}
+
+static bool has_piece_to_send_ahead(const struct round *round)
+{
+    return round->input.count - round->sent_ahead > PIECE_BYTES;
 }
 
 static struct call *ask_shards(struct task *task, const struct round *round)
@@ -75,13 +81,18 @@ static struct call *ask_shards(struct task *task, const struct round *round)
         Paramd__CheckpointRequest *request = message->request;
         bool takes_part = message->shard >= round->first && message->shard < round->end;
         request->phase = round->phase;
-        request->only_asks = !takes_part || round->states[message->shard] != NOT_STARTED;
+        bool sends = takes_part && round->states[message->shard] == NOT_STARTED;
+        bool is_ahead = has_piece_to_send_ahead(round);
+        request->only_asks = !sends || is_ahead;
         request->wants_payload = message->keeps_payload =
-            takes_part && round->states[message->shard] != DONE;
+            takes_part && !is_ahead && round->states[message->shard] != DONE;
         if (request->only_asks || round->phase != PHASE(BEGIN))
             request->n_variables = 0;
-        message->raw_payload = round->input.start;
-        message->send_bytes = request->only_asks ? 0 : round->input.count;
+        if (sends && round->input.count) {
+            request->payload_offset = round->sent_ahead;
+            message->raw_payload = round->input.start + round->sent_ahead;
+            message->send_bytes = is_ahead ? PIECE_BYTES : round->input.count - round->sent_ahead;
+        }
     }
     call->ignores_losses = !minds_losses(task, round->phase);
     call_set_outcome(call, task->outcome);
@@ -155,6 +166,10 @@ static enum paramd_code run_round(struct task *task, struct round round)
         call_free(call);
         if (code)
             return code;
+        if (has_piece_to_send_ahead(&round)) {
+            round.sent_ahead += PIECE_BYTES;
+            continue;
+        }
         if (round.label && options->progress)
             options->progress(options->progress_context, round.label, round.done_bytes,
                               round.total_bytes);

@@ -1,6 +1,7 @@
 #include "client/lib/link.h"
 
 #include <grpc/support/time.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -26,6 +27,7 @@ struct stream {
     grpc_call *grpc;
     grpc_metadata authorization; /* its value is empty without a token */
     bool greeted;
+    uint64_t payload_limit_bytes;
     size_t window_bytes;        /* of payload, that the shard wants unanswered at most */
     double replace_at;          /* if set, the shard has put some of its messages off */
     grpc_byte_buffer *outgoing; /* while a send is under way */
@@ -154,12 +156,25 @@ static void receive_reply(struct stream *stream)
     start_batch(stream, &stream->received, ops, stream->greeted ? 1 : 2);
 }
 
+static bool check_payload_limit(const struct link *link, const struct message *message,
+                                struct error *error)
+{
+    if (message->send_bytes <= link->stream->payload_limit_bytes)
+        return true;
+    error_set(error, ERROR_EXHAUSTED,
+              "%zu bytes must go in one message, and its request-memory allows %" PRIu64,
+              message->send_bytes, link->stream->payload_limit_bytes);
+    link_blame(link, error);
+    return false;
+}
+
 static void send_message(struct link *link, struct message *message)
 {
-    void *payload = message->send_bytes ? malloc(message->send_bytes) : NULL;
-    if (message->send_bytes && !payload) {
-        struct error error;
-        (void)fail_no_memory(&error);
+    void *payload = NULL;
+    struct error error;
+    if (message->send_bytes &&
+        !(check_payload_limit(link, message, &error) &&
+          ((payload = malloc(message->send_bytes)) || fail_no_memory(&error)))) {
         message_settle(message, &error);
         return;
     }
@@ -206,6 +221,7 @@ static bool take_hello(struct link *link, const Paramd__StreamReply *reply, stru
         !cluster_accept(&link->client->cluster, link->shard, reply->hello, error))
         return false;
     link->stream->greeted = true;
+    link->stream->payload_limit_bytes = reply->hello->payload_limit_bytes;
     link->last_failure[0] = '\0';
     snprintf(link->history, sizeof link->history, "%s", reply->hello->history);
     bool changed = link->incarnation && link->incarnation != reply->hello->incarnation;

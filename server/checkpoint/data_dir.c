@@ -103,7 +103,10 @@ static bool load_one(const struct shelf *shelf, const char *name, bool clean,
     } else {
         if (clean)
             log_error("cannot take up where %s left off: %s", directory.text, error->message);
-        log_warning("loaded %s; any later push to this shard is lost", directory.text);
+        if (manifest->shard_count == state->store->config.map.shard_count)
+            log_warning("loaded %s; any later push to this shard is lost", directory.text);
+        else
+            log_info("loaded %s, which %u shards saved", directory.text, manifest->shard_count);
         gate_open(&state->gate, random_id(),
                   "it has restarted from %s '%s', and lost what came after",
                   manifest->kind == CHECKPOINT_SHUTDOWN ? "its earlier save" : "checkpoint", name);
@@ -165,6 +168,11 @@ static bool load_newest(struct data_dir *dir, struct shelf_listing listing, cons
             snprintf(dir->started_from, sizeof dir->started_from, "%s", save->name);
             return true;
         }
+        /* Other shards may have the files, and must not start from a later moment than this one. */
+        if (!marked && !save->problem && save->shard_count != shard_count)
+            return fail_within(error,
+                               "cannot load %s, the newest checkpoint, which %u shards saved",
+                               shelf_directory(save->shelf, save->name).text, save->shard_count);
         if (!try_next(save->shelf, save->name, error))
             return false;
         if (!marked)

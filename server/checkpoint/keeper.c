@@ -131,19 +131,40 @@ static bool begin(struct keeper *keeper, const struct task_request *request, str
     return true;
 }
 
+/* A piece may come twice. */
+static bool take_piece(struct task *task, const struct task_request *request, struct error *error)
+{
+    if (request->input_offset > task->next_input_bytes)
+        return fail(error, ERROR_INVALID, "a piece of the input is missing");
+    size_t end = request->input_offset + request->input_bytes;
+    if (end > LIMIT_MANIFEST_BYTES)
+        return fail(error, ERROR_EXHAUSTED,
+                    "a manifest has at most %d bytes, as do all its parts together",
+                    LIMIT_MANIFEST_BYTES);
+    if (task->next_input && end <= task->next_input_bytes)
+        return true;
+    char *grown = realloc(task->next_input, end + 1);
+    if (!grown)
+        return fail_no_memory(error);
+    memcpy(grown + request->input_offset, request->input, request->input_bytes);
+    task->next_input = grown;
+    task->next_input_bytes = end;
+    return true;
+}
+
 static bool go_on(struct keeper *keeper, const struct task_request *request, struct error *error)
 {
     struct task *task = keeper->task;
     if (request->phase != PHASE_END) {
         if (keeper->running || keeper->failed)
             return fail(error, ERROR_INVALID, "the phase before has not succeeded");
-        if (!task_check_phase(task, request->phase, error))
+        if (!task_check_phase(task, request->phase, error) || !take_piece(task, request, error))
             return false;
         free(task->input);
-        task->input_bytes = request->input_bytes;
-        if (!(task->input = malloc(request->input_bytes + 1)))
-            return fail_no_memory(error);
-        memcpy(task->input, request->input, request->input_bytes);
+        task->input = task->next_input;
+        task->input_bytes = task->next_input_bytes;
+        task->next_input = NULL;
+        task->next_input_bytes = 0;
     }
     task->discards = request->discards;
     start_phase(keeper, request->phase);
@@ -186,6 +207,10 @@ static bool ask(struct keeper *keeper, const struct task_request *request,
         return true;
     }
     keeper->last_heard = clock_now();
+    bool is_ahead =
+        own && request->only_asks && request->input_bytes && request->phase > keeper->phase;
+    if (is_ahead && !take_piece(keeper->task, request, error))
+        return false;
     bool starts = !request->only_asks && request->phase > keeper->phase;
     return (own ? !starts || go_on(keeper, request, error) : begin(keeper, request, error)) &&
            report(keeper, request, answer, error);

@@ -30,6 +30,7 @@ struct task_request {
 
     const char *input;
     size_t input_bytes;
+    uint64_t input_offset; /* of that piece, in the next phase's input */
     bool wants_output;
 };
 

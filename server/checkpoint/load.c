@@ -1,5 +1,6 @@
 #include "server/checkpoint/load.h"
 
+#include "server/allocator.h"
 #include "server/checkpoint/rows.h"
 #include "server/store/keyed/keyed.h"
 
@@ -141,6 +142,7 @@ static bool check_fit(struct store *store, const struct targets *targets, struct
         count += stays;
     }
     variable_list_release(store, &present);
+    bytes += count * store->config.overhead_bytes;
     const double mib = 1 << 20;
     if (ok && count > LIMIT_VARIABLES)
         return fail(error, ERROR_EXHAUSTED, "a cluster has at most %d variables", LIMIT_VARIABLES);
@@ -189,6 +191,7 @@ bool load_apply(struct store *store, struct reader *reader, struct load_choice c
         /* First, so that the old and the new are never in memory together. */
         catalog_drop_those(store, makes_way,
                            &(struct clearing){&targets, choice_is_everything(choice)});
+        allocator_give_back();
     }
     for (size_t i = 0; ok && i < targets.count; i++)
         ok = install(store, &targets.all[i], choice.weights_only, error);

@@ -120,7 +120,9 @@ static bool read_members(struct manifest *manifest, struct error *error)
     for (size_t i = 0; i < json_array_size(files); i++)
         if (!read_file(json_array_get(files, i), manifest, error))
             return false;
-    return read_variables(variables, manifest, error);
+    bool ok = read_variables(variables, manifest, error);
+    json_object_del(manifest->json, "variables"); /* which is most of its memory */
+    return ok;
 }
 
 struct manifest *manifest_parse(const char *text, size_t bytes, struct error *error)

@@ -195,6 +195,7 @@ void task_free(struct task *task)
     reader_close(&task->reader);
     manifest_free(task->manifest);
     free(task->input);
+    free(task->next_input);
     free(task->output);
     arena_free(&task->arena);
     free(task);

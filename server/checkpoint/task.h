@@ -48,6 +48,8 @@ struct task {
     uint64_t digest;      /* of what it restores */
     char *input;          /* of the phase; from malloc */
     size_t input_bytes;
+    char *next_input; /* as far as it has come; the keeper's, even while a phase runs */
+    size_t next_input_bytes;
     char *output;
 
     struct path directory;

@@ -5,11 +5,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "server/allocator.h"
 #include "server/metrics/collect.h"
-
-/* jemalloc's. It is NULL in a build with a sanitizer, which brings its own allocator. */
-__attribute__((weak)) int mallctl(const char *name, void *old, size_t *old_bytes, void *new,
-                                  size_t new_bytes);
 
 static double seconds_on(clockid_t clock)
 {

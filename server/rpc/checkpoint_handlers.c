@@ -24,6 +24,7 @@ bool handle_checkpoint(struct exchange *exchange)
                                    given->name,
                                    .choice.weights_only = given->weights_only,
                                    .input_bytes = exchange->input.size,
+                                   .input_offset = given->payload_offset,
                                    .wants_output = given->wants_payload};
     if (given->n_variables)
         request.choice.variables =

@@ -7,7 +7,9 @@ bool handle_scan(struct exchange *exchange)
     Paramd__ScanReply *reply = exchange->reply;
     struct scan_request request = {given->variable, given->fingerprint, given->limit,
                                    &exchange->arena, given->cursor};
-    if (!store_scan(exchange->service->store, &request, &exchange->error))
+    if (exchange_admit_output(exchange, LIMIT_SCAN_KEYS * sizeof(int64_t), &exchange->error) !=
+            OUTPUT_ADMITTED ||
+        !store_scan(exchange->service->store, &request, &exchange->error))
         return false;
     reply->keys = request.keys;
     reply->n_keys = request.count;

@@ -16,7 +16,7 @@ static void on_woken(struct waiter *waiter)
     release_hold(CONTAINER_OF(waiter, struct call, waiter));
 }
 
-static void on_granted(struct berth *berth)
+static void on_room_found(struct berth *berth)
 {
     release_hold(CONTAINER_OF(berth, struct call, berth));
 }
@@ -27,16 +27,18 @@ static struct exchange begin_exchange(struct call *call, struct session **pinned
     if (waiter)
         call->arrived = clock_now();
     call->waiter.wake = on_woken;
-    call->berth.granted = on_granted;
+    call->berth.wake = on_room_found;
     call->holds = 2;
     call->was_parked = false;
-    return (struct exchange){call->listener->service, .pinned = pinned, .role = call->caller.role,
-                             .berth = &call->berth, .waiter = waiter};
+    return (struct exchange){
+        call->listener->service,   .pinned = pinned,
+        .role = call->caller.role, .message_bytes = grpc_byte_buffer_length(call->received),
+        .berth = &call->berth,     .waiter = waiter};
 }
 
 static void park(struct call *call, struct exchange *exchange)
 {
-    arena_free(&exchange->arena);
+    exchange_free(exchange);
     call->was_parked = true;
     release_hold(call);
 }
@@ -71,7 +73,7 @@ static void end_exchange(struct call *call, struct exchange *exchange, bool hand
 {
     if (call->operation < OPERATION_COUNT)
         record(call, handled ? NULL : &exchange->error);
-    arena_free(&exchange->arena);
+    exchange_free(exchange);
     call_forget_request(call);
 }
 

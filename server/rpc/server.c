@@ -47,6 +47,7 @@ static void *poll_queue(void *argument)
         if (event.type == GRPC_OP_COMPLETE)
             completion->done(completion, event.success);
         health_look(&server->listener.health);
+        room_look(server->service.room);
         watchdog_check_in(watchdog, &last_round);
     }
     return NULL;

@@ -9,6 +9,12 @@
 
 #include "proto/clock.h"
 
+void exchange_free(struct exchange *exchange)
+{
+    arena_free(&exchange->arena);
+    room_end_work(exchange->service->room, exchange->work_bytes);
+}
+
 const void *exchange_join_input(struct exchange *exchange)
 {
     void *input = arena_array(&exchange->arena, exchange->input.size, 1);
@@ -22,14 +28,23 @@ enum output_verdict exchange_admit_output(void *context, size_t bytes, struct er
     struct exchange *exchange = context;
     struct room *room = exchange->service->room;
     if (bytes > room->share_bytes) {
-        error_set(error, ERROR_EXHAUSTED,
-                  "a reply has at most %" PRIu64 " bytes, a quarter of this shard's request-memory",
-                  room->share_bytes);
+        error_set(
+            error, ERROR_EXHAUSTED,
+            "the reply takes %zu bytes, and a quarter of this shard's request-memory is %" PRIu64,
+            bytes, room->share_bytes);
         return OUTPUT_REFUSED;
     }
-    /* Without a waiter it has waited already, and has its berth. */
-    if (!exchange->waiter || room_take(room, exchange->berth, bytes))
+    bool has_waited = !exchange->waiter;
+    if (has_waited ? exchange->berth->bytes > 0 : room_take(room, exchange->berth, bytes))
         return OUTPUT_ADMITTED;
+    if (has_waited) {
+        error_set(
+            error, ERROR_EXHAUSTED,
+            "for %d s this shard's request-memory has been full of replies that other clients "
+            "do not read",
+            LIMIT_ROOM_SECONDS);
+        return OUTPUT_REFUSED;
+    }
     exchange->parked = true;
     error_set(error, ERROR_EXHAUSTED, "there is no room for the reply yet");
     return OUTPUT_PUT_OFF;
@@ -102,6 +117,10 @@ bool service_handle(struct exchange *exchange, enum operation_id operation)
     exchange->reply = message_new(&exchange->arena, operations[operation].reply);
     if (!exchange->reply)
         return fail_no_memory(&exchange->error);
+    if (exchange->message_bytes)
+        exchange->work_bytes =
+            room_begin_work(exchange->service->room, exchange->message_bytes - exchange->input.size,
+                            exchange->input.size);
     pthread_rwlock_t *gate = &exchange->service->gate->lock;
     pthread_rwlock_rdlock(gate);
     bool ok =
@@ -154,6 +173,7 @@ bool handle_hello(struct exchange *exchange)
     reply->protocol_version = PROTOCOL_VERSION;
     reply->shard = exchange->service->settings->shard;
     reply->incarnation = exchange->service->gate->incarnation;
+    reply->payload_limit_bytes = room_payload_limit(exchange->service->room);
     reply->history = arena_string(&exchange->arena, exchange->service->gate->history);
     reply->cluster = describe_cluster(exchange->service, &exchange->arena);
     if (!reply->cluster || !reply->history)

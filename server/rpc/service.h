@@ -47,6 +47,8 @@ struct exchange {
 
     void *request;
     struct payload input;
+    size_t message_bytes; /* with that input; 0 if it is not known */
+    size_t work_bytes;    /* of the room */
     struct origin origin;
 
     void *reply;
@@ -58,6 +60,9 @@ struct exchange {
 
 /* Needs the request and its input. Makes the reply, or fails with the error. */
 bool service_handle(struct exchange *exchange, enum operation_id operation);
+
+/* All but its output. */
+void exchange_free(struct exchange *exchange);
 
 /* The input in one piece, in the arena. NULL if memory has run out. */
 const void *exchange_join_input(struct exchange *exchange);

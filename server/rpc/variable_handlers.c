@@ -195,10 +195,14 @@ bool handle_describe(struct exchange *exchange)
     return reply->variable || fail_no_memory(&exchange->error);
 }
 
+enum { LIST_REPLY_BYTES = 1024 * LIMIT_LIST_PAGE };
+
 bool handle_list(struct exchange *exchange)
 {
     const Paramd__ListRequest *request = exchange->request;
     Paramd__ListReply *reply = exchange->reply;
+    if (exchange_admit_output(exchange, LIST_REPLY_BYTES, &exchange->error) != OUTPUT_ADMITTED)
+        return false;
     reply->variables = arena_array(&exchange->arena, LIMIT_LIST_PAGE, sizeof *reply->variables);
     if (!reply->variables)
         return fail_no_memory(&exchange->error);

@@ -149,24 +149,33 @@ static bool plan_output(struct plan *plan, struct planned_item *planned, const c
     return true;
 }
 
+/* 0 if the kernels can write to the output itself. */
+static size_t gathered_bytes(const struct planned_item *planned)
+{
+    enum dtype dtype = variable_format(planned->pass.variable).dtype;
+    bool is_indirect =
+        planned->has_output && (planned->merged || planned->item->rows.dtype != dtype);
+    return is_indirect ? planned->row_count * planned->pass.gather.width * dtype_size(dtype) : 0;
+}
+
 /* Nothing is allocated for the output before it has been admitted. */
 static bool make_room_for_output(struct plan *plan, struct error *error)
 {
     struct data_request *request = plan->request;
-    if (plan->output_bytes && request->admit_output)
-        request->output_verdict =
-            request->admit_output(request->admit_context, plan->output_bytes, error);
+    if (!plan->output_bytes)
+        return true;
+    size_t bytes = plan->output_bytes;
+    for (size_t i = 0; i < plan->item_count; i++)
+        bytes += gathered_bytes(&plan->items[i]);
+    if (request->admit_output)
+        request->output_verdict = request->admit_output(request->admit_context, bytes, error);
     if (request->output_verdict != OUTPUT_ADMITTED)
         return false;
-    for (size_t i = 0; i < plan->item_count; i++) {
-        struct planned_item *planned = &plan->items[i];
-        const struct pass *pass = &planned->pass;
-        enum dtype dtype = variable_format(pass->variable).dtype;
-        if (planned->has_output && (planned->merged || planned->item->rows.dtype != dtype) &&
-            !(planned->gathered = arena_array(
-                  request->arena, planned->row_count * pass->gather.width, dtype_size(dtype))))
+    for (struct planned_item *planned = plan->items; planned < plan->items + plan->item_count;
+         planned++)
+        if (gathered_bytes(planned) &&
+            !(planned->gathered = arena_array(request->arena, gathered_bytes(planned), 1)))
             return fail_no_memory(error);
-    }
     return true;
 }
 

@@ -22,6 +22,7 @@ struct store_config {
     size_t client_limit;
     double (*clock)(void); /* seconds */
     uint64_t staged_bytes; /* that gradients may take before they count against the limit */
+    size_t overhead_bytes; /* that each variable counts for, besides its rows */
 };
 
 /* NULL if memory has run out. */

@@ -35,6 +35,7 @@ void variable_release(struct store *store, struct variable *variable)
         keyed_free(store, variable->keyed);
     else
         memory_free(&store->memory, variable->arrays.weights, variable->bytes);
+    store->memory.used_bytes -= variable->overhead_bytes;
     changes_forget(&variable->changes);
     row_index_free(&variable->index);
     free(variable->stripes);
@@ -164,6 +165,10 @@ bool variable_plan(struct store *store, struct variable *variable, struct error 
 
 bool variable_allocate(struct store *store, struct variable *variable, struct error *error)
 {
+    if (!memory_check_fits(&store->memory, variable->bytes + store->config.overhead_bytes, error) ||
+        !memory_reserve(&store->memory, store->config.overhead_bytes, error))
+        return false;
+    variable->overhead_bytes = store->config.overhead_bytes;
     if (variable->definition.keyed)
         return keyed_new(store, variable, error) &&
                (make_stripes(variable) || fail_no_memory(error));

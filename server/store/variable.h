@@ -49,6 +49,7 @@ struct variable {
     struct row_index index;
     uint64_t local_rows;
     size_t bytes;
+    size_t overhead_bytes;
     struct job arrays; /* on the device, as a push needs them; the weights begin the allocation */
     struct stripe *stripes;
     size_t stripe_count; /* a power of two */

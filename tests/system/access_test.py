@@ -130,8 +130,6 @@ class AccessTest(DaemonTest):
             ("shard.crt", (other / "shard.crt").read_text()[:200], "whole certificates"),
             ("admin.token", "", "no token"),
             ("paramd.conf", tls + tokens + "log-level = loud\n", "paramd.conf:4"),
-            ("paramd.conf", tls, "without tokens takes a restart"),
-            ("paramd.conf", tokens, "TLS on or off takes a restart"),
         ]:
             before = (self.files / name).read_text()
             (self.files / name).write_text(text)
@@ -140,9 +138,29 @@ class AccessTest(DaemonTest):
             self.assertIn(cause, line)
             call(self.connect_securely(daemon, self.files), "Status", admin)
             (self.files / name).write_text(before)
-        config.write_text(tls + tokens + "threads = 7\n")
-        self.assertIn("reloaded", daemon.reload())
-        daemon.wait_for("threads has changed, which takes a restart")
+
+    def test_what_takes_a_restart_is_named_and_holds_up_nothing_else(self):
+        config = self.files / "paramd.conf"
+        tls = f"tls-cert = {self.files}/shard.crt\ntls-key = {self.files}/shard.key\n"
+        tokens = f"admin-token-file = {self.files}/admin.token\n"
+        config.write_text(tls + tokens)
+        daemon = self.start("--config", config)
+        for number, (text, change) in enumerate(
+            [
+                (tls + tokens + "threads = 7", "threads has changed"),
+                (tls + tokens + f"tls-client-ca = {self.files}/ca.crt", "mutual TLS on or off"),
+                (tokens, "turning TLS on or off"),
+                (tls, "without tokens"),
+            ]
+        ):
+            old, new = self.token("admin"), str(number) * 16
+            config.write_text(text)
+            (self.files / "admin.token").write_text(new)
+            self.assertIn("reloaded", daemon.reload())
+            self.assertIn("takes a restart", daemon.wait_for(change))
+            channel = self.connect_securely(daemon, self.files)
+            call(channel, "Status", bearer(new))
+            self.assert_status(Code.UNAUTHENTICATED, "", call, channel, "Status", bearer(old))
 
     def test_a_token_file_may_be_saved_in_any_usual_way(self):
         first, second = "a" * 16, "b+/=" * 8
@@ -166,12 +184,20 @@ class AccessTest(DaemonTest):
         self.assertIn("worker.token:1", daemon.reload())
         (self.files / "shard.crt").write_text(key)
         self.assertIn("shard.crt", daemon.reload())
-        mistaken = run("./paramd", "--check-config", f"--admin-token={guess}")
-        self.assertIn("not the token", mistaken.stderr)
+        (self.files / "tokens").write_text(f"9{guess}=\n")
+        mistaken = [
+            run("./paramd", "--check-config", *flags).stderr
+            for flags in (
+                [f"--admin-token={guess}.x/y"],
+                [*self.tls, f"--tls-key={key}"],
+                ["--config", self.files / "tokens"],
+            )
+        ]
+        self.assertTrue(all(mistaken))
         daemon.wait_for("refused ipv4:127.0.0.1")
         daemon.wait_for("Drop takes the admin role")
         for secret in secrets:
-            self.assertNotIn(secret, "\n".join([*daemon.log, mistaken.stderr]))
+            self.assertNotIn(secret, "\n".join([*daemon.log, *mistaken]))
 
     def test_check_config_names_each_fault(self):
         files, other = self.files, self.make_credentials()
@@ -205,6 +231,8 @@ class AccessTest(DaemonTest):
             (["--admin-token-file", files / "many"], "over 256 tokens"),
             ([*self.tokens, "--admin-token-file", files / "reader.token"], "also a reader's"),
             (["--data-dir", files / "short"], "data-dir"),
+            (["--data-dir", files / "short/a/b"], "data-dir"),
+            (["--metrics=127.0.0.1:7470"], "a port of its own"),
             (["--memory-limit=64M", "--request-memory=64M"], "must be under 64.0 MiB"),
         ]:
             checked = run("./paramd", "--check-config", *flags)

@@ -23,6 +23,15 @@ static long status_mib(const char *field)
     return strtol(line + strlen(field), NULL, 10) / 1024;
 }
 
+static void assert_grew_within_limit(long idle_mib)
+{
+    long grown_mib = status_mib("VmHWM:") - idle_mib;
+    printf("the shard grew by %ld MiB at most\n", grown_mib);
+#ifndef __SANITIZE_ADDRESS__ /* it holds freed memory back */
+    ck_assert_int_le(grown_mib, LIMIT_MIB);
+#endif
+}
+
 static void push_and_pull(size_t index)
 {
     (void)index;
@@ -60,7 +69,7 @@ START_TEST(many_large_pushes_cancelled_calls_and_a_save_stay_within_the_limit)
     paramd_variable *w =
         create(DEFINITION("w", SHAPE(ELEMENTS), .rule = "sgd", OPTIONS({"lr", 1})));
     paramd_variable *other = create(DEFINITION("other", SHAPE(ELEMENTS), .rule = "sgd"));
-    create(DEFINITION("filler", SHAPE(6 * (int64_t)ELEMENTS)));
+    create(DEFINITION("filler", SHAPE(5 * (int64_t)ELEMENTS)));
 
     run_threads(CLIENTS, push_and_pull);
     for (size_t i = 0; i < CANCELLED; i++)
@@ -73,17 +82,59 @@ START_TEST(many_large_pushes_cancelled_calls_and_a_save_stay_within_the_limit)
     ck_assert_uint_eq(right, ELEMENTS);
     free(weights);
 
-    long grown_mib = status_mib("VmHWM:") - idle_mib;
-    printf("the shard grew by %ld MiB at most\n", grown_mib);
-#ifndef __SANITIZE_ADDRESS__ /* it holds freed memory back */
-    ck_assert_int_le(grown_mib, LIMIT_MIB);
-#endif
+    assert_grew_within_limit(idle_mib);
     stop();
     scratch_remove(dir);
+}
+END_TEST
+
+/* Their manifest is longer than a message that this shard takes. */
+START_TEST(a_shard_that_is_full_of_small_variables_saves_and_restores_within_the_limit)
+{
+    char *dir = scratch_make(NULL);
+    start(1,
+          (const char *[]){"--memory-limit=96M", "--request-memory=32M", "--data-dir", dir, NULL});
+    long idle_mib = status_mib("VmRSS:");
+    size_t count = 0;
+    for (enum paramd_code code = PARAMD_OK; !code; count += !code) {
+        char name[256];
+        snprintf(name, sizeof name, "%0255zu", count);
+        code = paramd_create(client, DEFINITION(name, SHAPE(8), .rule = "amsgrad"),
+                             &(paramd_variable *){0}, &last_error);
+    }
+    assert_contains(last_error.message, "memory-limit");
+    assert_ok(paramd_save(client, "x", NULL, &last_error));
+    assert_ok(paramd_restore(client, "x", NULL, &last_error));
+    struct paramd_listing *listing;
+    assert_ok(paramd_list(client, &listing, &last_error));
+    ck_assert_uint_eq(listing->count, count);
+    paramd_free(listing);
+    assert_grew_within_limit(idle_mib);
+    stop();
+    scratch_remove(dir);
+}
+END_TEST
+
+START_TEST(a_row_is_refused_at_once_unless_it_can_arrive)
+{
+    start(1, (const char *[]){"--request-memory=32M", NULL});
+    static float row[ELEMENTS + 1];
+    paramd_variable *widest = create(DEFINITION("widest", SHAPE(1, ELEMENTS), .rule = "sgd"));
+    assert_ok(paramd_push(client, &(struct paramd_push_item){widest, ALL_ROWS, row, ELEMENTS}, 1,
+                          &last_error));
+    paramd_variable *wider = create(DEFINITION("wider", SHAPE(1, ELEMENTS + 1), .rule = "sgd"));
+    assert_fails(paramd_push(client, &(struct paramd_push_item){wider, ALL_ROWS, row, ELEMENTS + 1},
+                             1, &last_error),
+                 PARAMD_EXHAUSTED, "request-memory allows 4194304");
+    ck_assert_int_eq(last_error.outcome, PARAMD_NOT_APPLIED);
+    stop();
 }
 END_TEST
 
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, many_large_pushes_cancelled_calls_and_a_save_stay_within_the_limit);
+    tcase_add_test(tests,
+                   a_shard_that_is_full_of_small_variables_saves_and_restores_within_the_limit);
+    tcase_add_test(tests, a_row_is_refused_at_once_unless_it_can_arrive);
 }

@@ -83,6 +83,17 @@ class OperationsTest(DaemonTest):
             self.assertEqual(self.paramctl("status").count(":7470"), new)
             self.assertTrue(self.contents() == before)
 
+    def test_no_shard_falls_back_from_a_later_checkpoint_that_was_not_copied(self):
+        self.start_all(2)
+        self.paramctl("create", "w", "--shape=50000x8")
+        self.paramctl("save", "resize")
+        self.paramctl("save", "later")
+        self.stop_all()
+        self.spread_files(2, 3)
+        failed = run("./paramd", *self.configure(1, 3))
+        self.assertEqual(failed.returncode, 1)
+        self.assertIn("later, the newest checkpoint", failed.stderr)
+
     def test_a_shard_that_lacks_a_file_says_so_and_the_old_cluster_comes_back(self):
         self.start_all(2)
         self.paramctl("create", "w", "--shape=50000x8", "--init=normal:0,1")

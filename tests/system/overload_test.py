@@ -61,6 +61,19 @@ class OverloadTest(DaemonTest):
         self.assertEqual(len(next(unread).payload), 8 * MIB)
         self.assertEqual(waiting.result().payload, write.payload)
 
+    def test_replies_that_fit_pass_one_that_is_stuck(self):
+        create(self.channel, "big", [ROWS, 6])
+        create(self.channel, "w", [ROWS])
+        unread = self.leave_unread(self.channel, "big")
+        pull = pb.PullRequest(items=[pb.PullItem(rows=whole("big"))]).SerializeToString()
+        stuck = self.channel.unary_unary("/paramd.Paramd/Pull").future(pull, PATIENCE)
+        for _ in range(3):
+            reply = call(self.channel, "Pull", items=[pb.PullItem(rows=whole("w"))])
+            self.assertEqual(len(reply.payload), MIB)
+        self.assertFalse(stuck.done())
+        unread.cancel()
+        self.assertEqual(stuck.code(), Code.OK)
+
     def test_calls_past_the_limit_are_refused(self):
         """They stay open because a reply that nobody reads has taken all the room."""
         channel = self.connect(self.start("--request-memory=1G").address)
