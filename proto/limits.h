@@ -9,7 +9,7 @@ enum {
     LIMIT_ADDRESS_BYTES = 261, /* a DNS name, a colon and a port */
 
     LIMIT_VARIABLES = 100000,
-    VARIABLE_OVERHEAD_BYTES = 24 << 10, /* its description, and the JSON of that in a save */
+    VARIABLE_OVERHEAD_BYTES = 32 << 10, /* its description, and the JSON of that in a save */
     LIMIT_NAME_BYTES = 255,
     LIMIT_RANK = 32,
     LIMIT_ROW_ELEMENTS = 1 << 24, /* so that any row fits in a message */

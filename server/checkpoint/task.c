@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <xxhash.h>
 
+#include "server/allocator.h"
 #include "server/log.h"
 
 static bool write_part(struct task *task, struct error *error)
@@ -184,6 +185,7 @@ bool task_run(struct task *task, enum phase phase, struct error *error)
     free(task->output);
     task->output = NULL;
     bool ok = phases[phase].run(task, error);
+    allocator_give_back(); /* a manifest's JSON, before the next phase builds another */
     task->phases_done |= (uint32_t)ok << phase;
     return ok || (task->name[0] && fail_within(error, "checkpoint '%s'", task->name));
 }

@@ -88,7 +88,7 @@ START_TEST(many_large_pushes_cancelled_calls_and_a_save_stay_within_the_limit)
 }
 END_TEST
 
-/* Their manifest is longer than a message that this shard takes. */
+/* With the longest names and the most slots, their manifest goes in several pieces. */
 START_TEST(a_shard_that_is_full_of_small_variables_saves_and_restores_within_the_limit)
 {
     char *dir = scratch_make(NULL);
