@@ -22,8 +22,9 @@ static bool may_be_a_secret(const char *path)
     char directory[PATH_MAX];
     const char *slash = strrchr(path, '/');
     snprintf(directory, sizeof directory, "%.*s", slash ? (int)(slash - path) : 0, path);
-    return strlen(path) >= LIMIT_TOKEN_LEAST_BYTES && access(path, F_OK) != 0 && errno != EACCES &&
-           access(directory, F_OK) != 0;
+    bool is_surely_a_path = path[0] == '/' && strchr(path, '.'); /* which base64 never has */
+    return !is_surely_a_path && strlen(path) >= LIMIT_TOKEN_LEAST_BYTES &&
+           access(path, F_OK) != 0 && errno != EACCES && access(directory, F_OK) != 0;
 }
 
 static char *read_text(const char *path, struct arena *arena, struct error *error)

@@ -1,6 +1,8 @@
 /* paramd: reads its settings, checks them, and runs one shard. */
 #include <errno.h>
 #include <libgen.h>
+#include <openssl/crypto.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -63,6 +65,15 @@ static int run(const struct launch *launch)
 
 int main(int argc, char **argv)
 {
+    /* A reload that comes early must wait for the daemon, not end it. */
+    sigset_t hangup;
+    sigemptyset(&hangup);
+    sigaddset(&hangup, SIGHUP);
+    pthread_sigmask(SIG_BLOCK, &hangup, NULL);
+
+    /* gRPC's threads run until the exit, since shutting it down can take 10 s. */
+    OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
+
     static struct settings settings;
     struct command_line line;
     command_line_read(argc, argv, &line);

@@ -98,6 +98,13 @@ static bool load_one(const struct shelf *shelf, const char *name, bool clean,
     bool ok = manifest && load_apply(state->store, &reader, (struct load_choice){0}, error);
     if (!ok) {
         catalog_drop_those(state->store, any_variable, NULL);
+        /* They were not copied here. Other shards may have them, so this one must not go back. */
+        if (manifest && reader.lacks_files &&
+            manifest->shard_count != state->store->config.map.shard_count) {
+            error->code = ERROR_MISMATCH;
+            error_prefix(error, "it is the newest checkpoint, and %u shards saved it",
+                         manifest->shard_count);
+        }
     } else if (clean && resume_read(state, &reader, error)) {
         log_info("resumed from %s", directory.text);
     } else {
@@ -168,11 +175,6 @@ static bool load_newest(struct data_dir *dir, struct shelf_listing listing, cons
             snprintf(dir->started_from, sizeof dir->started_from, "%s", save->name);
             return true;
         }
-        /* Other shards may have the files, and must not start from a later moment than this one. */
-        if (!marked && !save->problem && save->shard_count != shard_count)
-            return fail_within(error,
-                               "cannot load %s, the newest checkpoint, which %u shards saved",
-                               shelf_directory(save->shelf, save->name).text, save->shard_count);
         if (!try_next(save->shelf, save->name, error))
             return false;
         if (!marked)

@@ -50,6 +50,7 @@ bool reader_open(struct reader *reader, const bool *shards, struct error *error)
     }
     if (missing.code)
         *error = missing;
+    reader->lacks_files = missing.code;
     return !missing.code;
 }
 

@@ -13,6 +13,7 @@ struct reader {
     struct arena arena;
     struct file files[LIMIT_SHARDS]; /* they stay open, so a later save cannot take them away */
     struct tensor_table tables[LIMIT_SHARDS];
+    bool lacks_files; /* which is why it could not be opened */
 };
 
 /* Opens the files of the shards that are flagged, and checks their sizes and heads. */

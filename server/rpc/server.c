@@ -71,7 +71,6 @@ static void server_free(struct server *server)
     grpc_server_destroy(server->listener.server);
     grpc_completion_queue_destroy(server->listener.queue);
     free(server);
-    grpc_shutdown_blocking();
 }
 
 static bool start_threads(struct server *server, unsigned count, struct error *error)

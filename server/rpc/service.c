@@ -35,7 +35,8 @@ enum output_verdict exchange_admit_output(void *context, size_t bytes, struct er
         return OUTPUT_REFUSED;
     }
     bool has_waited = !exchange->waiter;
-    if (has_waited ? exchange->berth->bytes > 0 : room_take(room, exchange->berth, bytes))
+    if (!exchange->berth ||
+        (has_waited ? exchange->berth->bytes > 0 : room_take(room, exchange->berth, bytes)))
         return OUTPUT_ADMITTED;
     if (has_waited) {
         error_set(

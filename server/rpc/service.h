@@ -38,7 +38,7 @@ struct exchange {
     struct arena arena;
     struct session **pinned; /* where a stream keeps its client; NULL for a unary call */
     enum role role;
-    struct berth *berth; /* for the output. If it must wait for that, it is parked too */
+    struct berth *berth; /* for the output, if that is to be counted. Waiting for it parks it too */
 
     /* A handler may give this away and set `parked`. It runs again, with none, once that is woken.
      */

@@ -17,7 +17,8 @@ tests_gpu_kernel_bench_test_SOURCES = $(KERNEL_BENCH_FILES) tests/gpu/plan_stand
 # make_bundle.sh tells the source tree's files from the build's programs by their dots.
 GPU_BUNDLE_FILES = tests/data/vectors.jsonl tests/gpu/memcheck_daemon.sh tests/gpu/torch_times.py \
 	$(subst $(top_srcdir)/,,$(wildcard $(top_srcdir)/tests/data/checkpoint-v1-keyed/*))
-HOST_ONLY_TESTS = tests/system/host_memory_test tests/system/memory_test tests/system/tls_test
+HOST_ONLY_TESTS = tests/system/config_test \
+	tests/system/host_memory_test tests/system/memory_test tests/system/tls_test
 GPU_BUNDLE_BINARIES = $(bin_PROGRAMS) $(noinst_PROGRAMS) \
 	$(filter-out $(HOST_ONLY_TESTS),$(filter tests/system/%,$(check_PROGRAMS)))
 GPU_BUNDLE = $(abs_top_builddir)/bundle

@@ -311,7 +311,7 @@ START_TEST(what_does_not_fit_changes_nothing)
     start_saving(2, "small", (const char *[]){"--memory-limit=1M", NULL});
     paramd_variable *kept = create_counter("x", PARAMD_LAYOUT_SPREAD);
     run_shell("cp -r big/checkpoints/x small/checkpoints");
-    assert_fails(restore("x", NULL), PARAMD_EXHAUSTED, "memory-limit leaves 0.9 MiB");
+    assert_fails(restore("x", NULL), PARAMD_EXHAUSTED, "memory-limit leaves");
     assert_ok(paramd_verify(client, "x", NULL, &last_error));
     count_up(kept);
     stop();

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "proto/limits.h"
+#include "tests/support/credentials.h"
 #include "tests/support/relay.h"
 #include "tests/support/scratch.h"
 #include "tests/support/suite.h"
@@ -229,9 +230,15 @@ START_TEST(the_example_is_valid_and_has_every_key_that_help_lists)
 {
     const char *example = uncomment_example();
     char *data_dir = scratch_make(NULL);
-    struct daemon daemon = start_daemon("--data-dir", data_dir);
-    assert_contains(daemon.first_line, "shard 0 of 2 in cluster 'paramd'");
-    stop_daemon(&daemon);
+    struct test_credentials made;
+    credentials_make(&made, data_dir);
+    free_address(address);
+    struct process_output checked = process_run((const char *[]){
+        program, "--check-config", "--config", path, "--cluster", address, "--data-dir", data_dir,
+        TLS_FLAGS(&made), TOKEN_FLAGS(&made), "--tls-client-ca", made.ca, NULL});
+    ck_assert_msg(checked.status == 0, "%s", checked.err);
+    assert_contains(checked.out, "with mutual TLS, with tokens");
+    process_output_free(&checked);
     scratch_remove(data_dir);
 
     struct process_output help = process_run((const char *[]){program, "--help", NULL});
@@ -241,7 +248,7 @@ START_TEST(the_example_is_valid_and_has_every_key_that_help_lists)
         char name[32];
         char setting[40];
         ck_assert_int_eq(sscanf(at, " --%31s", name), 1);
-        if (strcmp(name, "config") == 0 || strcmp(name, "version") == 0)
+        if (strstr(name, "config") || strcmp(name, "version") == 0)
             continue;
         snprintf(setting, sizeof setting, "\n%s = ", name);
         assert_contains(example, setting);

@@ -277,7 +277,7 @@ END_TEST
 START_TEST(it_grows_up_to_the_memory_limit_restores_there_and_gives_that_back)
 {
     enum { STEP = 1000 };
-    start_saving(1, "data", (const char *[]){"--memory-limit", "24M", NULL});
+    start_saving(1, "data", (const char *[]){"--memory-limit", "28M", NULL});
     for (int round = 0; round < 2; round++) {
         paramd_variable *x = create_with("momentum lr=1", KEYED("x", 64, .seed = 1));
         int64_t made = 0;

@@ -92,7 +92,7 @@ class OperationsTest(DaemonTest):
         self.spread_files(2, 3)
         failed = run("./paramd", *self.configure(1, 3))
         self.assertEqual(failed.returncode, 1)
-        self.assertIn("later, the newest checkpoint", failed.stderr)
+        self.assertIn("later: it is the newest checkpoint", failed.stderr)
 
     def test_a_shard_that_lacks_a_file_says_so_and_the_old_cluster_comes_back(self):
         self.start_all(2)

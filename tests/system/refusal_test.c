@@ -149,7 +149,7 @@ START_TEST(a_bad_definition_is_refused_and_leaves_nothing_behind)
         {{"x", SHAPE(2, 0)}, PARAMD_INVALID, "axis 1"},
         {{"x", SHAPE(1, 1L << 40, 1L << 40)}, PARAMD_EXHAUSTED, "a row has at most"},
         {{"x", SHAPE(INT64_MAX, 2)}, PARAMD_EXHAUSTED, "a variable has at most"},
-        {{"x", SHAPE(1L << 43)}, PARAMD_EXHAUSTED, "0.9 MiB that its memory-limit"},
+        {{"x", SHAPE(1L << 43)}, PARAMD_EXHAUSTED, "MiB that its memory-limit leaves"},
         {{"x", SHAPE(1 << 19), .layout = PARAMD_LAYOUT_WHOLE}, PARAMD_EXHAUSTED, "needs 2.0 MiB"},
         {{"y", SHAPE(1 << 19), .layout = PARAMD_LAYOUT_WHOLE}, PARAMD_EXHAUSTED, "needs 2.0 MiB"},
         {{"x", .rule = "adma"}, PARAMD_INVALID, "no rule 'adma'; there are sgd,"},

@@ -85,6 +85,7 @@ class Daemon:
 
     def reload(self):
         """Gives the line that says how it went."""
+        self.wait_for("listening on")
         since = len(self.log)
         self.process.send_signal(signal.SIGHUP)
         return self.wait_for("reload", since)

@@ -52,7 +52,7 @@ END_TEST
 
 START_TEST(no_shard_takes_much_more_than_its_share)
 {
-    enum { SHARDS = 4, ROWS = 100000, WIDTH = 16, TINY = 20, BATCH = 2048, STEPS = 5 };
+    enum { SHARDS = 4, ROWS = 100000, WIDTH = 64, TINY = 20, BATCH = 2048, STEPS = 5 };
     start(SHARDS, NULL);
     static int64_t ids[BATCH];
     static const float gradient[BATCH * WIDTH];
