@@ -122,6 +122,7 @@ class AccessTest(DaemonTest):
         tokens = f"admin-token-file = {self.files}/admin.token\n"
         config.write_text(tls + tokens)
         daemon = self.start("--config", config)
+        daemon.wait_for("listening on")
         admin = bearer(self.token("admin"))
         other = self.make_credentials()
         shutil.copy(other / "admin.token", self.files)
@@ -145,6 +146,7 @@ class AccessTest(DaemonTest):
         tokens = f"admin-token-file = {self.files}/admin.token\n"
         config.write_text(tls + tokens)
         daemon = self.start("--config", config)
+        daemon.wait_for("listening on")
         for number, (text, change) in enumerate(
             [
                 (tls + tokens + "threads = 7", "threads has changed"),
