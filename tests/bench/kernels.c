@@ -1,7 +1,9 @@
 /* The best instruction set and the scalar build take turns on one table, so drift hits both. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
+#include "proto/clock.h"
 #include "tests/bench/inputs.h"
 #include "tests/bench/samples.h"
 #include "tests/bench/sections.h"
@@ -71,4 +73,22 @@ void bench_kernels(void)
             time_rule(rule, shape, refs);
         free(refs);
     }
+}
+
+void bench_kernel_in_turns(const char *rule)
+{
+    bool is_dense = strcmp(rule, "adam") == 0;
+    const struct shape *shape = &shapes[is_dense ? 1 : 2];
+    struct row_ref *refs = is_dense ? NULL : new_ref_batches(shape);
+    struct table table = table_new(is_dense ? RULE_adam : RULE_rowwise_adagrad, shape->rows,
+                                   shape->width, shape->pushed_rows);
+    puts("ready");
+    for (char line[64]; fgets(line, sizeof line, stdin);) {
+        struct samples samples = {0};
+        for (double end = clock_now() + strtod(line, NULL); !samples.count || clock_now() < end;)
+            samples_add(&samples, push_next_batch(&table, instruction_set_best(), shape, refs));
+        printf("%f\n", samples_finish(&samples).median_us / 1e3);
+    }
+    table_free(&table);
+    free(refs);
 }

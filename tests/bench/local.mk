@@ -2,6 +2,8 @@ noinst_PROGRAMS += tests/bench/bench
 tests_bench_bench_LDADD = server/libstore.la tests/support/libcluster.la libparamd.la -lm
 tests_bench_bench_SOURCES = \
 	tests/bench/checkpoints.c \
+	tests/bench/contention.c \
+	tests/bench/crowd.c tests/bench/crowd.h \
 	tests/bench/following.c \
 	tests/bench/inputs.c tests/bench/inputs.h \
 	tests/bench/kernels.c \
@@ -12,11 +14,13 @@ tests_bench_bench_SOURCES = \
 	tests/bench/plain_loop.c tests/bench/plain_loop.h \
 	tests/bench/rates.c \
 	tests/bench/samples.c tests/bench/samples.h \
+	tests/bench/scaling.c \
 	tests/bench/sections.h \
 	tests/bench/serving.c tests/bench/serving.h \
 	tests/bench/subnormals.c \
 	tests/bench/table.c tests/bench/table.h \
 	tests/bench/worker.c tests/bench/worker.h \
 	tests/bench/workloads.c tests/bench/workloads.h
+EXTRA_DIST += tests/bench/peers
 
 include tests/gpu/local.mk

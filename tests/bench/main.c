@@ -19,6 +19,10 @@ static const struct section {
     {"rates", "each rule's dense f32 rate, as a share of a plain loop's", bench_rates},
     {"subnormals", "adam after one gradient of 1 and then 2,000 of 0", bench_subnormals},
     {"workloads", "one worker and one daemon on loopback, through libparamd", bench_workloads},
+    {"locking", "mutex beside hogwild, and all three modes on hot rows", bench_locking},
+    {"crowds", "up to 64 workers, and small pulls beside large pushes", bench_crowds},
+    {"scaling", "ten times the rows, the batch or the variables, and a 2 GiB model", bench_scaling},
+    {"shards", "a step's bytes and CPU on 1, 2, 4 and 16 shards", bench_shards},
     {"checkpoints", "a save and a restore, beside plain writes and reads", bench_checkpoints},
     {"keyed", "a keyed variable's steps, its growth and its memory", bench_keyed},
     {"following", "a replica's cost to training, its lag and its lookups", bench_following},
@@ -68,6 +72,10 @@ int main(int argc, char **argv)
     setlinebuf(stdout);
     if (argc == 4 && strcmp(argv[1], SERVING_FLAG) == 0) {
         serving_main(argv[2], argv[3]);
+        return EXIT_SUCCESS;
+    }
+    if (argc == 3 && strcmp(argv[1], "--kernel") == 0) {
+        bench_kernel_in_turns(argv[2]);
         return EXIT_SUCCESS;
     }
     if (argc == 3 && strcmp(argv[1], "--compare") == 0) {

@@ -6,11 +6,18 @@ void bench_kernels(void);
 void bench_rates(void);
 void bench_subnormals(void);
 void bench_workloads(void);
+void bench_locking(void);
+void bench_crowds(void);
+void bench_scaling(void);
+void bench_shards(void);
 void bench_checkpoints(void);
 void bench_keyed(void);
 void bench_following(void);
 
 /* The workloads on a shard with that --device, beside a CPU shard. */
 void bench_compare(const char *device);
+
+/* A runner for peers/compare.py: adam on 16 MiB, or rowwise_adagrad on 4,096 of 1M rows x 64. */
+void bench_kernel_in_turns(const char *rule);
 
 #endif

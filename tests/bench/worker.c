@@ -43,6 +43,7 @@ static paramd_variable *create_variable(struct worker *worker, size_t index)
         .rule = workload->rule,
         .options = workload->options,
         .option_count = workload->options[1].name ? 2 : 1,
+        .locking = workload->locking,
     };
     paramd_variable *variable;
     require_ok(worker, paramd_create(worker->client, &definition, &variable, &worker->error));
@@ -86,7 +87,8 @@ static void make_keyed_rows(struct worker *worker)
     free(keys);
 }
 
-struct worker *worker_new(paramd_client *client, const struct workload *workload)
+static struct worker *make_worker(paramd_client *client, const struct workload *workload,
+                                  int64_t *ids)
 {
     size_t variables = workload->variables;
     size_t elements = (workload->ids ? workload->ids : workload->rows) * workload->width;
@@ -95,7 +97,7 @@ struct worker *worker_new(paramd_client *client, const struct workload *workload
         .client = client,
         .workload = workload,
         .item_elements = elements,
-        .ids = workload_ids(workload),
+        .ids = ids,
         .gradient = allocate(variables * elements, sizeof(float)),
         .pulled = allocate(variables * elements, sizeof(float)),
         .pulls = allocate(variables, sizeof *worker->pulls),
@@ -109,9 +111,35 @@ struct worker *worker_new(paramd_client *client, const struct workload *workload
         worker->pushes[i] = (struct paramd_push_item){
             variable, .gradient = &worker->gradient[i * elements], .count = elements};
     }
+    return worker;
+}
+
+struct worker *worker_new(paramd_client *client, const struct workload *workload)
+{
+    struct worker *worker = make_worker(client, workload, workload_ids(workload));
     if (workload->key)
         make_keyed_rows(worker);
     return worker;
+}
+
+struct worker *worker_beside(const struct worker *owner, paramd_client *client)
+{
+    return make_worker(client, owner->workload, owner->ids);
+}
+
+static void free_buffers(struct worker *worker)
+{
+    free(worker->gradient);
+    free(worker->pulled);
+    free(worker->pulls);
+    free(worker->pushes);
+    free(worker);
+}
+
+void worker_leave(struct worker *worker, struct worker *owner)
+{
+    owner->steps += worker->steps;
+    free_buffers(worker);
 }
 
 const char *worker_variable_name(const struct worker *worker, size_t index)
@@ -125,11 +153,7 @@ void worker_free(struct worker *worker)
         require_ok(worker,
                    paramd_drop(worker->client, worker_variable_name(worker, i), &worker->error));
     free(worker->ids);
-    free(worker->gradient);
-    free(worker->pulled);
-    free(worker->pulls);
-    free(worker->pushes);
-    free(worker);
+    free_buffers(worker);
 }
 
 int64_t worker_spare_id(const struct worker *worker)
@@ -168,19 +192,25 @@ static void choose_ids(struct worker *worker, size_t push_batch, size_t pull_bat
     }
 }
 
-static void pull(struct worker *worker, size_t batch)
+void worker_pull(struct worker *worker, size_t batch)
 {
     choose_ids(worker, batch, batch);
     require_ok(worker, paramd_pull(worker->client, worker->pulls, worker->workload->variables,
                                    &worker->error));
 }
 
-void step_in_two_calls(struct worker *worker, size_t batch)
+void worker_push(struct worker *worker, size_t batch)
 {
-    pull(worker, batch);
+    choose_ids(worker, batch, batch);
     require_ok(worker, paramd_push(worker->client, worker->pushes, worker->workload->variables,
                                    &worker->error));
     worker->steps++;
+}
+
+void step_in_two_calls(struct worker *worker, size_t batch)
+{
+    worker_pull(worker, batch);
+    worker_push(worker, batch);
 }
 
 void step_in_one_call(struct worker *worker, size_t batch)
@@ -217,11 +247,11 @@ void worker_check(struct worker *worker, step_fn *step)
 {
     size_t width = worker->workload->width;
     size_t elements = worker->workload->variables * worker->item_elements;
-    pull(worker, 0);
+    worker_pull(worker, 0);
     float *before = allocate(elements, sizeof *before);
     memcpy(before, worker->pulled, elements * sizeof *before);
     check_step_pulls(worker, step, elements);
-    pull(worker, 0);
+    worker_pull(worker, 0);
     for (size_t i = 0; i < elements; i += width)
         if (memcmp(&before[i], &worker->pulled[i], width * sizeof *before) == 0)
             die("%s: a push left a row as it was",

@@ -16,6 +16,7 @@ struct workload {
     const char *rule;
     struct paramd_option options[2];
     key_fn *key; /* if set, the variables are keyed, and this gives the key of each row */
+    enum paramd_locking locking;
 };
 
 /* Its ID_BATCHES batches, as a new worker has them. The caller frees them. */
@@ -27,6 +28,10 @@ struct worker;
 struct worker *worker_new(paramd_client *client, const struct workload *workload);
 void worker_free(struct worker *worker);
 
+/* Another worker on the owner's variables. When it leaves, its steps count as the owner's. */
+struct worker *worker_beside(const struct worker *owner, paramd_client *client);
+void worker_leave(struct worker *worker, struct worker *owner);
+
 const char *worker_variable_name(const struct worker *worker, size_t index);
 
 /* The id of a row that exists, and that no step names. */
@@ -36,6 +41,9 @@ int64_t worker_spare_id(const struct worker *worker);
 void worker_renew_keys(struct worker *worker);
 
 typedef void step_fn(struct worker *worker, size_t batch);
+
+void worker_pull(struct worker *worker, size_t batch);
+void worker_push(struct worker *worker, size_t batch);
 
 /* Pull, wait, push, wait. */
 void step_in_two_calls(struct worker *worker, size_t batch);

@@ -2,15 +2,16 @@
 #include "tests/bench/workloads.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #include "proto/clock.h"
 #include "tests/bench/samples.h"
 #include "tests/bench/sections.h"
 #include "tests/support/cluster.h"
 
-enum { WARM_UP_STEPS = 10, TIMED_SECONDS = 3, TURNS = 6 };
+enum { WARM_UP_STEPS = 10, TIMED_SECONDS = 3, TURNS = 12 };
 
-static const struct workload workloads[] = {
+const struct workload workloads[] = {
     /* name, variables, rows, width, ids, zipf, rule, options */
     {"sparse", 1, 1000000, 64, 4096, false, "lazy_adam", {{"lr", 0.001}}},
     {"ctr", 26, 100000, 16, 2048, true, "adagrad", {{"lr", 0.01}}},
@@ -19,6 +20,14 @@ static const struct workload workloads[] = {
     {"layers", 200, 64, 64, 0, false, "momentum", {{"lr", 0.01}, {"momentum", 0.9}}},
     {0},
 };
+
+struct workload workload_named(const char *name)
+{
+    const struct workload *workload = workloads;
+    while (workload[1].name && strcmp(workload->name, name) != 0)
+        workload++;
+    return *workload;
+}
 
 struct workload sparse_workload(const char *name, key_fn *key)
 {
@@ -107,18 +116,35 @@ static void contender_start(struct contender *contender, const char *device)
 }
 
 /* The two take turns, so that drift hits both. */
-static void compare_on(const struct workload *workload, const struct contender contenders[2])
+static void take_turns(struct worker *workers[2], struct samples samples[2])
 {
-    struct worker *workers[2];
-    struct samples samples[2] = {0};
-    double median_us[2];
-    for (size_t i = 0; i < 2; i++) {
-        workers[i] = worker_new(contenders[i].client, workload);
+    for (size_t i = 0; i < 2; i++)
         warm_up(workers[i], step_in_two_calls);
-    }
     for (size_t turn = 0; turn < TURNS; turn++)
         for (size_t i = 0; i < 2; i++)
             add_steps(workers[i], step_in_two_calls, (double)TIMED_SECONDS / TURNS, &samples[i]);
+}
+
+void workloads_time_in_turns(paramd_client *client, const struct workload pair[2],
+                             double median_us[2])
+{
+    struct worker *workers[] = {worker_new(client, &pair[0]), worker_new(client, &pair[1])};
+    struct samples samples[2] = {0};
+    take_turns(workers, samples);
+    for (size_t i = 0; i < 2; i++) {
+        worker_check(workers[i], step_in_two_calls);
+        worker_free(workers[i]);
+        median_us[i] = samples_finish(&samples[i]).median_us;
+    }
+}
+
+static void compare_on(const struct workload *workload, const struct contender contenders[2])
+{
+    struct worker *workers[] = {worker_new(contenders[0].client, workload),
+                                worker_new(contenders[1].client, workload)};
+    struct samples samples[2] = {0};
+    double median_us[2];
+    take_turns(workers, samples);
     printf("%-10s", workload->name);
     for (size_t i = 0; i < 2; i++) {
         median_us[i] = check_and_print(workers[i], step_in_two_calls, &samples[i]);

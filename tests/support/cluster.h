@@ -12,7 +12,7 @@
 
 #include "tests/support/process.h"
 
-enum { TEST_MAX_SHARDS = 8, TEST_MAX_FLAGS = 20 };
+enum { TEST_MAX_SHARDS = 16, TEST_MAX_FLAGS = 20 };
 
 typedef char test_address[32];
 

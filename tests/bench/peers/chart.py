@@ -1,0 +1,34 @@
+"""Draws the step times of compare.py as an SVG bar chart, each workload on a scale of its own."""
+
+BARS = {"paramd": "#0b7285", "TensorFlow": "#adb5bd", "PyTorch TCP": "#868e96"}
+WIDTH, LEFT, LONGEST, BAR, GAP, TOP = 680, 190, 330, 18, 14, 44
+
+
+def text(x, y, words, more=""):
+    return f'<text x="{x:.0f}" y="{y}"{more}>{words}</text>'
+
+
+def draw(times, speed_ups):
+    """`times` has milliseconds by workload and system."""
+    parts = [text(10, 24, "Median step on loopback, in ms. Shorter is better.")]
+    y = TOP
+    for workload, by_system in times.items():
+        slowest = max(by_system[system] for system in BARS)
+        parts.append(text(10, y + 13, workload, ' font-weight="bold"'))
+        for system, colour in BARS.items():
+            length = LONGEST * by_system[system] / slowest
+            label = f"{by_system[system]:.3g}"
+            if system == "paramd":
+                label += f" ({speed_ups[workload]:.1f}x as fast)"
+            parts += [
+                text(LEFT - 8, y + 13, system, ' text-anchor="end"'),
+                f'<rect x="{LEFT}" y="{y}" width="{length:.0f}" height="{BAR - 2}" fill="{colour}"/>',
+                text(LEFT + length + 6, y + 13, label),
+            ]
+            y += BAR
+        y += GAP
+    head = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{y}" '
+        'font-family="sans-serif" font-size="13">\n<rect width="100%" height="100%" fill="white"/>'
+    )
+    return "\n".join([head, *parts, "</svg>\n"])
