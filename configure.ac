@@ -101,5 +101,13 @@ AS_IF([test "$with_shared_grpc" = yes], [
     AC_DEFINE([PRIVATE_GRPC], [1], [Define if each binary has its own copy of gRPC.])
 ])
 
+dnl Debian builds Abseil with its deadlock detector on, which takes a stack trace for many a lock.
+dnl The function that turns it off has a C++ name, and that has Abseil's version in it.
+abseil_library=$($CC -print-file-name=libabsl_synchronization.so)
+abseil_switch=$(nm -D "$abseil_library" 2>/dev/null | grep -o '_ZN.*SetMutexDeadlockDetectionMode.*')
+AS_IF([test -n "$abseil_switch" && test "$with_shared_grpc" != yes],
+      [AC_DEFINE_UNQUOTED([DEADLOCK_DETECTION_SWITCH], ["$abseil_switch"],
+                          [The symbol of absl::SetMutexDeadlockDetectionMode.])])
+
 AC_CONFIG_FILES([Makefile client/lib/paramd.pc])
 AC_OUTPUT

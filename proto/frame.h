@@ -23,6 +23,16 @@ struct payload {
 /* Takes the next `size` bytes, which must be there. With `to` NULL they are skipped. */
 void payload_read(struct payload *payload, void *to, size_t size);
 
+/* Takes them where they are. NULL, with nothing taken, unless the slice has those and more. */
+static inline const void *payload_take_whole(struct payload *payload, size_t size)
+{
+    if (payload->offset + size >= GRPC_SLICE_LENGTH(*payload->slice))
+        return NULL;
+    payload->size -= size;
+    payload->offset += size;
+    return GRPC_SLICE_START_PTR(*payload->slice) + payload->offset - size;
+}
+
 /* Takes over `payload`, which came from malloc and may be NULL. */
 grpc_byte_buffer *frame_encode(const ProtobufCMessage *message, void *payload, size_t size);
 

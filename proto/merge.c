@@ -16,29 +16,36 @@ bool id_groups_build(struct id_groups *out, const int64_t *ids, size_t count, st
     uint32_t *table = arena_zeros(&scratch, mask + 1, sizeof *table); /* a group's index + 1 */
     struct id_group *groups = arena_array(arena, count, sizeof *groups);
     uint32_t *next = arena_array(arena, count, sizeof *next);
-    if (!table || !groups || !next) {
+    uint32_t *first = arena_array(arena, count, sizeof *first);
+    if (!table || !groups || !next || !first) {
         arena_free(&scratch);
         return fail_no_memory(error);
     }
 
+    /*
+     * Whether an id is new cannot be predicted, so nothing branches on that: each id is written as
+     * the next group, which an empty place in the table then stands for.
+     */
     uint32_t distinct = 0;
     for (uint32_t i = 0; i < count; i++) {
+        int64_t id = ids[i];
+        groups[distinct] = (struct id_group){id, i, i};
         /* Two rounds, since one alone sends some strides of ids to neighbouring places. */
-        uint64_t hash = (uint64_t)ids[i] * GOLDEN_RATIO_64;
+        uint64_t hash = (uint64_t)id * GOLDEN_RATIO_64;
         size_t at = ((hash ^ hash >> 32) * GOLDEN_RATIO_64) >> (64 - bits);
-        while (table[at] && groups[table[at] - 1].id != ids[i])
+        uint32_t index;
+        while (index = table[at] - 1, index = index < distinct ? index : distinct,
+               groups[index].id != id)
             at = (at + 1) & mask;
-        if (table[at]) {
-            struct id_group *group = &groups[table[at] - 1];
-            next[group->last] = i;
-            group->last = i;
-        } else {
-            groups[distinct] = (struct id_group){ids[i], i, i};
-            table[at] = ++distinct;
-        }
+        table[at] = index + 1;
+        distinct += index == distinct;
+        struct id_group *group = &groups[index];
+        next[group->last] = i;
+        group->last = i;
+        first[i] = group->first;
     }
     arena_free(&scratch);
-    *out = (struct id_groups){groups, distinct, next};
+    *out = (struct id_groups){groups, distinct, next, first, count};
     return true;
 }
 
@@ -50,7 +57,7 @@ void merge_rows(const struct id_groups *groups, size_t first, size_t count, enum
         const struct id_group *group = &groups->groups[first + i];
         char *row = (char *)out + i * bytes;
         uint32_t at = kind == MERGE_LAST ? group->last : group->first;
-        memcpy(row, (const char *)values + at * bytes, bytes);
+        row_move(row, (const char *)values + at * bytes, bytes);
         while (at != group->last) {
             at = groups->next[at];
             values_add(row, (const char *)values + at * bytes, format.dtype, format.width);
@@ -88,4 +95,30 @@ void merge_spread(const struct id_groups *groups, size_t group, size_t bytes, vo
         at = groups->next[at];
         memcpy((char *)values + at * bytes, row, bytes);
     }
+}
+
+void *merge_sum_all(const struct id_groups *groups, struct row_format format, const void *values,
+                    struct arena *arena)
+{
+    size_t bytes = row_bytes(format);
+    char *sums = arena_array(arena, groups->count, bytes);
+    uint32_t *places =
+        arena_array(arena, groups->positions, sizeof *places); /* by first position */
+    if (!sums || !places)
+        return NULL;
+    for (size_t i = 0; i < groups->count; i++)
+        places[groups->groups[i].first] = (uint32_t)i;
+    values_clear_for_sum(sums, format.dtype, groups->count * format.width);
+    const uint32_t *first = groups->first;
+    for (size_t at = 0, end = groups->positions; at < end; at++)
+        values_add(sums + places[first[at]] * bytes, (const char *)values + at * bytes,
+                   format.dtype, format.width);
+    return sums;
+}
+
+void merge_spread_all(const struct id_groups *groups, size_t bytes, void *values)
+{
+    const uint32_t *first = groups->first;
+    for (size_t at = 0, end = groups->positions; at < end; at++)
+        row_move((char *)values + at * bytes, (char *)values + first[at] * bytes, bytes);
 }

@@ -18,7 +18,9 @@ struct id_group {
 struct id_groups {
     struct id_group *groups; /* in order of first occurrence; the caller may reorder them */
     size_t count;
-    uint32_t *next; /* by position: where the same id occurs next, unless this is its last */
+    uint32_t *next;  /* by position: where the same id occurs next, unless this is its last */
+    uint32_t *first; /* by position: where the same id occurs first */
+    size_t positions;
 };
 
 /* For at most LIMIT_ITEM_IDS ids. */
@@ -49,5 +51,21 @@ bool merge_check(const struct id_groups *groups, size_t positions, struct row_fo
 
 /* Copies the row at a group's first position to its other positions. */
 void merge_spread(const struct id_groups *groups, size_t group, size_t bytes, void *values);
+
+/*
+ * Following a group's positions costs a mispredicted branch for each that repeats. With many of
+ * those, it is faster to go through all positions in order, as the next two do.
+ */
+static inline bool repeats_are_many(const struct id_groups *groups)
+{
+    return groups->positions - groups->count > groups->positions / 8;
+}
+
+/* merge_rows with MERGE_SUM for all the groups, in the arena. NULL if memory has run out. */
+void *merge_sum_all(const struct id_groups *groups, struct row_format format, const void *values,
+                    struct arena *arena);
+
+/* merge_spread for all the groups. */
+void merge_spread_all(const struct id_groups *groups, size_t bytes, void *values);
 
 #endif

@@ -1,3 +1,5 @@
+#include "config.h"
+
 #include "proto/transport.h"
 
 #include <grpc/compression.h>
@@ -17,6 +19,16 @@
 #define HAND_OVER(tag) ((void)(tag))
 #define TAKE_OVER(tag) ((void)(tag))
 #endif
+
+void transport_init(void)
+{
+#ifdef DEADLOCK_DETECTION_SWITCH
+    enum { IGNORE_CYCLES };
+    extern void set_deadlock_detection(int mode) __asm__(DEADLOCK_DETECTION_SWITCH);
+    set_deadlock_detection(IGNORE_CYCLES);
+#endif
+    grpc_init();
+}
 
 struct setting {
     const char *key;

@@ -8,6 +8,9 @@
 
 enum { DEFAULT_KEEPALIVE_SECONDS = 20 };
 
+/* In place of grpc_init. */
+void transport_init(void);
+
 /* A trailer on a status that paramd itself gave, where gRPC's own would be worth another try. */
 #define REFUSED_KEY "paramd-refused"
 

@@ -4,6 +4,7 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #include "kernels/half.h"
 #include "proto/error.h"
@@ -44,12 +45,45 @@ typedef double loose_f64 __attribute__((aligned(1), may_alias));
 static inline void values_add(void *restrict sums, const void *restrict terms, enum dtype dtype,
                               size_t count)
 {
+    enum {
+        LINE = 16
+    }; /* a loop of known length has no set-up, which is most of a short row's time */
+    size_t i = 0;
+    for (; dtype == DTYPE_F32 && i + LINE <= count; i += LINE)
+        for (size_t j = 0; j < LINE; j++)
+            ((loose_f32 *)sums)[i + j] += ((const loose_f32 *)terms)[i + j];
     if (dtype == DTYPE_F32)
-        for (size_t i = 0; i < count; i++)
+        for (; i < count; i++)
             ((loose_f32 *)sums)[i] += ((const loose_f32 *)terms)[i];
     else
-        for (size_t i = 0; i < count; i++)
+        for (; i < count; i++)
             ((loose_f64 *)sums)[i] += ((const loose_f64 *)terms)[i];
+}
+
+/* To minus zero, the one number that leaves every other as it is. */
+static inline void values_clear_for_sum(void *sums, enum dtype dtype, size_t count)
+{
+    for (size_t i = 0; dtype == DTYPE_F32 && i < count; i++)
+        ((loose_f32 *)sums)[i] = -0.0F;
+    for (size_t i = 0; dtype == DTYPE_F64 && i < count; i++)
+        ((loose_f64 *)sums)[i] = -0.0;
+}
+
+/* Onto itself, or onto another row. Short rows of whole cache lines take no call. */
+static inline void row_move(void *to, const void *from, size_t bytes)
+{
+    struct line {
+        char bytes[64];
+    } __attribute__((may_alias));
+    if (bytes % sizeof(struct line) || bytes > 4 * sizeof(struct line)) {
+        memmove(to, from, bytes);
+        return;
+    }
+    for (size_t i = 0; i < bytes / sizeof(struct line); i++) {
+        struct line line = ((const struct line *)from)[i];
+        __asm__("" ::: "memory"); /* or the compiler makes a call of the loop */
+        ((struct line *)to)[i] = line;
+    }
 }
 
 static inline void values_divide(void *values, enum dtype dtype, size_t count, double divisor)

@@ -99,7 +99,7 @@ static bool has_rows(const struct call *call, const struct transfer *transfer, u
 }
 
 static bool add_pieces(struct call *call, struct outbox *outbox, uint32_t shard,
-                       const struct transfer *transfer)
+                       struct transfer *transfer)
 {
     /* A push goes even with no rows, so that all of a variable's shards count the step. */
     if (!transfer_is_push(transfer) && !has_rows(call, transfer, shard))
@@ -193,8 +193,8 @@ static bool write_request(struct arena *arena, struct message *message)
     return true;
 }
 
-bool chunks_add(struct call *call, const struct transfer *transfers, size_t count,
-                const bool *shards, struct error *error)
+bool chunks_add(struct call *call, struct transfer *transfers, size_t count, const bool *shards,
+                struct error *error)
 {
     const struct cluster_map *map = &call->client->cluster.map;
     struct outbox *outboxes = arena_zeros(&call->arena, map->shard_count, sizeof *outboxes);
@@ -257,6 +257,29 @@ static void read_rows(struct payload *payload, const struct transfer *transfer, 
     }
 }
 
+/* Each to its id's first position, and from there to the others. */
+static void read_rows_by_id(struct payload *payload, const struct piece *piece)
+{
+    struct transfer *transfer = piece->transfer;
+    const struct id_groups *ids = &transfer->ids;
+    size_t bytes = transfer->format.width * dtype_size(transfer->output_dtype);
+    bool is_as_sent = transfer->format.dtype == transfer->output_dtype;
+    bool spreads_at_end = repeats_are_many(ids);
+    for (size_t i = piece->first_group, end = i + piece->row_count; i < end; i++) {
+        struct id_group group = ids->groups[i];
+        const void *row = is_as_sent ? payload_take_whole(payload, bytes) : NULL;
+        if (row)
+            row_move((char *)transfer->output + group.first * bytes, row, bytes);
+        else
+            read_rows(payload, transfer, group.first, 1);
+        if (!spreads_at_end && group.first != group.last)
+            merge_spread(ids, i, bytes, transfer->output);
+    }
+    transfer->rows_received += piece->row_count;
+    if (spreads_at_end && transfer->rows_received == ids->count)
+        merge_spread_all(ids, bytes, transfer->output);
+}
+
 void pieces_read(const struct message *message, struct payload *payload)
 {
     for (const struct piece *piece = message->pieces; piece; piece = piece->next) {
@@ -264,11 +287,7 @@ void pieces_read(const struct message *message, struct payload *payload)
         if (!transfer->output)
             continue;
         if (transfer->has_ids) {
-            size_t bytes = transfer->format.width * dtype_size(transfer->output_dtype);
-            for (size_t i = piece->first_group; i < piece->first_group + piece->row_count; i++) {
-                read_rows(payload, transfer, transfer->ids.groups[i].first, 1);
-                merge_spread(&transfer->ids, i, bytes, transfer->output);
-            }
+            read_rows_by_id(payload, piece);
             continue;
         }
         struct run_cursor runs =

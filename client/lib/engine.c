@@ -361,7 +361,7 @@ bool engine_start(paramd_client *client, struct error *error)
     client->next_timer = INFINITY;
 
     sigset_t before = block_signals();
-    grpc_init();
+    transport_init();
     client->queue = grpc_completion_queue_create_for_next(NULL);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     bool started = engine_start_thread(&client->thread, run_in_background, client, error);

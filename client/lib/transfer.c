@@ -168,6 +168,15 @@ static bool sum_then_narrow(struct call *call, struct transfer *transfer, struct
     return true;
 }
 
+/* While the input is in cache from its check. */
+static bool sum_now(struct call *call, struct transfer *transfer, struct error *error)
+{
+    transfer->input =
+        merge_sum_all(&transfer->ids, transfer->format, transfer->input, &call->arena);
+    transfer->input_merged = true;
+    return transfer->input || fail_no_memory(error);
+}
+
 /* Checks the input, and brings it into the wire's format. */
 static bool prepare_input(struct call *call, struct transfer *transfer, struct tensor tensor,
                           enum value_bound bound, struct error *error)
@@ -178,7 +187,8 @@ static bool prepare_input(struct call *call, struct transfer *transfer, struct t
                 transfer->ids.count < tensor.rows.count;
     if (sums && !dtype_half(wire.dtype))
         return merge_check(&transfer->ids, tensor.rows.count, wire, transfer->input, bound,
-                           stored_dtype(transfer), &call->arena, error);
+                           stored_dtype(transfer), &call->arena, error) &&
+               (!repeats_are_many(&transfer->ids) || sum_now(call, transfer, error));
     if (!values_check(transfer->input, tensor.count, given, bound, error))
         return false;
     if (sums)

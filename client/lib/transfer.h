@@ -33,6 +33,7 @@ struct transfer {
     struct id_groups ids;
     size_t *shard_starts; /* where each shard's groups begin, and the last one's end */
     enum merge_kind merge;
+    size_t rows_received;
 };
 
 static inline bool transfer_is_push(const struct transfer *transfer)
@@ -43,7 +44,7 @@ static inline bool transfer_is_push(const struct transfer *transfer)
 /* The part of a transfer that one message carries. */
 struct piece {
     struct piece *next;
-    const struct transfer *transfer;
+    struct transfer *transfer;
     size_t first_group;
     uint64_t row_count;
     uint64_t begin, end;
@@ -61,8 +62,8 @@ bool transfer_delete(struct call *call, const paramd_variable *variable, struct 
                      struct transfer *out, struct error *error);
 
 /* Adds messages for the transfers, in their order. `shards` says which to send to; NULL is all. */
-bool chunks_add(struct call *call, const struct transfer *transfers, size_t count,
-                const bool *shards, struct error *error);
+bool chunks_add(struct call *call, struct transfer *transfers, size_t count, const bool *shards,
+                struct error *error);
 
 /* Between the caller's buffers and a message's payloads. */
 void pieces_write(const struct message *message, void *payload);

@@ -90,7 +90,7 @@ struct server *server_open(const struct service *service, struct error *error)
         return NULL;
     }
     gpr_set_log_function(log_from_grpc);
-    grpc_init();
+    transport_init();
     server->stopped.done = on_stopped;
     server->service = *service;
     server->service.traffic = &server->traffic;

@@ -37,9 +37,10 @@ static bool plan_refs(struct planned_item *planned, struct arena *arena, struct 
     pass->refs = arena_array(arena, pass->ref_count, sizeof *pass->refs);
     if (!ids || !pass->refs)
         return fail_no_memory(error);
-    for (size_t i = 0; i < pass->ref_count; i++)
-        pass->refs[i] = (struct row_ref){row_index_local(&pass->variable->index, (uint64_t)ids[i]),
-                                         i, (uint64_t)ids[i]};
+    const struct row_index index = pass->variable->index;
+    struct row_ref *refs = pass->refs;
+    for (size_t i = 0, count = pass->ref_count; i < count; i++)
+        refs[i] = (struct row_ref){row_index_local(&index, (uint64_t)ids[i]), i, (uint64_t)ids[i]};
     planned->claim.keys = ids;
     planned->claim.count = pass->ref_count;
     return true;

@@ -239,6 +239,9 @@ bool variable_check_rows(const struct store *store, const struct variable *varia
                   !ids_check(rows->ids, rows->id_count, definition->rows, error))
         return false;
     const struct store_config *config = &store->config;
+    if (!rows->has_range &&
+        (definition->keyed ? config->map.shard_count == 1 : variable->index.has_all))
+        return true;
     for (size_t i = 0; i < rows->id_count; i++) {
         uint64_t row = (uint64_t)rows->ids[i];
         if (definition->keyed

@@ -26,13 +26,18 @@ bool cpu_order_refs(struct pass *pass, struct arena *arena)
         pass->spare_refs ? pass->spare_refs : arena_array(arena, pass->ref_count, sizeof *grouped);
     if (!grouped)
         return false;
-    size_t next[MAX_STRIPES + 1] = {0};
-    for (size_t i = 0; i < pass->ref_count; i++)
-        next[variable_stripe(pass->variable, pass->refs[i].row) + 1]++;
+    /* Local copies, which the stores cannot alias, stay in registers. */
+    const struct row_ref *refs = pass->refs;
+    size_t count = pass->ref_count;
+    unsigned shift = pass->variable->stripe_shift;
+    size_t mask = pass->variable->stripe_count - 1;
+    uint32_t next[MAX_STRIPES + 1] = {0};
+    for (size_t i = 0; i < count; i++)
+        next[(refs[i].row >> shift & mask) + 1]++;
     for (size_t stripe = 1; stripe < MAX_STRIPES; stripe++)
         next[stripe] += next[stripe - 1];
-    for (size_t i = 0; i < pass->ref_count; i++)
-        grouped[next[variable_stripe(pass->variable, pass->refs[i].row)]++] = pass->refs[i];
+    for (size_t i = 0; i < count; i++)
+        grouped[next[refs[i].row >> shift & mask]++] = refs[i];
     pass->refs = grouped;
     return true;
 }
