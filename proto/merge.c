@@ -1,52 +1,81 @@
 #include "proto/merge.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "proto/placement.h"
 
-bool id_groups_build(struct id_groups *out, const int64_t *ids, size_t count, struct arena *arena,
-                     struct error *error)
+static bool find_firsts(const int64_t *ids, size_t count, uint32_t *first)
 {
     unsigned bits = 2;
     while (((size_t)1 << bits) < 4 * count)
         bits++;
     size_t mask = ((size_t)1 << bits) - 1;
-    struct arena scratch = {0};
-    uint32_t *table = arena_zeros(&scratch, mask + 1, sizeof *table); /* a group's index + 1 */
-    struct id_group *groups = arena_array(arena, count, sizeof *groups);
-    uint32_t *next = arena_array(arena, count, sizeof *next);
-    uint32_t *first = arena_array(arena, count, sizeof *first);
-    if (!table || !groups || !next || !first) {
-        arena_free(&scratch);
-        return fail_no_memory(error);
-    }
-
-    /*
-     * Whether an id is new cannot be predicted, so nothing branches on that: each id is written as
-     * the next group, which an empty place in the table then stands for.
+    uint32_t *table = malloc((mask + 1) * sizeof *table);
+    if (!table)
+        return false;
+    memset(table, 0xff, (mask + 1) * sizeof *table);
+    /* Whether an id is new cannot be predicted, so an empty place reads as the id's own position.
      */
-    uint32_t distinct = 0;
     for (uint32_t i = 0; i < count; i++) {
         int64_t id = ids[i];
-        groups[distinct] = (struct id_group){id, i, i};
         /* Two rounds, since one alone sends some strides of ids to neighbouring places. */
         uint64_t hash = (uint64_t)id * GOLDEN_RATIO_64;
         size_t at = ((hash ^ hash >> 32) * GOLDEN_RATIO_64) >> (64 - bits);
-        uint32_t index;
-        while (index = table[at] - 1, index = index < distinct ? index : distinct,
-               groups[index].id != id)
+        uint32_t found;
+        while (found = table[at] < i ? table[at] : i, ids[found] != id)
             at = (at + 1) & mask;
-        table[at] = index + 1;
-        distinct += index == distinct;
-        struct id_group *group = &groups[index];
-        next[group->last] = i;
-        group->last = i;
-        first[i] = group->first;
+        first[i] = table[at] = found;
     }
-    arena_free(&scratch);
-    *out = (struct id_groups){groups, distinct, next, first, count};
+    free(table);
     return true;
+}
+
+bool id_groups_from_firsts(struct id_groups *out, const int64_t *ids, uint32_t *first, size_t count,
+                           struct arena *arena)
+{
+    struct id_group *groups = arena_array(arena, count, sizeof *groups);
+    size_t distinct = 0;
+    for (uint32_t i = 0; groups && i < count; i++) {
+        groups[distinct] = (struct id_group){ids[i], i, i};
+        distinct += first[i] == i;
+    }
+    *out = (struct id_groups){groups, distinct, NULL, first, count};
+    return groups;
+}
+
+bool id_groups_find(struct id_groups *out, const int64_t *ids, size_t count, struct arena *arena,
+                    struct error *error)
+{
+    uint32_t *first = arena_array(arena, count, sizeof *first);
+    return (first && find_firsts(ids, count, first) &&
+            id_groups_from_firsts(out, ids, first, count, arena)) ||
+           fail_no_memory(error);
+}
+
+bool id_groups_link(struct id_groups *groups, struct arena *arena, struct error *error)
+{
+    uint32_t *next = groups->next = arena_array(arena, groups->positions, sizeof *next);
+    uint32_t *last = arena_copy(arena, groups->first, groups->positions, sizeof *last);
+    if (!next || !last)
+        return fail_no_memory(error);
+    for (uint32_t at = 0; at < groups->positions; at++) {
+        uint32_t first = groups->first[at];
+        if (first == at)
+            continue;
+        next[last[first]] = at;
+        last[first] = at;
+    }
+    for (struct id_group *group = groups->groups; group < groups->groups + groups->count; group++)
+        group->last = last[group->first];
+    return true;
+}
+
+bool id_groups_build(struct id_groups *out, const int64_t *ids, size_t count, struct arena *arena,
+                     struct error *error)
+{
+    return id_groups_find(out, ids, count, arena, error) && id_groups_link(out, arena, error);
 }
 
 void merge_rows(const struct id_groups *groups, size_t first, size_t count, enum merge_kind kind,
@@ -74,11 +103,10 @@ bool merge_check(const struct id_groups *groups, size_t positions, struct row_fo
         return true;
     if (!values_check(values, positions * format.width, format.dtype, bound, error))
         return false;
-    void *sum = arena_array(arena, 1, row_bytes(format));
+    const char *sum = merge_sum_all(groups, format, values, arena);
     if (!sum)
         return fail_no_memory(error);
-    for (size_t i = 0; i < groups->count; i++) {
-        merge_rows(groups, i, 1, MERGE_SUM, format, values, sum);
+    for (size_t i = 0; i < groups->count; i++, sum += row_bytes(format)) {
         if (!values_check(sum, format.width, format.dtype, bound, error) ||
             !values_check_fit(sum, format.width, format.dtype, stored, error))
             return fail_within(error, "in the sum for the repeated id %" PRId64,
@@ -97,23 +125,32 @@ void merge_spread(const struct id_groups *groups, size_t group, size_t bytes, vo
     }
 }
 
-void *merge_sum_all(const struct id_groups *groups, struct row_format format, const void *values,
-                    struct arena *arena)
+bool merge_sum_into(const struct id_groups *groups, struct row_format format, const void *values,
+                    void *out)
 {
     size_t bytes = row_bytes(format);
-    char *sums = arena_array(arena, groups->count, bytes);
-    uint32_t *places =
-        arena_array(arena, groups->positions, sizeof *places); /* by first position */
-    if (!sums || !places)
-        return NULL;
+    char *sums = out;
+    uint32_t *places = malloc((groups->positions + 1) * sizeof *places); /* by position */
+    if (!places)
+        return false;
     for (size_t i = 0; i < groups->count; i++)
         places[groups->groups[i].first] = (uint32_t)i;
     values_clear_for_sum(sums, format.dtype, groups->count * format.width);
     const uint32_t *first = groups->first;
     for (size_t at = 0, end = groups->positions; at < end; at++)
-        values_add(sums + places[first[at]] * bytes, (const char *)values + at * bytes,
-                   format.dtype, format.width);
-    return sums;
+        places[at] = places[first[at]];
+    for (size_t at = 0, end = groups->positions; at < end; at++)
+        values_add(sums + places[at] * bytes, (const char *)values + at * bytes, format.dtype,
+                   format.width);
+    free(places);
+    return true;
+}
+
+void *merge_sum_all(const struct id_groups *groups, struct row_format format, const void *values,
+                    struct arena *arena)
+{
+    void *sums = arena_array(arena, groups->count, row_bytes(format));
+    return sums && merge_sum_into(groups, format, values, sums) ? sums : NULL;
 }
 
 void merge_spread_all(const struct id_groups *groups, size_t bytes, void *values)

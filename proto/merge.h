@@ -27,6 +27,16 @@ struct id_groups {
 bool id_groups_build(struct id_groups *out, const int64_t *ids, size_t count, struct arena *arena,
                      struct error *error);
 
+/* Its two halves. Before the second there is no `next` or `last`, which only merge_rows and
+ * merge_spread need. */
+bool id_groups_find(struct id_groups *out, const int64_t *ids, size_t count, struct arena *arena,
+                    struct error *error);
+bool id_groups_link(struct id_groups *groups, struct arena *arena, struct error *error);
+
+/* id_groups_find, given the `first` that it found for the same ids. False if memory has run out. */
+bool id_groups_from_firsts(struct id_groups *out, const int64_t *ids, uint32_t *first, size_t count,
+                           struct arena *arena);
+
 enum merge_kind { MERGE_SUM, MERGE_LAST };
 
 /* A tensor with one row for each position. */
@@ -54,14 +64,16 @@ void merge_spread(const struct id_groups *groups, size_t group, size_t bytes, vo
 
 /*
  * Following a group's positions costs a mispredicted branch for each that repeats. With many of
- * those, it is faster to go through all positions in order, as the next two do.
+ * those, it is faster to go through all positions in order, as the rest here do.
  */
 static inline bool repeats_are_many(const struct id_groups *groups)
 {
     return groups->positions - groups->count > groups->positions / 8;
 }
 
-/* merge_rows with MERGE_SUM for all the groups, in the arena. NULL if memory has run out. */
+/* merge_rows with MERGE_SUM for all the groups. They fail only if memory has run out. */
+bool merge_sum_into(const struct id_groups *groups, struct row_format format, const void *values,
+                    void *out);
 void *merge_sum_all(const struct id_groups *groups, struct row_format format, const void *values,
                     struct arena *arena);
 

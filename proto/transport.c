@@ -39,11 +39,12 @@ static const struct setting settings[] = {
     /* The minimal stack does not enforce a size anyway, so frame_decode does. */
     {GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, -1},
 
-    /* Throughput: large frames and fixed windows, and no filters that paramd does not use. */
+    /* Throughput: large frames and windows, and no filters that paramd does not use. */
     {GRPC_ARG_HTTP2_MAX_FRAME_SIZE, (1 << 24) - 1},
     {GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 8 << 20},
     {GRPC_ARG_HTTP2_WRITE_BUFFER_SIZE, 8 << 20},
-    {GRPC_ARG_HTTP2_BDP_PROBE, 0},
+    /* Without it a connection's window stays at 64 KiB, and each larger message waits for more. */
+    {GRPC_ARG_HTTP2_BDP_PROBE, 1},
     {GRPC_ARG_MINIMAL_STACK, 1},
     {GRPC_ARG_ENABLE_RETRIES, 0}, /* libparamd resends, and flags that it does */
 

@@ -4,13 +4,16 @@
 #include "client/lib/transfer.h"
 
 enum {
-    /* Small enough to stay in cache, and for a shard to apply one while the next is on its way. */
-    CHUNK_BYTES = 1 << 20,
-    ITEM_BYTES = 512 /* more than any item's own fields take */
+    /*
+     * Small enough to stay in cache, and for a shard to apply one while the next is on its way. A
+     * power of two of rows fits whole, with their ids.
+     */
+    CHUNK_BYTES = 9 << 17,
+    ENOUGH_BYTES = 1 << 19, /* for a message to take no further item */
+    ITEM_BYTES = 512        /* more than any item's own fields take */
 };
 
 _Static_assert(CHUNK_BYTES / ITEM_BYTES < LIMIT_MESSAGE_ITEMS, "a chunk has few enough items");
-
 /* The message that is being filled for one shard. */
 struct outbox {
     struct message *message;
@@ -38,7 +41,7 @@ static size_t make_room(struct call *call, struct outbox *outbox, uint32_t shard
 {
     size_t cost = row_cost(transfer);
     if (!outbox->message || continues || outbox->message->operation != transfer->operation ||
-        outbox->bytes + cost > CHUNK_BYTES) {
+        outbox->bytes >= ENOUGH_BYTES || outbox->bytes + cost > CHUNK_BYTES) {
         outbox->message = call_add(call, shard, transfer->operation);
         if (!outbox->message)
             return 0;
@@ -210,21 +213,38 @@ bool chunks_add(struct call *call, struct transfer *transfers, size_t count, con
     return ok || fail_no_memory(error);
 }
 
-void pieces_write(const struct message *message, void *payload)
+/* Sums are made only now, while the shard is busy with the message before. */
+static bool write_rows_by_id(struct call *call, const struct piece *piece, void *out)
+{
+    struct transfer *transfer = piece->transfer;
+    struct row_format format = transfer->format;
+    if (!transfer->input_merged && transfer_goes_by_position(transfer)) {
+        if (piece->row_count == transfer->ids.count)
+            return merge_sum_into(&transfer->ids, format, transfer->input, out);
+        const void *sums = merge_sum_all(&transfer->ids, format, transfer->input, &call->arena);
+        if (!sums)
+            return false;
+        transfer->input = sums;
+        transfer->input_merged = true;
+    }
+    if (transfer->input_merged)
+        memcpy(out, (const char *)transfer->input + piece->first_group * row_bytes(format),
+               piece->row_count * row_bytes(format));
+    else
+        merge_rows(&transfer->ids, piece->first_group, piece->row_count, transfer->merge, format,
+                   transfer->input, out);
+    return true;
+}
+
+bool pieces_write(const struct message *message, void *payload)
 {
     char *out = payload;
     for (const struct piece *piece = message->pieces; piece; piece = piece->next) {
         const struct transfer *transfer = piece->transfer;
-        struct row_format format = transfer->format;
-        size_t bytes = row_bytes(format);
-        if (transfer->input_merged) {
-            out = mempcpy(out, (const char *)transfer->input + piece->first_group * bytes,
-                          piece->row_count * bytes);
-            continue;
-        }
+        size_t bytes = row_bytes(transfer->format);
         if (transfer->has_ids) {
-            merge_rows(&transfer->ids, piece->first_group, piece->row_count, transfer->merge,
-                       format, transfer->input, out);
+            if (!write_rows_by_id(message->call, piece, out))
+                return false;
             out += piece->row_count * bytes;
             continue;
         }
@@ -235,6 +255,7 @@ void pieces_write(const struct message *message, void *payload)
             out = mempcpy(out, (const char *)transfer->input + at, count * bytes);
         }
     }
+    return true;
 }
 
 /* `count` rows to the caller's buffer, from its row `first` on. */
@@ -264,7 +285,7 @@ static void read_rows_by_id(struct payload *payload, const struct piece *piece)
     const struct id_groups *ids = &transfer->ids;
     size_t bytes = transfer->format.width * dtype_size(transfer->output_dtype);
     bool is_as_sent = transfer->format.dtype == transfer->output_dtype;
-    bool spreads_at_end = repeats_are_many(ids);
+    bool spreads_at_end = transfer_goes_by_position(transfer);
     for (size_t i = piece->first_group, end = i + piece->row_count; i < end; i++) {
         struct id_group group = ids->groups[i];
         const void *row = is_as_sent ? payload_take_whole(payload, bytes) : NULL;

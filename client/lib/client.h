@@ -53,6 +53,7 @@ struct paramd_client {
     double next_timer; /* no deadline or reconnection is due before this */
 
     bool polling;
+    bool was_brief; /* the last blocking call */
     size_t waiters;
     pthread_cond_t progress; /* a call is done, or the poller has left */
     pthread_cond_t work;     /* for the background thread */

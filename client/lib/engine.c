@@ -1,6 +1,7 @@
 #include "client/lib/engine.h"
 
 #include <math.h>
+#include <sched.h>
 #include <signal.h>
 
 #include "client/lib/link.h"
@@ -9,6 +10,10 @@
 /* A poller cannot be interrupted, so it looks up this often for new deadlines and cancellations. */
 static const double TICK_SECONDS = 0.05;
 static const double IDLE_POLL_SECONDS = 0.25;
+
+/* Waking a thread takes a good part of a call this short, so the next is awaited awake. */
+static const double BRIEF_SECONDS = 200e-6;
+
 enum { CLOSE_SECONDS = 1 };
 
 /* gRPC's threads are gone in a child, and any of its locks or ours may be held for good. */
@@ -229,6 +234,16 @@ static bool wait_until(struct call *call, double until)
     return !call->unanswered;
 }
 
+static void wait_awake(struct call *call, double until)
+{
+    paramd_client *client = call->client;
+    client->waiters++;
+    while (call->unanswered && !client->polling && clock_now() < until)
+        if (!poll_once(client, 0))
+            sched_yield(); /* the shard may need this very processor */
+    client->waiters--;
+}
+
 static void wait_to_end(struct call *call)
 {
     paramd_client *client = call->client;
@@ -278,10 +293,15 @@ void engine_run(struct call *call)
 {
     if (fail_if_forked(call))
         return;
-    pthread_mutex_lock(&call->client->mutex);
+    paramd_client *client = call->client;
+    pthread_mutex_lock(&client->mutex);
+    double start = clock_now();
     submit(call);
+    if (client->was_brief)
+        wait_awake(call, start + BRIEF_SECONDS);
     wait_to_end(call);
-    pthread_mutex_unlock(&call->client->mutex);
+    client->was_brief = clock_now() < start + BRIEF_SECONDS;
+    pthread_mutex_unlock(&client->mutex);
 }
 
 void engine_cancel(struct call *call)

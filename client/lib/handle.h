@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 
 #include "client/lib/client.h"
+#include "client/lib/pulled_ids.h"
 #include "kernels/initializer.h"
 #include "proto/merge.h"
 
@@ -27,7 +28,8 @@ struct paramd_variable {
     struct push_rules push_rules;
     struct slot_list slots;
     _Atomic uint64_t writes; /* seeds the rounding of the next one */
-    atomic_bool gone;        /* this client knows that it was dropped */
+    pulled_ids_place pulled_ids;
+    atomic_bool gone; /* this client knows that it was dropped */
 
     struct paramd_variable *namesake; /* another definition that has had this name */
     struct arena arena;

@@ -168,20 +168,30 @@ static bool check_payload_limit(const struct link *link, const struct message *m
     return false;
 }
 
+/* From malloc, or NULL on failure. */
+static void *make_payload(const struct link *link, const struct message *message,
+                          struct error *error)
+{
+    if (!check_payload_limit(link, message, error))
+        return NULL;
+    void *payload = malloc(message->send_bytes);
+    if (payload && !message->pieces)
+        return memcpy(payload, message->raw_payload, message->send_bytes);
+    if (payload && pieces_write(message, payload))
+        return payload;
+    free(payload);
+    (void)fail_no_memory(error);
+    return NULL;
+}
+
 static void send_message(struct link *link, struct message *message)
 {
     void *payload = NULL;
     struct error error;
-    if (message->send_bytes &&
-        !(check_payload_limit(link, message, &error) &&
-          ((payload = malloc(message->send_bytes)) || fail_no_memory(&error)))) {
+    if (message->send_bytes && !(payload = make_payload(link, message, &error))) {
         message_settle(message, &error);
         return;
     }
-    if (payload && !message->pieces)
-        memcpy(payload, message->raw_payload, message->send_bytes);
-    else if (payload)
-        pieces_write(message, payload);
     message->header.incarnation = link->incarnation;
     message->header.client = link->client->id;
     message->header.sequence = message->call->sequence;

@@ -36,6 +36,7 @@ CLIENT_LIBRARY_FILES = \
 	client/lib/link.c client/lib/link.h \
 	client/lib/local_copy.c client/lib/local_copy.h \
 	client/lib/membership.c client/lib/membership.h \
+	client/lib/pulled_ids.c client/lib/pulled_ids.h \
 	client/lib/queries.c \
 	client/lib/replica.c \
 	client/lib/rows.c client/lib/rows.h \

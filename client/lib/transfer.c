@@ -59,8 +59,17 @@ static bool route_ids(struct call *call, struct paramd_rows rows, struct transfe
                       struct error *error)
 {
     struct chosen_rows chosen;
-    if (!rows_read_ids(transfer->variable, rows, &call->arena, &chosen, error) ||
-        !id_groups_build(&transfer->ids, chosen.ids, rows.count, &call->arena, error))
+    struct arena *arena = &call->arena;
+    pulled_ids_place *pulled = &((paramd_variable *)transfer->variable)->pulled_ids;
+    if (!rows_read_ids(transfer->variable, rows, arena, &chosen, error))
+        return false;
+    bool is_known = transfer->operation == OPERATION_PUSH &&
+                    pulled_ids_recall(pulled, chosen.ids, rows.count, arena, &transfer->ids);
+    if (!is_known && !id_groups_find(&transfer->ids, chosen.ids, rows.count, arena, error))
+        return false;
+    if (transfer->operation == OPERATION_PULL && !transfer->item.pull.read_only)
+        pulled_ids_remember(pulled, chosen.ids, &transfer->ids);
+    if (!transfer_goes_by_position(transfer) && !id_groups_link(&transfer->ids, arena, error))
         return false;
     /* Chunks for a whole-table rule must cover the table range by range. */
     if (transfer->operation == OPERATION_PUSH && transfer->variable->push_rules.whole_table)
@@ -137,44 +146,45 @@ static enum dtype stored_dtype(const struct transfer *transfer)
                                                   : transfer->format.dtype;
 }
 
+static bool is_repeated(const struct id_groups *ids, const struct id_group *group)
+{
+    for (size_t at = group->first + 1; at < ids->positions; at++)
+        if (ids->first[at] == group->first)
+            return true;
+    return false;
+}
+
 /* Sums are made in full precision, and only then rounded to 16 bits. */
 static bool sum_then_narrow(struct call *call, struct transfer *transfer, struct tensor tensor,
                             enum value_bound bound, struct error *error)
 {
     struct row_format wide = {dtype_arithmetic((enum dtype)tensor.dtype), transfer->format.width};
     struct row_format wire = transfer->format;
-    void *sum = arena_array(&call->arena, 1, row_bytes(wide));
+    if (!convert_input(call, transfer, tensor.count, (enum dtype)tensor.dtype, wide.dtype, error))
+        return false;
+    const char *sum = merge_sum_all(&transfer->ids, wide, transfer->input, &call->arena);
+    size_t count = transfer->ids.count * wire.width;
     char *sums = arena_array(&call->arena, transfer->ids.count, row_bytes(wire));
     if (!sum || !sums)
         return fail_no_memory(error);
-    if (!convert_input(call, transfer, tensor.count, (enum dtype)tensor.dtype, wide.dtype, error))
-        return false;
-    for (size_t i = 0; i < transfer->ids.count; i++) {
+    values_convert(sum, wide.dtype, sums, wire.dtype, count);
+    bool all_fit = values_within(sums, count, wire.dtype, bound) &&
+                   values_check_fit(sums, count, wire.dtype, stored_dtype(transfer), error);
+    for (size_t i = 0; !all_fit && i < transfer->ids.count; i++, sum += row_bytes(wide)) {
         const struct id_group *group = &transfer->ids.groups[i];
-        char *row = sums + i * row_bytes(wire);
-        merge_rows(&transfer->ids, i, 1, MERGE_SUM, wide, transfer->input, sum);
-        values_convert(sum, wide.dtype, row, wire.dtype, wire.width);
+        const char *row = sums + i * row_bytes(wire);
         bool in_bounds = values_within(row, wire.width, wire.dtype, bound) ||
                          (values_check_fit(sum, wire.width, wide.dtype, wire.dtype, error) &&
                           values_check(row, wire.width, wire.dtype, bound, error));
         if (!in_bounds ||
             !values_check_fit(row, wire.width, wire.dtype, stored_dtype(transfer), error))
-            return fail_within(error, "in the %s id %" PRId64,
-                               group->first == group->last ? "row of" : "sum for the repeated",
-                               group->id);
+            return fail_within(
+                error, "in the %s id %" PRId64,
+                is_repeated(&transfer->ids, group) ? "sum for the repeated" : "row of", group->id);
     }
     transfer->input = sums;
     transfer->input_merged = true;
     return true;
-}
-
-/* While the input is in cache from its check. */
-static bool sum_now(struct call *call, struct transfer *transfer, struct error *error)
-{
-    transfer->input =
-        merge_sum_all(&transfer->ids, transfer->format, transfer->input, &call->arena);
-    transfer->input_merged = true;
-    return transfer->input || fail_no_memory(error);
 }
 
 /* Checks the input, and brings it into the wire's format. */
@@ -187,8 +197,7 @@ static bool prepare_input(struct call *call, struct transfer *transfer, struct t
                 transfer->ids.count < tensor.rows.count;
     if (sums && !dtype_half(wire.dtype))
         return merge_check(&transfer->ids, tensor.rows.count, wire, transfer->input, bound,
-                           stored_dtype(transfer), &call->arena, error) &&
-               (!repeats_are_many(&transfer->ids) || sum_now(call, transfer, error));
+                           stored_dtype(transfer), &call->arena, error);
     if (!values_check(transfer->input, tensor.count, given, bound, error))
         return false;
     if (sums)

@@ -41,6 +41,12 @@ static inline bool transfer_is_push(const struct transfer *transfer)
     return transfer->operation == OPERATION_PUSH || transfer->operation == OPERATION_MEASURE;
 }
 
+/* Through its repeats, rather than group by group. */
+static inline bool transfer_goes_by_position(const struct transfer *transfer)
+{
+    return transfer->merge == MERGE_SUM && repeats_are_many(&transfer->ids);
+}
+
 /* The part of a transfer that one message carries. */
 struct piece {
     struct piece *next;
@@ -65,8 +71,8 @@ bool transfer_delete(struct call *call, const paramd_variable *variable, struct 
 bool chunks_add(struct call *call, struct transfer *transfers, size_t count, const bool *shards,
                 struct error *error);
 
-/* Between the caller's buffers and a message's payloads. */
-void pieces_write(const struct message *message, void *payload);
+/* Between the caller's buffers and a message's payloads. False if memory has run out. */
+bool pieces_write(const struct message *message, void *payload);
 void pieces_read(const struct message *message, struct payload *payload);
 
 #endif

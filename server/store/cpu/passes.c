@@ -7,7 +7,6 @@ enum {
     TASK_ELEMENTS = 1 << 14,
     FILL_TASK_ELEMENTS = 1 << 20 /* so that threads seldom fault in the same huge page */
 };
-
 static int compare_rows(const void *a, const void *b)
 {
     uint64_t left = ((const struct row_ref *)a)->row;
@@ -166,6 +165,17 @@ struct split {
     uint64_t task_rows;
 };
 
+/* Two tasks that shared a stripe would take turns at its lock, and sleep for that. */
+static size_t next_stripe_from(const struct split *split, size_t at)
+{
+    const struct pass *pass = split->pass;
+    while (!pass->locked && at && at < pass->ref_count &&
+           variable_stripe(pass->variable, pass->refs[at].row) ==
+               variable_stripe(pass->variable, pass->refs[at - 1].row))
+        at++;
+    return at;
+}
+
 static void run_task(const void *context, size_t task)
 {
     const struct split *split = context;
@@ -178,7 +188,7 @@ static void run_task(const void *context, size_t task)
     if (pass->has_run)
         visit_run(&visit, pass->run_first + begin, pass->run_first + end);
     else
-        visit_refs(&visit, begin, end);
+        visit_refs(&visit, next_stripe_from(split, begin), next_stripe_from(split, end));
     kernels_leave(scope);
 }
 
