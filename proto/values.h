@@ -50,6 +50,7 @@ static inline void values_add(void *restrict sums, const void *restrict terms, e
     }; /* a loop of known length has no set-up, which is most of a short row's time */
     size_t i = 0;
     for (; dtype == DTYPE_F32 && i + LINE <= count; i += LINE)
+#pragma GCC unroll 16
         for (size_t j = 0; j < LINE; j++)
             ((loose_f32 *)sums)[i + j] += ((const loose_f32 *)terms)[i + j];
     if (dtype == DTYPE_F32)
@@ -72,17 +73,16 @@ static inline void values_clear_for_sum(void *sums, enum dtype dtype, size_t cou
 /* Onto itself, or onto another row. Short rows of whole cache lines take no call. */
 static inline void row_move(void *to, const void *from, size_t bytes)
 {
-    struct line {
-        char bytes[64];
-    } __attribute__((may_alias));
-    if (bytes % sizeof(struct line) || bytes > 4 * sizeof(struct line)) {
+    typedef char quarter __attribute__((vector_size(16), aligned(1), may_alias));
+    enum { LINE_BYTES = 4 * sizeof(quarter), SHORT_BYTES = 4 * LINE_BYTES };
+    if (bytes % LINE_BYTES || bytes > SHORT_BYTES) {
         memmove(to, from, bytes);
         return;
     }
-    for (size_t i = 0; i < bytes / sizeof(struct line); i++) {
-        struct line line = ((const struct line *)from)[i];
-        __asm__("" ::: "memory"); /* or the compiler makes a call of the loop */
-        ((struct line *)to)[i] = line;
+    const quarter *in = from;
+    for (quarter *out = to; bytes; bytes -= LINE_BYTES, in += 4, out += 4) {
+        quarter a = in[0], b = in[1], c = in[2], d = in[3];
+        out[0] = a, out[1] = b, out[2] = c, out[3] = d;
     }
 }
 

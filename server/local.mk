@@ -113,6 +113,7 @@ server_libdaemon_la_SOURCES = \
 	server/rpc/service.c server/rpc/service.h \
 	server/rpc/standard/health.c server/rpc/standard/health.h \
 	server/rpc/standard/reflection.c server/rpc/standard/reflection.h \
+	server/rpc/standby.c server/rpc/standby.h \
 	server/rpc/variable_handlers.c \
 	server/setting_values.c server/setting_values.h \
 	server/settings.c server/settings.h \

@@ -9,6 +9,7 @@
 #include "server/log.h"
 #include "server/rpc/listener.h"
 #include "server/rpc/port.h"
+#include "server/rpc/standby.h"
 #include "server/watchdog.h"
 
 enum { STOP_SECONDS = 3, WAITING_CALLS = 16 };
@@ -23,6 +24,7 @@ struct server {
     struct listener listener;
     struct port port;
     struct watchdog watchdog;
+    struct standby standby;
     unsigned thread_count;
     pthread_t threads[];
 };
@@ -35,17 +37,25 @@ static void log_from_grpc(gpr_log_func_args *event)
         log_warning("gRPC: %s", event->message);
 }
 
+/* False once the queue has shut down. */
+static bool serve_one(struct server *server, double seconds)
+{
+    grpc_event event = transport_next(server->listener.queue, seconds);
+    if (event.type == GRPC_OP_COMPLETE) {
+        struct completion *completion = event.tag;
+        standby_note(&server->standby, completion);
+        completion->done(completion, event.success);
+    }
+    return event.type != GRPC_QUEUE_SHUTDOWN;
+}
+
 static void *poll_queue(void *argument)
 {
     struct server *server = argument;
     struct watchdog *watchdog = &server->watchdog;
     double seconds = watchdog->seconds > 0 ? fmin(watchdog->seconds, ROUND_SECONDS) : ROUND_SECONDS;
     unsigned last_round = 0;
-    for (grpc_event event;
-         (event = transport_next(server->listener.queue, seconds)).type != GRPC_QUEUE_SHUTDOWN;) {
-        struct completion *completion = event.tag;
-        if (event.type == GRPC_OP_COMPLETE)
-            completion->done(completion, event.success);
+    while (standby_rest(&server->standby) || serve_one(server, seconds)) {
         health_look(&server->listener.health);
         room_look(server->service.room);
         watchdog_check_in(watchdog, &last_round);
@@ -96,6 +106,7 @@ struct server *server_open(const struct service *service, struct error *error)
     server->service.traffic = &server->traffic;
     server->service.started = clock_now();
     server->port.access = service->access;
+    standby_init(&server->standby, settings->threads);
     watchdog_init(&server->watchdog, settings->threads);
     struct listener *listener = &server->listener;
     *listener = (struct listener){

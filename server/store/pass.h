@@ -24,6 +24,7 @@ struct pass {
     struct coefficients coefficients;
 
     bool locked;    /* the caller holds the variable's only lock, or nobody else has these rows */
+    bool is_alone;  /* the CPU's: its refs are in no order, and it takes all stripes at once */
     bool unhurried; /* it leaves the helper threads to others */
 };
 

@@ -23,6 +23,7 @@ struct variable *variable_new(const struct definition *definition)
     variable->arrays.storage = dtype_half(definition->dtype);
     variable->progress.optimizer = definition->optimizer;
     pthread_mutex_init(&variable->progress_mutex, NULL);
+    fair_rwlock_init(&variable->all_stripes);
     changes_init(&variable->changes);
     return variable;
 }

@@ -51,6 +51,7 @@ struct variable {
     size_t bytes;
     size_t overhead_bytes;
     struct job arrays; /* on the device, as a push needs them; the weights begin the allocation */
+    pthread_rwlock_t all_stripes; /* on the CPU: shared while any is held, or held in their place */
     struct stripe *stripes;
     size_t stripe_count; /* a power of two */
     unsigned stripe_shift;

@@ -72,15 +72,17 @@ static bool cpu_copy_rows(struct batch *batch, const struct row_copy *copy, stru
 {
     (void)batch;
     (void)error;
-    const struct variable *variable = copy->variable;
+    struct variable *variable = copy->variable;
     for (uint64_t row = copy->first, end; row < copy->first + copy->count; row = end) {
         end = ((row >> variable->stripe_shift) + 1) << variable->stripe_shift;
         if (end > copy->first + copy->count)
             end = copy->first + copy->count;
         pthread_rwlock_t *lock = &variable->stripes[variable_stripe(variable, row)].lock;
+        pthread_rwlock_rdlock(&variable->all_stripes);
         pthread_rwlock_wrlock(lock);
         copy_block(copy, row, end);
         pthread_rwlock_unlock(lock);
+        pthread_rwlock_unlock(&variable->all_stripes);
     }
     return true;
 }

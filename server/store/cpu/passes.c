@@ -14,6 +14,17 @@ static int compare_rows(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
+/* A short pass on a variable that nobody else is using gains nothing from stripes. */
+static bool may_go_alone(const struct pass *pass)
+{
+    enum { OWN_AND_THE_CATALOGS = 2 };
+    const struct variable *variable = pass->variable;
+    return !pass->locked && variable->references == OWN_AND_THE_CATALOGS &&
+           pass->ref_count * variable->definition.width < SPLIT_FROM_ELEMENTS &&
+           variable->definition.locking != LOCKING_LOCK_FREE &&
+           !variable->definition.push_rules.unsplit;
+}
+
 /* Grouped by stripe, a sparse pass takes each lock once instead of once a row. */
 bool cpu_order_refs(struct pass *pass, struct arena *arena)
 {
@@ -21,6 +32,8 @@ bool cpu_order_refs(struct pass *pass, struct arena *arena)
         qsort(pass->refs, pass->ref_count, sizeof *pass->refs, compare_rows);
         return true;
     }
+    if ((pass->is_alone = may_go_alone(pass)))
+        return true;
     struct row_ref *grouped =
         pass->spare_refs ? pass->spare_refs : arena_array(arena, pass->ref_count, sizeof *grouped);
     if (!grouped)
@@ -185,10 +198,16 @@ static void run_task(const void *context, size_t task)
     struct visit visit = {pass, split->kernels, pass->update, pass->gather};
     visit.update.coefficients = visit.gather.coefficients = &pass->coefficients;
     struct kernel_scope scope = kernels_enter(pass->variable->definition.locking != LOCKING_MUTEX);
-    if (pass->has_run)
+    pthread_rwlock_t *all_stripes = pass->locked ? NULL : &pass->variable->all_stripes;
+    if (all_stripes)
+        tally_lock(&pass->variable->tally, all_stripes, pass->is_alone);
+    if (pass->is_alone)
+        visit_rows(&visit, (struct rows){pass->refs, .count = pass->ref_count});
+    else if (pass->has_run)
         visit_run(&visit, pass->run_first + begin, pass->run_first + end);
     else
         visit_refs(&visit, next_stripe_from(split, begin), next_stripe_from(split, end));
+    unlock_row(all_stripes);
     kernels_leave(scope);
 }
 

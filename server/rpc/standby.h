@@ -1,0 +1,28 @@
+/*
+ * Keeps one of two serving threads out of the way while a single stream has the shard to itself.
+ *
+ * Two threads would hand gRPC's poll to each other at every message. Where there are only two
+ * processors, those wake-ups cost more than reading ahead gains.
+ */
+#ifndef RPC_STANDBY_H
+#define RPC_STANDBY_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+
+struct standby {
+    bool is_on;
+    const void *_Atomic last_call;
+    atomic_uint streak; /* of events, all for that call */
+    atomic_bool is_taken;
+};
+
+void standby_init(struct standby *standby, unsigned thread_count);
+
+/* Before each event is handled. */
+void standby_note(struct standby *standby, const void *call);
+
+/* Either sleeps a moment, or gives false: this thread is needed to poll. */
+bool standby_rest(struct standby *standby);
+
+#endif
