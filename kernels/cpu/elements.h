@@ -7,6 +7,8 @@
 enum {
     CACHE_LINE_BYTES = 64,
     PREFETCH_ROWS_AHEAD = 8,
+    PREFETCH_NARROW_ROWS_AHEAD = 32, /* each takes so little time that 8 would not cover a miss */
+    NARROW_ROW_ELEMENTS = 32,
     PREFETCH_ROW_BYTES = 512 /* past this the processor's own prefetcher has caught on */
 };
 
@@ -25,9 +27,10 @@ KERNEL_INLINE void prefetch_row(const void *array, size_t row_bytes, uint64_t ro
 
 KERNEL_INLINE void prefetch_ahead(const struct job *job, size_t index, size_t row_state_bytes)
 {
-    if (!job->refs || index + PREFETCH_ROWS_AHEAD >= job->count + job->refs_ahead)
+    index += job->width <= NARROW_ROW_ELEMENTS ? PREFETCH_NARROW_ROWS_AHEAD : PREFETCH_ROWS_AHEAD;
+    if (!job->refs || index >= job->count + job->refs_ahead)
         return;
-    uint64_t row = job->refs[index + PREFETCH_ROWS_AHEAD].row;
+    uint64_t row = job->refs[index].row;
     prefetch_row(job->weights, job->width * weight_bytes(job), row);
     for (size_t s = 0; s < MAX_SLOTS && job->slots[s]; s++)
         prefetch_row(job->slots[s], job->width * sizeof(real), row);

@@ -9,8 +9,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
+import numpy as np
+
 from paramd import _variable
 from paramd._arrays import (
+    NUMPY_DTYPES,
     Array,
     Ids,
     Shape,
@@ -33,6 +36,7 @@ Wanted: TypeAlias = "Mapping[Variable, Ids | None]"
 Outputs: TypeAlias = "Mapping[Variable, Array | Tensor]"
 
 _PUSH, _WRITE, _PULL, _READ_ONLY_PULL = range(4)  # as in native/batch.c
+_INT64 = np.dtype(np.int64)
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -148,16 +152,40 @@ def _check_mapping(given: object) -> None:
         raise InvalidError(f"expected a dict by variable, not a {type(given).__name__}")
 
 
+def _usual_shape(variable: Variable, ids: Any) -> Shape | None:
+    """Of the rows, if the ids can go to the library as they are.
+
+    A dict may have hundreds of variables, so this spares most of them the general way.
+    """
+    if type(variable) is not _variable.Variable:
+        return None
+    if ids is None:
+        return variable._whole_shape
+    if type(ids) is np.ndarray and ids.dtype is _INT64 and ids.flags.carray:
+        axes: Shape = ids.shape
+        return axes + variable._row_shape
+    return None
+
+
 def push_items(gradients: Gradients, lr: float | None, wire: Wire | None) -> list[Item]:
     _check_mapping(gradients)
-    items = []
+    items: list[Item] = []
+    wire_number = 0 if wire is None else _wire_number(wire)
     for variable, gradient in gradients.items():
-        ids = None
+        ids: Any = None
         if isinstance(gradient, tuple):
             if len(gradient) != 2:
                 raise InvalidError("a tuple in a push must be (ids, gradient)")
             ids, gradient = gradient
-        items.append(push_item(variable, gradient, ids, lr, wire))
+        if (
+            type(gradient) is np.ndarray
+            and gradient.shape == _usual_shape(variable, ids)
+            and gradient.dtype is NUMPY_DTYPES[dtype := variable._arithmetic]
+            and gradient.flags.carray
+        ):
+            items.append((_PUSH, variable._handle, ids, gradient, dtype, wire_number, lr))
+        else:
+            items.append(push_item(variable, gradient, ids, lr, wire))
     return items
 
 
@@ -167,13 +195,20 @@ def pull_items(
     _check_mapping(wanted)
     if out is not None:
         _check_mapping(out)
-    items = []
+    items: list[Item] = []
     results = {}
+    operation = _READ_ONLY_PULL if read_only else _PULL
+    is_plain = not out and wire is None
+    ids: Any
     for variable, ids in wanted.items():
-        item, results[variable] = pull_item(
-            variable, ids, None, out.get(variable) if out else None, wire, read_only
-        )
-        items.append(item)
+        if is_plain and (shape := _usual_shape(variable, ids)) and not variable._exact_wire:
+            dtype = variable._pulled_dtype
+            results[variable] = array = allocate(shape, dtype)
+            items.append((operation, variable._handle, ids, array, dtype, 0, None))
+        else:
+            buffer = out.get(variable) if out else None
+            item, results[variable] = pull_item(variable, ids, None, buffer, wire, read_only)
+            items.append(item)
     return items, results
 
 

@@ -26,6 +26,7 @@ class RowSource:
         # Worked out once, for the data path.
         self._row_axis = cast("Shape", (0,) if self.keyed else shape[:1])
         self._row_shape = cast("Shape", shape[1:])
+        self._whole_shape = None if self.keyed else cast("Shape", shape)
         self._row_count = math.prod(self._row_axis)
         self._arithmetic = arithmetic_of(dtype)
         self._pulled_dtype = FLOAT32 if dtype == BFLOAT16 else dtype

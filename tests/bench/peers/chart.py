@@ -20,9 +20,10 @@ def draw(times, speed_ups):
             label = f"{by_system[system]:.3g}"
             if system == "paramd":
                 label += f" ({speed_ups[workload]:.1f}x as fast)"
+            size = f'width="{length:.0f}" height="{BAR - 2}"'
             parts += [
                 text(LEFT - 8, y + 13, system, ' text-anchor="end"'),
-                f'<rect x="{LEFT}" y="{y}" width="{length:.0f}" height="{BAR - 2}" fill="{colour}"/>',
+                f'<rect x="{LEFT}" y="{y}" {size} fill="{colour}"/>',
                 text(LEFT + length + 6, y + 13, label),
             ]
             y += BAR

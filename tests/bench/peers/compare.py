@@ -1,4 +1,4 @@
-"""Runs paramd and its peers in turns, and prints their median steps. `./run bench --peers` runs it."""
+"""Runs paramd and its peers in turns, and prints their median steps."""
 
 import argparse
 import contextlib
@@ -83,6 +83,10 @@ def contenders(name, arguments):
     } | {manner: paramd(manner) for manner in MANNERS}
 
 
+def verdict(speed_up, target):
+    return f"{speed_up:5.2f}x, target {target}x: {'met' if speed_up >= target else 'MISSED'}"
+
+
 def compare_workloads(names, arguments):
     systems = ["paramd", "TensorFlow", "PyTorch TCP", "PyTorch shm", *MANNERS]
     print(f"{'ms a step':<10}", *(f"{system:>12}" for system in systems), " speed-up (by round)")
@@ -98,8 +102,7 @@ def compare_workloads(names, arguments):
         print(
             f"{name:<10}",
             *(f"{time:12.3f}" for time in times[name].values()),
-            f" {speed_ups[name]:.2f}x ({min(ratios):.2f} to {max(ratios):.2f});",
-            f"target {TARGETS[name]}x: {'met' if speed_ups[name] >= TARGETS[name] else 'MISSED'}",
+            f" {verdict(speed_ups[name], TARGETS[name])} ({min(ratios):.2f} to {max(ratios):.2f})",
             flush=True,
         )
     arguments.chart.write_text(chart.draw(times, speed_ups))
@@ -114,10 +117,7 @@ def compare_kernels(arguments):
             {"ours": [ours], peer: [Runner(python, HERE / "run_kernel.py", rule)]}, arguments
         )
         own, theirs = map(statistics.median, rounds.values())
-        verdict = "met" if own <= theirs else "MISSED"
-        print(
-            f"{rule}: {own:.3f} ms; {peer}: {theirs:.3f} ms; {theirs / own:.2f}x; target 1x: {verdict}"
-        )
+        print(f"{rule}: {own:.3f} ms; {peer}: {theirs:.3f} ms; {verdict(theirs / own, 1)}")
 
 
 def main():

@@ -1,6 +1,7 @@
 """What some rows of a workload should be after its steps, worked out in float64."""
 
 import numpy as np
+
 from workloads import BATCHES, MOMENTUM
 
 SAMPLED_ROWS = 256  # of each variable that has more
@@ -26,9 +27,11 @@ def merged_pushes(workload, batches, values, samples):
     for batch in batches:
         sums, counts = [], []
         for ids, gradient, rows in zip(batch, values, samples, strict=True):
-            matches = rows[:, None] == ids
-            sums.append(matches @ gradient.astype(np.float64))
-            counts.append(matches.any(axis=1))
+            places = np.searchsorted(rows, ids).clip(max=len(rows) - 1)
+            sampled = rows[places] == ids
+            sums.append(np.zeros((len(rows), workload.width)))
+            np.add.at(sums[-1], places[sampled], gradient[sampled])
+            counts.append(np.bincount(places[sampled], minlength=len(rows)))
         pushed = np.flatnonzero(np.concatenate(counts))
         pushes.append((pushed, np.concatenate(sums)[pushed]))
     return pushes

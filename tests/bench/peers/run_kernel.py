@@ -6,6 +6,7 @@ The shapes are those of `bench --kernel`.
 import sys
 
 import torch
+
 from workloads import BATCHES, take_turns
 
 

@@ -3,6 +3,7 @@
 import sys
 
 import numpy as np
+
 import paramd
 from reference import merged_pushes, replay, sample_rows
 from workloads import BATCHES, MOMENTUM, WORKLOADS, gradients, id_batches, take_turns

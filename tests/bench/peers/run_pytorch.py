@@ -10,6 +10,7 @@ import warnings
 
 import torch
 from torch.distributed import rpc
+
 from workloads import MOMENTUM, WORKLOADS, free_port, gradients, id_batches, take_turns
 
 warnings.filterwarnings("ignore")

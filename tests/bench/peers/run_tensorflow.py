@@ -9,6 +9,7 @@ import sys
 
 import tensorflow.compat.v1 as tf
 from tensorflow.core.protobuf.config_pb2 import CallableOptions
+
 from workloads import MOMENTUM, WORKLOADS, free_port, gradients, id_batches, take_turns
 
 
@@ -47,6 +48,7 @@ def build_push(workload, tables, ids, values):
 
 def work(cluster, workload):
     tf.disable_eager_execution()
+    tf.logging.set_verbosity(tf.logging.ERROR)
     count, width = workload.variables, workload.width
     ids = [tf.placeholder(tf.int64, [workload.ids]) for _ in range(count if workload.ids else 0)]
     rows = workload.ids or workload.rows
