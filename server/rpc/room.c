@@ -6,6 +6,9 @@
 /* What is this small never waits, so that one reader who has stalled cannot stop all others. */
 enum { SMALL_BYTES = 16 << 10 };
 
+/* It keeps a fast network full. More would only wait in the shard's memory. */
+enum { WIDEST_WINDOW_BYTES = 8 << 20 };
+
 /* An id grows into row references and merge tables, and 16-bit values are copied and widened. */
 enum { WORK_PER_FIELD_BYTE = 12, WORK_PER_PAYLOAD_BYTE = 3 };
 
@@ -122,5 +125,5 @@ uint32_t room_window(const struct room *room)
 {
     unsigned streams = room->streams;
     uint64_t bytes = room->share_bytes / 2 / (streams ? streams : 1);
-    return bytes < UINT32_MAX ? (uint32_t)bytes : UINT32_MAX;
+    return bytes < WIDEST_WINDOW_BYTES ? (uint32_t)bytes : WIDEST_WINDOW_BYTES;
 }

@@ -1,14 +1,13 @@
 /* What workers cost each other: in locks, in numbers, and by one's large push. */
 #include <math.h>
-#include <stdatomic.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "proto/clock.h"
 #include "tests/bench/crowd.h"
 #include "tests/bench/measure.h"
 #include "tests/bench/sections.h"
 #include "tests/bench/workloads.h"
+#include "tests/support/cluster.h"
 
 enum { ROUNDS = 5, HOT_WORKERS = 8, MOST_WORKERS = 64, LARGE_PUSHES = 10 };
 
@@ -36,13 +35,13 @@ static void compare_on_hot_rows(const struct test_cluster *cluster, paramd_clien
         hot[mode] = (struct workload){
             lockings[mode], 1, 1000, 64, 512, true, "lazy_adam", {{"lr", 0.001}}, .locking = mode};
         owners[mode] = worker_new(client, &hot[mode]);
-        crowds[mode] = crowd_new(cluster, owners[mode], HOT_WORKERS);
+        crowds[mode] = crowd_new(cluster->address[0], &hot[mode], HOT_WORKERS, false);
     }
     for (size_t turn = 0; turn < 3 * (size_t)ROUNDS; turn++)
         samples_add(&rates[turn % 3], 1 / crowd_steps_a_second(crowds[turn % 3], HOT_WORKERS, 0.5));
     printf("%d workers on 512 Zipf ids of 1,000 rows x 64, in steps a second:", HOT_WORKERS);
     for (size_t mode = 0; mode < 3; mode++) {
-        crowd_free(crowds[mode]);
+        crowd_free(crowds[mode], owners[mode]);
         worker_check(owners[mode], step_in_two_calls);
         worker_free(owners[mode]);
         printf(" %s %.0f", lockings[mode], 1e6 / samples_finish(&rates[mode]).median_us);
@@ -69,12 +68,12 @@ static void compare_counts(const struct test_cluster *cluster, paramd_client *cl
     _Static_assert(1 << (COUNTS - 1) == MOST_WORKERS, "the counts double up to the most");
     struct workload workload = workload_named(name);
     struct worker *owner = worker_new(client, &workload);
-    struct crowd *crowd = crowd_new(cluster, owner, MOST_WORKERS);
+    struct crowd *crowd = crowd_new(cluster->address[0], &workload, MOST_WORKERS, false);
     struct samples seconds[COUNTS] = {0};
     for (size_t turn = 0; turn < (size_t)ROUNDS * COUNTS; turn++)
         samples_add(&seconds[turn % COUNTS],
                     1 / crowd_steps_a_second(crowd, 1U << turn % COUNTS, 0.5));
-    crowd_free(crowd);
+    crowd_free(crowd, owner);
     worker_check(owner, step_in_two_calls);
     worker_free(owner);
 
@@ -89,20 +88,6 @@ static void compare_counts(const struct test_cluster *cluster, paramd_client *cl
     print_target(100 * (1 - rate / best), 10, "%");
 }
 
-struct large_pusher {
-    struct worker *worker;
-    atomic_bool done;
-};
-
-static void *push_large(void *argument)
-{
-    struct large_pusher *pusher = argument;
-    for (size_t i = 0; i < LARGE_PUSHES; i++)
-        worker_push(pusher->worker, i);
-    pusher->done = true;
-    return NULL;
-}
-
 static void time_pull(struct worker *worker, struct samples *samples)
 {
     double start = clock_now();
@@ -114,22 +99,19 @@ static void time_small_pulls(const struct test_cluster *cluster, paramd_client *
 {
     struct workload tiny = workload_named("tiny");
     struct workload large = {"large", 1, 65536, 1024, 0, false, "adam", {{"lr", 0.001}}};
-    paramd_client *other = cluster_connect(cluster, NULL);
-    struct worker *puller = worker_new(client, &tiny);
-    struct large_pusher pusher = {worker_new(other, &large)};
+    struct worker *puller = worker_new(client, &tiny), *owner = worker_new(client, &large);
+    struct crowd *pusher = crowd_new(cluster->address[0], &large, 1, true);
     struct samples alone = {0}, beside = {0};
     for (double end = clock_now() + 1; clock_now() < end;)
         time_pull(puller, &alone);
-    pthread_t thread;
-    if (pthread_create(&thread, NULL, push_large, &pusher) != 0)
-        die("cannot start a thread");
-    while (!pusher.done)
+    crowd_start(pusher, 1);
+    for (double end = clock_now() + 60; crowd_steps(pusher) < LARGE_PUSHES && clock_now() < end;)
         time_pull(puller, &beside);
-    pthread_join(thread, NULL);
-    worker_check(pusher.worker, step_in_two_calls);
-    worker_free(pusher.worker);
+    crowd_stop(pusher);
+    crowd_free(pusher, owner);
+    worker_check(owner, step_in_two_calls);
+    worker_free(owner);
     worker_free(puller);
-    paramd_close(other);
     struct summary quiet = samples_finish(&alone), busy = samples_finish(&beside);
     printf(
         "a pull of 16 rows: median %.0f us, p99 %.0f us; beside pushes of 256 MiB: median %.0f us, "

@@ -1,72 +1,131 @@
 #include "tests/bench/crowd.h"
 
+#include <semaphore.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "proto/clock.h"
+#include "tests/bench/measure.h"
+#include "tests/support/process.h"
 
-enum { SETTLING_MICROSECONDS = 200000 };
+enum { MOST_MEMBERS = 64, TEXT_BYTES = 32, SETTLING_MICROSECONDS = 200000, PATIENCE_SECONDS = 120 };
 
-struct member {
-    struct crowd *crowd;
-    paramd_client *client;
-    struct worker *worker;
-    size_t batch;
-    pthread_t thread;
-};
-
+/* All of it is shared with the members, who replace the workload's pointers. */
 struct crowd {
-    struct worker *owner;
-    atomic_bool stopping;
+    char address[TEXT_BYTES], name[TEXT_BYTES], rule[TEXT_BYTES], option[TEXT_BYTES];
+    struct workload workload;
+    bool only_pushes;
+    size_t size, running;
+    pid_t pids[MOST_MEMBERS];
+    sem_t go[MOST_MEMBERS];
+    sem_t resting;
+    atomic_bool stopping, leaving;
     _Atomic uint64_t steps;
-    size_t size;
-    struct member members[];
 };
 
-struct crowd *crowd_new(const struct test_cluster *cluster, struct worker *owner, size_t size)
+static struct crowd *map_crowd(int descriptor)
 {
-    struct crowd *crowd = allocate(1, sizeof *crowd + size * sizeof(struct member));
-    crowd->owner = owner;
-    crowd->size = size;
+    void *memory =
+        mmap(NULL, sizeof(struct crowd), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+    if (memory == MAP_FAILED)
+        die("cannot share memory with the crowd");
+    return memory;
+}
+
+static void wait_until_resting(struct crowd *crowd, size_t count)
+{
+    struct timespec limit = {time(NULL) + PATIENCE_SECONDS};
+    while (count--)
+        if (sem_timedwait(&crowd->resting, &limit) != 0)
+            die("a member of the crowd has failed");
+}
+
+struct crowd *crowd_new(const char *address, const struct workload *workload, size_t size,
+                        bool only_pushes)
+{
+    int descriptor = memfd_create("crowd", 0);
+    if (size > MOST_MEMBERS || ftruncate(descriptor, sizeof(struct crowd)) != 0)
+        die("cannot make a crowd of %zu", size);
+    struct crowd *crowd = map_crowd(descriptor);
+    *crowd = (struct crowd){.workload = *workload, only_pushes, size};
+    snprintf(crowd->address, TEXT_BYTES, "%s", address);
+    snprintf(crowd->name, TEXT_BYTES, "%s", workload->name);
+    snprintf(crowd->rule, TEXT_BYTES, "%s", workload->rule);
+    snprintf(crowd->option, TEXT_BYTES, "%s", workload->options[0].name);
+    sem_init(&crowd->resting, true, 0);
     for (size_t i = 0; i < size; i++) {
-        paramd_client *client = cluster_connect(cluster, NULL);
-        crowd->members[i] =
-            (struct member){crowd, client, worker_beside(owner, client), i * ID_BATCHES / size};
+        char shared[TEXT_BYTES], index[TEXT_BYTES];
+        snprintf(shared, sizeof shared, "%d", descriptor);
+        snprintf(index, sizeof index, "%zu", i);
+        sem_init(&crowd->go[i], true, 0);
+        crowd->pids[i] = process_start(
+            (const char *[]){"/proc/self/exe", CROWD_FLAG, shared, index, NULL}, -1, -1);
     }
+    close(descriptor);
+    wait_until_resting(crowd, size);
     return crowd;
 }
 
-void crowd_free(struct crowd *crowd)
+void crowd_free(struct crowd *crowd, struct worker *owner)
 {
-    for (size_t i = 0; i < crowd->size; i++) {
-        worker_leave(crowd->members[i].worker, crowd->owner);
-        paramd_close(crowd->members[i].client);
-    }
-    free(crowd);
+    crowd->leaving = true;
+    crowd_start(crowd, crowd->size);
+    for (size_t i = 0; i < crowd->size; i++)
+        if (process_wait(crowd->pids[i]) != 0)
+            die("a member of the crowd has failed");
+    worker_count_others(owner, crowd->steps);
+    munmap(crowd, sizeof *crowd);
 }
 
-static void *keep_stepping(void *argument)
+void crowd_start(struct crowd *crowd, size_t count)
 {
-    struct member *member = argument;
-    for (; !member->crowd->stopping; member->crowd->steps++)
-        step_in_two_calls(member->worker, member->batch++);
-    return NULL;
+    crowd->stopping = false;
+    for (crowd->running = 0; crowd->running < count; crowd->running++)
+        sem_post(&crowd->go[crowd->running]);
+}
+
+void crowd_stop(struct crowd *crowd)
+{
+    crowd->stopping = true;
+    wait_until_resting(crowd, crowd->running);
+}
+
+uint64_t crowd_steps(const struct crowd *crowd)
+{
+    return crowd->steps;
 }
 
 double crowd_steps_a_second(struct crowd *crowd, size_t count, double seconds)
 {
-    crowd->stopping = false;
-    for (size_t i = 0; i < count; i++)
-        if (pthread_create(&crowd->members[i].thread, NULL, keep_stepping, &crowd->members[i]) != 0)
-            die("cannot start a thread");
+    crowd_start(crowd, count);
     usleep(SETTLING_MICROSECONDS);
     double start = clock_now();
     uint64_t before = crowd->steps;
     usleep((useconds_t)(seconds * 1e6));
     double rate = (double)(crowd->steps - before) / (clock_now() - start);
-    crowd->stopping = true;
-    for (size_t i = 0; i < count; i++)
-        pthread_join(crowd->members[i].thread, NULL);
+    crowd_stop(crowd);
     return rate;
+}
+
+void crowd_member_main(const char *descriptor, const char *index)
+{
+    struct crowd *crowd = map_crowd((int)strtol(descriptor, NULL, 10));
+    size_t own = strtoul(index, NULL, 10);
+    struct workload workload = crowd->workload;
+    workload.name = crowd->name;
+    workload.rule = crowd->rule;
+    workload.options[0].name = crowd->option;
+    paramd_client *client;
+    struct paramd_error error;
+    must(paramd_connect(crowd->address, NULL, &client, &error), &error);
+    struct worker *worker = worker_new(client, &workload);
+    step_fn *step = crowd->only_pushes ? worker_push : step_in_two_calls;
+    size_t batch = own * ID_BATCHES / crowd->size;
+    while (sem_post(&crowd->resting) == 0 && sem_wait(&crowd->go[own]) == 0 && !crowd->leaving)
+        for (; !crowd->stopping; crowd->steps++)
+            step(worker, batch++);
+    paramd_close(client);
 }

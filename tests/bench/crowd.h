@@ -1,17 +1,31 @@
-/* Workers that share a workload's variables, each with a thread and a client of its own. */
+/*
+ * Workers that share a workload's variables. Each is this program run again, as real workers are
+ * processes: threads would share one of gRPC's pollers.
+ */
 #ifndef BENCH_CROWD_H
 #define BENCH_CROWD_H
 
 #include "tests/bench/worker.h"
-#include "tests/support/cluster.h"
+
+#define CROWD_FLAG "--crowd-member"
 
 struct crowd;
 
-/* `owner` has made the variables, and counts the crowd's steps as its own once that is freed. */
-struct crowd *crowd_new(const struct test_cluster *cluster, struct worker *owner, size_t size);
-void crowd_free(struct crowd *crowd);
+/* Its first option is the only one. With `only_pushes`, a step has no pull. */
+struct crowd *crowd_new(const char *address, const struct workload *workload, size_t size,
+                        bool only_pushes);
 
-/* Of the first `count` together. */
+/* `owner` made the variables, and now counts the crowd's steps as its own. */
+void crowd_free(struct crowd *crowd, struct worker *owner);
+
+/* Its first `count` members step until they are stopped. */
+void crowd_start(struct crowd *crowd, size_t count);
+void crowd_stop(struct crowd *crowd);
+
+uint64_t crowd_steps(const struct crowd *crowd);
 double crowd_steps_a_second(struct crowd *crowd, size_t count, double seconds);
+
+/* A member, which is run as `bench CROWD_FLAG DESCRIPTOR INDEX`. */
+void crowd_member_main(const char *descriptor, const char *index);
 
 #endif

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "kernels/kernels.h"
+#include "tests/bench/crowd.h"
 #include "tests/bench/sections.h"
 #include "tests/bench/serving.h"
 
@@ -72,6 +73,10 @@ int main(int argc, char **argv)
     setlinebuf(stdout);
     if (argc == 4 && strcmp(argv[1], SERVING_FLAG) == 0) {
         serving_main(argv[2], argv[3]);
+        return EXIT_SUCCESS;
+    }
+    if (argc == 4 && strcmp(argv[1], CROWD_FLAG) == 0) {
+        crowd_member_main(argv[2], argv[3]);
         return EXIT_SUCCESS;
     }
     if (argc == 3 && strcmp(argv[1], "--kernel") == 0) {

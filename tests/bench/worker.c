@@ -87,8 +87,7 @@ static void make_keyed_rows(struct worker *worker)
     free(keys);
 }
 
-static struct worker *make_worker(paramd_client *client, const struct workload *workload,
-                                  int64_t *ids)
+struct worker *worker_new(paramd_client *client, const struct workload *workload)
 {
     size_t variables = workload->variables;
     size_t elements = (workload->ids ? workload->ids : workload->rows) * workload->width;
@@ -97,7 +96,7 @@ static struct worker *make_worker(paramd_client *client, const struct workload *
         .client = client,
         .workload = workload,
         .item_elements = elements,
-        .ids = ids,
+        .ids = workload_ids(workload),
         .gradient = allocate(variables * elements, sizeof(float)),
         .pulled = allocate(variables * elements, sizeof(float)),
         .pulls = allocate(variables, sizeof *worker->pulls),
@@ -111,35 +110,9 @@ static struct worker *make_worker(paramd_client *client, const struct workload *
         worker->pushes[i] = (struct paramd_push_item){
             variable, .gradient = &worker->gradient[i * elements], .count = elements};
     }
-    return worker;
-}
-
-struct worker *worker_new(paramd_client *client, const struct workload *workload)
-{
-    struct worker *worker = make_worker(client, workload, workload_ids(workload));
     if (workload->key)
         make_keyed_rows(worker);
     return worker;
-}
-
-struct worker *worker_beside(const struct worker *owner, paramd_client *client)
-{
-    return make_worker(client, owner->workload, owner->ids);
-}
-
-static void free_buffers(struct worker *worker)
-{
-    free(worker->gradient);
-    free(worker->pulled);
-    free(worker->pulls);
-    free(worker->pushes);
-    free(worker);
-}
-
-void worker_leave(struct worker *worker, struct worker *owner)
-{
-    owner->steps += worker->steps;
-    free_buffers(worker);
 }
 
 const char *worker_variable_name(const struct worker *worker, size_t index)
@@ -153,7 +126,11 @@ void worker_free(struct worker *worker)
         require_ok(worker,
                    paramd_drop(worker->client, worker_variable_name(worker, i), &worker->error));
     free(worker->ids);
-    free_buffers(worker);
+    free(worker->gradient);
+    free(worker->pulled);
+    free(worker->pulls);
+    free(worker->pushes);
+    free(worker);
 }
 
 int64_t worker_spare_id(const struct worker *worker)
@@ -205,6 +182,11 @@ void worker_push(struct worker *worker, size_t batch)
     require_ok(worker, paramd_push(worker->client, worker->pushes, worker->workload->variables,
                                    &worker->error));
     worker->steps++;
+}
+
+void worker_count_others(struct worker *worker, uint64_t steps)
+{
+    worker->steps += steps;
 }
 
 void step_in_two_calls(struct worker *worker, size_t batch)

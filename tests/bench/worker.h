@@ -28,9 +28,8 @@ struct worker;
 struct worker *worker_new(paramd_client *client, const struct workload *workload);
 void worker_free(struct worker *worker);
 
-/* Another worker on the owner's variables. When it leaves, its steps count as the owner's. */
-struct worker *worker_beside(const struct worker *owner, paramd_client *client);
-void worker_leave(struct worker *worker, struct worker *owner);
+/* For worker_check: other workers have taken these steps on its variables. */
+void worker_count_others(struct worker *worker, uint64_t steps);
 
 const char *worker_variable_name(const struct worker *worker, size_t index);
 

@@ -1,0 +1,43 @@
+"""Repeated ids take one of two ways through the library, by how many they are."""
+
+import numpy as np
+import pytest
+
+import paramd
+
+ROWS, POSITIONS = 40_000, 30_000
+
+
+@pytest.fixture(scope="module", params=[1, 3])
+def shards(request):
+    with paramd.local_cluster(request.param) as cluster, cluster.connect() as client:
+        yield client
+
+
+@pytest.mark.parametrize("repeats", [100, 20_000])
+@pytest.mark.parametrize("width", [3, 16, 48])  # the last takes several messages
+def test_repeats_are_summed_in_order_and_pulled_everywhere(shards, repeats, width):
+    random = np.random.default_rng(width)
+    expected = random.normal(size=(ROWS, width)).astype(np.float32)
+    table = shards.create(
+        f"{repeats}x{width}", init=expected, optimizer=paramd.Optimizer("sgd", lr=1)
+    )
+    distinct = random.permutation(ROWS)[: POSITIONS - repeats]
+    ids = random.permutation(np.concatenate([distinct, random.choice(distinct, repeats)]))
+
+    for changes_ids in False, True:
+        np.testing.assert_array_equal(table.pull(ids), expected[ids])
+        if changes_ids:  # in place, so that only their values differ from the pull's
+            ids[-1] = ids[0]
+        gradient = random.normal(size=(POSITIONS, width)).astype(np.float32)
+        table.push(gradient, ids)
+        sums = np.zeros_like(expected)
+        np.add.at(sums, ids, gradient)
+        expected = expected - sums
+        np.testing.assert_array_equal(table.pull(), expected)
+
+    added = table.assign_add(gradient, ids, result=True)
+    np.testing.assert_array_equal(added, (expected + sums)[ids])
+    assigned = table.assign(gradient, ids, result=True)
+    expected[ids] = gradient
+    np.testing.assert_array_equal(assigned, expected[ids])
