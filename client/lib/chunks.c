@@ -1,6 +1,7 @@
-/* Packs transfers into messages of about one size, and moves their rows in and out of payloads. */
+/* Packs transfers into messages of about 1 MiB, and moves their rows in and out of payloads. */
 #include <string.h>
 
+#include "client/lib/link.h"
 #include "client/lib/transfer.h"
 
 enum {
@@ -9,6 +10,7 @@ enum {
      * power of two of rows fits whole, with their ids.
      */
     CHUNK_BYTES = 9 << 17,
+    LEAST_CHUNK_BYTES = 1 << 16,
     ENOUGH_BYTES = 1 << 19, /* for a message to take no further item */
     ITEM_BYTES = 512        /* more than any item's own fields take */
 };
@@ -34,14 +36,24 @@ static size_t row_cost(const struct transfer *transfer)
     return row_bytes(transfer->format) + (transfer->has_ids ? sizeof(int64_t) : 0);
 }
 
+/* A shard that has little room for each client gets smaller ones. */
+static size_t chunk_bytes_for(const struct link *link)
+{
+    size_t window = link->window_bytes;
+    return !window || window > CHUNK_BYTES ? CHUNK_BYTES
+           : window < LEAST_CHUNK_BYTES    ? LEAST_CHUNK_BYTES
+                                           : window;
+}
+
 /* How many rows the shard's next piece may have, after opening a message if need be. 0 on failure.
  */
 static size_t make_room(struct call *call, struct outbox *outbox, uint32_t shard,
                         const struct transfer *transfer, bool continues)
 {
     size_t cost = row_cost(transfer);
+    size_t most = chunk_bytes_for(&call->client->links[shard]);
     if (!outbox->message || continues || outbox->message->operation != transfer->operation ||
-        outbox->bytes >= ENOUGH_BYTES || outbox->bytes + cost > CHUNK_BYTES) {
+        outbox->bytes >= ENOUGH_BYTES || outbox->bytes + cost > most) {
         outbox->message = call_add(call, shard, transfer->operation);
         if (!outbox->message)
             return 0;
@@ -52,7 +64,7 @@ static size_t make_room(struct call *call, struct outbox *outbox, uint32_t shard
     }
     if (transfer_is_push(transfer) && transfer->variable->push_rules.unsplit)
         return SIZE_MAX;
-    return cost > CHUNK_BYTES ? 1 : (CHUNK_BYTES - outbox->bytes) / cost;
+    return cost > most ? 1 : (most - outbox->bytes) / cost;
 }
 
 static bool add_piece(struct call *call, struct outbox *outbox, struct piece piece)

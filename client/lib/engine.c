@@ -238,9 +238,14 @@ static void wait_awake(struct call *call, double until)
 {
     paramd_client *client = call->client;
     client->waiters++;
-    while (call->unanswered && !client->polling && clock_now() < until)
-        if (!poll_once(client, 0))
-            sched_yield(); /* the shard may need this very processor */
+    while (call->unanswered && !client->polling && clock_now() < until) {
+        if (poll_once(client, 0))
+            continue;
+        hand_over(client);
+        pthread_mutex_unlock(&client->mutex);
+        sched_yield(); /* the shard may need this very processor */
+        pthread_mutex_lock(&client->mutex);
+    }
     client->waiters--;
 }
 

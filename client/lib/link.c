@@ -28,7 +28,6 @@ struct stream {
     grpc_metadata authorization; /* its value is empty without a token */
     bool greeted;
     uint64_t payload_limit_bytes;
-    size_t window_bytes;        /* of payload, that the shard wants unanswered at most */
     double replace_at;          /* if set, the shard has put some of its messages off */
     grpc_byte_buffer *outgoing; /* while a send is under way */
     grpc_byte_buffer *incoming;
@@ -317,7 +316,7 @@ static void take_reply(struct link *link, grpc_byte_buffer *buffer)
     const Paramd__StreamReply *reply =
         frame_decode(buffer, &paramd__stream_reply__descriptor, &arena, &payload, &error);
     if (reply)
-        link->stream->window_bytes = reply->window_bytes;
+        link->window_bytes = reply->window_bytes;
     if (reply && link->stream->greeted)
         take_answer(link, reply, &payload, &arena);
     else if (!reply || !take_hello(link, reply, &error))
@@ -449,10 +448,9 @@ static bool within_room(const struct link *link, const struct message *message)
     const struct message *earlier = TAILQ_FIRST(&link->messages);
     if (earlier == message || !bytes)
         return true;
-    for (; earlier != message && bytes <= link->stream->window_bytes;
-         earlier = TAILQ_NEXT(earlier, queue))
+    for (; earlier != message && bytes <= link->window_bytes; earlier = TAILQ_NEXT(earlier, queue))
         bytes += earlier->send_bytes;
-    return bytes <= link->stream->window_bytes;
+    return bytes <= link->window_bytes;
 }
 
 void link_pump(struct link *link)

@@ -8,6 +8,8 @@
 #ifndef LIB_LINK_H
 #define LIB_LINK_H
 
+#include <stdatomic.h>
+
 #include "client/lib/call.h"
 
 struct link {
@@ -18,6 +20,8 @@ struct link {
     unsigned credentials_version; /* that it was made with */
 
     struct stream *stream;
+    /* Of payload, that the shard wants unanswered at most. It may be read without the mutex. */
+    atomic_size_t window_bytes;
     double retry_at;
     char last_failure[256];
     uint64_t incarnation; /* 0 before the first Hello */

@@ -41,7 +41,7 @@ static inline bool transfer_is_push(const struct transfer *transfer)
     return transfer->operation == OPERATION_PUSH || transfer->operation == OPERATION_MEASURE;
 }
 
-/* Through its repeats, rather than group by group. */
+/* Through its repeats, rather than group by group. A pull counts as MERGE_SUM, which is 0. */
 static inline bool transfer_goes_by_position(const struct transfer *transfer)
 {
     return transfer->merge == MERGE_SUM && repeats_are_many(&transfer->ids);

@@ -1,8 +1,8 @@
 /*
  * Keeps one of two serving threads out of the way while a single stream has the shard to itself.
  *
- * Two threads would hand gRPC's poll to each other at every message. Where there are only two
- * processors, those wake-ups cost more than reading ahead gains.
+ * Two threads would hand gRPC's poll to each other at every message. On a host small enough to have
+ * only two, those wake-ups cost more than reading ahead gains.
  */
 #ifndef RPC_STANDBY_H
 #define RPC_STANDBY_H

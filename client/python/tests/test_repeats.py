@@ -41,3 +41,25 @@ def test_repeats_are_summed_in_order_and_pulled_everywhere(shards, repeats, widt
     assigned = table.assign(gradient, ids, result=True)
     expected[ids] = gradient
     np.testing.assert_array_equal(assigned, expected[ids])
+
+
+@pytest.mark.parametrize("wire", [None, "float16"])
+@pytest.mark.parametrize(("rule", "rows"), [("adam", ROWS), ("lazy_adam", None)])
+def test_many_repeats_are_as_their_sums_with_clipping(shards, rule, rows, wire):
+    """Small whole numbers have the same sums in any order and on any wire."""
+    random = np.random.default_rng(0)
+    ids = random.integers(0, 20_000, POSITIONS)
+    gradient = random.integers(-3, 4, (POSITIONS, 48)).astype(np.float32)
+    distinct, places = np.unique(ids, return_inverse=True)
+    sums = np.zeros((len(distinct), 48), np.float32)
+    np.add.at(sums, places, gradient)
+    repeated, merged = (
+        shards.create(f"{rule}-{wire}-{i}", (rows, 48), optimizer=paramd.Optimizer(rule))
+        for i in "ab"
+    )
+    repeated.push(gradient, ids, wire=wire, clip_global_norm=0.1)
+    merged.push(sums, distinct, wire=wire, clip_global_norm=0.1)
+    expected = merged.pull(distinct)[places]
+    assert np.abs(expected).max() > 0
+    np.testing.assert_allclose(repeated.pull(ids), expected, rtol=1e-5)
+    np.testing.assert_allclose(repeated.pull(ids, wire="float16"), expected, rtol=1e-3)

@@ -19,7 +19,9 @@ static bool may_go_alone(const struct pass *pass)
 {
     enum { OWN_AND_THE_CATALOGS = 2 };
     const struct variable *variable = pass->variable;
-    return !pass->locked && variable->references == OWN_AND_THE_CATALOGS &&
+    /* A dry run keeps to one order, so that its sum does. */
+    return !pass->locked && !pass->update.step_squares &&
+           variable->references == OWN_AND_THE_CATALOGS &&
            pass->ref_count * variable->definition.width < SPLIT_FROM_ELEMENTS &&
            variable->definition.locking != LOCKING_LOCK_FREE &&
            !variable->definition.push_rules.unsplit;
@@ -178,14 +180,14 @@ struct split {
     uint64_t task_rows;
 };
 
-/* Two tasks that shared a stripe would take turns at its lock, and sleep for that. */
+/* Two tasks that shared a stripe would take turns at its lock, so a boundary moves if it can. */
 static size_t next_stripe_from(const struct split *split, size_t at)
 {
     const struct pass *pass = split->pass;
-    while (!pass->locked && at && at < pass->ref_count &&
-           variable_stripe(pass->variable, pass->refs[at].row) ==
-               variable_stripe(pass->variable, pass->refs[at - 1].row))
-        at++;
+    for (size_t i = at; !pass->locked && at && i < at + split->task_rows; i++)
+        if (i == pass->ref_count || variable_stripe(pass->variable, pass->refs[i].row) !=
+                                        variable_stripe(pass->variable, pass->refs[at - 1].row))
+            return i;
     return at;
 }
 

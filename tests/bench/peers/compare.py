@@ -2,24 +2,27 @@
 
 import argparse
 import contextlib
-import json
 import os
 import pathlib
+import select
+import signal
 import statistics
 import subprocess
 import sys
+import time
 
 import chart
 from workloads import WORKLOADS
 
 HERE = pathlib.Path(__file__).parent
 TARGETS = {"sparse": 6, "ctr": 6, "tiny": 10, "dense": 1.3, "layers": 1.5}
-KERNELS = {"adam": "PyTorch's fused Adam", "rowwise_adagrad": "FBGEMM"}
+KERNELS = {"adam": "PyTorch's fused Adam", "rowwise_adagrad": "FBGEMM's backward pass"}
+PATIENCE_SECONDS = 300
 MANNERS = ["16-bit", "one-call", "prefetch"]
 
 
 class Runner:
-    """A process that waits, idle, for its turns. See take_turns."""
+    """A process group that is stopped between its turns, since PyTorch's would spin."""
 
     def __init__(self, *command, **environment):
         self.command = [str(word) for word in command]
@@ -27,7 +30,8 @@ class Runner:
             self.command,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            text=True,
+            bufsize=0,
+            start_new_session=True,
             env=os.environ | {"TF_CPP_MIN_LOG_LEVEL": "3"} | environment,
         )
         self.times = []
@@ -36,18 +40,37 @@ class Runner:
         return self
 
     def __exit__(self, *_):
-        """A runner checks its weights at the end, and fails if they are wrong."""
-        self.process.stdin.close()
-        if self.process.wait() != 0:
-            sys.exit(f"failed: {' '.join(self.command)}")
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+
+    def fail(self):
+        sys.exit(f"failed: {' '.join(self.command)}")
+
+    def read_line(self, seconds=0):
+        deadline = time.monotonic() + seconds + PATIENCE_SECONDS
+        while not select.select([self.process.stdout], [], [], 1)[0]:
+            if self.process.poll() is not None or time.monotonic() > deadline:
+                self.fail()
+        return self.process.stdout.readline() or self.fail()
 
     def wait_until_ready(self):
-        if "ready\n" not in self.process.stdout:
-            sys.exit(f"did not start: {' '.join(self.command)}")
+        while self.read_line() != b"ready\n":
+            pass
+        os.killpg(self.process.pid, signal.SIGSTOP)
 
     def take_turn(self, seconds):
-        print(seconds, file=self.process.stdin, flush=True)
-        self.times.append(json.loads(self.process.stdout.readline()))
+        os.killpg(self.process.pid, signal.SIGCONT)
+        self.process.stdin.write(f"{seconds}\n".encode())
+        self.times.append(float(self.read_line(seconds)))
+        os.killpg(self.process.pid, signal.SIGSTOP)
+
+    def finish(self):
+        """A runner checks its weights at the end, and fails if they are wrong."""
+        os.killpg(self.process.pid, signal.SIGCONT)
+        self.process.stdin.close()
+        if self.process.wait(PATIENCE_SECONDS) != 0:
+            self.fail()
 
 
 def race(settings_by_system, arguments):
@@ -61,6 +84,8 @@ def race(settings_by_system, arguments):
         for _ in range(arguments.rounds):
             for runner in runners:
                 runner.take_turn(arguments.seconds)
+        for runner in runners:
+            runner.finish()
     return {
         system: min((runner.times for runner in settings), key=statistics.median)
         for system, settings in settings_by_system.items()
@@ -101,7 +126,7 @@ def compare_workloads(names, arguments):
         ]
         print(
             f"{name:<10}",
-            *(f"{time:12.3f}" for time in times[name].values()),
+            *(f"{ms:12.3f}" for ms in times[name].values()),
             f" {verdict(speed_ups[name], TARGETS[name])} ({min(ratios):.2f} to {max(ratios):.2f})",
             flush=True,
         )
@@ -111,7 +136,7 @@ def compare_workloads(names, arguments):
 
 def compare_kernels(arguments):
     for rule, peer in KERNELS.items():
-        python = arguments.other_python if peer == "FBGEMM" else sys.executable
+        python = arguments.other_python if "FBGEMM" in peer else sys.executable
         ours = Runner(arguments.bench, "--kernel", rule)
         rounds = race(
             {"ours": [ours], peer: [Runner(python, HERE / "run_kernel.py", rule)]}, arguments

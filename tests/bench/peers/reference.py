@@ -12,7 +12,7 @@ def sample_rows(workload, batches, variable):
     random = np.random.default_rng(variable)
     anywhere = random.integers(0, workload.rows, SAMPLED_ROWS // workload.variables + 2)
     if not workload.ids:
-        return np.unique([0, workload.rows - 1, *anywhere[:16]])
+        return np.unique([0, workload.rows - 1, *range(0, workload.rows, 64)])
     pushed, counts = np.unique(batches[:, variable], return_counts=True)
     hottest = pushed[np.argsort(counts)[-8:]]
     return np.unique([*anywhere, *hottest, *random.choice(pushed, len(anywhere))])
@@ -38,7 +38,7 @@ def merged_pushes(workload, batches, values, samples):
 
 
 def replay(workload, weights, pushes, steps):
-    """With paramd's default options, from docs/optimizers.md."""
+    """With paramd's default options, from docs/optimizers.md. Gives the weights, and Adam's v."""
     weights = weights.astype(np.float64)
     m = np.zeros_like(weights)
     v = np.full_like(weights, 0.1 if workload.rule == "adagrad" else 0)
@@ -58,4 +58,4 @@ def replay(workload, weights, pushes, steps):
             v[rows] = 0.999 * v[rows] + 0.001 * g * g
             step = np.sqrt(1 - 0.999**t) / (1 - 0.9**t) * m[rows] / (np.sqrt(v[rows]) + 1e-8)
         weights[rows] -= workload.lr * step
-    return weights
+    return weights, v

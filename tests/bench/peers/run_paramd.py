@@ -39,6 +39,18 @@ def make_step(client, tables, workload, manner):
     return {"one-call": one_call, "prefetch": prefetch}.get(manner, plain)
 
 
+def check_pull(client, tables, batch, manner):
+    """One such as those that were timed, against pulls of distinct ids."""
+    wanted = {table: ids if len(ids) else None for table, ids in zip(tables, batch, strict=True)}
+    pulled = client.pull(wanted, wire="bfloat16" if manner == "16-bit" else None)
+    for table, ids in wanted.items():
+        distinct, places = np.unique(
+            range(table.shape[0]) if ids is None else ids, return_inverse=True
+        )
+        tolerance = 2**-8 if manner == "16-bit" else 0
+        np.testing.assert_allclose(pulled[table], table.pull(distinct)[places], rtol=tolerance)
+
+
 def main(name, manner):
     workload = WORKLOADS[name]
     options = {"momentum": MOMENTUM} if workload.rule == "momentum" else {}
@@ -58,13 +70,20 @@ def main(name, manner):
         before = sampled_weights()
         steps = take_turns(make_step(client, tables, workload, manner))
         after = sampled_weights()
+        check_pull(client, tables, batches[0], manner)
+        # Adam's steps hardly depend on the size of the gradients, but this does.
+        squares = tables[0].slot("v", samples[0]) if "adam" in workload.rule else None
         counted = {table.step for table in tables}
 
     pushes = merged_pushes(workload, batches, gradients(workload), samples)
-    expected = replay(workload, before, pushes, steps)
-    error = np.abs(after - expected).max() / np.abs(expected - before).max()
-    if counted != {steps} or not error < (1e-2 if manner == "16-bit" else 1e-3):
-        sys.exit(f"{name}: {counted} of {steps} steps counted; off by {error:.1e} of the change")
+    expected, expected_squares = replay(workload, before, pushes, steps)
+    tolerance = 2e-2 if manner == "16-bit" else 2e-3
+    change = np.abs(expected - before).max(axis=1, keepdims=True)
+    assert counted == {steps}, f"{name}: {counted} of {steps} steps were counted"
+    assert (np.abs(after - expected) <= tolerance * change).all(), f"{name}: wrong weights"
+    if squares is not None:
+        largest = expected_squares.max(axis=1, keepdims=True)
+        assert (np.abs(squares - expected_squares) <= tolerance * largest).all(), f"{name}: wrong v"
 
 
 if __name__ == "__main__":

@@ -4,7 +4,6 @@ A step is what one worker does for a batch: pull, wait, push, and wait until tha
 There is one server process and one worker process, in float32, on loopback.
 """
 
-import json
 import socket
 import statistics
 import sys
@@ -74,5 +73,5 @@ def take_turns(step):
             step(taken % BATCHES)
             times.append(time.perf_counter() - start)
             taken += 1
-        print(json.dumps(statistics.median(times) * 1e3), flush=True)
+        print(statistics.median(times) * 1e3, flush=True)
     return taken
