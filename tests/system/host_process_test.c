@@ -66,6 +66,11 @@ START_TEST(a_forked_child_fails_at_once_and_leaves_the_parent_unharmed)
     struct paramd_batch batch = {&item, 1};
     paramd_ticket *ticket;
     assert_ok(paramd_start(client, &batch, &ticket, &last_error));
+#ifdef __SANITIZE_ADDRESS__
+    /* Its malloc, unlike glibc's, hangs in a child if another thread was in it at the fork. */
+    ck_assert(paramd_done(ticket, 60));
+    usleep(100000);
+#endif
 
     pid_t child = fork();
     if (child == 0) {
