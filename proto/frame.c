@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "proto/limits.h"
+#include "proto/streaming.h"
 
 enum {
     PAYLOAD_FIELD = 15,
@@ -18,7 +19,7 @@ void payload_read(struct payload *payload, void *to, size_t size)
         size_t available = GRPC_SLICE_LENGTH(*payload->slice) - payload->offset;
         size_t taken = size < available ? size : available;
         if (to)
-            to = mempcpy(to, GRPC_SLICE_START_PTR(*payload->slice) + payload->offset, taken);
+            to = stream_copy(to, GRPC_SLICE_START_PTR(*payload->slice) + payload->offset, taken);
         size -= taken;
         payload->offset += taken;
         if (taken == available) {

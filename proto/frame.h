@@ -23,14 +23,17 @@ struct payload {
 /* Takes the next `size` bytes, which must be there. With `to` NULL they are skipped. */
 void payload_read(struct payload *payload, void *to, size_t size);
 
-/* Takes them where they are. NULL, with nothing taken, unless the slice has those and more. */
+/* Takes them, at least one, where they are. NULL, with nothing taken, if the slice ends sooner. */
 static inline const void *payload_take_whole(struct payload *payload, size_t size)
 {
-    if (payload->offset + size >= GRPC_SLICE_LENGTH(*payload->slice))
+    size_t available = GRPC_SLICE_LENGTH(*payload->slice) - payload->offset;
+    if (size > available)
         return NULL;
+    const void *bytes = GRPC_SLICE_START_PTR(*payload->slice) + payload->offset;
     payload->size -= size;
-    payload->offset += size;
-    return GRPC_SLICE_START_PTR(*payload->slice) + payload->offset - size;
+    payload->slice += size == available;
+    payload->offset = size == available ? 0 : payload->offset + size;
+    return bytes;
 }
 
 /* Takes over `payload`, which came from malloc and may be NULL. */

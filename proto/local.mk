@@ -15,6 +15,7 @@ proto_libcommon_la_SOURCES = \
 	proto/pages.c proto/pages.h \
 	proto/placement.c proto/placement.h \
 	proto/random_id.h \
+	proto/streaming.h \
 	proto/values.c proto/values.h
 
 noinst_LTLIBRARIES += proto/libsafetensors.la

@@ -86,7 +86,7 @@ void merge_rows(const struct id_groups *groups, size_t first, size_t count, enum
         const struct id_group *group = &groups->groups[first + i];
         char *row = (char *)out + i * bytes;
         uint32_t at = kind == MERGE_LAST ? group->last : group->first;
-        row_move(row, (const char *)values + at * bytes, bytes);
+        stream_copy(row, (const char *)values + at * bytes, bytes);
         while (at != group->last) {
             at = groups->next[at];
             values_add(row, (const char *)values + at * bytes, format.dtype, format.width);
@@ -139,9 +139,11 @@ bool merge_sum_into(const struct id_groups *groups, struct row_format format, co
     const uint32_t *first = groups->first;
     for (size_t at = 0, end = groups->positions; at < end; at++)
         places[at] = places[first[at]];
-    for (size_t at = 0, end = groups->positions; at < end; at++)
-        values_add(sums + places[at] * bytes, (const char *)values + at * bytes, format.dtype,
-                   format.width);
+    const char *term = values;
+    for (size_t at = 0, end = groups->positions; at < end; at++, term += bytes) {
+        stream_ahead(term);
+        values_add(sums + places[at] * bytes, term, format.dtype, format.width);
+    }
     free(places);
     return true;
 }

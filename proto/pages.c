@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { CACHE_LINE_BYTES = 64 };
+#include "proto/streaming.h"
 
 /* Huge pages survive a move only between aligned addresses, which older kernels do not choose. */
 static void *map_aligned(size_t bytes, int protection)
@@ -28,7 +28,7 @@ void *pages_allocate(size_t bytes)
 {
     void *memory;
     if (bytes < HUGE_PAGE_BYTES)
-        return posix_memalign(&memory, CACHE_LINE_BYTES, bytes) == 0 ? memory : NULL;
+        return posix_memalign(&memory, CACHE_LINE, bytes) == 0 ? memory : NULL;
     memory = map_aligned(bytes, PROT_READ | PROT_WRITE);
     if (memory)
         madvise(memory, bytes, MADV_HUGEPAGE); /* only advice: small pages work too */

@@ -70,6 +70,14 @@ static double value_at(const void *values, enum dtype dtype, size_t index)
  */
 typedef uint64_t lanes __attribute__((vector_size(16)));
 
+/* Past `left` bytes they are zero. */
+static lanes lanes_at(const char *bytes, size_t left)
+{
+    lanes bits = {0};
+    memcpy(&bits, bytes, left < sizeof bits ? left : sizeof bits);
+    return bits;
+}
+
 bool values_within(const void *values, size_t count, enum dtype dtype, enum value_bound bound)
 {
     static const uint64_t refused_exponent[DTYPE_COUNT][3] = {
@@ -90,17 +98,14 @@ bool values_within(const void *values, size_t count, enum dtype dtype, enum valu
     size_t size = count * dtype_size(dtype);
     size_t done = 0;
     lanes carries = {0};
+    for (; done + CACHE_LINE <= size; done += CACHE_LINE) {
+        stream_ahead(bytes + done);
 #pragma GCC unroll 4
-    for (; done + sizeof(lanes) <= size; done += sizeof(lanes)) {
-        lanes bits;
-        memcpy(&bits, bytes + done, sizeof bits);
-        carries |= (bits & ~signs) + distance;
+        for (size_t at = 0; at < CACHE_LINE; at += sizeof(lanes))
+            carries |= (lanes_at(bytes + done + at, sizeof(lanes)) & ~signs) + distance;
     }
-    if (done < size) {
-        lanes bits = {0};
-        memcpy(&bits, bytes + done, size - done);
-        carries |= (bits & ~signs) + distance;
-    }
+    for (; done < size; done += sizeof(lanes))
+        carries |= (lanes_at(bytes + done, size - done) & ~signs) + distance;
     return !((carries[0] | carries[1]) & signs);
 }
 
@@ -151,11 +156,13 @@ bool dtype_check(enum dtype given, enum dtype of_variable, struct error *error)
 
 bool ids_check(const int64_t *ids, size_t count, uint64_t rows, struct error *error)
 {
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
+        stream_ahead(&ids[i]);
         if ((uint64_t)ids[i] >= rows)
             return fail(error, ERROR_INVALID,
                         "id %" PRId64 " at offset %zu is outside its %" PRIu64 " rows", ids[i], i,
                         rows);
+    }
     return true;
 }
 

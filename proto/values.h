@@ -8,6 +8,7 @@
 
 #include "kernels/half.h"
 #include "proto/error.h"
+#include "proto/streaming.h"
 
 enum { KEYED_AXIS = -1 /* the first of a keyed variable's shape */ };
 
@@ -73,14 +74,14 @@ static inline void values_clear_for_sum(void *sums, enum dtype dtype, size_t cou
 /* Onto itself, or onto another row. Short rows of whole cache lines take no call. */
 static inline void row_move(void *to, const void *from, size_t bytes)
 {
-    typedef char quarter __attribute__((vector_size(16), aligned(1), may_alias));
-    enum { LINE_BYTES = 4 * sizeof(quarter), SHORT_BYTES = 4 * LINE_BYTES };
-    if (bytes % LINE_BYTES || bytes > SHORT_BYTES) {
+    typedef char quarter __attribute__((vector_size(CACHE_LINE / 4), aligned(1), may_alias));
+    enum { SHORT_BYTES = 4 * CACHE_LINE };
+    if (bytes % CACHE_LINE || bytes > SHORT_BYTES) {
         memmove(to, from, bytes);
         return;
     }
     const quarter *in = from;
-    for (quarter *out = to; bytes; bytes -= LINE_BYTES, in += 4, out += 4) {
+    for (quarter *out = to; bytes; bytes -= CACHE_LINE, in += 4, out += 4) {
         quarter a = in[0], b = in[1], c = in[2], d = in[3];
         out[0] = a, out[1] = b, out[2] = c, out[3] = d;
     }

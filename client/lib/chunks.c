@@ -264,7 +264,7 @@ bool pieces_write(const struct message *message, void *payload)
             runs_of(message->call, transfer, message->shard, piece->begin, piece->end);
         for (uint64_t count; (count = run_cursor_next(&runs, UINT64_MAX));) {
             size_t at = (runs.row - count - transfer->begin) * bytes;
-            out = mempcpy(out, (const char *)transfer->input + at, count * bytes);
+            out = stream_copy(out, (const char *)transfer->input + at, count * bytes);
         }
     }
     return true;
@@ -302,7 +302,7 @@ static void read_rows_by_id(struct payload *payload, const struct piece *piece)
         struct id_group group = ids->groups[i];
         const void *row = is_as_sent ? payload_take_whole(payload, bytes) : NULL;
         if (row)
-            row_move((char *)transfer->output + group.first * bytes, row, bytes);
+            stream_copy((char *)transfer->output + group.first * bytes, row, bytes);
         else
             read_rows(payload, transfer, group.first, 1);
         if (!spreads_at_end && group.first != group.last)

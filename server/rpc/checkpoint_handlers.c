@@ -30,7 +30,7 @@ bool handle_checkpoint(struct exchange *exchange)
         request.choice.variables =
             (struct names){(const char **)given->variables, given->n_variables};
     struct task_answer answer;
-    if (!(request.input = exchange_join_input(exchange)) ||
+    if (!(request.input = exchange_take_input(exchange, exchange->input.size)) ||
         !(reply->name = arena_array(&exchange->arena, sizeof answer.name, 1)))
         return fail_no_memory(&exchange->error);
     if (!check_has_data_dir(exchange) ||

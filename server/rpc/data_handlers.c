@@ -69,11 +69,10 @@ static bool handle(struct exchange *exchange, const void *messages, size_t count
                                    .input_bytes = exchange->input.size,
                                    .arena = &exchange->arena,
                                    .staged = staged,
+                                   .take_input = exchange_take_input,
                                    .admit_output = exchange_admit_output,
-                                   .admit_context = exchange};
-    /* The kernels want whole rows, and slices end anywhere. */
-    request.input = exchange_join_input(exchange);
-    if (!items || !request.input)
+                                   .context = exchange};
+    if (!items)
         return fail_no_memory(&exchange->error);
     for (size_t i = 0; i < count; i++) {
         items[i] = read_item(((const void *const *)messages)[i]);

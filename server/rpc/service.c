@@ -15,12 +15,16 @@ void exchange_free(struct exchange *exchange)
     room_end_work(exchange->service->room, exchange->work_bytes);
 }
 
-const void *exchange_join_input(struct exchange *exchange)
+const void *exchange_take_input(void *context, size_t bytes)
 {
-    void *input = arena_array(&exchange->arena, exchange->input.size, 1);
-    if (input)
-        payload_read(&exchange->input, input, exchange->input.size);
-    return input;
+    struct exchange *exchange = context;
+    const void *in_place = bytes ? payload_take_whole(&exchange->input, bytes) : NULL;
+    if (in_place)
+        return in_place;
+    void *joined = arena_array(&exchange->arena, bytes, 1);
+    if (joined)
+        payload_read(&exchange->input, joined, bytes);
+    return joined;
 }
 
 enum output_verdict exchange_admit_output(void *context, size_t bytes, struct error *error)

@@ -64,10 +64,8 @@ bool service_handle(struct exchange *exchange, enum operation_id operation);
 /* All but its output. */
 void exchange_free(struct exchange *exchange);
 
-/* The input in one piece, in the arena. NULL if memory has run out. */
-const void *exchange_join_input(struct exchange *exchange);
-
-/* For a data_request, whose context is the exchange. */
+/* For a data_request, whose context is the exchange. Input is copied only if a slice ends in it. */
+const void *exchange_take_input(void *context, size_t bytes);
 enum output_verdict exchange_admit_output(void *context, size_t bytes, struct error *error);
 
 /* A message may quote a client's bytes, or be cut short, and protobuf strings must be UTF-8. */

@@ -110,6 +110,17 @@ static bool widen_input(struct planned_item *planned, size_t count, struct arena
     return true;
 }
 
+static const void *take_input(struct plan *plan, size_t bytes)
+{
+    const struct data_request *request = plan->request;
+    size_t offset = plan->input_used;
+    plan->input_used += bytes;
+    if (!bytes)
+        return "";
+    return request->take_input ? request->take_input(request->context, bytes)
+                               : (const char *)request->input + offset;
+}
+
 static bool plan_input(struct plan *plan, struct planned_item *planned, enum merge_kind kind,
                        enum value_bound bound, struct error *error)
 {
@@ -122,9 +133,9 @@ static bool plan_input(struct plan *plan, struct planned_item *planned, enum mer
         return fail(error, ERROR_INVALID,
                     "%" PRIu64 " rows of width %zu take %zu bytes, but the payload has %zu left",
                     planned->row_count, definition->width, bytes, left);
-    const void *input = left ? (const char *)plan->request->input + plan->input_used : "";
-    planned->input = input;
-    plan->input_used += bytes;
+    const void *input = planned->input = take_input(plan, bytes);
+    if (!input)
+        return fail_no_memory(error);
     return (values_check(input, count, rows->dtype, bound, error) ||
             refuse_values(planned, bound, error)) &&
            (plan->verb != VERB_WRITE ||
@@ -169,7 +180,7 @@ static bool make_room_for_output(struct plan *plan, struct error *error)
     for (size_t i = 0; i < plan->item_count; i++)
         bytes += gathered_bytes(&plan->items[i]);
     if (request->admit_output)
-        request->output_verdict = request->admit_output(request->admit_context, bytes, error);
+        request->output_verdict = request->admit_output(request->context, bytes, error);
     if (request->output_verdict != OUTPUT_ADMITTED)
         return false;
     for (struct planned_item *planned = plan->items; planned < plan->items + plan->item_count;

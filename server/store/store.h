@@ -184,9 +184,13 @@ struct data_request {
     const struct gradient_tag *staged;
     bool is_decided; /* a push of a step that has closed, which max_rows must not refuse */
 
+    /* If set, it stands in for `input`, and gives each item's values. NULL if memory has run out.
+     */
+    const void *(*take_input)(void *context, size_t bytes);
+
     /* If set, it is asked before anything is done for an output. */
     enum output_verdict (*admit_output)(void *context, size_t bytes, struct error *error);
-    void *admit_context;
+    void *context; /* of those two */
     enum output_verdict output_verdict;
 
     void *output; /* on success: from malloc, or NULL if there is none */
