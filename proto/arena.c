@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { BLOCK_BYTES = 1000, ALIGNMENT = alignof(max_align_t) };
+enum { FIRST_BLOCK_BYTES = 1000, MOST_DOUBLINGS = 3, ALIGNMENT = alignof(max_align_t) };
 
 struct arena_block {
     struct arena_block *next;
@@ -31,14 +31,16 @@ void *arena_array(struct arena *arena, size_t count, size_t size)
     return add_block(arena, bytes);
 #endif
     bytes = bytes ? (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT : ALIGNMENT;
-    if (bytes > BLOCK_BYTES / 4)
+    size_t block_bytes = (size_t)FIRST_BLOCK_BYTES << arena->doublings;
+    if (bytes > block_bytes / 4)
         return add_block(arena, bytes);
     if (bytes > arena->left) {
-        char *fresh = add_block(arena, BLOCK_BYTES);
+        char *fresh = add_block(arena, block_bytes);
         if (!fresh)
             return NULL;
         arena->next = fresh;
-        arena->left = BLOCK_BYTES;
+        arena->left = block_bytes;
+        arena->doublings += arena->doublings < MOST_DOUBLINGS;
     }
     void *memory = arena->next;
     arena->next += bytes;

@@ -9,6 +9,7 @@ struct arena {
     struct arena_block *blocks;
     char *next;
     size_t left;
+    unsigned doublings; /* of its next block's size */
 };
 
 /* Room for `count` elements, aligned for any type. NULL only if memory has run out. */

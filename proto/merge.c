@@ -38,6 +38,7 @@ bool id_groups_from_firsts(struct id_groups *out, const int64_t *ids, uint32_t *
     struct id_group *groups = arena_array(arena, count, sizeof *groups);
     size_t distinct = 0;
     for (uint32_t i = 0; groups && i < count; i++) {
+        stream_ahead(&groups[distinct]);
         groups[distinct] = (struct id_group){ids[i], i, i};
         distinct += first[i] == i;
     }

@@ -22,8 +22,8 @@ void pulled_ids_remember(pulled_ids_place *place, const int64_t *ids,
     if (!pulled)
         return;
     pulled->count = count;
-    memcpy(mempcpy(pulled->ids, ids, count * sizeof *ids), groups->first,
-           count * sizeof *groups->first);
+    stream_copy(stream_copy(pulled->ids, ids, count * sizeof *ids), groups->first,
+                count * sizeof *groups->first);
     free(atomic_exchange(place, pulled));
 }
 

@@ -6,8 +6,9 @@
 
 enum {
     CACHE_LINE_BYTES = 64,
-    PREFETCH_ROWS_AHEAD = 8,
-    PREFETCH_NARROW_ROWS_AHEAD = 32, /* each takes so little time that 8 would not cover a miss */
+    PREFETCH_ONWARD_BYTES = 2048,
+    PREFETCH_ROWS_AHEAD = 16,
+    PREFETCH_NARROW_ROWS_AHEAD = 32, /* each takes so little time that 16 would not cover a miss */
     NARROW_ROW_ELEMENTS = 32,
     PREFETCH_ROW_BYTES = 512 /* past this the processor's own prefetcher has caught on */
 };
@@ -17,12 +18,26 @@ KERNEL_INLINE size_t weight_bytes(const struct job *job)
     return job->storage ? sizeof(uint16_t) : sizeof(real);
 }
 
+/* Into the second-level cache, which can wait for more lines at once. Any address will do. */
+KERNEL_INLINE void prefetch_line(const void *at)
+{
+    __builtin_prefetch(at, 0, 2);
+}
+
+/* For the `index`th element of a long span, since a processor's own prefetcher stops at each page.
+ */
+KERNEL_INLINE void prefetch_onward(const void *span, size_t index)
+{
+    if (LANES > 1)
+        prefetch_line((const char *)span + index * sizeof(real) + PREFETCH_ONWARD_BYTES);
+}
+
 KERNEL_INLINE void prefetch_row(const void *array, size_t row_bytes, uint64_t row)
 {
     const char *start = (const char *)array + row * row_bytes;
     size_t bytes = row_bytes < PREFETCH_ROW_BYTES ? row_bytes : PREFETCH_ROW_BYTES;
     for (size_t offset = 0; offset < bytes; offset += CACHE_LINE_BYTES)
-        __builtin_prefetch(start + offset);
+        prefetch_line(start + offset);
 }
 
 KERNEL_INLINE void prefetch_ahead(const struct job *job, size_t index, size_t row_state_bytes)
@@ -34,6 +49,8 @@ KERNEL_INLINE void prefetch_ahead(const struct job *job, size_t index, size_t ro
     prefetch_row(job->weights, job->width * weight_bytes(job), row);
     for (size_t s = 0; s < MAX_SLOTS && job->slots[s]; s++)
         prefetch_row(job->slots[s], job->width * sizeof(real), row);
+    if (job->input)
+        prefetch_row(job->input, job->width * sizeof(real), job->refs[index].position);
     if (row_state_bytes)
         __builtin_prefetch((const char *)job->row_state + row * row_state_bytes);
 }

@@ -5,7 +5,17 @@
 #include "kernels/cpu/elements.h"
 #include "kernels/rules/writes.h"
 
-/* By vectors and not by memcpy, which need not move a racing element in one piece. */
+/* Not by memcpy, which need not move a racing element in one piece. */
+KERNEL_INLINE void copy_vector(char *out, const real *from, size_t index, size_t lanes,
+                               bool goes_on)
+{
+    if (goes_on) {
+        prefetch_onward(from, index);
+        prefetch_onward(out, index);
+    }
+    vec_store(out + index * sizeof(real), vec_load(from + index, lanes), lanes);
+}
+
 KERNEL_INLINE void gather_span(const struct job *job, struct row_ref start, size_t length)
 {
     size_t offset = start.row * job->width;
@@ -17,7 +27,7 @@ KERNEL_INLINE void gather_span(const struct job *job, struct row_ref start, size
     }
     const real *from = (const real *)(averaged ? job->average : job->weights) + offset;
     if (!job->row_state) {
-        FOR_VECTORS(length, vec_store(out + i * sizeof(real), vec_load(from + i, lanes), lanes));
+        FOR_VECTORS(length, copy_vector(out, from, i, lanes, !job->refs));
         return;
     }
     vec decay =

@@ -4,6 +4,19 @@
 
 #include "kernels/cpu/elements.h"
 
+KERNEL_INLINE void prefetch_run(const struct job *job, const void *input, size_t offset,
+                                size_t index)
+{
+    if (job->refs)
+        return;
+    prefetch_onward(input, index);
+    prefetch_onward(job->weights, offset + index);
+    if (job->slots[0])
+        prefetch_onward(job->slots[0], offset + index);
+    if (job->slots[1])
+        prefetch_onward(job->slots[1], offset + index);
+}
+
 KERNEL_INLINE void plain_span(const struct job *job, struct row_ref start, size_t length,
                               element_fn *update, const struct constants *c)
 {
@@ -11,8 +24,9 @@ KERNEL_INLINE void plain_span(const struct job *job, struct row_ref start, size_
     size_t offset = start.row * job->width;
     const void *input = input_at(job, start.position * job->width);
     if (input)
-        FOR_VECTORS(length, update(load_at(input, i, lanes),
-                                   (struct place){&arrays, offset + i, lanes}, c));
+        FOR_VECTORS(length, (prefetch_run(job, input, offset, i),
+                             update(load_at(input, i, lanes),
+                                    (struct place){&arrays, offset + i, lanes}, c)));
     else
         FOR_VECTORS(length, update(vec_splat(0), (struct place){&arrays, offset + i, lanes}, c));
 }

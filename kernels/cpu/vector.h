@@ -40,6 +40,10 @@ KERNEL_INLINE void vec_store(void *to, vec value, size_t lanes)
 
 KERNEL_INLINE vec vec_select(vec_mask condition, vec yes, vec no)
 {
+    /* GCC would fold the mask into a copy of what made `yes` or `no`, and so divide twice. */
+#if VEC_BYTES == 64
+    __asm__("" : "+v"(yes), "+v"(no));
+#endif
     return (vec)((condition & (vec_mask)yes) | (~condition & (vec_mask)no));
 }
 

@@ -70,15 +70,18 @@ static bool add_pull(struct batch *batch, struct paramd_pull_item *pulls, struct
 static bool add_item(struct batch *batch, struct item_arrays arrays, const struct client *client,
                      PyObject *item)
 {
-    int operation;
-    int dtype;
-    int mode;
-    PyObject *handle;
-    PyObject *rows;
-    PyObject *values;
-    PyObject *detail;
-    if (!PyArg_ParseTuple(item, "iOOOiiO", &operation, &handle, &rows, &values, &dtype, &mode,
-                          &detail))
+    /* PyArg_ParseTuple would take as long as all the rest. */
+    enum { OPERATION, HANDLE, ROWS, VALUES, DTYPE, MODE, DETAIL, FIELD_COUNT };
+    PyObject *fields[FIELD_COUNT];
+    for (Py_ssize_t i = 0; i < FIELD_COUNT; i++)
+        if (!(fields[i] = PyTuple_GetItem(item, i)))
+            return false;
+    PyObject *handle = fields[HANDLE], *rows = fields[ROWS], *values = fields[VALUES],
+             *detail = fields[DETAIL];
+    int operation = (int)PyLong_AsLong(fields[OPERATION]);
+    int dtype = (int)PyLong_AsLong(fields[DTYPE]);
+    int mode = (int)PyLong_AsLong(fields[MODE]);
+    if (PyErr_Occurred())
         return false;
     struct tensor tensor = {variable_of(client, handle), .dtype = dtype};
     if (!tensor.variable || !rows_read(rows, &tensor.rows, &batch->views[batch->view_count++]))
