@@ -98,8 +98,16 @@ static void start_item(const struct plan *plan, struct planned_item *planned)
 
     if (pushes && pass->variable->definition.push_rules.unsplit)
         unsplit_push(plan->batch, pass, step.simplex, plan->scratch);
-    else
+    else if (!plan->together)
         pass_start(plan->batch, pass);
+}
+
+static void start_items(const struct plan *plan)
+{
+    for (size_t i = 0; i < plan->item_count; i++)
+        start_item(plan, &plan->items[i]);
+    if (plan->together)
+        plan->batch->device->start_together(plan->batch, plan->together, plan->item_count);
 }
 
 static void note_changes(const struct pass *pass)
@@ -139,8 +147,8 @@ static bool run(struct store *store, struct data_request *request, enum verb ver
         return false;
     bool ok = plan_request(&plan, error);
     bool runs = ok && !request->staged;
-    for (size_t i = 0; runs && i < plan.item_count; i++)
-        start_item(&plan, &plan.items[i]);
+    if (runs)
+        start_items(&plan);
     device->end(plan.batch);
     for (size_t i = 0; runs && i < plan.item_count; i++)
         note_changes(&plan.items[i].pass);

@@ -47,6 +47,9 @@ struct device {
     void (*start)(struct batch *batch, const struct pass *pass);
     void (*finish)(struct batch *batch);
 
+    /* The same for passes that may run in any order, or at once. NULL if that gains nothing. */
+    void (*start_together)(struct batch *batch, const struct pass *const *passes, size_t count);
+
     /* See variable_copy_rows. It is done on return. No pass may be unfinished. */
     bool (*copy_rows)(struct batch *batch, const struct row_copy *copy, struct error *error);
 

@@ -352,6 +352,30 @@ static bool prepare_passes(struct plan *plan, struct error *error)
     return true;
 }
 
+/* Passes keep their order if they share a variable, the scratch, or a dry run's sum. */
+static bool plan_order(struct plan *plan, struct error *error)
+{
+    size_t count = plan->item_count;
+    if (count < 2 || plan->verb == VERB_MEASURE || !plan->batch->device->start_together)
+        return true;
+    struct arena *arena = plan->request->arena;
+    const struct pass **passes = arena_array(arena, count, sizeof *passes);
+    int64_t *serials = arena_array(arena, count, sizeof *serials);
+    if (!passes || !serials)
+        return fail_no_memory(error);
+    for (size_t i = 0; i < count; i++) {
+        passes[i] = &plan->items[i].pass;
+        serials[i] = (int64_t)passes[i]->variable->serial;
+        if (passes[i]->variable->definition.push_rules.unsplit)
+            return true;
+    }
+    struct id_groups variables;
+    if (!id_groups_find(&variables, serials, count, arena, error))
+        return false;
+    plan->together = variables.count == count ? passes : NULL;
+    return true;
+}
+
 bool plan_request(struct plan *plan, struct error *error)
 {
     struct data_request *request = plan->request;
@@ -366,7 +390,7 @@ bool plan_request(struct plan *plan, struct error *error)
     plan->scratch = arena_array(request->arena, plan->scratch_bytes, 1);
     if (!plan->scratch)
         return fail_no_memory(error);
-    if (!make_room_for_output(plan, error))
+    if (!plan_order(plan, error) || !make_room_for_output(plan, error))
         return false;
     void *output = plan->output_bytes ? malloc(plan->output_bytes) : NULL;
     if (!output && plan->output_bytes)

@@ -30,7 +30,8 @@ struct plan {
     const struct turn *turn;
     struct batch *batch;
     struct planned_item *items;
-    size_t item_count; /* that hold a reference */
+    size_t item_count;            /* that hold a reference */
+    const struct pass **together; /* the items' passes, if they may run in any order */
     struct key_claims claims;
     size_t input_used;
     size_t output_bytes;

@@ -240,6 +240,12 @@ enum { ROWS = 2100, WIDTH = 64, THREADS = 4, ROUNDS = 20 };
 static float ones[ROWS * WIDTH];
 static enum locking locking;
 
+static void fill_ones(void)
+{
+    for (size_t i = 0; i < COUNT(ones); i++)
+        ones[i] = 1;
+}
+
 /* Large enough to be split over the helpers: dense, sparse and a pull in turn. */
 static void push_and_pull(size_t index)
 {
@@ -260,8 +266,7 @@ START_TEST(racing_pushes_all_count_unless_hogwild)
 {
     locking = (enum locking)_i;
     create(define("sgd", ROWS, WIDTH, locking));
-    for (size_t i = 0; i < COUNT(ones); i++)
-        ones[i] = 1;
+    fill_ones();
     run_threads(THREADS, push_and_pull);
     float *weights = pull();
     size_t wrong = 0;
@@ -270,6 +275,54 @@ START_TEST(racing_pushes_all_count_unless_hogwild)
                                             : weights[i] != -THREADS * ROUNDS;
     ck_assert_uint_eq(wrong, 0);
     free(weights);
+}
+END_TEST
+
+enum { SMALL_VARIABLES = 40, SMALL_ROWS = 32, SMALL_ELEMENTS = SMALL_ROWS * WIDTH };
+static struct item small_items[SMALL_VARIABLES];
+
+/* Helpers share its items, each of which takes one lock for all stripes if it finds itself alone.
+ */
+static void push_to_small_variables(size_t index)
+{
+    (void)index;
+    for (int round = 0; round < ROUNDS; round++) {
+        struct arena arena = {0};
+        struct data_request request = {.items = small_items,
+                                       SMALL_VARIABLES,
+                                       ones,
+                                       sizeof(float[SMALL_VARIABLES][SMALL_ELEMENTS]),
+                                       &arena};
+        ck_assert_msg(store_push(store, &request, &error), "%s", error.message);
+        arena_free(&arena);
+    }
+}
+
+START_TEST(racing_pushes_to_many_small_variables_all_count)
+{
+    static char names[SMALL_VARIABLES][2];
+    static int64_t ids[SMALL_ROWS];
+    for (int64_t i = 0; i < SMALL_ROWS; i++)
+        ids[i] = i * (ROWS / SMALL_ROWS);
+    for (size_t i = 0; i < SMALL_VARIABLES; i++) {
+        struct create_request request = define("sgd", ROWS, WIDTH, LOCKING_MUTEX);
+        names[i][0] = (char)('A' + i);
+        ck_assert(definition_set_name(&request.definition, names[i], &error));
+        create(request);
+        small_items[i] =
+            (struct item){{names[i], .has_ids = true, .ids = ids, .id_count = SMALL_ROWS}};
+    }
+    fill_ones();
+    run_threads(THREADS, push_to_small_variables);
+    struct arena arena = {0};
+    struct data_request request = {.items = small_items, SMALL_VARIABLES, .arena = &arena};
+    ck_assert(store_pull(store, &request, &error));
+    size_t right = 0;
+    for (size_t i = 0; i < request.output_bytes / sizeof(float); i++)
+        right += ((float *)request.output)[i] == -THREADS * ROUNDS;
+    ck_assert_uint_eq(right, (size_t)SMALL_VARIABLES * SMALL_ELEMENTS);
+    free(request.output);
+    arena_free(&arena);
 }
 END_TEST
 
@@ -349,6 +402,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_creator_that_asks_again_is_not_blocked_by_its_own_hold);
     tcase_add_test(tests, giving_up_after_a_takeover_keeps_the_claim);
     tcase_add_loop_test(tests, racing_pushes_all_count_unless_hogwild, 0, LOCKING_COUNT);
+    tcase_add_test(tests, racing_pushes_to_many_small_variables_all_count);
     tcase_add_test(tests, racing_copies_of_a_push_are_applied_once);
     tcase_add_test(tests, dropping_a_variable_in_use_frees_it_afterwards);
     tcase_add_test(tests, a_wait_for_each_kind_of_lock_is_counted);

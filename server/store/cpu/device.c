@@ -49,6 +49,12 @@ static void cpu_start(struct batch *batch, const struct pass *pass)
     cpu_run_pass(pass, cpu->set, cpu->workers);
 }
 
+static void cpu_start_together(struct batch *batch, const struct pass *const *passes, size_t count)
+{
+    const struct cpu_device *cpu = (struct cpu_device *)batch->device;
+    cpu_run_together(passes, count, cpu->set, cpu->workers);
+}
+
 static void nothing_to_wait_for(struct batch *batch)
 {
     (void)batch;
@@ -112,6 +118,7 @@ struct device *cpu_device_open(const struct instruction_set *set, unsigned threa
                                 .prepare = cpu_prepare,
                                 .start = cpu_start,
                                 .finish = nothing_to_wait_for,
+                                .start_together = cpu_start_together,
                                 .copy_rows = cpu_copy_rows,
                                 .end = nothing_to_wait_for,
                                 .close = cpu_close},

@@ -4,9 +4,21 @@
 
 enum {
     SPLIT_FROM_ELEMENTS = 1 << 17, /* below this, waking a helper costs more than it saves */
+    SHARE_FROM_ELEMENTS = 1 << 16, /* of many small passes, which take longer for each */
     TASK_ELEMENTS = 1 << 14,
     FILL_TASK_ELEMENTS = 1 << 20 /* so that threads seldom fault in the same huge page */
 };
+
+static uint64_t pass_rows(const struct pass *pass)
+{
+    return pass->has_run ? pass->run_count : pass->ref_count;
+}
+
+static uint64_t pass_elements(const struct pass *pass)
+{
+    return pass_rows(pass) * pass->variable->definition.width;
+}
+
 static int compare_rows(const void *a, const void *b)
 {
     uint64_t left = ((const struct row_ref *)a)->row;
@@ -22,7 +34,7 @@ static bool may_go_alone(const struct pass *pass)
     /* A dry run keeps to one order, so that its sum does. */
     return !pass->locked && !pass->update.step_squares &&
            variable->references == OWN_AND_THE_CATALOGS &&
-           pass->ref_count * variable->definition.width < SPLIT_FROM_ELEMENTS &&
+           pass_elements(pass) < SPLIT_FROM_ELEMENTS &&
            variable->definition.locking != LOCKING_LOCK_FREE &&
            !variable->definition.push_rules.unsplit;
 }
@@ -220,13 +232,43 @@ void cpu_run_pass(const struct pass *pass, const struct instruction_set *set,
     const struct kernel_set *const *kernels =
         definition->locking == LOCKING_LOCK_FREE ? atomic_kernels : set->kernels;
     size_t width = definition->width;
-    uint64_t rows = pass->has_run ? pass->run_count : pass->ref_count;
+    uint64_t rows = pass_rows(pass);
     struct split split = {pass, kernels[variable_precision(pass->variable)], rows, rows};
     /* A dry run stays on one thread, so that its sum has one order. */
-    if (rows * width >= SPLIT_FROM_ELEMENTS && !pass->update.step_squares && !pass->unhurried) {
+    if (pass_elements(pass) >= SPLIT_FROM_ELEMENTS && !pass->update.step_squares &&
+        !pass->unhurried) {
         bool fills_pages = pass->update.initializer && pass->has_run;
         split.task_rows = ((fills_pages ? FILL_TASK_ELEMENTS : TASK_ELEMENTS) + width - 1) / width;
     }
     if (rows)
         workers_run(workers, run_task, &split, (rows + split.task_rows - 1) / split.task_rows);
+}
+
+struct together {
+    const struct pass *const *passes;
+    const struct instruction_set *set;
+    struct workers *workers;
+};
+
+static void run_whole_pass(const void *context, size_t index)
+{
+    const struct together *together = context;
+    cpu_run_pass(together->passes[index], together->set, together->workers);
+}
+
+void cpu_run_together(const struct pass *const *passes, size_t count,
+                      const struct instruction_set *set, struct workers *workers)
+{
+    struct together together = {passes, set, workers};
+    uint64_t all = 0;
+    bool has_large = false;
+    for (size_t i = 0; i < count; i++) {
+        all += pass_elements(passes[i]);
+        has_large |= pass_elements(passes[i]) >= SPLIT_FROM_ELEMENTS;
+    }
+    if (all >= SHARE_FROM_ELEMENTS && !has_large)
+        workers_run(workers, run_whole_pass, &together, count);
+    else
+        for (size_t i = 0; i < count; i++)
+            run_whole_pass(&together, i);
 }

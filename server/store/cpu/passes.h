@@ -11,4 +11,8 @@ bool cpu_order_refs(struct pass *pass, struct arena *arena);
 void cpu_run_pass(const struct pass *pass, const struct instruction_set *set,
                   struct workers *workers);
 
+/* Of different variables. Threads share the passes if none is worth splitting. */
+void cpu_run_together(const struct pass *const *passes, size_t count,
+                      const struct instruction_set *set, struct workers *workers);
+
 #endif
