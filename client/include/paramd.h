@@ -383,7 +383,10 @@ struct paramd_batch {
     uint64_t reserved[8];
 };
 
-/* Returns once all of it is applied. A batch that is invalid anywhere changes nothing. */
+/*
+ * Returns once all of it is applied. A batch that is invalid anywhere changes nothing on the
+ * shards. After any failure, the buffers of its pulls and results may be filled in part.
+ */
 enum paramd_code paramd_run(paramd_client *client, const struct paramd_batch *batch,
                             struct paramd_error *error);
 

@@ -4,8 +4,11 @@
 #include <math.h>
 
 #include "client/lib/engine.h"
+#include "client/lib/rows.h"
 #include "client/lib/transfer.h"
 #include "proto/clock.h"
+
+enum { AHEAD_FROM_IDS = 1 << 14, AHEAD_SHARE = 3 };
 
 /* The pushes come first. */
 static bool read_items(struct call *call, const struct paramd_batch *batch, struct transfer *out,
@@ -113,8 +116,32 @@ static enum paramd_code plan_batch(paramd_client *client, const struct paramd_ba
     return code;
 }
 
-enum paramd_code paramd_run(paramd_client *client, const struct paramd_batch *batch,
-                            struct paramd_error *error)
+static size_t id_count(const struct paramd_pull_item *pull)
+{
+    return rows_have_ids(pull->rows) ? pull->rows.count : 0;
+}
+
+/* How many of its first pulls are worth sending while the ids of the others are merged. */
+static size_t pulls_to_send_ahead(const struct paramd_batch *batch)
+{
+    if (batch->push_count || batch->write_count || !batch->pulls)
+        return 0;
+    size_t all = 0;
+    for (size_t i = 0; i < batch->pull_count; i++)
+        all += id_count(&batch->pulls[i]);
+    size_t count = 0;
+    for (size_t ids = 0; all >= AHEAD_FROM_IDS && count < batch->pull_count; count++) {
+        const struct paramd_pull_item *pull = &batch->pulls[count];
+        ids += id_count(pull);
+        /* It must change nothing, since a later item may turn out to be invalid. */
+        if (ids > all / AHEAD_SHARE || !pull->variable || pull->variable->placement.keyed)
+            break;
+    }
+    return count;
+}
+
+static enum paramd_code run_batch(paramd_client *client, const struct paramd_batch *batch,
+                                  struct paramd_error *error)
 {
     struct call *call;
     enum paramd_code code = plan_batch(client, batch, &call, error);
@@ -122,6 +149,30 @@ enum paramd_code paramd_run(paramd_client *client, const struct paramd_batch *ba
         return code;
     engine_run(call);
     return call_finish(call, error);
+}
+
+enum paramd_code paramd_run(paramd_client *client, const struct paramd_batch *batch,
+                            struct paramd_error *error)
+{
+    struct paramd_batch first = *batch, rest = *batch;
+    first.pull_count = pulls_to_send_ahead(batch);
+    if (!first.pull_count)
+        return run_batch(client, batch, error);
+    rest.pulls += first.pull_count;
+    rest.pull_count -= first.pull_count;
+    struct call *ahead;
+    enum paramd_code code = plan_batch(client, &first, &ahead, error);
+    if (!ahead)
+        return code;
+    engine_begin(ahead);
+    code = run_batch(client, &rest, error);
+    if (code) { /* a restart that only it has met is left for the next call to report */
+        engine_cancel(ahead);
+        call_free(ahead);
+        return code;
+    }
+    engine_finish(ahead);
+    return call_finish(ahead, error);
 }
 
 enum paramd_code paramd_pull(paramd_client *client, const struct paramd_pull_item *items,

@@ -263,16 +263,21 @@ static void wait_to_end(struct call *call)
     }
 }
 
-void engine_submit(struct call *call)
+void engine_begin(struct call *call)
 {
     paramd_client *client = call->client;
     if (fail_if_forked(call))
         return;
-    call->background = true;
     pthread_mutex_lock(&client->mutex);
     submit(call);
     hand_over(client);
     pthread_mutex_unlock(&client->mutex);
+}
+
+void engine_submit(struct call *call)
+{
+    call->background = true;
+    engine_begin(call);
 }
 
 bool engine_wait(struct call *call, double until)

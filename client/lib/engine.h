@@ -26,6 +26,9 @@ void engine_stop(paramd_client *client);
 /* It goes on in the background. After this, a call's failures are in its messages. */
 void engine_submit(struct call *call);
 
+/* The same, but it advances only while a thread waits for this call or another. */
+void engine_begin(struct call *call);
+
 /* Whether the call is done by `until`. */
 bool engine_wait(struct call *call, double until);
 
