@@ -7,9 +7,8 @@
 enum {
     CACHE_LINE_BYTES = 64,
     PREFETCH_ONWARD_BYTES = 2048,
-    PREFETCH_ROWS_AHEAD = 16,
-    PREFETCH_NARROW_ROWS_AHEAD = 32, /* each takes so little time that 16 would not cover a miss */
-    NARROW_ROW_ELEMENTS = 32,
+    PREFETCH_ROWS_BYTES = 4096, /* the rows that take long enough to cover a miss */
+    PREFETCH_MOST_ROWS = 32,
     PREFETCH_ROW_BYTES = 512 /* past this the processor's own prefetcher has caught on */
 };
 
@@ -24,8 +23,7 @@ KERNEL_INLINE void prefetch_line(const void *at)
     __builtin_prefetch(at, 0, 2);
 }
 
-/* For the `index`th element of a long span, since a processor's own prefetcher stops at each page.
- */
+/* For a long span, since a processor's own prefetcher stops at each page. */
 KERNEL_INLINE void prefetch_onward(const void *span, size_t index)
 {
     if (LANES > 1)
@@ -40,19 +38,27 @@ KERNEL_INLINE void prefetch_row(const void *array, size_t row_bytes, uint64_t ro
         prefetch_line(start + offset);
 }
 
-KERNEL_INLINE void prefetch_ahead(const struct job *job, size_t index, size_t row_state_bytes)
+KERNEL_INLINE size_t rows_ahead(const struct job *job)
 {
-    index += job->width <= NARROW_ROW_ELEMENTS ? PREFETCH_NARROW_ROWS_AHEAD : PREFETCH_ROWS_AHEAD;
-    if (!job->refs || index >= job->count + job->refs_ahead)
+    size_t rows = PREFETCH_ROWS_BYTES / (job->width * sizeof(real));
+    return rows < 1 ? 1 : rows > PREFETCH_MOST_ROWS ? PREFETCH_MOST_ROWS : rows;
+}
+
+/* NULL if the job has no refs, or no more. */
+KERNEL_INLINE const struct row_ref *coming_ref(const struct job *job, size_t index)
+{
+    return job->refs && index < job->count + job->refs_ahead ? &job->refs[index] : NULL;
+}
+
+KERNEL_INLINE void prefetch_ref(const struct job *job, const struct row_ref *ref)
+{
+    if (!ref)
         return;
-    uint64_t row = job->refs[index].row;
-    prefetch_row(job->weights, job->width * weight_bytes(job), row);
+    prefetch_row(job->weights, job->width * weight_bytes(job), ref->row);
     for (size_t s = 0; s < MAX_SLOTS && job->slots[s]; s++)
-        prefetch_row(job->slots[s], job->width * sizeof(real), row);
+        prefetch_row(job->slots[s], job->width * sizeof(real), ref->row);
     if (job->input)
-        prefetch_row(job->input, job->width * sizeof(real), job->refs[index].position);
-    if (row_state_bytes)
-        __builtin_prefetch((const char *)job->row_state + row * row_state_bytes);
+        prefetch_row(job->input, job->width * sizeof(real), ref->position);
 }
 
 KERNEL_INLINE struct row_ref row_at(const struct job *job, size_t index)

@@ -39,8 +39,9 @@ KERNEL_INLINE void gather_span(const struct job *job, struct row_ref start, size
 static void gather_kernel(const struct job *job)
 {
     bool by_rows = job->refs || job->average || job->row_state;
+    size_t ahead = rows_ahead(job);
     for (size_t r = 0; r < (by_rows ? job->count : 1); r++) {
-        prefetch_ahead(job, r, 0);
+        prefetch_ref(job, coming_ref(job, r + ahead));
         gather_span(job, row_at(job, r), by_rows ? job->width : job->count * job->width);
     }
 }

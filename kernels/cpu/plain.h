@@ -4,27 +4,41 @@
 
 #include "kernels/cpu/elements.h"
 
-KERNEL_INLINE void prefetch_run(const struct job *job, const void *input, size_t offset,
-                                size_t index)
+/* Where the elements begin that a span prefetches, in the variable's arrays and in the input. */
+struct lookahead {
+    size_t offset;
+    size_t input_offset;
+};
+
+KERNEL_INLINE struct lookahead look_ahead(const struct job *job, struct row_ref now,
+                                          const struct row_ref *coming)
 {
-    if (job->refs)
+    size_t onward = coming ? 0 : PREFETCH_ONWARD_BYTES / sizeof(real);
+    struct row_ref ref = coming ? *coming : now;
+    return (struct lookahead){ref.row * job->width + onward, ref.position * job->width + onward};
+}
+
+/* A vector at a time, since a whole row's prefetches at once would stall the arithmetic. */
+KERNEL_INLINE void prefetch_vector(const struct job *job, struct lookahead ahead, size_t index)
+{
+    if (LANES == 1)
         return;
-    prefetch_onward(input, index);
-    prefetch_onward(job->weights, offset + index);
-    if (job->slots[0])
-        prefetch_onward(job->slots[0], offset + index);
-    if (job->slots[1])
-        prefetch_onward(job->slots[1], offset + index);
+    prefetch_line((const char *)job->input + (ahead.input_offset + index) * sizeof(real));
+    prefetch_line((const real *)job->weights + ahead.offset + index);
+    UNROLLED
+    for (size_t s = 0; s < MAX_SLOTS; s++)
+        if (job->slots[s])
+            prefetch_line((const real *)job->slots[s] + ahead.offset + index);
 }
 
 KERNEL_INLINE void plain_span(const struct job *job, struct row_ref start, size_t length,
-                              element_fn *update, const struct constants *c)
+                              struct lookahead ahead, element_fn *update, const struct constants *c)
 {
     struct arrays arrays = {job->weights, {job->slots[0], job->slots[1], job->slots[2]}};
     size_t offset = start.row * job->width;
     const void *input = input_at(job, start.position * job->width);
     if (input)
-        FOR_VECTORS(length, (prefetch_run(job, input, offset, i),
+        FOR_VECTORS(length, (prefetch_vector(job, ahead, i),
                              update(load_at(input, i, lanes),
                                     (struct place){&arrays, offset + i, lanes}, c)));
     else
@@ -38,13 +52,16 @@ KERNEL_INLINE void run_plain(const struct job *shared, element_fn *update, row_f
     const struct job job = *shared;
     struct constants c = constants_of(job.coefficients);
     bool by_rows = job.refs || before_row;
+    size_t ahead = job.refs ? rows_ahead(&job) : 0;
+    size_t row_state_bytes = traits & NEEDS_MEAN_SQUARE ? sizeof(real) : sizeof(uint64_t);
     for (size_t r = 0; r < (by_rows ? job.count : 1); r++) {
         struct row_ref ref = row_at(&job, r);
-        prefetch_ahead(shared, r,
-                       !before_row                  ? 0
-                       : traits & NEEDS_MEAN_SQUARE ? sizeof(real)
-                                                    : sizeof(uint64_t));
+        const struct row_ref *coming = coming_ref(&job, r + ahead);
+        if (LANES == 1)
+            prefetch_ref(shared, coming);
         if (before_row) {
+            if (coming)
+                __builtin_prefetch((const char *)job.row_state + coming->row * row_state_bytes);
             struct row_place row = {job.row_state, ref.row};
             if (traits & NEEDS_MEAN_SQUARE)
                 row.mean_square =
@@ -53,7 +70,8 @@ KERNEL_INLINE void run_plain(const struct job *shared, element_fn *update, row_f
                     (real)job.width;
             c.row = vec_splat(before_row(row, job.coefficients));
         }
-        plain_span(&job, ref, by_rows ? job.width : job.count * job.width, update, &c);
+        plain_span(&job, ref, by_rows ? job.width : job.count * job.width,
+                   look_ahead(&job, ref, coming), update, &c);
     }
 }
 

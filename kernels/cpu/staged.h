@@ -209,9 +209,10 @@ static void run_staged(const struct job *job, tile_fn *run, row_fn *before_row, 
 {
     enum penalty penalty = job->stages.penalty;
     bool by_rows = job->refs || before_row || job->average || penalty > PENALTY_L2;
+    size_t ahead = rows_ahead(job);
     for (size_t r = 0; r < (by_rows ? job->count : 1); r++) {
         struct row_ref ref = row_at(job, r);
-        prefetch_ahead(job, r, 0);
+        prefetch_ref(job, coming_ref(job, r + ahead));
         struct tile tile = {.factor = (real)job->stages.penalty_scale};
         if (penalty_by_rows(penalty))
             measure_row_penalty(&tile, job, ref);

@@ -148,7 +148,7 @@ def compare_kernels(arguments):
 def main():
     parser = argparse.ArgumentParser(prog="./run bench --peers", description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(WORKLOADS)} and kernels")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=11)
     parser.add_argument("--seconds", type=float, default=1.0, help="of one turn")
     for given_by_run in "--other-python", "--bench", "--chart":
         parser.add_argument(given_by_run, type=pathlib.Path, required=True, help=argparse.SUPPRESS)
