@@ -1,7 +1,8 @@
 #include "server/exposure.h"
 
-#include <netdb.h>
 #include <netinet/in.h>
+
+#include "server/resolve.h"
 
 static bool is_loopback(const struct sockaddr *address)
 {
@@ -12,15 +13,9 @@ static bool is_loopback(const struct sockaddr *address)
 
 static bool check_loopback(const char *text, const char *lack, struct error *error)
 {
-    struct address address;
-    if (!address_parse(text, true, &address, error))
-        return false;
-    struct addrinfo *found;
-    int status =
-        getaddrinfo(address.host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
-    if (status != 0)
-        return fail(error, ERROR_UNAVAILABLE, "cannot listen on %s: %s", text,
-                    gai_strerror(status));
+    struct addrinfo *found = resolve_listen(text, error);
+    if (!found)
+        return fail_within(error, "cannot listen on %s", text);
     bool local = true;
     for (const struct addrinfo *one = found; one; one = one->ai_next)
         local &= is_loopback(one->ai_addr);

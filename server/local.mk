@@ -61,7 +61,8 @@ server_libshard_la_SOURCES = \
 	server/checkpoint/tensors.c server/checkpoint/tensors.h \
 	server/groups/coordinator.c server/groups/coordinator.h \
 	server/groups/group.c server/groups/group.h \
-	server/log.c server/log.h
+	server/log.c server/log.h \
+	server/resolve.c server/resolve.h
 
 CUDA_DEVICE_FILES = \
 	server/store/cuda/copies.c \

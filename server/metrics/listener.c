@@ -1,10 +1,11 @@
 #include "server/metrics/listener.h"
 
 #include <errno.h>
-#include <netdb.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
+
+#include "server/resolve.h"
 
 static int listen_at(const struct addrinfo *place, char port[NI_MAXSERV], struct error *error)
 {
@@ -26,17 +27,9 @@ static int listen_at(const struct addrinfo *place, char port[NI_MAXSERV], struct
 
 int listener_open(const char *address, address_text bound, struct error *error)
 {
-    struct address parsed;
-    if (!address_parse(address, true, &parsed, error))
+    struct addrinfo *places = resolve_listen(address, error);
+    if (!places)
         return -1;
-    const char *wanted_port = strrchr(address, ':') + 1;
-    struct addrinfo *places;
-    int status = getaddrinfo(parsed.host, wanted_port,
-                             &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &places);
-    if (status) {
-        error_set(error, ERROR_UNAVAILABLE, "%s", gai_strerror(status));
-        return -1;
-    }
     /* A name's next address may do where this host lacks the first, but not where it is taken. */
     int fd = -1;
     char port[NI_MAXSERV];
@@ -45,7 +38,7 @@ int listener_open(const char *address, address_text bound, struct error *error)
             break;
     freeaddrinfo(places);
     if (fd >= 0)
-        snprintf(bound, sizeof(address_text), "%.*s%.5s", (int)(wanted_port - address), address,
-                 port);
+        snprintf(bound, sizeof(address_text), "%.*s:%.5s", (int)(strrchr(address, ':') - address),
+                 address, port);
     return fd;
 }

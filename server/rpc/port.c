@@ -2,10 +2,11 @@
 
 #include <errno.h>
 #include <grpc/grpc_security.h>
-#include <netdb.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
+
+#include "server/resolve.h"
 
 static int bind_error(const struct addrinfo *address)
 {
@@ -19,15 +20,11 @@ static int bind_error(const struct addrinfo *address)
 }
 
 /* gRPC does not say why it could not bind, and is content with only some of a name's addresses. */
-static bool check_bindable(const struct address *address, struct error *error)
+static bool check_bindable(const char *listen, struct error *error)
 {
-    char port[8];
-    snprintf(port, sizeof port, "%u", address->port);
-    struct addrinfo *found;
-    int status =
-        getaddrinfo(address->host, port, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
-    if (status != 0)
-        return fail(error, ERROR_INVALID, "%s", gai_strerror(status));
+    struct addrinfo *found = resolve_listen(listen, error);
+    if (!found)
+        return false;
     bool usable = false;
     int problem = 0;
     for (const struct addrinfo *one = found; one && problem != EADDRINUSE; one = one->ai_next) {
@@ -75,8 +72,7 @@ static grpc_server_credentials *make_credentials(struct port *port)
 bool port_open(struct port *port, grpc_server *server, const char *listen, address_text bound,
                struct error *error)
 {
-    struct address address;
-    if (!address_parse(listen, true, &address, error) || !check_bindable(&address, error))
+    if (!check_bindable(listen, error))
         return false;
     grpc_server_credentials *credentials = make_credentials(port);
     int number = grpc_server_add_http2_port(server, listen, credentials);

@@ -29,16 +29,10 @@ void check_key_count(paramd_client *client, const char *name, uint64_t expected)
 
 double memory_bytes(pid_t pid, const char *field)
 {
-    char line[256];
-    snprintf(line, sizeof line, "/proc/%d/status", pid);
-    FILE *status = fopen(line, "re");
-    double kib = 0;
-    while (status && fgets(line, sizeof line, status))
-        if (strncmp(line, field, strlen(field)) == 0)
-            kib = strtod(line + strlen(field), NULL);
-    if (!status || fclose(status) != 0 || kib == 0)
+    double bytes = process_memory_bytes(pid, field);
+    if (bytes == 0)
         die("cannot read the memory of process %d", pid);
-    return kib * 1024;
+    return bytes;
 }
 
 double cpu_seconds(pid_t pid)

@@ -89,3 +89,18 @@ void process_output_free(struct process_output *output)
     free(output->out);
     free(output->err);
 }
+
+double process_memory_bytes(pid_t pid, const char *field)
+{
+    char line[256];
+    snprintf(line, sizeof line, "/proc/%d/status", pid);
+    FILE *status = fopen(line, "re");
+    if (!status)
+        die("cannot read %s", line);
+    double kib = 0;
+    while (fgets(line, sizeof line, status))
+        if (strncmp(line, field, strlen(field)) == 0)
+            kib = strtod(line + strlen(field), NULL);
+    fclose(status);
+    return kib * 1024;
+}

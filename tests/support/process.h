@@ -25,6 +25,9 @@ pid_t process_start(const char *const *argv, int out_fd, int err_fd);
 /* Its exit status, or 128 + the signal that ended it. */
 int process_wait(pid_t pid);
 
+/* A line of its status in /proc, such as "VmRSS:". 0 once it has exited. */
+double process_memory_bytes(pid_t pid, const char *field);
+
 struct process_output {
     int status;
     char *out;

@@ -12,15 +12,9 @@ static float ones[ELEMENTS];
 
 static long status_mib(const char *field)
 {
-    char line[256];
-    snprintf(line, sizeof line, "/proc/%d/status", cluster.pid[0]);
-    FILE *file = fopen(line, "re");
-    ck_assert_ptr_nonnull(file);
-    while (fgets(line, sizeof line, file) && strncmp(line, field, strlen(field)) != 0)
-        continue;
-    fclose(file);
-    assert_contains(line, field);
-    return strtol(line + strlen(field), NULL, 10) / 1024;
+    double bytes = process_memory_bytes(cluster.pid[0], field);
+    ck_assert(bytes > 0);
+    return (long)(bytes / (1 << 20));
 }
 
 static void assert_grew_within_limit(long idle_mib)
