@@ -127,16 +127,18 @@ static size_t pulls_to_send_ahead(const struct paramd_batch *batch)
     if (batch->push_count || batch->write_count || !batch->pulls)
         return 0;
     size_t all = 0;
-    for (size_t i = 0; i < batch->pull_count; i++)
-        all += id_count(&batch->pulls[i]);
-    size_t count = 0;
-    for (size_t ids = 0; all >= AHEAD_FROM_IDS && count < batch->pull_count; count++) {
-        const struct paramd_pull_item *pull = &batch->pulls[count];
-        ids += id_count(pull);
-        /* It must change nothing, since a later item may turn out to be invalid. */
-        if (ids > all / AHEAD_SHARE || !pull->variable || pull->variable->placement.keyed)
-            break;
+    for (const struct paramd_pull_item *pull = batch->pulls;
+         pull < batch->pulls + batch->pull_count; pull++) {
+        /* Neither part may make keys, since the other may turn out to be invalid. */
+        if (!pull->variable || (pull->variable->placement.keyed && !pull->read_only))
+            return 0;
+        all += id_count(pull);
     }
+    if (all < AHEAD_FROM_IDS)
+        return 0;
+    size_t count = 0;
+    for (size_t ids = id_count(batch->pulls); ids <= all / AHEAD_SHARE;)
+        ids += id_count(&batch->pulls[++count]);
     return count;
 }
 

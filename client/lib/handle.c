@@ -66,7 +66,7 @@ static void free_namesakes(void *first)
     for (paramd_variable *handle = first, *next; handle; handle = next) {
         next = handle->namesake;
         arena_free(&handle->arena);
-        free(handle->pulled_ids);
+        pulled_ids_free(&handle->recent_pulls);
         free(handle);
     }
 }

@@ -28,7 +28,7 @@ struct paramd_variable {
     struct push_rules push_rules;
     struct slot_list slots;
     _Atomic uint64_t writes; /* seeds the rounding of the next one */
-    pulled_ids_place pulled_ids;
+    struct recent_pulls recent_pulls;
     atomic_bool gone; /* this client knows that it was dropped */
 
     struct paramd_variable *namesake; /* another definition that has had this name */

@@ -11,7 +11,7 @@ struct pulled_ids {
     int64_t ids[];
 };
 
-void pulled_ids_remember(pulled_ids_place *place, const int64_t *ids,
+void pulled_ids_remember(struct recent_pulls *recent, const int64_t *ids,
                          const struct id_groups *groups)
 {
     size_t count = groups->positions;
@@ -24,16 +24,33 @@ void pulled_ids_remember(pulled_ids_place *place, const int64_t *ids,
     pulled->count = count;
     stream_copy(stream_copy(pulled->ids, ids, count * sizeof *ids), groups->first,
                 count * sizeof *groups->first);
-    free(atomic_exchange(place, pulled));
+    for (size_t i = 0; pulled && i < RECENT_PULLS; i++)
+        pulled = atomic_exchange(&recent->places[i], pulled);
+    free(pulled);
 }
 
-bool pulled_ids_recall(pulled_ids_place *place, const int64_t *ids, size_t count,
+static struct pulled_ids *take_same(struct recent_pulls *recent, const int64_t *ids, size_t count)
+{
+    for (size_t i = 0; i < RECENT_PULLS; i++) {
+        struct pulled_ids *pulled = atomic_exchange(&recent->places[i], NULL);
+        if (pulled && pulled->count == count && memcmp(pulled->ids, ids, count * sizeof *ids) == 0)
+            return pulled;
+        free(atomic_exchange(&recent->places[i], pulled));
+    }
+    return NULL;
+}
+
+bool pulled_ids_recall(struct recent_pulls *recent, const int64_t *ids, size_t count,
                        struct arena *arena, struct id_groups *out)
 {
-    struct pulled_ids *pulled = atomic_exchange(place, NULL);
-    bool same =
-        pulled && pulled->count == count && memcmp(pulled->ids, ids, count * sizeof *ids) == 0;
-    uint32_t *first = same ? arena_copy(arena, pulled->ids + count, count, sizeof *first) : NULL;
+    struct pulled_ids *pulled = take_same(recent, ids, count);
+    uint32_t *first = pulled ? arena_copy(arena, pulled->ids + count, count, sizeof *first) : NULL;
     free(pulled);
     return first && id_groups_from_firsts(out, ids, first, count, arena);
+}
+
+void pulled_ids_free(struct recent_pulls *recent)
+{
+    for (size_t i = 0; i < RECENT_PULLS; i++)
+        free(recent->places[i]);
 }

@@ -60,7 +60,7 @@ static bool route_ids(struct call *call, struct paramd_rows rows, struct transfe
 {
     struct chosen_rows chosen;
     struct arena *arena = &call->arena;
-    pulled_ids_place *pulled = &((paramd_variable *)transfer->variable)->pulled_ids;
+    struct recent_pulls *pulled = &((paramd_variable *)transfer->variable)->recent_pulls;
     if (!rows_read_ids(transfer->variable, rows, arena, &chosen, error))
         return false;
     bool is_known = transfer->operation == OPERATION_PUSH &&

@@ -49,6 +49,15 @@ def test_a_shard_that_refuses_any_table_fails_the_pull(cluster, ps, place):
         ps.pull(wanted)
 
 
+def test_a_pull_that_fits_one_message_makes_no_key_if_it_is_refused():
+    with paramd.local_cluster(1) as cluster, cluster.connect() as ps, cluster.connect() as other:
+        gone, large, keyed = ps.create("gone", 9), ps.create("large", 9), create_keyed(ps)
+        other.drop("gone")
+        with pytest.raises(paramd.NotFoundError):
+            ps.pull({gone: [0], large: [0] * 20_000, keyed: [5]})
+        assert all_keys(keyed) == []
+
+
 def test_pushes_to_one_variable_in_a_batch_keep_their_order(ps):
     gradients = np.random.default_rng(0).normal(size=(60, 32, 64))
     momentum = paramd.Optimizer("momentum", lr=0.1, momentum=0.5)

@@ -43,6 +43,17 @@ def test_repeats_are_summed_in_order_and_pulled_everywhere(shards, repeats, widt
     np.testing.assert_array_equal(assigned, expected[ids])
 
 
+def test_pushes_find_their_own_repeats_in_any_order_after_the_pulls(shards):
+    random = np.random.default_rng(0)
+    batches = random.integers(0, 100, (4, 300))
+    table = shards.create("interleaved", 100, optimizer=paramd.Optimizer("sgd", lr=1))
+    expected, gradient = np.zeros(100), np.arange(300)
+    for pulled, pushed in random.integers(0, 4, (60, 2)):
+        np.testing.assert_array_equal(table.pull(batches[pulled]), expected[batches[pulled]])
+        table.push(gradient, batches[pushed])
+        np.subtract.at(expected, batches[pushed], gradient)
+
+
 @pytest.mark.parametrize("wire", [None, "float16"])
 @pytest.mark.parametrize(("rule", "rows"), [("adam", ROWS), ("lazy_adam", None)])
 def test_many_repeats_are_as_their_sums_with_clipping(shards, rule, rows, wire):
