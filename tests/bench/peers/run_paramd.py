@@ -42,7 +42,13 @@ def make_step(client, tables, workload, manner):
 def check_pull(client, tables, batch, manner):
     """One such as those that were timed, against pulls of distinct ids."""
     wanted = {table: ids if len(ids) else None for table, ids in zip(tables, batch, strict=True)}
-    pulled = client.pull(wanted, wire="bfloat16" if manner == "16-bit" else None)
+    if manner == "one-call":
+        gradient = np.ones((len(batch[0]) or tables[0].shape[0], tables[0].shape[1]), np.float32)
+        pulled = client.push_pull({table: (ids, gradient) for table, ids in wanted.items()}, wanted)
+    elif manner == "prefetch":
+        pulled = client.pull_async(wanted).result()
+    else:
+        pulled = client.pull(wanted, wire="bfloat16" if manner == "16-bit" else None)
     for table, ids in wanted.items():
         distinct, places = np.unique(
             range(table.shape[0]) if ids is None else ids, return_inverse=True
@@ -70,10 +76,10 @@ def main(name, manner):
         before = sampled_weights()
         steps = take_turns(make_step(client, tables, workload, manner))
         after = sampled_weights()
-        check_pull(client, tables, batches[0], manner)
         # Adam's steps hardly depend on the size of the gradients, but this does.
         squares = tables[0].slot("v", samples[0]) if "adam" in workload.rule else None
         counted = {table.step for table in tables}
+        check_pull(client, tables, batches[0], manner)
 
     pushes = merged_pushes(workload, batches, gradients(workload), samples)
     expected, expected_squares = replay(workload, before, pushes, steps)
