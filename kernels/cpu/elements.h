@@ -6,8 +6,9 @@
 
 enum {
     CACHE_LINE_BYTES = 64,
-    PREFETCH_ONWARD_BYTES = 2048,
-    PREFETCH_ROWS_BYTES = 4096, /* the rows that take long enough to cover a miss */
+    LINE_ELEMENTS = CACHE_LINE_BYTES / sizeof(real),
+    PREFETCH_ONWARD_BYTES = 2048, /* a processor's own prefetcher stops at each page's end */
+    PREFETCH_ROWS_BYTES = 4096,   /* the rows that take long enough to cover a miss */
     PREFETCH_MOST_ROWS = 32,
     PREFETCH_ROW_BYTES = 512 /* past this the processor's own prefetcher has caught on */
 };
@@ -21,13 +22,6 @@ KERNEL_INLINE size_t weight_bytes(const struct job *job)
 KERNEL_INLINE void prefetch_line(const void *at)
 {
     __builtin_prefetch(at, 0, 2);
-}
-
-/* For a long span, since a processor's own prefetcher stops at each page. */
-KERNEL_INLINE void prefetch_onward(const void *span, size_t index)
-{
-    if (LANES > 1)
-        prefetch_line((const char *)span + index * sizeof(real) + PREFETCH_ONWARD_BYTES);
 }
 
 KERNEL_INLINE void prefetch_row(const void *array, size_t row_bytes, uint64_t row)

@@ -5,15 +5,22 @@
 #include "kernels/cpu/elements.h"
 #include "kernels/rules/writes.h"
 
-/* Not by memcpy, which need not move a racing element in one piece. */
-KERNEL_INLINE void copy_vector(char *out, const real *from, size_t index, size_t lanes,
-                               bool goes_on)
+/* By vectors and not by memcpy, which need not move a racing element in one piece. */
+KERNEL_INLINE void copy_span(char *out, const real *from, size_t length)
 {
-    if (goes_on) {
-        prefetch_onward(from, index);
-        prefetch_onward(out, index);
+    FOR_VECTORS(length, vec_store(out + i * sizeof(real), vec_load(from + i, lanes), lanes));
+}
+
+KERNEL_INLINE void copy_long_span(char *out, const real *from, size_t length)
+{
+    for (; length >= LINE_ELEMENTS; length -= LINE_ELEMENTS) {
+        prefetch_line((const char *)from + PREFETCH_ONWARD_BYTES);
+        prefetch_line(out + PREFETCH_ONWARD_BYTES);
+        copy_span(out, from, LINE_ELEMENTS);
+        from += LINE_ELEMENTS;
+        out += CACHE_LINE_BYTES;
     }
-    vec_store(out + index * sizeof(real), vec_load(from + index, lanes), lanes);
+    copy_span(out, from, length);
 }
 
 KERNEL_INLINE void gather_span(const struct job *job, struct row_ref start, size_t length)
@@ -27,7 +34,10 @@ KERNEL_INLINE void gather_span(const struct job *job, struct row_ref start, size
     }
     const real *from = (const real *)(averaged ? job->average : job->weights) + offset;
     if (!job->row_state) {
-        FOR_VECTORS(length, copy_vector(out, from, i, lanes, !job->refs));
+        if (job->refs)
+            copy_span(out, from, length);
+        else
+            copy_long_span(out, from, length);
         return;
     }
     vec decay =

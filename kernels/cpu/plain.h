@@ -18,31 +18,40 @@ KERNEL_INLINE struct lookahead look_ahead(const struct job *job, struct row_ref 
     return (struct lookahead){ref.row * job->width + onward, ref.position * job->width + onward};
 }
 
-/* A vector at a time, since a whole row's prefetches at once would stall the arithmetic. */
-KERNEL_INLINE void prefetch_vector(const struct job *job, struct lookahead ahead, size_t index)
+KERNEL_INLINE void prefetch_lines(const struct job *job, struct lookahead ahead, size_t index)
 {
-    if (LANES == 1)
-        return;
     prefetch_line((const char *)job->input + (ahead.input_offset + index) * sizeof(real));
     prefetch_line((const real *)job->weights + ahead.offset + index);
     UNROLLED
-    for (size_t s = 0; s < MAX_SLOTS; s++)
-        if (job->slots[s])
-            prefetch_line((const real *)job->slots[s] + ahead.offset + index);
+    for (size_t s = 0; s < MAX_SLOTS; s++) {
+        if (!job->slots[s])
+            break;
+        prefetch_line((const real *)job->slots[s] + ahead.offset + index);
+    }
 }
 
+/* It prefetches a line at a time, since a whole row's lines at once would stall the arithmetic. */
 KERNEL_INLINE void plain_span(const struct job *job, struct row_ref start, size_t length,
                               struct lookahead ahead, element_fn *update, const struct constants *c)
 {
     struct arrays arrays = {job->weights, {job->slots[0], job->slots[1], job->slots[2]}};
     size_t offset = start.row * job->width;
     const void *input = input_at(job, start.position * job->width);
-    if (input)
-        FOR_VECTORS(length, (prefetch_vector(job, ahead, i),
-                             update(load_at(input, i, lanes),
-                                    (struct place){&arrays, offset + i, lanes}, c)));
-    else
-        FOR_VECTORS(length, update(vec_splat(0), (struct place){&arrays, offset + i, lanes}, c));
+    size_t done = 0;
+    if (LANES > 1 && input) {
+        for (; done + LINE_ELEMENTS <= length; done += LINE_ELEMENTS) {
+            prefetch_lines(job, ahead, done);
+            UNROLLED
+            for (size_t i = 0; i < LINE_ELEMENTS; i += LANES)
+                update(load_at(input, done + i, LANES),
+                       (struct place){&arrays, offset + done + i, LANES}, c);
+        }
+        if (done == length)
+            return;
+        prefetch_lines(job, ahead, done);
+    }
+    FOR_VECTORS(length - done, update(load_at(input, done + i, lanes),
+                                      (struct place){&arrays, offset + done + i, lanes}, c));
 }
 
 KERNEL_INLINE void run_plain(const struct job *shared, element_fn *update, row_fn *before_row,
