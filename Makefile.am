@@ -21,6 +21,7 @@ TEST_EXTENSIONS =
 EXTRA_DIST = README.md docs run
 
 include kernels/local.mk
+include common/local.mk
 include proto/local.mk
 include server/local.mk
 include server/metrics/local.mk

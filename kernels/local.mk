@@ -32,7 +32,7 @@ KERNEL_INCLUDES = \
 	kernels/rules/variational_sgd.h \
 	kernels/rules/writes.h
 
-# By themselves, since the client uses them too. They reach programs through proto/libcommon.la.
+# By themselves, since the client uses them too. They reach programs through common/libcommon.la.
 noinst_LTLIBRARIES += kernels/libhalf.la kernels/libinitial.la
 kernels_libhalf_la_CFLAGS = $(AM_CFLAGS) -ftree-vectorize
 kernels_libhalf_la_SOURCES = kernels/half.c

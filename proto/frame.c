@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/limits.h"
-#include "proto/streaming.h"
+#include "common/limits.h"
+#include "common/streaming.h"
 
 enum {
     PAYLOAD_FIELD = 15,

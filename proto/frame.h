@@ -10,8 +10,8 @@
 #include <grpc/byte_buffer.h>
 #include <protobuf-c/protobuf-c.h>
 
-#include "proto/arena.h"
-#include "proto/error.h"
+#include "common/arena.h"
+#include "common/error.h"
 
 /* The unread part of a payload. Valid while its grpc_byte_buffer is. */
 struct payload {

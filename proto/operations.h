@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "proto/arena.h"
+#include "common/arena.h"
 #include "proto/paramd.pb-c.h"
 
 enum { PROTOCOL_VERSION = 1 };

@@ -9,7 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "proto/limits.h"
+#include "common/limits.h"
 
 enum { LEAST_SECURITY_BITS = 112 }; /* as of RSA with 2,048 */
 

@@ -7,8 +7,8 @@
 
 #include <openssl/x509.h>
 
-#include "proto/arena.h"
-#include "proto/error.h"
+#include "common/arena.h"
+#include "common/error.h"
 
 #define AUTHORIZATION_KEY "authorization"
 #define BEARER_PREFIX "Bearer "

@@ -6,8 +6,8 @@
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
-#include "proto/clock.h"
-#include "server/log.h"
+#include "common/clock.h"
+#include "server/os/log.h"
 #include "server/reload.h"
 #include "server/rpc/server.h"
 #include "server/sweeper.h"

@@ -2,9 +2,9 @@
 #ifndef SERVER_DAEMON_H
 #define SERVER_DAEMON_H
 
-#include "server/access.h"
-#include "server/command_line.h"
-#include "server/host_memory.h"
+#include "server/config/access.h"
+#include "server/config/command_line.h"
+#include "server/config/host_memory.h"
 
 /* All that is settled before a shard starts. */
 struct launch {

@@ -1,6 +1,6 @@
 noinst_LTLIBRARIES += server/libstore.la
 server_libstore_la_CFLAGS = $(AM_CFLAGS) $(XXHASH_CFLAGS) -ftree-vectorize
-server_libstore_la_LIBADD = kernels/libkernels.la proto/libcommon.la $(XXHASH_LIBS) -lunistring
+server_libstore_la_LIBADD = kernels/libkernels.la common/libcommon.la $(XXHASH_LIBS) -lunistring
 server_libstore_la_SOURCES = \
 	server/store/catalog.c \
 	server/store/changes.c server/store/changes.h \
@@ -35,9 +35,9 @@ server_libstore_la_SOURCES = \
 # All that a shard has and does, short of serving it.
 noinst_LTLIBRARIES += server/libshard.la
 server_libshard_la_CFLAGS = $(AM_CFLAGS) $(XXHASH_CFLAGS)
-server_libshard_la_LIBADD = proto/libsafetensors.la -lm
+server_libshard_la_LIBADD = common/libsafetensors.la -lm
 server_libshard_la_SOURCES = \
-	server/allocator.c server/allocator.h \
+	server/os/allocator.c server/os/allocator.h \
 	server/checkpoint/after_save.c server/checkpoint/after_save.h \
 	server/checkpoint/checksum.h \
 	server/checkpoint/data_dir.c server/checkpoint/data_dir.h \
@@ -61,8 +61,8 @@ server_libshard_la_SOURCES = \
 	server/checkpoint/tensors.c server/checkpoint/tensors.h \
 	server/groups/coordinator.c server/groups/coordinator.h \
 	server/groups/group.c server/groups/group.h \
-	server/log.c server/log.h \
-	server/resolve.c server/resolve.h
+	server/os/log.c server/os/log.h \
+	server/os/resolve.c server/os/resolve.h
 
 CUDA_DEVICE_FILES = \
 	server/store/cuda/copies.c \
@@ -92,14 +92,14 @@ server_libdaemon_la_CFLAGS = $(AM_CFLAGS) $(INIH_CFLAGS)
 server_libdaemon_la_LIBADD = server/libshard.la server/libmetrics.la client/lib/libclient.la \
 	proto/libwire.la $(INIH_LIBS) $(SYSTEMD_LIBS)
 server_libdaemon_la_SOURCES = \
-	server/access.c server/access.h \
-	server/command_line.c server/command_line.h \
-	server/config_file.c server/config_file.h \
+	server/config/access.c server/config/access.h \
+	server/config/command_line.c server/config/command_line.h \
+	server/config/config_file.c server/config/config_file.h \
 	server/daemon.c server/daemon.h \
-	server/exposure.c server/exposure.h \
-	server/host_memory.c server/host_memory.h \
+	server/config/exposure.c server/config/exposure.h \
+	server/config/host_memory.c server/config/host_memory.h \
 	server/main.c \
-	server/own_certificate.c server/own_certificate.h \
+	server/config/own_certificate.c server/config/own_certificate.h \
 	server/reload.c server/reload.h \
 	server/rpc/call.c server/rpc/call.h \
 	server/rpc/checkpoint_handlers.c \
@@ -116,11 +116,11 @@ server_libdaemon_la_SOURCES = \
 	server/rpc/standard/reflection.c server/rpc/standard/reflection.h \
 	server/rpc/standby.c server/rpc/standby.h \
 	server/rpc/variable_handlers.c \
-	server/setting_values.c server/setting_values.h \
-	server/settings.c server/settings.h \
+	server/config/setting_values.c server/config/setting_values.h \
+	server/config/settings.c server/config/settings.h \
 	server/sweeper.c server/sweeper.h \
 	server/timed_saves.c server/timed_saves.h \
-	server/watchdog.c server/watchdog.h
+	server/os/watchdog.c server/os/watchdog.h
 
 DESCRIBED_PROTOS = proto/paramd.proto server/rpc/standard/health.proto \
 	server/rpc/standard/reflection.proto

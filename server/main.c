@@ -9,9 +9,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "server/config/exposure.h"
 #include "server/daemon.h"
-#include "server/exposure.h"
-#include "server/log.h"
+#include "server/os/log.h"
 
 /* One that is missing will be made, in the nearest that is not. */
 static bool check_data_dir(const char *given, struct error *error)

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "server/log.h"
+#include "server/os/log.h"
 
 static void warn_of_the_rest(const struct settings *running, const struct settings *fresh)
 {

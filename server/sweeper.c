@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "proto/alarm.h"
+#include "common/alarm.h"
 
 static const double SWEEP_SECONDS = 0.1;
 

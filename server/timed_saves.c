@@ -5,9 +5,9 @@
 #include <stdlib.h>
 
 #include "client/lib/checkpoint.h"
-#include "proto/alarm.h"
+#include "common/alarm.h"
 #include "server/checkpoint/shelf.h"
-#include "server/log.h"
+#include "server/os/log.h"
 
 /* A variable that was being created, or a shard that was restarting, fails a save but once. */
 static const double RETRY_SECONDS = 10;

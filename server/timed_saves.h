@@ -2,7 +2,7 @@
 #ifndef SERVER_TIMED_SAVES_H
 #define SERVER_TIMED_SAVES_H
 
-#include "server/settings.h"
+#include "server/config/settings.h"
 #include "server/store/store.h"
 
 struct timed_saves;

@@ -1,7 +1,7 @@
 /* paramctl set and drop. */
 #include "client/cli/description.h"
 #include "client/cli/parse.h"
-#include "proto/limits.h"
+#include "common/limits.h"
 
 static bool run_set(struct invocation *call, struct error *error)
 {

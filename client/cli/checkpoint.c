@@ -2,7 +2,7 @@
 #include "client/cli/checkpoint_list.h"
 #include "client/cli/interruption.h"
 #include "client/cli/progress.h"
-#include "proto/clock.h"
+#include "common/clock.h"
 
 static const double LEAST_TIMEOUT_SECONDS = 0.001; /* since 0 would mean an hour */
 

@@ -4,8 +4,8 @@
 #include "client/cli/command.h"
 #include "client/cli/interruption.h"
 #include "client/cli/parse.h"
-#include "proto/address.h"
-#include "proto/limits.h"
+#include "common/address.h"
+#include "common/limits.h"
 
 /* The library waits out its timeout for a cluster that is still starting. A person would not. */
 enum { BRIEF_SECONDS = 2 };

@@ -6,7 +6,7 @@
 #include "client/cli/key_spool.h"
 #include "client/cli/keys_tensor.h"
 #include "client/cli/words.h"
-#include "proto/safetensors.h"
+#include "common/safetensors.h"
 
 enum { BLOCK_KEYS = 1 << 17 };
 

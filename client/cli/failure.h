@@ -5,7 +5,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "proto/error.h"
+#include "common/error.h"
 
 /* Beside the library's codes: a wrong command line, and a file that cannot be read or written. */
 #define ERROR_USAGE ((enum error_code)64)

@@ -7,7 +7,7 @@
 #include "client/cli/json_line.h"
 #include "client/cli/parse.h"
 #include "client/cli/words.h"
-#include "proto/clock.h"
+#include "common/clock.h"
 
 /* Not a table, since each line is printed before the next is known. */
 #define LINE_FORMAT "%6s  %10s  %10s  %10s  %s%s\n"

@@ -5,7 +5,7 @@
 #include "client/cli/command.h"
 #include "client/cli/mapped_file.h"
 #include "client/cli/progress.h"
-#include "proto/safetensors.h"
+#include "common/safetensors.h"
 
 struct import_item {
     const struct tensor_entry *tensor;

@@ -2,7 +2,7 @@
 #ifndef CLI_INTERRUPTION_H
 #define CLI_INTERRUPTION_H
 
-#include "proto/error.h"
+#include "common/error.h"
 
 /* From now on they cancel the library's calls, in place of ending the process. */
 void interruption_catch(void);

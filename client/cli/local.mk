@@ -3,7 +3,7 @@ noinst_LTLIBRARIES += client/cli/libnpy.la
 client_cli_libnpy_la_SOURCES = client/cli/npy.c client/cli/npy.h client/cli/words.c client/cli/words.h
 
 bin_PROGRAMS += paramctl
-paramctl_LDADD = client/cli/libnpy.la libparamd.la proto/libsafetensors.la proto/libcommon.la \
+paramctl_LDADD = client/cli/libnpy.la libparamd.la common/libsafetensors.la common/libcommon.la \
 	$(JANSSON_LIBS) -lunistring -lm
 paramctl_SOURCES = \
 	client/cli/blocks.c client/cli/blocks.h \
@@ -74,4 +74,4 @@ tests_system_paramctl_top_test_SOURCES = tests/system/paramctl_top_test.c $(PARA
 tests_system_paramctl_top_test_LDADD = $(LDADD) -lunistring
 tests_system_paramctl_test_SOURCES = tests/system/paramctl_test.c $(PARAMCTL_FIXTURE)
 tests_unit_npy_parser_test_SOURCES = tests/unit/npy_parser_test.c
-tests_unit_npy_parser_test_LDADD = client/cli/libnpy.la proto/libcommon.la $(LDADD)
+tests_unit_npy_parser_test_LDADD = client/cli/libnpy.la common/libcommon.la $(LDADD)

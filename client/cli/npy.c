@@ -9,7 +9,7 @@
 #include <string.h>
 
 #include "client/cli/words.h"
-#include "proto/values.h"
+#include "common/values.h"
 
 _Static_assert(BYTE_ORDER == LITTLE_ENDIAN, "native values are written as little-endian");
 

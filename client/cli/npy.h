@@ -4,8 +4,8 @@
 
 #include <paramd.h>
 
-#include "proto/error.h"
-#include "proto/limits.h"
+#include "common/error.h"
+#include "common/limits.h"
 
 enum { NPY_WRITTEN_HEADER_BYTES = 1024 }; /* enough for LIMIT_RANK axes of 19 digits */
 

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "proto/limits.h"
+#include "common/limits.h"
 
 bool parse_numbers(const char *text, double *numbers, size_t count)
 {

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "client/cli/format.h"
-#include "proto/clock.h"
+#include "common/clock.h"
 
 static const double LIVE_AFTER_SECONDS = 0.5, LIVE_EVERY_SECONDS = 0.1;
 static const double PLAIN_AFTER_SECONDS = 2, PLAIN_EVERY_SECONDS = 10;

@@ -10,7 +10,7 @@
 
 #include "client/cli/failure.h"
 #include "client/cli/interruption.h"
-#include "proto/random_id.h"
+#include "common/random_id.h"
 
 /* Static, so that a signal on any thread can remove it at any time. */
 static char temporary_path[PATH_MAX + 32];

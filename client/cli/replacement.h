@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "proto/error.h"
+#include "common/error.h"
 
 struct replacement {
     const char *path;

@@ -3,7 +3,7 @@
 #define CLI_SELECTION_H
 
 #include "client/cli/command.h"
-#include "proto/limits.h"
+#include "common/limits.h"
 
 struct selection {
     paramd_variable *variable;

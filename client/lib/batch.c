@@ -6,7 +6,7 @@
 #include "client/lib/engine.h"
 #include "client/lib/rows.h"
 #include "client/lib/transfer.h"
-#include "proto/clock.h"
+#include "common/clock.h"
 
 enum { AHEAD_FROM_IDS = 1 << 14, AHEAD_SHARE = 3 };
 

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "client/lib/client.h"
-#include "proto/values.h"
+#include "common/values.h"
 
 /* X(suffix in both enums, name) */
 #define FOR_EACH_CODE(X)                  \

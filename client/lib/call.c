@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "client/lib/engine.h"
-#include "proto/clock.h"
+#include "common/clock.h"
 
 struct deadline deadline_after(double timeout)
 {

@@ -14,8 +14,8 @@
 #include "client/lib/definition.h"
 #include "client/lib/engine.h"
 #include "client/lib/handle.h"
-#include "proto/clock.h"
-#include "proto/random_id.h"
+#include "common/clock.h"
+#include "common/random_id.h"
 
 #define PHASE(name) PARAMD__CHECKPOINT_REQUEST__PHASE__##name
 #define KIND(name) PARAMD__CHECKPOINT_REQUEST__KIND__##name

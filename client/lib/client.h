@@ -12,10 +12,10 @@
 #include <sys/queue.h>
 
 #include "client/lib/credentials.h"
-#include "proto/address.h"
+#include "common/address.h"
+#include "common/placement.h"
+#include "proto/grpc_setup.h"
 #include "proto/operations.h"
-#include "proto/placement.h"
-#include "proto/transport.h"
 
 struct call;
 struct link;

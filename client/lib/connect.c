@@ -5,7 +5,7 @@
 #include "client/lib/engine.h"
 #include "client/lib/handle.h"
 #include "client/lib/link.h"
-#include "proto/random_id.h"
+#include "common/random_id.h"
 
 enum { DEFAULT_TIMEOUT_SECONDS = 30 };
 

@@ -12,7 +12,7 @@
 #include "client/lib/definition.h"
 #include "client/lib/engine.h"
 #include "client/lib/transfer.h"
-#include "proto/clock.h"
+#include "common/clock.h"
 
 enum { BUSY_PAUSE_MICROSECONDS = 10000 };
 static const double ABANDON_SECONDS = 0.5;

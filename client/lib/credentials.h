@@ -4,8 +4,8 @@
 
 #include <paramd.h>
 
-#include "proto/arena.h"
-#include "proto/error.h"
+#include "common/arena.h"
+#include "common/error.h"
 
 enum credential {
     CREDENTIAL_CA,

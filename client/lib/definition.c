@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "proto/values.h"
+#include "common/values.h"
 
 _Static_assert((int)PARAMD_KEYED == KEYED_AXIS, "one numbering");
 _Static_assert((int)PARAMD_HOGWILD == PARAMD__LOCKING__HOGWILD, "one numbering");

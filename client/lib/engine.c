@@ -5,7 +5,7 @@
 #include <signal.h>
 
 #include "client/lib/link.h"
-#include "proto/clock.h"
+#include "common/clock.h"
 
 /* A poller cannot be interrupted, so it looks up this often for new deadlines and cancellations. */
 static const double TICK_SECONDS = 0.05;
@@ -166,7 +166,7 @@ static bool poll_once(paramd_client *client, double until)
     double seconds = fmax(0, fmin(fmin(until, client->next_timer) - clock_now(), TICK_SECONDS));
     client->polling = true;
     pthread_mutex_unlock(&client->mutex);
-    grpc_event event = transport_next(client->queue, seconds);
+    grpc_event event = rpc_next_event(client->queue, seconds);
     pthread_mutex_lock(&client->mutex);
     client->polling = false;
     struct completion *completion = event.tag;
@@ -391,7 +391,7 @@ bool engine_start(paramd_client *client, struct error *error)
     client->next_timer = INFINITY;
 
     sigset_t before = block_signals();
-    transport_init();
+    rpc_init();
     client->queue = grpc_completion_queue_create_for_next(NULL);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     bool started = engine_start_thread(&client->thread, run_in_background, client, error);

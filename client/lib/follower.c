@@ -7,7 +7,7 @@
 
 #include "client/lib/engine.h"
 #include "client/lib/rows.h"
-#include "proto/clock.h"
+#include "common/clock.h"
 
 enum { CALL_MESSAGES = 32 /* each of whose replies may have 1 MiB */ };
 

@@ -8,7 +8,7 @@
 #include "client/lib/batch.h"
 #include "client/lib/engine.h"
 #include "client/lib/membership.h"
-#include "proto/random_id.h"
+#include "common/random_id.h"
 
 struct step_plan {
     paramd_group *group;

@@ -6,8 +6,8 @@
 
 #include "client/lib/client.h"
 #include "client/lib/pulled_ids.h"
+#include "common/merge.h"
 #include "kernels/initializer.h"
-#include "proto/merge.h"
 
 struct slot_list {
     const char **names;

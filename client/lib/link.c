@@ -9,7 +9,7 @@
 #include "client/lib/cluster.h"
 #include "client/lib/engine.h"
 #include "client/lib/transfer.h"
-#include "proto/clock.h"
+#include "common/clock.h"
 #include "proto/secrets.h"
 
 static const double RETRY_SECONDS = 0.02;
@@ -114,7 +114,7 @@ static void start_batch(struct stream *stream, struct completion *completion, co
                         size_t count)
 {
     stream->batches++;
-    transport_start(stream->grpc, ops, count, completion);
+    rpc_start_batch(stream->grpc, ops, count, completion);
 }
 
 static void end_batch(struct stream *stream)
@@ -394,9 +394,9 @@ static void renew_channel(struct link *link)
         grpc_channel_destroy(link->channel);
     const char *const *texts = credentials->texts;
     link->channel =
-        transport_channel(link->address, link->client->keepalive,
-                          (struct channel_tls){texts[CREDENTIAL_CA], texts[CREDENTIAL_CERTIFICATE],
-                                               texts[CREDENTIAL_KEY]});
+        rpc_channel_new(link->address, link->client->keepalive,
+                        (struct channel_tls){texts[CREDENTIAL_CA], texts[CREDENTIAL_CERTIFICATE],
+                                             texts[CREDENTIAL_KEY]});
     link->credentials_version = credentials->version;
 }
 

@@ -3,7 +3,7 @@ include_HEADERS = client/include/paramd.h
 pkgconfig_DATA = client/lib/paramd.pc
 EXTRA_DIST += client/lib/libparamd.map
 
-libparamd_la_LIBADD = proto/libwire.la proto/libcommon.la -lm
+libparamd_la_LIBADD = proto/libwire.la common/libcommon.la -lm
 libparamd_la_LDFLAGS = -version-info 0:0:0 -Wl,--exclude-libs,ALL -Wl,-Bsymbolic \
 	-Wl,--version-script=$(top_srcdir)/client/lib/libparamd.map
 EXTRA_libparamd_la_DEPENDENCIES = client/lib/libparamd.map

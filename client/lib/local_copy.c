@@ -4,16 +4,16 @@
 #include <string.h>
 
 #include "client/lib/rows.h"
+#include "common/locks.h"
+#include "common/pages.h"
 #include "kernels/initial_row.h"
-#include "proto/pages.h"
 
 enum { BATCH = 256 /* rows for each hold of the lock */, PREFETCH_AHEAD = 8, PREFETCH_BYTES = 256 };
 
 bool local_copy_init(struct local_copy *copy, const paramd_variable *variable, enum dtype dtype)
 {
-    *copy = (struct local_copy){variable,
-                                {dtype, variable->format.width},
-                                PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP};
+    *copy = (struct local_copy){variable, {dtype, variable->format.width}};
+    fair_rwlock_init(&copy->lock);
     if (!variable->placement.keyed) {
         copy->bytes = variable->rows * row_bytes(copy->format) + 1;
         return (copy->rows = pages_allocate(copy->bytes));

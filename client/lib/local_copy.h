@@ -3,7 +3,7 @@
 #define LIB_LOCAL_COPY_H
 
 #include "client/lib/handle.h"
-#include "proto/key_table.h"
+#include "common/key_table.h"
 
 struct local_copy {
     const paramd_variable *variable;

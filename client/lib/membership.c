@@ -8,8 +8,8 @@
 
 #include "client/lib/definition.h"
 #include "client/lib/engine.h"
-#include "proto/clock.h"
-#include "proto/random_id.h"
+#include "common/clock.h"
+#include "common/random_id.h"
 
 enum { DEFAULT_LEASE_SECONDS = 10, DEFAULT_STEP_SECONDS = 60, RENEWALS_A_LEASE = 4 };
 

@@ -4,7 +4,7 @@
 
 #include <stdatomic.h>
 
-#include "proto/merge.h"
+#include "common/merge.h"
 
 enum { RECENT_PULLS = 2 }; /* a worker that prefetches pulls the next step's before it pushes */
 

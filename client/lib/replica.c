@@ -7,7 +7,7 @@
 #include "client/lib/engine.h"
 #include "client/lib/follower.h"
 #include "client/lib/local_copy.h"
-#include "proto/clock.h"
+#include "common/clock.h"
 
 static const double INTERRUPT_SECONDS = 0.05;
 static const double MOST_RETRY_SECONDS = 1;

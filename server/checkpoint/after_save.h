@@ -5,7 +5,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "proto/limits.h"
+#include "common/limits.h"
 
 struct after_save {
     const char *command; /* may be empty */

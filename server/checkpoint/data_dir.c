@@ -7,10 +7,10 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "proto/random_id.h"
+#include "common/random_id.h"
 #include "server/checkpoint/load.h"
 #include "server/checkpoint/resume.h"
-#include "server/log.h"
+#include "server/os/log.h"
 
 /* Holds the name of a shutdown save, for as long as nothing has happened since that. */
 #define CLEAN_MARK "clean"

@@ -6,8 +6,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "proto/arena.h"
-#include "proto/error.h"
+#include "common/arena.h"
+#include "common/error.h"
 
 /* Tests replace these, to fail the Nth call or to lose what was not synced. */
 extern struct file_calls {

@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "proto/random_id.h"
+#include "common/random_id.h"
 #include "server/store/shard.h"
 
 void gate_init(struct gate *gate)

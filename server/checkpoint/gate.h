@@ -5,7 +5,7 @@
 #include <pthread.h>
 #include <stdint.h>
 
-#include "proto/error.h"
+#include "common/error.h"
 
 enum { HISTORY_BYTES = 400 };
 

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/error.h"
+#include "common/error.h"
 
 enum { HEX_DIGITS = 16 };
 

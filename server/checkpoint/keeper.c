@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "proto/clock.h"
+#include "common/clock.h"
 
 /* Another client may have the shard once a task's own has been silent this long. */
 static const double PATIENCE_SECONDS = 5;

@@ -1,7 +1,7 @@
 #include "server/checkpoint/load.h"
 
-#include "server/allocator.h"
 #include "server/checkpoint/rows.h"
+#include "server/os/allocator.h"
 #include "server/store/keyed/keyed.h"
 
 struct targets {

@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <xxhash.h>
 
-#include "server/allocator.h"
-#include "server/log.h"
+#include "server/os/allocator.h"
+#include "server/os/log.h"
 
 static bool write_part(struct task *task, struct error *error)
 {

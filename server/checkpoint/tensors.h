@@ -4,7 +4,7 @@
 
 #include <stdatomic.h>
 
-#include "proto/safetensors.h"
+#include "common/safetensors.h"
 #include "server/store/variable.h"
 
 /* Stays in cache between being copied, hashed and written. It is exceeded only to hold one row. */

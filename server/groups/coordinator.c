@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/clock.h"
+#include "common/clock.h"
 
 static const double TICK_SECONDS = 0.02;
 static const double IDLE_TICK_SECONDS = 0.25;

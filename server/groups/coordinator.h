@@ -7,7 +7,7 @@
 #ifndef GROUPS_COORDINATOR_H
 #define GROUPS_COORDINATOR_H
 
-#include "proto/arena.h"
+#include "common/arena.h"
 #include "server/groups/group.h"
 
 struct coordinator;

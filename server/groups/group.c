@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/random_id.h"
+#include "common/random_id.h"
 #include "server/store/name.h"
 
 // NOLINTBEGIN(bugprone-macro-parentheses): it declares `member`

@@ -8,8 +8,8 @@
 
 #include <stddef.h>
 
-#include "proto/error.h"
-#include "proto/limits.h"
+#include "common/error.h"
+#include "common/limits.h"
 
 /* These three are numbered as in paramd.proto. */
 enum group_mode { GROUP_SYNC, GROUP_STALE, GROUP_MODE_COUNT };

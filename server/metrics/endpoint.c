@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "server/log.h"
 #include "server/metrics/listener.h"
 #include "server/metrics/tls.h"
+#include "server/os/log.h"
 
 enum {
     MOST_CONNECTIONS = 64,

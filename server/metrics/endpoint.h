@@ -2,7 +2,7 @@
 #ifndef METRICS_ENDPOINT_H
 #define METRICS_ENDPOINT_H
 
-#include "server/access.h"
+#include "server/config/access.h"
 #include "server/metrics/scrape.h"
 
 struct endpoint;

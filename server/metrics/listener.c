@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "server/resolve.h"
+#include "server/os/resolve.h"
 
 static int listen_at(const struct addrinfo *place, char port[NI_MAXSERV], struct error *error)
 {

@@ -2,7 +2,7 @@
 #ifndef METRICS_LISTENER_H
 #define METRICS_LISTENER_H
 
-#include "server/settings.h"
+#include "server/config/settings.h"
 
 /* Its descriptor, or -1. `bound` is `address` with the port that it was given. */
 int listener_open(const char *address, address_text bound, struct error *error);

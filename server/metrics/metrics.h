@@ -3,10 +3,10 @@
 #define METRICS_METRICS_H
 
 #include "proto/operations.h"
-#include "server/access.h"
 #include "server/checkpoint/keeper.h"
+#include "server/config/access.h"
+#include "server/config/settings.h"
 #include "server/rpc/room.h"
-#include "server/settings.h"
 
 struct metrics;
 

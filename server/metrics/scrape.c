@@ -6,8 +6,8 @@
 #include <string.h>
 #include <sys/queue.h>
 
-#include "proto/arena.h"
-#include "proto/limits.h"
+#include "common/arena.h"
+#include "common/limits.h"
 
 enum {
     NUMBER_BYTES = 32,

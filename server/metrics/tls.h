@@ -7,7 +7,7 @@
 
 #include <gnutls/gnutls.h>
 
-#include "server/access.h"
+#include "server/config/access.h"
 
 /* What one policy comes to in GnuTLS. */
 struct tls_keys;

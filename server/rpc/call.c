@@ -45,7 +45,7 @@ void call_start(struct call *call, bool first, const grpc_op *ops, size_t count,
     for (size_t i = 0; i < count; i++)
         batch[used++] = ops[i];
     call->completion.done = done;
-    transport_start(call->grpc, batch, used, &call->completion);
+    rpc_start_batch(call->grpc, batch, used, &call->completion);
 }
 
 void call_finish_with(struct call *call, bool first, struct error *error)

@@ -127,8 +127,7 @@ void listener_accept(struct listener *listener)
     } else {
         listener->calls++;
         grpc_server_request_call(listener->server, &call->grpc, &call->details, &call->metadata,
-                                 listener->queue, listener->queue,
-                                 transport_tag(&call->completion));
+                                 listener->queue, listener->queue, rpc_tag(&call->completion));
     }
     pthread_mutex_unlock(&listener->mutex);
 }

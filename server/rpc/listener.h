@@ -4,7 +4,7 @@
 
 #include <pthread.h>
 
-#include "proto/transport.h"
+#include "proto/grpc_setup.h"
 #include "server/rpc/service.h"
 #include "server/rpc/standard/health.h"
 

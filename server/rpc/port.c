@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "server/resolve.h"
+#include "server/os/resolve.h"
 
 static int bind_error(const struct addrinfo *address)
 {

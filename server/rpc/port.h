@@ -4,7 +4,7 @@
 
 #include <grpc/grpc.h>
 
-#include "server/access.h"
+#include "server/config/access.h"
 
 /* It must outlive the server. */
 struct port {

@@ -2,13 +2,13 @@
 
 #include <string.h>
 
-#include "proto/clock.h"
+#include "common/clock.h"
 
 /* An empty batch completes at once, and so brings the request to a polling thread again. */
 static void release_hold(struct call *call)
 {
     if (--call->holds == 0)
-        transport_start(call->grpc, NULL, 0, &call->completion);
+        rpc_start_batch(call->grpc, NULL, 0, &call->completion);
 }
 
 static void on_woken(struct waiter *waiter)

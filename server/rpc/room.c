@@ -1,7 +1,7 @@
 #include "server/rpc/room.h"
 
-#include "proto/clock.h"
-#include "proto/limits.h"
+#include "common/clock.h"
+#include "common/limits.h"
 
 /* What is this small never waits, so that one reader who has stalled cannot stop all others. */
 enum { SMALL_BYTES = 16 << 10 };

@@ -5,12 +5,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/clock.h"
-#include "server/log.h"
+#include "common/clock.h"
+#include "server/os/log.h"
+#include "server/os/watchdog.h"
 #include "server/rpc/listener.h"
 #include "server/rpc/port.h"
 #include "server/rpc/standby.h"
-#include "server/watchdog.h"
 
 enum { STOP_SECONDS = 3, WAITING_CALLS = 16 };
 
@@ -40,7 +40,7 @@ static void log_from_grpc(gpr_log_func_args *event)
 /* False once the queue has shut down. */
 static bool serve_one(struct server *server, double seconds)
 {
-    grpc_event event = transport_next(server->listener.queue, seconds);
+    grpc_event event = rpc_next_event(server->listener.queue, seconds);
     if (event.type == GRPC_OP_COMPLETE) {
         struct completion *completion = event.tag;
         standby_note(&server->standby, completion);
@@ -100,7 +100,7 @@ struct server *server_open(const struct service *service, struct error *error)
         return NULL;
     }
     gpr_set_log_function(log_from_grpc);
-    transport_init();
+    rpc_init();
     server->stopped.done = on_stopped;
     server->service = *service;
     server->service.traffic = &server->traffic;
@@ -110,7 +110,7 @@ struct server *server_open(const struct service *service, struct error *error)
     watchdog_init(&server->watchdog, settings->threads);
     struct listener *listener = &server->listener;
     *listener = (struct listener){
-        &server->service, transport_server(settings->keepalive_seconds, service->room->share_bytes),
+        &server->service, rpc_server_new(settings->keepalive_seconds, service->room->share_bytes),
         grpc_completion_queue_create_for_next(NULL), PTHREAD_MUTEX_INITIALIZER,
         .health = {service->gate, .mutex = PTHREAD_MUTEX_INITIALIZER}};
     clock_cond_init(&listener->changed);
@@ -149,8 +149,7 @@ bool server_stop(struct server *server)
     pthread_mutex_lock(&listener->mutex);
     listener->stopping = true;
     pthread_mutex_unlock(&listener->mutex);
-    grpc_server_shutdown_and_notify(listener->server, listener->queue,
-                                    transport_tag(&server->stopped));
+    grpc_server_shutdown_and_notify(listener->server, listener->queue, rpc_tag(&server->stopped));
     grpc_server_cancel_all_calls(listener->server);
 
     double deadline = clock_now() + STOP_SECONDS;

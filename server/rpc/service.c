@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistr.h>
 
-#include "proto/clock.h"
+#include "common/clock.h"
 
 void exchange_free(struct exchange *exchange)
 {

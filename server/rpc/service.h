@@ -5,8 +5,8 @@
 #include "proto/frame.h"
 #include "proto/operations.h"
 #include "server/checkpoint/keeper.h"
+#include "server/config/settings.h"
 #include "server/metrics/metrics.h"
-#include "server/settings.h"
 #include "server/store/store.h"
 
 /* For Status. */

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/random_id.h"
+#include "common/random_id.h"
 #include "server/store/step.h"
 
 /* The index of the first variable whose name does not come before `name`. */

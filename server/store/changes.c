@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/pages.h"
-#include "proto/random_id.h"
+#include "common/pages.h"
+#include "common/random_id.h"
 #include "server/store/shard.h"
 
 enum {

@@ -2,10 +2,10 @@
 #ifndef STORE_DEFINITION_H
 #define STORE_DEFINITION_H
 
+#include "common/limits.h"
+#include "common/placement.h"
+#include "common/values.h"
 #include "kernels/initializer.h"
-#include "proto/limits.h"
-#include "proto/placement.h"
-#include "proto/values.h"
 #include "server/store/optimizer.h"
 
 enum locking { LOCKING_MUTEX, LOCKING_LOCK_FREE, LOCKING_HOGWILD, LOCKING_COUNT };

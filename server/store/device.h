@@ -5,9 +5,9 @@
 #ifndef STORE_DEVICE_H
 #define STORE_DEVICE_H
 
+#include "common/arena.h"
+#include "common/error.h"
 #include "kernels/kernels.h"
-#include "proto/arena.h"
-#include "proto/error.h"
 
 struct pass;
 struct row_copy;

@@ -3,8 +3,8 @@
 #include <float.h>
 #include <string.h>
 
+#include "common/limits.h"
 #include "kernels/rules/penalty.h"
-#include "proto/limits.h"
 
 static const char *const flag_names[] = {"false", "true", NULL};
 

@@ -2,8 +2,8 @@
 #ifndef STORE_OPTIMIZER_H
 #define STORE_OPTIMIZER_H
 
+#include "common/error.h"
 #include "kernels/kernels.h"
-#include "proto/error.h"
 
 struct optimizer {
     const struct rule *rule; /* NULL for a variable that takes no pushes */

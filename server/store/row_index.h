@@ -7,7 +7,7 @@
 
 #include <stddef.h>
 
-#include "proto/placement.h"
+#include "common/placement.h"
 
 /* 64 blocks: which of them are here, and how many earlier ones are. */
 struct block_group {

@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 
+#include "common/locks.h"
 #include "server/store/memory.h"
 #include "server/store/sessions.h"
 #include "server/store/staging.h"
@@ -46,8 +47,5 @@ void catalog_drop_those(struct store *store,
 
 /* Lets others take over what a client holds. */
 void catalog_expire_holds(struct store *store, uint64_t client);
-
-/* A lock whose writers are not starved by a stream of readers. */
-void fair_rwlock_init(pthread_rwlock_t *lock);
 
 #endif

@@ -4,11 +4,6 @@
 #include "server/store/shard.h"
 #include "server/store/variable.h"
 
-void fair_rwlock_init(pthread_rwlock_t *lock)
-{
-    *lock = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
-}
-
 struct store *store_new(const struct store_config *config)
 {
     struct store *store = calloc(1, sizeof *store);

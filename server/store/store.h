@@ -7,7 +7,7 @@
 #ifndef STORE_STORE_H
 #define STORE_STORE_H
 
-#include "proto/arena.h"
+#include "common/arena.h"
 #include "server/store/definition.h"
 #include "server/store/device.h"
 

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "proto/clock.h"
+#include "common/clock.h"
 
 enum { LANES = 8 /* sums that do not wait for each other */ };
 

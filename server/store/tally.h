@@ -5,7 +5,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "proto/values.h"
+#include "common/values.h"
 
 /* All zeros is a new one. */
 struct tally {

@@ -4,7 +4,7 @@
 
 #include <stdalign.h>
 
-#include "proto/merge.h"
+#include "common/merge.h"
 #include "server/store/changes.h"
 #include "server/store/row_index.h"
 #include "server/store/shard.h"

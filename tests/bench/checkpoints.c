@@ -7,7 +7,7 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "proto/clock.h"
+#include "common/clock.h"
 #include "tests/bench/inputs.h"
 #include "tests/bench/measure.h"
 #include "tests/bench/plain_files.h"

@@ -2,7 +2,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "proto/clock.h"
+#include "common/clock.h"
 #include "tests/bench/crowd.h"
 #include "tests/bench/measure.h"
 #include "tests/bench/sections.h"

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "proto/clock.h"
+#include "common/clock.h"
 #include "tests/bench/measure.h"
 #include "tests/bench/sections.h"
 #include "tests/bench/serving.h"

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/clock.h"
+#include "common/clock.h"
 #include "tests/bench/inputs.h"
 #include "tests/bench/samples.h"
 #include "tests/bench/sections.h"

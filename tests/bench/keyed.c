@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/clock.h"
-#include "proto/pages.h"
+#include "common/clock.h"
+#include "common/pages.h"
 #include "tests/bench/measure.h"
 #include "tests/bench/samples.h"
 #include "tests/bench/sections.h"

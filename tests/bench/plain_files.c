@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <unistd.h>
 
-#include "proto/clock.h"
+#include "common/clock.h"
 #include "tests/bench/inputs.h"
 #include "tests/support/process.h"
 

@@ -2,7 +2,7 @@
  */
 #include <stdio.h>
 
-#include "proto/clock.h"
+#include "common/clock.h"
 #include "tests/bench/plain_loop.h"
 #include "tests/bench/samples.h"
 #include "tests/bench/sections.h"

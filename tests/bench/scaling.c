@@ -1,7 +1,7 @@
 /* How time and memory grow with the work, and a step's costs with the number of shards. */
 #include <stdio.h>
 
-#include "proto/clock.h"
+#include "common/clock.h"
 #include "tests/bench/measure.h"
 #include "tests/bench/sections.h"
 #include "tests/bench/workloads.h"

@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "proto/clock.h"
+#include "common/clock.h"
 #include "tests/bench/measure.h"
 #include "tests/bench/workloads.h"
 #include "tests/support/process.h"

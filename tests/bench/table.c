@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "proto/clock.h"
+#include "common/clock.h"
 #include "server/store/device.h"
 #include "tests/bench/inputs.h"
 #include "tests/support/process.h"

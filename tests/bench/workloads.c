@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "proto/clock.h"
+#include "common/clock.h"
 #include "tests/bench/samples.h"
 #include "tests/bench/sections.h"
 #include "tests/support/cluster.h"

@@ -47,9 +47,9 @@ $(FUZZ_OBJECTS)/kernels/cpu/sets/%.o: FUZZ_CHECKS = -fsanitize=address $(KERNEL_
 
 FUZZERS = tests/fuzz/frame_fuzzer tests/fuzz/manifest_fuzzer tests/fuzz/npy_fuzzer \
 	tests/fuzz/request_fuzzer tests/fuzz/safetensors_fuzzer
-FUZZ_COMMON = tests/fuzz/fuzz.c $(proto_libcommon_la_SOURCES) kernels/half.c
+FUZZ_COMMON = tests/fuzz/fuzz.c $(common_libcommon_la_SOURCES) kernels/half.c
 FUZZ_WIRE = proto/frame.c proto/operations.c proto/paramd.pb-c.c
-FUZZ_SHARD = $(PLAYER_FILES) $(PLAYER_MESSAGES) $(FUZZ_WIRE) proto/safetensors.c \
+FUZZ_SHARD = $(PLAYER_FILES) $(PLAYER_MESSAGES) $(FUZZ_WIRE) common/safetensors.c \
 	$(filter-out kernels/cpu/sets/neon%,$(kernels_libkernels_la_SOURCES)) \
 	$(kernels_libinitial_la_SOURCES) $(server_libstore_la_SOURCES) $(server_libshard_la_SOURCES) \
 	$(filter %_handlers.c %/room.c %/service.c,$(server_libdaemon_la_SOURCES)) \
@@ -59,7 +59,7 @@ tests/fuzz/frame_fuzzer: $(call fuzz_objects,$(FUZZ_WIRE))
 tests/fuzz/manifest_fuzzer: $(call fuzz_objects,tests/fuzz/json_mutator.c)
 tests/fuzz/npy_fuzzer: $(call fuzz_objects,client/cli/npy.c client/cli/words.c client/lib/boundary.c)
 tests/fuzz/request_fuzzer: $(call fuzz_objects,tests/fuzz/script_mutator.c)
-tests/fuzz/safetensors_fuzzer: $(call fuzz_objects,tests/fuzz/json_mutator.c proto/safetensors.c)
+tests/fuzz/safetensors_fuzzer: $(call fuzz_objects,tests/fuzz/json_mutator.c common/safetensors.c)
 
 # What these two name but never run, such as the other kernels, comes from the ordinary build.
 tests/fuzz/manifest_fuzzer tests/fuzz/request_fuzzer: $(call fuzz_objects,$(FUZZ_SHARD)) \

@@ -1,6 +1,6 @@
 /* An input is a .npy file. What is accepted must convert to each dtype, and be written back. */
 #include "client/cli/npy.h"
-#include "proto/values.h"
+#include "common/values.h"
 #include "tests/fuzz/fuzz.h"
 
 enum { SEED_ELEMENTS = 6, PREFIX_BYTES = 10 };

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "proto/error.h"
+#include "common/error.h"
 
 /* It writes past `stderr`, where the shards' log goes. */
 #define require(condition)                                                                       \

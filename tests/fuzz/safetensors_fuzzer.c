@@ -1,5 +1,5 @@
 /* An input is a safetensors file. Its tensors must lie within it, and be laid out again. */
-#include "proto/safetensors.h"
+#include "common/safetensors.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/json_mutator.h"
 

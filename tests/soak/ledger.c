@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "proto/placement.h"
+#include "common/placement.h"
 #include "tests/support/process.h"
 
 enum { MOST_ROWS = 1 << 16, IDS_IN_A_PUSH = 24 };

@@ -2,9 +2,9 @@
 check_PROGRAMS += tests/soak/soak tests/soak/network_test
 TESTS += tests/soak/soak tests/soak/network_test
 
-tests_soak_soak_LDADD = $(LDADD) proto/libcommon.la -lm
+tests_soak_soak_LDADD = $(LDADD) common/libcommon.la -lm
 tests_soak_soak_SOURCES = \
-	server/setting_values.c \
+	server/config/setting_values.c \
 	tests/soak/faults.c tests/soak/faults.h \
 	tests/soak/footprint.c tests/soak/footprint.h \
 	tests/soak/ledger.c tests/soak/ledger.h \

@@ -8,8 +8,8 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
-#include "proto/clock.h"
-#include "server/setting_values.h"
+#include "common/clock.h"
+#include "server/config/setting_values.h"
 #include "tests/soak/faults.h"
 #include "tests/soak/footprint.h"
 #include "tests/support/scratch.h"

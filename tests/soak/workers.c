@@ -8,7 +8,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "proto/clock.h"
+#include "common/clock.h"
 
 enum { HURRIED_WORKERS = 4, MEAN_PAUSE_US = 200000, ROUNDS_FOR_A_DENSE_PUSH = 20 };
 static const double HURRIED_SECONDS = 0.5;

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "proto/clock.h"
+#include "common/clock.h"
 #include "server/store/store.h"
 #include "tests/support/suite.h"
 

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/queue.h>
 
-#include "proto/clock.h"
+#include "common/clock.h"
 #include "tests/standin/standin.h"
 
 /* The moment at which a stream has done its first `count` operations. */

@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "proto/limits.h"
+#include "common/limits.h"
 #include "tests/support/credentials.h"
 #include "tests/support/relay.h"
 #include "tests/support/scratch.h"

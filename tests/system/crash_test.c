@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "proto/clock.h"
+#include "common/clock.h"
 #include "tests/support/fixture.h"
 #include "tests/support/scratch.h"
 

@@ -5,8 +5,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "proto/clock.h"
-#include "proto/limits.h"
+#include "common/clock.h"
+#include "common/limits.h"
 #include "tests/support/cluster.h"
 #include "tests/support/suite.h"
 

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "proto/clock.h"
-#include "proto/limits.h"
+#include "common/clock.h"
+#include "common/limits.h"
 #include "tests/support/relay.h"
 #include "tests/system/keyed_fixture.h"
 

@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "proto/clock.h"
+#include "common/clock.h"
 #include "tests/support/fixture.h"
 #include "tests/support/relay.h"
 #include "tests/support/threads.h"

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "server/host_memory.h"
+#include "server/config/host_memory.h"
 #include "tests/support/scratch.h"
 #include "tests/support/suite.h"
 

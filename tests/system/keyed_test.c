@@ -1,7 +1,7 @@
 /* Keyed variables: their rows, admission, eviction and limits. */
 #include <stdlib.h>
 
-#include "proto/clock.h"
+#include "common/clock.h"
 #include "tests/support/threads.h"
 #include "tests/system/keyed_fixture.h"
 

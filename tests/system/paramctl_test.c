@@ -1,7 +1,7 @@
 /* paramctl's commands, against real daemons. npy_test.c has the cases that need NumPy. */
 #include <jansson.h>
 
-#include "proto/clock.h"
+#include "common/clock.h"
 #include "tests/system/paramctl_fixture.h"
 
 /* That the output is one JSON object, which has every member of `expected`. */

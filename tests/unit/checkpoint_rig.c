@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "proto/clock.h"
+#include "common/clock.h"
 #include "tests/support/scratch.h"
 
 enum { MEMORY_LIMIT_BYTES = 64 << 20, TIMED_KEPT = 1 };

@@ -6,7 +6,7 @@
 #include <stdatomic.h>
 #include <sys/mman.h>
 
-#include "proto/arena.h"
+#include "common/arena.h"
 #include "tests/fuzz/require.h"
 
 // NOLINTBEGIN(bugprone-reserved-identifier, bugprone-macro-parentheses): ld chose the names

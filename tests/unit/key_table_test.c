@@ -1,5 +1,5 @@
-#include "proto/key_table.h"
-#include "proto/placement.h"
+#include "common/key_table.h"
+#include "common/placement.h"
 #include "tests/support/suite.h"
 
 enum { KEYS = 20000, TURNS = 400000 };

@@ -2,7 +2,7 @@
 #include <float.h>
 #include <math.h>
 
-#include "proto/values.h"
+#include "common/values.h"
 #include "server/store/row_index.h"
 #include "tests/support/suite.h"
 

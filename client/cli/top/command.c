@@ -6,7 +6,7 @@
 #include "client/cli/json_line.h"
 #include "client/cli/parse.h"
 #include "client/cli/top/views.h"
-#include "proto/clock.h"
+#include "common/clock.h"
 
 /* In short naps, since a signal may be taken by one of the library's threads. */
 static void pause_until(double deadline)

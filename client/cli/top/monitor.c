@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/clock.h"
+#include "common/clock.h"
 
 /* A long listing is followed by a pause this many times as long, so that top stays a light load. */
 static const double LISTING_PAUSE = 10, LONG_LISTING_SECONDS = 0.1;

@@ -3,7 +3,7 @@
 
 #include <unistd.h>
 
-#include "proto/clock.h"
+#include "common/clock.h"
 
 static const double BRIEF_LEAVE_SECONDS = 0.5;
 

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <sched.h>
 
-#include "proto/clock.h"
+#include "common/clock.h"
 
 static const double SIGNAL_CHECK_SECONDS = 0.05;
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/clock.h"
+#include "common/clock.h"
 #include "server/rpc/standard/health.pb-c.h"
 
 typedef Grpc__Health__V1__HealthCheckResponse__ServingStatus serving_status;
@@ -71,7 +71,7 @@ static void tell(struct watcher *watcher)
     watcher->sending = encode(status);
     grpc_op ops[] = {{GRPC_OP_SEND_MESSAGE, .data.send_message = {watcher->sending}},
                      {GRPC_OP_SEND_INITIAL_METADATA}};
-    transport_start(watcher->call, ops, first ? 2 : 1, &watcher->sent);
+    rpc_start_batch(watcher->call, ops, first ? 2 : 1, &watcher->sent);
 }
 
 static void unlock_and_end_if_over(struct watcher *watcher)
@@ -118,7 +118,7 @@ bool health_watch(struct health *health, grpc_call *call, grpc_byte_buffer *requ
     pthread_mutex_lock(&health->mutex);
     LIST_INSERT_HEAD(&health->watchers, watcher, link);
     grpc_op op = {GRPC_OP_RECV_CLOSE_ON_SERVER, .data.recv_close_on_server = {&watcher->cancelled}};
-    transport_start(call, &op, 1, &watcher->closed);
+    rpc_start_batch(call, &op, 1, &watcher->closed);
     tell(watcher);
     pthread_mutex_unlock(&health->mutex);
     return true;

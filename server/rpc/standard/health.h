@@ -6,7 +6,7 @@
 #include <sys/queue.h>
 
 #include "proto/frame.h"
-#include "proto/transport.h"
+#include "proto/grpc_setup.h"
 #include "server/checkpoint/gate.h"
 
 #define HEALTH_CHECK_METHOD "/grpc.health.v1.Health/Check"

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/pages.h"
+#include "common/pages.h"
 #include "server/store/cpu/passes.h"
 
 struct cpu_device {

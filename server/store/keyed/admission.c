@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "proto/pages.h"
-#include "proto/placement.h"
+#include "common/pages.h"
+#include "common/placement.h"
 
 /* A quarter stays empty, or some pairs of buckets would fill before the rest. */
 size_t admission_bytes(uint64_t keys)

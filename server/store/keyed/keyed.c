@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "proto/pages.h"
-#include "proto/random_id.h"
+#include "common/pages.h"
+#include "common/random_id.h"
 #include "server/store/pass.h"
 
 enum { GROWTH_BYTES = 32 << 20 };

@@ -11,7 +11,7 @@
 #ifndef KEYED_KEYED_H
 #define KEYED_KEYED_H
 
-#include "proto/key_table.h"
+#include "common/key_table.h"
 #include "server/store/keyed/admission.h"
 #include "server/store/variable.h"
 

@@ -1,0 +1,48 @@
+/* The gRPC set-up that both ends must agree on, and the few calls that both make. */
+#ifndef PROTO_GRPC_SETUP_H
+#define PROTO_GRPC_SETUP_H
+
+#include <grpc/grpc.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "common/container_of.h"
+
+enum { DEFAULT_KEEPALIVE_SECONDS = 20 };
+
+/* In place of grpc_init. */
+void rpc_init(void);
+
+/* A trailer on a status that paramd itself gave, where gRPC's own would be worth another try. */
+#define REFUSED_KEY "paramd-refused"
+
+/* PEM. Without a `ca` there is no TLS, and the other two may be NULL. */
+struct channel_tls {
+    const char *ca, *certificate, *key;
+};
+
+/* A silent peer is pinged after `keepalive_seconds`, and given up on if it stays silent. */
+grpc_channel *rpc_channel_new(const char *address, double keepalive_seconds,
+                              struct channel_tls tls);
+
+/* Past `buffer_bytes` of what it has received, gRPC cancels calls. */
+grpc_server *rpc_server_new(double keepalive_seconds, size_t buffer_bytes);
+
+/* NULL if there is none. */
+const grpc_slice *metadata_find(const grpc_metadata_array *metadata, const char *key);
+
+/* The start of a struct that waits for a batch. `done` runs on whichever thread polls. */
+struct completion {
+    void (*done)(struct completion *completion, bool ok);
+};
+
+void rpc_start_batch(grpc_call *call, const grpc_op *ops, size_t count,
+                     struct completion *completion);
+
+/* Call it before giving gRPC a completion in any other way. */
+void *rpc_tag(struct completion *completion);
+
+/* Waits up to `seconds`, or for ever if that is negative. An event's tag is its completion. */
+grpc_event rpc_next_event(grpc_completion_queue *queue, double seconds);
+
+#endif

@@ -1,0 +1,103 @@
+#include "server/config/setting_values.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+enum { MAX_INTERVAL_SECONDS = 365 * 86400 };
+
+bool parse_number(const char *text, unsigned low, unsigned high, unsigned *out, struct error *error)
+{
+    unsigned long value = strtoul(text, NULL, 10);
+    if (!text[0] || text[strspn(text, DIGITS)] || value < low || value > high)
+        return fail(error, ERROR_INVALID, "'%s' is not a whole number from %u to %u", text, low,
+                    high);
+    *out = (unsigned)value;
+    return true;
+}
+
+/* Gives what follows a plain decimal number, or NULL if there is none. */
+static const char *split_quantity(const char *text, double *number)
+{
+    char *rest;
+    *number = strtod(text, &rest);
+    return rest > text && rest == text + strspn(text, DIGITS ".") ? rest + strspn(rest, " ") : NULL;
+}
+
+bool parse_size(const char *text, uint64_t *out, struct error *error)
+{
+    static const char *const units[][3] = {{"", "B", "B"},
+                                           {"K", "KB", "KiB"},
+                                           {"M", "MB", "MiB"},
+                                           {"G", "GB", "GiB"},
+                                           {"T", "TB", "TiB"}};
+    double number;
+    const char *rest = split_quantity(text, &number);
+    for (size_t power = 0; rest && power < sizeof units / sizeof *units; power++) {
+        double bytes = number * (double)(UINT64_C(1) << 10 * power);
+        for (size_t i = 0; i < 3; i++) {
+            if (strcasecmp(rest, units[power][i]) == 0 && bytes >= 1 << 10 && bytes <= 0x1p60) {
+                *out = (uint64_t)bytes;
+                return true;
+            }
+        }
+    }
+    return fail(error, ERROR_INVALID, "'%s' is not a size of at least 1K, such as 512M or 1.5G",
+                text);
+}
+
+bool parse_interval(const char *text, double *out, struct error *error)
+{
+    static const struct {
+        const char *name;
+        double seconds;
+    } units[] = {{"", 1}, {"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}, {"d", 86400}};
+    double number;
+    const char *unit = split_quantity(strcasecmp(text, "never") == 0 ? "0" : text, &number);
+    for (size_t i = 0; unit && i < sizeof units / sizeof *units; i++) {
+        double seconds = number * units[i].seconds;
+        if (strcasecmp(unit, units[i].name) == 0 && (seconds == 0 || seconds >= 0.1) &&
+            seconds <= MAX_INTERVAL_SECONDS) {
+            *out = seconds;
+            return true;
+        }
+    }
+    return fail(error, ERROR_INVALID,
+                "'%s' is not never or a time from 0.1s to 365d, such as 90, 15m or 2h", text);
+}
+
+bool parse_text(const char *text, char *out, size_t most, struct error *error)
+{
+    return (size_t)snprintf(out, most + 1, "%s", text) <= most ||
+           fail(error, ERROR_INVALID, "it has at most %zu bytes", most);
+}
+
+bool parse_path(const char *text, char *out, size_t most, struct error *error)
+{
+    /* No shell has seen a config file, so these would become part of a directory's name. */
+    if (!text[0] || strchr("~$\"'", text[0]))
+        return fail(error, ERROR_INVALID,
+                    "'%s' is not a path; write one out, without quotes, ~ or $", text);
+    return parse_text(text, out, most, error);
+}
+
+bool parse_choice(const char *text, const char *const *names, unsigned *out, struct error *error)
+{
+    for (*out = 0; names[*out]; ++*out)
+        if (strcasecmp(text, names[*out]) == 0)
+            return true;
+    error_set(error, ERROR_INVALID, "'%s' is not one of", text);
+    for (size_t i = 0; names[i]; i++)
+        error_append(error, "%s %s", i ? "," : "", names[i]);
+    return false;
+}
+
+bool parse_switch(const char *text, bool *out, struct error *error)
+{
+    static const char *const names[] = {"true", "false", "yes", "no", "on", "off", "1", "0", NULL};
+    unsigned index;
+    bool known = parse_choice(text, names, &index, error);
+    *out = known && index % 2 == 0;
+    return known;
+}

@@ -1,0 +1,297 @@
+#include "server/config/settings.h"
+
+#include <sched.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+#include <xxhash.h>
+
+#include "proto/grpc_setup.h"
+#include "server/config/setting_values.h"
+
+enum {
+    MAX_THREADS = 1024,
+    MAX_GPU = 255,
+    MAX_KEEP = 10000,
+    MIN_REQUEST_MEMORY_MIB = 32,
+    DEFAULT_KEEP = 3,
+    MAX_KEEPALIVE_SECONDS = 86400
+};
+
+static bool add_shard(struct settings *settings, const char *text, size_t length,
+                      struct error *error)
+{
+    if (settings->shard_count == LIMIT_SHARDS)
+        return fail(error, ERROR_INVALID, "a cluster has at most %d shards", LIMIT_SHARDS);
+    if (length > LIMIT_ADDRESS_BYTES)
+        return fail(error, ERROR_INVALID, "an address has at most %d bytes", LIMIT_ADDRESS_BYTES);
+    char *address = settings->cluster[settings->shard_count];
+    snprintf(address, sizeof(address_text), "%.*s", (int)length, text);
+    if (!address_parse(address, false, &(struct address){0}, error))
+        return false;
+    for (unsigned other = 0; other < settings->shard_count; other++)
+        if (strcmp(settings->cluster[other], address) == 0)
+            return fail(error, ERROR_INVALID, "%s is listed twice", address);
+    settings->shard_count++;
+    return true;
+}
+
+static bool parse_cluster(struct settings *settings, const char *text, struct error *error)
+{
+    static const char separators[] = ", \t";
+    settings->shard_count = 0;
+    while (*(text += strspn(text, separators))) {
+        size_t length = strcspn(text, separators);
+        if (!add_shard(settings, text, length, error))
+            return false;
+        text += length;
+    }
+    return settings->shard_count || fail(error, ERROR_INVALID, "the list of addresses is empty");
+}
+
+static bool parse_cluster_name(struct settings *settings, const char *text, struct error *error)
+{
+    size_t length = strspn(text, DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.-_");
+    if (!length || text[length] || length > CLUSTER_NAME_BYTES)
+        return fail(error, ERROR_INVALID, "'%s' is not 1 to %d of a-z, A-Z, 0-9, '.', '-' and '_'",
+                    text, CLUSTER_NAME_BYTES);
+    memcpy(settings->cluster_name, text, length + 1);
+    return true;
+}
+
+static bool parse_shard(struct settings *settings, const char *text, struct error *error)
+{
+    settings->has_shard = true;
+    return parse_number(text, 0, LIMIT_SHARDS - 1, &settings->shard, error);
+}
+
+static bool parse_listen(struct settings *settings, const char *text, struct error *error)
+{
+    snprintf(settings->listen, sizeof settings->listen, "%s", text);
+    return address_parse(text, true, &(struct address){0}, error);
+}
+
+static bool parse_threads(struct settings *settings, const char *text, struct error *error)
+{
+    return parse_number(text, 1, MAX_THREADS, &settings->threads, error);
+}
+
+static bool parse_device(struct settings *settings, const char *text, struct error *error)
+{
+    unsigned gpu = 0;
+    bool cpu = strcasecmp(text, "cpu") == 0;
+    bool known =
+        cpu || strcasecmp(text, "cuda") == 0 ||
+        (strncasecmp(text, "cuda:", 5) == 0 && parse_number(text + 5, 0, MAX_GPU, &gpu, error));
+    settings->gpu = cpu ? NO_GPU : (int)gpu;
+    return known || fail(error, ERROR_INVALID, "'%s' is not cpu, or cuda:K with K from 0 to %d",
+                         text, MAX_GPU);
+}
+
+static bool parse_instruction_set(struct settings *settings, const char *text, struct error *error)
+{
+    bool best = strcmp(text, "auto") == 0;
+    settings->instruction_set = best ? instruction_set_best() : instruction_set_find(text);
+    if (settings->instruction_set)
+        return true;
+    error_set(error, ERROR_INVALID, "'%s' is not one of the choices on this processor: auto", text);
+    for (const struct instruction_set *set = instruction_sets; set->name; set++)
+        if (set->runs_here())
+            error_append(error, ", %s", set->name);
+    return false;
+}
+
+static bool parse_keepalive(struct settings *settings, const char *text, struct error *error)
+{
+    return parse_number(text, 1, MAX_KEEPALIVE_SECONDS, &settings->keepalive_seconds, error);
+}
+
+static bool parse_keep(struct settings *settings, const char *text, struct error *error)
+{
+    return parse_number(text, 1, MAX_KEEP, &settings->keep, error);
+}
+
+static bool parse_after_save(struct settings *settings, const char *text, struct error *error)
+{
+    const char *closing = text[0] == '"' || text[0] == '\'' ? strchr(text + 1, text[0]) : NULL;
+    if (closing && !closing[1] && strchr(text, ' '))
+        return fail(error, ERROR_INVALID,
+                    "write the command without quotes around the whole of it");
+    return parse_text(text, settings->after_save, COMMAND_BYTES, error);
+}
+
+static bool parse_memory_limit(struct settings *settings, const char *text, struct error *error)
+{
+    return parse_size(text, &settings->memory_limit_bytes, error);
+}
+
+static bool parse_request_memory(struct settings *settings, const char *text, struct error *error)
+{
+    return parse_size(text, &settings->request_memory_bytes, error) &&
+           (settings->request_memory_bytes >> 20 >= MIN_REQUEST_MEMORY_MIB ||
+            fail(error, ERROR_INVALID, "it is at least %dM", MIN_REQUEST_MEMORY_MIB));
+}
+
+static bool parse_data_dir(struct settings *settings, const char *text, struct error *error)
+{
+    return parse_path(text, settings->data_dir, LIMIT_DATA_DIR_BYTES, error);
+}
+
+static bool parse_save_every(struct settings *settings, const char *text, struct error *error)
+{
+    return parse_interval(text, &settings->save_every_seconds, error);
+}
+
+#define GUARD_FILE_PARSER(name, member)                                                        \
+    static bool parse_##name(struct settings *settings, const char *text, struct error *error) \
+    {                                                                                          \
+        return parse_path(text, settings->guard.member, sizeof(path_text) - 1, error);         \
+    }
+GUARD_FILE_PARSER(tls_cert, tls_cert)
+GUARD_FILE_PARSER(tls_key, tls_key)
+GUARD_FILE_PARSER(tls_ca, tls_ca)
+GUARD_FILE_PARSER(tls_client_ca, tls_client_ca)
+GUARD_FILE_PARSER(reader_tokens, tokens[ROLE_READER])
+GUARD_FILE_PARSER(worker_tokens, tokens[ROLE_WORKER])
+GUARD_FILE_PARSER(admin_tokens, tokens[ROLE_ADMIN])
+
+static bool parse_insecure(struct settings *settings, const char *text, struct error *error)
+{
+    return parse_switch(text, &settings->insecure, error);
+}
+
+static bool parse_metrics(struct settings *settings, const char *text, struct error *error)
+{
+    snprintf(settings->metrics, sizeof settings->metrics, "%s", text);
+    return address_parse(text, true, &(struct address){0}, error);
+}
+
+static bool parse_log_level(struct settings *settings, const char *text, struct error *error)
+{
+    return parse_choice(text, log_level_names, &settings->log_level, error);
+}
+
+static bool parse_log_format(struct settings *settings, const char *text, struct error *error)
+{
+    return parse_choice(text, (const char *const[]){"text", "json", NULL}, &settings->log_format,
+                        error);
+}
+
+const struct setting setting_table[] = {
+    {"cluster", "ADDR,ADDR,...", "every shard's HOST:PORT, in the same order on all of them",
+     parse_cluster},
+    {"cluster-name", "NAME", "the same on all shards (default paramd)", parse_cluster_name},
+    {"shard", "I", "which of the cluster's shards this is, from 0", parse_shard},
+    {"listen", "ADDR", "default: this shard's entry in the cluster, or " DEFAULT_ADDRESS,
+     parse_listen},
+    {"threads", "N", "threads that serve requests (default: one for each CPU)", parse_threads},
+    {"device", "cpu|cuda:K", "where weights and slots are kept and updated (default cpu)",
+     parse_device},
+    {"memory-limit", "SIZE", "such as 16G (default: 80% of RAM or cgroup, 90% of a GPU)",
+     parse_memory_limit},
+    {"request-memory", "SIZE", "its part for requests in flight (default: an eighth)",
+     parse_request_memory},
+    {"instruction-set", "NAME", "auto (default), avx512, avx2, neon or scalar",
+     parse_instruction_set},
+    {"keepalive", "SECONDS", "of silence before a client is pinged (default 20)", parse_keepalive},
+    {"data-dir", "DIR", "for checkpoints, and the save when it stops (default: none)",
+     parse_data_dir},
+    {"save-every", "TIME", "save the cluster on a timer, such as 15m (default: never)",
+     parse_save_every},
+    {"keep", "N", "how many of those timed checkpoints to keep (default 3)", parse_keep},
+    {"after-save", "COMMAND", "run by sh after each checkpoint, on each shard", parse_after_save,
+     .is_command = true},
+    {"tls-cert", "FILE", "this shard's certificate, which turns TLS on", parse_tls_cert,
+     .reloads = true},
+    {"tls-key", "FILE", "its private key", parse_tls_key, .reloads = true},
+    {"tls-ca", "FILE", "the authority that signs the shards' certificates", parse_tls_ca,
+     .reloads = true},
+    {"tls-client-ca", "FILE", "admit only clients with a certificate from this authority",
+     parse_tls_client_ca, .reloads = true},
+    {"reader-token-file", "FILE", "tokens, one a line, that may pull and look", parse_reader_tokens,
+     .reloads = true},
+    {"worker-token-file", "FILE", "that may also create, push and join groups", parse_worker_tokens,
+     .reloads = true},
+    {"admin-token-file", "FILE", "that may also drop, save and restore", parse_admin_tokens,
+     .reloads = true},
+    {"insecure", NULL, "listen beyond loopback without TLS or authentication", parse_insecure},
+    {"metrics", "ADDR", "where Prometheus can scrape /metrics (default: nowhere)", parse_metrics},
+    {"log-level", "LEVEL", "debug, info (default), warning or error", parse_log_level,
+     .reloads = true},
+    {"log-format", "text|json", "of the log, on standard error (default text)", parse_log_format},
+};
+
+void settings_init(struct settings *settings)
+{
+    cpu_set_t cpus;
+    bool known = sched_getaffinity(0, sizeof cpus, &cpus) == 0;
+    *settings = (struct settings){
+        .cluster_name = "paramd",
+        .threads = known ? (unsigned)CPU_COUNT(&cpus) : MAX_THREADS,
+        .gpu = NO_GPU,
+        .keep = DEFAULT_KEEP,
+        .log_level = LOG_LEVEL_INFO,
+        .instruction_set = instruction_set_best(),
+        .keepalive_seconds = DEFAULT_KEEPALIVE_SECONDS,
+    };
+}
+
+bool settings_set(struct settings *settings, size_t index, const char *text, struct error *error)
+{
+    settings->text_hashes[index] = XXH3_64bits(text, strlen(text));
+    return setting_table[index].parse(settings, text, error);
+}
+
+bool settings_have_tokens(const struct settings *settings)
+{
+    const path_text *files = settings->guard.tokens;
+    return files[ROLE_READER][0] || files[ROLE_WORKER][0] || files[ROLE_ADMIN][0];
+}
+
+bool settings_saves_on_timer(const struct settings *settings)
+{
+    return settings->shard == 0 && settings->save_every_seconds > 0;
+}
+
+static bool check_guard(const struct settings *settings, struct error *error)
+{
+    const struct guard_files *guard = &settings->guard;
+    bool encrypts = guard->tls_cert[0];
+    if (encrypts != (guard->tls_key[0] != '\0'))
+        return fail(error, ERROR_INVALID, "tls-cert and tls-key go together");
+    if (!encrypts && (guard->tls_ca[0] || guard->tls_client_ca[0]))
+        return fail(error, ERROR_INVALID, "%s needs tls-cert and tls-key",
+                    guard->tls_ca[0] ? "tls-ca" : "tls-client-ca");
+    const char *lack = encrypts && !guard->tls_ca[0] ? "tls-ca"
+                       : settings_have_tokens(settings) && !guard->tokens[ROLE_ADMIN][0]
+                           ? "admin-token-file"
+                           : NULL;
+    return !lack || !settings_saves_on_timer(settings) ||
+           fail(error, ERROR_INVALID,
+                "save-every needs %s, since shard 0 calls the shards as a client", lack);
+}
+
+bool settings_finish(struct settings *settings, struct error *error)
+{
+    unsigned count = settings->shard_count;
+    if (count > 1 && !settings->has_shard)
+        return fail(error, ERROR_INVALID, "the cluster has %u shards: set shard to one of 0 to %u",
+                    count, count - 1);
+    if (settings->shard && !count)
+        return fail(error, ERROR_INVALID, "shard is %u, but no cluster is set", settings->shard);
+    if (settings->shard && settings->shard >= count)
+        return fail(error, ERROR_INVALID, "shard is %u, but the cluster's shards are 0 to %u",
+                    settings->shard, count - 1);
+    if (!settings->data_dir[0] && (settings->save_every_seconds > 0 || settings->after_save[0]))
+        return fail(error, ERROR_INVALID, "%s needs a data-dir",
+                    settings->after_save[0] ? "after-save" : "save-every");
+    if (!settings->listen[0])
+        memcpy(settings->listen,
+               count ? settings->cluster[settings->shard] : (address_text){DEFAULT_ADDRESS},
+               sizeof settings->listen);
+    if (strcmp(settings->metrics, settings->listen) == 0 &&
+        strcmp(strrchr(settings->listen, ':'), ":0") != 0)
+        return fail(error, ERROR_INVALID, "metrics needs a port of its own, not %s",
+                    settings->listen);
+    return check_guard(settings, error);
+}
