@@ -50,14 +50,15 @@ enum {
     LIMIT_LOG_BYTES = 2048, /* of a message */
     LIMIT_LOG_BURST = 50,   /* lines of one kind, after which there is one a second */
 
-    LIMIT_ROOM_SECONDS = 60,      /* that a request waits for room for its reply */
-    LIMIT_HEALTH_CALLS = 256,     /* that a shard has open. They take no token */
-    LIMIT_SHARD_CALLS = 8192,     /* streams and unary calls that a shard has open */
-    LIMIT_CLIENTS = 16384,        /* whose sequence numbers a shard remembers */
-    LIMIT_RESEND_WINDOW = 256,    /* sequence numbers remembered for each */
-    LIMIT_CLIENT_CALLS = 4096,    /* that one client has unfinished */
-    LIMIT_ITEM_IDS = 1 << 30,     /* for one variable in one call */
-    LIMIT_TIMEOUT_SECONDS = 86400 /* of a call */
+    REQUEST_MEMORY_SHARES = 4,     /* equal ones: see server/base/request_memory.h */
+    LIMIT_REPLY_WAIT_SECONDS = 60, /* that a request waits for memory for its reply */
+    LIMIT_HEALTH_CALLS = 256,      /* that a shard has open. They take no token */
+    LIMIT_SHARD_CALLS = 8192,      /* streams and unary calls that a shard has open */
+    LIMIT_CLIENTS = 16384,         /* whose sequence numbers a shard remembers */
+    LIMIT_RESEND_WINDOW = 256,     /* sequence numbers remembered for each */
+    LIMIT_CLIENT_CALLS = 4096,     /* that one client has unfinished */
+    LIMIT_ITEM_IDS = 1 << 30,      /* for one variable in one call */
+    LIMIT_TIMEOUT_SECONDS = 86400  /* of a call */
 };
 
 #define LIMIT_VARIABLE_ELEMENTS (UINT64_C(1) << 44)

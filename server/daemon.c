@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "common/clock.h"
-#include "server/os/log.h"
+#include "server/base/log.h"
 #include "server/reload.h"
 #include "server/rpc/server.h"
 #include "server/sweeper.h"
@@ -19,9 +19,9 @@ struct daemon {
     sigset_t signals;
     struct device *device;
     struct shard_state state;
-    struct data_dir *dir; /* NULL without a data-dir, as the keeper is */
-    struct keeper *keeper;
-    struct room room;
+    struct data_dir *dir; /* NULL without a data-dir, as the runner is */
+    struct checkpoint_runner *runner;
+    struct request_memory request_memory;
 };
 
 /* Going on would serve weights that may be wrong. Clients learn of the loss when it is back. */
@@ -49,7 +49,7 @@ static bool make_state(struct daemon *daemon, struct error *error)
         log_warning(
             "memory-limit is above the %.0f MiB of this machine or cgroup, so it protects nothing",
             (double)memory->host_bytes / (1 << 20));
-    room_init(&daemon->room, memory->request_bytes);
+    request_memory_init(&daemon->request_memory, memory->request_bytes);
     struct store_config config = {
         .shard = settings->shard,
         .device = daemon->device,
@@ -72,14 +72,14 @@ static bool take_up_data_dir(struct daemon *daemon, struct error *error)
     sd_notify(0, "STATUS=loading its variables");
     if (!data_dir_load(daemon->dir, &daemon->state, error))
         return false;
-    daemon->keeper = keeper_new((struct task_context){
+    daemon->runner = runner_new((struct task_context){
         &daemon->state, daemon->dir, settings->keep, {settings->after_save, settings->shard}});
-    return daemon->keeper || fail_no_memory(error);
+    return daemon->runner || fail_no_memory(error);
 }
 
 static bool save_at_last(struct daemon *daemon, struct error *error)
 {
-    bool whole = keeper_stop(daemon->keeper);
+    bool whole = runner_stop(daemon->runner);
     gate_shut(&daemon->state.gate);
     return (whole ? data_dir_save(daemon->dir, &daemon->state, error)
                   : fail(error, ERROR_UNAVAILABLE, "a restore has not finished")) ||
@@ -127,11 +127,16 @@ static bool wait_for_stop(struct daemon *daemon, const char *address, struct err
 static bool serve(struct daemon *daemon, struct metrics *metrics, struct error *error)
 {
     struct shard_state *state = &daemon->state;
-    struct service service = {daemon->settings,      &state->store->config.map,
-                              state->store,          state->coordinator,
-                              &state->gate,          &state->changes,
-                              daemon->keeper,        .access = daemon->launch->access,
-                              .room = &daemon->room, .metrics = metrics};
+    struct service service = {daemon->settings,
+                              &state->store->config.map,
+                              state->store,
+                              state->coordinator,
+                              &state->gate,
+                              &state->changes,
+                              daemon->runner,
+                              .access = daemon->launch->access,
+                              .request_memory = &daemon->request_memory,
+                              .metrics = metrics};
     struct server *server = server_open(&service, error);
     if (!server)
         return false;
@@ -157,7 +162,7 @@ static bool serve_with_metrics(struct daemon *daemon, struct error *error)
     if (daemon->settings->metrics[0]) {
         metrics =
             metrics_start((struct metrics_sources){daemon->settings, &daemon->state, daemon->dir,
-                                                   daemon->launch->access, &daemon->room},
+                                                   daemon->launch->access, &daemon->request_memory},
                           error);
         if (!metrics)
             return false;
@@ -188,7 +193,7 @@ bool daemon_run(const struct launch *launch, struct error *error)
     bool ok = open_device(&daemon, error) && make_state(&daemon, error) &&
               (!daemon.dir || take_up_data_dir(&daemon, error)) &&
               serve_with_metrics(&daemon, error);
-    keeper_free(daemon.keeper);
+    runner_free(daemon.runner);
     coordinator_free(daemon.state.coordinator);
     if (daemon.state.store)
         store_free(daemon.state.store);

@@ -6,7 +6,7 @@ server_libstore_la_SOURCES = \
 	server/store/changes.c server/store/changes.h \
 	server/store/cpu/device.c \
 	server/store/cpu/passes.c server/store/cpu/passes.h \
-	server/store/cpu/workers.c server/store/cpu/workers.h \
+	server/store/cpu/thread_pool.c server/store/cpu/thread_pool.h \
 	server/store/data.c \
 	server/store/definition.c server/store/definition.h \
 	server/store/device.h \
@@ -29,7 +29,7 @@ server_libstore_la_SOURCES = \
 	server/store/staging.c server/store/staging.h \
 	server/store/step.c server/store/step.h \
 	server/store/store.c server/store/store.h \
-	server/store/unsplit.c server/store/unsplit.h \
+	server/store/whole_tensor.c server/store/whole_tensor.h \
 	server/store/variable.c server/store/variable.h
 
 # All that a shard has and does, short of serving it.
@@ -37,7 +37,7 @@ noinst_LTLIBRARIES += server/libshard.la
 server_libshard_la_CFLAGS = $(AM_CFLAGS) $(XXHASH_CFLAGS)
 server_libshard_la_LIBADD = common/libsafetensors.la -lm
 server_libshard_la_SOURCES = \
-	server/os/allocator.c server/os/allocator.h \
+	server/base/allocator.c server/base/allocator.h \
 	server/checkpoint/after_save.c server/checkpoint/after_save.h \
 	server/checkpoint/checksum.h \
 	server/checkpoint/data_dir.c server/checkpoint/data_dir.h \
@@ -45,7 +45,7 @@ server_libshard_la_SOURCES = \
 	server/checkpoint/files.c server/checkpoint/files.h \
 	server/checkpoint/gate.c server/checkpoint/gate.h \
 	server/checkpoint/json.h \
-	server/checkpoint/keeper.c server/checkpoint/keeper.h \
+	server/checkpoint/runner.c server/checkpoint/runner.h \
 	server/checkpoint/keyed_load.c \
 	server/checkpoint/keyed_save.c server/checkpoint/keyed_save.h \
 	server/checkpoint/load.c server/checkpoint/load.h \
@@ -56,13 +56,13 @@ server_libshard_la_SOURCES = \
 	server/checkpoint/resume_groups.c \
 	server/checkpoint/rows.c server/checkpoint/rows.h \
 	server/checkpoint/save.c server/checkpoint/save.h \
-	server/checkpoint/shelf.c server/checkpoint/shelf.h \
+	server/checkpoint/directory.c server/checkpoint/directory.h \
 	server/checkpoint/task.c server/checkpoint/task.h \
 	server/checkpoint/tensors.c server/checkpoint/tensors.h \
 	server/groups/coordinator.c server/groups/coordinator.h \
 	server/groups/group.c server/groups/group.h \
-	server/os/log.c server/os/log.h \
-	server/os/resolve.c server/os/resolve.h
+	server/base/log.c server/base/log.h \
+	server/base/resolve.c server/base/resolve.h
 
 CUDA_DEVICE_FILES = \
 	server/store/cuda/copies.c \
@@ -109,18 +109,18 @@ server_libdaemon_la_SOURCES = \
 	server/rpc/listener.c server/rpc/listener.h \
 	server/rpc/port.c server/rpc/port.h \
 	server/rpc/requests.c server/rpc/requests.h \
-	server/rpc/room.c server/rpc/room.h \
+	server/base/request_memory.c server/base/request_memory.h \
 	server/rpc/server.c server/rpc/server.h \
 	server/rpc/service.c server/rpc/service.h \
 	server/rpc/standard/health.c server/rpc/standard/health.h \
 	server/rpc/standard/reflection.c server/rpc/standard/reflection.h \
-	server/rpc/standby.c server/rpc/standby.h \
+	server/rpc/poll_backoff.c server/rpc/poll_backoff.h \
 	server/rpc/variable_handlers.c \
 	server/config/setting_values.c server/config/setting_values.h \
 	server/config/settings.c server/config/settings.h \
 	server/sweeper.c server/sweeper.h \
 	server/timed_saves.c server/timed_saves.h \
-	server/os/watchdog.c server/os/watchdog.h
+	server/base/watchdog.c server/base/watchdog.h
 
 DESCRIBED_PROTOS = proto/paramd.proto server/rpc/standard/health.proto \
 	server/rpc/standard/reflection.proto

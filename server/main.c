@@ -9,9 +9,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "server/base/log.h"
 #include "server/config/exposure.h"
 #include "server/daemon.h"
-#include "server/os/log.h"
 
 /* One that is missing will be made, in the nearest that is not. */
 static bool check_data_dir(const char *given, struct error *error)
@@ -32,9 +32,9 @@ static void print_summary(const struct launch *launch)
     const struct settings *settings = launch->settings;
     printf("The settings are good: shard %u of %u on %s, %s, %s tokens, and %s.\n", settings->shard,
            settings->shard_count ? settings->shard_count : 1, settings->listen,
-           settings->guard.tls_client_ca[0] ? "with mutual TLS"
-           : settings->guard.tls_cert[0]    ? "with TLS"
-                                            : "without TLS",
+           settings->credentials.tls_client_ca[0] ? "with mutual TLS"
+           : settings->credentials.tls_cert[0]    ? "with TLS"
+                                                  : "without TLS",
            settings_have_tokens(settings) ? "with" : "without",
            settings->data_dir[0] ? "saving when it stops" : "LOSING ITS VARIABLES when it stops");
 }

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "server/os/log.h"
+#include "server/base/log.h"
 
 static void warn_of_the_rest(const struct settings *running, const struct settings *fresh)
 {
@@ -19,20 +19,20 @@ static void keep_path(path_text fresh, const path_text running)
 /* The port keeps the kind of TLS that it was opened with, and may be open only for its tokens. */
 static void keep_what_takes_a_restart(struct settings *merged, const struct settings *running)
 {
-    struct guard_files *guard = &merged->guard;
-    if (!guard->tls_cert[0] != !running->guard.tls_cert[0]) {
+    struct credential_files *credentials = &merged->credentials;
+    if (!credentials->tls_cert[0] != !running->credentials.tls_cert[0]) {
         log_warning("turning TLS on or off takes a restart");
-        keep_path(guard->tls_cert, running->guard.tls_cert);
-        keep_path(guard->tls_key, running->guard.tls_key);
-        keep_path(guard->tls_ca, running->guard.tls_ca);
+        keep_path(credentials->tls_cert, running->credentials.tls_cert);
+        keep_path(credentials->tls_key, running->credentials.tls_key);
+        keep_path(credentials->tls_ca, running->credentials.tls_ca);
     }
-    if (!guard->tls_client_ca[0] != !running->guard.tls_client_ca[0]) {
+    if (!credentials->tls_client_ca[0] != !running->credentials.tls_client_ca[0]) {
         log_warning("turning mutual TLS on or off takes a restart");
-        keep_path(guard->tls_client_ca, running->guard.tls_client_ca);
+        keep_path(credentials->tls_client_ca, running->credentials.tls_client_ca);
     }
     if (!settings_have_tokens(merged) && settings_have_tokens(running)) {
         log_warning("doing without tokens takes a restart");
-        memcpy(guard->tokens, running->guard.tokens, sizeof guard->tokens);
+        memcpy(credentials->tokens, running->credentials.tokens, sizeof credentials->tokens);
     }
 }
 
@@ -44,7 +44,7 @@ void reload(const struct launch *launch, struct settings *running, struct timed_
     if (ok) {
         /* The new files must suit the shard as it is running, whatever else has changed. */
         merged = *running;
-        merged.guard = fresh.guard;
+        merged.credentials = fresh.credentials;
         keep_what_takes_a_restart(&merged, running);
         ok = settings_finish(&merged, &error) && access_reload(launch->access, &merged, &error);
     }
@@ -53,7 +53,7 @@ void reload(const struct launch *launch, struct settings *running, struct timed_
         return;
     }
     *running = merged;
-    timed_saves_show(timer, &running->guard);
+    timed_saves_set_credentials(timer, &running->credentials);
     log_set_level(fresh.log_level);
     warn_of_the_rest(running, &fresh);
     log_announce("reloaded certificates, tokens and log-level");

@@ -6,8 +6,8 @@
 
 #include "client/lib/checkpoint.h"
 #include "common/alarm.h"
-#include "server/checkpoint/shelf.h"
-#include "server/os/log.h"
+#include "server/base/log.h"
+#include "server/checkpoint/directory.h"
 
 /* A variable that was being created, or a shard that was restarting, fails a save but once. */
 static const double RETRY_SECONDS = 10;
@@ -18,7 +18,7 @@ struct timed_saves {
     double seconds;
     pthread_t thread;
     struct alarm alarm;
-    struct guard_files guard; /* under the alarm's mutex */
+    struct credential_files credentials; /* under the alarm's mutex */
 };
 
 static bool is_stopping(void *timer)
@@ -38,12 +38,12 @@ static bool save(struct timed_saves *timer)
     snprintf(name + length, sizeof name - length, ".%03ldZ", now.tv_nsec / 1000000);
 
     pthread_mutex_lock(&timer->alarm.mutex);
-    struct guard_files guard = timer->guard;
+    struct credential_files credentials = timer->credentials;
     pthread_mutex_unlock(&timer->alarm.mutex);
-    struct paramd_connect_options options = {.ca_file = guard.tls_ca,
-                                             .cert_file = guard.tls_cert,
-                                             .key_file = guard.tls_key,
-                                             .token_file = guard.tokens[ROLE_ADMIN],
+    struct paramd_connect_options options = {.ca_file = credentials.tls_ca,
+                                             .cert_file = credentials.tls_cert,
+                                             .key_file = credentials.tls_key,
+                                             .token_file = credentials.tokens[ROLE_ADMIN],
                                              .interrupted = is_stopping,
                                              .interrupted_context = timer};
     paramd_client *client;
@@ -77,8 +77,8 @@ struct timed_saves *timed_saves_start(struct store *store, const struct settings
     /* Its certificate is for its name in the cluster, and not for where it listens. */
     *timer = (struct timed_saves){
         store,
-        settings->guard.tls_cert[0] && settings->shard_count ? settings->cluster[0] : address,
-        settings->save_every_seconds, .guard = settings->guard};
+        settings->credentials.tls_cert[0] && settings->shard_count ? settings->cluster[0] : address,
+        settings->save_every_seconds, .credentials = settings->credentials};
     alarm_init(&timer->alarm);
     if (pthread_create(&timer->thread, NULL, run_timer, timer) == 0)
         return timer;
@@ -86,12 +86,13 @@ struct timed_saves *timed_saves_start(struct store *store, const struct settings
     return NULL;
 }
 
-void timed_saves_show(struct timed_saves *timer, const struct guard_files *guard)
+void timed_saves_set_credentials(struct timed_saves *timer,
+                                 const struct credential_files *credentials)
 {
     if (!timer)
         return;
     pthread_mutex_lock(&timer->alarm.mutex);
-    timer->guard = *guard;
+    timer->credentials = *credentials;
     pthread_mutex_unlock(&timer->alarm.mutex);
 }
 

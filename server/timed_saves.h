@@ -12,7 +12,8 @@ struct timed_saves *timed_saves_start(struct store *store, const struct settings
                                       const char *address);
 
 /* Later saves connect with these files. `timer` may be NULL. */
-void timed_saves_show(struct timed_saves *timer, const struct guard_files *guard);
+void timed_saves_set_credentials(struct timed_saves *timer,
+                                 const struct credential_files *credentials);
 
 /* Cancels a save that is under way. NULL is fine. */
 void timed_saves_stop(struct timed_saves *timer);

@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "server/os/log.h"
+#include "server/base/log.h"
 
 /* The names go in as arguments, so that no shell ever reads them as code. */
 static const char SCRIPT[] = "export PARAMD_CHECKPOINT=\"$1\" PARAMD_CHECKPOINT_DIR=\"$2\" "

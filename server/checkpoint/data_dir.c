@@ -8,9 +8,9 @@
 #include <unistd.h>
 
 #include "common/random_id.h"
+#include "server/base/log.h"
 #include "server/checkpoint/load.h"
 #include "server/checkpoint/resume.h"
-#include "server/os/log.h"
 
 /* Holds the name of a shutdown save, for as long as nothing has happened since that. */
 #define CLEAN_MARK "clean"
@@ -74,27 +74,28 @@ static bool has_own_changes(const struct manifest *manifest)
 
 /* A shutdown save of another cluster size cannot be loaded, and may be passed over if that loses
  * nothing. */
-static bool check_redundant(const struct shelved *save, uint32_t shard_count, struct error *error)
+static bool check_redundant(const struct checkpoint_entry *save, uint32_t shard_count,
+                            struct error *error)
 {
-    struct manifest *manifest = shelf_open(save->shelf, save->name, error);
+    struct manifest *manifest = checkpoint_open(save->saves, save->name, error);
     bool redundant =
         manifest &&
         (!has_own_changes(manifest) ||
          fail(error, ERROR_MISMATCH,
               "%s is from a cluster of %u shards, not %u, and has changes that no checkpoint has; "
               "start that cluster and save, or move this away to discard them",
-              shelf_directory(save->shelf, save->name).text, save->shard_count, shard_count));
+              checkpoint_path(save->saves, save->name).text, save->shard_count, shard_count));
     manifest_free(manifest);
     return redundant;
 }
 
 /* Nothing is served meanwhile, so one pass does, and a failure takes back what it had loaded. */
-static bool load_one(const struct shelf *shelf, const char *name, bool clean,
+static bool load_one(const struct checkpoint_dir *saves, const char *name, bool clean,
                      struct shard_state *state, struct error *error)
 {
-    struct path directory = shelf_directory(shelf, name);
-    struct manifest *manifest = shelf_open(shelf, name, error);
-    struct reader reader = {directory.text, manifest, &(struct effort){0}};
+    struct path directory = checkpoint_path(saves, name);
+    struct manifest *manifest = checkpoint_open(saves, name, error);
+    struct reader reader = {directory.text, manifest, &(struct task_progress){0}};
     bool ok = manifest && load_apply(state->store, &reader, (struct load_choice){0}, error);
     if (!ok) {
         catalog_drop_those(state->store, any_variable, NULL);
@@ -125,9 +126,9 @@ static bool load_one(const struct shelf *shelf, const char *name, bool clean,
 }
 
 /* Only damage is reason to go back. A full memory, or a version too new, is for the operator. */
-static bool try_next(const struct shelf *shelf, const char *name, struct error *error)
+static bool try_next(const struct checkpoint_dir *saves, const char *name, struct error *error)
 {
-    struct path directory = shelf_directory(shelf, name);
+    struct path directory = checkpoint_path(saves, name);
     if (error->code != ERROR_DAMAGED && error->code != ERROR_NOT_FOUND)
         return fail_within(error, "cannot load %s", directory.text);
     log_error("%s CANNOT BE USED: %s", directory.text, error->message);
@@ -139,20 +140,20 @@ static bool try_next(const struct shelf *shelf, const char *name, struct error *
  * size has gone on without this shard. It is tried even if it is not listed, so that the log says
  * why.
  */
-static bool clean_comes_first(const struct data_dir *dir, struct shelf_listing listing,
+static bool clean_comes_first(const struct data_dir *dir, struct checkpoint_listing listing,
                               const char *clean, uint32_t shard_count)
 {
     for (size_t i = listing.count; i--;) {
-        const struct shelved *save = &listing.all[i];
+        const struct checkpoint_entry *save = &listing.all[i];
         if (!save->problem && save->shard_count != shard_count)
             return false;
-        if (save->shelf == &dir->shutdowns && strcmp(save->name, clean) == 0)
+        if (save->saves == &dir->shutdowns && strcmp(save->name, clean) == 0)
             break;
     }
     return true;
 }
 
-static bool load_newest(struct data_dir *dir, struct shelf_listing listing, const char *clean,
+static bool load_newest(struct data_dir *dir, struct checkpoint_listing listing, const char *clean,
                         struct shard_state *state, struct error *error)
 {
     uint32_t shard_count = state->store->config.map.shard_count;
@@ -161,9 +162,9 @@ static bool load_newest(struct data_dir *dir, struct shelf_listing listing, cons
     bool has_had_variables = false;
     for (size_t i = listing.count + (clean ? 1 : 0); i--;) {
         bool marked = i == listing.count;
-        const struct shelved *save =
-            marked ? &(struct shelved){&dir->shutdowns, clean} : &listing.all[i];
-        if (!marked && clean && save->shelf == &dir->shutdowns && strcmp(save->name, clean) == 0)
+        const struct checkpoint_entry *save =
+            marked ? &(struct checkpoint_entry){&dir->shutdowns, clean} : &listing.all[i];
+        if (!marked && clean && save->saves == &dir->shutdowns && strcmp(save->name, clean) == 0)
             continue;
         if (save->kind == CHECKPOINT_SHUTDOWN && save->shard_count != shard_count) {
             if (!check_redundant(save, shard_count, error))
@@ -171,11 +172,11 @@ static bool load_newest(struct data_dir *dir, struct shelf_listing listing, cons
             has_had_variables |= save->variables > 0;
             continue;
         }
-        if (load_one(save->shelf, save->name, marked, state, error)) {
+        if (load_one(save->saves, save->name, marked, state, error)) {
             snprintf(dir->started_from, sizeof dir->started_from, "%s", save->name);
             return true;
         }
-        if (!try_next(save->shelf, save->name, error))
+        if (!try_next(save->saves, save->name, error))
             return false;
         if (!marked)
             listing.all[i].problem = error;
@@ -191,18 +192,18 @@ static bool load_newest(struct data_dir *dir, struct shelf_listing listing, cons
 bool data_dir_load(struct data_dir *dir, struct shard_state *state, struct error *error)
 {
     struct arena arena = {0};
-    struct shelf_listing listing = {0};
+    struct checkpoint_listing listing = {0};
     size_t bytes;
     char *clean = file_read_whole(path_join(dir->shutdowns.path.text, CLEAN_MARK).text,
                                   LIMIT_CHECKPOINT_NAME_BYTES, &bytes, error);
     bool ok = (clean || error->code == ERROR_NOT_FOUND || error->code == ERROR_DAMAGED) &&
-              shelf_list(&dir->checkpoints, &arena, &listing, error) &&
-              shelf_list(&dir->shutdowns, &arena, &listing, error);
+              checkpoint_dir_list(&dir->checkpoints, &arena, &listing, error) &&
+              checkpoint_dir_list(&dir->shutdowns, &arena, &listing, error);
     bool named = clean && checkpoint_check_name("the mark", clean, &(struct error){0});
     ok = ok && load_newest(dir, listing, named ? clean : NULL, state, error);
     dir->latest_us = ok && listing.count ? listing.all[listing.count - 1].time_us : 0;
     for (size_t i = 0; ok && i < listing.count; i++)
-        if (listing.all[i].shelf == &dir->checkpoints && !listing.all[i].problem)
+        if (listing.all[i].saves == &dir->checkpoints && !listing.all[i].problem)
             dir->checkpoint_us = listing.all[i].time_us;
     free(clean);
     arena_free(&arena);
@@ -219,21 +220,21 @@ bool data_dir_mark_serving(struct data_dir *dir, struct error *error)
 static bool remove_old_shutdowns(struct data_dir *dir, struct error *error)
 {
     struct arena arena = {0};
-    struct shelf_listing listing = {0};
-    bool ok = shelf_remove_unfinished(&dir->shutdowns, "", error) &&
-              shelf_list(&dir->shutdowns, &arena, &listing, error);
+    struct checkpoint_listing listing = {0};
+    bool ok = checkpoint_remove_unfinished(&dir->shutdowns, "", error) &&
+              checkpoint_dir_list(&dir->shutdowns, &arena, &listing, error);
     size_t kept = 0;
     while (kept + 1 < listing.count && strcmp(listing.all[kept].name, dir->started_from) != 0)
         kept++;
     for (size_t i = 0; ok && i < listing.count; i++)
-        ok = i == kept || shelf_remove(&dir->shutdowns, listing.all[i].name, error);
+        ok = i == kept || checkpoint_remove(&dir->shutdowns, listing.all[i].name, error);
     arena_free(&arena);
     return ok;
 }
 
 bool data_dir_save(struct data_dir *dir, struct shard_state *state, struct error *error)
 {
-    const struct shelf *shelf = &dir->shutdowns;
+    const struct checkpoint_dir *saves = &dir->shutdowns;
     if (!remove_old_shutdowns(dir, error))
         log_warning("%s", error->message);
     struct arena arena = {0};
@@ -242,18 +243,18 @@ bool data_dir_save(struct data_dir *dir, struct shard_state *state, struct error
     snprintf(name, sizeof name, "shutdown-%" PRId64, request.time_us);
     uint64_t save = random_id();
     json_t *resume = resume_write(state, &arena, &request);
-    json_t *part =
-        resume || fail_no_memory(error)
-            ? shelf_write(shelf, name, save, state->store, request, &(struct effort){0}, error)
-            : NULL;
+    json_t *part = resume || fail_no_memory(error)
+                       ? checkpoint_write(saves, name, save, state->store, request,
+                                          &(struct task_progress){0}, error)
+                       : NULL;
     bool written = part;
     json_put(&part, "in_a_checkpoint", json_boolean(state->changes == dir->changes_in_checkpoint));
     json_put(&part, "resume", resume);
     char *manifest = written ? manifest_format(part, error) : NULL;
-    bool ok = manifest && shelf_commit(shelf, name, save, manifest, error) &&
-              file_replace(shelf->path.text, CLEAN_MARK, shelf->shard, name, strlen(name), error);
+    bool ok = manifest && checkpoint_commit(saves, name, save, manifest, error) &&
+              file_replace(saves->path.text, CLEAN_MARK, saves->shard, name, strlen(name), error);
     if (ok)
-        log_info("saved to %s", shelf_directory(shelf, name).text);
+        log_info("saved to %s", checkpoint_path(saves, name).text);
     free(manifest);
     arena_free(&arena);
     return ok;

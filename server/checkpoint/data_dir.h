@@ -2,8 +2,8 @@
 #ifndef CHECKPOINT_DATA_DIR_H
 #define CHECKPOINT_DATA_DIR_H
 
+#include "server/checkpoint/directory.h"
 #include "server/checkpoint/gate.h"
-#include "server/checkpoint/shelf.h"
 #include "server/groups/coordinator.h"
 
 /* All that a shard has in memory. */
@@ -15,8 +15,8 @@ struct shard_state {
 };
 
 struct data_dir {
-    struct shelf checkpoints; /* the cluster's */
-    struct shelf shutdowns;   /* this shard's own */
+    struct checkpoint_dir checkpoints; /* the cluster's */
+    struct checkpoint_dir shutdowns;   /* this shard's own */
     int lock;
     int64_t latest_us;             /* of all that it has seen */
     _Atomic int64_t checkpoint_us; /* of the newest that is not known to be damaged; 0 for none */

@@ -19,7 +19,7 @@ void gate_close(struct gate *gate, enum gate_state state)
     pthread_rwlock_unlock(&gate->lock);
 }
 
-const char *gate_objection(const struct gate *gate)
+const char *gate_closed_reason(const struct gate *gate)
 {
     static const char *const objections[] = {
         [GATE_LOADING] = "a restore is under way",

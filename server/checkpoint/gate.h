@@ -26,7 +26,7 @@ void gate_init(struct gate *gate);
 void gate_close(struct gate *gate, enum gate_state state);
 
 /* NULL if it is open. */
-const char *gate_objection(const struct gate *gate);
+const char *gate_closed_reason(const struct gate *gate);
 
 /* The same, for good: later requests wait until the process exits. */
 void gate_shut(struct gate *gate);

@@ -63,7 +63,7 @@ static bool add_batch(struct loading *loading, struct batch *batch, const int64_
     if (!key_table_expect(table, fresh, fresh_count))
         return fail_no_memory(error);
 
-    uint64_t note = moment_as_note(policy_now(store, variable).now);
+    uint64_t note = timestamp_as_note(policy_now(store, variable).now);
     struct row_ref made[ADD_BATCH];
     size_t made_count = 0;
     for (size_t i = 0; i < count; i++) {
@@ -122,12 +122,12 @@ static bool set_last_uses(void *context, void *rows, uint64_t count, struct erro
 {
     (void)error;
     struct loading *loading = context;
-    struct moment now = policy_now(loading->source->store, loading->variable).now;
+    struct timestamp now = policy_now(loading->source->store, loading->variable).now;
     for (const uint64_t *idle = rows; count--; idle++) {
-        struct moment used = {now.step - (uint32_t)*idle, now.tick - (uint32_t)(*idle >> 32)};
+        struct timestamp used = {now.step - (uint32_t)*idle, now.tick - (uint32_t)(*idle >> 32)};
         uint32_t place = loading->places[loading->done++];
         if (place != NO_ROW)
-            key_set_note(&loading->variable->keyed->table, place, moment_as_note(used));
+            key_set_note(&loading->variable->keyed->table, place, timestamp_as_note(used));
     }
     return true;
 }
@@ -169,7 +169,7 @@ static bool read_beside(struct loading *loading, const struct tensor_entry *lead
         return fail(error, ERROR_DAMAGED, "tensor '%s' of %s does not have a row for each key",
                     tensor->name, reader->files[loading->shard].path);
     if (loading->action == ROWS_CHECK_SHAPES) {
-        reader->effort->total_bytes += tensor->bytes;
+        reader->progress->total_bytes += tensor->bytes;
         return true;
     }
     loading->done = 0;
@@ -198,7 +198,7 @@ static bool make_room(struct loading *loading, const struct tensor_entry *keys, 
 {
     struct store *store = loading->source->store;
     struct reader *reader = loading->source->reader;
-    reader->effort->total_bytes += keys->bytes;
+    reader->progress->total_bytes += keys->bytes;
     if (!reader_stream(reader, loading->shard, keys, sizeof(int64_t), count_keys, loading, error))
         return false;
     struct device *device = store->config.device;

@@ -46,10 +46,10 @@ bool census_take(struct variable *variable, struct arena *arena, struct key_cens
 static void copy_keys(const struct store *store, const struct row_copy *copy, char *keys)
 {
     const struct key_table *table = &copy->variable->keyed->table;
-    struct moment now = policy_now(store, copy->variable).now;
+    struct timestamp now = policy_now(store, copy->variable).now;
     char *idle = keys + copy->count * sizeof(int64_t);
     for (uint64_t row = copy->first; row < copy->first + copy->count; row++) {
-        uint64_t note = moment_as_note(idle_for(key_note(table, (uint32_t)row), now));
+        uint64_t note = timestamp_as_note(idle_for(key_note(table, (uint32_t)row), now));
         keys = mempcpy(keys, &table->entries[row].key, sizeof(int64_t));
         idle = mempcpy(idle, &note, sizeof note);
     }

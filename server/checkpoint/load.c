@@ -1,7 +1,7 @@
 #include "server/checkpoint/load.h"
 
+#include "server/base/allocator.h"
 #include "server/checkpoint/rows.h"
-#include "server/os/allocator.h"
 #include "server/store/keyed/keyed.h"
 
 struct targets {
@@ -78,7 +78,7 @@ static bool read_targets(struct store *store, struct reader *reader, const struc
 static bool survey(struct store *store, struct reader *reader, const struct targets *targets,
                    struct error *error)
 {
-    reader->effort->done_bytes = reader->effort->total_bytes = 0;
+    reader->progress->done_bytes = reader->progress->total_bytes = 0;
     return read_targets(store, reader, targets, ROWS_NAME_FILES, error) &&
            read_targets(store, reader, targets, ROWS_CHECK_SHAPES, error);
 }

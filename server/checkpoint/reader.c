@@ -99,7 +99,7 @@ bool reader_stream(struct reader *reader, uint32_t shard, const struct tensor_en
         ok = file_read(file, buffer, bytes, tensor->offset + done, error) &&
              XXH3_64bits_update(&hash, buffer, bytes) == XXH_OK &&
              (!take || take(context, buffer, bytes / row_bytes, error)) &&
-             effort_advance(reader->effort, bytes, error);
+             task_progress_advance(reader->progress, bytes, error);
     }
     free(buffer);
     const json_t *saved = json_object_get(reader->manifest->files[shard].checksums, tensor->name);

@@ -9,7 +9,7 @@
 struct reader {
     const char *directory;
     const struct manifest *manifest;
-    struct effort *effort;
+    struct task_progress *progress;
     struct arena arena;
     struct file files[LIMIT_SHARDS]; /* they stay open, so a later save cannot take them away */
     struct tensor_table tables[LIMIT_SHARDS];

@@ -4,7 +4,7 @@
 
 /* A window is one string, since thousands of clients' records would take gigabytes as JSON values.
  */
-static void write_session(void *context, const struct session_memory *memory)
+static void write_session(void *context, const struct session_state *memory)
 {
     char window[LIMIT_RESEND_WINDOW * sizeof "18446744073709551615 4294967295 4294967295 "] = "";
     char *end = window;
@@ -32,7 +32,7 @@ static bool read_session(struct store *store, json_t *json, struct error *error)
                    &known_from, "window", &window, "open_step", "sequence", &sequence, "serial",
                    &serial, "step", &number, "carried", &carried))
         return false;
-    struct session_memory memory = {
+    struct session_state memory = {
         json_hex_value(client), (uint64_t)known_from,
         .open_step = {(uint64_t)sequence,
                       (uint64_t)serial,

@@ -15,14 +15,14 @@ static json_t *write_group(const struct group_view *view)
                               (json_int_t)member->step, "token", json_hex(member->token), "counted",
                               json_hex(member->counted), "met", (int)member->met));
     json_t *gradients = json_array();
-    for (size_t i = 0; i < view->verdict.count; i++)
-        json_append(&gradients, json_hex(view->verdict.gradients[i]));
+    for (size_t i = 0; i < view->decision.count; i++)
+        json_append(&gradients, json_hex(view->decision.gradients[i]));
     const struct group_settings *settings = &view->settings;
     return json_pack("{ss si sI si si so so sI so}", "name", view->name, "mode",
                      (int)settings->mode, "staleness", (json_int_t)settings->staleness, "lease_ms",
                      (int)settings->lease_ms, "step_timeout_ms", (int)settings->step_timeout_ms,
-                     "members", members, "instance", json_hex(view->verdict.instance), "step",
-                     (json_int_t)view->verdict.step, "gradients", gradients);
+                     "members", members, "instance", json_hex(view->decision.instance), "step",
+                     (json_int_t)view->decision.step, "gradients", gradients);
 }
 
 json_t *resume_write_groups(struct coordinator *coordinator, struct arena *arena)
@@ -71,13 +71,13 @@ static bool read_group(json_t *json, struct arena *arena, struct group_view *vie
         (struct group_settings){(uint32_t)json_array_size(members), (enum group_mode)mode,
                                 (uint32_t)staleness, (uint32_t)lease_ms, (uint32_t)step_timeout_ms};
     size_t count = json_array_size(gradients);
-    view->verdict = (struct verdict){json_hex_value(instance), (uint64_t)step,
-                                     arena_array(arena, count, sizeof(uint64_t)), count};
+    view->decision = (struct step_decision){json_hex_value(instance), (uint64_t)step,
+                                            arena_array(arena, count, sizeof(uint64_t)), count};
     struct member *read = arena_array(arena, view->settings.size, sizeof *read);
-    if (!(view->members = read) || !view->verdict.gradients)
+    if (!(view->members = read) || !view->decision.gradients)
         return fail_no_memory(error);
     for (size_t i = 0; i < count; i++)
-        view->verdict.gradients[i] = json_hex_value(json_array_get(gradients, i));
+        view->decision.gradients[i] = json_hex_value(json_array_get(gradients, i));
     for (size_t rank = 0; rank < view->settings.size; rank++)
         if (!read_member(json_array_get(members, rank), &read[rank], error))
             return false;

@@ -92,7 +92,7 @@ static bool read_array(struct row_source *source, struct run_cursor runs, struct
         return reader_stream(reader, runs.shard, tensor, array->row_bytes,
                              action == ROWS_LOAD ? scatter_rows : NULL, &scatter, error);
     }
-    reader->effort->total_bytes += tensor->bytes;
+    reader->progress->total_bytes += tensor->bytes;
     uint64_t rows = (uint64_t)tensor->shape[0];
     return count_rows(runs, rows) == rows ||
            fail(error, ERROR_DAMAGED,

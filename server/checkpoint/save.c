@@ -14,7 +14,7 @@ struct listed {
 struct saving {
     struct store *store;
     const struct save_request *request;
-    struct effort *effort;
+    struct task_progress *progress;
     struct arena arena;
     struct variable_list variables;
     struct listed *listed;     /* one for each of those */
@@ -113,7 +113,7 @@ static bool write_rows(struct saving *saving, struct variable *variable,
                             listed->entries[a].offset + written * row_bytes[a], error);
         }
         written += count;
-        ok = ok && effort_advance(saving->effort, count * all_bytes, error);
+        ok = ok && task_progress_advance(saving->progress, count * all_bytes, error);
     }
     free(buffer);
     for (size_t a = 0; a < tensor_count; a++)
@@ -126,7 +126,7 @@ static bool write_whole(struct saving *saving, const struct tensor_entry *entry,
                         struct error *error)
 {
     json_put(&saving->checksums, entry->name, json_hex(XXH3_64bits(bytes, entry->bytes)));
-    saving->effort->done_bytes += entry->bytes;
+    saving->progress->done_bytes += entry->bytes;
     return file_write(&saving->file, bytes, entry->bytes, entry->offset, error);
 }
 
@@ -172,7 +172,7 @@ static json_t *write_file(struct saving *saving, struct error *error)
     char *head = safetensors_lay_out(saving->table, &head_bytes, &file_bytes, error);
     if (!head)
         return NULL;
-    saving->effort->total_bytes = file_bytes - head_bytes;
+    saving->progress->total_bytes = file_bytes - head_bytes;
     uint64_t head_checksum = XXH3_64bits(head, head_bytes);
     bool ok =
         file_create(path_join(request->directory, request->file_name).text, &saving->file, error) &&
@@ -192,10 +192,10 @@ static json_t *write_file(struct saving *saving, struct error *error)
     return part;
 }
 
-json_t *save_part(struct store *store, const struct save_request *request, struct effort *effort,
-                  struct error *error)
+json_t *save_part(struct store *store, const struct save_request *request,
+                  struct task_progress *progress, struct error *error)
 {
-    struct saving saving = {store, request, effort, .checksums = json_object(),
+    struct saving saving = {store, request, progress, .checksums = json_object(),
                             .descriptions = json_array()};
     bool listed = (catalog_acquire_all(store, &saving.variables) && list_tensors(&saving)) ||
                   fail_no_memory(error);

@@ -22,7 +22,7 @@ struct save_request {
 };
 
 /* Writes the file and syncs it, and gives a manifest of it alone. */
-json_t *save_part(struct store *store, const struct save_request *request, struct effort *effort,
-                  struct error *error);
+json_t *save_part(struct store *store, const struct save_request *request,
+                  struct task_progress *progress, struct error *error);
 
 #endif

@@ -3,24 +3,24 @@
 #include <stdio.h>
 #include <xxhash.h>
 
-#include "server/os/allocator.h"
-#include "server/os/log.h"
+#include "server/base/allocator.h"
+#include "server/base/log.h"
 
 static bool write_part(struct task *task, struct error *error)
 {
     struct task_context *context = task->context;
-    const struct shelf *shelf = &context->dir->checkpoints;
+    const struct checkpoint_dir *saves = &context->dir->checkpoints;
     if (context->half_loaded)
-        return fail(error, ERROR_UNAVAILABLE, "%s", gate_objection(&context->state->gate));
+        return fail(error, ERROR_UNAVAILABLE, "%s", gate_closed_reason(&context->state->gate));
     /* Every shard has begun this task, so none is still busy with an earlier one. */
-    if (!shelf_remove_unfinished(shelf, task->name, error))
+    if (!checkpoint_remove_unfinished(saves, task->name, error))
         log_warning("the files of an unfinished save are left: %s", error->message);
     task->changes = context->state->changes;
     struct save_request request = {.kind = task->kind == TASK_SAVE ? CHECKPOINT_NAMED
                                                                    : CHECKPOINT_TIMED,
                                    data_dir_stamp(context->dir)};
-    json_t *part = shelf_write(shelf, task->name, task->id, context->state->store, request,
-                               &task->effort, error);
+    json_t *part = checkpoint_write(saves, task->name, task->id, context->state->store, request,
+                                    &task->progress, error);
     return part && (task->output = manifest_format(part, error));
 }
 
@@ -29,7 +29,8 @@ static bool commit(struct task *task, struct error *error)
     struct data_dir *dir = task->context->dir;
     char *text = manifest_merge(task->input, task->input_bytes, error);
     task->manifest = text ? manifest_parse(text, strlen(text), error) : NULL;
-    bool ok = task->manifest && shelf_commit(&dir->checkpoints, task->name, task->id, text, error);
+    bool ok =
+        task->manifest && checkpoint_commit(&dir->checkpoints, task->name, task->id, text, error);
     if (ok && task->manifest->time_us > dir->latest_us)
         dir->latest_us = task->manifest->time_us;
     if (ok)
@@ -42,20 +43,20 @@ static bool commit(struct task *task, struct error *error)
 static bool tidy(struct task *task, struct error *error)
 {
     struct task_context *context = task->context;
-    const struct shelf *shelf = &context->dir->checkpoints;
+    const struct checkpoint_dir *saves = &context->dir->checkpoints;
     context->dir->changes_in_checkpoint = task->changes;
     log_info("saved checkpoint '%s'", task->name);
-    if (!shelf_remove_replaced(shelf, task->name, error) ||
-        (task->kind == TASK_TIMED_SAVE && !shelf_keep_timed(shelf, context->keep, error)))
+    if (!checkpoint_remove_replaced(saves, task->name, error) ||
+        (task->kind == TASK_TIMED_SAVE && !checkpoint_keep_timed(saves, context->keep, error)))
         log_warning("old checkpoint files are left: %s", error->message);
-    after_save_start(&context->after_save, task->name, shelf_directory(shelf, task->name).text);
+    after_save_start(&context->after_save, task->name, checkpoint_path(saves, task->name).text);
     return true;
 }
 
 static bool name_newest(struct task *task, struct error *error)
 {
-    struct shelf_listing listing = {0};
-    if (!shelf_list(&task->context->dir->checkpoints, &task->arena, &listing, error))
+    struct checkpoint_listing listing = {0};
+    if (!checkpoint_dir_list(&task->context->dir->checkpoints, &task->arena, &listing, error))
         return false;
     if (!listing.count)
         return fail(error, ERROR_NOT_FOUND, "there is no checkpoint");
@@ -65,16 +66,16 @@ static bool name_newest(struct task *task, struct error *error)
 
 static bool read_manifest(struct task *task, struct error *error)
 {
-    const struct shelf *shelf = &task->context->dir->checkpoints;
+    const struct checkpoint_dir *saves = &task->context->dir->checkpoints;
     size_t bytes;
     if ((!task->name[0] && !name_newest(task, error)) ||
-        !(task->output = shelf_read_manifest(shelf, task->name, &bytes, error)))
+        !(task->output = checkpoint_read_manifest(saves, task->name, &bytes, error)))
         return false;
     struct manifest *manifest = manifest_parse(task->output, bytes, error);
     bool intact = manifest;
     manifest_free(manifest);
     return intact ||
-           fail_within(error, "%s/" MANIFEST_NAME, shelf_directory(shelf, task->name).text);
+           fail_within(error, "%s/" MANIFEST_NAME, checkpoint_path(saves, task->name).text);
 }
 
 /* The same for a restore that is repeated. */
@@ -99,8 +100,8 @@ static bool verify(struct task *task, struct error *error)
                     "an earlier restore did not finish; repeat it, or restore a whole checkpoint");
     if (!(task->manifest = manifest_parse(task->input, task->input_bytes, error)))
         return false;
-    task->directory = shelf_directory(&context->dir->checkpoints, task->name);
-    task->reader = (struct reader){task->directory.text, task->manifest, &task->effort};
+    task->directory = checkpoint_path(&context->dir->checkpoints, task->name);
+    task->reader = (struct reader){task->directory.text, task->manifest, &task->progress};
     return load_verify(store, &task->reader, task->choice, restores, error);
 }
 
@@ -146,7 +147,7 @@ static bool end(struct task *task, struct error *error)
         gate_close(&context->state->gate, GATE_CLOSED_FOR_GOOD);
     bool uncommitted = task->kind <= TASK_TIMED_SAVE && !(task->phases_done & 1U << PHASE_COMMIT);
     if (uncommitted && task->discards &&
-        !shelf_discard(&context->dir->checkpoints, task->name, task->id, error))
+        !checkpoint_discard(&context->dir->checkpoints, task->name, task->id, error))
         log_warning("the file of an unfinished save is left: %s", error->message);
     return true;
 }

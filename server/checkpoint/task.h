@@ -42,13 +42,13 @@ struct task {
     struct arena arena;
 
     uint32_t phases_done; /* a bit for each */
-    struct effort effort;
+    struct task_progress progress;
     atomic_bool discards; /* its client has told no shard to commit, and never will */
     uint64_t changes;     /* the shard's, when it began to write */
     uint64_t digest;      /* of what it restores */
     char *input;          /* of the phase; from malloc */
     size_t input_bytes;
-    char *next_input; /* as far as it has come; the keeper's, even while a phase runs */
+    char *next_input; /* as far as it has come; the runner's, even while a phase runs */
     size_t next_input_bytes;
     char *output;
 

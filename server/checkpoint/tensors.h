@@ -11,15 +11,16 @@
 enum { BUFFER_BYTES = 1 << 20 };
 
 /* How far a long job has got. Another thread may look, and cancel it. */
-struct effort {
+struct task_progress {
     _Atomic uint64_t done_bytes, total_bytes;
     atomic_bool cancelled;
 };
 
-static inline bool effort_advance(struct effort *effort, uint64_t bytes, struct error *error)
+static inline bool task_progress_advance(struct task_progress *progress, uint64_t bytes,
+                                         struct error *error)
 {
-    effort->done_bytes += bytes;
-    return !effort->cancelled || fail(error, ERROR_CANCELLED, "it was cancelled");
+    progress->done_bytes += bytes;
+    return !progress->cancelled || fail(error, ERROR_CANCELLED, "it was cancelled");
 }
 
 static inline uint64_t rows_in_buffer(size_t row_bytes)

@@ -11,7 +11,7 @@
 #include "server/config/settings.h"
 
 /* One reading of the files, which never changes. */
-struct policy {
+struct auth_config {
     uint64_t version;          /* from 1, rising with each reload */
     char *certificate, *key;   /* PEM, or NULL without TLS */
     char *client_ca;           /* PEM, or NULL without mutual TLS */
@@ -32,8 +32,8 @@ void access_close(struct access *access);
 /* The settings must ask for the same kind of TLS. A failure changes nothing. */
 bool access_reload(struct access *access, const struct settings *settings, struct error *error);
 
-struct policy *access_hold(struct access *access);
-void policy_release(struct policy *policy);
+struct auth_config *access_hold(struct access *access);
+void auth_config_release(struct auth_config *auth);
 
 /* What a caller has shown, and what that was worth when it was last checked. */
 struct caller {

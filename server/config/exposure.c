@@ -2,7 +2,7 @@
 
 #include <netinet/in.h>
 
-#include "server/os/resolve.h"
+#include "server/base/resolve.h"
 
 static bool is_loopback(const struct sockaddr *address)
 {
@@ -28,9 +28,9 @@ static bool check_loopback(const char *text, const char *lack, struct error *err
 
 bool exposure_check(const struct settings *settings, struct error *error)
 {
-    bool encrypts = settings->guard.tls_cert[0];
+    bool encrypts = settings->credentials.tls_cert[0];
     if (settings->insecure ||
-        (encrypts && (settings->guard.tls_client_ca[0] || settings_have_tokens(settings))))
+        (encrypts && (settings->credentials.tls_client_ca[0] || settings_have_tokens(settings))))
         return true;
     const char *lack = encrypts ? "authentication (a token file, or tls-client-ca)"
                        : settings_have_tokens(settings)

@@ -6,8 +6,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "server/rpc/room.h"
-
 static const uint64_t USUAL_LEAST_REQUEST_BYTES = 128 << 20;
 static const uint64_t USUAL_MOST_REQUEST_BYTES = UINT64_C(4) << 30;
 
@@ -74,8 +72,9 @@ bool memory_plan_make(const struct settings *settings, uint64_t host_bytes,
     uint64_t requests =
         given || kept > USUAL_LEAST_REQUEST_BYTES ? kept : USUAL_LEAST_REQUEST_BYTES;
     uint64_t rest = limit - least(kept, limit);
-    *plan = (struct memory_plan){on_gpu ? settings->memory_limit_bytes : rest, requests,
-                                 requests / ROOM_SHARES + (on_gpu ? rest : 0), host_bytes};
+    *plan =
+        (struct memory_plan){on_gpu ? settings->memory_limit_bytes : rest, requests,
+                             requests / REQUEST_MEMORY_SHARES + (on_gpu ? rest : 0), host_bytes};
     return on_gpu || kept < limit ||
            fail(error, ERROR_INVALID,
                 "request-memory is part of the memory-limit, so it must be under %.1f MiB",

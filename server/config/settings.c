@@ -145,7 +145,7 @@ static bool parse_save_every(struct settings *settings, const char *text, struct
 #define GUARD_FILE_PARSER(name, member)                                                        \
     static bool parse_##name(struct settings *settings, const char *text, struct error *error) \
     {                                                                                          \
-        return parse_path(text, settings->guard.member, sizeof(path_text) - 1, error);         \
+        return parse_path(text, settings->credentials.member, sizeof(path_text) - 1, error);   \
     }
 GUARD_FILE_PARSER(tls_cert, tls_cert)
 GUARD_FILE_PARSER(tls_key, tls_key)
@@ -244,7 +244,7 @@ bool settings_set(struct settings *settings, size_t index, const char *text, str
 
 bool settings_have_tokens(const struct settings *settings)
 {
-    const path_text *files = settings->guard.tokens;
+    const path_text *files = settings->credentials.tokens;
     return files[ROLE_READER][0] || files[ROLE_WORKER][0] || files[ROLE_ADMIN][0];
 }
 
@@ -255,15 +255,15 @@ bool settings_saves_on_timer(const struct settings *settings)
 
 static bool check_guard(const struct settings *settings, struct error *error)
 {
-    const struct guard_files *guard = &settings->guard;
-    bool encrypts = guard->tls_cert[0];
-    if (encrypts != (guard->tls_key[0] != '\0'))
+    const struct credential_files *credentials = &settings->credentials;
+    bool encrypts = credentials->tls_cert[0];
+    if (encrypts != (credentials->tls_key[0] != '\0'))
         return fail(error, ERROR_INVALID, "tls-cert and tls-key go together");
-    if (!encrypts && (guard->tls_ca[0] || guard->tls_client_ca[0]))
+    if (!encrypts && (credentials->tls_ca[0] || credentials->tls_client_ca[0]))
         return fail(error, ERROR_INVALID, "%s needs tls-cert and tls-key",
-                    guard->tls_ca[0] ? "tls-ca" : "tls-client-ca");
-    const char *lack = encrypts && !guard->tls_ca[0] ? "tls-ca"
-                       : settings_have_tokens(settings) && !guard->tokens[ROLE_ADMIN][0]
+                    credentials->tls_ca[0] ? "tls-ca" : "tls-client-ca");
+    const char *lack = encrypts && !credentials->tls_ca[0] ? "tls-ca"
+                       : settings_have_tokens(settings) && !credentials->tokens[ROLE_ADMIN][0]
                            ? "admin-token-file"
                            : NULL;
     return !lack || !settings_saves_on_timer(settings) ||

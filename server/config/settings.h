@@ -8,7 +8,7 @@
 #include "common/address.h"
 #include "kernels/kernels.h"
 #include "proto/operations.h"
-#include "server/os/log.h"
+#include "server/base/log.h"
 
 enum { CLUSTER_NAME_BYTES = 63, COMMAND_BYTES = 4095, NO_GPU = -1, SETTING_COUNT = 25 };
 
@@ -17,7 +17,7 @@ typedef char address_text[LIMIT_ADDRESS_BYTES + 1];
 /* Empty for none. */
 typedef char path_text[PATH_MAX];
 
-struct guard_files {
+struct credential_files {
     path_text tls_cert, tls_key, tls_ca, tls_client_ca;
     path_text tokens[ROLE_COUNT];
 };
@@ -39,7 +39,7 @@ struct settings {
     double save_every_seconds;               /* 0 for never */
     unsigned keep;
     char after_save[COMMAND_BYTES + 1];
-    struct guard_files guard;
+    struct credential_files credentials;
     bool insecure;
     address_text metrics; /* empty for none */
     enum log_level log_level;

@@ -138,16 +138,16 @@ static bool ask(struct coordinator *coordinator, const struct group_request *req
         return false;
     /* For the last step's verdict, or one that this request closes. Nothing may fail after that. */
     uint64_t *gradients =
-        arena_array(arena, group->verdict.count + request->settings.size, sizeof *gradients);
+        arena_array(arena, group->decision.count + request->settings.size, sizeof *gradients);
     if (!gradients)
         return fail_no_memory(error);
     if (!group_act(group, request, now, answer, error))
         return false;
     wake_those_due(group, now);
-    struct verdict *verdict = &answer->verdict;
-    if (verdict->count)
-        memcpy(gradients, verdict->gradients, verdict->count * sizeof *gradients);
-    verdict->gradients = gradients;
+    struct step_decision *decision = &answer->decision;
+    if (decision->count)
+        memcpy(gradients, decision->gradients, decision->count * sizeof *gradients);
+    decision->gradients = gradients;
     if (answer->waiting && waiter) {
         struct member *member = &group->members[request->rank];
         wake(member);
@@ -185,12 +185,12 @@ bool coordinator_next(struct coordinator *coordinator, const char *after, struct
         *view = (struct group_view){
             arena_string(arena, next->name), next->settings,
             arena_copy(arena, next->members, next->settings.size, sizeof *next->members),
-            next->verdict, read_clock(coordinator)};
-        view->verdict.gradients =
-            arena_copy(arena, next->verdict.gradients, next->verdict.count, sizeof(uint64_t));
+            next->decision, read_clock(coordinator)};
+        view->decision.gradients =
+            arena_copy(arena, next->decision.gradients, next->decision.count, sizeof(uint64_t));
     }
     pthread_mutex_unlock(&coordinator->mutex);
-    return !next || (view->name && view->members && view->verdict.gradients) ||
+    return !next || (view->name && view->members && view->decision.gradients) ||
            fail_no_memory(error);
 }
 
@@ -202,7 +202,7 @@ bool coordinator_adopt(struct coordinator *coordinator, const struct group_view 
         return false;
     pthread_mutex_lock(&coordinator->mutex);
     struct group *group = find_or_add(coordinator, view->name, error);
-    bool ok = group && group_resume(group, view->settings, view->members, view->verdict,
+    bool ok = group && group_resume(group, view->settings, view->members, view->decision,
                                     read_clock(coordinator), error);
     pthread_mutex_unlock(&coordinator->mutex);
     return ok;

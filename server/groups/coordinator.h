@@ -35,7 +35,7 @@ struct group_view {
     const char *name; /* NULL if there is no such group */
     struct group_settings settings;
     const struct member *members;
-    struct verdict verdict;
+    struct step_decision decision;
     double now;
 };
 

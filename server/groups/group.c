@@ -54,14 +54,14 @@ struct group *group_new(const char *name)
     if (!group)
         return NULL;
     snprintf(group->name, sizeof group->name, "%s", name);
-    group->verdict.instance = random_id();
+    group->decision.instance = random_id();
     return group;
 }
 
 void group_free(struct group *group)
 {
     free(group->members);
-    free(group->verdict.gradients);
+    free(group->decision.gradients);
     free(group);
 }
 
@@ -132,12 +132,12 @@ static void drop_overdue(struct group *group, double now)
 
 static void close_step(struct group *group)
 {
-    struct verdict *verdict = &group->verdict;
-    verdict->step++;
-    verdict->count = 0;
+    struct step_decision *decision = &group->decision;
+    decision->step++;
+    decision->count = 0;
     FOR_MEMBERS(member, group) {
         if (member->state == MEMBER_WAITING) {
-            verdict->gradients[verdict->count++] = member->counted = member->token;
+            decision->gradients[decision->count++] = member->counted = member->token;
             member->state = MEMBER_WORKING;
         }
     }
@@ -177,11 +177,11 @@ void group_review(struct group *group, double now)
 static bool start_afresh(struct group *group, struct group_settings settings, double now,
                          struct error *error)
 {
-    struct verdict *verdict = &group->verdict;
-    size_t room = settings.size > verdict->count ? settings.size : verdict->count;
+    struct step_decision *decision = &group->decision;
+    size_t room = settings.size > decision->count ? settings.size : decision->count;
     struct member *members = calloc(settings.size, sizeof *members);
     uint64_t *gradients =
-        members ? reallocarray(verdict->gradients, room, sizeof *gradients) : NULL;
+        members ? reallocarray(decision->gradients, room, sizeof *gradients) : NULL;
     if (!gradients) {
         free(members);
         return fail_no_memory(error);
@@ -189,24 +189,25 @@ static bool start_afresh(struct group *group, struct group_settings settings, do
     free(group->members);
     group->members = members;
     group->settings = settings;
-    verdict->gradients = gradients;
+    decision->gradients = gradients;
     FOR_MEMBERS(member, group) {
-        member->step = settings.mode == GROUP_SYNC ? verdict->step : 0;
+        member->step = settings.mode == GROUP_SYNC ? decision->step : 0;
         member->last_active = now;
     }
     return true;
 }
 
 bool group_resume(struct group *group, struct group_settings settings, const struct member *members,
-                  struct verdict verdict, double now, struct error *error)
+                  struct step_decision decision, double now, struct error *error)
 {
-    group->verdict =
-        (struct verdict){verdict.instance, verdict.step, group->verdict.gradients, verdict.count};
+    group->decision = (struct step_decision){decision.instance, decision.step,
+                                             group->decision.gradients, decision.count};
     if (!start_afresh(group, settings, now, error)) {
-        group->verdict.count = 0;
+        group->decision.count = 0;
         return false;
     }
-    memcpy(group->verdict.gradients, verdict.gradients, verdict.count * sizeof *verdict.gradients);
+    memcpy(group->decision.gradients, decision.gradients,
+           decision.count * sizeof *decision.gradients);
     FOR_MEMBERS(member, group) {
         *member = *members++;
         member->lease_ends = now + settings.lease_ms * 1e-3;
@@ -247,11 +248,11 @@ static void admit(struct group *group, struct member *member)
 static void take_step(struct group *group, struct member *member,
                       const struct group_request *request)
 {
-    const struct verdict *verdict = &group->verdict;
+    const struct step_decision *decision = &group->decision;
     if (group->settings.mode == GROUP_STALE) {
         member->step += request->token && request->token != member->token;
         member->state = MEMBER_WAITING;
-    } else if (request->instance == verdict->instance && request->step == verdict->step + 1) {
+    } else if (request->instance == decision->instance && request->step == decision->step + 1) {
         member->step = request->step;
         member->state = MEMBER_WAITING;
     } else {
@@ -307,12 +308,12 @@ bool group_act(struct group *group, const struct group_request *request, double 
     *answer = (struct group_answer){
         .waiting = (at_barrier || request->action == GROUP_STEP) && member_waits(member),
         .counted = !sync || (request->token && member->counted == request->token),
-        .step = sync ? group->verdict.step : member->step,
+        .step = sync ? group->decision.step : member->step,
         .workers = at_barrier ? member->met
-                   : sync     ? (uint32_t)group->verdict.count
+                   : sync     ? (uint32_t)group->decision.count
                               : group_present(group),
     };
     if (request->action == GROUP_STEP && !answer->waiting)
-        answer->verdict = group->verdict;
+        answer->decision = group->decision;
     return true;
 }

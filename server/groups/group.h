@@ -67,7 +67,7 @@ struct member {
 };
 
 /* What a sync step applies. Its workers take it to every shard. */
-struct verdict {
+struct step_decision {
     uint64_t instance; /* random, so that it differs after a restart */
     uint64_t step;
     uint64_t *gradients; /* in the order of their ranks */
@@ -78,7 +78,8 @@ struct group {
     char name[LIMIT_NAME_BYTES + 1];
     struct group_settings settings;
     struct member *members; /* by rank */
-    struct verdict verdict; /* it outlasts its workers, so that later ones can finish its step */
+    struct step_decision
+        decision; /* it outlasts its workers, so that later ones can finish its step */
     double last_used;
 };
 
@@ -87,7 +88,7 @@ struct group_answer {
     bool counted;
     uint64_t step;
     uint32_t workers;
-    struct verdict verdict; /* all zeros unless it is a step that need not wait */
+    struct step_decision decision; /* all zeros unless it is a step that need not wait */
 };
 
 bool group_check_request(const struct group_request *request, struct error *error);
@@ -98,7 +99,7 @@ void group_free(struct group *group);
 
 /* Makes a new group a copy of one from before a shutdown. */
 bool group_resume(struct group *group, struct group_settings settings, const struct member *members,
-                  struct verdict verdict, double now, struct error *error);
+                  struct step_decision decision, double now, struct error *error);
 
 /* The answer's gradients are the group's own. */
 bool group_act(struct group *group, const struct group_request *request, double now,

@@ -5,8 +5,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "server/base/allocator.h"
 #include "server/metrics/collect.h"
-#include "server/os/allocator.h"
 
 static double seconds_on(clockid_t clock)
 {

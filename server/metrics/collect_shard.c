@@ -16,19 +16,20 @@ static void collect_identity(const struct metrics_sources *sources, struct scrap
     labels = scrape_label(scrape, labels, "kernels", config->device->name);
     scrape_add(scrape, METRIC_BUILD, labels, 1);
 
-    struct policy *policy = access_hold(sources->access);
-    if (policy->certificate)
-        scrape_add(scrape, METRIC_CERTIFICATE_EXPIRY, NULL, policy->certificate_expiry);
-    policy_release(policy);
+    struct auth_config *auth = access_hold(sources->access);
+    if (auth->certificate)
+        scrape_add(scrape, METRIC_CERTIFICATE_EXPIRY, NULL, auth->certificate_expiry);
+    auth_config_release(auth);
 }
 
-static void collect_memory(struct store *store, const struct room *room, struct scrape *scrape)
+static void collect_memory(struct store *store, const struct request_memory *request_memory,
+                           struct scrape *scrape)
 {
     scrape_add(scrape, METRIC_MEMORY, NULL, (double)store->memory.used_bytes);
     scrape_add(scrape, METRIC_MEMORY_LIMIT, NULL, (double)store->memory.limit_bytes);
-    scrape_add(scrape, METRIC_REPLY_MEMORY, NULL, (double)room->reply_bytes);
-    scrape_add(scrape, METRIC_REPLY_MEMORY_LIMIT, NULL, (double)room->share_bytes);
-    scrape_add(scrape, METRIC_REPLY_WAITS, NULL, (double)room->waits);
+    scrape_add(scrape, METRIC_REPLY_MEMORY, NULL, (double)request_memory->reply_bytes);
+    scrape_add(scrape, METRIC_REPLY_MEMORY_LIMIT, NULL, (double)request_memory->share_bytes);
+    scrape_add(scrape, METRIC_REPLY_WAITS, NULL, (double)request_memory->waits);
     struct device *device = store->config.device;
     if (!device->measure_memory)
         return;
@@ -37,12 +38,13 @@ static void collect_memory(struct store *store, const struct room *room, struct 
     scrape_add(scrape, METRIC_GPU_SIZE, NULL, (double)memory.total_bytes);
 }
 
-static void collect_traffic(struct store *store, const struct room *room, struct scrape *scrape)
+static void collect_traffic(struct store *store, const struct request_memory *request_memory,
+                            struct scrape *scrape)
 {
     scrape_add(scrape, METRIC_ROWS_PUSHED, NULL, (double)store->rows_pushed);
     scrape_add(scrape, METRIC_ROWS_PULLED, NULL, (double)store->rows_pulled);
     scrape_add(scrape, METRIC_REPEATS, NULL, (double)sessions_repeats_dropped(store->sessions));
-    scrape_add(scrape, METRIC_STREAMS, NULL, room->streams);
+    scrape_add(scrape, METRIC_STREAMS, NULL, request_memory->streams);
 }
 
 static void collect_checkpoints(const struct metrics_sources *sources, double started,
@@ -59,18 +61,18 @@ static void collect_checkpoints(const struct metrics_sources *sources, double st
 
 static void collect_variable(struct variable *variable, struct scrape *scrape)
 {
-    struct tally *tally = &variable->tally;
+    struct variable_stats *stats = &variable->stats;
     const char *labels = scrape_label(scrape, NULL, "variable", variable->definition.name);
     scrape_add(scrape, METRIC_VARIABLE_ROWS, labels, (double)variable_row_count(variable));
     scrape_add(scrape, METRIC_VARIABLE_MEMORY, labels, (double)variable_bytes(variable));
-    scrape_add(scrape, METRIC_LOCK_WAITS, labels, (double)tally->lock_waits);
-    scrape_add(scrape, METRIC_LOCK_WAIT_TIME, labels, (double)tally->lock_wait_ns / 1e9);
+    scrape_add(scrape, METRIC_LOCK_WAITS, labels, (double)stats->lock_waits);
+    scrape_add(scrape, METRIC_LOCK_WAIT_TIME, labels, (double)stats->lock_wait_ns / 1e9);
     if (!variable->definition.optimizer.rule)
         return;
     scrape_add(scrape, METRIC_VARIABLE_STEP, labels, (double)variable_progress(variable).step);
-    scrape_add(scrape, METRIC_REFUSED_GRADIENTS, labels, (double)tally->refused_gradients);
+    scrape_add(scrape, METRIC_REFUSED_GRADIENTS, labels, (double)stats->refused_gradients);
     double norm;
-    if (tally_take_norm(tally, &norm))
+    if (stats_take_norm(stats, &norm))
         scrape_add(scrape, METRIC_GRADIENT_NORM, labels, norm);
 }
 
@@ -95,8 +97,8 @@ bool collect_shard(const struct metrics_sources *sources, double started, bool b
 {
     struct shard_state *state = sources->state;
     collect_identity(sources, scrape);
-    collect_memory(state->store, sources->room, scrape);
-    collect_traffic(state->store, sources->room, scrape);
+    collect_memory(state->store, sources->request_memory, scrape);
+    collect_traffic(state->store, sources->request_memory, scrape);
     if (sources->dir)
         collect_checkpoints(sources, started, scrape);
 

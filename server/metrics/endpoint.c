@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "server/base/log.h"
 #include "server/metrics/listener.h"
 #include "server/metrics/tls.h"
-#include "server/os/log.h"
 
 enum {
     MOST_CONNECTIONS = 64,
@@ -38,9 +38,9 @@ struct body {
 
 static bool refresh_keys(struct endpoint *endpoint, struct error *error)
 {
-    struct policy *policy = access_hold(endpoint->access);
-    bool ok = !policy->certificate || tls_keys_refresh(&endpoint->keys, policy, error);
-    policy_release(policy);
+    struct auth_config *auth = access_hold(endpoint->access);
+    bool ok = !auth->certificate || tls_keys_refresh(&endpoint->keys, auth, error);
+    auth_config_release(auth);
     return ok;
 }
 

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "server/os/resolve.h"
+#include "server/base/resolve.h"
 
 static int listen_at(const struct addrinfo *place, char port[NI_MAXSERV], struct error *error)
 {

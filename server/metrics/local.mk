@@ -15,7 +15,7 @@ server_libmetrics_la_SOURCES = \
 	server/metrics/tls.c server/metrics/tls.h
 
 # What the store counts for them.
-server_libstore_la_SOURCES += server/store/tally.c server/store/tally.h
+server_libstore_la_SOURCES += server/store/stats.c server/store/stats.h
 
 METRICS_PYTHON_TESTS = tests/metrics/conf_test.py tests/metrics/endpoint_test.py \
 	tests/metrics/values_test.py

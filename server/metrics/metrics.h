@@ -3,10 +3,10 @@
 #define METRICS_METRICS_H
 
 #include "proto/operations.h"
-#include "server/checkpoint/keeper.h"
+#include "server/base/request_memory.h"
+#include "server/checkpoint/runner.h"
 #include "server/config/access.h"
 #include "server/config/settings.h"
-#include "server/rpc/room.h"
 
 struct metrics;
 
@@ -16,7 +16,7 @@ struct metrics_sources {
     struct shard_state *state;
     struct data_dir *dir; /* NULL without a data-dir */
     struct access *access;
-    struct room *room;
+    struct request_memory *request_memory;
 };
 
 /* Listens on the `metrics` setting, which is set. */

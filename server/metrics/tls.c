@@ -5,7 +5,7 @@
 #include <string.h>
 
 struct tls_keys {
-    uint64_t version; /* of the policy */
+    uint64_t version; /* of the auth config */
     unsigned references;
     bool checks_clients;
     gnutls_certificate_credentials_t credentials;
@@ -16,35 +16,35 @@ static gnutls_datum_t datum_of(char *pem)
     return (gnutls_datum_t){(unsigned char *)pem, (unsigned)strlen(pem)};
 }
 
-static bool load(struct tls_keys *keys, const struct policy *policy, struct error *error)
+static bool load(struct tls_keys *keys, const struct auth_config *auth, struct error *error)
 {
     if (gnutls_certificate_allocate_credentials(&keys->credentials) < 0)
         return fail_no_memory(error);
-    gnutls_datum_t certificate = datum_of(policy->certificate), key = datum_of(policy->key);
+    gnutls_datum_t certificate = datum_of(auth->certificate), key = datum_of(auth->key);
     int status = gnutls_certificate_set_x509_key_mem(keys->credentials, &certificate, &key,
                                                      GNUTLS_X509_FMT_PEM);
     if (status < 0)
         return fail(error, ERROR_INVALID, "GnuTLS cannot use tls-cert and tls-key: %s",
                     gnutls_strerror(status));
-    if (!policy->client_ca)
+    if (!auth->client_ca)
         return true;
-    gnutls_datum_t authority = datum_of(policy->client_ca);
+    gnutls_datum_t authority = datum_of(auth->client_ca);
     status =
         gnutls_certificate_set_x509_trust_mem(keys->credentials, &authority, GNUTLS_X509_FMT_PEM);
     return status >= 0 || fail(error, ERROR_INVALID, "GnuTLS cannot use tls-client-ca: %s",
                                gnutls_strerror(status));
 }
 
-bool tls_keys_refresh(struct tls_keys **keys, const struct policy *policy, struct error *error)
+bool tls_keys_refresh(struct tls_keys **keys, const struct auth_config *auth, struct error *error)
 {
-    if (*keys && (*keys)->version == policy->version)
+    if (*keys && (*keys)->version == auth->version)
         return true;
     /* The old ones are no fall-back: they may trust an authority that was just withdrawn. */
     tls_keys_release(*keys);
     if (!(*keys = malloc(sizeof **keys)))
         return fail_no_memory(error);
-    **keys = (struct tls_keys){policy->version, 1, policy->client_ca != NULL};
-    if (load(*keys, policy, error))
+    **keys = (struct tls_keys){auth->version, 1, auth->client_ca != NULL};
+    if (load(*keys, auth, error))
         return true;
     tls_keys_release(*keys);
     *keys = NULL;

@@ -9,11 +9,11 @@
 
 #include "server/config/access.h"
 
-/* What one policy comes to in GnuTLS. */
+/* What one auth config comes to in GnuTLS. */
 struct tls_keys;
 
-/* Replaces *keys, which may be NULL, if the policy is another. A failure leaves it NULL. */
-bool tls_keys_refresh(struct tls_keys **keys, const struct policy *policy, struct error *error);
+/* Replaces *keys, which may be NULL, if the auth config is another. A failure leaves it NULL. */
+bool tls_keys_refresh(struct tls_keys **keys, const struct auth_config *auth, struct error *error);
 
 /* Before its handshake. Gives a reference for the session to keep, or NULL if it failed. */
 struct tls_keys *tls_keys_apply(struct tls_keys *keys, gnutls_session_t session);

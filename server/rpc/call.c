@@ -7,7 +7,7 @@ void call_forget_reply(struct call *call)
 {
     grpc_byte_buffer_destroy(call->sending);
     call->sending = NULL;
-    room_return(call->listener->service->room, &call->berth);
+    request_memory_release(call->listener->service->request_memory, &call->reservation);
 }
 
 void call_on_closed(struct completion *completion, bool ok)
@@ -95,7 +95,7 @@ bool call_stream_goes_on(struct call *call, bool ok)
 {
     struct error error;
     bool has_ended = !ok || !call->received;
-    if (!call->was_parked) /* or it would lose the berth that it has waited for */
+    if (!call->was_parked) /* or it would lose the reservation that it has waited for */
         call_forget_reply(call);
     if (!has_ended && call_identify(call, &error))
         return true;

@@ -3,7 +3,7 @@
  *
  * A call has one batch outstanding at a time, and each request is handled on the thread that polled
  * it. So a stream's requests take effect in order, and a slow shard makes its senders wait. A
- * request that waits for other workers, or for room for its reply, is parked: its call has no
+ * request that waits for other workers, or for memory for its reply, is parked: its call has no
  * batch, and no thread, until it is woken.
  */
 #ifndef RPC_CALL_H
@@ -31,7 +31,7 @@ struct call {
     struct waiter waiter;
     atomic_int holds; /* on a parked request: its waiter's, and that of the thread that parked it */
     bool was_parked;
-    struct berth berth;
+    struct reservation reservation;
 };
 
 typedef void call_step(struct completion *completion, bool ok);

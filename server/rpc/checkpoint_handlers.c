@@ -7,7 +7,7 @@ _Static_assert((int)TASK_BUSY == PARAMD__CHECKPOINT_REPLY__STATE__BUSY, "one num
 
 static bool check_has_data_dir(struct exchange *exchange)
 {
-    return exchange->service->keeper ||
+    return exchange->service->runner ||
            fail(&exchange->error, ERROR_UNSUPPORTED,
                 "it was started without a data-dir, so it has no checkpoints");
 }
@@ -34,7 +34,7 @@ bool handle_checkpoint(struct exchange *exchange)
         !(reply->name = arena_array(&exchange->arena, sizeof answer.name, 1)))
         return fail_no_memory(&exchange->error);
     if (!check_has_data_dir(exchange) ||
-        !keeper_ask(exchange->service->keeper, &request, &answer, &exchange->error))
+        !runner_ask(exchange->service->runner, &request, &answer, &exchange->error))
         return false;
     reply->state = (Paramd__CheckpointReply__State)answer.state;
     reply->done_bytes = answer.done_bytes;
@@ -48,27 +48,27 @@ bool handle_checkpoint(struct exchange *exchange)
 bool handle_checkpoints(struct exchange *exchange)
 {
     Paramd__CheckpointsReply *reply = exchange->reply;
-    struct shelf_listing listing = {0};
+    struct checkpoint_listing listing = {0};
     if (!check_has_data_dir(exchange) ||
-        !keeper_list(exchange->service->keeper, &exchange->arena, &listing, &exchange->error))
+        !runner_list(exchange->service->runner, &exchange->arena, &listing, &exchange->error))
         return false;
     reply->checkpoints =
         messages_new(&exchange->arena, &paramd__checkpoint_entry__descriptor, listing.count);
     if (!reply->checkpoints)
         return fail_no_memory(&exchange->error);
     for (; reply->n_checkpoints < listing.count; reply->n_checkpoints++) {
-        const struct shelved *shelved = &listing.all[reply->n_checkpoints];
+        const struct checkpoint_entry *listed = &listing.all[reply->n_checkpoints];
         Paramd__CheckpointEntry *entry = reply->checkpoints[reply->n_checkpoints];
-        entry->name = (char *)shelved->name;
-        if (shelved->problem) {
-            entry->problem = error_as_text((struct error *)shelved->problem);
+        entry->name = (char *)listed->name;
+        if (listed->problem) {
+            entry->problem = error_as_text((struct error *)listed->problem);
             continue;
         }
-        entry->timed = shelved->kind == CHECKPOINT_TIMED;
-        entry->time = (double)shelved->time_us * 1e-6;
-        entry->shard_count = shelved->shard_count;
-        entry->variables = shelved->variables;
-        entry->bytes = shelved->bytes;
+        entry->timed = listed->kind == CHECKPOINT_TIMED;
+        entry->time = (double)listed->time_us * 1e-6;
+        entry->shard_count = listed->shard_count;
+        entry->variables = listed->variables;
+        entry->bytes = listed->bytes;
     }
     return true;
 }

@@ -48,22 +48,22 @@ bool handle_group(struct exchange *exchange)
     reply->counted = answer.counted;
     reply->step = answer.step;
     reply->workers = answer.workers;
-    reply->verdict->instance = answer.verdict.instance;
-    reply->verdict->step = answer.verdict.step;
-    reply->verdict->gradients = answer.verdict.gradients;
-    reply->verdict->n_gradients = answer.verdict.count;
-    if (!answer.verdict.instance)
+    reply->verdict->instance = answer.decision.instance;
+    reply->verdict->step = answer.decision.step;
+    reply->verdict->gradients = answer.decision.gradients;
+    reply->verdict->n_gradients = answer.decision.count;
+    if (!answer.decision.instance)
         reply->verdict = NULL;
     return true;
 }
 
 bool handle_apply(struct exchange *exchange)
 {
-    const Paramd__Verdict *verdict = ((const Paramd__ApplyRequest *)exchange->request)->verdict;
-    if (!verdict)
+    const Paramd__Verdict *decision = ((const Paramd__ApplyRequest *)exchange->request)->verdict;
+    if (!decision)
         return fail(&exchange->error, ERROR_INVALID, "the request has no verdict");
-    struct closed_step closed = {verdict->instance, verdict->step, verdict->gradients,
-                                 verdict->n_gradients};
+    struct closed_step closed = {decision->instance, decision->step, decision->gradients,
+                                 decision->n_gradients};
     return store_apply(exchange->service->store, &closed, &exchange->arena, &exchange->error);
 }
 

@@ -89,7 +89,7 @@ static bool admit(struct call *call, const struct method *method, struct error *
         !count_within(call, &listener->service->traffic->calls, LIMIT_SHARD_CALLS, "calls", error))
         return false;
     if (method->is_stream)
-        ++*(call->counted_in[1] = &listener->service->room->streams);
+        ++*(call->counted_in[1] = &listener->service->request_memory->streams);
     return true;
 }
 

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "server/os/resolve.h"
+#include "server/base/resolve.h"
 
 static int bind_error(const struct addrinfo *address)
 {
@@ -42,26 +42,26 @@ static grpc_ssl_certificate_config_reload_status
 give_certificate(void *context, grpc_ssl_server_certificate_config **config)
 {
     struct port *port = context;
-    struct policy *policy = access_hold(port->access);
-    bool is_new = atomic_exchange(&port->version, policy->version) != policy->version;
+    struct auth_config *auth = access_hold(port->access);
+    bool is_new = atomic_exchange(&port->version, auth->version) != auth->version;
     /* gRPC insists on some, even where it asks no client for a certificate. */
-    const char *roots = policy->client_ca ? policy->client_ca : policy->certificate;
+    const char *roots = auth->client_ca ? auth->client_ca : auth->certificate;
     if (is_new)
         *config = grpc_ssl_server_certificate_config_create(
-            roots, &(grpc_ssl_pem_key_cert_pair){policy->key, policy->certificate}, 1);
-    policy_release(policy);
+            roots, &(grpc_ssl_pem_key_cert_pair){auth->key, auth->certificate}, 1);
+    auth_config_release(auth);
     return is_new ? GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_NEW
                   : GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
 }
 
 static grpc_server_credentials *make_credentials(struct port *port)
 {
-    struct policy *policy = access_hold(port->access);
-    bool encrypts = policy->certificate;
+    struct auth_config *auth = access_hold(port->access);
+    bool encrypts = auth->certificate;
     grpc_ssl_client_certificate_request_type demand =
-        policy->client_ca ? GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY
-                          : GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE;
-    policy_release(policy);
+        auth->client_ca ? GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY
+                        : GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE;
+    auth_config_release(auth);
     if (!encrypts)
         return grpc_insecure_server_credentials_create();
     return grpc_ssl_server_credentials_create_with_options(

@@ -9,7 +9,7 @@
 /* It must outlive the server. */
 struct port {
     struct access *access;
-    _Atomic uint64_t version; /* of the policy that gRPC has */
+    _Atomic uint64_t version; /* of the auth config that gRPC has */
 };
 
 /* `bound` is `listen`, with the port that the system chose if that said 0. */

@@ -16,9 +16,9 @@ static void on_woken(struct waiter *waiter)
     release_hold(CONTAINER_OF(waiter, struct call, waiter));
 }
 
-static void on_room_found(struct berth *berth)
+static void on_reserved(struct reservation *reservation)
 {
-    release_hold(CONTAINER_OF(berth, struct call, berth));
+    release_hold(CONTAINER_OF(reservation, struct call, reservation));
 }
 
 static struct exchange begin_exchange(struct call *call, struct session **pinned)
@@ -27,13 +27,13 @@ static struct exchange begin_exchange(struct call *call, struct session **pinned
     if (waiter)
         call->arrived = clock_now();
     call->waiter.wake = on_woken;
-    call->berth.wake = on_room_found;
+    call->reservation.wake = on_reserved;
     call->holds = 2;
     call->was_parked = false;
     return (struct exchange){
-        call->listener->service,   .pinned = pinned,
-        .role = call->caller.role, .message_bytes = grpc_byte_buffer_length(call->received),
-        .berth = &call->berth,     .waiter = waiter};
+        call->listener->service,           .pinned = pinned,
+        .role = call->caller.role,         .message_bytes = grpc_byte_buffer_length(call->received),
+        .reservation = &call->reservation, .waiter = waiter};
 }
 
 static void park(struct call *call, struct exchange *exchange)
@@ -145,11 +145,11 @@ void on_stream_request(struct completion *completion, bool ok)
     }
     Paramd__StreamReply reply = PARAMD__STREAM_REPLY__INIT;
     reply.id = request->id;
-    reply.window_bytes = room_window(exchange.service->room);
+    reply.window_bytes = request_memory_window(exchange.service->request_memory);
     bool handled = handle_enclosed(call, &exchange, request, &reply);
     if (!handled) {
         reply.code = exchange.error.code;
-        reply.passing = exchange.passing;
+        reply.passing = exchange.retryable;
         reply.error = error_as_text(&exchange.error);
     }
     if (exchange.parked) {
@@ -158,7 +158,7 @@ void on_stream_request(struct completion *completion, bool ok)
     }
     call->sending = frame_encode(&reply.base, exchange.output, exchange.output_bytes);
     end_exchange(call, &exchange, handled);
-    if (call->berth.bytes) /* an idle stream must not keep it */
+    if (call->reservation.bytes) /* an idle stream must not keep it */
         call_start(call, false, NULL, 0, on_reply_sent);
     else
         call_receive(call, false, on_stream_request);

@@ -6,11 +6,11 @@
 #include <string.h>
 
 #include "common/clock.h"
-#include "server/os/log.h"
-#include "server/os/watchdog.h"
+#include "server/base/log.h"
+#include "server/base/watchdog.h"
 #include "server/rpc/listener.h"
+#include "server/rpc/poll_backoff.h"
 #include "server/rpc/port.h"
-#include "server/rpc/standby.h"
 
 enum { STOP_SECONDS = 3, WAITING_CALLS = 16 };
 
@@ -24,7 +24,7 @@ struct server {
     struct listener listener;
     struct port port;
     struct watchdog watchdog;
-    struct standby standby;
+    struct poll_backoff backoff;
     unsigned thread_count;
     pthread_t threads[];
 };
@@ -43,7 +43,7 @@ static bool serve_one(struct server *server, double seconds)
     grpc_event event = rpc_next_event(server->listener.queue, seconds);
     if (event.type == GRPC_OP_COMPLETE) {
         struct completion *completion = event.tag;
-        standby_note(&server->standby, completion);
+        poll_backoff_note(&server->backoff, completion);
         completion->done(completion, event.success);
     }
     return event.type != GRPC_QUEUE_SHUTDOWN;
@@ -55,9 +55,9 @@ static void *poll_queue(void *argument)
     struct watchdog *watchdog = &server->watchdog;
     double seconds = watchdog->seconds > 0 ? fmin(watchdog->seconds, ROUND_SECONDS) : ROUND_SECONDS;
     unsigned last_round = 0;
-    while (standby_rest(&server->standby) || serve_one(server, seconds)) {
+    while (poll_backoff_rest(&server->backoff) || serve_one(server, seconds)) {
         health_look(&server->listener.health);
-        room_look(server->service.room);
+        request_memory_review(server->service.request_memory);
         watchdog_check_in(watchdog, &last_round);
     }
     return NULL;
@@ -106,11 +106,12 @@ struct server *server_open(const struct service *service, struct error *error)
     server->service.traffic = &server->traffic;
     server->service.started = clock_now();
     server->port.access = service->access;
-    standby_init(&server->standby, settings->threads);
+    poll_backoff_init(&server->backoff, settings->threads);
     watchdog_init(&server->watchdog, settings->threads);
     struct listener *listener = &server->listener;
     *listener = (struct listener){
-        &server->service, rpc_server_new(settings->keepalive_seconds, service->room->share_bytes),
+        &server->service,
+        rpc_server_new(settings->keepalive_seconds, service->request_memory->share_bytes),
         grpc_completion_queue_create_for_next(NULL), PTHREAD_MUTEX_INITIALIZER,
         .health = {service->gate, .mutex = PTHREAD_MUTEX_INITIALIZER}};
     clock_cond_init(&listener->changed);

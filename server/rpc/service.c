@@ -12,7 +12,7 @@
 void exchange_free(struct exchange *exchange)
 {
     arena_free(&exchange->arena);
-    room_end_work(exchange->service->room, exchange->work_bytes);
+    request_memory_end_work(exchange->service->request_memory, exchange->work_bytes);
 }
 
 const void *exchange_take_input(void *context, size_t bytes)
@@ -27,32 +27,33 @@ const void *exchange_take_input(void *context, size_t bytes)
     return joined;
 }
 
-enum output_verdict exchange_admit_output(void *context, size_t bytes, struct error *error)
+enum admission_result exchange_admit_output(void *context, size_t bytes, struct error *error)
 {
     struct exchange *exchange = context;
-    struct room *room = exchange->service->room;
-    if (bytes > room->share_bytes) {
+    struct request_memory *request_memory = exchange->service->request_memory;
+    if (bytes > request_memory->share_bytes) {
         error_set(
             error, ERROR_EXHAUSTED,
             "the reply takes %zu bytes, and a quarter of this shard's request-memory is %" PRIu64,
-            bytes, room->share_bytes);
+            bytes, request_memory->share_bytes);
         return OUTPUT_REFUSED;
     }
     bool has_waited = !exchange->waiter;
-    if (!exchange->berth ||
-        (has_waited ? exchange->berth->bytes > 0 : room_take(room, exchange->berth, bytes)))
+    if (!exchange->reservation ||
+        (has_waited ? exchange->reservation->bytes > 0
+                    : request_memory_reserve(request_memory, exchange->reservation, bytes)))
         return OUTPUT_ADMITTED;
     if (has_waited) {
         error_set(
             error, ERROR_EXHAUSTED,
             "for %d s this shard's request-memory has been full of replies that other clients "
             "do not read",
-            LIMIT_ROOM_SECONDS);
+            LIMIT_REPLY_WAIT_SECONDS);
         return OUTPUT_REFUSED;
     }
     exchange->parked = true;
     error_set(error, ERROR_EXHAUSTED, "there is no room for the reply yet");
-    return OUTPUT_PUT_OFF;
+    return OUTPUT_DEFERRED;
 }
 
 char *error_as_text(struct error *error)
@@ -80,8 +81,8 @@ static bool check_open(struct exchange *exchange, enum operation_id operation)
     const struct gate *gate = exchange->service->gate;
     if (gate->state == GATE_OPEN || needs_no_variables[operation])
         return true;
-    exchange->passing = gate->state == GATE_LOADING;
-    return fail(&exchange->error, ERROR_UNAVAILABLE, "%s", gate_objection(gate));
+    exchange->retryable = gate->state == GATE_LOADING;
+    return fail(&exchange->error, ERROR_UNAVAILABLE, "%s", gate_closed_reason(gate));
 }
 
 static bool may_change_variables(enum operation_id operation)
@@ -123,9 +124,9 @@ bool service_handle(struct exchange *exchange, enum operation_id operation)
     if (!exchange->reply)
         return fail_no_memory(&exchange->error);
     if (exchange->message_bytes)
-        exchange->work_bytes =
-            room_begin_work(exchange->service->room, exchange->message_bytes - exchange->input.size,
-                            exchange->input.size);
+        exchange->work_bytes = request_memory_begin_work(
+            exchange->service->request_memory, exchange->message_bytes - exchange->input.size,
+            exchange->input.size);
     pthread_rwlock_t *gate = &exchange->service->gate->lock;
     pthread_rwlock_rdlock(gate);
     bool ok =
@@ -178,7 +179,7 @@ bool handle_hello(struct exchange *exchange)
     reply->protocol_version = PROTOCOL_VERSION;
     reply->shard = exchange->service->settings->shard;
     reply->incarnation = exchange->service->gate->incarnation;
-    reply->payload_limit_bytes = room_payload_limit(exchange->service->room);
+    reply->payload_limit_bytes = request_memory_payload_limit(exchange->service->request_memory);
     reply->history = arena_string(&exchange->arena, exchange->service->gate->history);
     reply->cluster = describe_cluster(exchange->service, &exchange->arena);
     if (!reply->cluster || !reply->history)
@@ -194,7 +195,7 @@ bool handle_status(struct exchange *exchange)
     Paramd__StatusReply *reply = exchange->reply;
     reply->version = PACKAGE_VERSION;
     if (service->gate->state != GATE_OPEN)
-        reply->closed = (char *)gate_objection(service->gate);
+        reply->closed = (char *)gate_closed_reason(service->gate);
     reply->instruction_set = (char *)stats.kernels;
     reply->threads = service->settings->threads;
     reply->uptime_seconds = clock_now() - service->started;
@@ -204,7 +205,7 @@ bool handle_status(struct exchange *exchange)
     reply->rows_pushed = stats.rows_pushed;
     reply->rows_pulled = stats.rows_pulled;
     reply->repeats_dropped = stats.repeats_dropped;
-    reply->request_memory_bytes = service->room->share_bytes * ROOM_SHARES;
+    reply->request_memory_bytes = service->request_memory->share_bytes * REQUEST_MEMORY_SHARES;
     reply->calls = service->traffic->calls;
     reply->requests = service->traffic->requests;
     reply->request_errors = service->traffic->errors;

@@ -4,7 +4,7 @@
 
 #include "proto/frame.h"
 #include "proto/operations.h"
-#include "server/checkpoint/keeper.h"
+#include "server/checkpoint/runner.h"
 #include "server/config/settings.h"
 #include "server/metrics/metrics.h"
 #include "server/store/store.h"
@@ -23,11 +23,11 @@ struct service {
     struct coordinator *coordinator;
     struct gate *gate;
     _Atomic uint64_t *changes;
-    struct keeper *keeper; /* NULL without a data-dir */
-    address_text address;  /* where it listens, with the port that it was given */
+    struct checkpoint_runner *runner; /* NULL without a data-dir */
+    address_text address;             /* where it listens, with the port that it was given */
     double started;
     struct access *access;
-    struct room *room;
+    struct request_memory *request_memory;
     struct traffic *traffic;
     struct metrics *metrics; /* NULL without that setting */
 };
@@ -38,7 +38,8 @@ struct exchange {
     struct arena arena;
     struct session **pinned; /* where a stream keeps its client; NULL for a unary call */
     enum role role;
-    struct berth *berth; /* for the output, if that is to be counted. Waiting for it parks it too */
+    struct reservation
+        *reservation; /* for the output, if that is to be counted. Waiting for it parks it too */
 
     /* A handler may give this away and set `parked`. It runs again, with none, once that is woken.
      */
@@ -48,14 +49,14 @@ struct exchange {
     void *request;
     struct payload input;
     size_t message_bytes; /* with that input; 0 if it is not known */
-    size_t work_bytes;    /* of the room */
+    size_t work_bytes;    /* of the request memory */
     struct origin origin;
 
     void *reply;
     void *output; /* the reply's payload, from malloc */
     size_t output_bytes;
     struct error error;
-    bool passing; /* that error is */
+    bool retryable; /* that error is */
 };
 
 /* Needs the request and its input. Makes the reply, or fails with the error. */
@@ -66,7 +67,7 @@ void exchange_free(struct exchange *exchange);
 
 /* For a data_request, whose context is the exchange. Input is copied only if a slice ends in it. */
 const void *exchange_take_input(void *context, size_t bytes);
-enum output_verdict exchange_admit_output(void *context, size_t bytes, struct error *error);
+enum admission_result exchange_admit_output(void *context, size_t bytes, struct error *error);
 
 /* A message may quote a client's bytes, or be cut short, and protobuf strings must be UTF-8. */
 char *error_as_text(struct error *error);

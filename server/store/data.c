@@ -5,7 +5,7 @@
 #include "server/store/parts.h"
 #include "server/store/plan.h"
 #include "server/store/step.h"
-#include "server/store/unsplit.h"
+#include "server/store/whole_tensor.h"
 
 /* All chunks of a push share the step and the options that its first one found. */
 static struct step step_of_push(const struct plan *plan, const struct planned_item *planned)
@@ -69,9 +69,10 @@ static void sample_gradient(const struct planned_item *planned, uint64_t step)
     const struct item *item = planned->item;
     struct row_format format = variable_format(pass->variable);
     size_t rows = item->rows.has_ids ? pass->ref_count : pass->run_count;
-    tally_gradient(&pass->variable->tally,
-                   (struct gradient_chunk){step, !item->continues, !item->goes_on, planned->input,
-                                           rows * format.width, format.dtype});
+    stats_sample_gradient(&pass->variable->stats,
+                          (struct gradient_chunk){step, !item->continues, !item->goes_on,
+                                                  planned->input, rows * format.width,
+                                                  format.dtype});
 }
 
 static void start_item(const struct plan *plan, struct planned_item *planned)
@@ -97,7 +98,7 @@ static void start_item(const struct plan *plan, struct planned_item *planned)
     }
 
     if (pushes && pass->variable->definition.push_rules.unsplit)
-        unsplit_push(plan->batch, pass, step.simplex, plan->scratch);
+        whole_tensor_push(plan->batch, pass, step.simplex, plan->scratch);
     else if (!plan->together)
         pass_start(plan->batch, pass);
 }
@@ -180,7 +181,8 @@ static bool run_once(struct store *store, struct data_request *request, enum ver
         error->code = ERROR_OUTCOME_UNKNOWN;
         error_prefix(error, "the write was applied, but its result is lost");
     }
-    turn.repeat |= request->output_verdict == OUTPUT_PUT_OFF; /* so it is not recorded as refused */
+    turn.repeat |=
+        request->admission_result == OUTPUT_DEFERRED; /* so it is not recorded as refused */
     return turn_end(store->sessions, &turn, ok, error);
 }
 

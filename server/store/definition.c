@@ -136,9 +136,9 @@ static bool check_can_be_keyed(const struct definition *definition, struct error
         return fail(error, ERROR_INVALID,
                     "%s updates every row at every step, so a keyed variable takes lazy_%s",
                     optimizer->rule->name, optimizer->rule->name);
-    return !optimizer_unsplit(optimizer) ||
+    return !optimizer_whole_tensor(optimizer) ||
            fail(error, ERROR_INVALID, "%s needs all rows at once, so it cannot be keyed",
-                optimizer_unsplit(optimizer));
+                optimizer_whole_tensor(optimizer));
 }
 
 static bool check_combination(const struct definition *definition, struct error *error)
@@ -148,15 +148,15 @@ static bool check_combination(const struct definition *definition, struct error 
                                                       : optimizer_needs_plain_stores(optimizer);
     if (plain && definition->locking == LOCKING_LOCK_FREE)
         return fail(error, ERROR_INVALID, "%s has no lock_free form; use mutex or hogwild", plain);
-    const char *unsplit = optimizer_unsplit(optimizer);
-    if (unsplit && definition->layout == LAYOUT_SPREAD)
+    const char *whole_tensor = optimizer_whole_tensor(optimizer);
+    if (whole_tensor && definition->layout == LAYOUT_SPREAD)
         return fail(error, ERROR_INVALID,
-                    "%s needs all rows at once, so the layout cannot be spread", unsplit);
-    if (unsplit && (definition->rows > LIMIT_UNSPLIT_ROWS ||
-                    definition->rows * definition->width > LIMIT_UNSPLIT_ELEMENTS))
+                    "%s needs all rows at once, so the layout cannot be spread", whole_tensor);
+    if (whole_tensor && (definition->rows > LIMIT_UNSPLIT_ROWS ||
+                         definition->rows * definition->width > LIMIT_UNSPLIT_ELEMENTS))
         return fail(error, ERROR_EXHAUSTED,
                     "%s needs all rows at once, so it takes at most %d rows and %d elements",
-                    unsplit, LIMIT_UNSPLIT_ROWS, LIMIT_UNSPLIT_ELEMENTS);
+                    whole_tensor, LIMIT_UNSPLIT_ROWS, LIMIT_UNSPLIT_ELEMENTS);
     return optimizer->option[OPTION_PROJECTION] != PROJECTION_LOG_SIMPLEX_COLUMNS ||
            definition->rows == definition->width ||
            fail(error, ERROR_INVALID, "log_simplex_columns needs a square matrix");
@@ -168,7 +168,7 @@ static struct push_rules push_rules_of(const struct optimizer *optimizer)
         return (struct push_rules){0};
     return (struct push_rules){
         .whole_table = optimizer->rule->whole_table,
-        .unsplit = optimizer_unsplit(optimizer),
+        .unsplit = optimizer_whole_tensor(optimizer),
         .dense_only = optimizer_dense_only(optimizer),
         .no_lr = !optimizer_takes(optimizer, OPTION_LR),
         .positive_lr = optimizer->rule->sets_weights,

@@ -38,7 +38,7 @@ struct device {
 
     /*
      * Allocates what a pass with input or output will need, and may reorder its refs. That covers
-     * the passes that an unsplit push adds. No pass may be unfinished.
+     * the passes that a whole-tensor push adds. No pass may be unfinished.
      */
     bool (*prepare)(struct batch *batch, struct pass *pass, struct arena *arena,
                     struct error *error);

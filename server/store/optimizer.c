@@ -300,7 +300,7 @@ const char *optimizer_dense_only(const struct optimizer *optimizer)
     return NULL;
 }
 
-const char *optimizer_unsplit(const struct optimizer *optimizer)
+const char *optimizer_whole_tensor(const struct optimizer *optimizer)
 {
     return optimizer->option[OPTION_SINGLE_RATE] != 0 ? "single_rate"
                                                       : optimizer_dense_only(optimizer);

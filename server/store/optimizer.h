@@ -48,7 +48,8 @@ size_t optimizer_slots(const struct optimizer *optimizer, struct named_slot *out
 
 /* Each names the option that makes it so, or is NULL. */
 const char *optimizer_dense_only(const struct optimizer *optimizer);
-const char *optimizer_unsplit(const struct optimizer *optimizer); /* it needs all rows at once */
+const char *
+optimizer_whole_tensor(const struct optimizer *optimizer); /* it needs all rows at once */
 const char *optimizer_needs_plain_stores(const struct optimizer *optimizer);
 
 #endif

@@ -29,7 +29,7 @@ pthread_rwlock_t *pass_lock(const struct pass *pass, uint64_t row)
 {
     struct variable *variable = pass->variable;
     pthread_rwlock_t *lock = &variable->stripes[variable_stripe(variable, row)].lock;
-    tally_lock(&variable->tally, lock, pass_excludes(pass));
+    lock_counting_waits(&variable->stats, lock, pass_excludes(pass));
     return lock;
 }
 

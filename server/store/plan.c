@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "server/store/unsplit.h"
+#include "server/store/whole_tensor.h"
 
 static void plan_run(struct pass *pass, const struct selection *rows)
 {
@@ -68,7 +68,7 @@ static bool refuse_values(const struct planned_item *planned, enum value_bound b
                           const struct error *error)
 {
     if (bound == BOUND_GRADIENT && error->code == ERROR_INVALID)
-        planned->pass.variable->tally.refused_gradients++;
+        planned->pass.variable->stats.refused_gradients++;
     return false;
 }
 
@@ -180,8 +180,8 @@ static bool make_room_for_output(struct plan *plan, struct error *error)
     for (size_t i = 0; i < plan->item_count; i++)
         bytes += gathered_bytes(&plan->items[i]);
     if (request->admit_output)
-        request->output_verdict = request->admit_output(request->context, bytes, error);
-    if (request->output_verdict != OUTPUT_ADMITTED)
+        request->admission_result = request->admit_output(request->context, bytes, error);
+    if (request->admission_result != OUTPUT_ADMITTED)
         return false;
     for (struct planned_item *planned = plan->items; planned < plan->items + plan->item_count;
          planned++)
@@ -229,8 +229,8 @@ static bool plan_push(struct plan *plan, struct planned_item *planned, struct er
     pass->update.step_squares = plan->verb == VERB_MEASURE ? &plan->request->step_squares : NULL;
     if (definition->push_rules.whole_table)
         plan_run(pass, &planned->item->rows);
-    if (unsplit_scratch_bytes(pass->variable) > plan->scratch_bytes)
-        plan->scratch_bytes = unsplit_scratch_bytes(pass->variable);
+    if (whole_tensor_scratch_bytes(pass->variable) > plan->scratch_bytes)
+        plan->scratch_bytes = whole_tensor_scratch_bytes(pass->variable);
     return plan_input(plan, planned, MERGE_SUM, BOUND_GRADIENT, error);
 }
 

@@ -9,7 +9,7 @@
 #include <sys/queue.h>
 
 struct session {
-    struct session_memory memory; /* first, as the key of the tree */
+    struct session_state memory; /* first, as the key of the tree */
     size_t users;
     TAILQ_ENTRY(session) idle;
 
@@ -120,7 +120,7 @@ void session_close(struct sessions *sessions, struct session *session)
 }
 
 struct visitor {
-    void (*visit)(void *context, const struct session_memory *memory);
+    void (*visit)(void *context, const struct session_state *memory);
     void *context;
 };
 
@@ -128,10 +128,10 @@ static void visit_node(const void *node, VISIT order, void *argument)
 {
     const struct visitor *visitor = argument;
     if (order == postorder || order == leaf)
-        visitor->visit(visitor->context, *(const struct session_memory *const *)node);
+        visitor->visit(visitor->context, *(const struct session_state *const *)node);
 }
 
-void sessions_visit(struct sessions *sessions, void (*visit)(void *, const struct session_memory *),
+void sessions_visit(struct sessions *sessions, void (*visit)(void *, const struct session_state *),
                     void *context)
 {
     pthread_mutex_lock(&sessions->mutex);
@@ -139,7 +139,7 @@ void sessions_visit(struct sessions *sessions, void (*visit)(void *, const struc
     pthread_mutex_unlock(&sessions->mutex);
 }
 
-bool sessions_adopt(struct sessions *sessions, const struct session_memory *memory,
+bool sessions_adopt(struct sessions *sessions, const struct session_state *memory,
                     struct error *error)
 {
     struct session *session = session_open(sessions, memory->client, memory->known_from, error);

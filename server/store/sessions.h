@@ -42,7 +42,7 @@ struct record {
     enum error_code refusal; /* of the next chunk; final, so that no late copy can be applied */
 };
 
-struct session_memory {
+struct session_state {
     uint64_t client;     /* first, as the key of the tree */
     uint64_t known_from; /* what became of lower sequence numbers is not known */
     struct record window[LIMIT_RESEND_WINDOW];
@@ -51,9 +51,9 @@ struct session_memory {
 
 /* These two take the sessions through a shutdown. No request may be running. */
 void sessions_visit(struct sessions *sessions,
-                    void (*visit)(void *context, const struct session_memory *memory),
+                    void (*visit)(void *context, const struct session_state *memory),
                     void *context);
-bool sessions_adopt(struct sessions *sessions, const struct session_memory *memory,
+bool sessions_adopt(struct sessions *sessions, const struct session_state *memory,
                     struct error *error);
 
 /* A client's changes take turns, so a repeat is never acknowledged before its original is done. */

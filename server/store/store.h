@@ -171,7 +171,7 @@ struct gradient_tag {
 };
 
 /* A request that is put off has left no trace, and can be made again. */
-enum output_verdict { OUTPUT_ADMITTED, OUTPUT_PUT_OFF, OUTPUT_REFUSED };
+enum admission_result { OUTPUT_ADMITTED, OUTPUT_DEFERRED, OUTPUT_REFUSED };
 
 struct data_request {
     struct origin origin;
@@ -189,9 +189,9 @@ struct data_request {
     const void *(*take_input)(void *context, size_t bytes);
 
     /* If set, it is asked before anything is done for an output. */
-    enum output_verdict (*admit_output)(void *context, size_t bytes, struct error *error);
+    enum admission_result (*admit_output)(void *context, size_t bytes, struct error *error);
     void *context; /* of those two */
-    enum output_verdict output_verdict;
+    enum admission_result admission_result;
 
     void *output; /* on success: from malloc, or NULL if there is none */
     size_t output_bytes;

@@ -8,7 +8,7 @@
 #include "server/store/changes.h"
 #include "server/store/row_index.h"
 #include "server/store/shard.h"
-#include "server/store/tally.h"
+#include "server/store/stats.h"
 
 enum {
     MAX_STRIPES = 64,
@@ -56,7 +56,7 @@ struct variable {
     size_t stripe_count; /* a power of two */
     unsigned stripe_shift;
 
-    struct tally tally;
+    struct variable_stats stats;
 };
 
 /* With one reference and no rows. NULL if memory has run out. */

@@ -69,7 +69,7 @@ uint64_t digest_of_groups(struct shard_state *state)
     struct arena arena = {0};
     for (struct group_view view = {.name = ""}; view.name;) {
         require(coordinator_next(state->coordinator, view.name, &arena, &view, &(struct error){0}));
-        digest = MIX(digest, view.verdict.step, view.verdict.count);
+        digest = MIX(digest, view.decision.step, view.decision.count);
         for (uint32_t rank = 0; rank < view.settings.size; rank++) {
             const struct member *member = &view.members[rank];
             digest = MIX(digest, member->state, member->id, member->step, member->token);

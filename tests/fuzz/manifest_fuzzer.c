@@ -39,7 +39,8 @@ static void shut_down_halfway(const struct shutdown *shutdown)
     struct arena arena = {0};
     struct save_request request = {directory, shutdown->file_name, CHECKPOINT_SHUTDOWN};
     json_t *resume = resume_write(&player.state, &arena, &request);
-    json_t *part = save_part(player.state.store, &request, &(struct effort){0}, &player.error);
+    json_t *part =
+        save_part(player.state.store, &request, &(struct task_progress){0}, &player.error);
     json_put(&part, "resume", resume);
     char *text = manifest_format(part, &player.error);
     require(text);
@@ -121,7 +122,7 @@ static void load(const struct manifest *manifest)
     player_start(&player, script, PLAYER_SMALL_MEMORY);
     struct store *store = player.state.store;
     struct error error = {0};
-    struct reader verifier = {directory, manifest, &(struct effort){0}}, reader = verifier;
+    struct reader verifier = {directory, manifest, &(struct task_progress){0}}, reader = verifier;
     if (!load_verify(store, &verifier, (struct load_choice){0}, true, &error))
         require_cause(&error);
     error = (struct error){0};

@@ -83,18 +83,18 @@ void player_start(struct player *player, const Fuzz__Script *script, uint64_t me
                                        .coordinator = state->coordinator,
                                        .gate = &state->gate,
                                        .changes = &state->changes,
-                                       .room = &player->room,
+                                       .request_memory = &player->request_memory,
                                        .traffic = &player->traffic};
-    room_init(&player->room, memory_limit_bytes * ROOM_SHARES);
+    request_memory_init(&player->request_memory, memory_limit_bytes * REQUEST_MEMORY_SHARES);
 }
 
-static void start_keeper(struct player *player)
+static void start_runner(struct player *player)
 {
     scratch = scratch_make(access("/dev/shm", W_OK) == 0 ? "/dev/shm" : NULL);
     require(data_dir_open(&player->dir, scratch, settings.shard, &player->error));
-    player->service.keeper =
-        keeper_new((struct task_context){&player->state, &player->dir, settings.keep, {""}});
-    require(player->service.keeper);
+    player->service.runner =
+        runner_new((struct task_context){&player->state, &player->dir, settings.keep, {""}});
+    require(player->service.runner);
 }
 
 static void hang_up(struct player *player)
@@ -107,8 +107,8 @@ static void hang_up(struct player *player)
 void player_stop(struct player *player)
 {
     hang_up(player);
-    if (player->service.keeper) {
-        keeper_free(player->service.keeper);
+    if (player->service.runner) {
+        runner_free(player->service.runner);
         data_dir_close(&player->dir);
         scratch_remove(scratch);
     }
@@ -141,8 +141,8 @@ void player_prepare(struct player *player, const Fuzz__Step *step)
 {
     enum operation_id operation = operation_of(step);
     if ((operation == OPERATION_CHECKPOINT || operation == OPERATION_CHECKPOINTS) &&
-        !player->service.keeper)
-        start_keeper(player);
+        !player->service.runner)
+        start_runner(player);
     if (step->hangs_up)
         hang_up(player);
     now += step->pause_ms * 1e-3;

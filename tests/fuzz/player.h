@@ -17,7 +17,7 @@ enum {
 struct player {
     struct shard_state state;
     struct service service;
-    struct room room;
+    struct request_memory request_memory;
     struct traffic traffic;
     struct data_dir dir; /* opened, with the keeper, by the first request that needs it */
     struct session *pinned;

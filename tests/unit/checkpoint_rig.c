@@ -198,12 +198,12 @@ bool rig_restore(const char *name)
 
 struct path rig_directory(uint32_t shard, const char *name)
 {
-    return shelf_directory(&rig.shards[shard].dir.checkpoints, name);
+    return checkpoint_path(&rig.shards[shard].dir.checkpoints, name);
 }
 
 struct path rig_data_file(uint32_t shard, const char *name)
 {
-    struct manifest *manifest = shelf_open(&rig.shards[0].dir.checkpoints, name, &rig.error);
+    struct manifest *manifest = checkpoint_open(&rig.shards[0].dir.checkpoints, name, &rig.error);
     assert_done(manifest);
     struct path path = path_join(rig_directory(shard, name).text, manifest->files[shard].name);
     manifest_free(manifest);

@@ -375,11 +375,11 @@ START_TEST(a_wait_for_each_kind_of_lock_is_counted)
     struct variable *x = catalog_acquire(store, "x", 0, &error);
     pthread_rwlock_t *locks[] = {&x->stripes[0].lock, &x->keyed->rows_lock, &x->keyed->index_lock};
     for (size_t i = 0; i < COUNT(locks); i++) {
-        ck_assert_uint_eq(x->tally.lock_waits, i);
+        ck_assert_uint_eq(x->stats.lock_waits, i);
         pthread_rwlock_wrlock(locks[i]);
         pthread_t thread;
         ck_assert_int_eq(pthread_create(&thread, NULL, push_to_row_0, NULL), 0);
-        while (x->tally.lock_waits == i)
+        while (x->stats.lock_waits == i)
             usleep(1000);
         pthread_rwlock_unlock(locks[i]);
         pthread_join(thread, NULL);

@@ -9,7 +9,7 @@ struct cpu_device {
     struct device device;
     struct batch batch;
     const struct instruction_set *set;
-    struct workers *workers;
+    struct thread_pool *pool;
 };
 
 static void *cpu_allocate(struct device *device, size_t bytes)
@@ -46,13 +46,13 @@ static bool cpu_prepare(struct batch *batch, struct pass *pass, struct arena *ar
 static void cpu_start(struct batch *batch, const struct pass *pass)
 {
     const struct cpu_device *cpu = (struct cpu_device *)batch->device;
-    cpu_run_pass(pass, cpu->set, cpu->workers);
+    cpu_run_pass(pass, cpu->set, cpu->pool);
 }
 
 static void cpu_start_together(struct batch *batch, const struct pass *const *passes, size_t count)
 {
     const struct cpu_device *cpu = (struct cpu_device *)batch->device;
-    cpu_run_together(passes, count, cpu->set, cpu->workers);
+    cpu_run_together(passes, count, cpu->set, cpu->pool);
 }
 
 static void nothing_to_wait_for(struct batch *batch)
@@ -95,7 +95,7 @@ static bool cpu_copy_rows(struct batch *batch, const struct row_copy *copy, stru
 
 static void cpu_close(struct device *device)
 {
-    workers_free(((struct cpu_device *)device)->workers);
+    thread_pool_free(((struct cpu_device *)device)->pool);
     free(device);
 }
 
@@ -103,8 +103,8 @@ struct device *cpu_device_open(const struct instruction_set *set, unsigned threa
                                struct error *error)
 {
     struct cpu_device *cpu = malloc(sizeof *cpu);
-    struct workers *workers = cpu ? workers_new(threads - 1) : NULL;
-    if (!workers) {
+    struct thread_pool *pool = cpu ? thread_pool_new(threads - 1) : NULL;
+    if (!pool) {
         free(cpu);
         error_set(error, ERROR_EXHAUSTED, "cannot start %u threads", threads);
         return NULL;
@@ -124,6 +124,6 @@ struct device *cpu_device_open(const struct instruction_set *set, unsigned threa
                                 .close = cpu_close},
                                {&cpu->device},
                                set,
-                               workers};
+                               pool};
     return &cpu->device;
 }

@@ -214,7 +214,7 @@ static void run_task(const void *context, size_t task)
     struct kernel_scope scope = kernels_enter(pass->variable->definition.locking != LOCKING_MUTEX);
     pthread_rwlock_t *all_stripes = pass->locked ? NULL : &pass->variable->all_stripes;
     if (all_stripes)
-        tally_lock(&pass->variable->tally, all_stripes, pass->is_alone);
+        lock_counting_waits(&pass->variable->stats, all_stripes, pass->is_alone);
     if (pass->is_alone)
         visit_rows(&visit, (struct rows){pass->refs, .count = pass->ref_count});
     else if (pass->has_run)
@@ -226,7 +226,7 @@ static void run_task(const void *context, size_t task)
 }
 
 void cpu_run_pass(const struct pass *pass, const struct instruction_set *set,
-                  struct workers *workers)
+                  struct thread_pool *pool)
 {
     const struct definition *definition = &pass->variable->definition;
     const struct kernel_set *const *kernels =
@@ -241,25 +241,25 @@ void cpu_run_pass(const struct pass *pass, const struct instruction_set *set,
         split.task_rows = ((fills_pages ? FILL_TASK_ELEMENTS : TASK_ELEMENTS) + width - 1) / width;
     }
     if (rows)
-        workers_run(workers, run_task, &split, (rows + split.task_rows - 1) / split.task_rows);
+        thread_pool_run(pool, run_task, &split, (rows + split.task_rows - 1) / split.task_rows);
 }
 
 struct together {
     const struct pass *const *passes;
     const struct instruction_set *set;
-    struct workers *workers;
+    struct thread_pool *pool;
 };
 
 static void run_whole_pass(const void *context, size_t index)
 {
     const struct together *together = context;
-    cpu_run_pass(together->passes[index], together->set, together->workers);
+    cpu_run_pass(together->passes[index], together->set, together->pool);
 }
 
 void cpu_run_together(const struct pass *const *passes, size_t count,
-                      const struct instruction_set *set, struct workers *workers)
+                      const struct instruction_set *set, struct thread_pool *pool)
 {
-    struct together together = {passes, set, workers};
+    struct together together = {passes, set, pool};
     uint64_t all = 0;
     bool has_large = false;
     for (size_t i = 0; i < count; i++) {
@@ -267,7 +267,7 @@ void cpu_run_together(const struct pass *const *passes, size_t count,
         has_large |= pass_elements(passes[i]) >= SPLIT_FROM_ELEMENTS;
     }
     if (all >= SHARE_FROM_ELEMENTS && !has_large)
-        workers_run(workers, run_whole_pass, &together, count);
+        thread_pool_run(pool, run_whole_pass, &together, count);
     else
         for (size_t i = 0; i < count; i++)
             run_whole_pass(&together, i);

@@ -37,7 +37,7 @@ bool lane_copy_rows(struct batch *batch, const struct row_copy *copy, struct err
         gpu_must(gpu, cudaMemcpyAsync(memory.device, memory.host, bytes, cudaMemcpyHostToDevice,
                                       stage->stream));
     }
-    /* A push to an unsplit variable is several kernels, under this lock. */
+    /* A push to a whole-tensor variable is several kernels, under this lock. */
     pthread_rwlock_t *lock =
         copy->variable->definition.push_rules.unsplit ? &copy->variable->stripes->lock : NULL;
     if (lock)

@@ -103,8 +103,8 @@ static void cuda_close(struct device *device)
     struct cuda_device *cuda = enter(device);
     for (struct lane *lane; (lane = take_idle(cuda));)
         lane_free(lane);
-    for (size_t i = 0; i < GPU_TURNS && cuda->gpu.turns[i]; i++)
-        gpu_must(&cuda->gpu, cudaEventDestroy(cuda->gpu.turns[i]));
+    for (size_t i = 0; i < GPU_LOCKS && cuda->gpu.locks[i]; i++)
+        gpu_must(&cuda->gpu, cudaEventDestroy(cuda->gpu.locks[i]));
     if (cuda->gpu.fence)
         gpu_must(&cuda->gpu, cudaEventDestroy(cuda->gpu.fence));
     free(cuda);
@@ -155,8 +155,8 @@ static bool set_aside(struct cuda_device *cuda, unsigned threads, struct error *
 {
     if (!check_start(cudaEventCreateWithFlags(&cuda->gpu.fence, cudaEventDisableTiming), error))
         return false;
-    for (size_t i = 0; i < GPU_TURNS; i++)
-        if (!check_start(cudaEventCreateWithFlags(&cuda->gpu.turns[i], cudaEventDisableTiming),
+    for (size_t i = 0; i < GPU_LOCKS; i++)
+        if (!check_start(cudaEventCreateWithFlags(&cuda->gpu.locks[i], cudaEventDisableTiming),
                          error))
             return false;
     for (unsigned i = 0; i < threads && i < MOST_LANES_SET_ASIDE; i++) {

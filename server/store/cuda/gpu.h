@@ -7,7 +7,7 @@
 
 #include "server/store/device.h"
 
-enum { GPU_TURNS = 8 };
+enum { GPU_LOCKS = 8 };
 
 struct gpu {
     device_fault_fn *on_fault;
@@ -16,7 +16,7 @@ struct gpu {
      * The locks of the variables, each of which falls on one. They are held on the GPU: kernels
      * wait for the event, and then record it. Their copies do not, so they overlap other kernels.
      */
-    cudaEvent_t turns[GPU_TURNS];
+    cudaEvent_t locks[GPU_LOCKS];
 
     /* A copy of rows waits for every lane's kernels and then records this, which all kernels wait
      * for. */

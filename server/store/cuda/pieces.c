@@ -134,9 +134,9 @@ static struct staged_job job_on(const struct pass *pass, struct cuda_job rows, s
     rows.job = job;
     rows.coefficients = pass->coefficients;
     const struct variable *variable = pass->variable;
-    bool takes_turn = variable_has_exclusive_passes(variable) && !pass->update.initializer;
+    bool takes_lock = variable_has_exclusive_passes(variable) && !pass->update.initializer;
     return (struct staged_job){rows, .variable = variable,
-                               .turns = takes_turn ? 1U << variable->serial % GPU_TURNS : 0};
+                               .locks = takes_lock ? 1U << variable->serial % GPU_LOCKS : 0};
 }
 
 static void add_update(const struct piece *piece, struct cuda_job rows)

@@ -15,7 +15,8 @@ struct rest {
 /* Stages as many of them as fit. False if none did. */
 bool piece_stage(struct stage *stage, struct rest *rest);
 
-/* A stage of this size has room for a row of the pass, and of those that an unsplit push adds. */
+/* A stage of this size has room for a row of the pass, and of those that a whole-tensor push adds.
+ */
 size_t piece_least_stage_bytes(const struct pass *pass);
 
 #endif

@@ -151,9 +151,9 @@ void stage_launch(struct stage *stage, cudaEvent_t order)
     struct gpu *gpu = stage->gpu;
     if (!stage->job_count)
         return;
-    unsigned turns = 0;
+    unsigned locks = 0;
     for (size_t i = 0; i < stage->job_count; i++)
-        turns |= stage->jobs[i].turns;
+        locks |= stage->jobs[i].locks;
     struct launch launches[STAGE_JOBS];
     size_t count = plan_launches(stage, launches);
 
@@ -162,11 +162,11 @@ void stage_launch(struct stage *stage, cudaEvent_t order)
     gpu_must(gpu, cudaStreamWaitEvent(stage->stream, order, 0));
     pthread_mutex_lock(&gpu->launch_mutex);
     gpu_must(gpu, cudaStreamWaitEvent(stage->stream, gpu->fence, 0));
-    for (unsigned left = turns; left; left &= left - 1)
-        gpu_must(gpu, cudaStreamWaitEvent(stage->stream, gpu->turns[__builtin_ctz(left)], 0));
+    for (unsigned left = locks; left; left &= left - 1)
+        gpu_must(gpu, cudaStreamWaitEvent(stage->stream, gpu->locks[__builtin_ctz(left)], 0));
     launch_kernels(stage, launches, count);
-    for (unsigned left = turns; left; left &= left - 1)
-        gpu_must(gpu, cudaEventRecord(gpu->turns[__builtin_ctz(left)], stage->stream));
+    for (unsigned left = locks; left; left &= left - 1)
+        gpu_must(gpu, cudaEventRecord(gpu->locks[__builtin_ctz(left)], stage->stream));
     gpu_must(gpu, cudaEventRecord(order, stage->stream));
     pthread_mutex_unlock(&gpu->launch_mutex);
     struct mirror back = part_at(stage, stage->memory.bytes - stage->returned, stage->returned);

@@ -25,7 +25,7 @@ struct staged_job {
     struct cuda_job job;
     cuda_kernel_fn *kernel;
     const void *variable; /* its jobs run in the order that they were added */
-    unsigned turns;       /* a bit for each that it takes: see struct gpu */
+    unsigned locks;       /* a bit for each that it takes: see struct gpu */
 
     /* For the caller: the output, or the dry run's sums added up. */
     void *output;

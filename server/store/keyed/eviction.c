@@ -17,13 +17,13 @@ static uint64_t share_of(const struct store *store, const struct variable *varia
     return rows ? (rows + count - 1) / count : UINT64_MAX;
 }
 
-struct policy policy_now(const struct store *store, struct variable *variable)
+struct eviction_policy policy_now(const struct store *store, struct variable *variable)
 {
     pthread_mutex_lock(&variable->progress_mutex);
     const double *option = variable->progress.optimizer.option;
     double steps = option[OPTION_IDLE_STEPS];
     double seconds = option[OPTION_IDLE_SECONDS];
-    struct policy policy = {
+    struct eviction_policy policy = {
         .now = {(uint32_t)variable->progress.step,
                 (uint32_t)(uint64_t)(store->config.clock() * TICKS_A_SECOND)},
         /* One tick more, since the use may have come at the very end of its own. */
@@ -38,7 +38,7 @@ struct policy policy_now(const struct store *store, struct variable *variable)
 }
 
 /* Of the next stretch. With `removes` it evicts them, and else stops at the first. */
-static bool find_idle(struct variable *variable, const struct policy *policy, bool removes)
+static bool find_idle(struct variable *variable, const struct eviction_policy *policy, bool removes)
 {
     struct keyed *keyed = variable->keyed;
     const struct key_table *table = &keyed->table;
@@ -55,13 +55,13 @@ static bool find_idle(struct variable *variable, const struct policy *policy, bo
     return false;
 }
 
-void evict_idle(struct variable *variable, const struct policy *policy)
+void evict_idle(struct variable *variable, const struct eviction_policy *policy)
 {
     if (policy_has_idle(policy))
         find_idle(variable, policy, true);
 }
 
-static uint32_t least_used_sample(struct keyed *keyed, struct moment now)
+static uint32_t least_used_sample(struct keyed *keyed, struct timestamp now)
 {
     const struct key_table *table = &keyed->table;
     uint32_t rows[SAMPLES];
@@ -75,7 +75,7 @@ static uint32_t least_used_sample(struct keyed *keyed, struct moment now)
     uint32_t oldest = rows[0];
     uint64_t longest = 0;
     for (size_t i = 0; i < SAMPLES; i++) {
-        uint64_t idle = moment_as_note(idle_for(key_note(table, rows[i]), now));
+        uint64_t idle = timestamp_as_note(idle_for(key_note(table, rows[i]), now));
         oldest = idle > longest ? rows[i] : oldest;
         longest = idle > longest ? idle : longest;
     }
@@ -83,8 +83,8 @@ static uint32_t least_used_sample(struct keyed *keyed, struct moment now)
 }
 
 /* The spared rows pass for free ones meanwhile, so that no sample falls on them. */
-void evict_least_used(struct variable *variable, const struct policy *policy, uint64_t count,
-                      const uint32_t *spared, size_t spared_count)
+void evict_least_used(struct variable *variable, const struct eviction_policy *policy,
+                      uint64_t count, const uint32_t *spared, size_t spared_count)
 {
     struct key_table *table = &variable->keyed->table;
     uint64_t kept = 0;
@@ -105,7 +105,7 @@ void evict_least_used(struct variable *variable, const struct policy *policy, ui
 static bool sweep_once(const struct store *store, struct variable *variable)
 {
     struct keyed *keyed = variable->keyed;
-    struct policy policy = policy_now(store, variable);
+    struct eviction_policy policy = policy_now(store, variable);
     keyed_hold(keyed);
     bool found = policy_has_idle(&policy) && find_idle(variable, &policy, false);
     keyed_release(keyed);

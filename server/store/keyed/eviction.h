@@ -7,51 +7,51 @@
 enum { TICKS_A_SECOND = 16 };
 
 /* Both wrap round, so only differences mean anything. */
-struct moment {
+struct timestamp {
     uint32_t step;
     uint32_t tick;
 };
 
-static inline uint64_t moment_as_note(struct moment moment)
+static inline uint64_t timestamp_as_note(struct timestamp moment)
 {
     return (uint64_t)moment.tick << 32 | moment.step;
 }
 
 /* How long before `now` a row was last used. Never negative. */
-static inline struct moment idle_for(uint64_t note, struct moment now)
+static inline struct timestamp idle_for(uint64_t note, struct timestamp now)
 {
     int32_t steps = (int32_t)(now.step - (uint32_t)note);
     int32_t ticks = (int32_t)(now.tick - (uint32_t)(note >> 32));
-    return (struct moment){steps > 0 ? (uint32_t)steps : 0, ticks > 0 ? (uint32_t)ticks : 0};
+    return (struct timestamp){steps > 0 ? (uint32_t)steps : 0, ticks > 0 ? (uint32_t)ticks : 0};
 }
 
 /* A variable's options for eviction, at one moment. */
-struct policy {
-    struct moment now;
-    struct moment due; /* a row that has been idle for either is evicted; UINT32_MAX for never */
-    uint64_t max_rows; /* of the variable, or 0 */
-    uint64_t share;    /* this shard's most */
+struct eviction_policy {
+    struct timestamp now;
+    struct timestamp due; /* a row that has been idle for either is evicted; UINT32_MAX for never */
+    uint64_t max_rows;    /* of the variable, or 0 */
+    uint64_t share;       /* this shard's most */
     bool evicts;
 };
 
-struct policy policy_now(const struct store *store, struct variable *variable);
+struct eviction_policy policy_now(const struct store *store, struct variable *variable);
 
-static inline bool policy_has_idle(const struct policy *policy)
+static inline bool policy_has_idle(const struct eviction_policy *policy)
 {
     return policy->due.step != UINT32_MAX || policy->due.tick != UINT32_MAX;
 }
 
-static inline bool policy_is_due(const struct policy *policy, uint64_t note)
+static inline bool policy_is_due(const struct eviction_policy *policy, uint64_t note)
 {
-    struct moment idle = idle_for(note, policy->now);
+    struct timestamp idle = idle_for(note, policy->now);
     return idle.step >= policy->due.step || idle.tick >= policy->due.tick;
 }
 
 /* The next two need rows_lock exclusively. This looks through a bounded stretch of rows. */
-void evict_idle(struct variable *variable, const struct policy *policy);
+void evict_idle(struct variable *variable, const struct eviction_policy *policy);
 
 /* Evicts up to `count` rows, but none of the `spared`, in which NO_ROW is ignored. */
-void evict_least_used(struct variable *variable, const struct policy *policy, uint64_t count,
-                      const uint32_t *spared, size_t spared_count);
+void evict_least_used(struct variable *variable, const struct eviction_policy *policy,
+                      uint64_t count, const uint32_t *spared, size_t spared_count);
 
 #endif

@@ -81,7 +81,7 @@ static bool scan(const struct store *store, struct variable *variable, struct sc
         request->limit && request->limit < LIMIT_SCAN_KEYS ? request->limit : LIMIT_SCAN_KEYS;
     if (!(request->keys = arena_array(request->arena, most, sizeof *request->keys)))
         return fail_no_memory(error);
-    struct policy policy = policy_now(store, variable);
+    struct eviction_policy policy = policy_now(store, variable);
     uint32_t row = key_table_next(table, (uint32_t)request->cursor);
     for (size_t looked = 0; row < table->end && request->count < most && looked < SCAN_ROWS;
          looked++, row = key_table_next(table, row + 1))

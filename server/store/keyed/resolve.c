@@ -9,7 +9,7 @@
 
 #include "server/store/keyed/eviction.h"
 
-enum grip { GRIP_LOOK, GRIP_ADD, GRIP_REARRANGE };
+enum lock_level { LEVEL_LOOK_UP, LEVEL_ADD, LEVEL_REARRANGE };
 
 /* Evicting waits for all other requests, so it clears up to this much room for later ones too. */
 enum { SPARE_SHARE = 256, MOST_SPARE_ROWS = 4096 };
@@ -21,8 +21,8 @@ struct demand {
     size_t claim_count;
     size_t key_count;
     uint32_t *rows; /* of all its claims in turn */
-    struct policy policy;
-    enum grip needs;
+    struct eviction_policy policy;
+    enum lock_level needs;
 
     /* Each place where a key that lacks a row is named, and may come to have one. */
     int64_t *missing;
@@ -60,7 +60,7 @@ static void act_on(struct variable *variable, pthread_rwlock_t *lock, enum lock_
     if (action == LET_GO)
         pthread_rwlock_unlock(lock);
     else
-        tally_lock(&variable->tally, lock, action == OWN);
+        lock_counting_waits(&variable->stats, lock, action == OWN);
 }
 
 static void lock_rows(const struct key_claims *claims, enum lock_action action)
@@ -105,40 +105,40 @@ static bool makes_row(const struct demand *demand, enum key_use use, unsigned *p
     return use != KEY_COMING_PUSH || *pushes + 1 >= admit_after(demand);
 }
 
-static void need(struct demand *demand, enum grip grip)
+static void need(struct demand *demand, enum lock_level level)
 {
-    demand->needs = grip > demand->needs ? grip : demand->needs;
+    demand->needs = level > demand->needs ? level : demand->needs;
 }
 
 /* A row that is due counts as gone, so results do not depend on when the sweep comes by. */
-static void hide_idle(struct demand *demand, const struct key_claim *claim, enum grip grip)
+static void hide_idle(struct demand *demand, const struct key_claim *claim, enum lock_level level)
 {
     const struct key_table *table = &demand->variable->keyed->table;
     for (uint32_t *row = claim->rows; row < claim->rows + claim->count; row++) {
         if (*row == NO_ROW || !policy_is_due(&demand->policy, key_note(table, *row)))
             continue;
         if (may_make_rows(demand, claim->use)) {
-            need(demand, GRIP_REARRANGE);
-            if (grip == GRIP_REARRANGE && bit_at(table->taken, *row))
+            need(demand, LEVEL_REARRANGE);
+            if (level == LEVEL_REARRANGE && bit_at(table->taken, *row))
                 keyed_remove(demand->variable, *row);
         }
         *row = NO_ROW;
     }
 }
 
-static void look_up(struct demand *demand, enum grip grip)
+static void look_up(struct demand *demand, enum lock_level level)
 {
     demand->miss_count = demand->new_count = demand->distinct.count = 0;
     for (size_t c = 0; c < demand->claim_count; c++) {
         const struct key_claim *claim = demand->claims[c];
         key_table_find(&demand->variable->keyed->table, claim->keys, claim->count, claim->rows);
         if (policy_has_idle(&demand->policy))
-            hide_idle(demand, claim, grip);
+            hide_idle(demand, claim, level);
         for (size_t i = 0; may_make_rows(demand, claim->use) && i < claim->count; i++)
             demand->miss_count += claim->rows[i] == NO_ROW;
     }
     if (demand->miss_count)
-        need(demand, GRIP_ADD);
+        need(demand, LEVEL_ADD);
 }
 
 static bool list_misses(struct demand *demand, struct arena *arena, struct error *error)
@@ -196,10 +196,11 @@ static bool is_over_share(const struct demand *demand)
     return demand->new_count && rows_wanted(demand) > demand->policy.share;
 }
 
-static bool survey(struct demand *demand, enum grip grip, struct arena *arena, struct error *error)
+static bool survey(struct demand *demand, enum lock_level level, struct arena *arena,
+                   struct error *error)
 {
-    look_up(demand, grip);
-    if (!demand->miss_count || demand->needs > grip)
+    look_up(demand, level);
+    if (!demand->miss_count || demand->needs > level)
         return true;
     if (!list_misses(demand, arena, error))
         return false;
@@ -207,7 +208,7 @@ static bool survey(struct demand *demand, enum grip grip, struct arena *arena, s
     bool can_be_freed = demand->policy.evicts || policy_has_idle(&demand->policy);
     if (is_over_share(demand) ? can_be_freed
                               : rows_wanted(demand) > demand->variable->keyed->table.capacity)
-        need(demand, GRIP_REARRANGE);
+        need(demand, LEVEL_REARRANGE);
     return true;
 }
 
@@ -227,10 +228,10 @@ static bool make_room(struct store *store, struct batch *batch, struct demand *d
                       struct error *error)
 {
     struct key_table *table = &demand->variable->keyed->table;
-    const struct policy *policy = &demand->policy;
+    const struct eviction_policy *policy = &demand->policy;
     if (!demand->new_count)
         return true;
-    if (demand->needs == GRIP_REARRANGE && is_over_share(demand))
+    if (demand->needs == LEVEL_REARRANGE && is_over_share(demand))
         evict_idle(demand->variable, policy);
     if (is_over_share(demand) && !policy->evicts)
         return fail(
@@ -252,10 +253,10 @@ static bool make_room(struct store *store, struct batch *batch, struct demand *d
 /* A push's rows are used at the step that it is about to take. */
 static uint64_t note_of_use(const struct demand *demand)
 {
-    struct moment used = demand->policy.now;
+    struct timestamp used = demand->policy.now;
     for (size_t c = 0; c < demand->claim_count; c++)
         used.step += demand->claims[c]->use == KEY_PUSH && !demand->claims[c]->continues;
-    return moment_as_note(used);
+    return timestamp_as_note(used);
 }
 
 static void admit(struct demand *demand, uint64_t note)
@@ -327,8 +328,8 @@ static bool gather_demands(struct resolution *resolution, const struct key_claim
 }
 
 /* If it returns true with *needs above `grip`, it has done nothing. */
-static bool attempt(const struct resolution *resolution, enum grip grip, enum grip *needs,
-                    struct error *error)
+static bool attempt(const struct resolution *resolution, enum lock_level level,
+                    enum lock_level *needs, struct error *error)
 {
     struct demand *first = resolution->demands;
     struct demand *end = first + resolution->count;
@@ -336,12 +337,12 @@ static bool attempt(const struct resolution *resolution, enum grip grip, enum gr
         demand->policy = policy_now(resolution->store, demand->variable);
         if (resolution->passes_limit && !demand->policy.evicts)
             demand->policy.share = UINT64_MAX;
-        demand->needs = GRIP_LOOK;
-        if (!survey(demand, grip, resolution->arena, error))
+        demand->needs = LEVEL_LOOK_UP;
+        if (!survey(demand, level, resolution->arena, error))
             return false;
         *needs = demand->needs > *needs ? demand->needs : *needs;
     }
-    if (*needs > grip)
+    if (*needs > level)
         return true;
     for (struct demand *demand = first; demand < end; demand++)
         if (!make_room(resolution->store, resolution->batch, demand, error))
@@ -365,15 +366,15 @@ bool keys_resolve(struct store *store, struct batch *batch, struct key_claims *c
     struct resolution resolution = {store, batch, arena, claims->passes_limit};
     if (!gather_demands(&resolution, claims))
         return fail_no_memory(error);
-    for (enum grip grip = GRIP_LOOK, needs = GRIP_LOOK;; grip = needs) {
-        if (grip == GRIP_REARRANGE) {
+    for (enum lock_level level = LEVEL_LOOK_UP, needs = LEVEL_LOOK_UP;; level = needs) {
+        if (level == LEVEL_REARRANGE) {
             lock_rows(claims, LET_GO);
             lock_rows(claims, OWN);
         }
-        lock_indexes(&resolution, grip == GRIP_LOOK ? SHARE : OWN);
-        bool ok = attempt(&resolution, grip, &needs, error);
+        lock_indexes(&resolution, level == LEVEL_LOOK_UP ? SHARE : OWN);
+        bool ok = attempt(&resolution, level, &needs, error);
         lock_indexes(&resolution, LET_GO);
-        if (!ok || needs <= grip)
+        if (!ok || needs <= level)
             return ok;
     }
 }

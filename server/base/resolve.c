@@ -1,4 +1,4 @@
-#include "server/os/resolve.h"
+#include "server/base/resolve.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "server/os/log.h"
+#include "server/base/log.h"
 
 #include <jansson.h>
 #include <math.h>

@@ -1,22 +1,23 @@
 /*
  * Runs a shard's checkpoint tasks, one at a time, on a thread of its own. A client leads each task
- * through its phases, and asks again until a phase is done, so no request waits for a disk.
+ * through its phases, and asks again until a phase is done, so no serving thread waits for a
+ * phase. Only runner_list reads the disk on its caller's thread.
  */
-#ifndef CHECKPOINT_KEEPER_H
-#define CHECKPOINT_KEEPER_H
+#ifndef CHECKPOINT_RUNNER_H
+#define CHECKPOINT_RUNNER_H
 
 #include "server/checkpoint/task.h"
 
-struct keeper;
+struct checkpoint_runner;
 
 /* NULL if memory or threads have run out. */
-struct keeper *keeper_new(struct task_context context);
+struct checkpoint_runner *runner_new(struct task_context context);
 
 /* Cancels any task, and runs no more. False if that leaves the variables half loaded. */
-bool keeper_stop(struct keeper *keeper);
+bool runner_stop(struct checkpoint_runner *runner);
 
 /* Stops it first, if need be. NULL is fine. */
-void keeper_free(struct keeper *keeper);
+void runner_free(struct checkpoint_runner *runner);
 
 struct task_request {
     uint64_t id;
@@ -45,10 +46,10 @@ struct task_answer {
 };
 
 /* Fails with the phase's own error, once that is known. A request may be repeated. */
-bool keeper_ask(struct keeper *keeper, const struct task_request *request,
+bool runner_ask(struct checkpoint_runner *runner, const struct task_request *request,
                 struct task_answer *answer, struct error *error);
 
-bool keeper_list(const struct keeper *keeper, struct arena *arena, struct shelf_listing *listing,
-                 struct error *error);
+bool runner_list(const struct checkpoint_runner *runner, struct arena *arena,
+                 struct checkpoint_listing *listing, struct error *error);
 
 #endif

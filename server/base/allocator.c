@@ -1,4 +1,4 @@
-#include "server/os/allocator.h"
+#include "server/base/allocator.h"
 
 /* Each arena keeps what it freed last, so one for each thread would outgrow the memory limit. */
 __attribute__((visibility("default"))) const char *malloc_conf = "narenas:4";

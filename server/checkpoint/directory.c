@@ -1,4 +1,4 @@
-#include "server/checkpoint/shelf.h"
+#include "server/checkpoint/directory.h"
 
 #include <fnmatch.h>
 #include <stdio.h>
@@ -15,17 +15,18 @@ struct file_name {
     char text[NAME_MAX + 1];
 };
 
-static struct file_name name_of(const struct shelf *shelf, uint64_t save, const char *suffix)
+static struct file_name name_of(const struct checkpoint_dir *saves, uint64_t save,
+                                const char *suffix)
 {
     struct file_name name;
-    snprintf(name.text, sizeof name.text, "shard-%u-%016" PRIx64 "%s", shelf->shard, save, suffix);
+    snprintf(name.text, sizeof name.text, "shard-%u-%016" PRIx64 "%s", saves->shard, save, suffix);
     return name;
 }
 
-char *shelf_read_manifest(const struct shelf *shelf, const char *name, size_t *bytes,
-                          struct error *error)
+char *checkpoint_read_manifest(const struct checkpoint_dir *saves, const char *name, size_t *bytes,
+                               struct error *error)
 {
-    struct path path = path_join(shelf_directory(shelf, name).text, MANIFEST_NAME);
+    struct path path = path_join(checkpoint_path(saves, name).text, MANIFEST_NAME);
     char *text = file_read_whole(path.text, LIMIT_MANIFEST_BYTES, bytes, error);
     if (!text && error->code == ERROR_NOT_FOUND)
         error_set(error, ERROR_NOT_FOUND, "it does not exist or was never finished: there is no %s",
@@ -33,21 +34,22 @@ char *shelf_read_manifest(const struct shelf *shelf, const char *name, size_t *b
     return text;
 }
 
-struct manifest *shelf_open(const struct shelf *shelf, const char *name, struct error *error)
+struct manifest *checkpoint_open(const struct checkpoint_dir *saves, const char *name,
+                                 struct error *error)
 {
     size_t bytes;
-    char *text = shelf_read_manifest(shelf, name, &bytes, error);
+    char *text = checkpoint_read_manifest(saves, name, &bytes, error);
     struct manifest *manifest = text ? manifest_parse(text, bytes, error) : NULL;
     if (text && !manifest)
-        error_prefix(error, "%s/" MANIFEST_NAME, shelf_directory(shelf, name).text);
+        error_prefix(error, "%s/" MANIFEST_NAME, checkpoint_path(saves, name).text);
     free(text);
     return manifest;
 }
 
 static int compare_times(const void *a, const void *b)
 {
-    const struct shelved *left = a;
-    const struct shelved *right = b;
+    const struct checkpoint_entry *left = a;
+    const struct checkpoint_entry *right = b;
     if (left->time_us != right->time_us)
         return left->time_us < right->time_us ? -1 : 1;
     return strcmp(left->name, right->name);
@@ -73,10 +75,10 @@ static const char *find_committed(const char *directory, struct arena *arena)
 }
 
 /* `error` says why its manifest cannot be used. */
-static bool add_unusable(const struct shelf *shelf, const char *name, struct error error,
-                         struct arena *arena, struct shelf_listing *listing)
+static bool add_unusable(const struct checkpoint_dir *saves, const char *name, struct error error,
+                         struct arena *arena, struct checkpoint_listing *listing)
 {
-    struct path directory = shelf_directory(shelf, name);
+    struct path directory = checkpoint_path(saves, name);
     const char *dated = MANIFEST_NAME;
     if (error.code == ERROR_NOT_FOUND) {
         if (!(dated = find_committed(directory.text, arena)))
@@ -85,103 +87,105 @@ static bool add_unusable(const struct shelf *shelf, const char *name, struct err
     }
     struct stat facts = {0};
     stat(path_join(directory.text, dated).text, &facts);
-    struct shelved *shelved = &listing->all[listing->count++];
-    *shelved =
-        (struct shelved){shelf, name, arena_copy(arena, &error, 1, sizeof error),
-                         .time_us = facts.st_mtim.tv_sec * 1000000 + facts.st_mtim.tv_nsec / 1000};
-    return shelved->problem;
+    struct checkpoint_entry *listed = &listing->all[listing->count++];
+    *listed = (struct checkpoint_entry){saves, name, arena_copy(arena, &error, 1, sizeof error),
+                                        .time_us = facts.st_mtim.tv_sec * 1000000 +
+                                                   facts.st_mtim.tv_nsec / 1000};
+    return listed->problem;
 }
 
-static bool add_shelved(const struct shelf *shelf, const char *name, struct arena *arena,
-                        struct shelf_listing *listing)
+static bool add_shelved(const struct checkpoint_dir *saves, const char *name, struct arena *arena,
+                        struct checkpoint_listing *listing)
 {
     struct error error;
     if (!checkpoint_check_name("its name", name, &error))
         return true;
-    struct manifest *manifest = shelf_open(shelf, name, &error);
+    struct manifest *manifest = checkpoint_open(saves, name, &error);
     if (!manifest)
-        return add_unusable(shelf, name, error, arena, listing);
+        return add_unusable(saves, name, error, arena, listing);
     /* Whoever has renamed one means to keep it. */
     if (manifest->kind == CHECKPOINT_TIMED && fnmatch(TIMED_PREFIX "[0-9]*Z", name, 0) != 0)
         manifest->kind = CHECKPOINT_NAMED;
-    struct shelved *shelved = &listing->all[listing->count++];
-    *shelved = (struct shelved){shelf,
-                                name,
-                                NULL,
-                                manifest->kind,
-                                manifest->time_us,
-                                manifest->shard_count,
-                                manifest->variable_count};
+    struct checkpoint_entry *listed = &listing->all[listing->count++];
+    *listed = (struct checkpoint_entry){saves,
+                                        name,
+                                        NULL,
+                                        manifest->kind,
+                                        manifest->time_us,
+                                        manifest->shard_count,
+                                        manifest->variable_count};
     for (uint32_t shard = 0; shard < manifest->shard_count; shard++)
-        shelved->bytes += manifest->files[shard].bytes;
+        listed->bytes += manifest->files[shard].bytes;
     manifest_free(manifest);
     return true;
 }
 
-bool shelf_list(const struct shelf *shelf, struct arena *arena, struct shelf_listing *listing,
-                struct error *error)
+bool checkpoint_dir_list(const struct checkpoint_dir *saves, struct arena *arena,
+                         struct checkpoint_listing *listing, struct error *error)
 {
     struct names names;
-    if (!directory_list(shelf->path.text, arena, &names, error))
+    if (!directory_list(saves->path.text, arena, &names, error))
         return false;
-    struct shelved *all = arena_array(arena, listing->count + names.count, sizeof *all);
+    struct checkpoint_entry *all = arena_array(arena, listing->count + names.count, sizeof *all);
     if (!all)
         return fail_no_memory(error);
     for (size_t i = 0; i < listing->count; i++)
         all[i] = listing->all[i];
     listing->all = all;
     for (size_t i = 0; i < names.count; i++)
-        if (!add_shelved(shelf, names.names[i], arena, listing))
+        if (!add_shelved(saves, names.names[i], arena, listing))
             return fail_no_memory(error);
     qsort(all, listing->count, sizeof *all, compare_times);
     return true;
 }
 
 /* A data file that outlived its mark would look like a checkpoint that has lost its manifest. */
-static bool remove_own(const struct shelf *shelf, const char *directory, uint64_t save,
+static bool remove_own(const struct checkpoint_dir *saves, const char *directory, uint64_t save,
                        bool data_too, struct error *error)
 {
-    return (!data_too || (file_remove(directory, name_of(shelf, save, DATA_SUFFIX).text, error) &&
+    return (!data_too || (file_remove(directory, name_of(saves, save, DATA_SUFFIX).text, error) &&
                           directory_sync(directory, error))) &&
-           file_remove(directory, name_of(shelf, save, MARK_SUFFIX).text, error);
+           file_remove(directory, name_of(saves, save, MARK_SUFFIX).text, error);
 }
 
-json_t *shelf_write(const struct shelf *shelf, const char *name, uint64_t save, struct store *store,
-                    struct save_request request, struct effort *effort, struct error *error)
+json_t *checkpoint_write(const struct checkpoint_dir *saves, const char *name, uint64_t save,
+                         struct store *store, struct save_request request,
+                         struct task_progress *progress, struct error *error)
 {
-    struct path directory = shelf_directory(shelf, name);
-    struct file_name data = name_of(shelf, save, DATA_SUFFIX);
+    struct path directory = checkpoint_path(saves, name);
+    struct file_name data = name_of(saves, save, DATA_SUFFIX);
     struct file mark = {0};
     request.directory = directory.text;
     request.file_name = data.text;
     bool marked =
         directory_make(directory.text, error) &&
-        file_create(path_join(directory.text, name_of(shelf, save, MARK_SUFFIX).text).text, &mark,
+        file_create(path_join(directory.text, name_of(saves, save, MARK_SUFFIX).text).text, &mark,
                     error) &&
         directory_sync(directory.text, error);
     file_close(&mark);
-    json_t *part = marked ? save_part(store, &request, effort, error) : NULL;
+    json_t *part = marked ? save_part(store, &request, progress, error) : NULL;
     if (!part)
-        remove_own(shelf, directory.text, save, true, &(struct error){0});
+        remove_own(saves, directory.text, save, true, &(struct error){0});
     return part;
 }
 
-bool shelf_discard(const struct shelf *shelf, const char *name, uint64_t save, struct error *error)
+bool checkpoint_discard(const struct checkpoint_dir *saves, const char *name, uint64_t save,
+                        struct error *error)
 {
-    struct path directory = shelf_directory(shelf, name);
-    bool ok = remove_own(shelf, directory.text, save, true, error);
+    struct path directory = checkpoint_path(saves, name);
+    bool ok = remove_own(saves, directory.text, save, true, error);
     directory_remove_if_empty(directory.text);
     return ok || error->code == ERROR_NOT_FOUND;
 }
 
-bool shelf_commit(const struct shelf *shelf, const char *name, uint64_t save, const char *manifest,
-                  struct error *error)
+bool checkpoint_commit(const struct checkpoint_dir *saves, const char *name, uint64_t save,
+                       const char *manifest, struct error *error)
 {
-    struct path directory = shelf_directory(shelf, name);
+    struct path directory = checkpoint_path(saves, name);
     /* The mark is durably gone before another shard can commit on the strength of this one. */
-    return file_replace(directory.text, MANIFEST_NAME, shelf->shard, manifest, strlen(manifest),
+    return file_replace(directory.text, MANIFEST_NAME, saves->shard, manifest, strlen(manifest),
                         error) &&
-           remove_own(shelf, directory.text, save, false, error) &&
+           remove_own(saves, directory.text, save, false, error) &&
            directory_sync(directory.text, error);
 }
 
@@ -194,36 +198,37 @@ static bool is_listed(const struct manifest *manifest, const char *file)
 }
 
 /* Another shard that shares the directory may have committed a save that this one did not. */
-static bool remove_marked(const struct shelf *shelf, const char *name, const char *mark,
+static bool remove_marked(const struct checkpoint_dir *saves, const char *name, const char *mark,
                           struct error *error)
 {
     const char *digits = strrchr(mark, '-');
     uint64_t save = digits ? strtoull(digits + 1, NULL, 16) : 0;
-    if (strcmp(mark, name_of(shelf, save, MARK_SUFFIX).text) != 0)
+    if (strcmp(mark, name_of(saves, save, MARK_SUFFIX).text) != 0)
         return true;
-    struct manifest *manifest = shelf_open(shelf, name, error);
+    struct manifest *manifest = checkpoint_open(saves, name, error);
     if (!manifest && error->code != ERROR_NOT_FOUND)
         return true; /* there is no telling */
-    bool listed = is_listed(manifest, name_of(shelf, save, DATA_SUFFIX).text);
+    bool listed = is_listed(manifest, name_of(saves, save, DATA_SUFFIX).text);
     manifest_free(manifest);
-    struct path directory = shelf_directory(shelf, name);
-    return file_abandon_replacing(directory.text, MANIFEST_NAME, shelf->shard, error) &&
-           remove_own(shelf, directory.text, save, !listed, error);
+    struct path directory = checkpoint_path(saves, name);
+    return file_abandon_replacing(directory.text, MANIFEST_NAME, saves->shard, error) &&
+           remove_own(saves, directory.text, save, !listed, error);
 }
 
-bool shelf_remove_unfinished(const struct shelf *shelf, const char *next, struct error *error)
+bool checkpoint_remove_unfinished(const struct checkpoint_dir *saves, const char *next,
+                                  struct error *error)
 {
     struct arena arena = {0};
     struct names names;
-    bool ok = directory_list(shelf->path.text, &arena, &names, error);
+    bool ok = directory_list(saves->path.text, &arena, &names, error);
     for (size_t i = 0; ok && i < names.count; i++) {
         struct names files;
-        struct path directory = shelf_directory(shelf, names.names[i]);
+        struct path directory = checkpoint_path(saves, names.names[i]);
         if (strcmp(names.names[i], "lost+found") == 0 ||
             !directory_list(directory.text, &arena, &files, error))
             continue; /* somebody else's */
         for (size_t f = 0; ok && f < files.count; f++)
-            ok = remove_marked(shelf, names.names[i], files.names[f], error);
+            ok = remove_marked(saves, names.names[i], files.names[f], error);
         if (strcmp(names.names[i], next) != 0)
             directory_remove_if_empty(directory.text);
     }
@@ -244,18 +249,19 @@ static bool remove_data_but(const char *directory, const struct manifest *kept, 
     return ok;
 }
 
-bool shelf_remove_replaced(const struct shelf *shelf, const char *name, struct error *error)
+bool checkpoint_remove_replaced(const struct checkpoint_dir *saves, const char *name,
+                                struct error *error)
 {
-    struct manifest *manifest = shelf_open(shelf, name, error);
-    bool ok = manifest && remove_data_but(shelf_directory(shelf, name).text, manifest, error);
+    struct manifest *manifest = checkpoint_open(saves, name, error);
+    bool ok = manifest && remove_data_but(checkpoint_path(saves, name).text, manifest, error);
     manifest_free(manifest);
     return ok;
 }
 
 /* The manifest goes last, so that what a crash leaves is found and removed the next time. */
-bool shelf_remove(const struct shelf *shelf, const char *name, struct error *error)
+bool checkpoint_remove(const struct checkpoint_dir *saves, const char *name, struct error *error)
 {
-    struct path directory = shelf_directory(shelf, name);
+    struct path directory = checkpoint_path(saves, name);
     bool ok = remove_data_but(directory.text, NULL, error) &&
               (directory_sync(directory.text, error) || error->code == ERROR_NOT_FOUND) &&
               file_remove(directory.text, MANIFEST_NAME, error);
@@ -263,14 +269,14 @@ bool shelf_remove(const struct shelf *shelf, const char *name, struct error *err
     return ok;
 }
 
-bool shelf_keep_timed(const struct shelf *shelf, unsigned keep, struct error *error)
+bool checkpoint_keep_timed(const struct checkpoint_dir *saves, unsigned keep, struct error *error)
 {
     struct arena arena = {0};
-    struct shelf_listing listing = {0};
-    bool ok = shelf_list(shelf, &arena, &listing, error);
+    struct checkpoint_listing listing = {0};
+    bool ok = checkpoint_dir_list(saves, &arena, &listing, error);
     for (size_t i = listing.count, seen = 0; ok && i--;)
         if (!listing.all[i].problem && listing.all[i].kind == CHECKPOINT_TIMED && ++seen > keep)
-            ok = shelf_remove(shelf, listing.all[i].name, error);
+            ok = checkpoint_remove(saves, listing.all[i].name, error);
     arena_free(&arena);
     return ok;
 }

@@ -4,25 +4,25 @@
  * Two threads would hand gRPC's poll to each other at every message. On a host small enough to have
  * only two, those wake-ups cost more than reading ahead gains.
  */
-#ifndef RPC_STANDBY_H
-#define RPC_STANDBY_H
+#ifndef RPC_POLL_BACKOFF_H
+#define RPC_POLL_BACKOFF_H
 
 #include <stdatomic.h>
 #include <stdbool.h>
 
-struct standby {
+struct poll_backoff {
     bool is_on;
     const void *_Atomic last_call;
     atomic_uint streak; /* of events, all for that call */
     atomic_bool is_taken;
 };
 
-void standby_init(struct standby *standby, unsigned thread_count);
+void poll_backoff_init(struct poll_backoff *backoff, unsigned thread_count);
 
 /* Before each event is handled. */
-void standby_note(struct standby *standby, const void *call);
+void poll_backoff_note(struct poll_backoff *backoff, const void *call);
 
 /* Either sleeps a moment, or gives false: this thread is needed to poll. */
-bool standby_rest(struct standby *standby);
+bool poll_backoff_rest(struct poll_backoff *backoff);
 
 #endif

@@ -1,4 +1,4 @@
-#include "server/store/unsplit.h"
+#include "server/store/whole_tensor.h"
 
 #include "kernels/rules/penalty.h"
 
@@ -6,7 +6,7 @@
 enum { EXACT, WORKING, FACTORS, PEAKS, SCRATCH_ARRAYS };
 
 /* A push that holds its variable's lock. */
-struct unsplit {
+struct whole_push {
     struct batch *batch;
     struct pass pass;
     double *scratch[SCRATCH_ARRAYS];
@@ -17,13 +17,13 @@ static size_t elements_of(const struct variable *variable)
     return variable->local_rows * variable->definition.width;
 }
 
-size_t unsplit_scratch_bytes(const struct variable *variable)
+size_t whole_tensor_scratch_bytes(const struct variable *variable)
 {
     bool needed = variable->definition.push_rules.dense_only;
     return needed ? SCRATCH_ARRAYS * elements_of(variable) * sizeof(double) : 0;
 }
 
-static void read_exactly(const struct unsplit *push)
+static void read_exactly(const struct whole_push *push)
 {
     struct variable *variable = push->pass.variable;
     struct pass read = pass_over_all(variable);
@@ -35,7 +35,7 @@ static void read_exactly(const struct unsplit *push)
                    DTYPE_F64, elements_of(variable));
 }
 
-static void measure_columns(struct unsplit *push)
+static void measure_columns(struct whole_push *push)
 {
     const struct variable *variable = push->pass.variable;
     struct job *job = &push->pass.update;
@@ -54,7 +54,7 @@ static void measure_columns(struct unsplit *push)
     }
 }
 
-static void survey(struct unsplit *push, size_t rows)
+static void survey(struct whole_push *push, size_t rows)
 {
     double squares = 0;
     struct pass dry = push->pass;
@@ -67,7 +67,7 @@ static void survey(struct unsplit *push, size_t rows)
 }
 
 /* The average follows the projected weights, so it is updated here and not by the rule's pass. */
-static void project_weights(const struct unsplit *push, struct simplex onto)
+static void project_weights(const struct whole_push *push, struct simplex onto)
 {
     struct variable *variable = push->pass.variable;
     double *const *scratch = push->scratch;
@@ -89,17 +89,18 @@ static void project_weights(const struct unsplit *push, struct simplex onto)
     pass_run(push->batch, &assign);
 }
 
-void unsplit_push(struct batch *batch, const struct pass *pass, struct simplex onto, void *scratch)
+void whole_tensor_push(struct batch *batch, const struct pass *pass, struct simplex onto,
+                       void *scratch)
 {
     const struct variable *variable = pass->variable;
     size_t rows = pass->has_run ? pass->run_count : pass->ref_count;
     if (!rows)
         return;
-    struct unsplit push = {batch, *pass};
+    struct whole_push push = {batch, *pass};
     push.pass.locked = true;
     for (size_t i = 0; i < SCRATCH_ARRAYS; i++)
-        push.scratch[i] = (double *)scratch +
-                          i * (unsplit_scratch_bytes(variable) / SCRATCH_ARRAYS / sizeof(double));
+        push.scratch[i] = (double *)scratch + i * (whole_tensor_scratch_bytes(variable) /
+                                                   SCRATCH_ARRAYS / sizeof(double));
     bool projects = onto.projection > PROJECTION_NONNEGATIVE;
     if (projects)
         push.pass.update.average = NULL;

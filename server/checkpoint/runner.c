@@ -1,4 +1,4 @@
-#include "server/checkpoint/keeper.h"
+#include "server/checkpoint/runner.h"
 
 #include <stdio.h>
 
@@ -8,7 +8,7 @@
 static const double PATIENCE_SECONDS = 5;
 static const double REAP_SECONDS = 1;
 
-struct keeper {
+struct checkpoint_runner {
     struct task_context context;
     pthread_t thread;
 
@@ -25,74 +25,74 @@ struct keeper {
 
 static void *run_phases(void *argument)
 {
-    struct keeper *keeper = argument;
-    pthread_mutex_lock(&keeper->mutex);
-    while (!keeper->stopping) {
-        if (!keeper->running) {
-            after_save_reap(&keeper->context.after_save);
-            clock_cond_wait(&keeper->changed, &keeper->mutex, clock_now() + REAP_SECONDS);
+    struct checkpoint_runner *runner = argument;
+    pthread_mutex_lock(&runner->mutex);
+    while (!runner->stopping) {
+        if (!runner->running) {
+            after_save_reap(&runner->context.after_save);
+            clock_cond_wait(&runner->changed, &runner->mutex, clock_now() + REAP_SECONDS);
             continue;
         }
-        enum phase phase = keeper->phase;
-        pthread_mutex_unlock(&keeper->mutex);
+        enum phase phase = runner->phase;
+        pthread_mutex_unlock(&runner->mutex);
         struct error error;
-        bool ok = task_run(keeper->task, phase, &error);
-        pthread_mutex_lock(&keeper->mutex);
+        bool ok = task_run(runner->task, phase, &error);
+        pthread_mutex_lock(&runner->mutex);
         if (!ok)
-            keeper->error = error;
-        keeper->failed = !ok;
-        keeper->running = keeper->phase != phase; /* it was told to end meanwhile */
+            runner->error = error;
+        runner->failed = !ok;
+        runner->running = runner->phase != phase; /* it was told to end meanwhile */
         if (phase == PHASE_END) {
-            task_free(keeper->task);
-            keeper->task = NULL;
+            task_free(runner->task);
+            runner->task = NULL;
         }
     }
-    pthread_mutex_unlock(&keeper->mutex);
+    pthread_mutex_unlock(&runner->mutex);
     return NULL;
 }
 
-struct keeper *keeper_new(struct task_context context)
+struct checkpoint_runner *runner_new(struct task_context context)
 {
-    struct keeper *keeper = malloc(sizeof *keeper);
-    if (!keeper)
+    struct checkpoint_runner *runner = malloc(sizeof *runner);
+    if (!runner)
         return NULL;
-    *keeper = (struct keeper){context, .mutex = PTHREAD_MUTEX_INITIALIZER};
-    clock_cond_init(&keeper->changed);
-    if (pthread_create(&keeper->thread, NULL, run_phases, keeper) == 0)
-        return keeper;
-    free(keeper);
+    *runner = (struct checkpoint_runner){context, .mutex = PTHREAD_MUTEX_INITIALIZER};
+    clock_cond_init(&runner->changed);
+    if (pthread_create(&runner->thread, NULL, run_phases, runner) == 0)
+        return runner;
+    free(runner);
     return NULL;
 }
 
-bool keeper_stop(struct keeper *keeper)
+bool runner_stop(struct checkpoint_runner *runner)
 {
-    pthread_mutex_lock(&keeper->mutex);
-    keeper->stopping = true;
-    if (keeper->task)
-        keeper->task->effort.cancelled = true;
-    pthread_cond_signal(&keeper->changed);
-    pthread_mutex_unlock(&keeper->mutex);
-    pthread_join(keeper->thread, NULL);
-    return !keeper->context.half_loaded;
+    pthread_mutex_lock(&runner->mutex);
+    runner->stopping = true;
+    if (runner->task)
+        runner->task->progress.cancelled = true;
+    pthread_cond_signal(&runner->changed);
+    pthread_mutex_unlock(&runner->mutex);
+    pthread_join(runner->thread, NULL);
+    return !runner->context.half_loaded;
 }
 
-void keeper_free(struct keeper *keeper)
+void runner_free(struct checkpoint_runner *runner)
 {
-    if (!keeper)
+    if (!runner)
         return;
-    if (!keeper->stopping)
-        keeper_stop(keeper);
-    task_free(keeper->task);
-    free(keeper);
+    if (!runner->stopping)
+        runner_stop(runner);
+    task_free(runner->task);
+    free(runner);
 }
 
-static void start_phase(struct keeper *keeper, enum phase phase)
+static void start_phase(struct checkpoint_runner *runner, enum phase phase)
 {
-    keeper->task->effort.cancelled = phase == PHASE_END;
-    keeper->task->effort.done_bytes = keeper->task->effort.total_bytes = 0;
-    keeper->phase = phase;
-    keeper->running = true;
-    pthread_cond_signal(&keeper->changed);
+    runner->task->progress.cancelled = phase == PHASE_END;
+    runner->task->progress.done_bytes = runner->task->progress.total_bytes = 0;
+    runner->phase = phase;
+    runner->running = true;
+    pthread_cond_signal(&runner->changed);
 }
 
 static bool copy_choice(struct task *task, struct load_choice choice)
@@ -107,7 +107,8 @@ static bool copy_choice(struct task *task, struct load_choice choice)
     return ok;
 }
 
-static bool begin(struct keeper *keeper, const struct task_request *request, struct error *error)
+static bool begin(struct checkpoint_runner *runner, const struct task_request *request,
+                  struct error *error)
 {
     if ((unsigned)request->kind >= TASK_KIND_COUNT || !request->id)
         return fail(error, ERROR_INVALID, "a task needs an id, and one of the kinds");
@@ -122,12 +123,12 @@ static bool begin(struct keeper *keeper, const struct task_request *request, str
         task_free(task);
         return fail_no_memory(error);
     }
-    task->context = &keeper->context;
+    task->context = &runner->context;
     task->id = request->id;
     task->kind = request->kind;
     snprintf(task->name, sizeof task->name, "%s", request->name);
-    keeper->task = task;
-    start_phase(keeper, PHASE_BEGIN);
+    runner->task = task;
+    start_phase(runner, PHASE_BEGIN);
     return true;
 }
 
@@ -152,11 +153,12 @@ static bool take_piece(struct task *task, const struct task_request *request, st
     return true;
 }
 
-static bool go_on(struct keeper *keeper, const struct task_request *request, struct error *error)
+static bool go_on(struct checkpoint_runner *runner, const struct task_request *request,
+                  struct error *error)
 {
-    struct task *task = keeper->task;
+    struct task *task = runner->task;
     if (request->phase != PHASE_END) {
-        if (keeper->running || keeper->failed)
+        if (runner->running || runner->failed)
             return fail(error, ERROR_INVALID, "the phase before has not succeeded");
         if (!task_check_phase(task, request->phase, error) || !take_piece(task, request, error))
             return false;
@@ -167,21 +169,21 @@ static bool go_on(struct keeper *keeper, const struct task_request *request, str
         task->next_input_bytes = 0;
     }
     task->discards = request->discards;
-    start_phase(keeper, request->phase);
+    start_phase(runner, request->phase);
     return true;
 }
 
-static bool report(const struct keeper *keeper, const struct task_request *request,
+static bool report(const struct checkpoint_runner *runner, const struct task_request *request,
                    struct task_answer *answer, struct error *error)
 {
-    const struct task *task = keeper->task;
-    answer->state = keeper->running ? TASK_RUNNING : TASK_DONE;
-    answer->done_bytes = task->effort.done_bytes;
-    answer->total_bytes = task->effort.total_bytes;
-    if (keeper->running)
+    const struct task *task = runner->task;
+    answer->state = runner->running ? TASK_RUNNING : TASK_DONE;
+    answer->done_bytes = task->progress.done_bytes;
+    answer->total_bytes = task->progress.total_bytes;
+    if (runner->running)
         return true;
-    if (keeper->failed) {
-        *error = keeper->error;
+    if (runner->failed) {
+        *error = runner->error;
         return false;
     }
     memcpy(answer->name, task->name, sizeof answer->name);
@@ -189,47 +191,47 @@ static bool report(const struct keeper *keeper, const struct task_request *reque
            fail_no_memory(error);
 }
 
-static bool ask(struct keeper *keeper, const struct task_request *request,
+static bool ask(struct checkpoint_runner *runner, const struct task_request *request,
                 struct task_answer *answer, struct error *error)
 {
-    bool own = keeper->task && keeper->task->id == request->id;
+    bool own = runner->task && runner->task->id == request->id;
     if (!own && request->phase == PHASE_END) {
         answer->state = TASK_DONE;
         return true;
     }
-    if (own ? keeper->phase == PHASE_END && request->phase != PHASE_END
+    if (own ? runner->phase == PHASE_END && request->phase != PHASE_END
             : request->phase != PHASE_BEGIN || request->only_asks)
         return fail(error, ERROR_ABORTED, "this shard has restarted, or gone on to another task");
-    if (!own && keeper->task) {
-        if (keeper->phase != PHASE_END && clock_now() - keeper->last_heard > PATIENCE_SECONDS)
-            start_phase(keeper, PHASE_END);
+    if (!own && runner->task) {
+        if (runner->phase != PHASE_END && clock_now() - runner->last_heard > PATIENCE_SECONDS)
+            start_phase(runner, PHASE_END);
         answer->state = TASK_BUSY;
         return true;
     }
-    keeper->last_heard = clock_now();
+    runner->last_heard = clock_now();
     bool is_ahead =
-        own && request->only_asks && request->input_bytes && request->phase > keeper->phase;
-    if (is_ahead && !take_piece(keeper->task, request, error))
+        own && request->only_asks && request->input_bytes && request->phase > runner->phase;
+    if (is_ahead && !take_piece(runner->task, request, error))
         return false;
-    bool starts = !request->only_asks && request->phase > keeper->phase;
-    return (own ? !starts || go_on(keeper, request, error) : begin(keeper, request, error)) &&
-           report(keeper, request, answer, error);
+    bool starts = !request->only_asks && request->phase > runner->phase;
+    return (own ? !starts || go_on(runner, request, error) : begin(runner, request, error)) &&
+           report(runner, request, answer, error);
 }
 
-bool keeper_ask(struct keeper *keeper, const struct task_request *request,
+bool runner_ask(struct checkpoint_runner *runner, const struct task_request *request,
                 struct task_answer *answer, struct error *error)
 {
     *answer = (struct task_answer){0};
     if ((unsigned)request->phase >= PHASE_COUNT)
         return fail(error, ERROR_INVALID, "there is no phase number %u", request->phase);
-    pthread_mutex_lock(&keeper->mutex);
-    bool ok = ask(keeper, request, answer, error);
-    pthread_mutex_unlock(&keeper->mutex);
+    pthread_mutex_lock(&runner->mutex);
+    bool ok = ask(runner, request, answer, error);
+    pthread_mutex_unlock(&runner->mutex);
     return ok;
 }
 
-bool keeper_list(const struct keeper *keeper, struct arena *arena, struct shelf_listing *listing,
-                 struct error *error)
+bool runner_list(const struct checkpoint_runner *runner, struct arena *arena,
+                 struct checkpoint_listing *listing, struct error *error)
 {
-    return shelf_list(&keeper->context.dir->checkpoints, arena, listing, error);
+    return checkpoint_dir_list(&runner->context.dir->checkpoints, arena, listing, error);
 }

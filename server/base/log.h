@@ -1,6 +1,6 @@
 /* One line an event, on standard error. Whatever a message holds, it stays one line of text. */
-#ifndef SERVER_OS_LOG_H
-#define SERVER_OS_LOG_H
+#ifndef SERVER_BASE_LOG_H
+#define SERVER_BASE_LOG_H
 
 #include <stdbool.h>
 

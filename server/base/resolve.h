@@ -1,5 +1,5 @@
-#ifndef SERVER_OS_RESOLVE_H
-#define SERVER_OS_RESOLVE_H
+#ifndef SERVER_BASE_RESOLVE_H
+#define SERVER_BASE_RESOLVE_H
 
 #include <netdb.h>
 

@@ -1,6 +1,6 @@
 /* Tells systemd that the shard is alive, for as long as every serving thread keeps coming round. */
-#ifndef SERVER_OS_WATCHDOG_H
-#define SERVER_OS_WATCHDOG_H
+#ifndef SERVER_BASE_WATCHDOG_H
+#define SERVER_BASE_WATCHDOG_H
 
 #include <stdatomic.h>
 

@@ -1,4 +1,4 @@
-#include "server/os/watchdog.h"
+#include "server/base/watchdog.h"
 
 #include <systemd/sd-daemon.h>
 

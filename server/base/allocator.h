@@ -1,6 +1,6 @@
 /* jemalloc's settings and controls. A sanitizer's build has another allocator, and none of them. */
-#ifndef SERVER_OS_ALLOCATOR_H
-#define SERVER_OS_ALLOCATOR_H
+#ifndef SERVER_BASE_ALLOCATOR_H
+#define SERVER_BASE_ALLOCATOR_H
 
 #include <stddef.h>
 

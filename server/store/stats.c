@@ -1,4 +1,4 @@
-#include "server/store/tally.h"
+#include "server/store/stats.h"
 
 #include <math.h>
 
@@ -6,14 +6,14 @@
 
 enum { LANES = 8 /* sums that do not wait for each other */ };
 
-void tally_lock(struct tally *tally, pthread_rwlock_t *lock, bool exclusively)
+void lock_counting_waits(struct variable_stats *stats, pthread_rwlock_t *lock, bool exclusively)
 {
     if ((exclusively ? pthread_rwlock_trywrlock : pthread_rwlock_tryrdlock)(lock) == 0)
         return;
-    tally->lock_waits++;
+    stats->lock_waits++;
     double began = clock_now();
     (exclusively ? pthread_rwlock_wrlock : pthread_rwlock_rdlock)(lock);
-    tally->lock_wait_ns += (uint64_t)((clock_now() - began) * 1e9);
+    stats->lock_wait_ns += (uint64_t)((clock_now() - began) * 1e9);
 }
 
 static inline double square_at(const struct gradient_chunk *chunk, size_t index)
@@ -37,27 +37,27 @@ static double sum_of_squares(const struct gradient_chunk *chunk)
     return sums[0];
 }
 
-void tally_gradient(struct tally *tally, struct gradient_chunk chunk)
+void stats_sample_gradient(struct variable_stats *stats, struct gradient_chunk chunk)
 {
-    if (chunk.is_first ? tally->has_sampled || atomic_exchange(&tally->has_sampled, true)
-                       : tally->sampled_step != chunk.step)
+    if (chunk.is_first ? stats->has_sampled || atomic_exchange(&stats->has_sampled, true)
+                       : stats->sampled_step != chunk.step)
         return;
     if (chunk.is_first)
-        tally->sampled_step = chunk.step;
-    double squares = sum_of_squares(&chunk) + (chunk.is_first ? 0 : tally->squares);
-    if (tally->sampled_step != chunk.step)
+        stats->sampled_step = chunk.step;
+    double squares = sum_of_squares(&chunk) + (chunk.is_first ? 0 : stats->squares);
+    if (stats->sampled_step != chunk.step)
         return; /* a later push has taken over */
-    tally->squares = squares;
+    stats->squares = squares;
     if (chunk.is_last) {
-        tally->norm = sqrt(squares);
-        tally->has_norm = true;
+        stats->norm = sqrt(squares);
+        stats->has_norm = true;
     }
 }
 
-bool tally_take_norm(struct tally *tally, double *norm)
+bool stats_take_norm(struct variable_stats *stats, double *norm)
 {
-    bool has_norm = tally->has_norm;
-    *norm = tally->norm;
-    tally->has_sampled = false;
+    bool has_norm = stats->has_norm;
+    *norm = stats->norm;
+    stats->has_sampled = false;
     return has_norm;
 }

@@ -1,6 +1,6 @@
 /* What is counted of a variable for its metrics. Any thread may call any function. */
-#ifndef STORE_TALLY_H
-#define STORE_TALLY_H
+#ifndef STORE_STATS_H
+#define STORE_STATS_H
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -8,7 +8,7 @@
 #include "common/values.h"
 
 /* All zeros is a new one. */
-struct tally {
+struct variable_stats {
     _Atomic uint64_t refused_gradients;
     _Atomic uint64_t lock_waits, lock_wait_ns;
 
@@ -21,7 +21,7 @@ struct tally {
 };
 
 /* Takes one of the variable's locks. The clock is read only if that has to wait. */
-void tally_lock(struct tally *tally, pthread_rwlock_t *lock, bool exclusively);
+void lock_counting_waits(struct variable_stats *stats, pthread_rwlock_t *lock, bool exclusively);
 
 /* What one message has of a push's gradient, in the host's memory. */
 struct gradient_chunk {
@@ -32,9 +32,9 @@ struct gradient_chunk {
     enum dtype dtype; /* float32 or float64 */
 };
 
-void tally_gradient(struct tally *tally, struct gradient_chunk chunk);
+void stats_sample_gradient(struct variable_stats *stats, struct gradient_chunk chunk);
 
 /* The 2-norm of the latest push that was measured, if any was. It has the next one measured. */
-bool tally_take_norm(struct tally *tally, double *norm);
+bool stats_take_norm(struct variable_stats *stats, double *norm);
 
 #endif
