@@ -8,9 +8,9 @@
 
 #include "common/clock.h"
 #include "server/base/log.h"
+#include "server/housekeeping.h"
 #include "server/reload.h"
 #include "server/rpc/server.h"
-#include "server/sweeper.h"
 #include "server/timed_saves.h"
 
 struct daemon {
@@ -18,7 +18,7 @@ struct daemon {
     const struct settings *settings;
     sigset_t signals;
     struct device *device;
-    struct shard_state state;
+    struct shard *shard;
     struct data_dir *dir; /* NULL without a data-dir, as the runner is */
     struct checkpoint_runner *runner;
     struct request_memory request_memory;
@@ -41,7 +41,7 @@ static bool open_device(struct daemon *daemon, struct error *error)
     return daemon->device || fail_within(error, "cannot use cuda:%d", settings->gpu);
 }
 
-static bool make_state(struct daemon *daemon, struct error *error)
+static bool make_shard(struct daemon *daemon, struct error *error)
 {
     const struct settings *settings = daemon->settings;
     const struct memory_plan *memory = &daemon->launch->memory;
@@ -56,32 +56,28 @@ static bool make_state(struct daemon *daemon, struct error *error)
         .memory_limit_bytes = memory->variable_bytes,
         .overhead_bytes = settings->gpu == NO_GPU ? VARIABLE_OVERHEAD_BYTES : 0,
         .staged_bytes = memory->staged_bytes,
-        .client_limit = LIMIT_CLIENTS,
         .clock = clock_now,
     };
     cluster_map_init(&config.map, settings->shard_count ? settings->shard_count : 1);
-    daemon->state.store = store_new(&config);
-    daemon->state.coordinator = coordinator_new();
-    gate_init(&daemon->state.gate);
-    return (daemon->state.store && daemon->state.coordinator) || fail_no_memory(error);
+    return (daemon->shard = shard_new(&config, LIMIT_CLIENTS)) || fail_no_memory(error);
 }
 
 static bool take_up_data_dir(struct daemon *daemon, struct error *error)
 {
     const struct settings *settings = daemon->settings;
     sd_notify(0, "STATUS=loading its variables");
-    if (!data_dir_load(daemon->dir, &daemon->state, error))
+    if (!data_dir_load(daemon->dir, daemon->shard, error))
         return false;
     daemon->runner = runner_new((struct task_context){
-        &daemon->state, daemon->dir, settings->keep, {settings->after_save, settings->shard}});
+        daemon->shard, daemon->dir, settings->keep, {settings->after_save, settings->shard}});
     return daemon->runner || fail_no_memory(error);
 }
 
 static bool save_at_last(struct daemon *daemon, struct error *error)
 {
     bool whole = runner_stop(daemon->runner);
-    gate_shut(&daemon->state.gate);
-    return (whole ? data_dir_save(daemon->dir, &daemon->state, error)
+    gate_shut(&daemon->shard->gate);
+    return (whole ? data_dir_save(daemon->dir, daemon->shard, error)
                   : fail(error, ERROR_UNAVAILABLE, "a restore has not finished")) ||
            fail_within(error, "this shard's variables could not be saved");
 }
@@ -103,36 +99,25 @@ static int reload_until_stopped(struct daemon *daemon, struct timed_saves *timer
 static bool wait_for_stop(struct daemon *daemon, const char *address, struct error *error)
 {
     const struct settings *settings = daemon->settings;
-    struct sweeper *sweeper = sweeper_start(daemon->state.store, &daemon->state.gate);
-    if (!sweeper)
-        return fail_no_memory(error);
     struct timed_saves *timer = NULL;
     if (settings_saves_on_timer(settings) &&
-        !(timer = timed_saves_start(daemon->state.store, settings, address))) {
-        sweeper_stop(sweeper);
+        !(timer = timed_saves_start(&daemon->shard->store, settings, address)))
         return fail_no_memory(error);
-    }
     log_announce("%s: shard %u of %u in cluster '%s', %s kernels, %u threads, listening on %s",
-                 PACKAGE_STRING, settings->shard, daemon->state.store->config.map.shard_count,
+                 PACKAGE_STRING, settings->shard, daemon->shard->store.config.map.shard_count,
                  settings->cluster_name, daemon->device->name, settings->threads, address);
     int received = reload_until_stopped(daemon, timer);
     sd_notifyf(0, "STOPPING=1\nSTATUS=%s", daemon->dir ? "saving its variables" : "stopping");
     log_info("stopping on %s", received == SIGTERM ? "SIGTERM" : "SIGINT");
     timed_saves_stop(timer);
-    sweeper_stop(sweeper);
     return true;
 }
 
 /* The port is taken first, so that a start that fails there leaves a clean shutdown clean. */
 static bool serve(struct daemon *daemon, struct metrics *metrics, struct error *error)
 {
-    struct shard_state *state = &daemon->state;
     struct service service = {daemon->settings,
-                              &state->store->config.map,
-                              state->store,
-                              state->coordinator,
-                              &state->gate,
-                              &state->changes,
+                              daemon->shard,
                               daemon->runner,
                               .access = daemon->launch->access,
                               .request_memory = &daemon->request_memory,
@@ -140,13 +125,17 @@ static bool serve(struct daemon *daemon, struct metrics *metrics, struct error *
     struct server *server = server_open(&service, error);
     if (!server)
         return false;
-    if (daemon->dir && !data_dir_mark_serving(daemon->dir, error)) {
+    struct housekeeping *housekeeping = housekeeping_start(daemon->shard);
+    if (!(housekeeping || fail_no_memory(error)) ||
+        (daemon->dir && !data_dir_mark_serving(daemon->dir, error))) {
+        housekeeping_stop(housekeeping);
         server_abandon(server);
         return false;
     }
     server_start(server);
     bool ok = wait_for_stop(daemon, server_address(server), error);
     bool drained = server_stop(server);
+    housekeeping_stop(housekeeping);
     if (daemon->dir)
         ok = save_at_last(daemon, error) && ok;
     if (!drained) {
@@ -161,7 +150,7 @@ static bool serve_with_metrics(struct daemon *daemon, struct error *error)
     struct metrics *metrics = NULL;
     if (daemon->settings->metrics[0]) {
         metrics =
-            metrics_start((struct metrics_sources){daemon->settings, &daemon->state, daemon->dir,
+            metrics_start((struct metrics_sources){daemon->settings, daemon->shard, daemon->dir,
                                                    daemon->launch->access, &daemon->request_memory},
                           error);
         if (!metrics)
@@ -190,13 +179,11 @@ bool daemon_run(const struct launch *launch, struct error *error)
     if (settings->data_dir[0] &&
         !data_dir_open(daemon.dir = &dir, settings->data_dir, settings->shard, error))
         return false;
-    bool ok = open_device(&daemon, error) && make_state(&daemon, error) &&
+    bool ok = open_device(&daemon, error) && make_shard(&daemon, error) &&
               (!daemon.dir || take_up_data_dir(&daemon, error)) &&
               serve_with_metrics(&daemon, error);
     runner_free(daemon.runner);
-    coordinator_free(daemon.state.coordinator);
-    if (daemon.state.store)
-        store_free(daemon.state.store);
+    shard_free(daemon.shard);
     if (daemon.device)
         daemon.device->close(daemon.device);
     if (daemon.dir)

@@ -1,68 +1,84 @@
+# A shard in memory: its store, its groups and its operations. It has no socket and no file.
 noinst_LTLIBRARIES += server/libstore.la
 server_libstore_la_CFLAGS = $(AM_CFLAGS) $(XXHASH_CFLAGS) -ftree-vectorize
-server_libstore_la_LIBADD = kernels/libkernels.la common/libcommon.la $(XXHASH_LIBS) -lunistring
+server_libstore_la_LIBADD = kernels/libkernels.la common/libcommon.la $(XXHASH_LIBS) -lunistring -lm
 server_libstore_la_SOURCES = \
-	server/store/catalog.c \
+	server/groups/coordinator.c server/groups/coordinator.h \
+	server/groups/group.c server/groups/group.h \
+	server/shard/clients.c server/shard/clients.h \
+	server/shard/commit.c server/shard/commit.h \
+	server/shard/data.c server/shard/data.h \
+	server/shard/gate.c server/shard/gate.h \
+	server/shard/groups.c server/shard/groups.h \
+	server/shard/keys.c server/shard/keys.h \
+	server/shard/mean.c server/shard/mean.h \
+	server/shard/plan.c server/shard/plan.h \
+	server/shard/removal.c server/shard/removal.h \
+	server/shard/request.h \
+	server/shard/restore.c server/shard/restore.h \
+	server/shard/sessions.c server/shard/sessions.h \
+	server/shard/shard.c server/shard/shard.h \
+	server/shard/staging.c server/shard/staging.h \
+	server/shard/step.c server/shard/step.h \
+	server/shard/sync.c server/shard/sync.h \
+	server/shard/variables.c server/shard/variables.h \
+	server/store/catalog.c server/store/catalog.h \
 	server/store/changes.c server/store/changes.h \
+	server/store/chunk_copy.c server/store/chunk_copy.h \
 	server/store/cpu/device.c \
 	server/store/cpu/passes.c server/store/cpu/passes.h \
 	server/store/cpu/thread_pool.c server/store/cpu/thread_pool.h \
-	server/store/data.c \
 	server/store/definition.c server/store/definition.h \
 	server/store/device.h \
-	server/store/follow.c \
+	server/store/export.c \
+	server/store/follow.c server/store/follow.h \
+	server/store/import.c \
 	server/store/keyed/admission.c server/store/keyed/admission.h \
 	server/store/keyed/eviction.c server/store/keyed/eviction.h \
 	server/store/keyed/keyed.c server/store/keyed/keyed.h \
-	server/store/keyed/keys.c \
-	server/store/keyed/resolve.c server/store/keyed/resolve.h \
+	server/store/lifecycle.c server/store/lifecycle.h \
 	server/store/memory.c server/store/memory.h \
 	server/store/name.c server/store/name.h \
 	server/store/optimizer.c server/store/optimizer.h \
-	server/store/parts.c server/store/parts.h \
 	server/store/pass.c server/store/pass.h \
-	server/store/plan.c server/store/plan.h \
-	server/store/queries.c \
+	server/store/progress.h \
+	server/store/queries.c server/store/queries.h \
 	server/store/row_index.c server/store/row_index.h \
-	server/store/sessions.c server/store/sessions.h \
-	server/store/shard.h \
-	server/store/staging.c server/store/staging.h \
-	server/store/step.c server/store/step.h \
+	server/store/rows.c server/store/rows.h \
+	server/store/scan.c server/store/scan.h \
+	server/store/selection.h \
+	server/store/stats.c server/store/stats.h \
 	server/store/store.c server/store/store.h \
-	server/store/whole_tensor.c server/store/whole_tensor.h \
-	server/store/variable.c server/store/variable.h
+	server/store/update.c server/store/update.h \
+	server/store/variable.c server/store/variable.h \
+	server/store/whole_tensor.c server/store/whole_tensor.h
 
-# All that a shard has and does, short of serving it.
+# Checkpoints, and what they need of the host.
 noinst_LTLIBRARIES += server/libshard.la
 server_libshard_la_CFLAGS = $(AM_CFLAGS) $(XXHASH_CFLAGS)
 server_libshard_la_LIBADD = common/libsafetensors.la -lm
 server_libshard_la_SOURCES = \
 	server/base/allocator.c server/base/allocator.h \
+	server/base/log.c server/base/log.h \
+	server/base/resolve.c server/base/resolve.h \
 	server/checkpoint/after_save.c server/checkpoint/after_save.h \
 	server/checkpoint/checksum.h \
 	server/checkpoint/data_dir.c server/checkpoint/data_dir.h \
 	server/checkpoint/description.c server/checkpoint/description.h \
+	server/checkpoint/directory.c server/checkpoint/directory.h \
 	server/checkpoint/files.c server/checkpoint/files.h \
-	server/checkpoint/gate.c server/checkpoint/gate.h \
 	server/checkpoint/json.h \
-	server/checkpoint/runner.c server/checkpoint/runner.h \
-	server/checkpoint/keyed_load.c \
-	server/checkpoint/keyed_save.c server/checkpoint/keyed_save.h \
 	server/checkpoint/load.c server/checkpoint/load.h \
+	server/checkpoint/load_rows.c server/checkpoint/load_rows.h \
 	server/checkpoint/manifest.c server/checkpoint/manifest.h \
 	server/checkpoint/merge.c \
 	server/checkpoint/reader.c server/checkpoint/reader.h \
 	server/checkpoint/resume.c server/checkpoint/resume.h \
-	server/checkpoint/resume_groups.c \
-	server/checkpoint/rows.c server/checkpoint/rows.h \
+	server/checkpoint/resume_groups.c server/checkpoint/resume_groups.h \
+	server/checkpoint/runner.c server/checkpoint/runner.h \
 	server/checkpoint/save.c server/checkpoint/save.h \
-	server/checkpoint/directory.c server/checkpoint/directory.h \
 	server/checkpoint/task.c server/checkpoint/task.h \
-	server/checkpoint/tensors.c server/checkpoint/tensors.h \
-	server/groups/coordinator.c server/groups/coordinator.h \
-	server/groups/group.c server/groups/group.h \
-	server/base/log.c server/base/log.h \
-	server/base/resolve.c server/base/resolve.h
+	server/checkpoint/tensors.c server/checkpoint/tensors.h
 
 CUDA_DEVICE_FILES = \
 	server/store/cuda/copies.c \
@@ -92,14 +108,19 @@ server_libdaemon_la_CFLAGS = $(AM_CFLAGS) $(INIH_CFLAGS)
 server_libdaemon_la_LIBADD = server/libshard.la server/libmetrics.la client/lib/libclient.la \
 	proto/libwire.la $(INIH_LIBS) $(SYSTEMD_LIBS)
 server_libdaemon_la_SOURCES = \
+	server/base/request_memory.c server/base/request_memory.h \
+	server/base/watchdog.c server/base/watchdog.h \
 	server/config/access.c server/config/access.h \
 	server/config/command_line.c server/config/command_line.h \
 	server/config/config_file.c server/config/config_file.h \
-	server/daemon.c server/daemon.h \
 	server/config/exposure.c server/config/exposure.h \
 	server/config/host_memory.c server/config/host_memory.h \
-	server/main.c \
 	server/config/own_certificate.c server/config/own_certificate.h \
+	server/config/setting_values.c server/config/setting_values.h \
+	server/config/settings.c server/config/settings.h \
+	server/daemon.c server/daemon.h \
+	server/housekeeping.c server/housekeeping.h \
+	server/main.c \
 	server/reload.c server/reload.h \
 	server/rpc/call.c server/rpc/call.h \
 	server/rpc/checkpoint_handlers.c \
@@ -107,20 +128,15 @@ server_libdaemon_la_SOURCES = \
 	server/rpc/data_handlers.c \
 	server/rpc/group_handlers.c \
 	server/rpc/listener.c server/rpc/listener.h \
+	server/rpc/poll_backoff.c server/rpc/poll_backoff.h \
 	server/rpc/port.c server/rpc/port.h \
 	server/rpc/requests.c server/rpc/requests.h \
-	server/base/request_memory.c server/base/request_memory.h \
 	server/rpc/server.c server/rpc/server.h \
 	server/rpc/service.c server/rpc/service.h \
 	server/rpc/standard/health.c server/rpc/standard/health.h \
 	server/rpc/standard/reflection.c server/rpc/standard/reflection.h \
-	server/rpc/poll_backoff.c server/rpc/poll_backoff.h \
 	server/rpc/variable_handlers.c \
-	server/config/setting_values.c server/config/setting_values.h \
-	server/config/settings.c server/config/settings.h \
-	server/sweeper.c server/sweeper.h \
-	server/timed_saves.c server/timed_saves.h \
-	server/base/watchdog.c server/base/watchdog.h
+	server/timed_saves.c server/timed_saves.h
 
 DESCRIBED_PROTOS = proto/paramd.proto server/rpc/standard/health.proto \
 	server/rpc/standard/reflection.proto

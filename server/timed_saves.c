@@ -8,6 +8,7 @@
 #include "common/alarm.h"
 #include "server/base/log.h"
 #include "server/checkpoint/directory.h"
+#include "server/store/catalog.h"
 
 /* A variable that was being created, or a shard that was restarting, fails a save but once. */
 static const double RETRY_SECONDS = 10;
@@ -63,7 +64,7 @@ static void *run_timer(void *argument)
     unsigned failures = 0;
     while (alarm_sleep(&timer->alarm,
                        failures == 1 ? fmin(timer->seconds, RETRY_SECONDS) : timer->seconds))
-        if (store_stats(timer->store).variables)
+        if (catalog_count(timer->store))
             failures = save(timer) ? 0 : failures + 1;
     return NULL;
 }

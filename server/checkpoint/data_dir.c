@@ -11,6 +11,7 @@
 #include "server/base/log.h"
 #include "server/checkpoint/load.h"
 #include "server/checkpoint/resume.h"
+#include "server/shard/restore.h"
 
 /* Holds the name of a shutdown save, for as long as nothing has happened since that. */
 #define CLEAN_MARK "clean"
@@ -59,13 +60,6 @@ int64_t data_dir_stamp(struct data_dir *dir)
     return dir->latest_us = now_us > dir->latest_us ? now_us : dir->latest_us + 1;
 }
 
-static bool any_variable(const void *context, const struct variable *variable)
-{
-    (void)context;
-    (void)variable;
-    return true;
-}
-
 static bool has_own_changes(const struct manifest *manifest)
 {
     return manifest->kind == CHECKPOINT_SHUTDOWN &&
@@ -91,35 +85,34 @@ static bool check_redundant(const struct checkpoint_entry *save, uint32_t shard_
 
 /* Nothing is served meanwhile, so one pass does, and a failure takes back what it had loaded. */
 static bool load_one(const struct checkpoint_dir *saves, const char *name, bool clean,
-                     struct shard_state *state, struct error *error)
+                     struct shard *shard, struct error *error)
 {
     struct path directory = checkpoint_path(saves, name);
     struct manifest *manifest = checkpoint_open(saves, name, error);
     struct reader reader = {directory.text, manifest, &(struct task_progress){0}};
-    bool ok = manifest && load_apply(state->store, &reader, (struct load_choice){0}, error);
+    bool ok = manifest && load_apply(shard, &reader, (struct load_choice){0}, error);
     if (!ok) {
-        catalog_drop_those(state->store, any_variable, NULL);
+        restore_make_way(&(struct restore){shard, .drops_others = true});
         /* They were not copied here. Other shards may have them, so this one must not go back. */
         if (manifest && reader.lacks_files &&
-            manifest->shard_count != state->store->config.map.shard_count) {
+            manifest->shard_count != shard->store.config.map.shard_count) {
             error->code = ERROR_MISMATCH;
             error_prefix(error, "it is the newest checkpoint, and %u shards saved it",
                          manifest->shard_count);
         }
-    } else if (clean && resume_read(state, &reader, error)) {
+    } else if (clean && resume_read(shard, &reader, error)) {
         log_info("resumed from %s", directory.text);
     } else {
         if (clean)
             log_error("cannot take up where %s left off: %s", directory.text, error->message);
-        if (manifest->shard_count == state->store->config.map.shard_count)
+        if (manifest->shard_count == shard->store.config.map.shard_count)
             log_warning("loaded %s; any later push to this shard is lost", directory.text);
         else
             log_info("loaded %s, which %u shards saved", directory.text, manifest->shard_count);
-        gate_open(&state->gate, random_id(),
-                  "it has restarted from %s '%s', and lost what came after",
-                  manifest->kind == CHECKPOINT_SHUTDOWN ? "its earlier save" : "checkpoint", name);
+        shard_open(shard, random_id(), "it has restarted from %s '%s', and lost what came after",
+                   manifest->kind == CHECKPOINT_SHUTDOWN ? "its earlier save" : "checkpoint", name);
     }
-    state->changes = ok && has_own_changes(manifest);
+    shard->changes = ok && has_own_changes(manifest);
     reader_close(&reader);
     manifest_free(manifest);
     return ok;
@@ -154,9 +147,9 @@ static bool clean_comes_first(const struct data_dir *dir, struct checkpoint_list
 }
 
 static bool load_newest(struct data_dir *dir, struct checkpoint_listing listing, const char *clean,
-                        struct shard_state *state, struct error *error)
+                        struct shard *shard, struct error *error)
 {
-    uint32_t shard_count = state->store->config.map.shard_count;
+    uint32_t shard_count = shard->store.config.map.shard_count;
     if (clean && !clean_comes_first(dir, listing, clean, shard_count))
         clean = NULL;
     bool has_had_variables = false;
@@ -172,7 +165,7 @@ static bool load_newest(struct data_dir *dir, struct checkpoint_listing listing,
             has_had_variables |= save->variables > 0;
             continue;
         }
-        if (load_one(save->saves, save->name, marked, state, error)) {
+        if (load_one(save->saves, save->name, marked, shard, error)) {
             snprintf(dir->started_from, sizeof dir->started_from, "%s", save->name);
             return true;
         }
@@ -189,7 +182,7 @@ static bool load_newest(struct data_dir *dir, struct checkpoint_listing listing,
                dir->shutdowns.path.text, dir->checkpoints.path.text);
 }
 
-bool data_dir_load(struct data_dir *dir, struct shard_state *state, struct error *error)
+bool data_dir_load(struct data_dir *dir, struct shard *shard, struct error *error)
 {
     struct arena arena = {0};
     struct checkpoint_listing listing = {0};
@@ -200,7 +193,7 @@ bool data_dir_load(struct data_dir *dir, struct shard_state *state, struct error
               checkpoint_dir_list(&dir->checkpoints, &arena, &listing, error) &&
               checkpoint_dir_list(&dir->shutdowns, &arena, &listing, error);
     bool named = clean && checkpoint_check_name("the mark", clean, &(struct error){0});
-    ok = ok && load_newest(dir, listing, named ? clean : NULL, state, error);
+    ok = ok && load_newest(dir, listing, named ? clean : NULL, shard, error);
     dir->latest_us = ok && listing.count ? listing.all[listing.count - 1].time_us : 0;
     for (size_t i = 0; ok && i < listing.count; i++)
         if (listing.all[i].saves == &dir->checkpoints && !listing.all[i].problem)
@@ -232,7 +225,7 @@ static bool remove_old_shutdowns(struct data_dir *dir, struct error *error)
     return ok;
 }
 
-bool data_dir_save(struct data_dir *dir, struct shard_state *state, struct error *error)
+bool data_dir_save(struct data_dir *dir, struct shard *shard, struct error *error)
 {
     const struct checkpoint_dir *saves = &dir->shutdowns;
     if (!remove_old_shutdowns(dir, error))
@@ -242,13 +235,13 @@ bool data_dir_save(struct data_dir *dir, struct shard_state *state, struct error
     char name[32];
     snprintf(name, sizeof name, "shutdown-%" PRId64, request.time_us);
     uint64_t save = random_id();
-    json_t *resume = resume_write(state, &arena, &request);
+    json_t *resume = resume_write(shard, &arena, &request);
     json_t *part = resume || fail_no_memory(error)
-                       ? checkpoint_write(saves, name, save, state->store, request,
+                       ? checkpoint_write(saves, name, save, &shard->store, request,
                                           &(struct task_progress){0}, error)
                        : NULL;
     bool written = part;
-    json_put(&part, "in_a_checkpoint", json_boolean(state->changes == dir->changes_in_checkpoint));
+    json_put(&part, "in_a_checkpoint", json_boolean(shard->changes == dir->changes_in_checkpoint));
     json_put(&part, "resume", resume);
     char *manifest = written ? manifest_format(part, error) : NULL;
     bool ok = manifest && checkpoint_commit(saves, name, save, manifest, error) &&

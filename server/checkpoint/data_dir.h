@@ -3,16 +3,7 @@
 #define CHECKPOINT_DATA_DIR_H
 
 #include "server/checkpoint/directory.h"
-#include "server/checkpoint/gate.h"
-#include "server/groups/coordinator.h"
-
-/* All that a shard has in memory. */
-struct shard_state {
-    struct store *store;
-    struct coordinator *coordinator;
-    struct gate gate;
-    _Atomic uint64_t changes; /* rises after each request that may have changed a variable */
-};
+#include "server/shard/shard.h"
 
 struct data_dir {
     struct checkpoint_dir checkpoints; /* the cluster's */
@@ -32,12 +23,12 @@ void data_dir_close(struct data_dir *dir);
 int64_t data_dir_stamp(struct data_dir *dir);
 
 /* Into an empty state, the newest that is intact. Fails if there are some and none is. */
-bool data_dir_load(struct data_dir *dir, struct shard_state *state, struct error *error);
+bool data_dir_load(struct data_dir *dir, struct shard *shard, struct error *error);
 
 /* Before the first request: from then on, a start that finds no later shutdown follows a crash. */
 bool data_dir_mark_serving(struct data_dir *dir, struct error *error);
 
 /* After the last request. */
-bool data_dir_save(struct data_dir *dir, struct shard_state *state, struct error *error);
+bool data_dir_save(struct data_dir *dir, struct shard *shard, struct error *error);
 
 #endif

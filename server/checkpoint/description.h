@@ -3,7 +3,8 @@
 #define CHECKPOINT_DESCRIPTION_H
 
 #include "server/checkpoint/json.h"
-#include "server/store/store.h"
+#include "server/store/definition.h"
+#include "server/store/progress.h"
 
 struct saved_variable {
     struct definition definition;

@@ -6,6 +6,7 @@
 #define CHECKPOINT_LOAD_H
 
 #include "server/checkpoint/reader.h"
+#include "server/shard/shard.h"
 
 /* With neither member set, the shard ends with the checkpoint's variables and no others. */
 struct load_choice {
@@ -19,11 +20,11 @@ static inline bool choice_is_everything(struct load_choice choice)
 }
 
 /* With `must_fit`, it also checks that the memory will do. */
-bool load_verify(struct store *store, struct reader *reader, struct load_choice choice,
+bool load_verify(struct shard *shard, struct reader *reader, struct load_choice choice,
                  bool must_fit, struct error *error);
 
 /* No request may be running. After a failure the chosen variables hold anything. */
-bool load_apply(struct store *store, struct reader *reader, struct load_choice choice,
+bool load_apply(struct shard *shard, struct reader *reader, struct load_choice choice,
                 struct error *error);
 
 #endif

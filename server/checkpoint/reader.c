@@ -1,7 +1,5 @@
 #include "server/checkpoint/reader.h"
 
-#include "server/checkpoint/checksum.h"
-
 static bool read_head(struct reader *reader, uint32_t shard, struct error *error)
 {
     const struct saved_file *saved = &reader->manifest->files[shard];
@@ -73,37 +71,42 @@ const struct tensor_entry *reader_find(const struct reader *reader, uint32_t sha
     return NULL;
 }
 
-const struct tensor_entry *reader_find_array(const struct reader *reader, uint32_t shard,
-                                             const struct definition *definition,
-                                             const struct array *array, struct error *error)
+const struct tensor_entry *reader_find_column(const struct reader *reader, uint32_t shard,
+                                              const struct definition *definition,
+                                              const struct column *column, struct error *error)
 {
     struct arena arena = {0};
-    struct tensor_entry wanted = tensor_of(definition, array, 0, &arena);
+    struct tensor_entry wanted = tensor_of(definition, column, 0, &arena);
     const struct tensor_entry *found =
         wanted.name || fail_no_memory(error) ? reader_find(reader, shard, &wanted, error) : NULL;
     arena_free(&arena);
     return found;
 }
 
-bool reader_stream(struct reader *reader, uint32_t shard, const struct tensor_entry *tensor,
-                   size_t row_bytes, rows_fn *take, void *context, struct error *error)
+void stream_open(struct tensor_stream *stream, struct reader *reader, uint32_t shard,
+                 const struct tensor_entry *tensor)
 {
-    const struct file *file = &reader->files[shard];
-    size_t most = rows_in_buffer(row_bytes) * row_bytes;
-    char *buffer = malloc((most < tensor->bytes ? most : tensor->bytes) + 1);
-    XXH3_state_t hash;
-    XXH3_64bits_reset(&hash);
-    bool ok = buffer || fail_no_memory(error);
-    for (uint64_t done = 0; ok && done < tensor->bytes; done += most) {
-        size_t bytes = tensor->bytes - done < most ? tensor->bytes - done : most;
-        ok = file_read(file, buffer, bytes, tensor->offset + done, error) &&
-             XXH3_64bits_update(&hash, buffer, bytes) == XXH_OK &&
-             (!take || take(context, buffer, bytes / row_bytes, error)) &&
-             task_progress_advance(reader->progress, bytes, error);
-    }
-    free(buffer);
-    const json_t *saved = json_object_get(reader->manifest->files[shard].checksums, tensor->name);
-    return ok && (XXH3_64bits_digest(&hash) == json_hex_value(saved) ||
-                  fail(error, ERROR_DAMAGED, "tensor '%s' of %s does not match its checksum",
-                       tensor->name, file->path));
+    *stream = (struct tensor_stream){.reader = reader, shard, tensor};
+    XXH3_64bits_reset(&stream->hash);
+}
+
+bool stream_read(struct tensor_stream *stream, void *to, size_t bytes, struct error *error)
+{
+    struct reader *reader = stream->reader;
+    uint64_t offset = stream->tensor->offset + stream->done_bytes;
+    if (!file_read(&reader->files[stream->shard], to, bytes, offset, error))
+        return false;
+    XXH3_64bits_update(&stream->hash, to, bytes);
+    stream->done_bytes += bytes;
+    return task_progress_advance(reader->progress, bytes, error);
+}
+
+bool stream_check(const struct tensor_stream *stream, struct error *error)
+{
+    const struct reader *reader = stream->reader;
+    const char *name = stream->tensor->name;
+    const json_t *saved = json_object_get(reader->manifest->files[stream->shard].checksums, name);
+    return XXH3_64bits_digest(&stream->hash) == json_hex_value(saved) ||
+           fail(error, ERROR_DAMAGED, "tensor '%s' of %s does not match its checksum", name,
+                reader->files[stream->shard].path);
 }

@@ -2,6 +2,7 @@
 #ifndef CHECKPOINT_READER_H
 #define CHECKPOINT_READER_H
 
+#include "server/checkpoint/checksum.h"
 #include "server/checkpoint/files.h"
 #include "server/checkpoint/manifest.h"
 #include "server/checkpoint/tensors.h"
@@ -24,16 +25,25 @@ void reader_close(struct reader *reader);
 const struct tensor_entry *reader_find(const struct reader *reader, uint32_t shard,
                                        const struct tensor_entry *wanted, struct error *error);
 
-/* The same, for an array of a variable. */
-const struct tensor_entry *reader_find_array(const struct reader *reader, uint32_t shard,
-                                             const struct definition *definition,
-                                             const struct array *array, struct error *error);
+/* The same, for a column of a variable. */
+const struct tensor_entry *reader_find_column(const struct reader *reader, uint32_t shard,
+                                              const struct definition *definition,
+                                              const struct column *column, struct error *error);
 
-typedef bool rows_fn(void *context, void *rows, uint64_t count, struct error *error);
+/* Reads a tensor from its start to its end, a piece at a time. */
+struct tensor_stream {
+    XXH3_state_t hash;
+    struct reader *reader;
+    uint32_t shard;
+    const struct tensor_entry *tensor;
+    uint64_t done_bytes;
+};
 
-/* Hands a tensor to `take`, which may be NULL, some rows at a time. Its checksum is checked last.
- */
-bool reader_stream(struct reader *reader, uint32_t shard, const struct tensor_entry *tensor,
-                   size_t row_bytes, rows_fn *take, void *context, struct error *error);
+void stream_open(struct tensor_stream *stream, struct reader *reader, uint32_t shard,
+                 const struct tensor_entry *tensor);
+bool stream_read(struct tensor_stream *stream, void *to, size_t bytes, struct error *error);
+
+/* Once all has been read. Until this succeeds, what was read may be anything. */
+bool stream_check(const struct tensor_stream *stream, struct error *error);
 
 #endif

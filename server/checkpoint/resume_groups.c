@@ -1,8 +1,10 @@
-/* The worker groups, and what their workers have staged, across a shutdown. */
+#include "server/checkpoint/resume_groups.h"
+
 #include <stdio.h>
 
-#include "server/checkpoint/resume.h"
-#include "server/store/parts.h"
+#include "server/shard/groups.h"
+#include "server/shard/sync.h"
+#include "server/store/catalog.h"
 
 static json_t *write_group(const struct group_view *view)
 {
@@ -25,12 +27,12 @@ static json_t *write_group(const struct group_view *view)
                      (json_int_t)view->decision.step, "gradients", gradients);
 }
 
-json_t *resume_write_groups(struct coordinator *coordinator, struct arena *arena)
+json_t *resume_write_groups(struct shard *shard, struct arena *arena)
 {
     json_t *groups = json_array();
     struct group_view view = {.name = ""};
     while (groups && view.name) {
-        if (!coordinator_next(coordinator, view.name, arena, &view, &(struct error){0}))
+        if (!coordinator_next(&shard->coordinator, view.name, arena, &view, &(struct error){0}))
             json_append(&groups, NULL);
         else if (view.name)
             json_append(&groups, write_group(&view));
@@ -84,80 +86,60 @@ static bool read_group(json_t *json, struct arena *arena, struct group_view *vie
     return true;
 }
 
-bool resume_read_groups(struct coordinator *coordinator, json_t *groups, struct error *error)
+bool resume_read_groups(struct shard *shard, json_t *groups, struct error *error)
 {
     struct arena arena = {0};
     bool ok = true;
     for (size_t i = 0; ok && i < json_array_size(groups); i++) {
         struct group_view view;
         ok = read_group(json_array_get(groups, i), &arena, &view, error) &&
-             coordinator_adopt(coordinator, &view, error);
+             shard_adopt_group(shard, &view, error);
     }
     arena_free(&arena);
     return ok;
 }
 
-struct staging_writer {
-    struct store *store;
-    struct arena *arena;
-    json_t *groups;
-    struct attachment *attachments; /* NULL while they are only being counted */
-    size_t count;
-};
-
-static json_t *write_part(struct staging_writer *writer, const struct part *part)
+static json_t *write_item(const struct staged_item *staged, struct attachment *attachment,
+                          size_t number, struct arena *arena)
 {
     char name[32];
-    snprintf(name, sizeof name, "staged/%zu", writer->count);
-    struct attachment *attachment = &writer->attachments[writer->count++];
-    *attachment = (struct attachment){arena_string(writer->arena, name), part + 1,
-                                      (int64_t)(part->bytes - sizeof *part)};
-    return json_pack("{si so ss ss sI sI so sb sf sI sb sI sI}", "rank", (int)part->tag.rank,
-                     "member", json_hex(part->tag.member), "tensor", attachment->name, "variable",
-                     part->name, "serial", (json_int_t)part->serial, "step",
-                     (json_int_t)part->tag.step, "gradient", json_hex(part->tag.gradient), "has_lr",
-                     part->has_lr, "lr", part->has_lr ? part->lr : 0, "ids",
-                     part->ids ? (json_int_t)part->row_count : -1, "has_range", part->has_range,
-                     "begin", (json_int_t)part->begin, "end", (json_int_t)part->end);
+    snprintf(name, sizeof name, "staged/%zu", number);
+    *attachment = (struct attachment){arena_string(arena, name), staged + 1,
+                                      (int64_t)(staged->bytes - sizeof *staged)};
+    return json_pack("{si so ss ss sI sI so sb sf sI sb sI sI}", "rank", (int)staged->tag.rank,
+                     "member", json_hex(staged->tag.member), "tensor", attachment->name, "variable",
+                     staged->name, "serial", (json_int_t)staged->serial, "step",
+                     (json_int_t)staged->tag.step, "gradient", json_hex(staged->tag.gradient),
+                     "has_lr", staged->has_lr, "lr", staged->has_lr ? staged->lr : 0, "ids",
+                     staged->ids ? (json_int_t)staged->row_count : -1, "has_range",
+                     staged->has_range, "begin", (json_int_t)staged->begin, "end",
+                     (json_int_t)staged->end);
 }
 
-static void write_staged_group(void *context, uint64_t instance, uint64_t applied,
-                               const struct part *parts)
+json_t *resume_write_staging(struct shard *shard, struct arena *arena, struct save_request *request)
 {
-    struct staging_writer *writer = context;
-    if (!writer->attachments) {
-        for (; parts; parts = parts->next)
-            writer->count++;
-        return;
-    }
-    json_t *written = json_array();
-    for (; parts; parts = parts->next)
-        json_append(&written, write_part(writer, parts));
-    json_append(&writer->groups, json_pack("{so sI so}", "instance", json_hex(instance), "applied",
-                                           (json_int_t)applied, "parts", written));
-}
-
-json_t *resume_write_staging(struct store *store, struct arena *arena, struct save_request *request)
-{
-    struct staging_writer writer = {store, arena};
-    staging_visit(&store->staging, write_staged_group, &writer);
-    request->attachment_count = writer.count;
-    request->attachments = writer.attachments =
-        arena_array(arena, writer.count, sizeof *writer.attachments);
-    if (!writer.attachments)
+    size_t count = 0;
+    const struct staged_group *group;
+    TAILQ_FOREACH(group, &shard->staging.groups, by_use)
+        for (const struct staged_item *staged = group->items; staged; staged = staged->next)
+            count++;
+    struct attachment *attachments = arena_array(arena, count, sizeof *attachments);
+    if (!attachments)
         return NULL;
-    writer.count = 0;
-    writer.groups = json_array();
-    staging_visit(&store->staging, write_staged_group, &writer);
-    return writer.groups;
-}
+    request->attachments = attachments;
+    request->attachment_count = count;
 
-static bool collect(void *context, void *bytes, uint64_t count, struct error *error)
-{
-    (void)error;
-    char **end = context;
-    *end = mempcpy(*end, bytes, count);
-    return true;
+    json_t *groups = json_array();
+    count = 0;
+    TAILQ_FOREACH(group, &shard->staging.groups, by_use) {
+        json_t *items = json_array();
+        for (const struct staged_item *staged = group->items; staged;
+             staged = staged->next, count++)
+            json_append(&items, write_item(staged, &attachments[count], count, arena));
+        json_append(&groups, json_pack("{so sI so}", "instance", json_hex(group->instance),
+                                       "applied", (json_int_t)group->applied, "parts", items));
+    }
+    return groups;
 }
 
 static char *read_attachment(struct reader *reader, uint32_t shard, const char *name,
@@ -170,15 +152,18 @@ static char *read_attachment(struct reader *reader, uint32_t shard, const char *
             ? reader_find(reader, shard, &(struct tensor_entry){name, "U8", &(int64_t){0}, 1},
                           error)
             : NULL;
-    char *start = tensor ? arena_array(arena, *bytes = tensor->bytes, 1) : NULL;
-    char *end = start;
-    if (tensor && !start)
-        (void)fail_no_memory(error);
-    return start && reader_stream(reader, shard, tensor, 1, collect, &end, error) ? start : NULL;
+    if (!tensor)
+        return NULL;
+    struct tensor_stream stream;
+    stream_open(&stream, reader, shard, tensor);
+    char *data = arena_array(arena, *bytes = tensor->bytes, 1);
+    bool ok = (data || fail_no_memory(error)) && stream_read(&stream, data, *bytes, error) &&
+              stream_check(&stream, error);
+    return ok ? data : NULL;
 }
 
 /* It is staged anew, and so checked as any push is. */
-static bool read_part(struct store *store, uint64_t instance, json_t *json, struct reader *reader,
+static bool read_item(struct shard *shard, uint64_t instance, json_t *json, struct reader *reader,
                       struct arena *arena, struct error *error)
 {
     const char *tensor, *name;
@@ -191,20 +176,17 @@ static bool read_part(struct store *store, uint64_t instance, json_t *json, stru
                    "gradient", &gradient, "has_lr", &has_lr, "lr", &lr, "ids", &id_count,
                    "has_range", &has_range, "begin", &begin, "end", &end))
         return false;
-    struct variable *variable = catalog_acquire(store, name, 0, error);
-    if (!variable)
+    struct variable_view view;
+    if (!catalog_describe(&shard->store, name, &view, error) || view.serial != (uint64_t)serial)
         return true; /* it was dropped */
-    bool same = variable->serial == (uint64_t)serial;
-    struct item item = {{name, variable_format(variable).dtype, .has_ids = id_count >= 0, true,
-                         .id_count = id_count > 0 ? (size_t)id_count : 0, has_range,
+    struct item item = {{name, dtype_arithmetic(view.definition.dtype), .has_ids = id_count >= 0,
+                         true, .id_count = id_count > 0 ? (size_t)id_count : 0, has_range,
                          (uint64_t)begin, (uint64_t)end},
                         .has_lr = has_lr,
                         lr};
-    variable_release(store, variable);
-    if (!same)
-        return true;
     size_t bytes;
-    const char *data = read_attachment(reader, store->config.shard, tensor, arena, &bytes, error);
+    const char *data =
+        read_attachment(reader, shard->store.config.shard, tensor, arena, &bytes, error);
     if (!data)
         return false;
     if (item.rows.id_count > bytes / sizeof(int64_t))
@@ -213,11 +195,11 @@ static bool read_part(struct store *store, uint64_t instance, json_t *json, stru
     item.rows.ids = (const int64_t *)data;
     struct gradient_tag tag = {instance, (uint64_t)step, json_hex_value(gradient), (uint32_t)rank,
                                json_hex_value(member)};
-    struct data_request request = {{0}, &item, 1, data + id_bytes, bytes - id_bytes, arena, &tag};
-    return store_push(store, &request, error);
+    struct data_request request = {{0}, &item, 1, data + id_bytes, bytes - id_bytes, arena};
+    return shard_stage(shard, &request, tag, error);
 }
 
-static bool read_staged_group(struct store *store, json_t *json, struct reader *reader,
+static bool read_staged_group(struct shard *shard, json_t *json, struct reader *reader,
                               struct error *error)
 {
     json_t *instance, *parts;
@@ -226,10 +208,10 @@ static bool read_staged_group(struct store *store, json_t *json, struct reader *
                    &parts))
         return false;
     struct arena arena = {0};
-    struct closed_step without_gradients = {json_hex_value(instance), (uint64_t)applied};
-    bool ok = store_apply(store, &without_gradients, &arena, error);
+    struct step_decision without_gradients = {json_hex_value(instance), (uint64_t)applied};
+    bool ok = shard_apply_step(shard, &without_gradients, &arena, error);
     for (size_t i = 0; ok && i < json_array_size(parts); i++) {
-        ok = read_part(store, without_gradients.group, json_array_get(parts, i), reader, &arena,
+        ok = read_item(shard, without_gradients.instance, json_array_get(parts, i), reader, &arena,
                        error);
         arena_free(&arena);
     }
@@ -237,11 +219,11 @@ static bool read_staged_group(struct store *store, json_t *json, struct reader *
     return ok;
 }
 
-bool resume_read_staging(struct store *store, json_t *staging, struct reader *reader,
+bool resume_read_staging(struct shard *shard, json_t *staging, struct reader *reader,
                          struct error *error)
 {
     for (size_t i = 0; i < json_array_size(staging); i++)
-        if (!read_staged_group(store, json_array_get(staging, i), reader, error))
+        if (!read_staged_group(shard, json_array_get(staging, i), reader, error))
             return false;
     return true;
 }

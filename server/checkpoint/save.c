@@ -2,14 +2,11 @@
 
 #include "server/checkpoint/checksum.h"
 #include "server/checkpoint/files.h"
-#include "server/checkpoint/keyed_save.h"
-#include "server/store/step.h"
+#include "server/store/catalog.h"
 
-/* What goes into the file of one variable. */
-struct listed {
-    const struct tensor_entry *entries; /* NULL if the shard has none of it */
-    struct key_census census;
-};
+/* Of each variable, in the order of the file. */
+static const enum row_set saved_sets[] = {ROWS_FULL, ROWS_WAITING};
+enum { SAVED_SET_COUNT = sizeof saved_sets / sizeof *saved_sets };
 
 struct saving {
     struct store *store;
@@ -17,8 +14,9 @@ struct saving {
     struct task_progress *progress;
     struct arena arena;
     struct variable_list variables;
-    struct listed *listed;     /* one for each of those */
-    struct tensor_table table; /* each variable's arrays in turn, and then the attachments */
+    struct row_export *exports; /* one for each of those; all zeros if the shard has none of it */
+    struct tensor_table table;  /* each variable's columns in turn, and then the attachments */
+    size_t tensors_written;
     struct file file;
     json_t *checksums;
     json_t *descriptions;
@@ -29,41 +27,33 @@ static bool is_saved(const struct saving *saving, const struct variable *variabl
 {
     const struct store_config *config = &saving->store->config;
     return saving->request->kind == CHECKPOINT_SHUTDOWN || config->shard < 2 ||
-           placement_has_shard(variable->definition.placement, &config->map, config->shard);
-}
-
-static bool list_arrays(struct saving *saving, const struct variable *variable,
-                        const struct array *arrays, size_t count, uint64_t rows)
-{
-    struct tensor_table *table = &saving->table;
-    for (size_t a = 0; a < count; a++) {
-        table->entries[table->count] =
-            tensor_of(&variable->definition, &arrays[a], rows, &saving->arena);
-        if (!table->entries[table->count++].name)
-            return false;
-    }
-    return true;
+           placement_has_shard(variable_definition(variable)->placement, &config->map,
+                               config->shard);
 }
 
 /* A keyed variable has its tensors even with no rows, since nothing else says how many it had. */
-static bool list_variable(struct saving *saving, struct variable *variable, struct listed *listed)
+static bool list_variable(struct saving *saving, struct variable *variable,
+                          struct row_export *export)
 {
     const struct store_config *config = &saving->store->config;
-    if (variable->keyed
-            ? !placement_has_shard(variable->definition.placement, &config->map, config->shard)
-            : !variable->local_rows)
+    const struct definition *definition = variable_definition(variable);
+    if (!placement_has_shard(definition->placement, &config->map, config->shard))
         return true;
-    listed->entries = saving->table.entries + saving->table.count;
-    struct array_list list = variable_arrays(variable);
-    if (!variable->keyed)
-        return list_arrays(saving, variable, list.arrays, list.count, variable->local_rows);
-    struct key_census *census = &listed->census;
-    return census_take(variable, &saving->arena, census) &&
-           list_arrays(saving, variable, list.arrays, list.count, census->row_count) &&
-           list_arrays(saving, variable, key_arrays, KEY_ARRAY_COUNT, census->row_count) &&
-           (!definition_admits(&variable->definition) ||
-            list_arrays(saving, variable, waiting_arrays, WAITING_ARRAY_COUNT,
-                        census->waiting_count));
+    if (!rows_export_begin(export, saving->store, variable, &saving->arena))
+        return false;
+    if (!definition->keyed && !export->rows[ROWS_FULL])
+        *export = (struct row_export){0};
+    for (size_t s = 0; export->variable && s < SAVED_SET_COUNT; s++) {
+        struct column_list list = rows_columns(variable, saved_sets[s]);
+        for (size_t i = 0; i < list.count; i++) {
+            struct tensor_entry *entry = &saving->table.entries[saving->table.count++];
+            *entry = tensor_of(definition, &list.columns[i], export->rows[saved_sets[s]],
+                               &saving->arena);
+            if (!entry->name)
+                return false;
+        }
+    }
+    return true;
 }
 
 static bool list_tensors(struct saving *saving)
@@ -71,94 +61,74 @@ static bool list_tensors(struct saving *saving)
     const struct save_request *request = saving->request;
     struct tensor_table *table = &saving->table;
     size_t count = saving->variables.count;
-    table->entries = arena_array(&saving->arena, count * MAX_TENSORS + request->attachment_count,
+    size_t tensor_count = 0;
+    for (size_t i = 0; i < count; i++)
+        for (size_t s = 0; s < SAVED_SET_COUNT; s++)
+            tensor_count += rows_columns(saving->variables.variables[i], saved_sets[s]).count;
+    table->entries = arena_array(&saving->arena, tensor_count + request->attachment_count,
                                  sizeof *table->entries);
-    saving->listed = arena_zeros(&saving->arena, count, sizeof *saving->listed);
-    bool ok = table->entries && saving->listed;
+    saving->exports = arena_zeros(&saving->arena, count, sizeof *saving->exports);
+    bool ok = table->entries && saving->exports;
     for (size_t i = 0; ok && i < count; i++)
-        ok = list_variable(saving, saving->variables.variables[i], &saving->listed[i]);
+        ok = list_variable(saving, saving->variables.variables[i], &saving->exports[i]);
     for (size_t i = 0; ok && i < request->attachment_count; i++)
         table->entries[table->count++] = (struct tensor_entry){request->attachments[i].name, "U8",
                                                                &request->attachments[i].count, 1};
     return ok;
 }
 
-/* All arrays' share of some rows is copied at one moment, so each row agrees with its slots. */
-static bool write_rows(struct saving *saving, struct variable *variable,
-                       const struct listed *listed, struct error *error)
+/* The columns of one set are the file's next tensors, and are written side by side. */
+static bool write_rows(struct saving *saving, struct row_export *export, enum row_set set,
+                       struct error *error)
 {
-    struct array_list list = variable_arrays(variable);
-    size_t tensor_count = list.count + (variable->keyed ? KEY_ARRAY_COUNT : 0);
-    size_t row_bytes[MAX_TENSORS];
-    size_t all_bytes = 0;
-    XXH3_state_t hashes[MAX_TENSORS];
-    for (size_t a = 0; a < tensor_count; a++) {
-        row_bytes[a] = (a < list.count ? list.arrays[a] : key_arrays[a - list.count]).row_bytes;
-        all_bytes += row_bytes[a];
-        XXH3_64bits_reset(&hashes[a]);
-    }
-    uint64_t end = variable->keyed ? listed->census.end : variable->local_rows;
-    uint64_t most = rows_in_buffer(all_bytes);
-    char *buffer = malloc((most < end ? most : end) * all_bytes + 1);
-    bool ok = buffer || fail_no_memory(error);
-    for (uint64_t first = 0, written = 0; ok && first < end; first += most) {
-        uint64_t count = end - first < most ? end - first : most;
-        struct row_copy copy = {variable, list.arrays, list.count, first, count, buffer};
-        ok = variable->keyed ? census_copy(saving->store, &listed->census, &copy, &count, error)
-                             : variable_copy_rows(saving->store, &copy, error);
-        const char *rows = buffer;
-        for (size_t a = 0; ok && a < tensor_count; rows += copy.count * row_bytes[a++]) {
-            XXH3_64bits_update(&hashes[a], rows, count * row_bytes[a]);
-            ok = file_write(&saving->file, rows, count * row_bytes[a],
-                            listed->entries[a].offset + written * row_bytes[a], error);
+    const struct tensor_entry *entries = saving->table.entries + saving->tensors_written;
+    struct arena arena = {0};
+    struct row_chunk chunk;
+    bool ok = row_chunk_init(&chunk, export->variable, set, export->rows[set], &arena) ||
+              fail_no_memory(error);
+    XXH3_state_t hashes[MAX_COLUMNS];
+    for (size_t i = 0; i < chunk.list.count; i++)
+        XXH3_64bits_reset(&hashes[i]);
+    for (uint64_t written = 0; ok && written < export->rows[set]; written += chunk.count) {
+        ok = rows_export(export, &chunk, error);
+        for (size_t i = 0; ok && i < chunk.list.count; i++) {
+            size_t row_bytes = chunk.list.columns[i].row_bytes;
+            XXH3_64bits_update(&hashes[i], chunk.columns[i], chunk.count * row_bytes);
+            ok = file_write(&saving->file, chunk.columns[i], chunk.count * row_bytes,
+                            entries[i].offset + written * row_bytes, error);
         }
-        written += count;
-        ok = ok && task_progress_advance(saving->progress, count * all_bytes, error);
+        ok = ok &&
+             task_progress_advance(saving->progress, chunk.count * chunk.list.row_bytes, error);
     }
-    free(buffer);
-    for (size_t a = 0; a < tensor_count; a++)
-        json_put(&saving->checksums, listed->entries[a].name,
-                 json_hex(XXH3_64bits_digest(&hashes[a])));
+    arena_free(&arena);
+    for (size_t i = 0; i < chunk.list.count; i++)
+        json_put(&saving->checksums, entries[i].name, json_hex(XXH3_64bits_digest(&hashes[i])));
+    saving->tensors_written += chunk.list.count;
     return ok;
 }
 
-static bool write_whole(struct saving *saving, const struct tensor_entry *entry, const void *bytes,
-                        struct error *error)
+static bool write_attachment(struct saving *saving, const void *bytes, struct error *error)
 {
+    const struct tensor_entry *entry = &saving->table.entries[saving->tensors_written++];
     json_put(&saving->checksums, entry->name, json_hex(XXH3_64bits(bytes, entry->bytes)));
     saving->progress->done_bytes += entry->bytes;
     return file_write(&saving->file, bytes, entry->bytes, entry->offset, error);
 }
 
-static bool write_variable(struct saving *saving, struct variable *variable,
-                           const struct listed *listed, struct error *error)
-{
-    if (!write_rows(saving, variable, listed, error))
-        return false;
-    if (!definition_admits(&variable->definition))
-        return true;
-    const struct tensor_entry *waiting =
-        listed->entries + variable_arrays(variable).count + KEY_ARRAY_COUNT;
-    return write_whole(saving, &waiting[0], listed->census.waiting_keys, error) &&
-           write_whole(saving, &waiting[1], listed->census.waiting_pushes, error);
-}
-
 static bool write_tensors(struct saving *saving, struct error *error)
 {
     for (size_t i = 0; i < saving->variables.count; i++) {
-        struct variable *variable = saving->variables.variables[i];
-        if (saving->listed[i].entries &&
-            !write_variable(saving, variable, &saving->listed[i], error))
-            return false;
+        for (size_t s = 0; saving->exports[i].variable && s < SAVED_SET_COUNT; s++)
+            if (!write_rows(saving, &saving->exports[i], saved_sets[s], error))
+                return false;
         /* After the rows, so that the step count covers every push that is in them. */
-        struct progress progress = variable_progress(variable);
-        if (is_saved(saving, variable))
-            json_append(&saving->descriptions, description_write(&variable->definition, &progress));
+        struct variable_view view;
+        variable_describe(saving->variables.variables[i], &view);
+        if (is_saved(saving, saving->variables.variables[i]))
+            json_append(&saving->descriptions, description_write(&view.definition, &view.progress));
     }
-    size_t count = saving->request->attachment_count;
-    const struct tensor_entry *entries = saving->table.entries + saving->table.count - count;
-    for (size_t i = 0; i < count; i++)
-        if (!write_whole(saving, &entries[i], saving->request->attachments[i].bytes, error))
+    for (size_t i = 0; i < saving->request->attachment_count; i++)
+        if (!write_attachment(saving, saving->request->attachments[i].bytes, error))
             return false;
     return true;
 }

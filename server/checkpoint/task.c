@@ -5,21 +5,22 @@
 
 #include "server/base/allocator.h"
 #include "server/base/log.h"
+#include "server/shard/restore.h"
 
 static bool write_part(struct task *task, struct error *error)
 {
     struct task_context *context = task->context;
     const struct checkpoint_dir *saves = &context->dir->checkpoints;
     if (context->half_loaded)
-        return fail(error, ERROR_UNAVAILABLE, "%s", gate_closed_reason(&context->state->gate));
+        return fail(error, ERROR_UNAVAILABLE, "%s", gate_closed_reason(&context->shard->gate));
     /* Every shard has begun this task, so none is still busy with an earlier one. */
     if (!checkpoint_remove_unfinished(saves, task->name, error))
         log_warning("the files of an unfinished save are left: %s", error->message);
-    task->changes = context->state->changes;
+    task->changes = context->shard->changes;
     struct save_request request = {.kind = task->kind == TASK_SAVE ? CHECKPOINT_NAMED
                                                                    : CHECKPOINT_TIMED,
                                    data_dir_stamp(context->dir)};
-    json_t *part = checkpoint_write(saves, task->name, task->id, context->state->store, request,
+    json_t *part = checkpoint_write(saves, task->name, task->id, &context->shard->store, request,
                                     &task->progress, error);
     return part && (task->output = manifest_format(part, error));
 }
@@ -91,7 +92,6 @@ static uint64_t digest_of(const struct task *task)
 static bool verify(struct task *task, struct error *error)
 {
     struct task_context *context = task->context;
-    struct store *store = context->state->store;
     bool restores = task->kind == TASK_RESTORE;
     task->digest = digest_of(task);
     if (restores && context->half_loaded && !choice_is_everything(task->choice) &&
@@ -102,20 +102,19 @@ static bool verify(struct task *task, struct error *error)
         return false;
     task->directory = checkpoint_path(&context->dir->checkpoints, task->name);
     task->reader = (struct reader){task->directory.text, task->manifest, &task->progress};
-    return load_verify(store, &task->reader, task->choice, restores, error);
+    return load_verify(context->shard, &task->reader, task->choice, restores, error);
 }
 
 static bool load(struct task *task, struct error *error)
 {
     struct task_context *context = task->context;
-    struct gate *gate = &context->state->gate;
-    gate_close(gate, GATE_LOADING);
+    shard_close(context->shard, GATE_LOADING);
     context->half_loaded = true;
     context->half_loaded_digest = task->digest;
-    bool ok = load_apply(context->state->store, &task->reader, task->choice, error);
+    bool ok = load_apply(context->shard, &task->reader, task->choice, error);
     if (!ok) {
         log_error("cannot load checkpoint '%s': %s", task->name, error->message);
-        gate_close(gate, GATE_CLOSED_FOR_GOOD);
+        shard_close(context->shard, GATE_CLOSED_FOR_GOOD);
     }
     return ok;
 }
@@ -125,10 +124,9 @@ static bool reopen(struct task *task, struct error *error)
     (void)error;
     struct task_context *context = task->context;
     context->half_loaded = false;
-    context->dir->changes_in_checkpoint = context->state->changes;
-    context->state->changes += !choice_is_everything(task->choice);
-    gate_open(&context->state->gate, task->id, "it has been restored from checkpoint '%s'",
-              task->name);
+    context->dir->changes_in_checkpoint = context->shard->changes;
+    context->shard->changes += !choice_is_everything(task->choice);
+    shard_open(context->shard, task->id, "it has been restored from checkpoint '%s'", task->name);
     log_info("restored checkpoint '%s'", task->name);
     return true;
 }
@@ -144,7 +142,7 @@ static bool end(struct task *task, struct error *error)
 {
     struct task_context *context = task->context;
     if (context->half_loaded)
-        gate_close(&context->state->gate, GATE_CLOSED_FOR_GOOD);
+        shard_close(context->shard, GATE_CLOSED_FOR_GOOD);
     bool uncommitted = task->kind <= TASK_TIMED_SAVE && !(task->phases_done & 1U << PHASE_COMMIT);
     if (uncommitted && task->discards &&
         !checkpoint_discard(&context->dir->checkpoints, task->name, task->id, error))

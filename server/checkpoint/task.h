@@ -23,7 +23,7 @@ enum phase {
 
 /* What outlasts a task. */
 struct task_context {
-    struct shard_state *state;
+    struct shard *shard;
     struct data_dir *dir;
     unsigned keep;
     struct after_save after_save;

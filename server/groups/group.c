@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/random_id.h"
 #include "server/store/name.h"
 
 // NOLINTBEGIN(bugprone-macro-parentheses): it declares `member`
@@ -48,18 +47,45 @@ bool group_check_request(const struct group_request *request, struct error *erro
            check_milliseconds("step_timeout", settings->step_timeout_ms, error);
 }
 
-struct group *group_new(const char *name)
+struct group *group_new(const char *name, uint64_t instance)
 {
     struct group *group = calloc(1, sizeof *group);
     if (!group)
         return NULL;
     snprintf(group->name, sizeof group->name, "%s", name);
-    group->decision.instance = random_id();
+    group->decision.instance = instance;
     return group;
+}
+
+/* A step may count every rank, and the last step's gradients outlast a change of size. */
+static size_t most_gradients(const struct group *group, uint32_t size)
+{
+    return size > group->decision.count ? size : group->decision.count;
+}
+
+struct group *group_copy(const struct group *group)
+{
+    uint32_t size = group->settings.size;
+    struct group *copy = malloc(sizeof *copy);
+    if (!copy)
+        return NULL;
+    *copy = *group;
+    copy->members = malloc(size * sizeof *copy->members);
+    copy->decision.gradients = malloc(most_gradients(group, size) * sizeof(uint64_t));
+    if (!copy->members || !copy->decision.gradients) {
+        group_free(copy);
+        return NULL;
+    }
+    memcpy(copy->members, group->members, size * sizeof *copy->members);
+    memcpy(copy->decision.gradients, group->decision.gradients,
+           group->decision.count * sizeof(uint64_t));
+    return copy;
 }
 
 void group_free(struct group *group)
 {
+    if (!group)
+        return;
     free(group->members);
     free(group->decision.gradients);
     free(group);
@@ -178,10 +204,11 @@ static bool start_afresh(struct group *group, struct group_settings settings, do
                          struct error *error)
 {
     struct step_decision *decision = &group->decision;
-    size_t room = settings.size > decision->count ? settings.size : decision->count;
     struct member *members = calloc(settings.size, sizeof *members);
     uint64_t *gradients =
-        members ? reallocarray(decision->gradients, room, sizeof *gradients) : NULL;
+        members ? reallocarray(decision->gradients, most_gradients(group, settings.size),
+                               sizeof *gradients)
+                : NULL;
     if (!gradients) {
         free(members);
         return fail_no_memory(error);

@@ -61,9 +61,6 @@ struct member {
     double lease_ends;
     double last_active;
     double blocking_since; /* 0 while nobody waits for it */
-
-    struct waiter *waiter; /* the coordinator's */
-    double wake_at;
 };
 
 /* What a sync step applies. Its workers take it to every shard. */
@@ -93,8 +90,11 @@ struct group_answer {
 
 bool group_check_request(const struct group_request *request, struct error *error);
 
-/* It has no ranks until group_act. NULL if memory has run out. */
-struct group *group_new(const char *name);
+/* It has no ranks until group_act. These two give NULL if memory has run out. */
+struct group *group_new(const char *name, uint64_t instance);
+struct group *group_copy(const struct group *group);
+
+/* NULL is fine. */
 void group_free(struct group *group);
 
 /* Makes a new group a copy of one from before a shutdown. */

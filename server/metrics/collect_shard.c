@@ -4,11 +4,11 @@
 #include <math.h>
 
 #include "server/metrics/collect.h"
-#include "server/store/step.h"
+#include "server/store/catalog.h"
 
 static void collect_identity(const struct metrics_sources *sources, struct scrape *scrape)
 {
-    const struct store_config *config = &sources->state->store->config;
+    const struct store_config *config = &sources->shard->store.config;
     const char *labels = scrape_label(scrape, NULL, "version", PACKAGE_VERSION);
     labels = scrape_label(scrape, labels, "cluster_name", sources->settings->cluster_name);
     labels = scrape_number_label(scrape, labels, "shard", config->shard);
@@ -38,12 +38,12 @@ static void collect_memory(struct store *store, const struct request_memory *req
     scrape_add(scrape, METRIC_GPU_SIZE, NULL, (double)memory.total_bytes);
 }
 
-static void collect_traffic(struct store *store, const struct request_memory *request_memory,
+static void collect_traffic(const struct shard *shard, const struct request_memory *request_memory,
                             struct scrape *scrape)
 {
-    scrape_add(scrape, METRIC_ROWS_PUSHED, NULL, (double)store->rows_pushed);
-    scrape_add(scrape, METRIC_ROWS_PULLED, NULL, (double)store->rows_pulled);
-    scrape_add(scrape, METRIC_REPEATS, NULL, (double)sessions_repeats_dropped(store->sessions));
+    scrape_add(scrape, METRIC_ROWS_PUSHED, NULL, (double)shard->rows_pushed);
+    scrape_add(scrape, METRIC_ROWS_PULLED, NULL, (double)shard->rows_pulled);
+    scrape_add(scrape, METRIC_REPEATS, NULL, (double)shard->sessions.repeats_dropped);
     scrape_add(scrape, METRIC_STREAMS, NULL, request_memory->streams);
 }
 
@@ -55,39 +55,42 @@ static void collect_checkpoints(const struct metrics_sources *sources, double st
     scrape_add(scrape, METRIC_CHECKPOINT_AGE, NULL,
                fmax(0, wall_clock_now() - (saved > 0 ? saved : started)));
     scrape_add(scrape, METRIC_CHECKPOINT_BEHIND, NULL,
-               sources->state->changes != sources->dir->changes_in_checkpoint);
+               sources->shard->changes != sources->dir->changes_in_checkpoint);
     scrape_add(scrape, METRIC_CHECKPOINT_INTERVAL, NULL, sources->settings->save_every_seconds);
 }
 
+/* One with no rows here is left out, or every shard would repeat every small variable. */
 static void collect_variable(struct variable *variable, struct scrape *scrape)
 {
-    struct variable_stats *stats = &variable->stats;
-    const char *labels = scrape_label(scrape, NULL, "variable", variable->definition.name);
-    scrape_add(scrape, METRIC_VARIABLE_ROWS, labels, (double)variable_row_count(variable));
-    scrape_add(scrape, METRIC_VARIABLE_MEMORY, labels, (double)variable_bytes(variable));
+    struct variable_view view;
+    variable_describe(variable, &view);
+    if (!view.definition.keyed && !view.local_rows)
+        return;
+    struct variable_stats *stats = variable_stats(variable);
+    const char *labels = scrape_label(scrape, NULL, "variable", view.definition.name);
+    scrape_add(scrape, METRIC_VARIABLE_ROWS, labels, (double)view.local_rows);
+    scrape_add(scrape, METRIC_VARIABLE_MEMORY, labels, (double)view.local_bytes);
     scrape_add(scrape, METRIC_LOCK_WAITS, labels, (double)stats->lock_waits);
     scrape_add(scrape, METRIC_LOCK_WAIT_TIME, labels, (double)stats->lock_wait_ns / 1e9);
-    if (!variable->definition.optimizer.rule)
+    if (!view.definition.optimizer.rule)
         return;
-    scrape_add(scrape, METRIC_VARIABLE_STEP, labels, (double)variable_progress(variable).step);
+    scrape_add(scrape, METRIC_VARIABLE_STEP, labels, (double)view.progress.step);
     scrape_add(scrape, METRIC_REFUSED_GRADIENTS, labels, (double)stats->refused_gradients);
     double norm;
     if (stats_take_norm(stats, &norm))
         scrape_add(scrape, METRIC_GRADIENT_NORM, labels, norm);
 }
 
-/* Those with no rows here are left out, or every shard would repeat every small variable. */
 static bool collect_variables(struct store *store, bool by_variable, struct scrape *scrape)
 {
-    scrape_add(scrape, METRIC_VARIABLES, NULL, (double)store_stats(store).variables);
+    scrape_add(scrape, METRIC_VARIABLES, NULL, (double)catalog_count(store));
     if (!by_variable)
         return true;
     struct variable_list list;
     if (!catalog_acquire_all(store, &list))
         return false;
     for (size_t i = 0; i < list.count; i++)
-        if (list.variables[i]->keyed || list.variables[i]->local_rows)
-            collect_variable(list.variables[i], scrape);
+        collect_variable(list.variables[i], scrape);
     variable_list_release(store, &list);
     return true;
 }
@@ -95,19 +98,19 @@ static bool collect_variables(struct store *store, bool by_variable, struct scra
 bool collect_shard(const struct metrics_sources *sources, double started, bool by_variable,
                    struct scrape *scrape)
 {
-    struct shard_state *state = sources->state;
+    struct shard *shard = sources->shard;
     collect_identity(sources, scrape);
-    collect_memory(state->store, sources->request_memory, scrape);
-    collect_traffic(state->store, sources->request_memory, scrape);
+    collect_memory(&shard->store, sources->request_memory, scrape);
+    collect_traffic(shard, sources->request_memory, scrape);
     if (sources->dir)
         collect_checkpoints(sources, started, scrape);
 
     /* Only a restore or the last save wants the gate exclusively, and then nothing is served. */
-    bool entered = pthread_rwlock_tryrdlock(&state->gate.lock) == 0;
-    bool serving = entered && state->gate.state == GATE_OPEN;
-    bool ok = !serving || collect_variables(state->store, by_variable, scrape);
+    bool entered = pthread_rwlock_tryrdlock(&shard->gate.lock) == 0;
+    bool serving = entered && shard->gate.state == GATE_OPEN;
+    bool ok = !serving || collect_variables(&shard->store, by_variable, scrape);
     if (entered)
-        pthread_rwlock_unlock(&state->gate.lock);
+        pthread_rwlock_unlock(&shard->gate.lock);
     scrape_add(scrape, METRIC_SERVING, NULL, serving);
     return ok;
 }

@@ -14,9 +14,6 @@ server_libmetrics_la_SOURCES = \
 	server/metrics/table.h \
 	server/metrics/tls.c server/metrics/tls.h
 
-# What the store counts for them.
-server_libstore_la_SOURCES += server/store/stats.c server/store/stats.h
-
 METRICS_PYTHON_TESTS = tests/metrics/conf_test.py tests/metrics/endpoint_test.py \
 	tests/metrics/values_test.py
 check_PROGRAMS += tests/metrics/lock_waits_test

@@ -19,7 +19,7 @@ static bool collect(void *context, bool by_variable, struct scrape *scrape)
     request_counts_collect(metrics->requests, scrape);
     collect_process(metrics->started, scrape);
     return collect_shard(&metrics->sources, metrics->started, by_variable, scrape) &&
-           collect_groups(metrics->sources.state->coordinator, scrape);
+           collect_groups(&metrics->sources.shard->coordinator, scrape);
 }
 
 struct metrics *metrics_start(struct metrics_sources sources, struct error *error)

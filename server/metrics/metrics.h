@@ -13,7 +13,7 @@ struct metrics;
 /* All of it outlives the metrics. */
 struct metrics_sources {
     const struct settings *settings;
-    struct shard_state *state;
+    struct shard *shard;
     struct data_dir *dir; /* NULL without a data-dir */
     struct access *access;
     struct request_memory *request_memory;

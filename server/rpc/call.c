@@ -16,7 +16,7 @@ void call_on_closed(struct completion *completion, bool ok)
     struct call *call = (struct call *)completion;
     struct listener *listener = call->listener;
     if (call->session)
-        store_goodbye(listener->service->store, call->session, true);
+        service_hang_up(listener->service, call->session);
     grpc_byte_buffer_destroy(call->received);
     call_forget_reply(call);
     for (size_t i = 0; i < 2 && call->counted_in[i]; i++)

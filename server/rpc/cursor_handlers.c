@@ -1,5 +1,7 @@
 /* Scan and Follow, which go through a variable's rows by a cursor. */
 #include "server/rpc/service.h"
+#include "server/store/follow.h"
+#include "server/store/scan.h"
 
 bool handle_scan(struct exchange *exchange)
 {
@@ -9,7 +11,7 @@ bool handle_scan(struct exchange *exchange)
                                    &exchange->arena, given->cursor};
     if (exchange_admit_output(exchange, LIMIT_SCAN_KEYS * sizeof(int64_t), &exchange->error) !=
             OUTPUT_ADMITTED ||
-        !store_scan(exchange->service->store, &request, &exchange->error))
+        !store_scan(&exchange->service->shard->store, &request, &exchange->error))
         return false;
     reply->keys = request.keys;
     reply->n_keys = request.count;
@@ -32,7 +34,7 @@ bool handle_follow(struct exchange *exchange)
     if (!(reply->cursor = arena_array(&exchange->arena, CURSOR_WORDS, sizeof *reply->cursor)))
         return fail_no_memory(&exchange->error);
     if (exchange_admit_output(exchange, FOLLOW_REPLY_BYTES, &exchange->error) != OUTPUT_ADMITTED ||
-        !store_follow(exchange->service->store, &request, &exchange->error))
+        !store_follow(&exchange->service->shard->store, &request, &exchange->error))
         return false;
     reply->cursor[0] = request.cursor.history;
     reply->cursor[1] = (uint64_t)request.cursor.since << 32 | request.cursor.until;

@@ -1,5 +1,9 @@
 /* Pull, Push, Measure, Write, Delete and Query. */
 #include "server/rpc/service.h"
+#include "server/shard/data.h"
+#include "server/shard/removal.h"
+#include "server/shard/sync.h"
+#include "server/store/queries.h"
 
 _Static_assert((int)WRITE_MOVING_AVERAGE == PARAMD__WRITE_ITEM__KIND__MOVING_AVERAGE,
                "the kernels' kinds of write are numbered as the wire's");
@@ -57,7 +61,7 @@ static struct item read_delete(const void *message)
 
 static bool handle(struct exchange *exchange, const void *messages, size_t count,
                    const struct gradient_tag *staged, struct item (*read_item)(const void *),
-                   bool (*run)(struct store *, struct data_request *, struct error *))
+                   bool (*run)(struct shard *, struct data_request *, struct error *))
 {
     if (count > LIMIT_MESSAGE_ITEMS)
         return fail(&exchange->error, ERROR_EXHAUSTED, "a request has at most %d items",
@@ -68,7 +72,6 @@ static bool handle(struct exchange *exchange, const void *messages, size_t count
                                    count,
                                    .input_bytes = exchange->input.size,
                                    .arena = &exchange->arena,
-                                   .staged = staged,
                                    .take_input = exchange_take_input,
                                    .admit_output = exchange_admit_output,
                                    .context = exchange};
@@ -78,11 +81,13 @@ static bool handle(struct exchange *exchange, const void *messages, size_t count
         items[i] = read_item(((const void *const *)messages)[i]);
         items[i].read_only |= exchange->role == ROLE_READER;
     }
-    if (!run(exchange->service->store, &request, &exchange->error))
+    struct shard *shard = exchange->service->shard;
+    if (!(staged ? shard_stage(shard, &request, *staged, &exchange->error)
+                 : run(shard, &request, &exchange->error)))
         return false;
     exchange->output = request.output;
     exchange->output_bytes = request.output_bytes;
-    if (run == store_measure)
+    if (run == shard_measure)
         ((Paramd__MeasureReply *)exchange->reply)->step_squares = request.step_squares;
     return true;
 }
@@ -90,7 +95,7 @@ static bool handle(struct exchange *exchange, const void *messages, size_t count
 bool handle_pull(struct exchange *exchange)
 {
     const Paramd__PullRequest *request = exchange->request;
-    return handle(exchange, request->items, request->n_items, NULL, read_pull, store_pull);
+    return handle(exchange, request->items, request->n_items, NULL, read_pull, shard_pull);
 }
 
 bool handle_push(struct exchange *exchange)
@@ -101,25 +106,25 @@ bool handle_push(struct exchange *exchange)
         given ? &(struct gradient_tag){given->instance, given->step, given->gradient, given->rank,
                                        given->member}
               : NULL;
-    return handle(exchange, request->items, request->n_items, staged, read_push, store_push);
+    return handle(exchange, request->items, request->n_items, staged, read_push, shard_push);
 }
 
 bool handle_write(struct exchange *exchange)
 {
     const Paramd__WriteRequest *request = exchange->request;
-    return handle(exchange, request->items, request->n_items, NULL, read_write, store_write);
+    return handle(exchange, request->items, request->n_items, NULL, read_write, shard_write);
 }
 
 bool handle_delete(struct exchange *exchange)
 {
     const Paramd__DeleteRequest *request = exchange->request;
-    return handle(exchange, request->items, request->n_items, NULL, read_delete, store_delete);
+    return handle(exchange, request->items, request->n_items, NULL, read_delete, shard_delete);
 }
 
 bool handle_measure(struct exchange *exchange)
 {
     const Paramd__MeasureRequest *request = exchange->request;
-    return handle(exchange, request->items, request->n_items, NULL, read_push, store_measure);
+    return handle(exchange, request->items, request->n_items, NULL, read_push, shard_measure);
 }
 
 bool handle_query(struct exchange *exchange)
@@ -130,7 +135,7 @@ bool handle_query(struct exchange *exchange)
     if ((unsigned)request->kind >= QUERY_COUNT)
         return fail(&exchange->error, ERROR_INVALID, "there is no query number %u", request->kind);
     struct numbers numbers;
-    if (!store_query(exchange->service->store, (enum query)request->kind, request->variable,
+    if (!store_query(&exchange->service->shard->store, (enum query)request->kind, request->variable,
                      request->fingerprint, &exchange->arena, &numbers, &exchange->error))
         return false;
     reply->values = numbers.values;

@@ -1,5 +1,7 @@
 /* Group, Apply and Workers. */
 #include "server/rpc/service.h"
+#include "server/shard/groups.h"
+#include "server/shard/sync.h"
 
 _Static_assert((int)GROUP_STALE == PARAMD__GROUP_SETTINGS__MODE__STALE, "one numbering");
 _Static_assert((int)GROUP_LEAVE == PARAMD__GROUP_REQUEST__ACTION__LEAVE, "one numbering");
@@ -40,8 +42,8 @@ bool handle_group(struct exchange *exchange)
     if (!reply->verdict)
         return fail_no_memory(&exchange->error);
     if (!check_coordinates(exchange) ||
-        !coordinator_ask(exchange->service->coordinator, &request, waiter, given->wait_ms * 1e-3,
-                         &exchange->arena, &answer, &exchange->error))
+        !shard_group_request(exchange->service->shard, &request, waiter, given->wait_ms * 1e-3,
+                             &exchange->arena, &answer, &exchange->error))
         return false;
     exchange->parked = answer.waiting && waiter;
     reply->waiting = answer.waiting;
@@ -59,12 +61,13 @@ bool handle_group(struct exchange *exchange)
 
 bool handle_apply(struct exchange *exchange)
 {
-    const Paramd__Verdict *decision = ((const Paramd__ApplyRequest *)exchange->request)->verdict;
-    if (!decision)
+    const Paramd__Verdict *given = ((const Paramd__ApplyRequest *)exchange->request)->verdict;
+    if (!given)
         return fail(&exchange->error, ERROR_INVALID, "the request has no verdict");
-    struct closed_step closed = {decision->instance, decision->step, decision->gradients,
-                                 decision->n_gradients};
-    return store_apply(exchange->service->store, &closed, &exchange->arena, &exchange->error);
+    struct step_decision decision = {given->instance, given->step, given->gradients,
+                                     given->n_gradients};
+    return shard_apply_step(exchange->service->shard, &decision, &exchange->arena,
+                            &exchange->error);
 }
 
 bool handle_workers(struct exchange *exchange)
@@ -73,8 +76,8 @@ bool handle_workers(struct exchange *exchange)
     Paramd__WorkersReply *reply = exchange->reply;
     struct group_view view;
     if (!check_coordinates(exchange) ||
-        !coordinator_next(exchange->service->coordinator, request->after, &exchange->arena, &view,
-                          &exchange->error))
+        !coordinator_next(&exchange->service->shard->coordinator, request->after, &exchange->arena,
+                          &view, &exchange->error))
         return false;
     if (!view.name)
         return true;

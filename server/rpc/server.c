@@ -113,7 +113,7 @@ struct server *server_open(const struct service *service, struct error *error)
         &server->service,
         rpc_server_new(settings->keepalive_seconds, service->request_memory->share_bytes),
         grpc_completion_queue_create_for_next(NULL), PTHREAD_MUTEX_INITIALIZER,
-        .health = {service->gate, .mutex = PTHREAD_MUTEX_INITIALIZER}};
+        .health = {&service->shard->gate, .mutex = PTHREAD_MUTEX_INITIALIZER}};
     clock_cond_init(&listener->changed);
     grpc_server_register_completion_queue(listener->server, listener->queue, NULL);
 

@@ -8,6 +8,9 @@
 #include <unistr.h>
 
 #include "common/clock.h"
+#include "server/shard/clients.h"
+#include "server/shard/variables.h"
+#include "server/store/catalog.h"
 
 void exchange_free(struct exchange *exchange)
 {
@@ -56,6 +59,12 @@ enum admission_result exchange_admit_output(void *context, size_t bytes, struct 
     return OUTPUT_DEFERRED;
 }
 
+void service_hang_up(const struct service *service, struct session *pinned)
+{
+    shard_expire_holds(service->shard, pinned->state.client);
+    shard_goodbye(service->shard, pinned);
+}
+
 char *error_as_text(struct error *error)
 {
     uint8_t *text = (uint8_t *)error->message;
@@ -78,17 +87,11 @@ static bool check_open(struct exchange *exchange, enum operation_id operation)
     static const bool needs_no_variables[OPERATION_COUNT] = {
         [OPERATION_HELLO] = true,   [OPERATION_STATUS] = true,     [OPERATION_GROUP] = true,
         [OPERATION_WORKERS] = true, [OPERATION_CHECKPOINT] = true, [OPERATION_CHECKPOINTS] = true};
-    const struct gate *gate = exchange->service->gate;
+    const struct gate *gate = &exchange->service->shard->gate;
     if (gate->state == GATE_OPEN || needs_no_variables[operation])
         return true;
     exchange->retryable = gate->state == GATE_LOADING;
     return fail(&exchange->error, ERROR_UNAVAILABLE, "%s", gate_closed_reason(gate));
-}
-
-static bool may_change_variables(enum operation_id operation)
-{
-    return operations[operation].changes || operation == OPERATION_CREATE ||
-           operation == OPERATION_COMMIT || operation == OPERATION_APPLY;
 }
 
 static bool read_header(struct exchange *exchange)
@@ -97,13 +100,13 @@ static bool read_header(struct exchange *exchange)
     const Paramd__Header *header = *request_header(exchange->request);
     if (!header)
         return true;
-    if (header->incarnation && header->incarnation != service->gate->incarnation)
+    if (header->incarnation && header->incarnation != service->shard->gate.incarnation)
         return fail(&exchange->error, ERROR_STATE_LOST,
                     "this shard has lost its state, or been restored, since the client's Hello");
-    if (header->epoch && header->epoch != service->map->epoch)
+    if (header->epoch && header->epoch != service->shard->store.config.map.epoch)
         return fail(&exchange->error, ERROR_MISMATCH,
                     "the request is for epoch %" PRIu64 " of the cluster map, not %" PRIu64,
-                    header->epoch, service->map->epoch);
+                    header->epoch, service->shard->store.config.map.epoch);
     exchange->origin =
         (struct origin){header->client, header->sequence, header->chunk, header->resend};
     return true;
@@ -127,12 +130,10 @@ bool service_handle(struct exchange *exchange, enum operation_id operation)
         exchange->work_bytes = request_memory_begin_work(
             exchange->service->request_memory, exchange->message_bytes - exchange->input.size,
             exchange->input.size);
-    pthread_rwlock_t *gate = &exchange->service->gate->lock;
+    pthread_rwlock_t *gate = &exchange->service->shard->gate.lock;
     pthread_rwlock_rdlock(gate);
     bool ok =
         read_header(exchange) && check_open(exchange, operation) && handlers[operation](exchange);
-    if (ok && may_change_variables(operation))
-        ++*exchange->service->changes;
     pthread_rwlock_unlock(gate);
     return ok;
 }
@@ -141,30 +142,31 @@ static Paramd__ClusterMap *describe_cluster(const struct service *service, struc
 {
     const struct settings *settings = service->settings;
     Paramd__ClusterMap *cluster = message_new(arena, &paramd__cluster_map__descriptor);
-    char **addresses = arena_array(arena, service->map->shard_count, sizeof *addresses);
+    char **addresses =
+        arena_array(arena, service->shard->store.config.map.shard_count, sizeof *addresses);
     if (!cluster || !addresses)
         return NULL;
     addresses[0] = (char *)service->address;
     for (unsigned shard = 0; shard < settings->shard_count; shard++)
         addresses[shard] = (char *)settings->cluster[shard];
     cluster->name = (char *)settings->cluster_name;
-    cluster->epoch = service->map->epoch;
+    cluster->epoch = service->shard->store.config.map.epoch;
     cluster->addresses = addresses;
-    cluster->n_addresses = service->map->shard_count;
-    cluster->owners = (uint32_t *)service->map->owners;
+    cluster->n_addresses = service->shard->store.config.map.shard_count;
+    cluster->owners = (uint32_t *)service->shard->store.config.map.owners;
     cluster->n_owners = PARTITION_COUNT;
     return cluster;
 }
 
 static bool remember_client(struct exchange *exchange, const Paramd__HelloRequest *request)
 {
-    struct store *store = exchange->service->store;
+    struct shard *shard = exchange->service->shard;
     struct session *session =
-        store_hello(store, request->client, request->next_sequence, &exchange->error);
+        shard_hello(shard, request->client, request->next_sequence, &exchange->error);
     if (session && exchange->pinned && !*exchange->pinned)
         *exchange->pinned = session;
     else if (session)
-        store_goodbye(store, session, false);
+        shard_goodbye(shard, session);
     return session;
 }
 
@@ -178,9 +180,9 @@ bool handle_hello(struct exchange *exchange)
                     request->protocol_version);
     reply->protocol_version = PROTOCOL_VERSION;
     reply->shard = exchange->service->settings->shard;
-    reply->incarnation = exchange->service->gate->incarnation;
+    reply->incarnation = exchange->service->shard->gate.incarnation;
     reply->payload_limit_bytes = request_memory_payload_limit(exchange->service->request_memory);
-    reply->history = arena_string(&exchange->arena, exchange->service->gate->history);
+    reply->history = arena_string(&exchange->arena, exchange->service->shard->gate.history);
     reply->cluster = describe_cluster(exchange->service, &exchange->arena);
     if (!reply->cluster || !reply->history)
         return fail_no_memory(&exchange->error);
@@ -191,20 +193,20 @@ bool handle_hello(struct exchange *exchange)
 bool handle_status(struct exchange *exchange)
 {
     const struct service *service = exchange->service;
-    struct store_stats stats = store_stats(service->store);
+    struct shard *shard = service->shard;
     Paramd__StatusReply *reply = exchange->reply;
     reply->version = PACKAGE_VERSION;
-    if (service->gate->state != GATE_OPEN)
-        reply->closed = (char *)gate_closed_reason(service->gate);
-    reply->instruction_set = (char *)stats.kernels;
+    if (service->shard->gate.state != GATE_OPEN)
+        reply->closed = (char *)gate_closed_reason(&service->shard->gate);
+    reply->instruction_set = (char *)shard->store.config.device->name;
     reply->threads = service->settings->threads;
     reply->uptime_seconds = clock_now() - service->started;
-    reply->variables = stats.variables;
-    reply->memory_bytes = stats.memory_bytes;
-    reply->memory_limit_bytes = stats.memory_limit_bytes;
-    reply->rows_pushed = stats.rows_pushed;
-    reply->rows_pulled = stats.rows_pulled;
-    reply->repeats_dropped = stats.repeats_dropped;
+    reply->variables = catalog_count(&shard->store);
+    reply->memory_bytes = shard->store.memory.used_bytes;
+    reply->memory_limit_bytes = shard->store.memory.limit_bytes;
+    reply->rows_pushed = shard->rows_pushed;
+    reply->rows_pulled = shard->rows_pulled;
+    reply->repeats_dropped = shard->sessions.repeats_dropped;
     reply->request_memory_bytes = service->request_memory->share_bytes * REQUEST_MEMORY_SHARES;
     reply->calls = service->traffic->calls;
     reply->requests = service->traffic->requests;

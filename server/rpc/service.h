@@ -1,4 +1,4 @@
-/* The operations of paramd.proto: each turns a decoded request into a call on the store. */
+/* The operations of paramd.proto: each turns a decoded request into a call on the shard. */
 #ifndef RPC_SERVICE_H
 #define RPC_SERVICE_H
 
@@ -7,7 +7,7 @@
 #include "server/checkpoint/runner.h"
 #include "server/config/settings.h"
 #include "server/metrics/metrics.h"
-#include "server/store/store.h"
+#include "server/shard/shard.h"
 
 /* For Status. */
 struct traffic {
@@ -18,11 +18,7 @@ struct traffic {
 /* Fixed once the server has started. */
 struct service {
     const struct settings *settings;
-    const struct cluster_map *map;
-    struct store *store;
-    struct coordinator *coordinator;
-    struct gate *gate;
-    _Atomic uint64_t *changes;
+    struct shard *shard;
     struct checkpoint_runner *runner; /* NULL without a data-dir */
     address_text address;             /* where it listens, with the port that it was given */
     double started;
@@ -68,6 +64,9 @@ void exchange_free(struct exchange *exchange);
 /* For a data_request, whose context is the exchange. Input is copied only if a slice ends in it. */
 const void *exchange_take_input(void *context, size_t bytes);
 enum admission_result exchange_admit_output(void *context, size_t bytes, struct error *error);
+
+/* For a stream that has closed. Others may then take over the variables that its client holds. */
+void service_hang_up(const struct service *service, struct session *pinned);
 
 /* A message may quote a client's bytes, or be cut short, and protobuf strings must be UTF-8. */
 char *error_as_text(struct error *error);

@@ -1,5 +1,6 @@
 /* Create, Commit, Describe, List, Set and Drop. */
 #include "server/rpc/service.h"
+#include "server/shard/variables.h"
 
 /* The store's enums are numbered as the wire's, so that they convert by a cast. */
 _Static_assert((int)DTYPE_BF16 == PARAMD__DTYPE__BFLOAT16, "dtype");
@@ -137,7 +138,6 @@ static Paramd__Variable *write_variable(struct arena *arena, const struct variab
 /* A refusal would tell the client that nothing has changed. */
 static bool fail_reply_lost(struct exchange *exchange)
 {
-    ++*exchange->service->changes;
     return fail(&exchange->error, ERROR_OUTCOME_UNKNOWN,
                 "the change was made, but its result is lost: out of memory");
 }
@@ -152,7 +152,7 @@ bool handle_create(struct exchange *exchange)
         create.claim = (struct claim){request->claim->creation, request->claim->attempt};
     struct create_result result;
     if (!read_definition(exchange, request->definition, &create.definition) ||
-        !store_create(exchange->service->store, &create, &result, &exchange->error))
+        !shard_create(exchange->service->shard, &create, &result, &exchange->error))
         return false;
 
     reply->outcome = (Paramd__CreateReply__Outcome)result.outcome;
@@ -171,17 +171,18 @@ bool handle_create(struct exchange *exchange)
 bool handle_commit(struct exchange *exchange)
 {
     const Paramd__CommitRequest *request = exchange->request;
-    struct store *store = exchange->service->store;
+    struct shard *shard = exchange->service->shard;
     if (request->abandon) {
-        store_abandon(store, request->variable, exchange->origin.client, request->keep_claim);
+        shard_abandon_create(shard, request->variable, exchange->origin.client,
+                             request->keep_claim);
         return true;
     }
     static const Paramd__Progress none = PARAMD__PROGRESS__INIT;
     const Paramd__Progress *progress = request->progress ? request->progress : &none;
     struct option_change change = {.revision = progress->revision};
     return read_options(exchange, progress->options, progress->n_options, &change) &&
-           store_commit(store, request->variable, exchange->origin.client, progress->step,
-                        progress->carried, &change, &exchange->error);
+           shard_finish_create(shard, request->variable, exchange->origin.client, progress->step,
+                               progress->carried, &change, &exchange->error);
 }
 
 bool handle_describe(struct exchange *exchange)
@@ -189,7 +190,8 @@ bool handle_describe(struct exchange *exchange)
     const Paramd__DescribeRequest *request = exchange->request;
     Paramd__DescribeReply *reply = exchange->reply;
     struct variable_view view;
-    if (!store_describe(exchange->service->store, request->variable, &view, &exchange->error))
+    if (!catalog_describe(&exchange->service->shard->store, request->variable, &view,
+                          &exchange->error))
         return false;
     reply->variable = write_variable(&exchange->arena, &view);
     return reply->variable || fail_no_memory(&exchange->error);
@@ -208,7 +210,7 @@ bool handle_list(struct exchange *exchange)
         return fail_no_memory(&exchange->error);
     const char *after = request->after;
     struct variable_view view;
-    while ((reply->more = store_next(exchange->service->store, after, &view)) &&
+    while ((reply->more = catalog_next(&exchange->service->shard->store, after, &view)) &&
            reply->n_variables < LIMIT_LIST_PAGE) {
         Paramd__Variable *variable = write_variable(&exchange->arena, &view);
         if (!variable)
@@ -226,7 +228,7 @@ bool handle_set(struct exchange *exchange)
     struct option_change change = {.revision = request->revision};
     struct progress progress;
     if (!read_options(exchange, request->options, request->n_options, &change) ||
-        !store_set(exchange->service->store, &exchange->origin, request->variable, &change,
+        !shard_set(exchange->service->shard, &exchange->origin, request->variable, &change,
                    &progress, &exchange->error))
         return false;
     reply->progress = write_progress(&exchange->arena, &progress);
@@ -236,6 +238,6 @@ bool handle_set(struct exchange *exchange)
 bool handle_drop(struct exchange *exchange)
 {
     const Paramd__DropRequest *request = exchange->request;
-    return store_drop(exchange->service->store, &exchange->origin, request->variable,
+    return shard_drop(exchange->service->shard, &exchange->origin, request->variable,
                       &exchange->error);
 }

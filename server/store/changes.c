@@ -3,9 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/limits.h"
+#include "common/locks.h"
 #include "common/pages.h"
 #include "common/random_id.h"
-#include "server/store/shard.h"
 
 enum {
     BLOCK_ROWS = 256,

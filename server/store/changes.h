@@ -12,7 +12,13 @@
 #include <stdatomic.h>
 
 #include "server/store/memory.h"
-#include "server/store/store.h"
+
+struct follow_cursor {
+    uint64_t history;
+    uint32_t since, until;
+    uint64_t position;
+    uint64_t deletions;
+};
 
 struct changes {
     pthread_rwlock_t lock; /* stamping shares it, so no stamp lands in a version that has closed */
@@ -32,7 +38,7 @@ void changes_init(struct changes *changes);
 /* Frees it all. Every cursor then starts over. No other thread may be using it. */
 void changes_forget(struct changes *changes);
 
-/* For a keyed variable that has more room. False if memory has run out. */
+/* For a keyed variable whose arrays have grown. False if memory has run out. */
 bool changes_grow(struct changes *changes, uint64_t rows);
 
 void changes_note_refs(struct changes *changes, const struct row_ref *refs, size_t count);

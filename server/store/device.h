@@ -50,8 +50,11 @@ struct device {
     /* The same for passes that may run in any order, or at once. NULL if that gains nothing. */
     void (*start_together)(struct batch *batch, const struct pass *const *passes, size_t count);
 
-    /* See variable_copy_rows. It is done on return. No pass may be unfinished. */
-    bool (*copy_rows)(struct batch *batch, const struct row_copy *copy, struct error *error);
+    /* Allocates what copies of up to `bytes` will need. No pass may be unfinished. */
+    bool (*prepare_copies)(struct batch *batch, size_t bytes, struct error *error);
+
+    /* It is done on return. No pass may be unfinished. */
+    void (*copy_rows)(struct batch *batch, const struct row_copy *copy);
 
     /* Finishes first. */
     void (*end)(struct batch *batch);

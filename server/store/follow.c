@@ -1,6 +1,8 @@
-/* One reply to a follower. The cursor is all that there is to know about it. */
+#include "server/store/follow.h"
+
 #include <stdlib.h>
 
+#include "server/store/catalog.h"
 #include "server/store/keyed/keyed.h"
 #include "server/store/pass.h"
 
@@ -11,10 +13,9 @@ static size_t name_rows(const struct variable *variable, struct row_ref *refs, s
     size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
         uint64_t row = refs[i].row;
-        if (keys && !bit_at(keys->taken, row))
+        uint64_t id = keys ? (uint64_t)keys->entries[row].key : row_index_id(&variable->index, row);
+        if (keys ? !bit_at(keys->taken, row) : id == NO_ID)
             continue;
-        uint64_t id =
-            keys ? (uint64_t)keys->entries[row].key : row_index_global(&variable->index, row);
         refs[kept] = (struct row_ref){row, kept, id};
         kept++;
     }
@@ -27,7 +28,7 @@ static bool choose_rows(struct store *store, struct pass *pass, struct follow_re
     struct variable *variable = pass->variable;
     const struct key_table *keys = variable->keyed ? &variable->keyed->table : NULL;
     struct follow_cursor *cursor = &request->cursor;
-    uint64_t end = keys ? keys->end : variable->local_rows;
+    uint64_t end = keys ? keys->end : variable->index.stored_rows;
     size_t row_cost =
         row_bytes((struct row_format){request->dtype, pass->gather.width}) + sizeof(int64_t);
     size_t most = FOLLOW_REPLY_BYTES / row_cost < end ? FOLLOW_REPLY_BYTES / row_cost + 1 : end;
@@ -91,7 +92,7 @@ static bool follow(struct store *store, struct variable *variable, struct follow
 
 bool store_follow(struct store *store, struct follow_request *request, struct error *error)
 {
-    struct variable *variable = catalog_acquire(store, request->variable, 0, error);
+    struct variable *variable = catalog_acquire(store, request->variable, error);
     if (!variable)
         return false;
     bool ok = variable_check_fingerprint(variable, request->fingerprint, error) &&

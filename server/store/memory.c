@@ -2,7 +2,7 @@
 
 static uint64_t borrowed_bytes(const struct memory_budget *budget)
 {
-    uint64_t staged = *budget->staged_bytes;
+    uint64_t staged = budget->staged_bytes;
     return staged > budget->staged_share_bytes ? staged - budget->staged_share_bytes : 0;
 }
 
@@ -37,24 +37,4 @@ bool memory_reserve(struct memory_budget *budget, uint64_t bytes, struct error *
             return false;
     } while (!atomic_compare_exchange_weak(&budget->used_bytes, &used, used + bytes));
     return true;
-}
-
-void *memory_allocate(struct memory_budget *budget, size_t bytes, struct error *error)
-{
-    if (!memory_reserve(budget, bytes, error))
-        return NULL;
-    void *memory = budget->device->allocate(budget->device, bytes ? bytes : 1);
-    if (!memory) {
-        budget->used_bytes -= bytes;
-        (void)fail_device_full(bytes, error);
-    }
-    return memory;
-}
-
-void memory_free(struct memory_budget *budget, void *memory, size_t bytes)
-{
-    if (!memory)
-        return;
-    budget->device->release(budget->device, memory, bytes);
-    budget->used_bytes -= bytes;
 }

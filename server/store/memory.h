@@ -9,12 +9,11 @@
 #include "server/store/device.h"
 
 struct memory_budget {
-    struct device *device;
     uint64_t limit_bytes;
     _Atomic uint64_t used_bytes;
 
     /* Staged gradients have a share of their own, and then borrow. */
-    const _Atomic uint64_t *staged_bytes;
+    _Atomic uint64_t staged_bytes;
     uint64_t staged_share_bytes;
 };
 
@@ -23,16 +22,12 @@ bool memory_holds_staged(const struct memory_budget *budget);
 /* Fails with the sizes. */
 bool memory_check_fits(struct memory_budget *budget, uint64_t bytes, struct error *error);
 
-/* Counts them, for a caller that allocates by itself. */
+/* Counts them, before the caller allocates them. */
 bool memory_reserve(struct memory_budget *budget, uint64_t bytes, struct error *error);
 
 static inline bool fail_device_full(size_t bytes, struct error *error)
 {
     return fail(error, ERROR_EXHAUSTED, "the device is out of memory: it refused %zu bytes", bytes);
 }
-
-/* Aligned to a cache line, and not cleared. */
-void *memory_allocate(struct memory_budget *budget, size_t bytes, struct error *error);
-void memory_free(struct memory_budget *budget, void *memory, size_t bytes);
 
 #endif

@@ -8,11 +8,11 @@ struct pass {
     struct variable *variable;
 
     /* With refs alone, those rows. With a run alone, its rows. With both, the run: the refs, which
-     * lie in it, take their input, and its other rows take zeros. All rows are local. */
+     * lie in it, take their input, and its other rows take zeros. Refs name stored rows, and
+     * the run counts in ordinals: see row_index.h. */
     struct row_ref *refs; /* the ith has position i, until the device prepares the pass */
     size_t ref_count;
-    struct row_ref
-        *spare_refs; /* if set, room for as many, which the device may reorder them into */
+    struct row_ref *spare_refs; /* if set, space for as many, to reorder them into */
     bool has_run;
     uint64_t run_first, run_count;
 
@@ -30,7 +30,13 @@ struct pass {
 
 static inline struct pass pass_over_all(struct variable *variable)
 {
-    return (struct pass){variable, .has_run = true, .run_count = variable->local_rows};
+    return (struct pass){variable, .has_run = true, .run_count = variable->index.row_count};
+}
+
+/* Where the run's rows from its `position`th on are stored: up to `count`, if they are together. */
+static inline struct row_span pass_span(const struct pass *pass, uint64_t position, uint64_t count)
+{
+    return row_index_span(&pass->variable->index, pass->run_first + position, count);
 }
 
 /* Whether some of its passes let nothing else touch a row meanwhile. */

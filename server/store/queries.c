@@ -1,9 +1,11 @@
-/* Numbers that are worked out from a variable's weights: its penalty and its distribution. */
+#include "server/store/queries.h"
+
+#include "kernels/projection.h"
 #include "kernels/rules/penalty.h"
 #include "kernels/rules/portable.h"
+#include "server/store/catalog.h"
 #include "server/store/keyed/keyed.h"
 #include "server/store/pass.h"
-#include "server/store/step.h"
 
 enum { READ_ELEMENTS = 1 << 16 };
 
@@ -30,7 +32,7 @@ static bool read_taken_rows(struct batch *batch, struct variable *variable, uint
     struct keyed *keyed = variable->keyed;
     size_t width = variable->definition.width;
     keyed_hold(keyed);
-    uint64_t left = (keyed ? keyed->table.end : variable->local_rows) - first;
+    uint64_t left = (keyed ? keyed->table.end : variable->index.row_count) - first;
     *most = left < *most ? left : *most;
     bool ok = read_rows(batch, variable, first, *most, out, arena, error);
     for (uint64_t r = 0; keyed && r < *most; r++)
@@ -83,7 +85,7 @@ static bool check_has_distribution(const struct variable *variable, struct error
     if (definition->rows > LIMIT_DISTRIBUTION_ROWS)
         return fail(error, ERROR_EXHAUSTED, "a distribution has at most %d rows",
                     LIMIT_DISTRIBUTION_ROWS);
-    return variable->local_rows || fail(error, ERROR_INVALID, "it is on another shard");
+    return variable->index.row_count || fail(error, ERROR_INVALID, "it is on another shard");
 }
 
 static bool distribution_of(struct batch *batch, struct variable *variable, struct arena *arena,
@@ -120,7 +122,7 @@ static bool distribution_of(struct batch *batch, struct variable *variable, stru
 bool store_query(struct store *store, enum query query, const char *name, uint64_t fingerprint,
                  struct arena *arena, struct numbers *out, struct error *error)
 {
-    struct variable *variable = catalog_acquire(store, name, 0, error);
+    struct variable *variable = catalog_acquire(store, name, error);
     if (!variable)
         return false;
     *out = (struct numbers){arena_array(arena, 1, sizeof(double)), 1};

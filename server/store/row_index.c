@@ -1,55 +1,113 @@
 #include "server/store/row_index.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-bool row_index_init(struct row_index *index, struct placement placement,
-                    const struct cluster_map *map, uint32_t shard, uint64_t rows)
+static uint64_t blocks_for(const struct row_index *index, uint64_t rows)
 {
-    *index = (struct row_index){.block_shift = placement.block_shift};
-    if (placement_on_one_shard(placement, map)) {
-        index->has_all = placement_shard(placement, map, 0) == shard;
-        return true;
-    }
-    /* Row number `rows` is covered too, as the end of a range. */
-    uint64_t blocks = (rows >> placement.block_shift) + 1;
-    index->group_count = (blocks + 63) / 64;
-    index->groups = calloc(index->group_count, sizeof *index->groups);
-    if (!index->groups)
-        return false;
+    return (rows >> index->block_shift) + (row_within_block(index, rows) != 0);
+}
+
+/* Gives the number of blocks that are here. */
+static uint64_t mark_owned(struct row_index *index, struct placement placement,
+                           const struct cluster_map *map, uint32_t shard)
+{
     uint64_t owned = 0;
-    for (uint64_t block = 0; block < blocks; block++) {
+    for (uint64_t block = 0; block <= index->id_count >> index->block_shift; block++) {
         struct block_group *group = &index->groups[block / 64];
+        uint64_t id = block << index->block_shift;
         if (block % 64 == 0)
             group->before = owned;
-        if (placement_shard(placement, map, block << placement.block_shift) == shard) {
+        if (id < index->id_count && placement_shard(placement, map, id) == shard) {
             group->owned |= UINT64_C(1) << block % 64;
             owned++;
         }
     }
-    return true;
+    return owned;
 }
 
-uint64_t row_index_global(const struct row_index *index, uint64_t local)
+static void put(struct row_index *index, uint64_t id, uint64_t place)
 {
-    if (!index->groups)
-        return local;
-    uint64_t wanted = local >> index->block_shift;
-    size_t low = 0; /* becomes the last group that does not begin past it */
-    for (size_t high = index->group_count; high - low > 1;) {
-        size_t middle = low + (high - low) / 2;
-        if (index->groups[middle].before <= wanted)
-            low = middle;
-        else
-            high = middle;
+    uint64_t block = id >> index->block_shift;
+    index->places[row_index_blocks_before(index, block)] = (uint32_t)place;
+    index->blocks[place] = block;
+    uint64_t rows = UINT64_C(1) << index->block_shift;
+    if (rows > index->id_count - id) /* the variable's last block may be short */
+        rows = index->id_count - id;
+    index->row_count += rows;
+    if ((place << index->block_shift) + rows > index->stored_rows)
+        index->stored_rows = (place << index->block_shift) + rows;
+}
+
+static void place_blocks(struct row_index *index, const struct row_index *before)
+{
+    uint64_t block_rows = UINT64_C(1) << index->block_shift;
+    for (uint64_t id = 0; before->row_count && id < index->id_count; id += block_rows)
+        if (row_index_has(index, id) && row_index_has(before, id))
+            put(index, id, row_index_stored(before, id) >> index->block_shift);
+    for (uint64_t id = 0, place = 0; id < index->id_count; id += block_rows) {
+        if (!row_index_has(index, id) || row_index_has(before, id))
+            continue;
+        while (index->blocks[place] != NO_ID)
+            place++;
+        put(index, id, place);
     }
-    uint64_t owned = index->groups[low].owned;
-    for (uint64_t skipped = index->groups[low].before; skipped < wanted; skipped++)
-        owned &= owned - 1;
-    uint64_t block = low * 64 + (uint64_t)__builtin_ctzll(owned);
-    return (block << index->block_shift) + local - (wanted << index->block_shift);
+}
+
+bool row_index_build(struct row_index *index, const struct row_index *before,
+                     struct placement placement, const struct cluster_map *map, uint32_t shard,
+                     uint64_t id_count)
+{
+    *index = (struct row_index){placement.block_shift, id_count};
+    if (placement_on_one_shard(placement, map) && !before->groups) {
+        if (placement_shard(placement, map, 0) == shard)
+            index->row_count = index->stored_rows = id_count;
+        return true;
+    }
+    /* The id `id_count` is covered too, as the end of a range. */
+    index->groups = calloc((id_count >> index->block_shift) / 64 + 1, sizeof *index->groups);
+    if (!index->groups)
+        return false;
+    uint64_t owned = mark_owned(index, placement, map, shard);
+    uint64_t had = blocks_for(index, before->stored_rows);
+    uint64_t place_count = (owned > had ? owned : had) + 1; /* so that neither table is empty */
+    if (place_count > UINT32_MAX || !(index->places = calloc(owned + 1, sizeof *index->places)) ||
+        !(index->blocks = malloc(place_count * sizeof *index->blocks))) {
+        row_index_free(index);
+        return false;
+    }
+    memset(index->blocks, 0xFF, place_count * sizeof *index->blocks);
+    place_blocks(index, before);
+    return true;
 }
 
 void row_index_free(struct row_index *index)
 {
     free(index->groups);
+    free(index->places);
+    free(index->blocks);
+    *index = (struct row_index){0};
+}
+
+uint64_t row_index_id(const struct row_index *index, uint64_t stored)
+{
+    if (!index->groups)
+        return stored;
+    uint64_t block = index->blocks[stored >> index->block_shift];
+    uint64_t id = (block << index->block_shift) + row_within_block(index, stored);
+    return block != NO_ID && id < index->id_count ? id : NO_ID;
+}
+
+struct row_span row_index_span(const struct row_index *index, uint64_t ordinal, uint64_t count)
+{
+    if (!index->groups)
+        return (struct row_span){ordinal, count};
+    const uint32_t *place = &index->places[ordinal >> index->block_shift];
+    uint64_t block_rows = UINT64_C(1) << index->block_shift;
+    uint64_t within = row_within_block(index, ordinal);
+    struct row_span span = {((uint64_t)*place << index->block_shift) + within, block_rows - within};
+    for (; span.count < count && place[1] == place[0] + 1; place++)
+        span.count += block_rows;
+    span.count = span.count < count ? span.count : count;
+    return span;
 }

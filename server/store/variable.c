@@ -1,63 +1,14 @@
 #include "server/store/variable.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "server/store/keyed/keyed.h"
-#include "server/store/pass.h"
+#include "common/pages.h"
 
 enum {
-    STRIPE_BLOCK_ELEMENTS = 4096, /* a few microseconds of work for each lock taken */
+    STAGGER_BYTES = 17 * 64, /* arrays a multiple of 4 KiB apart would fight over cache sets */
     STAGGER_FROM_BYTES = 64 << 10
 };
-
-struct variable *variable_new(const struct definition *definition)
-{
-    struct variable *variable = calloc(1, sizeof *variable);
-    if (!variable)
-        return NULL;
-    variable->definition = *definition;
-    variable->references = 1;
-    variable->arrays.width = definition->width;
-    variable->arrays.storage = dtype_half(definition->dtype);
-    variable->progress.optimizer = definition->optimizer;
-    pthread_mutex_init(&variable->progress_mutex, NULL);
-    fair_rwlock_init(&variable->all_stripes);
-    changes_init(&variable->changes);
-    return variable;
-}
-
-void variable_release(struct store *store, struct variable *variable)
-{
-    if (atomic_fetch_sub(&variable->references, 1) != 1)
-        return;
-    if (variable->keyed)
-        keyed_free(store, variable->keyed);
-    else
-        memory_free(&store->memory, variable->arrays.weights, variable->bytes);
-    store->memory.used_bytes -= variable->overhead_bytes;
-    changes_forget(&variable->changes);
-    row_index_free(&variable->index);
-    free(variable->stripes);
-    free(variable);
-}
-
-static bool make_stripes(struct variable *variable)
-{
-    variable->stripe_shift = rows_shift_within(STRIPE_BLOCK_ELEMENTS, variable->definition.width);
-    if (variable->definition.push_rules.unsplit)
-        variable->stripe_shift = WHOLE_BLOCK_SHIFT;
-    size_t count = 1;
-    while (count < MAX_STRIPES &&
-           (variable->keyed || count << variable->stripe_shift < variable->local_rows))
-        count *= 2;
-    variable->stripe_count = count;
-    variable->stripes = aligned_alloc(alignof(struct stripe), count * sizeof(struct stripe));
-    for (size_t i = 0; variable->stripes && i < count; i++)
-        fair_rwlock_init(&variable->stripes[i].lock);
-    return variable->stripes;
-}
 
 static void **slot_place(struct job *arrays, enum slot_role role, size_t index)
 {
@@ -107,77 +58,52 @@ struct array_list variable_arrays(struct variable *variable)
     return list;
 }
 
-bool variable_initialize(struct store *store, struct variable *variable, struct error *error)
+/* A keyed variable's arrays will grow, so they are laid out as large ones from the start. */
+static struct allocation allocation_for(const struct variable *variable,
+                                        const struct array_list *list, size_t index, uint64_t rows)
 {
-    struct device *device = store->config.device;
-    struct batch *batch = device->begin(device, error);
-    if (!batch)
-        return false;
-    pass_start_fill(batch, pass_over_all(variable));
-    device->end(batch);
-    return true;
+    struct allocation allocation = variable->allocations[index];
+    bool keyed = variable->definition.keyed;
+    size_t bytes = rows * list->arrays[index].row_bytes;
+    if (!allocation.memory && (keyed || bytes >= STAGGER_FROM_BYTES))
+        allocation.offset = index * STAGGER_BYTES;
+    allocation.bytes = keyed ? pages_round(allocation.offset + bytes) : allocation.offset + bytes;
+    return allocation;
 }
 
-bool variable_copy_rows(struct store *store, const struct row_copy *copy, struct error *error)
-{
-    struct device *device = store->config.device;
-    struct batch *batch = device->begin(device, error);
-    if (!batch)
-        return false;
-    bool ok = device->copy_rows(batch, copy, error);
-    device->end(batch);
-    return ok;
-}
-
-/* Gives the bytes that the arrays take, and with `memory` puts them there. */
-static size_t lay_out(struct variable *variable, char *memory)
+uint64_t variable_array_bytes(struct variable *variable, uint64_t rows)
 {
     struct array_list list = variable_arrays(variable);
-    size_t end = 0;
-    for (size_t i = 0, next = 0; i < list.count; i++) {
-        size_t bytes = variable->local_rows * list.arrays[i].row_bytes;
-        if (memory)
-            *list.arrays[i].place = memory + next;
-        end = next + bytes;
-        next += (bytes + 63) / 64 * 64 + (bytes >= STAGGER_FROM_BYTES ? STAGGER_BYTES : 0);
-    }
-    return end;
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < list.count; i++)
+        bytes += allocation_for(variable, &list, i, rows).bytes;
+    return bytes;
 }
 
-bool variable_plan(struct store *store, struct variable *variable, struct error *error)
+bool variable_grow_arrays(struct batch *batch, struct variable *variable, uint64_t rows,
+                          struct error *error)
 {
-    const struct definition *definition = &variable->definition;
-    const struct cluster_map *map = &store->config.map;
-    if (definition->keyed)
-        return true;
-
-    /* Counting this shard's rows exactly takes long for an absurd shape, so estimate first. */
-    uint64_t share = definition->rows / map->shard_count * variable_arrays(variable).row_bytes;
-    if (!placement_on_one_shard(definition->placement, map) &&
-        share / 2 > store->memory.limit_bytes && !memory_check_fits(&store->memory, share, error))
-        return false;
-    if (!row_index_init(&variable->index, definition->placement, map, store->config.shard,
-                        definition->rows))
-        return fail_no_memory(error);
-    variable->local_rows = row_index_local(&variable->index, definition->rows);
-    variable->bytes = lay_out(variable, NULL);
+    struct array_list list = variable_arrays(variable);
+    for (size_t i = 0; i < list.count; i++) {
+        struct allocation *has = &variable->allocations[i];
+        struct allocation wanted = allocation_for(variable, &list, i, rows);
+        wanted.bytes += !wanted.bytes; /* a job with no weights is no job */
+        if (wanted.bytes <= has->bytes)
+            continue;
+        if (!(wanted.memory = batch->device->grow(batch, has->memory, has->bytes, wanted.bytes)))
+            return fail_device_full(wanted.bytes, error);
+        *has = wanted;
+        *list.arrays[i].place = wanted.memory + wanted.offset;
+    }
     return true;
 }
 
-bool variable_allocate(struct store *store, struct variable *variable, struct error *error)
+struct progress variable_progress(struct variable *variable)
 {
-    if (!memory_check_fits(&store->memory, variable->bytes + store->config.overhead_bytes, error) ||
-        !memory_reserve(&store->memory, store->config.overhead_bytes, error))
-        return false;
-    variable->overhead_bytes = store->config.overhead_bytes;
-    if (variable->definition.keyed)
-        return keyed_new(store, variable, error) &&
-               (make_stripes(variable) || fail_no_memory(error));
-    char *memory = memory_allocate(&store->memory, variable->bytes, error);
-    if (!memory)
-        return false;
-    lay_out(variable, memory);
-    return make_stripes(variable) || fail_no_memory(error);
+    pthread_mutex_lock(&variable->progress_mutex);
+    struct progress progress = variable->progress;
+    pthread_mutex_unlock(&variable->progress_mutex);
+    return progress;
 }
 
 static void slot_source(const struct variable *variable, enum slot_role role, size_t index,
@@ -220,16 +146,6 @@ struct initializer variable_source_start(struct variable *variable, const struct
     return variable->definition.init;
 }
 
-uint64_t variable_row_count(const struct variable *variable)
-{
-    return variable->keyed ? variable->keyed->row_count : variable->local_rows;
-}
-
-uint64_t variable_bytes(const struct variable *variable)
-{
-    return variable->keyed ? variable->keyed->bytes : variable->bytes;
-}
-
 bool variable_check_rows(const struct store *store, const struct variable *variable,
                          const struct selection *rows, struct error *error)
 {
@@ -239,15 +155,13 @@ bool variable_check_rows(const struct store *store, const struct variable *varia
             : (rows->has_range && !range_check(rows->begin, rows->end, definition->rows, error)) ||
                   !ids_check(rows->ids, rows->id_count, definition->rows, error))
         return false;
-    const struct store_config *config = &store->config;
-    if (!rows->has_range &&
-        (definition->keyed ? config->map.shard_count == 1 : variable->index.has_all))
+    if (!rows->has_range && (definition->keyed ? store->config.map.shard_count == 1
+                                               : variable->index.row_count == definition->rows))
         return true;
     for (size_t i = 0; i < rows->id_count; i++) {
         uint64_t row = (uint64_t)rows->ids[i];
-        if (definition->keyed
-                ? placement_shard(definition->placement, &config->map, row) != config->shard
-                : !row_index_has(&variable->index, row))
+        if (definition->keyed ? !store_owns(store, definition->placement, row)
+                              : !row_index_has(&variable->index, row))
             return fail(error, ERROR_INVALID, "id %" PRId64 " at offset %zu is on another shard",
                         rows->ids[i], i);
         if (rows->has_range && (row < rows->begin || row >= rows->end))

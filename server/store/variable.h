@@ -6,17 +6,17 @@
 
 #include "common/merge.h"
 #include "server/store/changes.h"
+#include "server/store/definition.h"
+#include "server/store/progress.h"
 #include "server/store/row_index.h"
-#include "server/store/shard.h"
+#include "server/store/selection.h"
 #include "server/store/stats.h"
+#include "server/store/store.h"
 
-enum {
-    MAX_STRIPES = 64,
-    STAGGER_BYTES = 17 * 64 /* arrays a multiple of 4 KiB apart would fight over cache sets */
-};
+enum { MAX_STRIPES = 64, MAX_ARRAYS = 1 + MAX_NAMED_SLOTS + 2 };
 
 /*
- * Guards every block of local rows whose number falls on it. In `mutex` mode a writer takes it
+ * Guards every block of stored rows whose number falls on it. In `mutex` mode a writer takes it
  * exclusively; every other access shares it, so that it can also serve as a gate.
  */
 struct stripe {
@@ -25,12 +25,27 @@ struct stripe {
 
 enum variable_state { VARIABLE_INITIALIZING, VARIABLE_HELD, VARIABLE_READY };
 
-/* How far its creation has got. */
+/* How far its creation has got. The store reads only the state; the rest is shard/variables.c's. */
 struct hold {
     enum variable_state state;
-    struct origin creator;
-    struct claim claim;
+    uint64_t creator, sequence;
+    uint64_t creation;
+    uint32_t attempt;
     double expires;
+};
+
+/* The furthest counts that pushes and writes have been given. They may not be applied yet. */
+struct reserved_counts {
+    uint64_t step;
+    double carried;
+    uint64_t draws;
+};
+
+/* One array's memory, on the device. Each array has its own, so that it can grow where it is. */
+struct allocation {
+    char *memory;
+    size_t bytes;
+    size_t offset; /* of the first row */
 };
 
 struct variable {
@@ -39,36 +54,30 @@ struct variable {
     atomic_size_t references;
     struct hold hold;
 
-    pthread_mutex_t progress_mutex;
+    pthread_mutex_t progress_mutex; /* guards these three */
     struct progress progress;
-    bool step_goes_on; /* more chunks of the latest push are to come; under that mutex too */
+    struct reserved_counts reserved;
+    bool step_goes_on; /* more chunks of the latest push are to come */
+
     struct changes changes;
 
     /* Fixed once it is past VARIABLE_INITIALIZING, but for a keyed variable's arrays. */
-    struct keyed *keyed; /* if it is, it has no use for the next three */
+    struct keyed *keyed; /* if it is, its index is empty */
     struct row_index index;
-    uint64_t local_rows;
-    size_t bytes;
-    size_t overhead_bytes;
-    struct job arrays; /* on the device, as a push needs them; the weights begin the allocation */
+    struct job arrays;            /* on the device, as a push needs them */
     pthread_rwlock_t all_stripes; /* on the CPU: shared while any is held, or held in their place */
     struct stripe *stripes;
     size_t stripe_count; /* a power of two */
     unsigned stripe_shift;
 
     struct variable_stats stats;
+
+    struct allocation allocations[MAX_ARRAYS];
+    _Atomic uint64_t bytes; /* that it counts against the memory limit, besides the next */
+    size_t overhead_bytes;
 };
 
-/* With one reference and no rows. NULL if memory has run out. */
-struct variable *variable_new(const struct definition *definition);
-
-/* In turn: works out its rows and bytes, allocates them, and initializes them, which may take long.
- */
-bool variable_plan(struct store *store, struct variable *variable, struct error *error);
-bool variable_allocate(struct store *store, struct variable *variable, struct error *error);
-bool variable_initialize(struct store *store, struct variable *variable, struct error *error);
-
-/* One of the arrays in a variable's allocation. */
+/* The weights, a slot, or a count for each row. */
 struct array {
     const char *name; /* "weights", a slot's, or that of a count which clients do not see */
     void **place;
@@ -79,8 +88,6 @@ struct array {
     double start;
 };
 
-enum { MAX_ARRAYS = 1 + MAX_NAMED_SLOTS + 2 };
-
 struct array_list {
     struct array arrays[MAX_ARRAYS]; /* the weights first */
     size_t count;
@@ -89,20 +96,24 @@ struct array_list {
 
 struct array_list variable_arrays(struct variable *variable);
 
-/* Some local rows of some arrays, as they are stored. `host` has each array's rows in turn. */
+/* What the arrays take with space for that many stored rows. */
+uint64_t variable_array_bytes(struct variable *variable, uint64_t rows);
+
+/* Makes that space, which the caller has reserved. Rows keep their numbers. Nobody may use them. */
+bool variable_grow_arrays(struct batch *batch, struct variable *variable, uint64_t rows,
+                          struct error *error);
+
+/* Some stored rows of some arrays, to or from the host. No update comes between a row's arrays. */
 struct row_copy {
     struct variable *variable;
     const struct array *arrays;
     size_t array_count;
-    uint64_t first, count;
-    void *host;
     bool to_device;
+    struct row_span rows;
+    char *host[MAX_ARRAYS]; /* for each array */
 };
 
-/* No update comes between a row's arrays, in any locking mode. */
-bool variable_copy_rows(struct store *store, const struct row_copy *copy, struct error *error);
-
-void variable_release(struct store *store, struct variable *variable);
+struct progress variable_progress(struct variable *variable);
 
 /* The arrays for gathering a slot, or the weights if `name` is NULL or empty. */
 bool variable_source(const struct variable *variable, const char *name, struct job *source,
@@ -110,10 +121,6 @@ bool variable_source(const struct variable *variable, const char *name, struct j
 
 /* What variable_source's rows are when they are made. */
 struct initializer variable_source_start(struct variable *variable, const struct job *source);
-
-/* As they are now. */
-uint64_t variable_row_count(const struct variable *variable);
-uint64_t variable_bytes(const struct variable *variable);
 
 /* Whether the selection suits the variable, and its ids are all this shard's. */
 bool variable_check_rows(const struct store *store, const struct variable *variable,

@@ -14,7 +14,7 @@ struct whole_push {
 
 static size_t elements_of(const struct variable *variable)
 {
-    return variable->local_rows * variable->definition.width;
+    return variable->index.row_count * variable->definition.width;
 }
 
 size_t whole_tensor_scratch_bytes(const struct variable *variable)
@@ -45,7 +45,7 @@ static void measure_columns(struct whole_push *push)
     job->column_peaks = push->scratch[PEAKS];
     for (size_t column = 0; column < job->width; column++) {
         struct weight_group group = {0};
-        for (size_t row = 0; row < variable->local_rows; row++)
+        for (size_t row = 0; row < variable->index.row_count; row++)
             group_add(&group, push->scratch[EXACT][row * job->width + column]);
         double factor = group_factor(&group, job->stages.penalty, job->stages.penalty_scale);
         size_t at = column * dtype_size(dtype);
@@ -54,7 +54,7 @@ static void measure_columns(struct whole_push *push)
     }
 }
 
-static void survey(struct whole_push *push, size_t rows)
+static void choose_single_rate(struct whole_push *push, size_t rows)
 {
     double squares = 0;
     struct pass dry = push->pass;
@@ -72,7 +72,7 @@ static void project_weights(const struct whole_push *push, struct simplex onto)
     struct variable *variable = push->pass.variable;
     double *const *scratch = push->scratch;
     read_exactly(push);
-    project(onto, scratch[EXACT], variable->local_rows, variable->definition.width,
+    project(onto, scratch[EXACT], variable->index.row_count, variable->definition.width,
             scratch[WORKING]);
     values_convert(scratch[EXACT], DTYPE_F64, scratch[WORKING], variable_format(variable).dtype,
                    elements_of(variable));
@@ -110,7 +110,7 @@ void whole_tensor_push(struct batch *batch, const struct pass *pass, struct simp
     if (penalty_by_columns(pass->update.stages.penalty))
         measure_columns(&push);
     if (variable->definition.optimizer.option[OPTION_SINGLE_RATE] != 0)
-        survey(&push, rows);
+        choose_single_rate(&push, rows);
     pass_run(batch, &push.pass);
     if (projects && !pass->update.step_squares)
         project_weights(&push, onto);

@@ -5,6 +5,7 @@
 #ifndef STORE_WHOLE_TENSOR_H
 #define STORE_WHOLE_TENSOR_H
 
+#include "kernels/projection.h"
 #include "server/store/pass.h"
 
 size_t whole_tensor_scratch_bytes(const struct variable *variable);

@@ -1,11 +1,12 @@
-# The player of scripts, which the fuzzers share with tests/unit/allocation_test.
+# The player of scripts, which the fuzzers share with allocation_test and replay_test in tests/unit.
 PLAYER_FILES = \
 	tests/fuzz/digest.c tests/fuzz/digest.h \
+	tests/fuzz/mirror.c tests/fuzz/mirror.h \
 	tests/fuzz/payload.c tests/fuzz/payload.h \
 	tests/fuzz/player.c tests/fuzz/player.h \
 	tests/fuzz/require.h
 PLAYER_MESSAGES = tests/fuzz/script.pb-c.c tests/fuzz/script.pb-c.h
-PLAYER_LINK_FLAGS = -Wl,--wrap=getrandom,--wrap=pthread_create,--wrap=pthread_join
+PLAYER_LINK_FLAGS = -Wl,--wrap=getrandom
 PLAYER_TEXTS = \
 	tests/fuzz/scripts/checkpoint.txtpb \
 	tests/fuzz/scripts/dense.txtpb \

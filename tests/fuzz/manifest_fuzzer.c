@@ -38,9 +38,9 @@ static void shut_down_halfway(const struct shutdown *shutdown)
     play(&player, shutdown->script, 0, shutdown->script->n_steps / 2);
     struct arena arena = {0};
     struct save_request request = {directory, shutdown->file_name, CHECKPOINT_SHUTDOWN};
-    json_t *resume = resume_write(&player.state, &arena, &request);
+    json_t *resume = resume_write(player.shard, &arena, &request);
     json_t *part =
-        save_part(player.state.store, &request, &(struct task_progress){0}, &player.error);
+        save_part(&player.shard->store, &request, &(struct task_progress){0}, &player.error);
     json_put(&part, "resume", resume);
     char *text = manifest_format(part, &player.error);
     require(text);
@@ -120,14 +120,13 @@ static void load(const struct manifest *manifest)
     const Fuzz__Script *script = script_of(manifest);
     struct player player;
     player_start(&player, script, PLAYER_SMALL_MEMORY);
-    struct store *store = player.state.store;
     struct error error = {0};
     struct reader verifier = {directory, manifest, &(struct task_progress){0}}, reader = verifier;
-    if (!load_verify(store, &verifier, (struct load_choice){0}, true, &error))
+    if (!load_verify(player.shard, &verifier, (struct load_choice){0}, true, &error))
         require_cause(&error);
     error = (struct error){0};
-    bool loaded = load_apply(store, &reader, (struct load_choice){0}, &error);
-    if (!loaded || !resume_read(&player.state, &reader, &error))
+    bool loaded = load_apply(player.shard, &reader, (struct load_choice){0}, &error);
+    if (!loaded || !resume_read(player.shard, &reader, &error))
         require_cause(&error);
     if (loaded)
         play(&player, script, script->n_steps / 2, script->n_steps);

@@ -11,11 +11,11 @@ static uint64_t rows_in(const struct variable *variable, const Paramd__Selection
     if (rows->ids)
         return rows->ids->n_values;
     if (!range)
-        return variable->local_rows;
+        return variable->index.row_count;
     if (range->begin > range->end || range->end > variable->definition.rows)
         return 0;
-    return row_index_local(&variable->index, range->end) -
-           row_index_local(&variable->index, range->begin);
+    return row_index_ordinal(&variable->index, range->end) -
+           row_index_ordinal(&variable->index, range->begin);
 }
 
 /* It looks past the catalog's functions, which hide a variable that is held. */

@@ -1,6 +1,8 @@
 #include "tests/fuzz/player.h"
 
 #include "server/checkpoint/files.h"
+#include "server/shard/groups.h"
+#include "server/shard/removal.h"
 #include "tests/fuzz/payload.h"
 #include "tests/fuzz/require.h"
 #include "tests/support/scratch.h"
@@ -20,26 +22,6 @@ ssize_t __wrap_getrandom(void *to, size_t bytes, unsigned flags)
     (void)flags;
     *(uint8_t *)memset(to, 0, bytes) = DRAWN_ID;
     return (ssize_t)bytes;
-}
-
-/* The coordinator's thread minds leases, of which none runs out here. It would take most of a run.
- */
-static _Thread_local bool skips_threads;
-
-int __real_pthread_create(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
-int __real_pthread_join(pthread_t, void **);
-__typeof__(__real_pthread_create) __wrap_pthread_create;
-__typeof__(__real_pthread_join) __wrap_pthread_join;
-
-int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),
-                          void *argument)
-{
-    return skips_threads ? 0 : __real_pthread_create(thread, attributes, run, argument);
-}
-
-int __wrap_pthread_join(pthread_t thread, void **result)
-{
-    return skips_threads ? 0 : __real_pthread_join(thread, result);
 }
 // NOLINTEND(bugprone-reserved-identifier)
 
@@ -68,23 +50,12 @@ void player_start(struct player *player, const Fuzz__Script *script, uint64_t me
         .shard = settings.shard,
         .device = cpu_device_open(instruction_set_find("scalar"), 1, &player->error),
         .memory_limit_bytes = memory_limit_bytes,
-        .client_limit = PLAYER_CLIENTS,
         .clock = read_clock};
     cluster_map_init(&config.map, settings.shard_count);
-    struct shard_state *state = &player->state;
-    require(config.device && (state->store = store_new(&config)));
-    skips_threads = true;
-    require((state->coordinator = coordinator_new()));
-    skips_threads = false;
-    gate_init(&state->gate);
-    player->service = (struct service){.settings = &settings,
-                                       .map = &state->store->config.map,
-                                       .store = state->store,
-                                       .coordinator = state->coordinator,
-                                       .gate = &state->gate,
-                                       .changes = &state->changes,
-                                       .request_memory = &player->request_memory,
-                                       .traffic = &player->traffic};
+    require(config.device && (player->shard = shard_new(&config, PLAYER_CLIENTS)));
+    player->service =
+        (struct service){&settings, player->shard, .request_memory = &player->request_memory,
+                         .traffic = &player->traffic};
     request_memory_init(&player->request_memory, memory_limit_bytes * REQUEST_MEMORY_SHARES);
 }
 
@@ -93,14 +64,14 @@ static void start_runner(struct player *player)
     scratch = scratch_make(access("/dev/shm", W_OK) == 0 ? "/dev/shm" : NULL);
     require(data_dir_open(&player->dir, scratch, settings.shard, &player->error));
     player->service.runner =
-        runner_new((struct task_context){&player->state, &player->dir, settings.keep, {""}});
+        runner_new((struct task_context){player->shard, &player->dir, settings.keep, {""}});
     require(player->service.runner);
 }
 
 static void hang_up(struct player *player)
 {
     if (player->pinned)
-        store_goodbye(player->state.store, player->pinned, true);
+        service_hang_up(&player->service, player->pinned);
     player->pinned = NULL;
 }
 
@@ -112,11 +83,8 @@ void player_stop(struct player *player)
         data_dir_close(&player->dir);
         scratch_remove(scratch);
     }
-    struct device *device = player->state.store->config.device;
-    skips_threads = true;
-    coordinator_free(player->state.coordinator);
-    skips_threads = false;
-    store_free(player->state.store);
+    struct device *device = player->shard->store.config.device;
+    shard_free(player->shard);
     device->close(device);
     free(player->kept);
 }
@@ -146,8 +114,10 @@ void player_prepare(struct player *player, const Fuzz__Step *step)
     if (step->hangs_up)
         hang_up(player);
     now += step->pause_ms * 1e-3;
-    if (step->pause_ms && player->state.gate.state == GATE_OPEN)
-        store_sweep(player->state.store);
+    if (step->pause_ms && player->shard->gate.state == GATE_OPEN)
+        shard_sweep(player->shard);
+    if (step->pause_ms)
+        shard_review_groups(player->shard);
 }
 
 static void *copy_of(const void *bytes, size_t size)
@@ -167,7 +137,7 @@ static grpc_byte_buffer *encode(const struct player *player, const Fuzz__Step *s
         size = player->kept_bytes - (player->kept_bytes && !is_parts); /* a manifest has no NUL */
         payload = copy_of(player->kept, size);
     } else if (step->value != 0) {
-        payload = payload_for(player->state.store, request, step->value, &size);
+        payload = payload_for(&player->shard->store, request, step->value, &size);
     } else {
         payload = copy_of(request->payload.data, size);
     }

@@ -15,11 +15,11 @@ enum {
 };
 
 struct player {
-    struct shard_state state;
+    struct shard *shard;
     struct service service;
     struct request_memory request_memory;
     struct traffic traffic;
-    struct data_dir dir; /* opened, with the keeper, by the first request that needs it */
+    struct data_dir dir; /* opened, with the runner, by the first request that needs it */
     struct session *pinned;
     char *kept; /* the latest payload of a reply */
     size_t kept_bytes;

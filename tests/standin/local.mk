@@ -29,6 +29,12 @@ TESTS += tests/standin/daemon_test tests/standin/staging_test
 tests_standin_staging_test_CPPFLAGS = $(STANDIN_CPPFLAGS)
 tests_standin_staging_test_LDADD = tests/support/libsuite.la $(STANDIN_LIBS)
 
+check_PROGRAMS += tests/standin/blocks_test
+TESTS += tests/standin/blocks_test
+tests_standin_blocks_test_SOURCES = tests/unit/blocks_test.c
+tests_standin_blocks_test_CPPFLAGS = $(STANDIN_CPPFLAGS) -DON_STANDIN
+tests_standin_blocks_test_LDADD = $(tests_standin_staging_test_LDADD)
+
 # The system tests that reach a kernel, once more. Their names are not files.
 STANDIN_TESTS = \
 	tests/standin/checkpoint_test.standin \

@@ -4,11 +4,12 @@
 #include <stdlib.h>
 
 #include "common/clock.h"
-#include "server/store/store.h"
+#include "server/shard/data.h"
+#include "server/shard/variables.h"
 #include "tests/support/suite.h"
 
 static struct device *device;
-static struct store *store;
+static struct shard *shard;
 static struct error error;
 
 static void on_fault(const char *message)
@@ -16,17 +17,17 @@ static void on_fault(const char *message)
     ck_abort_msg("%s", message);
 }
 
-static void open_store(void)
+static void open_shard(void)
 {
     device = cuda_device_open(0, 1, on_fault, &error);
-    struct store_config config = {.device = device, .client_limit = 1, .clock = clock_now};
+    struct store_config config = {.device = device, .clock = clock_now};
     cluster_map_init(&config.map, 1);
-    store = store_new(&config);
+    shard = shard_new(&config, 1);
 }
 
-static void close_store(void)
+static void close_shard(void)
 {
-    store_free(store);
+    shard_free(shard);
     device->close(device);
 }
 
@@ -40,16 +41,16 @@ static void create(const char *name, const char *rule, int64_t rows, int64_t wid
               optimizer_init(&definition->optimizer, rule, false, &(struct named_option){"lr", 1},
                              1, &error) &&
               definition_finish(definition, &error) &&
-              store_create(store, &request, &(struct create_result){0}, &error));
+              shard_create(shard, &request, &(struct create_result){0}, &error));
 }
 
 /* Gives its output. */
-static float *run(bool (*verb)(struct store *, struct data_request *, struct error *),
+static float *run(bool (*verb)(struct shard *, struct data_request *, struct error *),
                   const struct item *items, size_t count, const float *input, size_t elements)
 {
     struct arena arena = {0};
     struct data_request request = {{0}, items, count, input, elements * sizeof *input, &arena};
-    ck_assert_msg(verb(store, &request, &error), "%s", error.message);
+    ck_assert_msg(verb(shard, &request, &error), "%s", error.message);
     arena_free(&arena);
     return request.output;
 }
@@ -85,9 +86,9 @@ START_TEST(many_small_variables_share_a_launch_for_each_rule)
     }
     float *gradient = counting(count * WIDTH);
     uint64_t before = standin_launches();
-    run(store_push, items, count, gradient, count * WIDTH);
+    run(shard_push, items, count, gradient, count * WIDTH);
     ck_assert_uint_eq(standin_launches() - before, _i ? 4 : 2);
-    assert_multiples(run(store_pull, items, count, NULL, 0), count * WIDTH, -1);
+    assert_multiples(run(shard_pull, items, count, NULL, 0), count * WIDTH, -1);
     ck_assert_uint_eq(standin_launches() - before, _i ? 6 : 3);
     free(gradient);
 }
@@ -104,7 +105,7 @@ START_TEST(writes_to_one_variable_keep_their_order_across_stages)
     float *values = counting(COUNT(items) * ELEMENTS);
     for (size_t i = 1; i < COUNT(items); i++)
         memcpy(values + i * ELEMENTS, values, ELEMENTS * sizeof *values);
-    assert_multiples(run(store_write, items, COUNT(items), values, COUNT(items) * ELEMENTS),
+    assert_multiples(run(shard_write, items, COUNT(items), values, COUNT(items) * ELEMENTS),
                      ELEMENTS, 3);
     free(values);
 }
@@ -122,8 +123,8 @@ START_TEST(a_sparse_push_to_a_whole_table_spans_stages)
         gradient[i * WIDTH] = gradient[i * WIDTH + 1] = i % 3 ? 1 : -1;
     }
     struct item item = {{"x", .has_ids = true, .ids = ids, IDS}};
-    run(store_push, &item, 1, gradient, IDS * WIDTH);
-    float *x = run(store_pull, &(struct item){{"x"}}, 1, NULL, 0);
+    run(shard_push, &item, 1, gradient, IDS * WIDTH);
+    float *x = run(shard_pull, &(struct item){{"x"}}, 1, NULL, 0);
     for (size_t i = 0; i < IDS; i++) {
         assert_close(x[ids[i] * WIDTH + 1], -gradient[i * WIDTH], 1e-5);
         assert_close(x[(ids[i] + 1) * WIDTH], 0, 0);
@@ -163,7 +164,7 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
-    tcase_add_checked_fixture(tests, open_store, close_store);
+    tcase_add_checked_fixture(tests, open_shard, close_shard);
     tcase_add_loop_test(tests, many_small_variables_share_a_launch_for_each_rule, 0, 2);
     tcase_add_loop_test(tests, writes_to_one_variable_keep_their_order_across_stages, 0,
                         LOCKING_COUNT);

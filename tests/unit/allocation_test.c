@@ -2,6 +2,9 @@
  */
 #include <glob.h>
 
+#include "server/shard/clients.h"
+#include "server/shard/restore.h"
+#include "server/shard/sync.h"
 #include "tests/fuzz/digest.h"
 #include "tests/fuzz/player.h"
 #include "tests/support/process.h"
@@ -30,7 +33,7 @@ static struct trial {
 
 static uint64_t digest(void)
 {
-    return digest_of_variables(player.state.store) ^ digest_of_groups(&player.state);
+    return digest_of_variables(&player.shard->store) ^ digest_of_groups(player.shard);
 }
 
 static void play(size_t first, size_t end)
@@ -50,31 +53,24 @@ static struct heap_holdings start(void)
     return before;
 }
 
-static bool any_variable(const void *context, const struct variable *variable)
-{
-    (void)context;
-    (void)variable;
-    return true;
-}
-
 /* A client that a request still used could not make way for a new one. */
-static void expect_all_clients_to_make_way(struct store *store)
+static void expect_all_clients_to_make_way(struct shard *shard)
 {
     struct session *sessions[PLAYER_CLIENTS];
     for (size_t i = 0; i < PLAYER_CLIENTS; i++)
-        expect((sessions[i] = store_hello(store, UINT64_MAX - i, 1, &player.error)));
+        expect((sessions[i] = shard_hello(shard, UINT64_MAX - i, 1, &player.error)));
     for (size_t i = 0; i < PLAYER_CLIENTS; i++)
-        store_goodbye(store, sessions[i], true);
+        shard_goodbye(shard, sessions[i]);
 }
 
 static void stop(struct heap_holdings before)
 {
-    struct store *store = player.state.store;
+    struct shard *shard = player.shard;
     player_prepare(&player, &(Fuzz__Step){.hangs_up = true});
-    expect_all_clients_to_make_way(store);
-    catalog_drop_those(store, any_variable, NULL);
-    staging_clear(&store->staging);
-    expect(store_stats(store).memory_bytes == 0 && store->staging.bytes == 0);
+    expect_all_clients_to_make_way(shard);
+    restore_make_way(&(struct restore){shard, .drops_others = true});
+    shard_discard_staged(shard);
+    expect(shard->store.memory.used_bytes == 0 && shard->store.memory.staged_bytes == 0);
     player_stop(&player);
     struct heap_holdings after = heap_holdings();
     expect(after.blocks == before.blocks);
@@ -153,7 +149,7 @@ START_TEST(a_request_that_runs_out_of_memory_changes_nothing_and_can_be_sent_aga
 }
 END_TEST
 
-/* The keeper's thread does a phase's work. Its task is lost, and another begins from the start. */
+/* The runner's thread does a phase's work. Its task is lost, and another begins from the start. */
 static bool try_phase(size_t beginning, uint64_t wanted)
 {
     struct heap_holdings holdings = start();

@@ -54,7 +54,7 @@ static void assert_untouched(void)
 {
     ck_assert_uint_eq(model_digest(), live_digest);
     for (size_t shard = 0; shard < rig.layout.shard_count; shard++)
-        ck_assert(rig.shards[shard].state.gate.state == GATE_OPEN);
+        ck_assert(rig.shards[shard].state->gate.state == GATE_OPEN);
 }
 
 static void assert_restore_refused(enum error_code code, const char *part)
@@ -143,7 +143,7 @@ START_TEST(a_start_passes_over_damage_loudly_but_never_to_nothing)
     alter_last_byte(oldest);
     rig_restart(one);
     assert_refused(rig_load(), ERROR_DAMAGED, "none of this shard's saved states");
-    ck_assert_uint_eq(store_stats(rig.shards[0].state.store).memory_bytes, 0);
+    ck_assert_uint_eq(rig.shards[0].state->store.memory.used_bytes, 0);
 }
 END_TEST
 

@@ -153,7 +153,7 @@ static struct moment moment_now(void)
     struct moment moment = {0};
     for (uint32_t shard = 0; shard < rig.layout.shard_count; shard++) {
         moment.digests[shard] = model_shard_digest(shard);
-        moment.incarnations[shard] = rig.shards[shard].state.gate.incarnation;
+        moment.incarnations[shard] = rig.shards[shard].state->gate.incarnation;
     }
     return moment;
 }
@@ -207,7 +207,7 @@ static size_t count_closed(void)
 {
     size_t closed = 0;
     for (uint32_t shard = 0; shard < rig.layout.shard_count; shard++)
-        closed += rig.shards[shard].state.gate.state != GATE_OPEN;
+        closed += rig.shards[shard].state->gate.state != GATE_OPEN;
     return closed;
 }
 

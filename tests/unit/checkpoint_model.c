@@ -2,6 +2,10 @@
 
 #include <xxhash.h>
 
+#include "server/shard/data.h"
+#include "server/shard/variables.h"
+#include "server/store/variable.h"
+
 enum { MAX_ELEMENTS = 16, MAX_OPTIONS = 2 };
 
 static const struct spec {
@@ -21,12 +25,12 @@ static const struct spec {
 
 static struct store *store_of(uint32_t shard)
 {
-    return rig.shards[shard].state.store;
+    return &rig.shards[shard].state->store;
 }
 
 static struct variable *acquire(uint32_t shard, const char *name)
 {
-    struct variable *variable = catalog_acquire(store_of(shard), name, 0, &rig.error);
+    struct variable *variable = catalog_acquire(store_of(shard), name, &rig.error);
     assert_done(variable);
     return variable;
 }
@@ -51,19 +55,19 @@ void model_create(enum model_size size)
                                    options, &rig.error) &&
                     definition_finish(definition, &rig.error));
         for (uint32_t shard = 0; shard < rig.layout.shard_count; shard++)
-            assert_done(
-                store_create(store_of(shard), &request, &(struct create_result){0}, &rig.error));
+            assert_done(shard_create(rig.shards[shard].state, &request, &(struct create_result){0},
+                                     &rig.error));
     }
 }
 
-static void train(struct store *store, const struct variable *variable)
+static void train(struct shard *shard, const struct variable *variable)
 {
     const char *name = variable->definition.name;
     struct row_format format = variable_format(variable);
-    size_t count = variable->local_rows * format.width;
+    size_t count = variable->index.row_count * format.width;
     double gradient[MAX_ELEMENTS] = {0}, typed[MAX_ELEMENTS];
     for (size_t i = 0; i < count; i++) {
-        uint64_t row = row_index_global(&variable->index, i / format.width);
+        uint64_t row = row_index_id(&variable->index, i / format.width);
         gradient[i] = (double)(row * format.width + i % format.width + 1);
     }
     values_convert(gradient, DTYPE_F64, typed, format.dtype, count);
@@ -74,8 +78,8 @@ static void train(struct store *store, const struct variable *variable)
                                    count * dtype_size(format.dtype),
                                    &arena};
     struct named_option lr = {"lr", variable->progress.optimizer.option[OPTION_LR] / 2};
-    assert_done(store_push(store, &request, &rig.error) &&
-                store_set(store, &(struct origin){0}, name, &(struct option_change){&lr, 1},
+    assert_done(shard_push(shard, &request, &rig.error) &&
+                shard_set(shard, &(struct origin){0}, name, &(struct option_change){&lr, 1},
                           &(struct progress){0}, &rig.error));
     arena_free(&arena);
 }
@@ -87,7 +91,7 @@ void model_train(void)
             struct variable *variable = acquire(shard, spec->name);
             struct shard_range owners = owners_of(&variable->definition);
             if (shard >= owners.first && shard < owners.end)
-                train(store_of(shard), variable);
+                train(rig.shards[shard].state, variable);
             variable_release(store_of(shard), variable);
         }
     }
@@ -105,8 +109,8 @@ static uint64_t digest_of(struct variable *variable)
                           variable->definition.fingerprint + progress->step);
     struct array_list list = variable_arrays(variable);
     uint64_t digest = 0;
-    for (uint64_t local = 0; local < variable->local_rows; local++) {
-        uint64_t hash = seed + row_index_global(&variable->index, local);
+    for (uint64_t local = 0; local < variable->index.row_count; local++) {
+        uint64_t hash = seed + row_index_id(&variable->index, local);
         for (const struct array *array = list.arrays; array < list.arrays + list.count; array++)
             hash = XXH64(row_of(array, local), array->row_bytes, hash);
         digest += hash;
@@ -135,14 +139,14 @@ static size_t read_array(const struct variable *variable, const struct array *ar
 {
     size_t width = array->one_a_row ? 1 : variable->definition.width;
     ck_assert_uint_le(variable->definition.rows * width, room);
-    for (uint64_t local = 0; local < variable->local_rows; local++) {
-        double *to = values + row_index_global(&variable->index, local) * width;
+    for (uint64_t local = 0; local < variable->index.row_count; local++) {
+        double *to = values + row_index_id(&variable->index, local) * width;
         if (array->integers)
             *to = (double)*(const uint64_t *)row_of(array, local);
         else
             values_convert(row_of(array, local), array->dtype, to, DTYPE_F64, width);
     }
-    return variable->local_rows * width;
+    return variable->index.row_count * width;
 }
 
 size_t model_read(const char *name, const char *array_name, double *values, size_t room)
@@ -163,7 +167,7 @@ struct variable_view model_view(const char *name)
 {
     struct variable_view view;
     assert_done(
-        store_describe(store_of(0), name, &view, &rig.error) &&
-        store_describe(store_of(owners_of(&view.definition).first), name, &view, &rig.error));
+        catalog_describe(store_of(0), name, &view, &rig.error) &&
+        catalog_describe(store_of(owners_of(&view.definition).first), name, &view, &rig.error));
     return view;
 }

@@ -2,6 +2,7 @@
 #ifndef UNIT_CHECKPOINT_MODEL_H
 #define UNIT_CHECKPOINT_MODEL_H
 
+#include "server/store/catalog.h"
 #include "tests/unit/checkpoint_rig.h"
 
 /* The small one has a spread and a whole variable, for tests that save thousands of times. */

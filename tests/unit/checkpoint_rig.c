@@ -22,20 +22,18 @@ static void stop_shards(void)
 {
     while (rig.layout.shard_count) {
         struct rig_shard *shard = &rig.shards[--rig.layout.shard_count];
-        coordinator_free(shard->state.coordinator);
-        store_free(shard->state.store);
+        shard_free(shard->state);
         data_dir_close(&shard->dir);
     }
 }
 
 static void start_shard(uint32_t index)
 {
-    struct store_config config = {.shard = index, device, MEMORY_LIMIT_BYTES, 1, clock_now};
+    struct store_config config = {.shard = index, device, MEMORY_LIMIT_BYTES, clock_now};
     cluster_map_init(&config.map, rig.layout.shard_count);
     struct rig_shard *shard = &rig.shards[index];
-    *shard = (struct rig_shard){{store_new(&config), coordinator_new()},
-                                .context = {&shard->state, &shard->dir, TIMED_KEPT, {""}}};
-    gate_init(&shard->state.gate);
+    struct shard *state = shard_new(&config, 1);
+    *shard = (struct rig_shard){state, .context = {state, &shard->dir, TIMED_KEPT, {""}}};
     char name[32];
     snprintf(name, sizeof name, "disk-%u", rig.layout.separate ? index : 0);
     assert_done(data_dir_open(&shard->dir, path_join(root, name).text, index, &rig.error));
@@ -86,7 +84,7 @@ void rig_restart(struct rig_layout layout)
 bool rig_load(void)
 {
     for (struct rig_shard *shard = rig.shards; shard < rig.shards + rig.layout.shard_count; shard++)
-        if (!data_dir_load(&shard->dir, &shard->state, &rig.error) ||
+        if (!data_dir_load(&shard->dir, shard->state, &rig.error) ||
             !data_dir_mark_serving(&shard->dir, &rig.error))
             return false;
     return true;
@@ -96,7 +94,7 @@ bool rig_shut_down(void)
 {
     bool ok = true;
     for (struct rig_shard *shard = rig.shards; shard < rig.shards + rig.layout.shard_count; shard++)
-        ok &= data_dir_save(&shard->dir, &shard->state, &rig.error);
+        ok &= data_dir_save(&shard->dir, shard->state, &rig.error);
     return ok;
 }
 

@@ -14,7 +14,7 @@ struct rig_layout {
 };
 
 struct rig_shard {
-    struct shard_state state;
+    struct shard *state;
     struct data_dir dir;
     struct task_context context;
 };

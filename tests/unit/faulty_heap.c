@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <pthread.h>
-#include <search.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
 
@@ -150,11 +149,6 @@ WRAPPER(char *, strdup, const char *text)
 WRAPPER(void, free, void *block)
 {
     __real_free(forget(block));
-}
-
-WRAPPER(void *, tsearch, const void *key, void **root, __compar_fn_t compare)
-{
-    return fails() ? NULL : __real_tsearch(key, root, compare);
 }
 
 static size_t in_pages(size_t bytes)

@@ -1,13 +1,15 @@
-UNIT_TESTS = tests/unit/kernels_test tests/unit/key_table_test tests/unit/rows_test \
-	tests/unit/store_test
+UNIT_TESTS = tests/unit/blocks_test tests/unit/groups_test tests/unit/kernels_test \
+	tests/unit/key_table_test tests/unit/rows_test tests/unit/shard_test
 UNIT_LIBS = tests/support/libsuite.la server/libstore.la
 check_PROGRAMS += $(UNIT_TESTS)
 TESTS += $(UNIT_TESTS)
 
+tests_unit_blocks_test_LDADD = $(UNIT_LIBS)
+tests_unit_groups_test_LDADD = $(UNIT_LIBS)
 tests_unit_kernels_test_LDADD = $(UNIT_LIBS)
 tests_unit_key_table_test_LDADD = $(UNIT_LIBS)
 tests_unit_rows_test_LDADD = $(UNIT_LIBS)
-tests_unit_store_test_LDADD = $(UNIT_LIBS)
+tests_unit_shard_test_LDADD = $(UNIT_LIBS)
 
 # One test for each instruction set. Their names are not files.
 check_PROGRAMS += tests/unit/kernel_digest
@@ -42,7 +44,7 @@ tests_unit_checkpoint_v1_test_LDADD = $(RIG_LIBS)
 check_PROGRAMS += tests/unit/allocation_test
 TESTS += tests/unit/allocation_test
 FAULTY_HEAP_CALLS = malloc calloc realloc reallocarray aligned_alloc posix_memalign strdup free \
-	tsearch mmap mremap munmap arena_array arena_zeros arena_copy arena_string \
+	mmap mremap munmap arena_array arena_zeros arena_copy arena_string \
 	pthread_mutex_lock pthread_mutex_trylock pthread_mutex_unlock pthread_rwlock_rdlock \
 	pthread_rwlock_tryrdlock pthread_rwlock_wrlock pthread_rwlock_trywrlock pthread_rwlock_unlock
 tests_unit_allocation_test_SOURCES = tests/unit/allocation_test.c \
@@ -52,3 +54,11 @@ tests_unit_allocation_test_LDFLAGS = $(PLAYER_LINK_FLAGS) $(FAULTY_HEAP_CALLS:%=
 tests_unit_allocation_test_LDADD = tests/support/libsuite.la tests/support/libcluster.la \
 	server/libdaemon.la server/libstore.la
 EXTRA_tests_unit_allocation_test_DEPENDENCIES = $(PLAYER_BINARIES)
+
+check_PROGRAMS += tests/unit/replay_test
+TESTS += tests/unit/replay_test
+tests_unit_replay_test_SOURCES = tests/unit/replay_test.c $(PLAYER_FILES)
+nodist_tests_unit_replay_test_SOURCES = $(PLAYER_MESSAGES)
+tests_unit_replay_test_LDFLAGS = $(PLAYER_LINK_FLAGS)
+tests_unit_replay_test_LDADD = $(tests_unit_allocation_test_LDADD)
+EXTRA_tests_unit_replay_test_DEPENDENCIES = $(PLAYER_BINARIES)

@@ -10,22 +10,24 @@ static void check_shard(struct placement placement, const struct cluster_map *ma
                         uint64_t rows, uint64_t most)
 {
     struct row_index index;
-    ck_assert(row_index_init(&index, placement, map, shard, rows));
+    ck_assert(row_index_build(&index, &(struct row_index){0}, placement, map, shard, rows));
     struct run_cursor runs = {placement, map, shard, 0, rows};
     uint64_t left = run_cursor_next(&runs, most);
     uint64_t local = 0;
     size_t wrong = 0;
     for (uint64_t row = 0; row < rows; row++) {
         bool owned = placement_shard(placement, map, row) == shard;
-        wrong += row_index_has(&index, row) != owned || row_index_local(&index, row) != local;
+        wrong += row_index_has(&index, row) != owned || row_index_ordinal(&index, row) != local;
         if (!owned)
             continue;
-        wrong += row_index_global(&index, local++) != row;
+        wrong += row_index_stored(&index, row) != local || row_index_id(&index, local) != row;
+        local++;
         wrong += runs.row - left != row || left > most;
         if (--left == 0)
             left = run_cursor_next(&runs, most);
     }
-    ck_assert(wrong == 0 && left == 0 && row_index_local(&index, rows) == local);
+    ck_assert(wrong == 0 && left == 0 && row_index_ordinal(&index, rows) == local);
+    ck_assert(index.row_count == local && index.stored_rows == local);
     row_index_free(&index);
 }
 

@@ -7,7 +7,7 @@
 
 #include "proto/frame.h"
 #include "proto/grpc_setup.h"
-#include "server/checkpoint/gate.h"
+#include "server/shard/gate.h"
 
 #define HEALTH_CHECK_METHOD "/grpc.health.v1.Health/Check"
 #define HEALTH_WATCH_METHOD "/grpc.health.v1.Health/Watch"

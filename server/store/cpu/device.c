@@ -60,29 +60,35 @@ static void nothing_to_wait_for(struct batch *batch)
     (void)batch;
 }
 
+static bool cpu_prepare_copies(struct batch *batch, size_t bytes, struct error *error)
+{
+    (void)batch;
+    (void)bytes;
+    (void)error;
+    return true;
+}
+
 static void copy_block(const struct row_copy *copy, uint64_t first, uint64_t end)
 {
-    char *host = copy->host;
-    for (const struct array *array = copy->arrays; array < copy->arrays + copy->array_count;
-         array++) {
+    for (size_t i = 0; i < copy->array_count; i++) {
+        const struct array *array = &copy->arrays[i];
         char *stored = (char *)*array->place + first * array->row_bytes;
-        char *given = host + (first - copy->first) * array->row_bytes;
+        char *given = copy->host[i] + (first - copy->rows.first) * array->row_bytes;
         memcpy(copy->to_device ? stored : given, copy->to_device ? given : stored,
                (end - first) * array->row_bytes);
-        host += copy->count * array->row_bytes;
     }
 }
 
 /* A block's lock at a time, and exclusively, since unlocked pushes share it. */
-static bool cpu_copy_rows(struct batch *batch, const struct row_copy *copy, struct error *error)
+static void cpu_copy_rows(struct batch *batch, const struct row_copy *copy)
 {
     (void)batch;
-    (void)error;
     struct variable *variable = copy->variable;
-    for (uint64_t row = copy->first, end; row < copy->first + copy->count; row = end) {
+    uint64_t last = copy->rows.first + copy->rows.count;
+    for (uint64_t row = copy->rows.first, end; row < last; row = end) {
         end = ((row >> variable->stripe_shift) + 1) << variable->stripe_shift;
-        if (end > copy->first + copy->count)
-            end = copy->first + copy->count;
+        if (end > last)
+            end = last;
         pthread_rwlock_t *lock = &variable->stripes[variable_stripe(variable, row)].lock;
         pthread_rwlock_rdlock(&variable->all_stripes);
         pthread_rwlock_wrlock(lock);
@@ -90,7 +96,6 @@ static bool cpu_copy_rows(struct batch *batch, const struct row_copy *copy, stru
         pthread_rwlock_unlock(lock);
         pthread_rwlock_unlock(&variable->all_stripes);
     }
-    return true;
 }
 
 static void cpu_close(struct device *device)
@@ -119,6 +124,7 @@ struct device *cpu_device_open(const struct instruction_set *set, unsigned threa
                                 .start = cpu_start,
                                 .finish = nothing_to_wait_for,
                                 .start_together = cpu_start_together,
+                                .prepare_copies = cpu_prepare_copies,
                                 .copy_rows = cpu_copy_rows,
                                 .end = nothing_to_wait_for,
                                 .close = cpu_close},

@@ -160,7 +160,8 @@ static void visit_with_gaps(struct visit *visit, struct row_ref first, uint64_t 
     }
 }
 
-static void visit_run(struct visit *visit, uint64_t row, uint64_t end)
+/* `position` is that of its first row in the run. */
+static void visit_span(struct visit *visit, struct row_span span, uint64_t position)
 {
     const struct pass *pass = visit->pass;
     const struct row_index *index = &pass->variable->index;
@@ -169,12 +170,12 @@ static void visit_run(struct visit *visit, uint64_t row, uint64_t end)
     unsigned shift = pass->variable->stripe_shift;
     if (random && index->block_shift < shift)
         shift = index->block_shift;
-    while (row < end) {
+    for (uint64_t row = span.first, end = row + span.count; row < end;) {
         uint64_t block_end = ((row >> shift) + 1) << shift;
         if (block_end > end)
             block_end = end;
-        struct row_ref first = {row, row - pass->run_first,
-                                random ? row_index_global(index, row) : 0};
+        struct row_ref first = {row, position + row - span.first,
+                                random ? row_index_id(index, row) : 0};
         pthread_rwlock_t *lock = lock_row(pass, row);
         if (pass->refs)
             visit_with_gaps(visit, first, block_end);
@@ -182,6 +183,15 @@ static void visit_run(struct visit *visit, uint64_t row, uint64_t end)
             visit_rows(visit, (struct rows){NULL, first, block_end - row});
         unlock_row(lock);
         row = block_end;
+    }
+}
+
+static void visit_run(struct visit *visit, uint64_t position, uint64_t end)
+{
+    while (position < end) {
+        struct row_span span = pass_span(visit->pass, position, end - position);
+        visit_span(visit, span, position);
+        position += span.count;
     }
 }
 
@@ -218,7 +228,7 @@ static void run_task(const void *context, size_t task)
     if (pass->is_alone)
         visit_rows(&visit, (struct rows){pass->refs, .count = pass->ref_count});
     else if (pass->has_run)
-        visit_run(&visit, pass->run_first + begin, pass->run_first + end);
+        visit_run(&visit, begin, end);
     else
         visit_refs(&visit, next_stripe_from(split, begin), next_stripe_from(split, end));
     unlock_row(all_stripes);

@@ -8,8 +8,8 @@ static void copy_arrays(const struct stage *stage, const struct row_copy *copy, 
 {
     for (const struct array *array = copy->arrays; array < copy->arrays + copy->array_count;
          array++) {
-        char *rows = (char *)*array->place + copy->first * array->row_bytes;
-        size_t bytes = copy->count * array->row_bytes;
+        char *rows = (char *)*array->place + copy->rows.first * array->row_bytes;
+        size_t bytes = copy->rows.count * array->row_bytes;
         if (copy->to_device)
             gpu_must(stage->gpu,
                      cudaMemcpyAsync(rows, staged, bytes, cudaMemcpyDeviceToDevice, stage->stream));
@@ -20,20 +20,33 @@ static void copy_arrays(const struct stage *stage, const struct row_copy *copy, 
     }
 }
 
+static void copy_on_host(const struct row_copy *copy, char *staged)
+{
+    for (size_t i = 0; i < copy->array_count; i++) {
+        size_t bytes = copy->rows.count * copy->arrays[i].row_bytes;
+        memcpy(copy->to_device ? staged : copy->host[i], copy->to_device ? copy->host[i] : staged,
+               bytes);
+        staged += bytes;
+    }
+}
+
+bool lane_prepare_copies(struct batch *batch, size_t bytes, struct error *error)
+{
+    return stage_enlarge(&((struct lane *)batch)->stages[0], bytes) || fail_to_stage(bytes, error);
+}
+
 /* No kernel runs beside the copies within the GPU, which take microseconds. PCIe is crossed
  * outside. */
-bool lane_copy_rows(struct batch *batch, const struct row_copy *copy, struct error *error)
+void lane_copy_rows(struct batch *batch, const struct row_copy *copy)
 {
     struct stage *stage = &((struct lane *)batch)->stages[0];
     struct gpu *gpu = stage->gpu;
     size_t bytes = 0;
     for (size_t i = 0; i < copy->array_count; i++)
-        bytes += copy->count * copy->arrays[i].row_bytes;
-    if (!stage_enlarge(stage, bytes))
-        return fail_to_stage(bytes, error);
+        bytes += copy->rows.count * copy->arrays[i].row_bytes;
     struct mirror memory = stage->memory;
     if (copy->to_device) {
-        memcpy(memory.host, copy->host, bytes);
+        copy_on_host(copy, memory.host);
         gpu_must(gpu, cudaMemcpyAsync(memory.device, memory.host, bytes, cudaMemcpyHostToDevice,
                                       stage->stream));
     }
@@ -56,6 +69,5 @@ bool lane_copy_rows(struct batch *batch, const struct row_copy *copy, struct err
                                       stage->stream));
     gpu_must(gpu, cudaStreamSynchronize(stage->stream));
     if (!copy->to_device)
-        memcpy(copy->host, memory.host, bytes);
-    return true;
+        copy_on_host(copy, memory.host);
 }

@@ -192,6 +192,7 @@ struct device *cuda_device_open(int index, unsigned threads, device_fault_fn *on
                                   .prepare = lane_prepare,
                                   .start = lane_start,
                                   .finish = lane_finish,
+                                  .prepare_copies = lane_prepare_copies,
                                   .copy_rows = lane_copy_rows,
                                   .end = cuda_end,
                                   .measure_memory = cuda_measure_memory,

@@ -24,7 +24,8 @@ void lane_free(struct lane *lane);
 bool lane_prepare(struct batch *batch, struct pass *pass, struct arena *arena, struct error *error);
 void lane_start(struct batch *batch, const struct pass *pass);
 void lane_finish(struct batch *batch);
-bool lane_copy_rows(struct batch *batch, const struct row_copy *copy, struct error *error);
+bool lane_prepare_copies(struct batch *batch, size_t bytes, struct error *error);
+void lane_copy_rows(struct batch *batch, const struct row_copy *copy);
 
 static inline bool fail_to_stage(size_t bytes, struct error *error)
 {

@@ -15,6 +15,7 @@ struct piece {
     bool of_refs;
     uint64_t first; /* among the refs, or in the run */
     size_t count;
+    uint64_t first_row; /* where a piece of the run is stored */
 };
 
 static size_t bytes_of_row(const struct pass *pass, const struct job *job)
@@ -104,7 +105,7 @@ static const uint64_t *send_block_ids(const struct piece *piece, uint64_t first_
     size_t count = ((first_row + piece->count - 1) >> index->block_shift) - first + 1;
     struct mirror copy = stage_send(piece->stage, count * sizeof(uint64_t));
     for (size_t i = 0; i < count; i++)
-        ((uint64_t *)copy.host)[i] = row_index_global(index, (first + i) << index->block_shift);
+        ((uint64_t *)copy.host)[i] = row_index_id(index, (first + i) << index->block_shift);
     return (const uint64_t *)copy.device;
 }
 
@@ -112,7 +113,7 @@ static const uint64_t *send_block_ids(const struct piece *piece, uint64_t first_
 static struct cuda_job send_rows(const struct piece *piece)
 {
     struct cuda_job rows = {.job.count = piece->count};
-    uint64_t first_row = piece->pass->run_first + piece->first;
+    uint64_t first_row = piece->first_row;
     if (piece->of_refs)
         rows.job.refs = send_refs(piece);
     else
@@ -190,6 +191,11 @@ bool piece_stage(struct stage *stage, struct rest *rest)
     piece.count = rest->count - rest->done < most ? rest->count - rest->done : most;
     if (!piece.count)
         return false;
+    if (!piece.of_refs) {
+        struct row_span span = pass_span(piece.pass, piece.first, piece.count);
+        piece.first_row = span.first;
+        piece.count = span.count;
+    }
     struct cuda_job rows = send_rows(&piece);
     if (piece.pass->update.weights)
         add_update(&piece, rows);

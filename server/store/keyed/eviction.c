@@ -2,12 +2,7 @@
 
 #include <math.h>
 
-enum {
-    SAMPLES = 16,
-    SWEEP_ROWS = 1 << 15, /* under one hold of the lock */
-    SWEEP_ROUNDS = 16,    /* for one variable in one sweep */
-    TRIM_ROWS = 1 << 12
-};
+enum { SAMPLES = 16 };
 
 static uint64_t share_of(const struct store *store, const struct variable *variable, uint64_t rows)
 {
@@ -37,28 +32,31 @@ struct eviction_policy policy_now(const struct store *store, struct variable *va
     return policy;
 }
 
-/* Of the next stretch. With `removes` it evicts them, and else stops at the first. */
-static bool find_idle(struct variable *variable, const struct eviction_policy *policy, bool removes)
+/* Without `rows` it stops at the first. */
+size_t find_idle_rows(struct variable *variable, const struct eviction_policy *policy,
+                      uint32_t *rows)
 {
+    if (!policy_has_idle(policy))
+        return 0;
     struct keyed *keyed = variable->keyed;
     const struct key_table *table = &keyed->table;
     uint32_t first = keyed->sweep_from;
     uint32_t end = table->end - first > SWEEP_ROWS ? first + SWEEP_ROWS : table->end;
+    size_t count = 0;
     for (uint32_t row = first; row < end; row++) {
         if (!policy_is_due(policy, key_note(table, row)) || !bit_at(table->taken, row))
             continue;
-        if (!removes)
-            return true;
-        keyed_remove(variable, row);
+        if (!rows)
+            return 1;
+        rows[count++] = row;
     }
     keyed->sweep_from = end < table->end ? end : 0;
-    return false;
+    return count;
 }
 
-void evict_idle(struct variable *variable, const struct eviction_policy *policy)
+bool has_idle_rows(struct variable *variable, const struct eviction_policy *policy)
 {
-    if (policy_has_idle(policy))
-        find_idle(variable, policy, true);
+    return find_idle_rows(variable, policy, NULL);
 }
 
 static uint32_t least_used_sample(struct keyed *keyed, struct timestamp now)
@@ -82,55 +80,32 @@ static uint32_t least_used_sample(struct keyed *keyed, struct timestamp now)
     return oldest;
 }
 
-/* The spared rows pass for free ones meanwhile, so that no sample falls on them. */
-void evict_least_used(struct variable *variable, const struct eviction_policy *policy,
-                      uint64_t count, const uint32_t *spared, size_t spared_count)
+static void show_rows(struct key_table *table, const uint32_t *rows, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (rows[i] != NO_ROW)
+            bit_put(table->taken, rows[i], true);
+}
+
+/* The spared and the chosen rows pass for free ones meanwhile, so that no sample falls on them. */
+size_t find_least_used_rows(struct variable *variable, const struct eviction_policy *policy,
+                            const uint32_t *spared, size_t spared_count, uint32_t *rows,
+                            size_t most)
 {
     struct key_table *table = &variable->keyed->table;
-    uint64_t kept = 0;
+    uint64_t hidden = 0;
     for (size_t i = 0; i < spared_count; i++) {
         if (spared[i] != NO_ROW) {
-            kept += bit_at(table->taken, spared[i]);
+            hidden += bit_at(table->taken, spared[i]);
             bit_put(table->taken, spared[i], false);
         }
     }
-    for (; count && table->count > kept; count--)
-        keyed_remove(variable, least_used_sample(variable->keyed, policy->now));
-    for (size_t i = 0; i < spared_count; i++)
-        if (spared[i] != NO_ROW)
-            bit_put(table->taken, spared[i], true);
-}
-
-/* It looks under the shared locks first, so that a sweep that finds nothing delays nobody. */
-static bool sweep_once(const struct store *store, struct variable *variable)
-{
-    struct keyed *keyed = variable->keyed;
-    struct eviction_policy policy = policy_now(store, variable);
-    keyed_hold(keyed);
-    bool found = policy_has_idle(&policy) && find_idle(variable, &policy, false);
-    keyed_release(keyed);
-    bool over = policy.evicts && keyed->row_count > policy.share;
-    if (found || over) {
-        pthread_rwlock_wrlock(&keyed->rows_lock);
-        policy = policy_now(store, variable);
-        if (found)
-            evict_idle(variable, &policy);
-        uint64_t count = keyed->table.count;
-        uint64_t excess = policy.evicts && count > policy.share ? count - policy.share : 0;
-        evict_least_used(variable, &policy, excess < TRIM_ROWS ? excess : TRIM_ROWS, NULL, 0);
-        pthread_rwlock_unlock(&keyed->rows_lock);
+    size_t count = 0;
+    for (; count < most && hidden + count < table->count; count++) {
+        rows[count] = least_used_sample(variable->keyed, policy->now);
+        bit_put(table->taken, rows[count], false);
     }
-    return over || (policy_has_idle(&policy) && keyed->sweep_from);
-}
-
-void store_sweep(struct store *store)
-{
-    struct variable_list list;
-    if (!store->keyed_variables || !catalog_acquire_all(store, &list))
-        return;
-    for (size_t i = 0; i < list.count; i++)
-        for (size_t round = 0; list.variables[i]->keyed && round < SWEEP_ROUNDS; round++)
-            if (!sweep_once(store, list.variables[i]))
-                break;
-    variable_list_release(store, &list);
+    show_rows(table, spared, spared_count);
+    show_rows(table, rows, count);
+    return count;
 }

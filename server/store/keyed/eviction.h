@@ -1,4 +1,4 @@
-/* When a keyed variable's rows were last used, and removing those that are idle or in the way. */
+/* When a keyed variable's rows were last used, and choosing those to evict. It removes none. */
 #ifndef KEYED_EVICTION_H
 #define KEYED_EVICTION_H
 
@@ -25,6 +25,13 @@ static inline struct timestamp idle_for(uint64_t note, struct timestamp now)
     return (struct timestamp){steps > 0 ? (uint32_t)steps : 0, ticks > 0 ? (uint32_t)ticks : 0};
 }
 
+/* The reverse: the note of a row that has been idle for that long, with both given as notes. */
+static inline uint64_t note_before(uint64_t now, uint64_t idle)
+{
+    return timestamp_as_note((struct timestamp){(uint32_t)now - (uint32_t)idle,
+                                                (uint32_t)(now >> 32) - (uint32_t)(idle >> 32)});
+}
+
 /* A variable's options for eviction, at one moment. */
 struct eviction_policy {
     struct timestamp now;
@@ -47,11 +54,21 @@ static inline bool policy_is_due(const struct eviction_policy *policy, uint64_t 
     return idle.step >= policy->due.step || idle.tick >= policy->due.tick;
 }
 
-/* The next two need rows_lock exclusively. This looks through a bounded stretch of rows. */
-void evict_idle(struct variable *variable, const struct eviction_policy *policy);
+enum { SWEEP_ROWS = 1 << 15 }; /* that one search for idle rows looks through */
 
-/* Evicts up to `count` rows, but none of the `spared`, in which NO_ROW is ignored. */
-void evict_least_used(struct variable *variable, const struct eviction_policy *policy,
-                      uint64_t count, const uint32_t *spared, size_t spared_count);
+/* Whether the next stretch of the table has an idle row. If not, the next search skips it. */
+bool has_idle_rows(struct variable *variable, const struct eviction_policy *policy);
+
+/* Lists them all, and moves on. `rows` has space for SWEEP_ROWS. It needs rows_lock exclusively. */
+size_t find_idle_rows(struct variable *variable, const struct eviction_policy *policy,
+                      uint32_t *rows);
+
+/*
+ * Chooses up to `most` rows that have gone long unused, by sampling, but none of the `spared`, in
+ * which NO_ROW is ignored. It needs rows_lock exclusively.
+ */
+size_t find_least_used_rows(struct variable *variable, const struct eviction_policy *policy,
+                            const uint32_t *spared, size_t spared_count, uint32_t *rows,
+                            size_t most);
 
 #endif

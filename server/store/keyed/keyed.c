@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "common/pages.h"
+#include "common/locks.h"
 #include "common/random_id.h"
 #include "server/store/pass.h"
 
@@ -15,52 +15,25 @@ static size_t admission_bytes_of(const struct variable *variable)
     return definition_admits(&variable->definition) ? admission_bytes(keys) : 0;
 }
 
-static size_t array_bytes(const struct array_list *list, size_t index, uint64_t rows)
-{
-    return rows ? pages_round(index * STAGGER_BYTES + rows * list->arrays[index].row_bytes) : 0;
-}
-
 uint64_t keyed_bytes_for(struct variable *variable, uint64_t rows)
 {
-    struct array_list list = variable_arrays(variable);
-    uint64_t bytes =
-        sizeof(struct keyed) + admission_bytes_of(variable) + rows * KEY_TABLE_ROW_BYTES;
-    for (size_t i = 0; i < list.count; i++)
-        bytes += array_bytes(&list, i, rows);
-    return bytes;
-}
-
-static bool grow_arrays(struct batch *batch, struct variable *variable, uint64_t rows,
-                        struct error *error)
-{
-    struct array_list list = variable_arrays(variable);
-    for (size_t i = 0; i < list.count; i++) {
-        struct allocation *allocation = &variable->keyed->allocations[i];
-        size_t bytes = array_bytes(&list, i, rows);
-        if (bytes <= allocation->bytes)
-            continue;
-        char *memory = batch->device->grow(batch, allocation->memory, allocation->bytes, bytes);
-        if (!memory)
-            return fail_device_full(bytes, error);
-        *allocation = (struct allocation){memory, bytes};
-        *list.arrays[i].place = memory + i * STAGGER_BYTES;
-    }
-    return true;
+    return sizeof(struct keyed) + admission_bytes_of(variable) + rows * KEY_TABLE_ROW_BYTES +
+           variable_array_bytes(variable, rows);
 }
 
 static bool grow_to(struct store *store, struct batch *batch, struct variable *variable,
                     uint64_t rows, struct error *error)
 {
     struct keyed *keyed = variable->keyed;
-    uint64_t more = keyed_bytes_for(variable, rows) - keyed->bytes;
+    uint64_t more = keyed_bytes_for(variable, rows) - variable->bytes;
     if (!memory_reserve(&store->memory, more, error))
         return false;
-    bool ok = grow_arrays(batch, variable, rows, error) &&
+    bool ok = variable_grow_arrays(batch, variable, rows, error) &&
               ((changes_grow(&variable->changes, rows) &&
                 key_table_grow(&keyed->table, (uint32_t)rows)) ||
                fail_no_memory(error));
     if (ok)
-        keyed->bytes += more;
+        variable->bytes += more;
     else
         store->memory.used_bytes -= more;
     return ok;
@@ -117,10 +90,6 @@ bool keyed_new(struct store *store, struct variable *variable, struct error *err
 
 void keyed_free(struct store *store, struct keyed *keyed)
 {
-    struct device *device = store->config.device;
-    for (size_t i = 0; i < MAX_ARRAYS && keyed->allocations[i].memory; i++)
-        device->release(device, keyed->allocations[i].memory, keyed->allocations[i].bytes);
-    store->memory.used_bytes -= keyed->bytes;
     store->keyed_variables--;
     key_table_free(&keyed->table);
     admission_free(&keyed->admission);
@@ -153,7 +122,7 @@ void keyed_release_index(struct keyed *keyed)
         pthread_rwlock_unlock(&keyed->index_lock);
 }
 
-void keyed_remove(struct variable *variable, uint32_t row)
+static void keyed_remove(struct variable *variable, uint32_t row)
 {
     struct keyed *keyed = variable->keyed;
     changes_note_deleted(&variable->changes, keyed->table.entries[row].key);
@@ -177,4 +146,27 @@ void keyed_fill(struct batch *batch, struct variable *variable, struct row_ref *
     pass_start_fill(batch, (struct pass){variable, refs, count, .locked = true});
     batch->device->finish(batch);
     changes_note_refs(&variable->changes, refs, count);
+}
+
+void keyed_apply(const struct key_change *change)
+{
+    struct keyed *keyed = change->variable->keyed;
+    for (size_t i = 0; i < change->removed_count; i++)
+        if (change->removed[i] != NO_ROW && bit_at(keyed->table.taken, change->removed[i]))
+            keyed_remove(change->variable, change->removed[i]);
+    for (size_t i = 0; i < change->used_count; i++)
+        if (change->used[i] != NO_ROW)
+            key_set_note(&keyed->table, change->used[i], change->now);
+    size_t made = 0;
+    for (size_t i = 0; i < change->admission_count; i++) {
+        const struct key_admission *admission = &change->admissions[i];
+        if (!admission->gets_row) {
+            admission_set(&keyed->admission, admission->key, admission->pushes);
+            continue;
+        }
+        uint32_t row = keyed_add(keyed, admission->key, change->now);
+        change->new_rows[made] = (struct row_ref){row, made, (uint64_t)admission->key};
+        made++;
+    }
+    keyed_fill(change->batch, change->variable, change->new_rows, made);
 }

@@ -18,21 +18,14 @@
 struct keyed {
     pthread_rwlock_t rows_lock;
     pthread_rwlock_t index_lock;
-    struct key_table table; /* each note is a struct moment: the row's last use */
+    struct key_table table; /* each note is a struct timestamp: the row's last use */
     struct admission admission;
-
-    struct allocation {
-        char *memory;
-        size_t bytes;
-    } allocations[MAX_ARRAYS];
 
     uint32_t scan_tag; /* tells its cursors from those of a table whose rows lay elsewhere */
     uint64_t samples;  /* drawn so far, for eviction */
     _Atomic uint32_t sweep_from;
 
-    /* These two may be read with no lock. */
-    _Atomic uint64_t row_count;
-    _Atomic uint64_t bytes; /* that it counts against the memory limit */
+    _Atomic uint64_t row_count; /* it may be read with no lock */
 };
 
 /* With no rows. */
@@ -49,13 +42,40 @@ void keyed_release(struct keyed *keyed);
 void keyed_release_index(struct keyed *keyed);
 void keyed_release_rows(struct keyed *keyed);
 
-/* The next two need rows_lock exclusively. Room for `rows`, and if it can, for more up to `most`.
- */
+/* Space for `rows`, and if it can, for more up to `most`. It needs rows_lock exclusively. */
 bool keyed_grow(struct store *store, struct batch *batch, struct variable *variable, uint64_t rows,
                 uint64_t most, struct error *error);
-void keyed_remove(struct variable *variable, uint32_t row);
 
-/* These two need either lock exclusively, and no release between adding rows and filling them. */
+/* What becomes of a key that has no row. */
+struct key_admission {
+    int64_t key;
+    bool gets_row;
+    uint8_t pushes; /* if not: its new count, of which 0 forgets it */
+};
+
+/*
+ * A change of a variable's keys, made in the order of these members. Removing needs rows_lock
+ * exclusively, admitting needs either lock exclusively, and the table must expect the new keys.
+ */
+struct key_change {
+    struct variable *variable;
+
+    const uint32_t *removed; /* rows; NO_ROW and repeats are passed over */
+    size_t removed_count;
+
+    uint64_t now;         /* a struct timestamp: the last use of these rows, and of the new ones */
+    const uint32_t *used; /* NO_ROW is passed over */
+    size_t used_count;
+
+    const struct key_admission *admissions;
+    size_t admission_count;
+    struct row_ref *new_rows; /* set, for each that gets a row */
+    struct batch *batch;      /* to give those their initial values */
+};
+
+void keyed_apply(const struct key_change *change);
+
+/* Two parts of that, for an import. Nobody else may see a new row before it has its values. */
 uint32_t keyed_add(struct keyed *keyed, int64_t key, uint64_t note);
 void keyed_fill(struct batch *batch, struct variable *variable, struct row_ref *refs, size_t count);
 

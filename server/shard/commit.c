@@ -1,0 +1,110 @@
+#include "server/shard/commit.h"
+
+#include <stdio.h>
+
+#include "server/store/catalog.h"
+
+static void apply_gate(struct gate *gate, const struct record *record)
+{
+    if (record->gate.state == GATE_OPEN) {
+        gate->incarnation = record->gate.incarnation;
+        snprintf(gate->history, sizeof gate->history, "%s", record->gate.history);
+    }
+    gate->state = record->gate.state;
+}
+
+static void apply_serials(struct store *store, const struct record *record)
+{
+    for (size_t i = 0; i < store->variable_count; i++)
+        store->variables[i]->serial = (uint64_t)record->serials.serials[i];
+    store->last_serial = record->serials.last;
+}
+
+static void apply(struct shard *shard, const struct record *record)
+{
+    switch (record->kind) {
+    case RECORD_CLIENT:
+        sessions_insert(&shard->sessions, record->client.session, record->client.forgotten);
+        break;
+    case RECORD_CREATE:
+        catalog_insert(&shard->store, record->variable);
+        break;
+    case RECORD_HOLD:
+        if (record->hold.progress)
+            progress_replace(record->hold.variable, record->hold.progress);
+        record->hold.variable->hold = record->hold.hold;
+        break;
+    case RECORD_DROP:
+        catalog_remove(&shard->store, record->variable);
+        break;
+    case RECORD_OPTIONS:
+        options_apply(record->options.batch, record->options.variable, record->options.optimizer,
+                      record->options.revision);
+        break;
+    case RECORD_KEYS:
+    case RECORD_DELETE:
+        keyed_apply(record->keys);
+        break;
+    case RECORD_UPDATES:
+        updates_apply(record->updates);
+        break;
+    case RECORD_STAGE:
+        staged_group_add(record->staged.group, record->staged.items);
+        break;
+    case RECORD_UNSTAGE:
+        staged_group_discard(&shard->staging, record->staged.group, record->staged.scope,
+                             record->staged.tag);
+        break;
+    case RECORD_FORGET_STAGED:
+        staging_forget(&shard->staging, record->staged.group);
+        break;
+    case RECORD_GROUP:
+        coordinator_apply(&shard->coordinator, record->group);
+        break;
+    case RECORD_GATE:
+        apply_gate(&shard->gate, record);
+        break;
+    case RECORD_RELOAD:
+        if (record->reload.progress)
+            progress_replace(record->reload.variable, record->reload.progress);
+        changes_forget(&record->reload.variable->changes);
+        break;
+    case RECORD_ROWS:
+        rows_import(record->rows);
+        break;
+    case RECORD_SERIALS:
+        apply_serials(&shard->store, record);
+        break;
+    case RECORD_MARKS_ONLY:
+    case RECORD_KIND_COUNT:
+        break;
+    }
+}
+
+/*
+ * Keys that a pull has made, or the sweeper has evicted, would be made or evicted again after a
+ * restore. If they counted, an idle cluster would never be level with its checkpoint.
+ */
+static bool outdates_checkpoints(const struct record *record)
+{
+    if (record->kind == RECORD_HOLD)
+        return record->hold.hold.state == VARIABLE_READY;
+    if (record->kind == RECORD_DROP)
+        return record->variable->hold.state == VARIABLE_READY;
+    return record->kind == RECORD_OPTIONS || record->kind == RECORD_DELETE ||
+           record->kind == RECORD_UPDATES || record->kind == RECORD_STAGE;
+}
+
+void shard_commit(struct shard *shard, const struct record *record)
+{
+    if (shard->on_commit)
+        shard->on_commit(shard, record);
+    bool outdates = outdates_checkpoints(record);
+    apply(shard, record);
+    if (record->outcome)
+        outcome_apply(record->outcome);
+    if (record->applied)
+        staging_mark_applied(&shard->staging, record->applied);
+    if (outdates) /* last, so that a save which began meanwhile is not taken to have all of it */
+        shard->changes++;
+}

@@ -1,0 +1,99 @@
+/*
+ * The one way to change a shard's state.
+ *
+ * An operation takes the locks that it needs, decides what is to change, and allocates all that the
+ * change will take. It writes that down as a record, and commits the record under those locks.
+ * Applying a record reads no clock, draws no random number, chooses nothing and cannot fail. So a
+ * second shard that applies the same records in the same order comes to the same state, which
+ * tests/unit/replay_test.c checks.
+ *
+ * What only serves this process is not state, and takes no record: spare capacity, reserved step
+ * numbers, the sweeper's place, waiters, counts for metrics, and the stamps that followers read.
+ */
+#ifndef SHARD_COMMIT_H
+#define SHARD_COMMIT_H
+
+#include "server/shard/shard.h"
+#include "server/store/keyed/keyed.h"
+#include "server/store/rows.h"
+#include "server/store/update.h"
+
+/* Beside each: its member of the record, and the lock that its caller holds. */
+enum record_kind {
+    RECORD_MARKS_ONLY, /* none */
+    RECORD_CLIENT,     /* client; the table of sessions */
+
+    RECORD_CREATE,  /* variable, with its serial and its hold; the catalog */
+    RECORD_HOLD,    /* hold; the catalog */
+    RECORD_DROP,    /* variable; the catalog */
+    RECORD_OPTIONS, /* options; see options_apply */
+
+    RECORD_KEYS,    /* keys, that a request or the sweeper makes, uses or evicts; see key_change */
+    RECORD_DELETE,  /* keys, that a client deletes */
+    RECORD_UPDATES, /* updates: pushes and writes; keyed variables' rows */
+
+    RECORD_STAGE,         /* staged.items; the staged group */
+    RECORD_UNSTAGE,       /* staged.scope and staged.tag; the staged group */
+    RECORD_FORGET_STAGED, /* staged.group alone; the staging */
+    RECORD_GROUP,         /* group; the coordinator */
+
+    RECORD_GATE,    /* gate; the gate */
+    RECORD_RELOAD,  /* reload. This and the rest come while the gate is closed, or before serving */
+    RECORD_ROWS,    /* rows */
+    RECORD_SERIALS, /* serials; the catalog */
+    RECORD_KIND_COUNT
+};
+
+/* It lasts only for the commit, and points to what the operation has prepared without copying it.
+ */
+struct record {
+    enum record_kind kind;
+    union {
+        struct {
+            struct session *session, *forgotten;
+        } client;
+        struct variable *variable;
+        struct {
+            struct variable *variable;
+            struct hold hold;
+            const struct progress *progress; /* if set, it starts from this */
+        } hold;
+        struct {
+            struct variable *variable;
+            const struct optimizer *optimizer;
+            uint64_t revision;
+            struct batch *batch;
+        } options;
+        const struct key_change *keys;
+        const struct update_set *updates;
+        struct {
+            struct staged_group *group;
+            struct staged_item *items;
+            enum discard_scope scope;
+            struct gradient_tag tag;
+        } staged;
+        struct group_change group;
+        struct {
+            enum gate_state state;
+            uint64_t incarnation; /* these two are for GATE_OPEN */
+            const char *history;
+        } gate;
+        struct {
+            struct variable *variable;       /* whose rows will be imported: followers start over */
+            const struct progress *progress; /* NULL leaves it */
+        } reload;
+        const struct row_import *rows;
+        struct {
+            const int64_t *serials; /* of the variables, by name */
+            uint64_t last;
+        } serials;
+    };
+
+    /* The marks that keep the change from being applied twice are part of it. Each may be NULL. */
+    const struct outcome *outcome;
+    const struct applied_step *applied;
+};
+
+void shard_commit(struct shard *shard, const struct record *record);
+
+#endif

@@ -1,0 +1,53 @@
+/* Planning a request for rows: that checks all of it, and allocates all that it will need. */
+#ifndef SHARD_PLAN_H
+#define SHARD_PLAN_H
+
+#include "server/shard/keys.h"
+#include "server/store/update.h"
+
+/* A dry run is a push that changes nothing, and a staged push is kept for a sync step. */
+enum data_kind { DATA_PULL, DATA_PUSH, DATA_DRY_RUN, DATA_STAGE, DATA_WRITE };
+
+struct planned_item {
+    const struct item *item;
+    struct pass *pass; /* that of its update */
+    const void *input;
+    uint64_t row_count; /* in the input or output, with repeats */
+    struct id_groups repeats;
+    bool merged; /* the pass has one row for each of those groups */
+    bool has_output;
+    size_t output_offset;
+    void *gathered; /* for an output that must be expanded or narrowed first */
+
+    struct key_claim claim; /* on a keyed variable. The pass leaves out the keys that get no row */
+    struct initializer start; /* what those read as */
+    char *admitted_input;     /* space for the input of the others */
+};
+
+struct plan {
+    struct shard *shard;
+    struct data_request *request;
+    enum data_kind kind;
+    bool repeat;                       /* a write that has been applied, and now only reads */
+    bool passes_limit;                 /* max_rows must not refuse it */
+    const struct open_step *open_step; /* the client's; NULL for an anonymous request */
+
+    /* The rest is plan_request's. */
+    struct update_set set;      /* with an update for each item that holds a reference */
+    struct planned_item *items; /* beside those */
+    struct key_claims claims;
+    size_t input_used;
+    size_t output_bytes;
+    size_t scratch_bytes;
+};
+
+/* Its updates lack only their steps. Whether or not it fails, the next two must follow in turn. */
+bool plan_request(struct plan *plan, struct error *error);
+
+/* Ends the batch, and lets go of keyed variables' rows. */
+void plan_unlock(struct plan *plan);
+
+/* Gives back the references to the variables. */
+void plan_release(struct plan *plan);
+
+#endif

@@ -1,0 +1,199 @@
+#include "server/shard/restore.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "server/shard/commit.h"
+#include "server/store/catalog.h"
+
+static void commit_under(struct shard *shard, pthread_rwlock_t *lock, const struct record *record)
+{
+    pthread_rwlock_wrlock(lock);
+    shard_commit(shard, record);
+    pthread_rwlock_unlock(lock);
+}
+
+void shard_close(struct shard *shard, enum gate_state state)
+{
+    commit_under(shard, &shard->gate.lock, &(struct record){RECORD_GATE, .gate.state = state});
+}
+
+void shard_open(struct shard *shard, uint64_t incarnation, const char *history, ...)
+{
+    char text[HISTORY_BYTES];
+    va_list arguments;
+    va_start(arguments, history);
+    vsnprintf(text, sizeof text, history, arguments);
+    va_end(arguments);
+    commit_under(shard, &shard->gate.lock,
+                 &(struct record){RECORD_GATE, .gate = {GATE_OPEN, incarnation, text}});
+}
+
+static bool same_tensor(const struct definition *a, const struct definition *b)
+{
+    return a->dtype == b->dtype && a->rank == b->rank &&
+           memcmp(a->shape, b->shape, a->rank * sizeof *a->shape) == 0;
+}
+
+bool restore_add(struct restore *restore, const struct definition *definition,
+                 const struct progress *progress, struct error *error)
+{
+    struct store *store = &restore->shard->store;
+    struct variable *existing = catalog_acquire(store, definition->name, error);
+    bool kept =
+        existing &&
+        (restore->weights_only ||
+         (!definition->keyed && definition_check_same(&existing->definition, definition, error)));
+    if (existing && !kept)
+        variable_release(store, existing);
+    struct variable *variable = kept ? existing : variable_new(definition);
+    if (!variable)
+        return fail_no_memory(error);
+    restore->targets[restore->count++] = (struct restore_target){progress, variable, !kept};
+    return same_tensor(&variable->definition, definition) ||
+           fail(error, ERROR_CONFLICT,
+                "variable '%s' has another dtype or shape than in the checkpoint",
+                definition->name);
+}
+
+void restore_release(struct restore *restore)
+{
+    while (restore->count)
+        variable_release(&restore->shard->store, restore->targets[--restore->count].variable);
+}
+
+static int compare_target(const void *name, const void *target)
+{
+    return strcmp(name, ((const struct restore_target *)target)->variable->definition.name);
+}
+
+static bool makes_way(const struct restore *restore, const struct variable *variable)
+{
+    const struct restore_target *target =
+        restore->count ? bsearch(variable->definition.name, restore->targets, restore->count,
+                                 sizeof *target, compare_target)
+                       : NULL;
+    return target ? target->variable != variable : restore->drops_others;
+}
+
+/* What it will take beyond what it has. */
+static bool add_growth(struct store *store, const struct restore_target *target, uint64_t *bytes,
+                       struct error *error)
+{
+    struct variable *variable = target->variable;
+    if (target->is_new && !variable_plan(store, variable, error))
+        return fail_within(error, "variable '%s'", variable->definition.name);
+    uint64_t keys = (variable->keyed ? variable->keyed->row_count : 0) + target->new_keys;
+    uint64_t needed = variable->definition.keyed
+                          ? keyed_bytes_for(variable, keys ? keys : 1)
+                          : variable_array_bytes(variable, variable->index.stored_rows);
+    uint64_t has = variable->bytes;
+    *bytes += needed > has ? needed - has : 0;
+    return true;
+}
+
+bool restore_check_fit(const struct restore *restore, struct error *error)
+{
+    struct store *store = &restore->shard->store;
+    uint64_t bytes = 0;
+    size_t count = 0;
+    for (size_t i = 0; i < restore->count; i++) {
+        if (!add_growth(store, &restore->targets[i], &bytes, error))
+            return false;
+        count += restore->targets[i].is_new;
+    }
+    struct variable_list present;
+    if (!catalog_acquire_all(store, &present))
+        return fail_no_memory(error);
+    for (size_t i = 0; i < present.count; i++) {
+        bool stays = !makes_way(restore, present.variables[i]);
+        bytes += stays ? present.variables[i]->bytes : 0;
+        count += stays;
+    }
+    variable_list_release(store, &present);
+    bytes += count * store->config.overhead_bytes;
+    const double mib = 1 << 20;
+    return (count <= LIMIT_VARIABLES || fail_too_many_variables(error)) &&
+           (bytes <= store->memory.limit_bytes ||
+            fail(error, ERROR_EXHAUSTED,
+                 "with it this shard would need %.1f MiB, but its memory-limit leaves %.1f "
+                 "MiB for variables",
+                 (double)bytes / mib, (double)store->memory.limit_bytes / mib));
+}
+
+/* From the last, which moves the least of the table. */
+void restore_make_way(const struct restore *restore)
+{
+    struct store *store = &restore->shard->store;
+    pthread_rwlock_wrlock(&store->catalog_lock);
+    for (size_t i = store->variable_count; i--;)
+        if (makes_way(restore, store->variables[i]))
+            shard_commit(restore->shard,
+                         &(struct record){RECORD_DROP, .variable = store->variables[i]});
+    pthread_rwlock_unlock(&store->catalog_lock);
+}
+
+/* Slots that are not loaded start afresh. */
+static bool create(const struct restore *restore, struct variable *variable, struct error *error)
+{
+    struct store *store = &restore->shard->store;
+    if (!variable_plan(store, variable, error) || !variable_allocate(store, variable, error) ||
+        (restore->weights_only && !variable_initialize(store, variable, error)))
+        return false;
+    if (store->variable_count == LIMIT_VARIABLES)
+        return fail_too_many_variables(error);
+    variable->hold.state = VARIABLE_READY;
+    variable->serial = store->last_serial + 1;
+    commit_under(restore->shard, &store->catalog_lock,
+                 &(struct record){RECORD_CREATE, .variable = variable});
+    return true;
+}
+
+bool restore_install(const struct restore *restore, struct error *error)
+{
+    for (size_t i = 0; i < restore->count; i++) {
+        const struct restore_target *target = &restore->targets[i];
+        if (target->is_new && !create(restore, target->variable, error))
+            return fail_within(error, "variable '%s'", target->variable->definition.name);
+        const struct progress *progress = restore->weights_only ? NULL : target->progress;
+        shard_commit(restore->shard,
+                     &(struct record){RECORD_RELOAD, .reload = {target->variable, progress}});
+    }
+    return true;
+}
+
+bool shard_import(struct shard *shard, struct row_chunk *chunk, struct error *error)
+{
+    struct device *device = shard->store.config.device;
+    struct batch *batch = device->begin(device, error);
+    if (!batch)
+        return false;
+    struct row_import import;
+    bool ok = rows_prepare_import(&shard->store, batch, chunk, &import, error);
+    if (ok)
+        shard_commit(shard, &(struct record){RECORD_ROWS, .rows = &import});
+    device->end(batch);
+    return ok;
+}
+
+/* Staged gradients and the order of locks rely on no two being the same, now or later. */
+bool shard_adopt_serials(struct shard *shard, const int64_t *serials, int64_t last,
+                         struct error *error)
+{
+    size_t count = shard->store.variable_count;
+    bool within = last >= 0;
+    for (size_t i = 0; i < count; i++)
+        within &= serials[i] > 0 && serials[i] <= last;
+    struct arena arena = {0};
+    struct id_groups distinct;
+    bool ok =
+        id_groups_build(&distinct, serials, count, &arena, error) &&
+        ((within && distinct.count == count) ||
+         fail(error, ERROR_DAMAGED, "its serials are not distinct numbers from 1 to last_serial"));
+    if (ok)
+        commit_under(shard, &shard->store.catalog_lock,
+                     &(struct record){RECORD_SERIALS, .serials = {serials, (uint64_t)last}});
+    arena_free(&arena);
+    return ok;
+}

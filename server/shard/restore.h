@@ -1,0 +1,55 @@
+/*
+ * Replacing a shard's variables with saved ones. It knows nothing of files: the caller brings the
+ * definitions, and then the rows.
+ */
+#ifndef SHARD_RESTORE_H
+#define SHARD_RESTORE_H
+
+#include "server/shard/shard.h"
+#include "server/store/progress.h"
+#include "server/store/rows.h"
+
+/* Returns once no request is running. */
+void shard_close(struct shard *shard, enum gate_state state);
+
+/* The text says how this incarnation began, for clients that knew an earlier one. */
+__attribute__((format(printf, 3, 4))) void shard_open(struct shard *shard, uint64_t incarnation,
+                                                      const char *history, ...);
+
+/* A saved variable, and what it goes into. That takes no memory until it is installed. */
+struct restore_target {
+    const struct progress *progress;
+    struct variable *variable; /* a reference: the shard's own, or a new one */
+    bool is_new;
+    uint64_t new_keys; /* for restore_check_fit: how many rows this shard will have to make */
+};
+
+struct restore {
+    struct shard *shard;
+    bool weights_only;              /* slots and progress stay, or start afresh */
+    bool drops_others;              /* the shard ends with the targets and no other variable */
+    struct restore_target *targets; /* by name, in the caller's array */
+    size_t count;
+};
+
+/* In the order of their names. `progress` must last. Release the restore even if it fails. */
+bool restore_add(struct restore *restore, const struct definition *definition,
+                 const struct progress *progress, struct error *error);
+void restore_release(struct restore *restore);
+
+/* It changes nothing, so the shard may be serving. */
+bool restore_check_fit(const struct restore *restore, struct error *error);
+
+/* The rest need the gate closed. These two come in turn, and leave the targets without their rows.
+ */
+void restore_make_way(const struct restore *restore);
+bool restore_install(const struct restore *restore, struct error *error);
+
+/* A keyed variable needs rows_reserve_keys first. It may change the chunk. */
+bool shard_import(struct shard *shard, struct row_chunk *chunk, struct error *error);
+
+/* Gives the variables, by name, the serials that they had before a shutdown. */
+bool shard_adopt_serials(struct shard *shard, const int64_t *serials, int64_t last,
+                         struct error *error);
+
+#endif

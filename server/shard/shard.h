@@ -1,0 +1,39 @@
+/*
+ * All that one shard has in memory. It knows nothing of gRPC or of files.
+ *
+ * The other files of this directory are its operations, which any thread may call. Each checks all
+ * of its request, and decides what is to change, before it hands that to shard_commit. What it has
+ * changed is visible to every call that starts after it returns.
+ */
+#ifndef SHARD_SHARD_H
+#define SHARD_SHARD_H
+
+#include "server/groups/coordinator.h"
+#include "server/shard/gate.h"
+#include "server/shard/sessions.h"
+#include "server/shard/staging.h"
+#include "server/store/store.h"
+
+struct record;
+
+struct shard {
+    struct store store;
+    struct sessions sessions;
+    struct staging staging;
+    struct coordinator coordinator; /* only shard 0's has groups */
+    struct gate gate;
+
+    _Atomic uint64_t changes; /* rises after each record that a checkpoint from before it lacks */
+    _Atomic uint64_t rows_pushed, rows_pulled;
+
+    /* If set, it sees each record just before that is applied. */
+    void (*on_commit)(struct shard *shard, const struct record *record);
+};
+
+/* Empty and open. It remembers up to `client_limit` clients. NULL if memory has run out. */
+struct shard *shard_new(const struct store_config *config, size_t client_limit);
+
+/* No operation may be running, and no waiter left. NULL is fine. */
+void shard_free(struct shard *shard);
+
+#endif

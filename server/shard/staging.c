@@ -1,0 +1,103 @@
+#include "server/shard/staging.h"
+
+#include <stdlib.h>
+
+void staging_init(struct staging *staging, struct memory_budget *budget)
+{
+    *staging = (struct staging){PTHREAD_MUTEX_INITIALIZER, .budget = budget};
+    TAILQ_INIT(&staging->groups);
+}
+
+void staging_destroy(struct staging *staging)
+{
+    for (struct staged_group *group = TAILQ_FIRST(&staging->groups), *next; group; group = next) {
+        next = TAILQ_NEXT(group, by_use);
+        staging_forget(staging, group);
+    }
+}
+
+void staged_items_free(struct staging *staging, struct staged_item *items)
+{
+    for (struct staged_item *next; items; items = next) {
+        next = items->next;
+        staging->budget->staged_bytes -= items->bytes;
+        free(items);
+    }
+}
+
+struct staged_group *staging_use(struct staging *staging, uint64_t instance, double now)
+{
+    struct staged_group *group = TAILQ_FIRST(&staging->groups);
+    while (group && group->instance != instance)
+        group = TAILQ_NEXT(group, by_use);
+    if (group) {
+        TAILQ_REMOVE(&staging->groups, group, by_use);
+    } else if ((group = malloc(sizeof *group))) {
+        *group = (struct staged_group){.instance = instance, .mutex = PTHREAD_MUTEX_INITIALIZER};
+        staging->group_count++;
+    } else {
+        return NULL;
+    }
+    TAILQ_INSERT_TAIL(&staging->groups, group, by_use);
+    group->users++;
+    group->last_used = now;
+    return group;
+}
+
+void staging_forget(struct staging *staging, struct staged_group *group)
+{
+    TAILQ_REMOVE(&staging->groups, group, by_use);
+    staging->group_count--;
+    staged_items_free(staging, group->items);
+    free(group);
+}
+
+void staged_group_add(struct staged_group *group, struct staged_item *items)
+{
+    struct staged_item **end = &items;
+    while (*end)
+        end = &(*end)->next;
+    *end = group->items;
+    group->items = items;
+}
+
+static bool is_in_scope(struct gradient_tag staged, enum discard_scope scope,
+                        struct gradient_tag given)
+{
+    if (scope == DISCARD_UP_TO_STEP)
+        return staged.step <= given.step;
+    return staged.step == given.step && staged.rank == given.rank &&
+           staged.gradient != given.gradient &&
+           (scope == DISCARD_ALL_EARLIER_TRIES || staged.member == given.member);
+}
+
+static void discard(struct staging *staging, struct staged_item **items, enum discard_scope scope,
+                    struct gradient_tag given)
+{
+    while (*items) {
+        struct staged_item *item = *items;
+        if (!is_in_scope(item->tag, scope, given)) {
+            items = &item->next;
+            continue;
+        }
+        *items = item->next;
+        item->next = NULL;
+        staged_items_free(staging, item);
+    }
+}
+
+void staged_group_discard(struct staging *staging, struct staged_group *group,
+                          enum discard_scope scope, struct gradient_tag tag)
+{
+    discard(staging, &group->items, scope, tag);
+    if (scope == DISCARD_ALL_EARLIER_TRIES)
+        for (struct staged_item *item = group->items; item; item = item->next)
+            discard(staging, &item->next, scope, item->tag);
+}
+
+void staging_mark_applied(struct staging *staging, const struct applied_step *applied)
+{
+    applied->group->applied = applied->step;
+    discard(staging, &applied->group->items, DISCARD_UP_TO_STEP,
+            (struct gradient_tag){.step = applied->step});
+}

@@ -1,0 +1,69 @@
+/*
+ * The table of variables, by name. It holds one reference to each and every request another, so a
+ * drop never waits. Rows are allocated and freed outside the table's lock.
+ */
+#ifndef STORE_CATALOG_H
+#define STORE_CATALOG_H
+
+#include "server/store/lifecycle.h"
+#include "server/store/progress.h"
+#include "server/store/stats.h"
+
+/* A copy, which later changes do not touch. */
+struct variable_view {
+    struct definition definition;
+    struct progress progress;
+    uint64_t serial;
+    bool held;
+    uint64_t local_rows;
+    uint64_t local_bytes;
+};
+
+bool catalog_describe(struct store *store, const char *name, struct variable_view *view,
+                      struct error *error);
+
+/* The first variable whose name comes after `after`, if there is one. */
+bool catalog_next(struct store *store, const char *after, struct variable_view *view);
+
+size_t catalog_count(struct store *store);
+
+/* A reference to a variable that is ready, for variable_release. */
+struct variable *catalog_acquire(struct store *store, const char *name, struct error *error);
+
+/* The same, for one that must be keyed and match the fingerprint. */
+struct variable *catalog_acquire_keyed(struct store *store, const char *name, uint64_t fingerprint,
+                                       struct error *error);
+
+struct variable_list {
+    struct variable **variables;
+    size_t count;
+};
+
+/* A reference to each variable that is ready, by name. False if memory has run out. */
+bool catalog_acquire_all(struct store *store, struct variable_list *list);
+void variable_list_release(struct store *store, struct variable_list *list);
+
+const struct definition *variable_definition(const struct variable *variable);
+struct variable_stats *variable_stats(struct variable *variable);
+
+/* Unless it is ready, this needs the catalog's lock. */
+void variable_describe(struct variable *variable, struct variable_view *view);
+
+/* It needs the lock, and gives NULL or a variable in any state, with no reference. */
+struct variable *catalog_find(const struct store *store, const char *name);
+
+/* These need the lock exclusively. The table must have a place left, and not have that name. */
+void catalog_insert(struct store *store, struct variable *variable);
+void catalog_remove(struct store *store, struct variable *variable);
+
+static inline bool fail_no_variable(const char *name, struct error *error)
+{
+    return fail(error, ERROR_NOT_FOUND, "there is no variable '%.*s'", LIMIT_NAME_BYTES, name);
+}
+
+static inline bool fail_too_many_variables(struct error *error)
+{
+    return fail(error, ERROR_EXHAUSTED, "a cluster has at most %d variables", LIMIT_VARIABLES);
+}
+
+#endif

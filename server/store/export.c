@@ -1,0 +1,122 @@
+/* The export of rows.h. */
+#include "server/store/chunk_copy.h"
+#include "server/store/keyed/eviction.h"
+
+enum { COUNTED_BUCKETS = 1 << 14 /* under one hold of the locks */ };
+
+static void list_waiting(struct row_export *export)
+{
+    struct keyed *keyed = export->variable->keyed;
+    const struct admission *admission = &keyed->admission;
+    uint64_t *count = &export->rows[ROWS_WAITING];
+    for (size_t first = 0; first < admission->bucket_count; first += COUNTED_BUCKETS) {
+        keyed_hold(keyed);
+        for (size_t b = first; b < first + COUNTED_BUCKETS && b < admission->bucket_count; b++) {
+            for (size_t at = 0; at < BUCKET_KEYS; at++) {
+                if (admission->buckets[b].pushes[at]) {
+                    export->waiting_keys[*count] = admission->buckets[b].keys[at];
+                    export->waiting_pushes[(*count)++] = admission->buckets[b].pushes[at];
+                }
+            }
+        }
+        keyed_release(keyed);
+    }
+}
+
+/* The counts come first, or a key that is admitted between the two would be in neither. */
+static bool snapshot_keys(struct row_export *export, struct arena *arena)
+{
+    struct keyed *keyed = export->variable->keyed;
+    size_t most = keyed->admission.bucket_count * BUCKET_KEYS;
+    if (!(export->waiting_keys = arena_array(arena, most, sizeof *export->waiting_keys)) ||
+        !(export->waiting_pushes = arena_array(arena, most, sizeof *export->waiting_pushes)))
+        return false;
+    list_waiting(export);
+    keyed_hold(keyed);
+    export->end = keyed->table.end;
+    export->rows[ROWS_FULL] = keyed->table.count;
+    export->taken =
+        arena_copy(arena, keyed->table.taken, (export->end + 63) / 64, sizeof(uint64_t));
+    keyed_release(keyed);
+    return export->taken;
+}
+
+bool rows_export_begin(struct row_export *export, struct store *store, struct variable *variable,
+                       struct arena *arena)
+{
+    *export = (struct row_export){store, variable, .rows[ROWS_FULL] = variable->index.row_count};
+    return !variable->keyed || snapshot_keys(export, arena);
+}
+
+static void export_fixed(struct row_export *export, struct chunk_copy *copy,
+                         struct row_chunk *chunk)
+{
+    const struct store_config *config = &export->store->config;
+    const struct definition *definition = &export->variable->definition;
+    struct run_cursor ids = {definition->placement, &config->map, config->shard, export->next_id,
+                             definition->rows};
+    row_chunk_name_rows(chunk, &ids);
+    export->next_id = ids.row;
+    chunk_copy_add_runs(copy);
+    chunk_copy_flush(copy);
+}
+
+/* Copies the next stretch of stored rows whole, and then leaves out those that were free. */
+static void export_keyed(struct row_export *export, struct chunk_copy *copy,
+                         struct row_chunk *chunk)
+{
+    struct variable *variable = export->variable;
+    const struct key_table *table = &variable->keyed->table;
+    while (!bit_at(export->taken, export->next_row))
+        export->next_row++;
+    uint64_t left = export->end - export->next_row;
+    struct row_span rows = {export->next_row, left < chunk->capacity ? left : chunk->capacity};
+    int64_t *keys = (int64_t *)chunk->columns[chunk->list.keys];
+    uint64_t *idle = (uint64_t *)chunk->columns[chunk->list.keys + 1];
+
+    keyed_hold(variable->keyed);
+    chunk_copy_add(copy, 0, rows);
+    chunk_copy_flush(copy);
+    struct timestamp now = policy_now(export->store, variable).now;
+    for (size_t i = 0; i < rows.count; i++) {
+        keys[i] = table->entries[rows.first + i].key;
+        idle[i] = timestamp_as_note(idle_for(key_note(table, (uint32_t)(rows.first + i)), now));
+    }
+    keyed_release(variable->keyed);
+
+    chunk->count = 0;
+    for (size_t i = 0; i < rows.count; i++)
+        if (bit_at(export->taken, rows.first + i))
+            chunk_move_row(chunk, i, chunk->count++);
+    export->next_row += rows.count;
+}
+
+static bool export_arrays(struct row_export *export, struct row_chunk *chunk, struct error *error)
+{
+    struct device *device = export->store->config.device;
+    struct chunk_copy copy = {device->begin(device, error), chunk};
+    if (!copy.batch)
+        return false;
+    bool ok = device->prepare_copies(copy.batch, chunk->capacity * chunk->list.row_bytes, error);
+    if (ok)
+        (export->variable->keyed ? export_keyed : export_fixed)(export, &copy, chunk);
+    device->end(copy.batch);
+    return ok;
+}
+
+bool rows_export(struct row_export *export, struct row_chunk *chunk, struct error *error)
+{
+    uint64_t done = export->done[chunk->set];
+    uint64_t left = export->rows[chunk->set] - done;
+    chunk->count = left < chunk->capacity ? left : chunk->capacity;
+    if (!chunk->count)
+        return true;
+    if (chunk->set == ROWS_WAITING) {
+        memcpy(chunk->columns[0], export->waiting_keys + done, chunk->count * sizeof(int64_t));
+        memcpy(chunk->columns[1], export->waiting_pushes + done, chunk->count);
+    } else if (!export_arrays(export, chunk, error)) {
+        return false;
+    }
+    export->done[chunk->set] += chunk->count;
+    return true;
+}

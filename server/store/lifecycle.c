@@ -1,0 +1,140 @@
+#include "server/store/lifecycle.h"
+
+#include <stdlib.h>
+
+#include "common/locks.h"
+#include "server/store/keyed/keyed.h"
+#include "server/store/pass.h"
+
+enum { STRIPE_BLOCK_ELEMENTS = 4096 }; /* a few microseconds of work for each lock taken */
+
+struct variable *variable_new(const struct definition *definition)
+{
+    struct variable *variable = calloc(1, sizeof *variable);
+    if (!variable)
+        return NULL;
+    variable->definition = *definition;
+    variable->references = 1;
+    variable->arrays.width = definition->width;
+    variable->arrays.storage = dtype_half(definition->dtype);
+    variable->progress.optimizer = definition->optimizer;
+    pthread_mutex_init(&variable->progress_mutex, NULL);
+    fair_rwlock_init(&variable->all_stripes);
+    changes_init(&variable->changes);
+    return variable;
+}
+
+void variable_release(struct store *store, struct variable *variable)
+{
+    if (atomic_fetch_sub(&variable->references, 1) != 1)
+        return;
+    struct device *device = store->config.device;
+    for (size_t i = 0; i < MAX_ARRAYS && variable->allocations[i].memory; i++)
+        device->release(device, variable->allocations[i].memory, variable->allocations[i].bytes);
+    if (variable->keyed)
+        keyed_free(store, variable->keyed);
+    store->memory.used_bytes -= variable->bytes + variable->overhead_bytes;
+    changes_forget(&variable->changes);
+    row_index_free(&variable->index);
+    free(variable->stripes);
+    free(variable);
+}
+
+static bool build_index(struct store *store, struct variable *variable, struct row_index *index,
+                        struct error *error)
+{
+    const struct definition *definition = &variable->definition;
+    const struct cluster_map *map = &store->config.map;
+
+    /* Counting this shard's rows exactly takes long for an absurd shape, so estimate first. */
+    uint64_t share = definition->rows / map->shard_count * variable_arrays(variable).row_bytes;
+    if (!placement_on_one_shard(definition->placement, map) &&
+        share / 2 > store->memory.limit_bytes && !memory_check_fits(&store->memory, share, error))
+        return false;
+    return row_index_build(index, &variable->index, definition->placement, map, store->config.shard,
+                           definition->rows) ||
+           fail_no_memory(error);
+}
+
+bool variable_plan(struct store *store, struct variable *variable, struct error *error)
+{
+    struct row_index index = {0};
+    if (!variable->definition.keyed && !build_index(store, variable, &index, error))
+        return false;
+    variable->index = index;
+    return true;
+}
+
+static bool allocate_rows(struct store *store, struct variable *variable, uint64_t rows,
+                          struct error *error)
+{
+    uint64_t bytes = variable_array_bytes(variable, rows);
+    uint64_t more = bytes > variable->bytes ? bytes - variable->bytes : 0;
+    if (!memory_reserve(&store->memory, more, error))
+        return false;
+    struct device *device = store->config.device;
+    struct batch *batch = device->begin(device, error);
+    bool ok = batch && variable_grow_arrays(batch, variable, rows, error);
+    if (batch)
+        device->end(batch);
+    if (ok)
+        variable->bytes += more;
+    else
+        store->memory.used_bytes -= more;
+    return ok;
+}
+
+static bool make_stripes(struct variable *variable)
+{
+    variable->stripe_shift = rows_shift_within(STRIPE_BLOCK_ELEMENTS, variable->definition.width);
+    if (variable->definition.push_rules.unsplit)
+        variable->stripe_shift = WHOLE_BLOCK_SHIFT;
+    size_t count = 1;
+    while (count < MAX_STRIPES &&
+           (variable->keyed || count << variable->stripe_shift < variable->index.stored_rows))
+        count *= 2;
+    variable->stripe_count = count;
+    variable->stripes = aligned_alloc(alignof(struct stripe), count * sizeof(struct stripe));
+    for (size_t i = 0; variable->stripes && i < count; i++)
+        fair_rwlock_init(&variable->stripes[i].lock);
+    return variable->stripes;
+}
+
+bool variable_allocate(struct store *store, struct variable *variable, struct error *error)
+{
+    bool keyed = variable->definition.keyed;
+    uint64_t rows = variable->index.stored_rows;
+    uint64_t bytes = keyed ? 0 : variable_array_bytes(variable, rows);
+    if (!memory_check_fits(&store->memory, bytes + store->config.overhead_bytes, error) ||
+        !memory_reserve(&store->memory, store->config.overhead_bytes, error))
+        return false;
+    variable->overhead_bytes = store->config.overhead_bytes;
+    return (keyed ? keyed_new(store, variable, error)
+                  : allocate_rows(store, variable, rows, error)) &&
+           (make_stripes(variable) || fail_no_memory(error));
+}
+
+bool variable_initialize(struct store *store, struct variable *variable, struct error *error)
+{
+    struct device *device = store->config.device;
+    struct batch *batch = device->begin(device, error);
+    if (!batch)
+        return false;
+    pass_start_fill(batch, pass_over_all(variable));
+    device->end(batch);
+    return true;
+}
+
+bool variable_follow_map(struct store *store, struct variable *variable, struct error *error)
+{
+    struct row_index index;
+    if (!build_index(store, variable, &index, error))
+        return false;
+    bool ok = allocate_rows(store, variable, index.stored_rows, error);
+    row_index_free(ok ? &variable->index : &index);
+    if (ok) {
+        variable->index = index;
+        changes_forget(&variable->changes); /* a follower's cursor counts in stored rows */
+    }
+    return ok;
+}

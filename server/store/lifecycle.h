@@ -1,0 +1,26 @@
+/* Making a variable, giving it memory, and freeing it. */
+#ifndef STORE_LIFECYCLE_H
+#define STORE_LIFECYCLE_H
+
+#include "server/store/definition.h"
+#include "server/store/store.h"
+
+/* With one reference and no rows. NULL if memory has run out. */
+struct variable *variable_new(const struct definition *definition);
+
+/* Frees it with its last reference. */
+void variable_release(struct store *store, struct variable *variable);
+
+/* These three come in turn, before others can use its rows. The first takes no memory for them. */
+bool variable_plan(struct store *store, struct variable *variable, struct error *error);
+bool variable_allocate(struct store *store, struct variable *variable, struct error *error);
+bool variable_initialize(struct store *store, struct variable *variable, struct error *error);
+
+/*
+ * Gives a fixed-size variable the blocks that the store's map now gives this shard. The rows that
+ * it keeps stay where they are stored, and those that it gains hold anything until they are
+ * imported. Nobody may be using it. A failure changes nothing.
+ */
+bool variable_follow_map(struct store *store, struct variable *variable, struct error *error);
+
+#endif

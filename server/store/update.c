@@ -1,0 +1,102 @@
+#include "server/store/update.h"
+
+#include "server/store/keyed/keyed.h"
+#include "server/store/whole_tensor.h"
+
+void updates_run(const struct update_set *set)
+{
+    struct batch *batch = set->batch;
+    if (set->together)
+        batch->device->start_together(batch, set->together, set->count);
+    for (size_t i = 0; !set->together && i < set->count; i++) {
+        const struct update *update = &set->updates[i];
+        if (update->step && update->pass.variable->definition.push_rules.unsplit)
+            whole_tensor_push(batch, &update->pass, update->simplex, set->scratch);
+        else
+            pass_start(batch, &update->pass);
+    }
+    batch->device->finish(batch);
+}
+
+/* Racing pushes may be applied in another order than they were numbered, so counts only rise. */
+static void advance(const struct update *update)
+{
+    struct variable *variable = update->pass.variable;
+    struct progress *progress = &variable->progress;
+    if (!update->step && !update->draw)
+        return;
+    pthread_mutex_lock(&variable->progress_mutex);
+    if (!update->continues && update->step > progress->step) {
+        progress->step = update->step;
+        progress->carried = update->pass.coefficients.carried;
+    }
+    if (update->step)
+        variable->step_goes_on = update->goes_on;
+    if (update->draw > progress->draws)
+        progress->draws = update->draw;
+    pthread_mutex_unlock(&variable->progress_mutex);
+}
+
+static void note_changes(const struct pass *pass)
+{
+    struct changes *changes = &pass->variable->changes;
+    if (!pass->has_run)
+        changes_note_refs(changes, pass->refs, pass->ref_count);
+    for (uint64_t done = 0; pass->has_run && done < pass->run_count;) {
+        struct row_span span = pass_span(pass, done, pass->run_count - done);
+        changes_note_run(changes, span.first, span.count);
+        done += span.count;
+    }
+}
+
+/* The counts come first, so that a save's step count covers every push that is in its rows. */
+void updates_apply(const struct update_set *set)
+{
+    for (size_t i = 0; i < set->count; i++)
+        advance(&set->updates[i]);
+    updates_run(set);
+    for (size_t i = 0; i < set->count; i++)
+        note_changes(&set->updates[i].pass);
+}
+
+struct coefficients pending_decay(const struct progress *progress)
+{
+    return (struct coefficients){.k[PENDING_BETA] = progress->optimizer.option[OPTION_BETA],
+                                 .step = progress->step};
+}
+
+/* Each row's pending decay could not be worked out once beta has changed. */
+bool options_need_settling(const struct variable *variable, const struct optimizer *changed)
+{
+    return changed->rule && changed->rule->row_state == ROW_STATE_AGE &&
+           changed->option[OPTION_BETA] != variable->progress.optimizer.option[OPTION_BETA];
+}
+
+static void settle_decay(struct batch *batch, struct variable *variable)
+{
+    struct pass pass = pass_over_all(variable);
+    if (variable->keyed)
+        pass.run_count = variable->keyed->table.end;
+    pass.kernel = KERNEL_SETTLE;
+    pass.update = (struct job){variable->arrays.slots[0], .width = variable->definition.width,
+                               .row_state = variable->arrays.row_state};
+    pass.coefficients = pending_decay(&variable->progress);
+    pass_run(batch, &pass);
+}
+
+void options_apply(struct batch *batch, struct variable *variable, const struct optimizer *changed,
+                   uint64_t revision)
+{
+    if (options_need_settling(variable, changed))
+        settle_decay(batch, variable);
+    variable->progress.optimizer = *changed;
+    variable->progress.revision = revision;
+}
+
+void progress_replace(struct variable *variable, const struct progress *progress)
+{
+    pthread_mutex_lock(&variable->progress_mutex);
+    variable->progress = *progress;
+    variable->reserved = (struct reserved_counts){0};
+    pthread_mutex_unlock(&variable->progress_mutex);
+}
