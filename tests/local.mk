@@ -22,6 +22,12 @@ tests_support_libsuite_la_SOURCES = \
 CONCURRENT_TESTS =
 EXTRA_DIST += tests/summarize.sh tests/support/make_credentials.sh
 
+# `make check` also runs the Python tests of the daemon, with $(PYTHON)'s pytest.
+TEST_EXTENSIONS += .py
+PY_LOG_COMPILER = $(top_srcdir)/tests/support/run_pytest.sh $(PYTHON)
+EXTRA_DIST += tests/conftest.py tests/support/daemons.py tests/support/run_pytest.sh \
+	tests/support/stock.py tests/support/waiting.py
+
 include tests/standin/local.mk
 include tests/unit/local.mk
 include tests/system/local.mk

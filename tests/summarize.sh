@@ -1,28 +1,43 @@
 #!/usr/bin/env bash
-# Adds up the results under a build directory: each test of a Check or unittest program, each
-# other program as one, and each test in pytest.log.
+# Adds up the results under a build directory: each test of a Check program or a run of pytest, and
+# each other program as one. The tests that `make check` did not run are in pytest.log.
 set -euo pipefail
 
+# Prints how many tests of a log passed, failed and were skipped. Check's summary is like
+# "90%: Checks: 10, Failures: 1, Errors: 0", and pytest's like "1 failed, 9 passed in 3.50s".
+count_tests() {
+    awk -F '[ ,]+' '
+        /^[0-9]+%: Checks: / { bad = $5 + $7; good = $3 - bad }
+        /^[0-9]+ [a-z]+.* in [0-9.]+s/ {
+            split("", count)
+            for (i = 2; i <= NF; i++) count[$i] = $(i - 1)
+            good = count["passed"]; absent = count["skipped"]
+            bad = count["failed"] + count["error"] + count["errors"]
+        }
+        END { print good + 0, bad + 0, absent + 0 }' "$1"
+}
+
 passed=0 failed=0 skipped=0
-while IFS= read -r -d '' results; do
-    verdict=$(sed -n 's/^:global-test-result: //p' "$results")
-    read -r total bad < <(awk -F '[ ,]+' '/^[0-9]+%: Checks: / { total = $3; bad = $5 + $7 }
-        /^Ran [0-9]+ tests? in / { total = $2 }
-        END { print total + 0, bad + 0 }' "${results%.trs}.log")
-    case $verdict in
-    SKIP) skipped=$((skipped + 1)) ;;
-    PASS) passed=$((passed + (total ? total : 1))) ;;
-    *) passed=$((passed + total - bad)) failed=$((failed + (bad ? bad : 1))) ;;
+
+# add LOG PASS|SKIP|FAIL: a log with no summary, as after a crash, counts as one test.
+add() {
+    local good bad absent
+    read -r good bad absent < <(count_tests "$1")
+    case $2 in
+    PASS) good=$((good + absent ? good : 1)) ;;
+    SKIP) absent=$((absent ? absent : 1)) ;;
+    *) bad=$((bad ? bad : 1)) ;;
     esac
+    passed=$((passed + good)) failed=$((failed + bad)) skipped=$((skipped + absent))
+}
+
+while IFS= read -r -d '' results; do
+    add "${results%.trs}.log" "$(sed -n 's/^:global-test-result: //p' "$results")"
 done < <(find "$1" -name '*.trs' -print0)
 
 if [ -f "$1/pytest.log" ]; then
-    # Its last line is like "1 failed, 9 passed, 2 skipped in 3.50s", unless it crashed.
-    read -r good bad absent < <(awk -F '[ ,]+' '/^[0-9]+ [a-z]+.* in [0-9.]+s/ { summary = $0 }
-        END { fields = split(summary, word)
-              for (i = 2; i <= fields; i++) count[word[i]] = word[i - 1]
-              bad = count["failed"] + count["error"] + count["errors"] + !fields
-              print count["passed"] + 0, bad, count["skipped"] + 0 }' "$1/pytest.log")
-    passed=$((passed + good)) failed=$((failed + bad)) skipped=$((skipped + absent))
+    result=PASS
+    [ "$(count_tests "$1/pytest.log")" != '0 0 0' ] || result=FAIL
+    add "$1/pytest.log" "$result"
 fi
 echo "$passed passed, $failed failed, $skipped skipped"

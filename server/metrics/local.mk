@@ -23,4 +23,4 @@ check_PROGRAMS += tests/metrics/lock_waits_test
 tests_metrics_lock_waits_test_LDADD = tests/support/libsuite.la server/libstore.la
 TESTS += tests/metrics/lock_waits_test $(METRICS_PYTHON_TESTS)
 EXTRA_DIST += conf/alerts.yml conf/dashboard.json $(METRICS_PYTHON_TESTS) \
-	tests/metrics/alerts_test.yml tests/metrics/driven.py tests/metrics/shard.py
+	tests/metrics/alerts_test.yml tests/metrics/conftest.py tests/metrics/scraping.py

@@ -1,79 +1,72 @@
-#!/usr/bin/python3 -B
 """Who may scrape, and what the endpoint refuses."""
 
 import http.client
 import shutil
-import signal
 import socket
-import subprocess
 import time
-import unittest
 
-from shard import PATIENCE_SECONDS, ShardTest, skip_without
+import pytest
 
-skip_without("openssl")
-
-
-class EndpointTest(ShardTest):
-    def test_other_requests_are_refused(self):
-        shard = self.start()
-        self.assertEqual(shard.get("/"), (404, "the metrics are at /metrics\n"))
-        self.assertEqual(shard.get(method="POST")[0], 405)
-        self.assertEqual(shard.get("/metrics?variables=no")[0], 400)
-
-    def test_a_taken_port_is_named(self):
-        taken = self.start().endpoint
-        command = ["./paramd", "--listen", "127.0.0.1:0", "--metrics", taken]
-        result = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
-        self.assertEqual(result.returncode, 1)
-        self.assertIn(f"cannot serve metrics on {taken}: Address already in use", result.stderr)
-
-    def test_connections_are_limited_and_silent_ones_closed(self):
-        shard = self.start()
-        address = shard.endpoint.split(":")
-        silent = [
-            self.enterContext(socket.create_connection(address, PATIENCE_SECONDS))
-            for _ in range(16)
-        ]
-        self.assertRaises(OSError, shard.get)
-        for link in silent:
-            self.assertEqual(link.recv(1), b"")
-        shard.scrape()
-
-    def test_tls_and_a_token_of_any_role(self):
-        own = self.make_credentials("own")
-        shard = self.start_guarded(own)
-        reader = self.client(own)
-        expiry = shard.scrape(**reader).one("paramd_certificate_expiry_timestamp_seconds")
-        self.assertAlmostEqual(expiry, time.time() + 2 * 86400, delta=3600)
-        shard.scrape(**self.client(own, role="admin"))
-        self.assertEqual(shard.get(**self.client(own, role="worker"))[0], 401)  # not given
-        self.assertEqual(shard.get(tls=reader["tls"])[0], 401)
-        self.assertRaises(
-            (OSError, http.client.HTTPException), shard.get, headers=reader["headers"]
-        )
-
-    def test_mutual_tls_follows_reloads(self):
-        old, new = self.make_credentials("old"), self.make_credentials("new")
-        live = shutil.copytree(old, self.folder / "live")
-        shard = self.start_guarded(live, f"--tls-client-ca={live}/ca.crt")
-
-        def assert_accepts_only(own, other):
-            shard.scrape(**self.client(own, shows=own))
-            self.assertRaises(OSError, shard.get, **self.client(own))
-            self.assertRaises(OSError, shard.get, **self.client(own, shows=other))
-            self.assertEqual(shard.get(**self.client(own, shows=own, token_from=other))[0], 401)
-
-        assert_accepts_only(old, new)
-        (live / "shard.key").write_text("damaged")
-        shard.process.send_signal(signal.SIGHUP)
-        shard.await_log("cannot reload")
-        assert_accepts_only(old, new)
-        shutil.copytree(new, live, dirs_exist_ok=True)
-        shard.process.send_signal(signal.SIGHUP)
-        shard.await_log("reloaded")
-        assert_accepts_only(new, old)
+from daemons import PARAMD, run
+from scraping import client, endpoint_of, get, guard_flags, scrape
+from waiting import PATIENCE
 
 
-if __name__ == "__main__":
-    unittest.main(verbosity=2)
+def test_other_requests_are_refused(start):
+    shard = start()
+    assert get(shard, "/") == (404, "the metrics are at /metrics\n")
+    assert get(shard, method="POST")[0] == 405
+    assert get(shard, "/metrics?variables=no")[0] == 400
+
+
+def test_a_taken_port_is_named(start):
+    taken = endpoint_of(start())
+    result = run(PARAMD, "--listen", "127.0.0.1:0", "--metrics", taken)
+    assert result.returncode == 1
+    assert f"cannot serve metrics on {taken}: Address already in use" in result.stderr
+
+
+def test_connections_are_limited_and_silent_ones_closed(start, cleanup):
+    shard = start()
+    address = endpoint_of(shard).split(":")
+    silent = [cleanup.enter_context(socket.create_connection(address, PATIENCE)) for _ in range(16)]
+    with pytest.raises(OSError):
+        get(shard)
+    for link in silent:
+        assert link.recv(1) == b""
+    scrape(shard)
+
+
+def test_tls_and_a_token_of_any_role(start, make_credentials):
+    own = make_credentials()
+    shard = start(*guard_flags(own))
+    reader = client(own)
+    expiry = scrape(shard, **reader).one("paramd_certificate_expiry_timestamp_seconds")
+    assert expiry == pytest.approx(time.time() + 2 * 86400, abs=3600)
+    scrape(shard, **client(own, role="admin"))
+    assert get(shard, **client(own, role="worker"))[0] == 401  # not given
+    assert get(shard, tls=reader["tls"])[0] == 401
+    with pytest.raises((OSError, http.client.HTTPException)):
+        get(shard, headers=reader["headers"])
+
+
+def test_mutual_tls_follows_reloads(start, make_credentials, tmp_path):
+    old, new = make_credentials(), make_credentials()
+    live = shutil.copytree(old, tmp_path / "live")
+    shard = start(*guard_flags(live), f"--tls-client-ca={live}/ca.crt")
+
+    def assert_accepts_only(own, other):
+        scrape(shard, **client(own, shows=own))
+        with pytest.raises(OSError):
+            get(shard, **client(own))
+        with pytest.raises(OSError):
+            get(shard, **client(own, shows=other))
+        assert get(shard, **client(own, shows=own, token_from=other))[0] == 401
+
+    assert_accepts_only(old, new)
+    (live / "shard.key").write_text("damaged")
+    assert "cannot reload" in shard.reload()
+    assert_accepts_only(old, new)
+    shutil.copytree(new, live, dirs_exist_ok=True)
+    assert "reloaded" in shard.reload()
+    assert_accepts_only(new, old)

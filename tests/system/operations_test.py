@@ -1,14 +1,17 @@
-#!/usr/bin/python3 -B
 """Follows docs/operations.md: its own commands and config, with a directory for each host."""
 
+import contextlib
 import itertools
 import os
 import re
 import shutil
-import subprocess
-import unittest
 
-from stock import SOURCE, Daemon, DaemonTest, run
+import pytest
+
+from daemons import PARAMCTL, PARAMD, SOURCE, Daemon, output_of, require, run
+from waiting import PATIENCE
+
+require("openssl")
 
 PAGE = (SOURCE / "docs/operations.md").read_text()
 
@@ -17,15 +20,17 @@ def block(language):
     return re.search(f"```{language}\n(.*?)```", PAGE, re.DOTALL)[1]
 
 
-class OperationsTest(DaemonTest):
-    def setUp(self):
-        self.top = self.scratch()
+class Site:
+    """Three hosts, with the credentials that the page makes for them."""
+
+    def __init__(self, top):
+        self.top = top
         # Loopback addresses that no other process has.
         self.hosts = [f"127.{os.getpid() >> 8 & 255}.{os.getpid() & 255}.{i}" for i in (1, 2, 3)]
         script = re.sub('HOSTS=".*"', f'HOSTS="{" ".join(self.hosts)}"', block("sh"))
         script = script.replace("DNS:", "IP:")
-        subprocess.run(["sh", "-ec", script], cwd=self.top, check=True, capture_output=True)
-        self.shards = []
+        output_of("sh", "-ec", script, cwd=top)
+        self.shards = contextlib.ExitStack()
 
     def configure(self, shard, count):
         host = self.hosts[shard]
@@ -39,23 +44,16 @@ class OperationsTest(DaemonTest):
     def start_all(self, count):
         for shard in range(count):
             flags = self.configure(shard, count)
-            checked = run("./paramd", *flags, "--check-config")
-            self.assertEqual(checked.returncode, 0, checked.stderr)
-            self.shards.append(Daemon(flags))
-            self.addCleanup(self.shards[-1].stop)
-            self.shards[-1].wait_for("listening on")
+            output_of(PARAMD, *flags, "--check-config")
+            self.shards.enter_context(Daemon(*flags)).wait_until_listening()
 
     def stop_all(self):
-        while self.shards:
-            self.shards.pop().stop()
+        self.shards.close()
 
     def paramctl(self, *words):
         guard = ["--ca-file", self.top / "ca.crt", "--token-file", self.top / "admin.token"]
-        done = run(
-            "./paramctl", "--server", f"{self.hosts[0]}:7470", "--timeout=60", *guard, *words
-        )
-        self.assertEqual(done.returncode, 0, done.stderr)
-        return done.stdout
+        server = f"{self.hosts[0]}:7470"
+        return output_of(PARAMCTL, "--server", server, f"--timeout={PATIENCE}", *guard, *words)
 
     def contents(self):
         self.paramctl("export", self.top / "all.safetensors")
@@ -72,39 +70,45 @@ class OperationsTest(DaemonTest):
             if source != target:
                 shutil.copytree(source, target, dirs_exist_ok=True)
 
-    def test_a_secure_cluster_grows_and_shrinks(self):
-        self.start_all(2)
-        for old, new in (2, 3), (3, 2), (2, 1):
-            self.paramctl("create", f"on{old}to{new}", "--shape=50000x8", "--init=normal:0,1")
-            before = self.contents()
-            self.save_and_stop()
-            self.spread_files(old, new)
-            self.start_all(new)
-            self.assertEqual(self.paramctl("status").count(":7470"), new)
-            self.assertTrue(self.contents() == before)
 
-    def test_no_shard_falls_back_from_a_later_checkpoint_that_was_not_copied(self):
-        self.start_all(2)
-        self.paramctl("create", "w", "--shape=50000x8")
-        self.paramctl("save", "resize")
-        self.paramctl("save", "later")
-        self.stop_all()
-        self.spread_files(2, 3)
-        failed = run("./paramd", *self.configure(1, 3))
-        self.assertEqual(failed.returncode, 1)
-        self.assertIn("later: it is the newest checkpoint", failed.stderr)
-
-    def test_a_shard_that_lacks_a_file_says_so_and_the_old_cluster_comes_back(self):
-        self.start_all(2)
-        self.paramctl("create", "w", "--shape=50000x8", "--init=normal:0,1")
-        before = self.contents()
-        self.save_and_stop()
-        failed = run("./paramd", *self.configure(1, 3))
-        self.assertEqual(failed.returncode, 1)
-        self.assertIn("shard-0-", failed.stderr)
-        self.start_all(2)
-        self.assertTrue(self.contents() == before)
+@pytest.fixture
+def site(tmp_path):
+    site = Site(tmp_path)
+    yield site
+    site.stop_all()
 
 
-if __name__ == "__main__":
-    unittest.main(verbosity=2)
+def test_a_secure_cluster_grows_and_shrinks(site):
+    site.start_all(2)
+    for old, new in (2, 3), (3, 2), (2, 1):
+        site.paramctl("create", f"on{old}to{new}", "--shape=50000x8", "--init=normal:0,1")
+        before = site.contents()
+        site.save_and_stop()
+        site.spread_files(old, new)
+        site.start_all(new)
+        assert site.paramctl("status").count(":7470") == new
+        assert site.contents() == before
+
+
+def test_no_shard_falls_back_from_a_later_checkpoint_that_was_not_copied(site):
+    site.start_all(2)
+    site.paramctl("create", "w", "--shape=50000x8")
+    site.paramctl("save", "resize")
+    site.paramctl("save", "later")
+    site.stop_all()
+    site.spread_files(2, 3)
+    failed = run(PARAMD, *site.configure(1, 3))
+    assert failed.returncode == 1
+    assert "later: it is the newest checkpoint" in failed.stderr
+
+
+def test_a_shard_that_lacks_a_file_says_so_and_the_old_cluster_comes_back(site):
+    site.start_all(2)
+    site.paramctl("create", "w", "--shape=50000x8", "--init=normal:0,1")
+    before = site.contents()
+    site.save_and_stop()
+    failed = run(PARAMD, *site.configure(1, 3))
+    assert failed.returncode == 1
+    assert "shard-0-" in failed.stderr
+    site.start_all(2)
+    assert site.contents() == before

@@ -9,12 +9,31 @@ import textwrap
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+import daemons
 import paramd
+from waiting import PATIENCE, eventually
 
+T = TypeVar("T")
 SGD = paramd.Optimizer("sgd", lr=1)
+# What closing gives a call that had begun, and one that had not.
+ENDED_BY_CLOSING = (paramd.CancelledError, paramd.InvalidError)
 EDGE_KEYS = [0, -1, 1, 2**32, 2**63 - 1, -(2**63)]
+
+
+class Cluster(daemons.Cluster):
+    def connect(self, **options: Any) -> paramd.Client:
+        return paramd.connect(self.address, **options)
+
+
+def in_time(call: Callable[[], T]) -> T:
+    """Repeats a call of a client with a short timeout, until the machine is quick enough."""
+    deadline = time.monotonic() + PATIENCE
+    while time.monotonic() < deadline:
+        with contextlib.suppress(paramd.TimeoutError):
+            return call()
+    return call()
 
 
 def create_keyed(ps: paramd.Client, **options: Any) -> paramd.Variable:
@@ -23,13 +42,6 @@ def create_keyed(ps: paramd.Client, **options: Any) -> paramd.Variable:
 
 def all_keys(variable: paramd.Variable) -> list[int]:
     return sorted(key for keys in variable.scan() for key in keys.tolist())
-
-
-def eventually(condition: Callable[[], object], seconds: float = 20) -> None:
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.01)
 
 
 def process_state(pid: int) -> str | None:

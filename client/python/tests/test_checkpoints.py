@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 
 import paramd
+from support import Cluster
 
 
 @pytest.fixture
 def cluster(tmp_path):
-    with paramd.local_cluster(shards=2, threads=2, data_dir=tmp_path) as daemons:
+    with Cluster(2, "--threads=2", "--data-dir", tmp_path) as daemons:
         yield daemons
 
 

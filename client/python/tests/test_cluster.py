@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import paramd
-from support import eventually, is_running, start_python
+from support import is_running, start_python
+from waiting import eventually
 
 
 def test_it_takes_settings_and_stops_with_its_block():
@@ -16,6 +17,20 @@ def test_it_takes_settings_and_stops_with_its_block():
         assert (ps.status().name, len(ps.status().shards)) == ("mine", 3)
         os.kill(pids[0], signal.SIGSTOP)
     assert not any(map(is_running, pids))
+
+
+def test_a_shard_restarts_at_its_address_as_after_a_crash(tmp_path):
+    with paramd.local_cluster(data_dir=tmp_path) as cluster, cluster.connect() as ps:
+        w = ps.create("w", 64, init=1, layout="spread")
+        ps.save("ones")
+        w.assign([2] * 64)
+        before = cluster.pids
+        cluster.restart(1)
+        assert cluster.pids[0] == before[0] and not is_running(before[1])
+        with pytest.raises(paramd.StateLostError):
+            w.pull()
+        assert set(w.pull()) == {1, 2}
+        assert [shard.address for shard in ps.status().shards] == cluster.addresses
 
 
 def test_a_bad_setting_is_explained():
@@ -28,7 +43,7 @@ def test_a_bad_setting_is_explained():
 def test_it_outlives_the_thread_that_started_it():
     with ThreadPoolExecutor(1) as pool:
         cluster = pool.submit(paramd.local_cluster).result()
-    with cluster, cluster.connect(timeout=5) as ps:
+    with cluster, cluster.connect() as ps:
         assert [shard.code for shard in ps.status().shards] == ["ok", "ok"]
 
 
@@ -54,12 +69,12 @@ def test_it_survives_ctrl_c():
     program = """
         import signal, time, paramd
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        ps = paramd.local_cluster().connect(timeout=5)
+        ps = paramd.local_cluster().connect()
         try:
             print("ready")
             time.sleep(60)
         except KeyboardInterrupt:
-            time.sleep(0.3)
+            time.sleep(0.3)  # in which they would stop, if the signal had reached them
             print(*(shard.code for shard in ps.status().shards))
     """
     with start_python(program) as child:

@@ -8,21 +8,27 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import paramd
-from support import SGD, eventually, process_state, run_python, start_python, stopped
+from support import ENDED_BY_CLOSING, SGD, in_time, process_state, run_python, start_python, stopped
+from waiting import PATIENCE, doubling, eventually
 
 
 def create_spread(ps):
     return ps.create("w", 64, optimizer=SGD, layout="spread")
 
 
-def test_a_stopped_shard_times_out_and_is_named(cluster):
-    with cluster.connect(timeout=2) as ps:
-        w = create_spread(ps)
-        with stopped(cluster.pids[1]), pytest.raises(paramd.TimeoutError) as caught:
-            began = time.monotonic()
-            w.push([1] * 64)
-        assert 2 <= time.monotonic() - began < 3
-    assert (caught.value.shard, caught.value.outcome) == (1, "maybe_applied")
+def test_a_stopped_shard_times_out_and_is_named(cluster, ps):
+    create_spread(ps)
+    for timeout in doubling(0.5):
+        with cluster.connect(timeout=timeout, connect_timeout=PATIENCE) as hasty:
+            w = in_time(lambda: hasty["w"])
+            with stopped(cluster.pids[1]), pytest.raises(paramd.TimeoutError) as caught:
+                began = time.monotonic()
+                w.push([1] * 64)
+            took = time.monotonic() - began
+        assert took >= timeout
+        if took < 1.5 * timeout and caught.value.shard == 1:  # shard 0 too may have been late
+            break
+    assert caught.value.outcome == "maybe_applied"
     assert cluster.addresses[1] in str(caught.value)
 
 
@@ -48,11 +54,9 @@ BLOCKING_CALLS = [
 ]
 
 
-@pytest.mark.parametrize("call", BLOCKING_CALLS)
-def test_ctrl_c_interrupts_a_blocked_call(cluster, ps, call):
-    create_spread(ps)
+def seconds_to_interrupt(cluster, call):
     program = f"""
-        import signal, sys, paramd
+        import contextlib, signal, sys, time, paramd
         signal.signal(signal.SIGINT, signal.default_int_handler)
         ps = paramd.connect(sys.argv[1])
         w, group = ps["w"], ps.join("g", 0, 2)
@@ -61,7 +65,10 @@ def test_ctrl_c_interrupts_a_blocked_call(cluster, ps, call):
         input()
         try:
             print("calling")
-            {call}
+            with contextlib.suppress(paramd.TimeoutError):
+                {call}
+                sys.exit("it did not block")
+            time.sleep({PATIENCE})
         except KeyboardInterrupt:
             print("interrupted")
         input()
@@ -77,29 +84,45 @@ def test_ctrl_c_interrupts_a_blocked_call(cluster, ps, call):
             began = time.monotonic()
             child.send_signal(signal.SIGINT)
             assert child.stdout.readline() == "interrupted\n"
-            assert time.monotonic() - began < 1
-        assert child.communicate("\n", timeout=60)[0] == "(64,)\n" and child.returncode == 0
+            took = time.monotonic() - began
+        assert child.communicate("\n", PATIENCE)[0] == "(64,)\n" and child.returncode == 0
+    return took
+
+
+@pytest.mark.parametrize("call", BLOCKING_CALLS)
+def test_ctrl_c_interrupts_a_blocked_call(cluster, ps, call):
+    """A call that ignored it would take 2 s or more in every try, so one quick try is proof."""
+    create_spread(ps)
+    eventually(lambda: seconds_to_interrupt(cluster, call) < 1)
 
 
 def test_a_signal_handler_may_close_the_client(cluster, ps):
-    w = create_spread(ps)
-    before = signal.signal(signal.SIGALRM, lambda *_: ps.close())
-    try:
-        with stopped(*cluster.pids), pytest.raises(paramd.CancelledError):
-            signal.setitimer(signal.ITIMER_REAL, 0.5)
-            w.pull()
-    finally:
-        signal.signal(signal.SIGALRM, before)
+    create_spread(ps)
+    for pause in doubling(0.1):
+        w = (client := cluster.connect())["w"]
+        before = signal.signal(signal.SIGALRM, lambda *_, client=client: client.close())
+        try:
+            with stopped(*cluster.pids), pytest.raises(ENDED_BY_CLOSING) as caught:
+                signal.setitimer(signal.ITIMER_REAL, pause)
+                w.pull()
+        finally:
+            signal.signal(signal.SIGALRM, before)
+        if caught.type is paramd.CancelledError:
+            break
 
 
-def test_close_ends_the_calls_of_other_threads(cluster, ps):
-    w = create_spread(ps)
-    group = ps.join("g", 0, 2)
-    with stopped(*cluster.pids), ThreadPoolExecutor(3) as pool:
-        calls = [pool.submit(call) for call in (w.pull, ps.list, group.barrier)]
-        time.sleep(0.5)  # this thread runs on, so they have released the GIL
-        ps.close()
-        assert [type(call.exception(10)) for call in calls] == [paramd.CancelledError] * 3
+def test_close_ends_the_calls_of_other_threads(cluster):
+    for pause in doubling(0.1):
+        w = create_spread(ps := cluster.connect())
+        group = ps.join("g", 0, 2)
+        with stopped(*cluster.pids), ThreadPoolExecutor(3) as pool:
+            calls = [pool.submit(call) for call in (w.pull, ps.list, group.barrier)]
+            time.sleep(pause)  # this thread runs on, so they have released the GIL
+            ps.close()
+            errors = {type(call.exception(PATIENCE)) for call in calls}
+        assert errors <= set(ENDED_BY_CLOSING)
+        if errors == {paramd.CancelledError}:
+            break
 
 
 def test_exit_with_threads_in_calls(cluster, ps):

@@ -4,14 +4,15 @@ import re
 import subprocess
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import paramd
-from support import EDGE_KEYS, SGD, create_keyed, eventually, run_python, stopped
+from support import EDGE_KEYS, ENDED_BY_CLOSING, SGD, create_keyed, in_time, run_python, stopped
+from waiting import PATIENCE, doubling, eventually
 
 KEYS = np.append(np.arange(1, 200) << 33, EDGE_KEYS)
 NEVER = 3600  # an interval
@@ -103,22 +104,25 @@ def test_bad_subscriptions_are_refused(ps, method):
         subscribe("missing")
 
 
-def test_a_replica_answers_through_a_restart(cluster):
-    with cluster.connect(timeout=1) as ps:
-        train(table := create_keyed(ps), 0)
-        before = table.pull(KEYS, read_only=True)
-        replica = ps.replica("table", interval=0.01)
+def test_a_replica_answers_through_a_restart(cluster, ps):
+    train(table := create_keyed(ps), 0)
+    before = table.pull(KEYS, read_only=True)
+    with cluster.connect(timeout=1, connect_timeout=PATIENCE) as hasty:
+        replica = in_time(lambda: hasty.replica("table", interval=0.01))
+
+    def has_timed_out_on_shard_1():
+        problem = replica.status().problem
+        return isinstance(problem, paramd.TimeoutError) and problem.shard == 1
+
     with replica:
         with stopped(cluster.pids[1]):
-            eventually(lambda: replica.status().problem)
-            problem = replica.status().problem
-            assert isinstance(problem, paramd.TimeoutError) and problem.shard == 1
+            eventually(has_timed_out_on_shard_1)
             assert replica.age >= 1 and np.array_equal(replica["table"].lookup(KEYS), before)
             with pytest.raises(paramd.TimeoutError):
                 replica.sync(0.1)
         cluster.restart(1)
-        with cluster.connect() as ps:
-            train(table := create_keyed(ps), 1)
+        with cluster.connect() as fresh:
+            train(table := create_keyed(fresh), 1)
             expected = table.pull(KEYS, read_only=True)
         eventually(lambda: np.array_equal(replica["table"].lookup(KEYS), expected))
         eventually(lambda: replica.status().problem is None)
@@ -158,20 +162,24 @@ def test_a_round_that_was_left_goes_on(ps):
 
 def test_closing_cancels_calls_in_other_threads(cluster, ps):
     table = create_keyed(ps)
-    replica, follower = ps.replica(table), ps.follow(table, interval=NEVER)
-    list(follower.round())
-    cursor = follower.cursor
-    with stopped(*cluster.pids), ThreadPoolExecutor() as pool:
-        calls = [pool.submit(replica.sync), pool.submit(list, follower.round())]
-        for call in calls:
-            with pytest.raises(TimeoutError):
-                call.result(0.2)
-        with pytest.raises(paramd.InvalidError, match="one call"):
-            next(follower.round())
-        assert follower.cursor == cursor
-        replica.close()
-        follower.close()
-        assert all(isinstance(call.exception(20), paramd.CancelledError) for call in calls)
+    for pause in doubling(0.2):
+        replica, follower = ps.replica(table), ps.follow(table, interval=NEVER)
+        list(follower.round())
+        cursor = follower.cursor
+        with stopped(*cluster.pids), ThreadPoolExecutor() as pool:
+            sync = pool.submit(replica.sync)
+            rounds = [pool.submit(list, follower.round()) for _ in range(2)]
+            (second,), (first,) = wait(rounds, PATIENCE, FIRST_COMPLETED)
+            with pytest.raises(paramd.InvalidError, match="one call"):
+                second.result()
+            assert not wait([sync, first], pause).done
+            assert follower.cursor == cursor
+            replica.close()
+            follower.close()
+            assert isinstance(first.exception(PATIENCE), paramd.CancelledError)
+            assert isinstance(sync.exception(PATIENCE), ENDED_BY_CLOSING)
+        if isinstance(sync.exception(), paramd.CancelledError):
+            break
     for call in replica.sync, replica.status, lambda: next(follower.round()):
         with pytest.raises(paramd.InvalidError, match="closed"):
             call()

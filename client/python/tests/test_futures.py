@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import paramd
-from support import SGD, eventually, run_python, stopped
+from support import SGD, run_python, stopped
+from waiting import eventually
 
 
 @pytest.fixture

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import paramd
-from support import EDGE_KEYS, SGD, all_keys, create_keyed, eventually
+from support import EDGE_KEYS, SGD, all_keys, create_keyed
+from waiting import eventually
 
 
 def test_every_int64_has_a_row_of_its_own(ps):

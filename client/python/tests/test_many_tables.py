@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import paramd
-from support import SGD, all_keys, create_keyed
+from support import SGD, Cluster, all_keys, create_keyed
 
 TABLES, ROWS, WIDTH, IDS = 12, 3000, 16, 2000
 
@@ -50,7 +50,7 @@ def test_a_shard_that_refuses_any_table_fails_the_pull(cluster, ps, place):
 
 
 def test_a_pull_that_fits_one_message_makes_no_key_if_it_is_refused():
-    with paramd.local_cluster(1) as cluster, cluster.connect() as ps, cluster.connect() as other:
+    with Cluster(1) as cluster, cluster.connect() as ps, cluster.connect() as other:
         gone, large, keyed = ps.create("gone", 9), ps.create("large", 9), create_keyed(ps)
         other.drop("gone")
         with pytest.raises(paramd.NotFoundError):

@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 
 import paramd
+from support import Cluster
 
 ROWS, POSITIONS = 40_000, 30_000
 
 
 @pytest.fixture(scope="module", params=[1, 3])
 def shards(request):
-    with paramd.local_cluster(request.param) as cluster, cluster.connect() as client:
+    with Cluster(request.param) as cluster, cluster.connect() as client:
         yield client
 
 

@@ -1,25 +1,20 @@
 """paramctl import and export, against PyTorch and the safetensors package."""
 
 import json
-import subprocess
 from pathlib import Path
 from typing import Any
 
 import pytest
 
 import paramd
-from paramd._programs import path_of
-from support import EDGE_KEYS, create_keyed
+from support import EDGE_KEYS, Cluster, create_keyed
 
 torch = pytest.importorskip("torch")
 safetensors_torch = pytest.importorskip("safetensors.torch")
 
 
-def paramctl(cluster: paramd.LocalCluster, *arguments: object) -> Any:
-    command = [path_of("paramctl"), "--server", cluster.address, "--json", *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=240)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return json.loads(done.stdout)
+def paramctl(cluster: Cluster, *arguments: object) -> Any:
+    return json.loads(cluster.shards[0].paramctl("--json", *arguments))
 
 
 def new_model() -> Any:
@@ -31,9 +26,7 @@ def new_model() -> Any:
     )
 
 
-def test_a_state_dict_comes_back_as_the_same_model(
-    cluster: paramd.LocalCluster, tmp_path: Path
-) -> None:
+def test_a_state_dict_comes_back_as_the_same_model(cluster: Cluster, tmp_path: Path) -> None:
     model, images = new_model(), torch.randn(2, 3, 8, 8)
     model(images)  # moves the running statistics
     safetensors_torch.save_file(model.state_dict(), tmp_path / "in", metadata={"format": "pt"})
@@ -48,9 +41,7 @@ def test_a_state_dict_comes_back_as_the_same_model(
     assert torch.equal(copy.eval()(images), model.eval()(images))
 
 
-def test_every_dtype_and_shape_keeps_its_values(
-    cluster: paramd.LocalCluster, tmp_path: Path
-) -> None:
+def test_every_dtype_and_shape_keeps_its_values(cluster: Cluster, tmp_path: Path) -> None:
     given = {
         f"{dtype} {shape}": torch.randn(shape).to(dtype)
         for dtype in (torch.float16, torch.bfloat16, torch.float32, torch.float64)
@@ -63,7 +54,7 @@ def test_every_dtype_and_shape_keeps_its_values(
 
 
 def test_training_goes_on_from_imported_weights(
-    cluster: paramd.LocalCluster, ps: paramd.Client, tmp_path: Path
+    cluster: Cluster, ps: paramd.Client, tmp_path: Path
 ) -> None:
     weights = ps.create("w", 2, optimizer=paramd.Optimizer("sgd", lr=1))
     safetensors_torch.save_file({"w": torch.tensor([1, 2], dtype=torch.bfloat16)}, tmp_path / "in")
@@ -73,7 +64,7 @@ def test_training_goes_on_from_imported_weights(
 
 
 def test_a_checkpoint_has_a_keyed_variables_keys_and_rows(tmp_path: Path) -> None:
-    with paramd.local_cluster(data_dir=tmp_path) as cluster, cluster.connect() as ps:
+    with Cluster(2, "--data-dir", tmp_path) as cluster, cluster.connect() as ps:
         table = create_keyed(ps)
         expected = dict(zip(EDGE_KEYS, table.pull(EDGE_KEYS).tolist(), strict=True))
         table.pull(range(100, 200))

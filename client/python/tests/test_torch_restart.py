@@ -5,6 +5,7 @@ import copy
 import pytest
 
 import paramd
+from support import Cluster
 from test_torch_support import (
     ROWS,
     WIDTH,
@@ -23,7 +24,7 @@ from test_torch_support import (
 
 @pytest.fixture
 def cluster(tmp_path):
-    with paramd.local_cluster(shards=2, threads=2, data_dir=tmp_path) as daemons:
+    with Cluster(2, "--threads=2", "--data-dir", tmp_path) as daemons:
         yield daemons
 
 

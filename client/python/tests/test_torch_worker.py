@@ -1,5 +1,6 @@
 """paramd.torch.Worker: round trips, buffers, serving, and several workers, each in a thread."""
 
+import functools
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -7,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import paramd
+from support import Cluster
 from test_torch_support import (
     Net,
     Twins,
@@ -18,6 +20,7 @@ from test_torch_support import (
     torch,
     train_step,
 )
+from waiting import doubling
 
 
 class TwoTables(Net):
@@ -232,16 +235,22 @@ def test_sync_workers_go_on_when_one_runs_out_of_data(cluster):
 
 
 def test_an_async_barrier_waits_for_a_worker_that_trains_past_the_step_timeout(cluster):
-    def work(worker):
+    def work(worker, seconds):
         optimizer = unit_sgd(worker)
         worker.model[0].backward()
         for _ in range(1 + 99 * worker.rank):
-            time.sleep(0.02)
+            time.sleep(seconds / 100)
             optimizer.step()
         worker.barrier()
         return worker.model[0].item(), worker.last_step
 
-    assert run_workers(cluster, scalars(2), work, step_timeout=1) == [(-101, None)] * 2
+    for timeout in doubling(0.5):
+        training = functools.partial(work, seconds=3 * timeout)
+        results = run_workers(
+            cluster, scalars(2), training, name=f"{timeout}", step_timeout=timeout
+        )
+        if results == [(-101, None)] * 2:
+            break
 
 
 def test_a_barrier_times_out(ps):
@@ -272,7 +281,7 @@ def test_one_worker_restores_while_another_is_at_the_barrier(tmp_path, mode):
         worker.barrier(30)
         return restored, worker.model[0].item()
 
-    with paramd.local_cluster(threads=2, data_dir=tmp_path) as cluster:
+    with Cluster(2, "--threads=2", "--data-dir", tmp_path) as cluster:
         results = run_workers(cluster, scalars(2), work, mode=mode)
     assert results == [(0, -1 if mode == "sync" else -2)] * 2
 

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import paramd
-from support import SGD
+from support import SGD, Cluster
 
 
 def test_status_reports_every_shard(cluster, ps):
@@ -190,7 +190,7 @@ def test_a_bad_definition_is_refused(ps, arguments):
 
 
 def test_the_memory_limit():
-    with paramd.local_cluster(1, memory_limit="1M") as cluster, cluster.connect() as ps:
+    with Cluster(1, "--memory-limit=1M") as cluster, cluster.connect() as ps:
         with pytest.raises(paramd.ExhaustedError):
             ps.create("v", (1000, 1000))
 
