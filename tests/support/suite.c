@@ -6,6 +6,7 @@
 
 /* Only a guard against hangs: generous enough for a sanitizer on a busy machine. */
 enum { TEST_TIMEOUT_SECONDS = 240 };
+enum { LONGEST_TRY_SECONDS = 16 };
 
 _Thread_local struct paramd_error last_error;
 
@@ -14,6 +15,13 @@ void assert_close_at(const char *file, int line, double actual, double expected,
     if (!(fabs(actual - expected) <= tolerance * fmax(1, fabs(expected))))
         ck_abort_msg("%s:%d: %.17g is not within %g of %.17g", file, line, actual, tolerance,
                      expected);
+}
+
+double doubled(double seconds)
+{
+    ck_assert_msg(seconds < LONGEST_TRY_SECONDS, "it went wrong even with %g s; the last error: %s",
+                  seconds, last_error.message);
+    return 2 * seconds;
 }
 
 uint64_t random_bits(uint64_t *state)

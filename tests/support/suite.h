@@ -36,6 +36,16 @@ extern _Thread_local struct paramd_error last_error;
     assert_close_at(__FILE__, __LINE__, actual, expected, tolerance)
 void assert_close_at(const char *file, int line, double actual, double expected, double tolerance);
 
+/*
+ * The next time to try, for a timeout that a test must sit through but must also outrun:
+ *
+ *     for (double timeout = 0.25; !kept_up(timeout);)
+ *         timeout = doubled(timeout);
+ *
+ * So the test is quick on a fast machine. A real fault, which no more time mends, fails it here.
+ */
+double doubled(double seconds);
+
 /* A seeded stream: 64 bits, or a number in [-1, 1). */
 uint64_t random_bits(uint64_t *state);
 double random_signed(uint64_t *state);

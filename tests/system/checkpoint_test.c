@@ -354,20 +354,25 @@ END_TEST
 static atomic_bool has_pushed_meanwhile;
 static pthread_t pusher;
 
-static void *push_into_the_restore(void *counter)
+static void *wait_for_the_push(void *ticket)
 {
-    struct paramd_push_item item = {counter, IDS(0), &(float){5}, 1};
-    assert_fails(paramd_push(client, &item, 1, &last_error), PARAMD_STATE_LOST, "restored from");
+    assert_fails(paramd_wait(ticket, &last_error), PARAMD_STATE_LOST, "restored from");
     return NULL;
 }
 
+/* It starts the push itself, so that the restore cannot end first. */
 static void push_while_loading(void *counter, const char *phase, uint64_t done, uint64_t total)
 {
     if (strcmp(phase, "loading") != 0 || !total || done != total ||
         atomic_exchange(&has_pushed_meanwhile, true))
         return;
-    ck_assert_int_eq(pthread_create(&pusher, NULL, push_into_the_restore, counter), 0);
-    usleep(400000);
+    static const int64_t id = 0;
+    static const float gradient = 5;
+    struct paramd_push_item item = {counter, paramd_ids64(&id, 1), &gradient, 1};
+    paramd_ticket *ticket;
+    assert_ok(paramd_start(client, &(struct paramd_batch){&item, 1}, &ticket, &last_error));
+    ck_assert_int_eq(pthread_create(&pusher, NULL, wait_for_the_push, ticket), 0);
+    usleep(400000); /* for it to reach the shard; if it comes later, it is told all the same */
 }
 
 /* In the second case it is the restoring client's own call, which must not hold the restore up. */
@@ -473,7 +478,7 @@ START_TEST(timed_saves_keep_the_newest_and_every_named_one)
                          NULL});
     count_up(create_counter("x", PARAMD_LAYOUT_SPREAD));
     save("$(exit 1); 'named'");
-    run_shell("until grep -sqxF \"\\$(exit 1); 'named'\" saved-1 && test $(wc -l <saved-1) -ge 6; "
+    run_shell("until test $(grep -sxF -A 5 \"\\$(exit 1); 'named'\" saved-1 | wc -l) = 6; "
               "do sleep 0.05; done");
     drop("x"); /* an empty cluster is not saved, so this stops the timer */
     struct paramd_checkpoint_listing *listing = NULL;

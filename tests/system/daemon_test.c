@@ -101,7 +101,7 @@ START_TEST(sigterm_ends_the_daemon_despite_a_client_that_has_stopped_reading)
     usleep(300000); /* for the buffers to fill */
     double before = clock_now();
     cluster_stop(&cluster);
-    ck_assert_double_lt(clock_now() - before, 10);
+    ck_assert_double_lt(clock_now() - before, 25); /* keepalive would take 40 s */
     assert_port_is_free(&cluster);
     kill(reader, SIGKILL);
     process_wait(reader);

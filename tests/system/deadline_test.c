@@ -1,6 +1,7 @@
 /* No call waits for ever, whatever its shards do. */
 #include <pthread.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -75,14 +76,23 @@ static void assert_pushes_applied(int pushes)
         ck_assert_float_eq(values[i], (float)-pushes);
 }
 
-static void assert_push_times_out(const float *gradient, int shard)
+/* Far from the timeouts that calls are given, and from the client's 30 s and keepalive's 40 s. */
+enum { SOON_SECONDS = 20 };
+
+static void assert_push_times_out(const float *gradient, double timeout)
 {
+    char message[32];
+    snprintf(message, sizeof message, "no answer in %g s", timeout);
     double before = clock_now();
-    paramd_ticket *ticket = start_push(gradient, 2);
+    paramd_ticket *ticket = start_push(gradient, timeout);
     double started = clock_now();
-    assert_fails(paramd_wait(ticket, &last_error), PARAMD_TIMEOUT, "no answer in 2 s");
-    ck_assert_double_ge(clock_now() - before, 2);
-    ck_assert_double_lt(clock_now() - started, 3);
+    assert_fails(paramd_wait(ticket, &last_error), PARAMD_TIMEOUT, message);
+    ck_assert_double_ge(clock_now() - before, timeout);
+    ck_assert_double_lt(clock_now() - started, timeout + SOON_SECONDS);
+}
+
+static void assert_outcome_unknown_on(int shard)
+{
     ck_assert_int_eq(last_error.shard, shard);
     ck_assert_int_eq(last_error.outcome, PARAMD_MAYBE_APPLIED);
     assert_contains(last_error.message, cluster.address[shard]);
@@ -91,9 +101,18 @@ static void assert_push_times_out(const float *gradient, int shard)
 
 START_TEST(promise_7_a_stopped_shard_times_out_by_name_and_works_again_once_continued)
 {
-    start(2, SMALL);
-    freeze(1);
-    assert_push_times_out(ones, 1);
+    for (double timeout = 0.5;; timeout = doubled(timeout)) {
+        start(2, SMALL);
+        freeze(1);
+        double before = clock_now();
+        assert_push_times_out(ones, timeout);
+        /* On a slow machine it is late, or shard 0 has not answered either. */
+        if (clock_now() - before < 1.5 * timeout && last_error.shard == 1)
+            break;
+        thaw(1);
+        stop();
+    }
+    assert_outcome_unknown_on(1);
     thaw(1);
     assert_ok(paramd_wait(start_push(ones, 0), &last_error));
     assert_pushes_applied(2);
@@ -103,14 +122,21 @@ END_TEST
 
 START_TEST(promise_7_a_push_that_fills_the_socket_times_out_and_close_does_not_wait)
 {
-    start(1, LARGE);
-    freeze(0);
     float *gradient = calloc(LARGE, sizeof *gradient);
-    assert_push_times_out(gradient, 0);
+    for (double timeout = 1;; timeout = doubled(timeout)) {
+        start(1, LARGE);
+        freeze(0);
+        assert_push_times_out(gradient, timeout);
+        if (last_error.outcome != PARAMD_NOT_APPLIED) /* else no part of it had been sent yet */
+            break;
+        thaw(0);
+        stop();
+    }
+    assert_outcome_unknown_on(0);
     free(gradient);
     double before = clock_now();
     paramd_close(client);
-    ck_assert_double_lt(clock_now() - before, 3);
+    ck_assert_double_lt(clock_now() - before, SOON_SECONDS);
     thaw(0);
     cluster_stop(&cluster);
 }
@@ -129,22 +155,37 @@ START_TEST(promise_7_a_client_recovers_from_a_full_socket_without_the_freed_grad
 }
 END_TEST
 
+/* False if the machine was too slow for that timeout. */
+static bool create_twice(size_t frozen, double timeout)
+{
+    paramd_client *creator = cluster_connect(
+        &cluster, &(struct paramd_connect_options){.timeout = timeout, .connect_timeout = 120});
+    const struct paramd_definition scalar = {"scalar"};
+    freeze(frozen);
+    assert_fails(paramd_create(creator, &scalar, NULL, &last_error), PARAMD_TIMEOUT, "no answer");
+    thaw(frozen);
+    struct paramd_description *description;
+    enum paramd_code code = paramd_describe(creator, "scalar", &description, &last_error);
+    if (code != PARAMD_TIMEOUT) {
+        assert_fails(code, PARAMD_NOT_FOUND, "no variable 'scalar'");
+        code = paramd_create(creator, &scalar, NULL, &last_error);
+    }
+    if (code != PARAMD_TIMEOUT)
+        assert_ok(code);
+    paramd_close(creator);
+    return code == PARAMD_OK;
+}
+
 /* The first try's request arrives late, and must not leave the variable held against the second. */
 START_TEST(a_create_that_timed_out_can_be_tried_again_at_once)
 {
-    start(2, SMALL);
-    paramd_client *creator =
-        cluster_connect(&cluster, &(struct paramd_connect_options){.timeout = 2});
-    const struct paramd_definition scalar = {"scalar"};
-    freeze(_i);
-    assert_fails(paramd_create(creator, &scalar, NULL, &last_error), PARAMD_TIMEOUT, "no answer");
-    thaw(_i);
-    struct paramd_description *description;
-    assert_fails(paramd_describe(creator, "scalar", &description, &last_error), PARAMD_NOT_FOUND,
-                 "no variable 'scalar'");
-    assert_ok(paramd_create(creator, &scalar, NULL, &last_error));
-    paramd_close(creator);
-    stop();
+    for (double timeout = 1;; timeout = doubled(timeout)) {
+        start(2, SMALL);
+        bool in_time = create_twice((size_t)_i, timeout);
+        stop();
+        if (in_time)
+            break;
+    }
 }
 END_TEST
 
@@ -217,10 +258,10 @@ START_TEST(tickets_advance_while_nobody_waits)
     paramd_ticket *tickets[TICKETS];
     freeze(0);
     for (size_t i = 0; i < TICKETS; i++)
-        tickets[i] = start_push(ones, 0);
+        tickets[i] = start_push(ones, 200);
     thaw(0);
     float seen[SMALL] = {0};
-    for (double limit = clock_now() + 20; seen[0] > -TICKETS && clock_now() < limit; usleep(10000))
+    for (double limit = clock_now() + 120; seen[0] > -TICKETS && clock_now() < limit; usleep(10000))
         assert_ok(pull_first(observer, seen, 0));
     ck_assert_float_eq(seen[0], -TICKETS);
     for (size_t i = 0; i < TICKETS; i++)

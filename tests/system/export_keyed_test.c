@@ -22,7 +22,7 @@ START_TEST(every_dtype_comes_back_bit_for_bit_on_other_shards)
     struct test_cluster other;
     cluster_start(&other, 3, NULL);
     shell(0,
-          "SERVER=%s; paramctl import out --timeout 30; paramctl export again; cmp out again\n"
+          "SERVER=%s; paramctl import out; paramctl export again; cmp out again\n"
           "paramctl export some b --json >exported; paramctl import out b --json >imported",
           other.address[0]);
     cluster_stop(&other);

@@ -156,7 +156,7 @@ START_TEST(a_failed_export_leaves_the_old_file)
     assert_refused("ulimit -f 100; paramctl export out w", 1, "File too large");
     cluster_kill_shard(&cluster, 1);
     cluster_start_shard(&cluster, 1);
-    assert_refused("paramctl export out w --timeout 30", 1, "variable 'w' is incomplete");
+    assert_refused("paramctl export out w", 1, "variable 'w' is incomplete");
     ck_assert_str_eq(shell(0, "ls -A; cat out")->out, "out\nold\n");
 }
 END_TEST

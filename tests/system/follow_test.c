@@ -194,8 +194,9 @@ START_TEST(a_replica_answers_and_ages_while_its_shard_is_down_and_then_takes_on_
     paramd_client *hasty = cluster_connect(
         &cluster, &(struct paramd_connect_options){.timeout = 1, .connect_timeout = 60});
     paramd_replica *replica;
-    assert_ok(paramd_replicate(hasty, &(struct paramd_follow_options){NAMES("x"), .interval = 0.01},
-                               &replica, &last_error));
+    struct paramd_follow_options options = {NAMES("x"), .interval = 0.01};
+    while (paramd_replicate(hasty, &options, &replica, &last_error))
+        ck_assert_int_eq(last_error.code, PARAMD_TIMEOUT);
     paramd_close(hasty);
     cluster_kill_shard(&cluster, 0);
     double killed = clock_now();

@@ -108,18 +108,48 @@ static void assert_step(struct stepped result, uint64_t number, unsigned average
     assert_close(result.weight, weight, 0);
 }
 
-/* Gives its lag. */
-static uint64_t await_state(size_t rank, const char *state)
+/*
+ * A call that times out says "still waiting" only if shard 0 answers within its last 50 ms,
+ * whatever the timeout. So a busy machine needs many tries, more than it needs long ones.
+ */
+static double a_little_longer(double timeout)
+{
+    ck_assert_msg(timeout < 4, "it never said that it was waiting: %s", last_error.message);
+    return timeout + 0.1;
+}
+
+/* Its step must time out. False if shard 0 had not said by then that it waits for others. */
+static bool times_out_waiting(size_t rank, float value, double timeout)
+{
+    ck_assert_int_eq(try_step(rank, value, timeout).code, PARAMD_TIMEOUT);
+    return strstr(last_error.message, "still waiting for other workers");
+}
+
+/* A try that is repeated withdraws the gradient of the one before. */
+static void give_up_step(size_t rank, float value)
+{
+    for (double timeout = 0.2; !times_out_waiting(rank, value, timeout);)
+        timeout = a_little_longer(timeout);
+}
+
+/* Waits until it is in that state and has been idle for that long. Gives its lag. */
+static uint64_t await_idle(size_t rank, const char *state, double seconds)
 {
     for (;; usleep(5000)) {
         struct paramd_worker_listing *listing;
         assert_ok(paramd_workers(client, &listing, &last_error));
-        bool reached = rank < listing->count && strcmp(listing->workers[rank]->state, state) == 0;
-        uint64_t lag = reached ? listing->workers[rank]->lag : 0;
+        const struct paramd_worker *worker = rank < listing->count ? listing->workers[rank] : NULL;
+        bool reached = worker && strcmp(worker->state, state) == 0 && worker->idle >= seconds;
+        uint64_t lag = reached ? worker->lag : 0;
         paramd_free(listing);
         if (reached)
             return lag;
     }
+}
+
+static uint64_t await_state(size_t rank, const char *state)
+{
+    return await_idle(rank, state, 0);
 }
 
 static struct relayed_cluster relayed;
@@ -256,48 +286,102 @@ START_TEST(the_rest_go_on_when_one_leaves)
 }
 END_TEST
 
-static void step_together(size_t rank)
+static struct stepped pair[2];
+
+static void step_as_one_of_two(size_t rank)
 {
-    assert_step(step(rank, rank ? 4 : 2), 2, 2, -4);
+    pair[rank] = step(rank, rank ? 4 : 2);
 }
 
-START_TEST(the_rest_go_on_when_one_dies_and_it_can_come_back)
+/* Two workers take a step whose mean is 3. False if one was so late that it was dropped. */
+static bool step_together(uint64_t number, float weight)
 {
-    options = (struct paramd_group_options){.size = 2, .lease = 2};
-    cluster_start(&cluster, 2, NULL);
+    run_threads(2, step_as_one_of_two);
+    if (pair[0].step.workers != 2 || pair[1].step.workers != 2)
+        return false;
+    assert_step(pair[0], number, 2, weight);
+    assert_step(pair[1], number, 2, weight);
+    return true;
+}
+
+/* False if a living worker's lease ran out, as on a slow machine. */
+static bool outlive_and_rejoin(void)
+{
+    /* Rank 0 joins first: a join that finds everybody expired would begin a new job. */
     pid_t child = fork();
     if (child == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        raise(SIGSTOP);
         enter(&cluster, 1);
         raise(SIGKILL);
     }
-    ck_assert_int_eq(process_wait(child), 128 + SIGKILL);
+    waitid(P_PID, (id_t)child, &(siginfo_t){0}, WSTOPPED);
     client = cluster_connect(&cluster, NULL);
     enter(&cluster, 0);
+    kill(child, SIGCONT);
+    ck_assert_int_eq(process_wait(child), 128 + SIGKILL);
     assert_step(step(0, 1), 1, 1, -1);
     ck_assert_uint_eq(await_state(1, "expired"), 1);
     enter(&cluster, 1);
-    run_threads(2, step_together);
+    bool together = step_together(2, -4);
+    leave(0);
+    leave(1);
+    paramd_close(client);
+    return together;
+}
+
+/* Each try has a process of its own, since one that has connected cannot fork a worker. */
+START_TEST(the_rest_go_on_when_one_dies_and_it_can_come_back)
+{
+    enum { TOO_SLOW = 100 };
+    options = (struct paramd_group_options){.size = 2, .lease = 1};
+    for (;; options.lease = doubled(options.lease)) {
+        cluster_start(&cluster, 2, NULL);
+        pid_t attempt = fork();
+        if (attempt == 0) {
+            prctl(PR_SET_PDEATHSIG, SIGKILL);
+            exit(outlive_and_rejoin() ? EXIT_SUCCESS : TOO_SLOW);
+        }
+        int status = process_wait(attempt);
+        cluster_stop(&cluster);
+        if (status == EXIT_SUCCESS)
+            break;
+        ck_assert_int_eq(status, TOO_SLOW);
+    }
+}
+END_TEST
+
+/* Coming back from an expiry would set its idle time to 0. */
+START_TEST(the_lease_of_an_idle_worker_is_renewed)
+{
+    start_group(1, (struct paramd_group_options){.size = 1, .lease = 0.5}, 1);
+    await_idle(0, "working", 2 * options.lease);
     stop_group();
 }
 END_TEST
 
-static void step_once(size_t rank)
+/* False if a worker was dropped from a step that both were meant to take. */
+static bool stall_and_rejoin(void)
 {
-    ck_assert(step(rank, 1).step.counted);
+    if (!step_together(1, -3))
+        return false;
+    assert_step(step(0, 1), 2, 1, -4);
+    await_state(1, "stalled");
+    struct stepped late = step(1, 100);
+    ck_assert(!late.step.counted);
+    assert_close(late.weight, -4, 0);
+    return step_together(3, -7);
 }
 
 START_TEST(one_that_stalls_is_dropped_told_so_and_rejoins)
 {
-    start_group(2, (struct paramd_group_options){.size = 2, .lease = 1.5, .step_timeout = 3}, 2);
-    run_threads(2, step_once);
-    assert_step(step(0, 1), 2, 1, -2);
-    await_state(1, "stalled"); /* and not expired, since its lease was being renewed */
-    struct stepped late = step(1, 100);
-    ck_assert(!late.step.counted);
-    assert_close(late.weight, -2, 0);
-    run_threads(2, step_once);
-    assert_rows(create(x_definition()), IDS(0), VALUES(-3), 0);
-    stop_group();
+    for (double timeout = 0.5;; timeout = doubled(timeout)) {
+        start_group(2, (struct paramd_group_options){.size = 2, .step_timeout = timeout}, 2);
+        bool in_time = stall_and_rejoin();
+        stop_group();
+        if (in_time)
+            break;
+    }
 }
 END_TEST
 
@@ -313,15 +397,15 @@ START_TEST(a_rank_that_never_joins_is_waited_for_once)
 }
 END_TEST
 
-/* Rank 0's report stands after its call has timed out, but it never learns the verdict. */
+/* Rank 0's report stands after its call has timed out, but it never learns the decision. */
 START_TEST(a_step_that_was_given_up_counts_at_most_once)
 {
     start_group(2, (struct paramd_group_options){.size = 2}, 2);
-    assert_fails(try_step(0, 2, 1).code, PARAMD_TIMEOUT, "still waiting for other workers");
+    give_up_step(0, 2);
     ck_assert_int_eq(last_error.outcome, PARAMD_MAYBE_APPLIED);
     ck_assert_uint_eq(await_state(1, "working"), 1);
     assert_step(step(1, 0), 1, 2, -1);
-    run_threads(2, step_together);
+    ck_assert(step_together(2, -4));
     stop_group();
 }
 END_TEST
@@ -330,7 +414,7 @@ END_TEST
 START_TEST(the_next_job_finishes_a_step_that_nobody_delivered)
 {
     start_group(2, (struct paramd_group_options){.size = 2}, 2);
-    ck_assert_int_eq(try_step(0, 5, 1).code, PARAMD_TIMEOUT);
+    give_up_step(0, 5);
     leave(1);
     leave(0);
     ck_assert_uint_eq(step_of("x"), 0);
@@ -356,7 +440,7 @@ START_TEST(gradients_that_were_given_up_do_not_fill_a_shard)
             paramd_leave(crashed.group, NULL);
             paramd_close(crashed.client);
         }
-        ck_assert_int_eq(try_step(0, 100, 0.2).code, PARAMD_TIMEOUT);
+        give_up_step(0, 100);
     }
     enter(&cluster, 1);
     leave(0);
@@ -369,8 +453,12 @@ START_TEST(a_barrier_that_is_repeated_after_a_timeout_is_the_same_one)
 {
     start_group(1, (struct paramd_group_options){.size = 2}, 2);
     unsigned met;
-    assert_fails(paramd_barrier(workers[0].group, 1, &met, &last_error), PARAMD_TIMEOUT,
-                 "still waiting");
+    for (double timeout = 0.2;; timeout = a_little_longer(timeout)) {
+        ck_assert_int_eq(paramd_barrier(workers[0].group, timeout, &met, &last_error),
+                         PARAMD_TIMEOUT);
+        if (strstr(last_error.message, "still waiting"))
+            break;
+    }
     for (size_t rank = 2; rank--;) {
         assert_ok(paramd_barrier(workers[rank].group, 30, &met, &last_error));
         ck_assert_uint_eq(met, 2);
@@ -450,11 +538,16 @@ END_TEST
 
 START_TEST(a_stale_leader_waits_exactly_at_the_bound)
 {
-    start_group(1, (struct paramd_group_options){.size = 2, PARAMD_STALE, 2}, 2);
-    step(0, 1);
-    step(0, 1);
-    assert_fails(try_step(0, 1, 1).code, PARAMD_TIMEOUT, "the change itself was applied");
-    assert_fails(try_step(0, 1, 1).code, PARAMD_TIMEOUT, "still waiting");
+    for (double timeout = 0.2;; timeout = a_little_longer(timeout)) {
+        start_group(1, (struct paramd_group_options){.size = 2, PARAMD_STALE, 2}, 2);
+        step(0, 1);
+        step(0, 1);
+        if (times_out_waiting(0, 1, timeout))
+            break;
+        stop_group();
+    }
+    assert_contains(last_error.message, "the change itself was applied");
+    give_up_step(0, 1);
     ck_assert_int_eq(last_error.outcome, PARAMD_NOT_APPLIED);
     ck_assert_uint_eq(await_state(1, "working"), 3);
     leave(1);
@@ -469,7 +562,7 @@ static void train_unevenly_between_barriers(size_t rank)
 {
     for (unsigned epoch = 1; epoch <= 3; epoch++) {
         for (size_t i = 0; i < 1 + 4 * rank; i++)
-            step_once(rank);
+            ck_assert(step(rank, 1).step.counted);
         begun[rank] = epoch;
         unsigned met;
         assert_ok(paramd_barrier(workers[rank].group, 0, &met, &last_error));
@@ -537,14 +630,15 @@ START_TEST(paramctl_shows_who_lags)
     step(0, 1);
     step(1, 1);
     const char *program = BUILT("paramctl");
-    const char *argv[] = {program, "--server", cluster.address[0], "workers", NULL, NULL};
+    const char *argv[] = {program, "--server", cluster.address[0], "--timeout=120", "workers",
+                          NULL,    NULL};
     struct process_output table = process_run(argv);
     assert_contains(table.out, "train  stale     1  working      1    1  ");
     assert_contains(table.out, "train  stale     2  expected     0    2  ");
-    argv[4] = "--json";
+    argv[5] = "--json";
     struct process_output json = process_run(argv);
     assert_contains(json.out, "\"lag\": 2");
-    argv[4] = "other";
+    argv[5] = "other";
     struct process_output missing = process_run(argv);
     assert_contains(missing.err, "there is no group 'other'");
     process_output_free(&table);
@@ -554,14 +648,18 @@ START_TEST(paramctl_shows_who_lags)
 }
 END_TEST
 
+static atomic_bool shard_has_stopped;
+
 static void wait_or_stop_the_shard(size_t rank)
 {
     if (rank == 0) {
-        ck_assert_int_eq(try_step(0, 1, 3).code, PARAMD_TIMEOUT);
+        for (double timeout = 1; !shard_has_stopped; timeout *= 2)
+            ck_assert_int_eq(try_step(0, 1, timeout).code, PARAMD_TIMEOUT);
         return;
     }
     await_state(0, "waiting");
     cluster_stop_shard(&cluster, 0);
+    shard_has_stopped = true;
 }
 
 START_TEST(a_shard_stops_cleanly_with_a_worker_waiting)
@@ -569,6 +667,7 @@ START_TEST(a_shard_stops_cleanly_with_a_worker_waiting)
     start_group(1, (struct paramd_group_options){.size = 2}, 1);
     run_threads(2, wait_or_stop_the_shard);
     cluster_start_shard(&cluster, 0);
+    paramd_close(cluster_connect(&cluster, NULL)); /* leaving would not wait long for it */
     stop_group();
 }
 END_TEST
@@ -580,6 +679,7 @@ void add_tests(TCase *tests)
                         COUNT(table_rules));
     tcase_add_test(tests, the_rest_go_on_when_one_leaves);
     tcase_add_test(tests, the_rest_go_on_when_one_dies_and_it_can_come_back);
+    tcase_add_test(tests, the_lease_of_an_idle_worker_is_renewed);
     tcase_add_test(tests, one_that_stalls_is_dropped_told_so_and_rejoins);
     tcase_add_test(tests, a_rank_that_never_joins_is_waited_for_once);
     tcase_add_test(tests, a_step_that_was_given_up_counts_at_most_once);

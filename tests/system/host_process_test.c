@@ -1,5 +1,7 @@
 /* What the program around libparamd may do to it: interrupt a call, or fork. */
+#include <glob.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -56,6 +58,25 @@ static bool is_refused(enum paramd_code code)
     return code == PARAMD_UNSUPPORTED && strstr(last_error.message, "forked");
 }
 
+#ifdef __SANITIZE_ADDRESS__
+static bool has_other_running_threads(void)
+{
+    glob_t threads;
+    ck_assert_int_eq(glob("/proc/self/task/*/stat", 0, NULL, &threads), 0);
+    size_t awake = 0;
+    for (size_t i = 0; i < threads.gl_pathc; i++) {
+        FILE *file = fopen(threads.gl_pathv[i], "re");
+        char state;
+        if (!file) /* it has ended */
+            continue;
+        awake += fscanf(file, "%*[^)]) %c", &state) == 1 && state != 'S';
+        fclose(file);
+    }
+    globfree(&threads);
+    return awake > 1;
+}
+#endif
+
 START_TEST(a_forked_child_fails_at_once_and_leaves_the_parent_unharmed)
 {
     start(2, NULL);
@@ -69,7 +90,8 @@ START_TEST(a_forked_child_fails_at_once_and_leaves_the_parent_unharmed)
 #ifdef __SANITIZE_ADDRESS__
     /* Its malloc, unlike glibc's, hangs in a child if another thread was in it at the fork. */
     ck_assert(paramd_done(ticket, 60));
-    usleep(100000);
+    while (has_other_running_threads())
+        usleep(1000);
 #endif
 
     pid_t child = fork();

@@ -82,9 +82,10 @@ int64_t *scan_all(const paramd_variable *variable, size_t *count)
     uint64_t cursor = 0;
     *count = 0;
     do {
-        size_t room = *count + 37, given;
-        keys = reallocarray(keys, *count + room, sizeof *keys);
-        assert_ok(paramd_scan(client, variable, &cursor, keys + *count, room, &given, &last_error));
+        size_t capacity = *count + 37, given;
+        keys = reallocarray(keys, *count + capacity, sizeof *keys);
+        assert_ok(
+            paramd_scan(client, variable, &cursor, keys + *count, capacity, &given, &last_error));
         *count += given;
     } while (cursor);
     qsort(keys, *count, sizeof *keys, compare_keys);

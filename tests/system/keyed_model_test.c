@@ -9,7 +9,7 @@
 
 enum { KEYS = 150, MOST_NAMED = 24, TURNS = 400 };
 
-static const struct policy {
+static const struct eviction_policy {
     unsigned admit_after, idle_steps, max_rows;
 } policies[] = {{1}, {3}, {1, 9}, {2, 14}, {1, 0, 96}, {2, 20, 96}};
 
@@ -22,7 +22,7 @@ static struct dictionary {
     unsigned step;
 } model, saved;
 
-static struct policy policy;
+static struct eviction_policy policy;
 static int64_t keys[KEYS];
 static double initial[KEYS];
 static paramd_variable *x;

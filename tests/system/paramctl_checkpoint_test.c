@@ -135,7 +135,7 @@ static void start_relayed(struct relayed_cluster *relayed)
     relayed_plan(relayed, 1, DATA_FLAGS);
     relayed_start(relayed);
     setenv("SERVER", relayed->shards.address[0], 1);
-    shell(0, "paramctl create w --shape 65536x128 --init 1 --timeout 60");
+    shell(0, "paramctl create w --shape 65536x128 --init 1");
 }
 
 /* Signals a command once its requests go unheard, until it ends. Returns its standard error. */
@@ -145,9 +145,9 @@ static const char *interrupt(struct relayed_cluster *relayed, unsigned heard_fra
     relay_mute_after(relayed->relays[0], RELAY_REQUESTS, heard_frames);
     signal(number, SIG_DFL); /* A shell ignores SIGINT in a background job. */
     int err = creat("err", 0600);
-    pid_t pid = process_start(
-        (const char *[]){getenv("PARAMCTL"), "--server", getenv("SERVER"), command, operand, NULL},
-        -1, err);
+    const char *argv[] = {
+        getenv("PARAMCTL"), "--server", getenv("SERVER"), "--timeout=120", command, operand, NULL};
+    pid_t pid = process_start(argv, -1, err);
     close(err);
     while (!relay_faults(relayed->relays[0]))
         usleep(1000);
@@ -166,8 +166,14 @@ START_TEST(a_signal_cancels_a_save_and_so_does_the_timeout)
     start_relayed(&relayed);
     const char *message = interrupt(&relayed, CONNECT_FRAMES, _i ? SIGINT : SIGTERM, "save", "one");
     assert_contains(message, "cancelled");
-    relay_mute_after(relayed.relays[0], RELAY_REQUESTS, CONNECT_FRAMES);
-    assert_contains(shell(1, "paramctl save one --timeout 1 --json")->out, "\"code\": \"timeout\"");
+    unsigned faults = relay_faults(relayed.relays[0]);
+    for (double timeout = 0.5;; timeout = doubled(timeout)) {
+        relay_mute_after(relayed.relays[0], RELAY_REQUESTS, CONNECT_FRAMES);
+        assert_contains(shell(1, "paramctl save one --timeout %g --json", timeout)->out,
+                        "\"code\": \"timeout\"");
+        if (relay_faults(relayed.relays[0]) > faults) /* else it was still connecting */
+            break;
+    }
     ck_assert_str_eq(shell(0, "paramctl checkpoints")->out, "there are no checkpoints\n");
     shell(0, "paramctl save one; paramctl verify one");
     relayed_stop(&relayed);

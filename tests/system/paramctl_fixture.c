@@ -36,7 +36,8 @@ void add_paramctl_fixture(TCase *tests)
 const struct process_output *shell(int status, const char *format, ...)
 {
     static const char script[] =
-        "paramctl() { \"$PARAMCTL\" --server \"$SERVER\" \"$@\"; }; set -e; eval \"$1\"";
+        "paramctl() { \"$PARAMCTL\" --server \"$SERVER\" --timeout 120 \"$@\"; }\n"
+        "set -e; eval \"$1\"";
     char *line;
     va_list values;
     va_start(values, format);

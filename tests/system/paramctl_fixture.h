@@ -11,8 +11,9 @@ extern paramd_client *client;
 void add_paramctl_fixture(TCase *tests);
 
 /*
- * Runs a line of shell, in which `paramctl` talks to the cluster and $PARAMCTL is the bare program,
- * and checks its exit status. The output lasts until the next call.
+ * Runs a line of shell, and checks its exit status. The output lasts until the next call.
+ * $PARAMCTL is the bare program. `paramctl` talks to the cluster, and waits for it for far longer
+ * than the usual 2 s unless the line gives a --timeout.
  */
 __attribute__((format(printf, 2, 3))) const struct process_output *shell(int status,
                                                                          const char *format, ...);

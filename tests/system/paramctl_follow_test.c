@@ -25,28 +25,55 @@ static void create_with_three_rows(void)
     assert_ok(paramd_pull(client, &item, 1, &last_error));
 }
 
-static struct running start_following(void)
-{
-    int ends[2];
-    ck_assert_int_eq(pipe2(ends, O_CLOEXEC), 0);
-    signal(SIGINT, SIG_DFL); /* A shell's background job inherits it as ignored. */
-    const char *program = BUILT("paramctl");
-    const char *argv[] = {program,       "follow",   "--json",           "--interval=0.02",
-                          "--timeout=2", "--server", cluster.address[0], NULL};
-    struct running running = {process_start(argv, ends[1], -1), fdopen(ends[0], "r")};
-    close(ends[1]);
-    return running;
-}
-
-static bool read_line(struct running *running)
+static bool read_any_line(struct running *running)
 {
     char text[2048];
     if (!fgets(text, sizeof text, running->out))
         return false;
     json_decref(running->line);
     running->line = json_loads(text, 0, NULL);
-    ck_assert_msg(running->line && !json_object_get(running->line, "error"), "%s", text);
+    ck_assert_msg(running->line, "%s", text);
     return true;
+}
+
+static const json_t *error_of(const struct running *running)
+{
+    return json_object_get(running->line, "error");
+}
+
+static bool read_line(struct running *running)
+{
+    bool more = read_any_line(running);
+    ck_assert_msg(!error_of(running), "%s", json_dumps(running->line, 0));
+    return more;
+}
+
+static void finish(struct running *running, int status)
+{
+    ck_assert_int_eq(process_wait(running->pid), status);
+    json_decref(running->line);
+    fclose(running->out);
+}
+
+/* Reads the first line. It allows more time if paramctl gave up before its first round. */
+static struct running start_following(double timeout)
+{
+    signal(SIGINT, SIG_DFL); /* A shell's background job inherits it as ignored. */
+    for (;; timeout = doubled(timeout)) {
+        int ends[2];
+        ck_assert_int_eq(pipe2(ends, O_CLOEXEC), 0);
+        char flag[32];
+        snprintf(flag, sizeof flag, "--timeout=%g", timeout);
+        const char *program = BUILT("paramctl");
+        const char *argv[] = {program, "follow",   "--json",           "--interval=0.02",
+                              flag,    "--server", cluster.address[0], NULL};
+        struct running running = {process_start(argv, ends[1], -1), fdopen(ends[0], "r")};
+        close(ends[1]);
+        ck_assert(read_any_line(&running));
+        if (!error_of(&running))
+            return running;
+        finish(&running, 1);
+    }
 }
 
 static double member(const struct running *running, const char *key)
@@ -67,16 +94,14 @@ static void interrupt(struct running *running)
     kill(running->pid, SIGINT);
     while (read_line(running))
         continue;
-    ck_assert_int_eq(process_wait(running->pid), 0);
-    json_decref(running->line);
-    fclose(running->out);
+    finish(running, 0);
 }
 
 START_TEST(the_snapshot_is_followed_by_the_changes)
 {
     create_with_three_rows();
-    struct running running = start_following();
-    read_until(&running, "starts_over");
+    struct running running = start_following(120);
+    assert_close(member(&running, "starts_over"), 1, 0);
     assert_close(member(&running, "round"), 1, 0);
     assert_close(member(&running, "rows"), 3, 0);
     assert_close(member(&running, "bytes"), 3 * (WIDTH * sizeof(float) + KEY_BYTES), 0);
@@ -94,12 +119,13 @@ END_TEST
 START_TEST(it_rides_through_a_restart)
 {
     create_with_three_rows();
-    struct running running = start_following();
-    read_until(&running, "starts_over");
+    struct running running = start_following(1);
+    if (!member(&running, "starts_over"))
+        read_until(&running, "starts_over");
     cluster_kill_shard(&cluster, 1);
     read_until(&running, "problem");
     cluster_start_shard(&cluster, 1);
-    shell(0, "paramctl create k --shape keyed,%d --timeout 30", WIDTH);
+    shell(0, "paramctl create k --shape keyed,%d", WIDTH);
     read_until(&running, "starts_over");
     cluster_kill_shard(&cluster, 0); /* so that the interrupt comes during a call */
     interrupt(&running);
@@ -130,13 +156,19 @@ END_TEST
 
 START_TEST(it_fails_if_its_last_round_did)
 {
-    create_with_three_rows();
-    /* The drop waits for the snapshot, and the last round comes long after. */
-    const struct process_output *output =
-        shell(0, "{ paramctl follow --interval 1.5 --rounds 3 || echo status $? >&2; } |\n"
-                 "{ read header; read snapshot; paramctl drop k; cat; }");
-    assert_contains(output->err, "'k'");
-    assert_contains(output->err, "status 1\n");
+    /* The drop waits for the snapshot, and has to come before the last round. */
+    for (double interval = 0.5;; interval = doubled(interval)) {
+        create_with_three_rows();
+        const struct process_output *output =
+            shell(0,
+                  "{ paramctl follow --interval %g --rounds 3 || echo status $? >&2; } |\n"
+                  "{ read header; read snapshot; paramctl drop k; cat; }",
+                  interval);
+        if (strstr(output->err, "status 1\n")) {
+            assert_contains(output->err, "'k'");
+            break;
+        }
+    }
 }
 END_TEST
 

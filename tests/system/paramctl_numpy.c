@@ -43,13 +43,14 @@ void numpy(const char *script)
 /* Python starts it, since a process inherits the peak of the one that it was forked from. */
 long peak_memory(const char *arguments)
 {
-    const struct process_output *output = shell(
-        0,
-        PYTHON
-        " -c 'import resource as r, subprocess, sys\n"
-        "subprocess.run(sys.argv[1:], check=True, stdout=2)\n"
-        "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)' \"$PARAMCTL\" --server \"$SERVER\" %s",
-        arguments);
+    const struct process_output *output =
+        shell(0,
+              PYTHON
+              " -c 'import resource as r, subprocess, sys\n"
+              "subprocess.run(sys.argv[1:], check=True, stdout=2)\n"
+              "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)' \"$PARAMCTL\" --server \"$SERVER\" "
+              "--timeout 120 %s",
+              arguments);
     return strtol(output->out, NULL, 10);
 }
 

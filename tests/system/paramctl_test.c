@@ -182,14 +182,27 @@ START_TEST(status_shows_a_shard_that_is_down_or_disagrees)
     assert_contains(text, "  ok\n    1  ");
 
     cluster_stop_shard(&cluster, 1);
-    const struct process_output *output = shell(1, "paramctl status --json --timeout 1");
-    assert_contains(output->out, "\"state\": \"ok\"");
+    const struct process_output *output;
+    for (double timeout = 0.5;; timeout = doubled(timeout)) {
+        output = shell(1, "paramctl status --json --timeout %g", timeout);
+        if (strstr(output->out, "\"state\": \"ok\""))
+            break;
+    }
     assert_contains(output->out, "\"state\": \"timeout\", \"problem\": ");
     assert_contains(output->out, "1 of 2 shards cannot be used");
 
     cluster.flags[0] = "--cluster-name=other";
     cluster_start_shard(&cluster, 1);
-    assert_contains(shell(1, "paramctl status --timeout 60")->out, "its cluster-name is 'other'");
+    assert_contains(shell(1, "paramctl status")->out, "its cluster-name is 'other'");
+}
+END_TEST
+
+/* Then it waits only 2 s to connect, so a slow machine may need several tries. */
+START_TEST(it_works_without_a_timeout)
+{
+    shell(0, "for words in status 'create w --shape 2' 'drop w'; do\n"
+             "    until \"$PARAMCTL\" --server $SERVER $words; do sleep 0.1; done\n"
+             "done");
 }
 END_TEST
 
@@ -197,18 +210,18 @@ START_TEST(a_missing_daemon_is_reported_soon)
 {
     cluster_stop(&cluster);
     double start = clock_now();
-    assert_refused("paramctl ls", 1, cluster.address[0]);
-    ck_assert_double_lt(clock_now() - start, 15);
+    assert_refused("\"$PARAMCTL\" --server $SERVER ls", 1, cluster.address[0]);
+    ck_assert_double_lt(clock_now() - start, 25); /* the library alone would take 30 s */
 }
 END_TEST
 
 START_TEST(a_lost_variable_is_incomplete_until_created_again)
 {
-    static const char create[] = "paramctl --timeout 60 create w --shape 1000 --layout spread";
+    static const char create[] = "paramctl create w --shape 1000 --layout spread";
     shell(0, "%s", create);
     cluster_kill_shard(&cluster, 1);
     cluster_start_shard(&cluster, 1);
-    assert_json(shell(0, "paramctl --timeout 60 --json describe w"), "{\"complete\": false}");
+    assert_json(shell(0, "paramctl --json describe w"), "{\"complete\": false}");
     assert_contains(shell(0, "paramctl ls")->out, "  incomplete\n");
     assert_refused("paramctl get w w.npy", 1, "create it again");
     assert_json(shell(0, "%s --json", create), "{\"outcome\": \"repaired\"}");
@@ -296,6 +309,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, set_changes_later_pushes);
     tcase_add_test(tests, ls_aligns_any_names);
     tcase_add_test(tests, status_shows_a_shard_that_is_down_or_disagrees);
+    tcase_add_test(tests, it_works_without_a_timeout);
     tcase_add_test(tests, a_missing_daemon_is_reported_soon);
     tcase_add_test(tests, a_lost_variable_is_incomplete_until_created_again);
     tcase_add_test(tests, a_failed_get_leaves_the_old_file);

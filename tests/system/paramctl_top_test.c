@@ -11,23 +11,63 @@
 #include "client/cli/top/sparkline.h"
 #include "tests/system/paramctl_fixture.h"
 
-static pid_t start_top(int out, const char *flag)
+static pid_t start_top(int out, const char *flag, double timeout)
 {
+    char limit[32];
+    snprintf(limit, sizeof limit, "--timeout=%g", timeout);
     const char *program = BUILT("paramctl");
     pid_t pid = process_start((const char *[]){program, "top", "--interval=0.05", "--server",
-                                               cluster.address[0], flag, NULL},
+                                               cluster.address[0], flag, limit, NULL},
                               out, -1);
     close(out);
     return pid;
 }
 
-static json_t *next_frame(FILE *frames)
+struct top {
+    pid_t pid;
+    FILE *frames;
+    json_t *frame; /* the latest */
+};
+
+static bool read_frame(struct top *top)
 {
-    static json_t *frame;
-    json_decref(frame);
-    frame = json_loadf(frames, JSON_DISABLE_EOF_CHECK, NULL);
-    ck_assert(json_object_get(frame, "shards"));
-    return frame;
+    json_decref(top->frame);
+    top->frame = json_loadf(top->frames, JSON_DISABLE_EOF_CHECK, NULL);
+    return json_object_get(top->frame, "shards");
+}
+
+static json_t *next_frame(struct top *top)
+{
+    ck_assert(read_frame(top));
+    return top->frame;
+}
+
+static void finish(struct top *top, int status)
+{
+    while (fgetc(top->frames) != EOF)
+        continue;
+    ck_assert_int_eq(process_wait(top->pid), status);
+    json_decref(top->frame);
+    fclose(top->frames);
+}
+
+/* Reads the first frame. It allows more time if paramctl gave up before that. */
+static struct top start_json_top(double timeout)
+{
+    for (;; timeout = doubled(timeout)) {
+        int ends[2];
+        ck_assert_int_eq(pipe2(ends, O_CLOEXEC), 0);
+        struct top top = {start_top(ends[1], "--json", timeout), fdopen(ends[0], "r")};
+        if (read_frame(&top))
+            return top;
+        finish(&top, 1);
+    }
+}
+
+static void stop_json_top(struct top *top)
+{
+    kill(top->pid, SIGTERM);
+    finish(top, 0);
 }
 
 static json_t *member(json_t *frame, const char *list, size_t index, const char *key)
@@ -45,23 +85,20 @@ static double number_of(json_t *frame, const char *key)
     return json_number_value(member(frame, "shards", 1, key));
 }
 
-START_TEST(rates_add_up_and_it_outlasts_a_shard)
+START_TEST(rates_add_up)
 {
     enum { ROWS = 100000 };
     shell(0, "paramctl create w --shape %d --rule sgd; paramctl get w w.npy", ROWS);
     struct paramd_description *w;
     assert_ok(paramd_describe(client, "w", &w, &last_error));
-    int ends[2];
-    ck_assert_int_eq(pipe2(ends, O_CLOEXEC), 0);
-    pid_t top = start_top(ends[1], "--json");
-    FILE *frames = fdopen(ends[0], "r");
+    struct top top = start_json_top(120);
 
-    json_t *frame = next_frame(frames);
+    json_t *frame = top.frame;
     double uptime = number_of(frame, "uptime_seconds"), rows = 0;
     shell(0, "paramctl push w w.npy");
     bool stepped = false;
     while (rows == 0 || !stepped) {
-        frame = next_frame(frames);
+        frame = next_frame(&top);
         double seconds = number_of(frame, "uptime_seconds") - uptime;
         uptime += seconds;
         rows += number_of(frame, "rows_pushed_per_second") * seconds;
@@ -69,25 +106,30 @@ START_TEST(rates_add_up_and_it_outlasts_a_shard)
     }
     assert_close(rows, (double)w->shard_rows[1], 1e-6);
     paramd_free(w);
+    stop_json_top(&top);
+}
+END_TEST
 
+START_TEST(it_outlasts_a_shard)
+{
+    shell(0, "paramctl create w --shape 100000");
+    struct top top = start_json_top(1);
+    json_t *frame = top.frame;
+    while (!shard_is_up(frame, 0) || !member(frame, "variables", 0, "name"))
+        frame = next_frame(&top);
     cluster_kill_shard(&cluster, 0);
     while (shard_is_up(frame, 0) || !shard_is_up(frame, 1))
-        frame = next_frame(frames);
+        frame = next_frame(&top);
     ck_assert(json_is_string(member(frame, "shards", 0, "problem")));
     ck_assert(json_is_null(json_object_get(frame, "variables")));
     cluster_start_shard(&cluster, 0);
     while (!shard_is_up(frame, 0))
-        frame = next_frame(frames);
+        frame = next_frame(&top);
     ck_assert(json_is_null(member(frame, "shards", 0, "requests_per_second")));
     while (json_number_value(member(frame, "shards", 0, "requests_per_second")) <= 0 ||
            !member(frame, "variables", 0, "name"))
-        frame = next_frame(frames);
-
-    kill(top, SIGTERM);
-    while (fgetc(frames) != EOF)
-        continue;
-    ck_assert_int_eq(process_wait(top), 0);
-    fclose(frames);
+        frame = next_frame(&top);
+    stop_json_top(&top);
 }
 END_TEST
 
@@ -101,7 +143,7 @@ START_TEST(it_fits_the_terminal)
     ck_assert_int_eq(openpty(&terminal, &program_side, NULL, NULL, &sizes[_i]), 0);
     setenv("TERM", "xterm", 1);
     setenv("LC_ALL", "C.UTF-8", 1);
-    pid_t top = start_top(program_side, "--count=1");
+    pid_t top = start_top(program_side, "--count=1", 120);
     static char text[1 << 16];
     size_t filled = 0;
     for (ssize_t got; (got = read(terminal, text + filled, sizeof text - 1 - filled)) > 0;)
@@ -154,7 +196,8 @@ END_TEST
 void add_tests(TCase *tests)
 {
     add_paramctl_fixture(tests);
-    tcase_add_test(tests, rates_add_up_and_it_outlasts_a_shard);
+    tcase_add_test(tests, rates_add_up);
+    tcase_add_test(tests, it_outlasts_a_shard);
     tcase_add_loop_test(tests, it_fits_the_terminal, 0, COUNT(sizes));
     tcase_add_test(tests, a_pipe_gets_plain_frames);
     tcase_add_test(tests, a_sparkline_is_scaled_to_what_it_shows);

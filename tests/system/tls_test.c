@@ -39,13 +39,23 @@ static paramd_variable *start_guarded(const char *save_every)
                              .layout = PARAMD_LAYOUT_SPREAD));
 }
 
-static enum paramd_code try_to_connect(struct paramd_connect_options options)
+static enum paramd_code try_to_connect(struct paramd_connect_options options, double timeout)
 {
     paramd_client *other;
-    options.timeout = 2;
+    options.timeout = timeout;
     enum paramd_code code = paramd_connect(cluster.address[0], &options, &other, &last_error);
     paramd_close(other);
     return code;
+}
+
+/* The error has its hint once a handshake has failed, which may take longer than the timeout. */
+static void assert_handshake_fails(struct paramd_connect_options options, const char *hint)
+{
+    for (double timeout = 0.5;; timeout = doubled(timeout)) {
+        ck_assert_int_eq(try_to_connect(options, timeout), PARAMD_TIMEOUT);
+        if (strstr(last_error.message, hint))
+            return;
+    }
 }
 
 START_TEST(each_role_does_its_own_work_and_no_more)
@@ -79,15 +89,15 @@ START_TEST(a_client_that_is_turned_away_is_told_what_it_lacks)
 {
     start_guarded("never");
     struct paramd_connect_options options = credentials_options(&made, NULL);
-    assert_fails(try_to_connect(options), PARAMD_UNAUTHENTICATED, "takes a token");
+    assert_fails(try_to_connect(options, 120), PARAMD_UNAUTHENTICATED, "takes a token");
     options.cert_file = NULL;
-    assert_fails(try_to_connect(options), PARAMD_INVALID, "a certificate and its key");
+    assert_fails(try_to_connect(options, 120), PARAMD_INVALID, "a certificate and its key");
     options.key_file = NULL;
-    assert_fails(try_to_connect(options), PARAMD_TIMEOUT, "client certificate");
+    assert_handshake_fails(options, "client certificate");
     options.ca_file = made.client_cert;
-    assert_fails(try_to_connect(options), PARAMD_TIMEOUT, "the CA file's authority");
+    assert_handshake_fails(options, "the CA file's authority");
     options.ca_file = NULL;
-    assert_fails(try_to_connect(options), PARAMD_TIMEOUT, "needs a CA file");
+    assert_handshake_fails(options, "needs a CA file");
     stop();
 }
 END_TEST
@@ -99,7 +109,7 @@ START_TEST(the_environment_gives_what_the_options_do_not)
     setenv("PARAMD_CERT_FILE", made.client_cert, true);
     setenv("PARAMD_KEY_FILE", made.client_key, true);
     setenv("PARAMD_TOKEN_FILE", made.reader_token, true);
-    assert_fails(try_to_connect((struct paramd_connect_options){.token_file = ""}),
+    assert_fails(try_to_connect((struct paramd_connect_options){.token_file = ""}, 120),
                  PARAMD_UNAUTHENTICATED, "has none");
     static const char program[] = BUILT("paramctl");
     const char *argv[] = {program, "--timeout=60", "--server", cluster.address[1], "drop", "w",
