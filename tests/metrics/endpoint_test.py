@@ -1,5 +1,6 @@
 """Who may scrape, and what the endpoint refuses."""
 
+import contextlib
 import http.client
 import shutil
 import socket
@@ -9,7 +10,7 @@ import pytest
 
 from daemons import PARAMD, run
 from scraping import client, endpoint_of, get, guard_flags, scrape
-from waiting import PATIENCE
+from waiting import PATIENCE, eventually
 
 
 def test_other_requests_are_refused(start):
@@ -34,7 +35,12 @@ def test_connections_are_limited_and_silent_ones_closed(start, cleanup):
         get(shard)
     for link in silent:
         assert link.recv(1) == b""
-    scrape(shard)
+
+    def is_served():
+        with contextlib.suppress(ConnectionError):  # they count for a moment after being closed
+            return scrape(shard)
+
+    eventually(is_served)
 
 
 def test_tls_and_a_token_of_any_role(start, make_credentials):

@@ -10,7 +10,8 @@ if ! "$1" -c 'import pytest'; then
     exit "$exit_skipped"
 fi
 # It writes nothing to the source tree, which may be read-only.
-PARAMD_BUILD_DIR=$PWD "$1" -B -m pytest -p no:cacheprovider --quiet -ra "$2"
+PARAMD_BUILD_DIR=$PWD "$1" -B -m pytest --quiet -ra "$2" \
+    -p no:cacheprovider -W "ignore:Unknown config option"
 status=$?
 [ "$status" != "$exit_nothing_collected" ] || status=$exit_skipped
 exit "$status"
