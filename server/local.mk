@@ -1,8 +1,8 @@
 # A shard in memory: its store, its groups and its operations. It has no socket and no file.
-noinst_LTLIBRARIES += server/libstore.la
-server_libstore_la_CFLAGS = $(AM_CFLAGS) $(XXHASH_CFLAGS) -ftree-vectorize
-server_libstore_la_LIBADD = kernels/libkernels.la common/libcommon.la $(XXHASH_LIBS) -lunistring -lm
-server_libstore_la_SOURCES = \
+noinst_LTLIBRARIES += server/libshard.la
+server_libshard_la_CFLAGS = $(AM_CFLAGS) $(XXHASH_CFLAGS) -ftree-vectorize
+server_libshard_la_LIBADD = kernels/libkernels.la common/libcommon.la $(XXHASH_LIBS) -lunistring -lm
+server_libshard_la_SOURCES = \
 	server/groups/coordinator.c server/groups/coordinator.h \
 	server/groups/group.c server/groups/group.h \
 	server/shard/clients.c server/shard/clients.h \
@@ -54,10 +54,10 @@ server_libstore_la_SOURCES = \
 	server/store/whole_tensor.c server/store/whole_tensor.h
 
 # Checkpoints, and what they need of the host.
-noinst_LTLIBRARIES += server/libshard.la
-server_libshard_la_CFLAGS = $(AM_CFLAGS) $(XXHASH_CFLAGS)
-server_libshard_la_LIBADD = common/libsafetensors.la -lm
-server_libshard_la_SOURCES = \
+noinst_LTLIBRARIES += server/libcheckpoint.la
+server_libcheckpoint_la_CFLAGS = $(AM_CFLAGS) $(XXHASH_CFLAGS)
+server_libcheckpoint_la_LIBADD = common/libsafetensors.la -lm
+server_libcheckpoint_la_SOURCES = \
 	server/base/allocator.c server/base/allocator.h \
 	server/base/log.c server/base/log.h \
 	server/base/resolve.c server/base/resolve.h \
@@ -100,12 +100,12 @@ endif
 
 bin_PROGRAMS += paramd
 paramd_SOURCES =
-paramd_LDADD = server/libdaemon.la $(GPU_LIBS) server/libstore.la $(CUDA_LIBS) $(JEMALLOC_LIBS)
+paramd_LDADD = server/libdaemon.la $(GPU_LIBS) server/libshard.la $(CUDA_LIBS) $(JEMALLOC_LIBS)
 
 # All of it, main too, but for its store and its GPU. The tests link it with another GPU.
 noinst_LTLIBRARIES += server/libdaemon.la
 server_libdaemon_la_CFLAGS = $(AM_CFLAGS) $(INIH_CFLAGS)
-server_libdaemon_la_LIBADD = server/libshard.la server/libmetrics.la client/lib/libclient.la \
+server_libdaemon_la_LIBADD = server/libcheckpoint.la server/libmetrics.la client/lib/libclient.la \
 	proto/libwire.la $(INIH_LIBS) $(SYSTEMD_LIBS)
 server_libdaemon_la_SOURCES = \
 	server/base/request_memory.c server/base/request_memory.h \
@@ -120,6 +120,7 @@ server_libdaemon_la_SOURCES = \
 	server/config/settings.c server/config/settings.h \
 	server/daemon.c server/daemon.h \
 	server/housekeeping.c server/housekeeping.h \
+	server/launch.h \
 	server/main.c \
 	server/reload.c server/reload.h \
 	server/rpc/call.c server/rpc/call.h \

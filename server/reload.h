@@ -2,7 +2,7 @@
 #ifndef SERVER_RELOAD_H
 #define SERVER_RELOAD_H
 
-#include "server/daemon.h"
+#include "server/launch.h"
 #include "server/timed_saves.h"
 
 /*

@@ -2,8 +2,20 @@
 #ifndef METRICS_COLLECT_H
 #define METRICS_COLLECT_H
 
-#include "server/metrics/metrics.h"
+#include "server/base/request_memory.h"
+#include "server/checkpoint/runner.h"
+#include "server/config/access.h"
+#include "server/config/settings.h"
 #include "server/metrics/scrape.h"
+
+/* All of it outlives the metrics. */
+struct metrics_sources {
+    const struct settings *settings;
+    struct shard *shard;
+    struct data_dir *dir; /* NULL without a data-dir */
+    struct access *access;
+    struct request_memory *request_memory;
+};
 
 /* Seconds since 1970. */
 double wall_clock_now(void);

@@ -17,7 +17,7 @@ server_libmetrics_la_SOURCES = \
 METRICS_PYTHON_TESTS = tests/metrics/conf_test.py tests/metrics/endpoint_test.py \
 	tests/metrics/values_test.py
 check_PROGRAMS += tests/metrics/lock_waits_test
-tests_metrics_lock_waits_test_LDADD = tests/support/libsuite.la server/libstore.la
+tests_metrics_lock_waits_test_LDADD = tests/support/libsuite.la server/libshard.la
 TESTS += tests/metrics/lock_waits_test $(METRICS_PYTHON_TESTS)
 EXTRA_DIST += conf/alerts.yml conf/dashboard.json $(METRICS_PYTHON_TESTS) \
 	tests/metrics/alerts_test.yml tests/metrics/conftest.py tests/metrics/scraping.py

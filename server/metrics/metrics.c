@@ -2,9 +2,7 @@
 
 #include <stdlib.h>
 
-#include "server/metrics/collect.h"
 #include "server/metrics/endpoint.h"
-#include "server/metrics/requests.h"
 
 struct metrics {
     struct metrics_sources sources;

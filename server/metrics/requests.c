@@ -3,6 +3,7 @@
 #include <math.h>
 #include <paramd.h>
 #include <stdalign.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 

@@ -2,8 +2,16 @@
 #ifndef METRICS_REQUESTS_H
 #define METRICS_REQUESTS_H
 
-#include "server/metrics/metrics.h"
+#include "common/error.h"
+#include "proto/operations.h"
 #include "server/metrics/scrape.h"
+
+struct answered_request {
+    enum operation_id operation;
+    enum error_code code;
+    size_t request_bytes, reply_bytes;
+    double seconds; /* from when it had arrived whole until its reply was ready */
+};
 
 struct request_counts;
 

@@ -9,7 +9,26 @@
 #ifndef RPC_CALL_H
 #define RPC_CALL_H
 
-#include "server/rpc/listener.h"
+#include <pthread.h>
+
+#include "proto/grpc_setup.h"
+#include "server/rpc/service.h"
+#include "server/rpc/standard/health.h"
+
+/* What all calls share. */
+struct listener {
+    const struct service *service;
+    grpc_server *server;
+    grpc_completion_queue *queue;
+
+    pthread_mutex_t mutex;
+    pthread_cond_t changed; /* on the monotonic clock */
+    size_t calls;           /* that are open, or waiting for a client */
+    bool stopping;
+
+    struct health health;
+    atomic_uint health_calls;
+};
 
 struct call {
     struct completion completion;

@@ -1,5 +1,5 @@
 noinst_PROGRAMS += tests/bench/bench
-tests_bench_bench_LDADD = server/libstore.la tests/support/libcluster.la libparamd.la -lm
+tests_bench_bench_LDADD = server/libshard.la tests/support/libcluster.la libparamd.la -lm
 tests_bench_bench_SOURCES = \
 	tests/bench/checkpoints.c \
 	tests/bench/contention.c \

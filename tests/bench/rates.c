@@ -75,4 +75,5 @@ void bench_rates(void)
            "share");
     for (enum rule_id rule = 0; rule < RULE_COUNT; rule++)
         time_rule(rule, instruction_set_best());
+    printf("target: a share of 80%% or more, but for ftrl and power_sign\n");
 }

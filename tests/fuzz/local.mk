@@ -52,7 +52,7 @@ FUZZ_COMMON = tests/fuzz/fuzz.c $(common_libcommon_la_SOURCES) kernels/half.c
 FUZZ_WIRE = proto/frame.c proto/operations.c proto/paramd.pb-c.c
 FUZZ_SHARD = $(PLAYER_FILES) $(PLAYER_MESSAGES) $(FUZZ_WIRE) common/safetensors.c \
 	$(filter-out kernels/cpu/sets/neon%,$(kernels_libkernels_la_SOURCES)) \
-	$(kernels_libinitial_la_SOURCES) $(server_libstore_la_SOURCES) $(server_libshard_la_SOURCES) \
+	$(kernels_libinitial_la_SOURCES) $(server_libshard_la_SOURCES) $(server_libcheckpoint_la_SOURCES) \
 	$(filter %_handlers.c %/request_memory.c %/service.c,$(server_libdaemon_la_SOURCES)) \
 	tests/support/process.c tests/support/scratch.c
 

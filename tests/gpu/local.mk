@@ -28,7 +28,7 @@ EXTRA_DIST += $(GPU_BUNDLE_FILES) tests/gpu/make_bundle.sh tests/gpu/run_bundle.
 if HAVE_CUDA
 noinst_PROGRAMS += tests/gpu/kernel_bench
 tests_gpu_kernel_bench_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CFLAGS)
-tests_gpu_kernel_bench_LDADD = kernels/libcuda.a server/libstore.la $(KERNEL_BENCH_LIBS) $(CUDA_LIBS)
+tests_gpu_kernel_bench_LDADD = kernels/libcuda.a server/libshard.la $(KERNEL_BENCH_LIBS) $(CUDA_LIBS)
 tests_gpu_kernel_bench_SOURCES = $(KERNEL_BENCH_FILES) tests/gpu/plan_gpu.c
 
 gpu-bundle: $(GPU_BUNDLE_BINARIES)

@@ -1,6 +1,6 @@
 # The real CUDA kernels and staging, built for the host. See cuda_runtime_api.h.
 STANDIN_CPPFLAGS = -I$(top_srcdir)/tests/standin $(AM_CPPFLAGS)
-STANDIN_LIBS = tests/standin/libstandin.a server/libstore.la -lstdc++ -lm
+STANDIN_LIBS = tests/standin/libstandin.a server/libshard.la -lstdc++ -lm
 
 check_LIBRARIES += tests/standin/libstandin.a
 tests_standin_libstandin_a_CPPFLAGS = $(STANDIN_CPPFLAGS)

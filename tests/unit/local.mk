@@ -1,6 +1,6 @@
 UNIT_TESTS = tests/unit/blocks_test tests/unit/groups_test tests/unit/kernels_test \
 	tests/unit/key_table_test tests/unit/rows_test tests/unit/shard_test
-UNIT_LIBS = tests/support/libsuite.la server/libstore.la
+UNIT_LIBS = tests/support/libsuite.la server/libshard.la
 check_PROGRAMS += $(UNIT_TESTS)
 TESTS += $(UNIT_TESTS)
 
@@ -36,7 +36,7 @@ tests_unit_librig_la_SOURCES = \
 	tests/unit/checkpoint_model.c tests/unit/checkpoint_model.h \
 	tests/unit/checkpoint_rig.c tests/unit/checkpoint_rig.h \
 	tests/unit/faulty_disk.c tests/unit/faulty_disk.h
-RIG_LIBS = tests/unit/librig.la tests/support/libcluster.la server/libshard.la $(UNIT_LIBS)
+RIG_LIBS = tests/unit/librig.la tests/support/libcluster.la server/libcheckpoint.la $(UNIT_LIBS)
 tests_unit_checkpoint_damage_test_LDADD = $(RIG_LIBS)
 tests_unit_checkpoint_fault_test_LDADD = $(RIG_LIBS)
 tests_unit_checkpoint_v1_test_LDADD = $(RIG_LIBS)
@@ -52,7 +52,7 @@ tests_unit_allocation_test_SOURCES = tests/unit/allocation_test.c \
 nodist_tests_unit_allocation_test_SOURCES = $(PLAYER_MESSAGES)
 tests_unit_allocation_test_LDFLAGS = $(PLAYER_LINK_FLAGS) $(FAULTY_HEAP_CALLS:%=-Wl,--wrap=%)
 tests_unit_allocation_test_LDADD = tests/support/libsuite.la tests/support/libcluster.la \
-	server/libdaemon.la server/libstore.la
+	server/libdaemon.la server/libshard.la
 EXTRA_tests_unit_allocation_test_DEPENDENCIES = $(PLAYER_BINARIES)
 
 check_PROGRAMS += tests/unit/replay_test
@@ -62,3 +62,6 @@ nodist_tests_unit_replay_test_SOURCES = $(PLAYER_MESSAGES)
 tests_unit_replay_test_LDFLAGS = $(PLAYER_LINK_FLAGS)
 tests_unit_replay_test_LDADD = $(tests_unit_allocation_test_LDADD)
 EXTRA_tests_unit_replay_test_DEPENDENCIES = $(PLAYER_BINARIES)
+
+TESTS += tests/unit/layers_test.py
+EXTRA_DIST += tests/unit/layers_test.py
