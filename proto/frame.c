@@ -16,30 +16,41 @@ void payload_read(struct payload *payload, void *to, size_t size)
 {
     payload->size -= size;
     while (size) {
-        size_t available = GRPC_SLICE_LENGTH(*payload->slice) - payload->offset;
+        size_t available = payload->part->iov_len - payload->offset;
         size_t taken = size < available ? size : available;
         if (to)
-            to = stream_copy(to, GRPC_SLICE_START_PTR(*payload->slice) + payload->offset, taken);
+            to = stream_copy(to, (const char *)payload->part->iov_base + payload->offset, taken);
         size -= taken;
         payload->offset += taken;
         if (taken == available) {
-            payload->slice++;
+            payload->part++;
             payload->offset = 0;
         }
     }
 }
 
+size_t frame_head_size(const ProtobufCMessage *message, size_t payload_size)
+{
+    size_t size = protobuf_c_message_get_packed_size(message) + (payload_size ? 1 : 0);
+    for (size_t rest = payload_size; rest; rest >>= 7)
+        size++;
+    return size;
+}
+
+void frame_write_head(const ProtobufCMessage *message, size_t payload_size, void *head)
+{
+    uint8_t *out = (uint8_t *)head + protobuf_c_message_pack(message, head);
+    if (payload_size)
+        *out++ = PAYLOAD_TAG;
+    for (size_t rest = payload_size; rest; rest >>= 7)
+        *out++ = (uint8_t)((rest & 0x7f) | (rest > 0x7f ? 0x80 : 0));
+}
+
 grpc_byte_buffer *frame_encode(const ProtobufCMessage *message, void *payload, size_t size)
 {
-    uint8_t prefix[1 + VARINT_BYTES] = {PAYLOAD_TAG};
-    size_t prefix_size = size ? 1 : 0;
-    for (size_t rest = size; rest; rest >>= 7)
-        prefix[prefix_size++] = (uint8_t)((rest & 0x7f) | (rest > 0x7f ? 0x80 : 0));
-
     grpc_slice slices[2];
-    slices[0] = grpc_slice_malloc(protobuf_c_message_get_packed_size(message) + prefix_size);
-    uint8_t *fields = GRPC_SLICE_START_PTR(slices[0]);
-    memcpy(fields + protobuf_c_message_pack(message, fields), prefix, prefix_size);
+    slices[0] = grpc_slice_malloc(frame_head_size(message, size));
+    frame_write_head(message, size, GRPC_SLICE_START_PTR(slices[0]));
     slices[1] = payload ? grpc_slice_new(payload, size, free) : grpc_empty_slice();
 
     grpc_byte_buffer *buffer = grpc_raw_byte_buffer_create(slices, size ? 2 : 1);
@@ -97,7 +108,7 @@ static bool split(struct payload input, uint8_t *fields, size_t *fields_size,
             return false;
         if (tag == PAYLOAD_TAG) {
             found = true;
-            *payload = (struct payload){input.slice, input.offset, size};
+            *payload = (struct payload){input.part, input.offset, size};
         }
         payload_read(&input, NULL, size);
         if (tag == PAYLOAD_TAG)
@@ -167,13 +178,30 @@ static bool decode(struct payload input, const ProtobufCMessageDescriptor *descr
            fail(error, ERROR_INVALID, "the message is not a valid %s", descriptor->name);
 }
 
+void *frame_parse(struct payload input, const ProtobufCMessageDescriptor *descriptor,
+                  struct arena *arena, struct payload *payload, struct error *error)
+{
+    void *message;
+    return decode(input, descriptor, arena, payload, &message, error) ? message : NULL;
+}
+
+struct payload frame_bytes_of(grpc_byte_buffer *buffer, struct iovec *parts)
+{
+    grpc_slice_buffer *all = &buffer->data.raw.slice_buffer;
+    for (size_t i = 0; i < all->count; i++)
+        parts[i] =
+            (struct iovec){GRPC_SLICE_START_PTR(all->slices[i]), GRPC_SLICE_LENGTH(all->slices[i])};
+    return (struct payload){parts, 0, all->length};
+}
+
 void *frame_decode(grpc_byte_buffer *buffer, const ProtobufCMessageDescriptor *descriptor,
                    struct arena *arena, struct payload *payload, struct error *error)
 {
-    const grpc_slice_buffer *slices = &buffer->data.raw.slice_buffer;
-    struct payload input = {slices->slices, 0, slices->length};
-    void *message;
-    return decode(input, descriptor, arena, payload, &message, error) ? message : NULL;
+    struct iovec *parts = arena_array(arena, buffer->data.raw.slice_buffer.count, sizeof *parts);
+    if (parts)
+        return frame_parse(frame_bytes_of(buffer, parts), descriptor, arena, payload, error);
+    (void)fail_no_memory(error);
+    return NULL;
 }
 
 static bool has_nul(const char *text)
