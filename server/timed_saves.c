@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "client/lib/checkpoint.h"
+#include "client/lib/api/checkpoint.h"
 #include "common/alarm.h"
 #include "server/checkpoint/shelf.h"
 #include "server/os/log.h"

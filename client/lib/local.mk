@@ -14,31 +14,31 @@ noinst_LTLIBRARIES += client/lib/libclient.la
 client_lib_libclient_la_SOURCES = $(CLIENT_LIBRARY_FILES)
 
 CLIENT_LIBRARY_FILES = \
-	client/lib/batch.c client/lib/batch.h \
-	client/lib/boundary.c \
-	client/lib/call.c client/lib/call.h \
-	client/lib/catalog.c \
-	client/lib/checkpoint.c client/lib/checkpoint.h \
-	client/lib/checkpoint_list.c \
-	client/lib/chunks.c \
-	client/lib/client.h \
-	client/lib/cluster.c client/lib/cluster.h \
-	client/lib/connect.c \
-	client/lib/create.c \
-	client/lib/credentials.c client/lib/credentials.h \
-	client/lib/cursor_text.c \
-	client/lib/definition.c client/lib/definition.h \
-	client/lib/engine.c client/lib/engine.h \
-	client/lib/follower.c client/lib/follower.h \
-	client/lib/group_step.c \
-	client/lib/handle.c client/lib/handle.h \
-	client/lib/keys.c \
-	client/lib/link.c client/lib/link.h \
-	client/lib/local_copy.c client/lib/local_copy.h \
-	client/lib/membership.c client/lib/membership.h \
-	client/lib/pulled_ids.c client/lib/pulled_ids.h \
-	client/lib/queries.c \
-	client/lib/replica.c \
-	client/lib/rows.c client/lib/rows.h \
-	client/lib/transfer.c client/lib/transfer.h \
-	client/lib/workers.c
+	client/lib/api/batch.c client/lib/api/batch.h \
+	client/lib/api/boundary.c \
+	client/lib/transport/call.c client/lib/transport/call.h \
+	client/lib/api/catalog.c \
+	client/lib/api/checkpoint.c client/lib/api/checkpoint.h \
+	client/lib/api/checkpoint_list.c \
+	client/lib/routing/chunks.c \
+	client/lib/api/client.h \
+	client/lib/transport/cluster.c client/lib/transport/cluster.h \
+	client/lib/api/client.c \
+	client/lib/api/create.c \
+	client/lib/transport/credentials.c client/lib/transport/credentials.h \
+	client/lib/api/cursor.c \
+	client/lib/api/definition.c client/lib/api/definition.h \
+	client/lib/transport/engine.c client/lib/transport/engine.h \
+	client/lib/api/follower.c client/lib/api/follower.h \
+	client/lib/api/group.c \
+	client/lib/routing/handle.c client/lib/routing/handle.h \
+	client/lib/api/keys.c \
+	client/lib/transport/link.c client/lib/transport/link.h \
+	client/lib/api/local_copy.c client/lib/api/local_copy.h \
+	client/lib/api/membership.c client/lib/api/membership.h \
+	client/lib/routing/pulled_ids.c client/lib/routing/pulled_ids.h \
+	client/lib/api/queries.c \
+	client/lib/api/replica.c \
+	client/lib/routing/rows.c client/lib/routing/rows.h \
+	client/lib/routing/transfer.c client/lib/routing/transfer.h \
+	client/lib/api/workers.c

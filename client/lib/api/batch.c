@@ -1,0 +1,224 @@
+/* Pulls, pushes and writes, blocking or by ticket. A ticket is a call. */
+#include "client/lib/api/batch.h"
+
+#include <math.h>
+
+#include "client/lib/routing/rows.h"
+#include "client/lib/routing/transfer.h"
+#include "client/lib/transport/engine.h"
+#include "common/clock.h"
+
+enum { AHEAD_FROM_IDS = 1 << 14, AHEAD_SHARE = 3 };
+
+/* The pushes come first. */
+static bool read_items(struct call *call, const struct paramd_batch *batch, struct transfer *out,
+                       struct error *error)
+{
+    if ((batch->push_count && !batch->pushes) || (batch->write_count && !batch->writes) ||
+        (batch->pull_count && !batch->pulls))
+        return fail(error, ERROR_INVALID, "the batch's items are NULL");
+    if (!(batch->clip_global_norm >= 0))
+        return fail(error, ERROR_INVALID, "clip_global_norm must be at least 0, not %g",
+                    batch->clip_global_norm);
+    bool ok = true;
+    for (size_t i = 0; ok && i < batch->push_count; i++)
+        ok = transfer_push(call, &batch->pushes[i], out++, error);
+    for (size_t i = 0; ok && i < batch->write_count; i++)
+        ok = transfer_write(call, &batch->writes[i], out++, error);
+    for (size_t i = 0; ok && i < batch->pull_count; i++)
+        ok = transfer_pull(call, &batch->pulls[i], out++, error);
+    return ok;
+}
+
+bool batch_check_once_each(const struct paramd_batch *batch, const char *whose, struct error *error)
+{
+    const struct paramd_push_item *pushes = batch->pushes;
+    for (size_t i = 0; pushes && i < batch->push_count; i++)
+        for (size_t j = 0; pushes[i].variable && j < i; j++)
+            if (pushes[i].variable == pushes[j].variable)
+                return fail(error, ERROR_INVALID, "variable '%s': %s can push it only once",
+                            pushes[i].variable->name, whose);
+    return true;
+}
+
+/* A dry run finds the norm of the steps, so the shards keep nothing between it and the push. */
+static enum paramd_code clip(const struct call *call, struct transfer *pushes, size_t count,
+                             double most, struct paramd_error *out)
+{
+    struct error error;
+    struct call *dry = call_new(call->client, call->deadline);
+    struct transfer *measures = dry ? arena_copy(&dry->arena, pushes, count, sizeof *pushes) : NULL;
+    for (size_t i = 0; measures && i < count; i++)
+        measures[i].operation = OPERATION_MEASURE;
+    if (!measures || !chunks_add(dry, measures, count, NULL, &error)) {
+        call_free(dry);
+        return report_no_memory(out);
+    }
+    engine_run(dry);
+    double squares = 0;
+    for (const struct message *message = dry->messages; message; message = message->next)
+        squares += message->code ? 0 : ((const Paramd__MeasureReply *)message->reply)->step_squares;
+    for (size_t i = 0; sqrt(squares) > most && i < count; i++) {
+        pushes[i].item.push.clip_case = PARAMD__PUSH_ITEM__CLIP_CLIP_FACTOR;
+        pushes[i].item.push.clip_factor = most / sqrt(squares);
+    }
+    enum paramd_code code = call_finish(dry, out);
+    if (code || isfinite(squares))
+        return code;
+    error_set(&error, ERROR_INVALID,
+              "the norm of the steps is not finite, so they cannot be clipped");
+    return report(&error, out);
+}
+
+enum paramd_code batch_add(struct call *call, const struct paramd_batch *batch,
+                           struct paramd_error *out)
+{
+    size_t count = batch->push_count + batch->write_count + batch->pull_count;
+    struct transfer *transfers = arena_array(&call->arena, count, sizeof *transfers);
+    if (!transfers)
+        return report_no_memory(out);
+    struct error error;
+    if (!read_items(call, batch, transfers, &error))
+        return report(&error, out);
+    /* A second push to a variable would step from a state that the dry run never saw. */
+    if (batch->clip_global_norm > 0 && !batch_check_once_each(batch, "a batch that clips", &error))
+        return report(&error, out);
+    enum paramd_code code = batch->clip_global_norm > 0 ? clip(call, transfers, batch->push_count,
+                                                               batch->clip_global_norm, out)
+                                                        : PARAMD_OK;
+    return code || chunks_add(call, transfers, count, NULL, &error) ? code : report(&error, out);
+}
+
+bool batch_deadline(const struct paramd_batch *batch, double timeout, struct deadline *out,
+                    struct error *error)
+{
+    bool ok =
+        check_reserved(batch, error) && seconds_read(batch->timeout, "timeout", &timeout, error);
+    *out = deadline_after(timeout);
+    return ok;
+}
+
+/* *call is NULL unless it succeeds. */
+static enum paramd_code plan_batch(paramd_client *client, const struct paramd_batch *batch,
+                                   struct call **call, struct paramd_error *out)
+{
+    struct deadline deadline;
+    struct error error;
+    *call = NULL;
+    if (!batch_deadline(batch, client->timeout, &deadline, &error))
+        return report(&error, out);
+    struct call *planned = call_new(client, deadline);
+    enum paramd_code code = planned ? batch_add(planned, batch, out) : report_no_memory(out);
+    if (code)
+        call_free(planned);
+    else
+        *call = planned;
+    return code;
+}
+
+static size_t id_count(const struct paramd_pull_item *pull)
+{
+    return rows_have_ids(pull->rows) ? pull->rows.count : 0;
+}
+
+/* How many of its first pulls are worth sending while the ids of the others are merged. */
+static size_t pulls_to_send_ahead(const struct paramd_batch *batch)
+{
+    if (batch->push_count || batch->write_count || !batch->pulls)
+        return 0;
+    size_t all = 0;
+    for (const struct paramd_pull_item *pull = batch->pulls;
+         pull < batch->pulls + batch->pull_count; pull++) {
+        /* Neither part may make keys, since the other may turn out to be invalid. */
+        if (!pull->variable || (pull->variable->placement.keyed && !pull->read_only))
+            return 0;
+        all += id_count(pull);
+    }
+    if (all < AHEAD_FROM_IDS)
+        return 0;
+    size_t count = 0;
+    for (size_t ids = id_count(batch->pulls); ids <= all / AHEAD_SHARE;)
+        ids += id_count(&batch->pulls[++count]);
+    return count;
+}
+
+static enum paramd_code run_batch(paramd_client *client, const struct paramd_batch *batch,
+                                  struct paramd_error *error)
+{
+    struct call *call;
+    enum paramd_code code = plan_batch(client, batch, &call, error);
+    if (!call)
+        return code;
+    engine_run(call);
+    return call_finish(call, error);
+}
+
+enum paramd_code paramd_run(paramd_client *client, const struct paramd_batch *batch,
+                            struct paramd_error *error)
+{
+    struct paramd_batch first = *batch, rest = *batch;
+    first.pull_count = pulls_to_send_ahead(batch);
+    if (!first.pull_count)
+        return run_batch(client, batch, error);
+    rest.pulls += first.pull_count;
+    rest.pull_count -= first.pull_count;
+    struct call *ahead;
+    enum paramd_code code = plan_batch(client, &first, &ahead, error);
+    if (!ahead)
+        return code;
+    engine_begin(ahead);
+    code = run_batch(client, &rest, error);
+    if (code) { /* a restart that only it has met is left for the next call to report */
+        engine_cancel(ahead);
+        call_free(ahead);
+        return code;
+    }
+    engine_finish(ahead);
+    return call_finish(ahead, error);
+}
+
+enum paramd_code paramd_pull(paramd_client *client, const struct paramd_pull_item *items,
+                             size_t count, struct paramd_error *error)
+{
+    return paramd_run(client, &(struct paramd_batch){.pulls = items, .pull_count = count}, error);
+}
+
+enum paramd_code paramd_push(paramd_client *client, const struct paramd_push_item *items,
+                             size_t count, struct paramd_error *error)
+{
+    return paramd_run(client, &(struct paramd_batch){.pushes = items, .push_count = count}, error);
+}
+
+enum paramd_code paramd_write(paramd_client *client, const struct paramd_write_item *items,
+                              size_t count, struct paramd_error *error)
+{
+    return paramd_run(client, &(struct paramd_batch){.writes = items, .write_count = count}, error);
+}
+
+enum paramd_code paramd_start(paramd_client *client, const struct paramd_batch *batch,
+                              paramd_ticket **ticket, struct paramd_error *error)
+{
+    struct call *call;
+    enum paramd_code code = plan_batch(client, batch, &call, error);
+    *ticket = (paramd_ticket *)call;
+    if (!call)
+        return code;
+    engine_submit(call);
+    return PARAMD_OK;
+}
+
+bool paramd_done(paramd_ticket *ticket, double seconds)
+{
+    return engine_wait((struct call *)ticket, clock_now() + fmax(seconds, 0));
+}
+
+void paramd_cancel(paramd_ticket *ticket)
+{
+    engine_cancel((struct call *)ticket);
+}
+
+enum paramd_code paramd_wait(paramd_ticket *ticket, struct paramd_error *error)
+{
+    engine_finish((struct call *)ticket);
+    return call_finish((struct call *)ticket, error);
+}

@@ -1,0 +1,321 @@
+/* Opening, describing, listing, changing and dropping variables. Every shard has its own view. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/lib/api/definition.h"
+#include "client/lib/routing/handle.h"
+#include "client/lib/transport/call.h"
+
+/* One variable as each shard sees it: NULL where a shard lacks it. */
+struct views {
+    const Paramd__Variable *by_shard[LIMIT_SHARDS];
+    uint32_t count;
+    const Paramd__Variable *newest; /* with the latest options */
+};
+
+static struct call *call_all(paramd_client *client, struct deadline deadline,
+                             enum operation_id operation, const void *request)
+{
+    return call_shards(client, deadline, operation, request, 0, client->cluster.map.shard_count);
+}
+
+static void views_add(struct views *views, const Paramd__Variable *view)
+{
+    views->by_shard[views->count++] = view;
+    if (view && (!views->newest || view->progress->revision > views->newest->progress->revision))
+        views->newest = view;
+}
+
+static bool check_complete(const struct views *views, struct error *error)
+{
+    const char *name = views->newest->definition->name;
+    for (uint32_t shard = 0; shard < views->count; shard++)
+        if (views->by_shard[shard] && views->by_shard[shard]->held)
+            return fail(error, ERROR_NOT_FOUND, "variable '%s' is still being created", name);
+    for (uint32_t shard = 0; shard < views->count; shard++) {
+        const Paramd__Variable *view = views->by_shard[shard];
+        if (!view)
+            return fail(error, ERROR_NOT_FOUND,
+                        "shard %u lacks variable '%s'; create it again to repair it", shard, name);
+        if (view->fingerprint != views->newest->fingerprint)
+            return fail(error, ERROR_CONFLICT,
+                        "the shards have different definitions of variable '%s'; drop it", name);
+    }
+    return true;
+}
+
+static bool describe(struct arena *arena, const struct views *views, struct paramd_description *out)
+{
+    const Paramd__Variable *newest = views->newest;
+    uint64_t *shard_rows = arena_zeros(arena, views->count, sizeof *shard_rows);
+    struct slot_list slots;
+    if (!slots_read(arena, newest, &slots))
+        return false;
+    struct error ignored;
+    *out = (struct paramd_description){
+        .definition = definition_read(arena, newest->definition),
+        .options = options_read(arena, newest->progress->options, newest->progress->n_options),
+        .option_count = newest->progress->n_options,
+        .slots = slots.names,
+        .slot_widths = slots.widths,
+        .slot_count = slots.count,
+        .shard_rows = shard_rows,
+        .shard_count = views->count,
+        .complete = check_complete(views, &ignored),
+    };
+    for (uint32_t shard = 0; shard_rows && shard < views->count; shard++) {
+        const Paramd__Variable *view = views->by_shard[shard];
+        if (!view)
+            continue;
+        shard_rows[shard] = view->local_rows;
+        out->memory_bytes += view->local_bytes;
+        out->step = view->progress->step > out->step ? view->progress->step : out->step;
+    }
+    return shard_rows && out->definition && out->options;
+}
+
+/* The views live in *call, which the caller frees whatever the result. */
+static enum paramd_code fetch_views(paramd_client *client, const char *name, struct call **call,
+                                    struct views *views, struct paramd_error *out)
+{
+    struct error error;
+    if (!name_check(name, &error))
+        return report(&error, out);
+    Paramd__DescribeRequest request = PARAMD__DESCRIBE_REQUEST__INIT;
+    request.variable = (char *)name;
+    *call = call_all(client, deadline_after(client->timeout), OPERATION_DESCRIBE, &request);
+    if (!*call)
+        return report_no_memory(out);
+    call_tolerate(*call, ERROR_NOT_FOUND);
+    enum paramd_code code = call_result(*call, out);
+    for (struct message *message = (*call)->messages; !code && message; message = message->next) {
+        const Paramd__DescribeReply *reply = message->reply;
+        if (reply && !variable_check(reply->variable, &error))
+            return report(&error, out);
+        views_add(views, reply ? reply->variable : NULL);
+    }
+    return code;
+}
+
+enum paramd_code paramd_open(paramd_client *client, const char *name, paramd_variable **variable,
+                             struct paramd_error *error)
+{
+    struct call *call = NULL;
+    struct views views = {0};
+    struct error problem;
+    *variable = NULL;
+    enum paramd_code code = fetch_views(client, name, &call, &views, error);
+    if (!code && views.newest) {
+        bool complete = check_complete(&views, &problem);
+        *variable = complete ? handle_get(client, views.newest) : NULL;
+        for (uint32_t shard = 0; *variable && shard < views.count; shard++)
+            handle_skip_draws(*variable, views.by_shard[shard]);
+        if (!*variable)
+            code = complete ? report_no_memory(error) : report(&problem, error);
+    }
+    call_free(call);
+    return code;
+}
+
+enum paramd_code paramd_describe(paramd_client *client, const char *name,
+                                 struct paramd_description **description,
+                                 struct paramd_error *error)
+{
+    struct call *call = NULL;
+    struct views views = {0};
+    struct paramd_description *result = NULL;
+    enum paramd_code code = fetch_views(client, name, &call, &views, error);
+    if (!code && views.newest) {
+        result = result_new(sizeof *result);
+        if (!result || !describe(result_arena(result), &views, result))
+            code = report_no_memory(error);
+    }
+    call_free(call);
+    if (code)
+        paramd_free(result);
+    *description = code ? NULL : result;
+    return code;
+}
+
+/* A listing as it grows. Each round takes a page from every shard, and merges them by name. */
+struct lister {
+    struct arena *arena;
+    const struct paramd_description **variables; /* from malloc */
+    size_t count;
+    const char *after;
+    bool more;
+};
+
+/* The views of the next name, unless some shard's next page might still hold an earlier one. */
+static bool next_views(const struct call *call, size_t *taken, struct views *views, bool *more)
+{
+    const char *least = NULL;
+    for (const struct message *message = call->messages; message; message = message->next) {
+        const Paramd__ListReply *page = message->reply;
+        size_t at = taken[message->shard];
+        if (at == page->n_variables && page->more) {
+            *more = true;
+            return false;
+        }
+        const char *name = at < page->n_variables ? page->variables[at]->definition->name : NULL;
+        if (name && (!least || strcmp(name, least) < 0))
+            least = name;
+    }
+    *views = (struct views){0};
+    for (const struct message *message = call->messages; least && message;
+         message = message->next) {
+        const Paramd__ListReply *page = message->reply;
+        size_t *at = &taken[message->shard];
+        bool has =
+            *at < page->n_variables && strcmp(page->variables[*at]->definition->name, least) == 0;
+        views_add(views, has ? page->variables[(*at)++] : NULL);
+    }
+    return views->newest;
+}
+
+static bool merge_pages(struct lister *lister, const struct call *call, struct error *error)
+{
+    size_t most = lister->count + 1;
+    for (const struct message *message = call->messages; message; message = message->next) {
+        const Paramd__ListReply *page = message->reply;
+        for (size_t i = 0; i < page->n_variables; i++, most++)
+            if (!variable_check(page->variables[i], error))
+                return false;
+    }
+    void *grown = reallocarray(lister->variables, most, sizeof *lister->variables);
+    if (!grown)
+        return fail_no_memory(error);
+    lister->variables = grown;
+
+    size_t taken[LIMIT_SHARDS] = {0};
+    lister->more = false;
+    for (struct views views; next_views(call, taken, &views, &lister->more);) {
+        struct paramd_description *description = arena_array(lister->arena, 1, sizeof *description);
+        if (!description || !describe(lister->arena, &views, description))
+            return fail_no_memory(error);
+        lister->variables[lister->count++] = description;
+        lister->after = description->definition->name;
+    }
+    return true;
+}
+
+static enum paramd_code list(paramd_client *client, struct paramd_listing *listing,
+                             struct paramd_error *out)
+{
+    struct deadline deadline = deadline_after(client->timeout);
+    struct lister lister = {result_arena(listing), .after = "", .more = true};
+    enum paramd_code code = PARAMD_OK;
+    while (!code && lister.more) {
+        Paramd__ListRequest request = PARAMD__LIST_REQUEST__INIT;
+        request.after = (char *)lister.after;
+        struct call *call = call_all(client, deadline, OPERATION_LIST, &request);
+        struct error error;
+        code = call_result(call, out);
+        if (!code && !merge_pages(&lister, call, &error))
+            code = report(&error, out);
+        call_free(call);
+    }
+    listing->count = lister.count;
+    listing->variables =
+        arena_copy(lister.arena, lister.variables, lister.count, sizeof *lister.variables);
+    free(lister.variables);
+    return code || listing->variables ? code : report_no_memory(out);
+}
+
+enum paramd_code paramd_list(paramd_client *client, struct paramd_listing **listing,
+                             struct paramd_error *error)
+{
+    struct paramd_listing *result = result_new(sizeof *result);
+    enum paramd_code code = result ? list(client, result, error) : report_no_memory(error);
+    if (code)
+        paramd_free(result);
+    *listing = code ? NULL : result;
+    return code;
+}
+
+static const Paramd__Progress *progress_after(const struct message *message)
+{
+    static const Paramd__Progress none = PARAMD__PROGRESS__INIT;
+    const Paramd__Progress *progress = ((const Paramd__SetReply *)message->reply)->progress;
+    return progress ? progress : &none;
+}
+
+/*
+ * Shard 0 numbers the change and the others follow, so that racing changes end the same on all.
+ * `ahead` is set to the highest revision for which a shard ignored it.
+ */
+static enum paramd_code set_everywhere(paramd_client *client, struct deadline deadline,
+                                       Paramd__SetRequest request, uint64_t *ahead,
+                                       struct paramd_error *out)
+{
+    struct call *first = call_shards(client, deadline, OPERATION_SET, &request, 0, 1);
+    if (first)
+        first->began_before = *ahead;
+    enum paramd_code code = call_result(first, out);
+    if (!first || code) {
+        call_free(first);
+        return code;
+    }
+    const Paramd__Progress *now = progress_after(first->messages);
+    request.options = now->options;
+    request.n_options = now->n_options;
+    request.revision = now->revision;
+    struct call *rest =
+        call_shards(client, deadline, OPERATION_SET, &request, 1, client->cluster.map.shard_count);
+    if (rest)
+        rest->began_before = true;
+    for (const struct message *message = rest ? rest->messages : NULL; message;
+         message = message->next) {
+        uint64_t revision = message->code ? 0 : progress_after(message)->revision;
+        if (revision > request.revision && revision > *ahead)
+            *ahead = revision;
+    }
+    call_free(first);
+    return call_finish(rest, out);
+}
+
+/* A shard is ahead after a racing change, or one sent to it alone. Shard 0's options then win. */
+static enum paramd_code set_and_catch_up(paramd_client *client, Paramd__SetRequest request,
+                                         struct paramd_error *out)
+{
+    struct deadline deadline = deadline_after(client->timeout);
+    uint64_t ahead = 0;
+    enum paramd_code code = set_everywhere(client, deadline, request, &ahead, out);
+    if (code || !ahead)
+        return code;
+    request.n_options = 0;
+    request.revision = ahead;
+    return set_everywhere(client, deadline, request, &ahead, out);
+}
+
+enum paramd_code paramd_set(paramd_client *client, const char *name,
+                            const struct paramd_option *options, size_t option_count,
+                            struct paramd_error *error)
+{
+    struct arena arena = {0};
+    struct error problem;
+    Paramd__SetRequest request = PARAMD__SET_REQUEST__INIT;
+    request.variable = (char *)name;
+    request.options = options_write(&arena, options, option_count, &problem);
+    request.n_options = option_count;
+    enum paramd_code code = request.options && name_check(name, &problem)
+                                ? set_and_catch_up(client, request, error)
+                                : report(&problem, error);
+    arena_free(&arena);
+    return code;
+}
+
+enum paramd_code paramd_drop(paramd_client *client, const char *name, struct paramd_error *error)
+{
+    struct error problem;
+    if (!name_check(name, &problem))
+        return report(&problem, error);
+    Paramd__DropRequest request = PARAMD__DROP_REQUEST__INIT;
+    request.variable = (char *)name;
+    struct call *call = call_all(client, deadline_after(client->timeout), OPERATION_DROP, &request);
+    call_tolerate(call, ERROR_NOT_FOUND);
+    enum paramd_code code = call_finish(call, error);
+    if (!code)
+        handles_mark_gone(client, name);
+    return code;
+}

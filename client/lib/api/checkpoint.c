@@ -1,0 +1,322 @@
+/*
+ * Leads the shards through a save, a restore or a verification, phase by phase.
+ *
+ * Shard 0 is taken first, so two clients never each hold some shards. It commits last, and its
+ * manifest is the one that all shards restore from, so its commit is the checkpoint's.
+ */
+#include "client/lib/api/checkpoint.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "client/lib/api/definition.h"
+#include "client/lib/routing/handle.h"
+#include "client/lib/transport/engine.h"
+#include "common/clock.h"
+#include "common/random_id.h"
+
+#define PHASE(name) PARAMD__CHECKPOINT_REQUEST__PHASE__##name
+#define KIND(name) PARAMD__CHECKPOINT_REQUEST__KIND__##name
+
+enum { DEFAULT_SECONDS = 3600, PIECE_BYTES = 1 << 20 };
+static const double FIRST_PAUSE_SECONDS = 0.0005;
+static const double LONGEST_PAUSE_SECONDS = 0.05;
+static const double END_SECONDS = 1;
+
+struct bytes {
+    const char *start;
+    size_t count;
+};
+
+struct task {
+    paramd_client *client;
+    const struct paramd_checkpoint_options *options;
+    struct paramd_error *error;
+    struct deadline deadline;
+    Paramd__CheckpointRequest begin;
+    char name[LIMIT_CHECKPOINT_NAME_BYTES + 1];
+    enum paramd_outcome outcome; /* if it were to fail now */
+    uint32_t shards_taken;
+    struct arena arena;
+    struct bytes results[LIMIT_SHARDS];
+};
+
+/* One phase on the shards [first, end). The others that are taken are only kept from lapsing. */
+struct round {
+    Paramd__CheckpointRequest__Phase phase;
+    uint32_t first, end;
+    struct bytes input;
+    const char *label; /* for the progress, if it has any */
+
+    size_t sent_ahead; /* of the input */
+    enum { NOT_STARTED, STARTED, DONE } states[LIMIT_SHARDS];
+    uint64_t done_bytes, total_bytes;
+};
+
+/* A save would pass off what is left after an unreported loss, and a warm start would hide that. */
+static bool minds_losses(const struct task *task, Paramd__CheckpointRequest__Phase phase)
+{
+    const Paramd__CheckpointRequest *begin = &task->begin;
+    if (begin->kind == KIND(RESTORE))
+        return (begin->n_variables || begin->weights_only) && phase < PHASE(LOAD);
+    return begin->kind == KIND(SAVE) && phase < PHASE(TIDY);
+}
+
+static bool has_piece_to_send_ahead(const struct round *round)
+{
+    return round->input.count - round->sent_ahead > PIECE_BYTES;
+}
+
+static struct call *ask_shards(struct task *task, const struct round *round)
+{
+    paramd_client *client = task->client;
+    struct call *call =
+        call_prepare(client, deadline_within(task->deadline, client->timeout), OPERATION_CHECKPOINT,
+                     &task->begin, 0, task->shards_taken, NULL);
+    if (!call)
+        return NULL;
+    for (struct message *message = call->messages; message; message = message->next) {
+        Paramd__CheckpointRequest *request = message->request;
+        bool takes_part = message->shard >= round->first && message->shard < round->end;
+        request->phase = round->phase;
+        bool sends = takes_part && round->states[message->shard] == NOT_STARTED;
+        bool is_ahead = has_piece_to_send_ahead(round);
+        request->only_asks = !sends || is_ahead;
+        request->wants_payload = message->keeps_payload =
+            takes_part && !is_ahead && round->states[message->shard] != DONE;
+        if (request->only_asks || round->phase != PHASE(BEGIN))
+            request->n_variables = 0;
+        if (sends && round->input.count) {
+            request->payload_offset = round->sent_ahead;
+            message->raw_payload = round->input.start + round->sent_ahead;
+            message->send_bytes = is_ahead ? PIECE_BYTES : round->input.count - round->sent_ahead;
+        }
+    }
+    call->ignores_losses = !minds_losses(task, round->phase);
+    call_set_outcome(call, task->outcome);
+    engine_run(call);
+    return call;
+}
+
+static bool take_replies(struct task *task, struct round *round, const struct call *call)
+{
+    round->done_bytes = round->total_bytes = 0;
+    for (const struct message *message = call->messages; message; message = message->next) {
+        const Paramd__CheckpointReply *reply = message->reply;
+        round->done_bytes += reply->done_bytes;
+        round->total_bytes += reply->total_bytes;
+        if (!message->keeps_payload || reply->state == PARAMD__CHECKPOINT_REPLY__STATE__BUSY)
+            continue;
+        bool done = reply->state == PARAMD__CHECKPOINT_REPLY__STATE__DONE;
+        round->states[message->shard] = done ? DONE : STARTED;
+        if (done && round->phase == PHASE(READ))
+            snprintf(task->name, sizeof task->name, "%s", reply->name);
+        if (!done || !message->receive_bytes)
+            continue;
+        struct bytes *result = &task->results[message->shard];
+        *result = (struct bytes){
+            arena_copy(&task->arena, message->raw_payload, message->receive_bytes, 1),
+            message->receive_bytes};
+        if (!result->start)
+            return false;
+    }
+    return true;
+}
+
+static bool is_over(const struct round *round)
+{
+    for (uint32_t shard = round->first; shard < round->end; shard++)
+        if (round->states[shard] != DONE)
+            return false;
+    return true;
+}
+
+/* It ends the call as a shard's failure would, so that its error has the outcome. */
+static void check_may_go_on(const struct task *task, const struct round *round, struct call *call)
+{
+    struct error error;
+    if (clock_now() + 2 * LONGEST_PAUSE_SECONDS > task->deadline.at)
+        error_set(&error, ERROR_TIMEOUT, "%s after %g s",
+                  round->phase == PHASE(BEGIN) ? "another save or restore is still under way"
+                                               : "it has not finished",
+                  task->deadline.timeout);
+    else if (round->phase != PHASE(END) && client_interrupted(task->client))
+        error_set(&error, ERROR_CANCELLED, "the call was cancelled");
+    else
+        return;
+    message_fail(call->messages, &error);
+}
+
+static enum paramd_code run_round(struct task *task, struct round round)
+{
+    const struct paramd_checkpoint_options *options = task->options;
+    if (round.end > task->shards_taken)
+        task->shards_taken = round.end;
+    for (double pause = FIRST_PAUSE_SECONDS; !is_over(&round);) {
+        struct call *call = ask_shards(task, &round);
+        enum paramd_code code = call_result(call, task->error);
+        if (call && !code && !take_replies(task, &round, call))
+            code = report_no_memory(task->error);
+        if (call && !code && !is_over(&round)) {
+            check_may_go_on(task, &round, call);
+            code = call_result(call, task->error);
+        }
+        call_free(call);
+        if (code)
+            return code;
+        if (has_piece_to_send_ahead(&round)) {
+            round.sent_ahead += PIECE_BYTES;
+            continue;
+        }
+        if (round.label && options->progress)
+            options->progress(options->progress_context, round.label, round.done_bytes,
+                              round.total_bytes);
+        if (!is_over(&round))
+            usleep((useconds_t)(pause * 1e6));
+        pause = fmin(pause * 1.5, LONGEST_PAUSE_SECONDS);
+    }
+    return PARAMD_OK;
+}
+
+static enum paramd_code join_parts(struct task *task, struct bytes *joined)
+{
+    uint32_t shards = task->client->cluster.map.shard_count;
+    for (uint32_t shard = 0; shard < shards; shard++)
+        joined->count += task->results[shard].count;
+    char *end = arena_array(&task->arena, joined->count, 1);
+    if (!(joined->start = end))
+        return report_no_memory(task->error);
+    for (uint32_t shard = 0; shard < shards; shard++)
+        if (task->results[shard].count)
+            end = mempcpy(end, task->results[shard].start, task->results[shard].count);
+    return PARAMD_OK;
+}
+
+static enum paramd_code save(struct task *task)
+{
+    uint32_t shards = task->client->cluster.map.shard_count;
+    struct bytes parts = {0};
+    enum paramd_code code;
+    if ((code = run_round(task, (struct round){PHASE(BEGIN), 1, shards})) ||
+        (code = run_round(task, (struct round){PHASE(WRITE), 0, shards, .label = "saving"})) ||
+        (code = join_parts(task, &parts)))
+        return code;
+    task->outcome = PARAMD_MAYBE_APPLIED;
+    if ((code = run_round(task, (struct round){PHASE(COMMIT), 1, shards, parts})) ||
+        (code = run_round(task, (struct round){PHASE(COMMIT), 0, 1, parts})))
+        return code;
+    task->outcome = PARAMD_APPLIED;
+    code = run_round(task, (struct round){PHASE(TIDY), 0, shards});
+    return code == PARAMD_CANCELLED ? code : PARAMD_OK;
+}
+
+static enum paramd_code verify(struct task *task)
+{
+    uint32_t shards = task->client->cluster.map.shard_count;
+    enum paramd_code code = run_round(task, (struct round){PHASE(READ), 0, 1});
+    if (code || (code = run_round(task, (struct round){PHASE(BEGIN), 1, shards})))
+        return code;
+    struct bytes manifest = task->results[0];
+    manifest.count -= manifest.count > 0; /* its NUL */
+    return run_round(task, (struct round){PHASE(VERIFY), 0, shards, manifest, "verifying"});
+}
+
+/* No shard opens until all have loaded, so no client ever sees a mix of old and new. */
+static enum paramd_code restore(struct task *task)
+{
+    uint32_t shards = task->client->cluster.map.shard_count;
+    enum paramd_code code = verify(task);
+    if (code)
+        return code;
+    task->outcome = PARAMD_PARTLY_APPLIED;
+    if ((code = run_round(task, (struct round){PHASE(LOAD), 0, shards, .label = "loading"})))
+        return code;
+    engine_expect_incarnation(task->client, task->begin.task);
+    return run_round(task, (struct round){PHASE(OPEN), 0, shards});
+}
+
+/* If this does not get through, the next task takes the shards over. */
+static void end(struct task *task)
+{
+    task->error = NULL;
+    task->begin.discards = task->outcome == PARAMD_NOT_APPLIED;
+    task->deadline = deadline_after(END_SECONDS);
+    run_round(task, (struct round){PHASE(END), 0, task->shards_taken});
+}
+
+static bool read_options(struct task *task, const char *name, struct error *error)
+{
+    const struct paramd_checkpoint_options *options = task->options;
+    double timeout = task->begin.kind == KIND(TIMED_SAVE) ? LIMIT_TIMEOUT_SECONDS : DEFAULT_SECONDS;
+    bool saves = task->begin.kind <= KIND(TIMED_SAVE);
+    if (!check_reserved(options, error) ||
+        !seconds_read(options->timeout, "timeout", &timeout, error) ||
+        ((name || saves) &&
+         !text_check("a checkpoint's name", name, LIMIT_CHECKPOINT_NAME_BYTES, error)))
+        return false;
+    if (!options->variables != !options->variable_count)
+        return fail(error, ERROR_INVALID, "the list of variables is empty, or NULL with a count");
+    for (size_t i = 0; i < options->variable_count; i++)
+        if (!name_check(options->variables[i], error))
+            return false;
+    task->deadline = deadline_after(timeout);
+    snprintf(task->name, sizeof task->name, "%s", name ? name : "");
+    task->begin.name = task->name;
+    task->begin.task = random_id();
+    task->begin.variables = (char **)options->variables;
+    task->begin.n_variables = options->variable_count;
+    task->begin.weights_only = options->weights_only;
+    return true;
+}
+
+static enum paramd_code lead(paramd_client *client, Paramd__CheckpointRequest__Kind kind,
+                             enum paramd_code (*phases)(struct task *), const char *name,
+                             const struct paramd_checkpoint_options *options,
+                             struct paramd_error *error)
+{
+    static const struct paramd_checkpoint_options defaults;
+    struct task task = {client, options ? options : &defaults, error,
+                        .begin = PARAMD__CHECKPOINT_REQUEST__INIT};
+    task.begin.kind = kind;
+    struct error problem;
+    if (!read_options(&task, name, &problem))
+        return report(&problem, error);
+    enum paramd_code code = run_round(&task, (struct round){PHASE(BEGIN), 0, 1});
+    if (!code)
+        code = phases(&task);
+    end(&task);
+    arena_free(&task.arena);
+    return code;
+}
+
+enum paramd_code paramd_save(paramd_client *client, const char *name,
+                             const struct paramd_checkpoint_options *options,
+                             struct paramd_error *error)
+{
+    return lead(client, KIND(SAVE), save, name, options, error);
+}
+
+enum paramd_code checkpoint_save_timed(paramd_client *client, const char *name,
+                                       struct paramd_error *error)
+{
+    return lead(client, KIND(TIMED_SAVE), save, name, NULL, error);
+}
+
+enum paramd_code paramd_restore(paramd_client *client, const char *name,
+                                const struct paramd_checkpoint_options *options,
+                                struct paramd_error *error)
+{
+    enum paramd_code code = lead(client, KIND(RESTORE), restore, name, options, error);
+    if (!code)
+        handles_refresh(client);
+    return code;
+}
+
+enum paramd_code paramd_verify(paramd_client *client, const char *name,
+                               const struct paramd_checkpoint_options *options,
+                               struct paramd_error *error)
+{
+    return lead(client, KIND(VERIFICATION), verify, name, options, error);
+}

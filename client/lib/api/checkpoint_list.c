@@ -1,0 +1,42 @@
+/* Listing the checkpoints. */
+#include "client/lib/transport/call.h"
+
+static bool read_listing(const Paramd__CheckpointsReply *reply,
+                         struct paramd_checkpoint_listing *listing)
+{
+    struct arena *arena = result_arena(listing);
+    const struct paramd_checkpoint **all = arena_array(arena, reply->n_checkpoints, sizeof *all);
+    *listing = (struct paramd_checkpoint_listing){all, reply->n_checkpoints};
+    bool ok = all;
+    for (size_t i = 0; ok && i < reply->n_checkpoints; i++) {
+        const Paramd__CheckpointEntry *entry = reply->checkpoints[i];
+        struct paramd_checkpoint checkpoint = {arena_string(arena, entry->name),
+                                               arena_string(arena, entry->problem),
+                                               entry->timed,
+                                               entry->time,
+                                               entry->shard_count,
+                                               entry->variables,
+                                               entry->bytes};
+        all[i] = arena_copy(arena, &checkpoint, 1, sizeof checkpoint);
+        ok = all[i] && checkpoint.name && checkpoint.problem;
+    }
+    return ok;
+}
+
+enum paramd_code paramd_checkpoints(paramd_client *client,
+                                    struct paramd_checkpoint_listing **listing,
+                                    struct paramd_error *error)
+{
+    static const Paramd__CheckpointsRequest request = PARAMD__CHECKPOINTS_REQUEST__INIT;
+    struct call *call =
+        call_shards(client, deadline_after(client->timeout), OPERATION_CHECKPOINTS, &request, 0, 1);
+    enum paramd_code code = call_result(call, error);
+    *listing = call && !code ? result_new(sizeof **listing) : NULL;
+    if (call && !code && (!*listing || !read_listing(call->messages->reply, *listing))) {
+        paramd_free(*listing);
+        *listing = NULL;
+        code = report_no_memory(error);
+    }
+    call_free(call);
+    return code;
+}

@@ -1,0 +1,65 @@
+/* Numbers that the shards work out from a variable's weights. */
+#include <string.h>
+
+#include "client/lib/routing/handle.h"
+#include "client/lib/transport/call.h"
+
+/* Asks every shard that has rows of it. The caller frees *call. */
+static enum paramd_code ask(paramd_client *client, const paramd_variable *variable,
+                            Paramd__QueryRequest__Kind kind, size_t count, struct call **call,
+                            struct paramd_error *out)
+{
+    struct error error;
+    if (!handle_check(client, variable, &error))
+        return report(&error, out);
+    Paramd__QueryRequest request = PARAMD__QUERY_REQUEST__INIT;
+    request.variable = (char *)variable->name;
+    request.fingerprint = variable->fingerprint;
+    request.kind = kind;
+    struct shard_range shards = placement_shards(variable->placement, &client->cluster.map);
+    *call = call_shards(client, deadline_after(client->timeout), OPERATION_QUERY, &request,
+                        shards.first, shards.end);
+    enum paramd_code code = call_result(*call, out);
+    for (const struct message *message = code ? NULL : (*call)->messages; message;
+         message = message->next) {
+        size_t given = ((const Paramd__QueryReply *)message->reply)->n_values;
+        if (given != count) {
+            error_set(&error, ERROR_INVALID,
+                      "variable '%s': the answer has %zu values, but the count is %zu",
+                      variable->name, given, count);
+            code = report(&error, out);
+        }
+    }
+    return code;
+}
+
+static const double *values_of(const struct message *message)
+{
+    return ((const Paramd__QueryReply *)message->reply)->values;
+}
+
+enum paramd_code paramd_penalty(paramd_client *client, const paramd_variable *variable,
+                                double *value, struct paramd_error *error)
+{
+    struct call *call = NULL;
+    enum paramd_code code =
+        ask(client, variable, PARAMD__QUERY_REQUEST__KIND__PENALTY, 1, &call, error);
+    *value = 0;
+    for (const struct message *message = !code && call ? call->messages : NULL; message;
+         message = message->next)
+        *value += values_of(message)[0];
+    call_free(call);
+    return code;
+}
+
+enum paramd_code paramd_distribution(paramd_client *client, const paramd_variable *variable,
+                                     double *distribution, size_t count, struct paramd_error *error)
+{
+    struct call *call = NULL;
+    enum paramd_code code =
+        ask(client, variable, PARAMD__QUERY_REQUEST__KIND__DISTRIBUTION, count, &call, error);
+    if (!code && call)
+        memcpy(distribution, values_of(call->messages), count * sizeof *distribution);
+    call_free(call);
+    return code;
+}

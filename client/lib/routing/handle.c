@@ -1,0 +1,221 @@
+#include "client/lib/routing/handle.h"
+
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+
+_Static_assert((int)PARAMD_BFLOAT16 == DTYPE_BF16 && (int)DTYPE_BF16 == PARAMD__DTYPE__BFLOAT16,
+               "dtypes have one numbering");
+
+bool variable_check(const Paramd__Variable *variable, struct error *error)
+{
+    if (!variable || !variable->definition || !variable->definition->init || !variable->progress ||
+        !variable->placement || variable->placement->block_shift > WHOLE_BLOCK_SHIFT)
+        return fail(error, ERROR_INTERNAL, "a shard's description of a variable is malformed");
+    const Paramd__Definition *definition = variable->definition;
+    bool known = (unsigned)definition->dtype < DTYPE_COUNT &&
+                 (unsigned)definition->init->kind < INIT_KIND_COUNT;
+    for (size_t axis = 0; axis < definition->n_shape; axis++)
+        known &= definition->shape[axis] >= (axis ? 1 : KEYED_AXIS);
+    return known || fail(error, ERROR_UNSUPPORTED, "variable '%s' needs a later libparamd",
+                         definition->name);
+}
+
+bool slots_read(struct arena *arena, const Paramd__Variable *variable, struct slot_list *out)
+{
+    size_t count = variable->n_slots;
+    *out = (struct slot_list){arena_array(arena, count, sizeof *out->names),
+                              arena_array(arena, count, sizeof *out->widths), count};
+    bool ok = out->names && out->widths;
+    for (size_t i = 0; ok && i < count; i++) {
+        out->widths[i] = variable->slots[i]->width;
+        out->names[i] = arena_string(arena, variable->slots[i]->name);
+        ok = out->names[i];
+    }
+    return ok;
+}
+
+int slot_find(const paramd_variable *variable, const char *name, struct error *error)
+{
+    const struct slot_list *slots = &variable->slots;
+    for (size_t i = 0; i < slots->count; i++)
+        if (strcmp(slots->names[i], name) == 0)
+            return (int)i;
+    error_set(error, ERROR_INVALID, "it has no slot '%s'", name);
+    for (size_t i = 0; i < slots->count; i++)
+        error_append(error, "%s %s", i ? "," : "; it has", slots->names[i]);
+    return -1;
+}
+
+bool handle_check(const paramd_client *client, const paramd_variable *variable, struct error *error)
+{
+    if (!variable)
+        return fail(error, ERROR_INVALID, "an item has no variable");
+    if (variable->client != client)
+        return fail(error, ERROR_INVALID, "the handle belongs to another client");
+    return !variable->gone || fail(error, ERROR_NOT_FOUND, "it has been dropped");
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+static void free_namesakes(void *first)
+{
+    for (paramd_variable *handle = first, *next; handle; handle = next) {
+        next = handle->namesake;
+        arena_free(&handle->arena);
+        pulled_ids_free(&handle->recent_pulls);
+        free(handle);
+    }
+}
+
+static paramd_variable *handle_new(const paramd_client *client, const Paramd__Variable *variable)
+{
+    const Paramd__Definition *definition = variable->definition;
+    paramd_variable *handle = calloc(1, sizeof *handle);
+    if (!handle)
+        return NULL;
+    handle->client = client;
+    handle->fingerprint = variable->fingerprint;
+    bool keyed = definition->n_shape && definition->shape[0] == KEYED_AXIS;
+    handle->rows = keyed ? 0 : definition->n_shape ? (uint64_t)definition->shape[0] : 1;
+    handle->format = (struct row_format){(enum dtype)definition->dtype, 1};
+    for (size_t axis = 1; axis < definition->n_shape; axis++)
+        handle->format.width *= (size_t)definition->shape[axis];
+    handle->placement =
+        (struct placement){variable->placement->salt, variable->placement->block_shift, keyed};
+    handle->init =
+        (struct initializer){(enum init_kind)definition->init->kind, .key = variable->init_key,
+                             dtype_half(handle->format.dtype)};
+    INITIALIZER_COPY_NUMBERS(&handle->init, definition->init);
+    handle->takes_pushes = variable->push_rules;
+    if (variable->push_rules)
+        PUSH_RULES_COPY(&handle->push_rules, variable->push_rules);
+    handle->name = arena_string(&handle->arena, definition->name);
+    if (handle->name && slots_read(&handle->arena, variable, &handle->slots))
+        return handle;
+    free_namesakes(handle);
+    return NULL;
+}
+
+/* Marks every handle of that name as gone, but for the one with `fingerprint`, which it returns. */
+static paramd_variable *keep_only(paramd_client *client, const char *name, uint64_t fingerprint)
+{
+    paramd_variable **first = tfind(&name, &client->handles, compare_names);
+    paramd_variable *kept = NULL;
+    for (paramd_variable *handle = first ? *first : NULL; handle; handle = handle->namesake) {
+        handle->gone = handle->fingerprint != fingerprint;
+        kept = handle->gone ? kept : handle;
+    }
+    return kept;
+}
+
+static paramd_variable *add_handle(paramd_client *client, const Paramd__Variable *variable)
+{
+    paramd_variable *handle = handle_new(client, variable);
+    paramd_variable **first = handle ? tsearch(handle, &client->handles, compare_names) : NULL;
+    if (!first) {
+        free_namesakes(handle);
+        return NULL;
+    }
+    if (*first != handle) {
+        handle->namesake = (*first)->namesake;
+        (*first)->namesake = handle;
+    }
+    return handle;
+}
+
+paramd_variable *handle_get(paramd_client *client, const Paramd__Variable *variable)
+{
+    pthread_mutex_lock(&client->handles_mutex);
+    paramd_variable *handle = keep_only(client, variable->definition->name, variable->fingerprint);
+    if (!handle)
+        handle = add_handle(client, variable);
+    pthread_mutex_unlock(&client->handles_mutex);
+    return handle;
+}
+
+void handle_skip_draws(paramd_variable *handle, const Paramd__Variable *variable)
+{
+    uint64_t used = variable->progress->draws;
+    uint64_t seen = handle->writes;
+    while (seen < used && !atomic_compare_exchange_weak(&handle->writes, &seen, used))
+        continue;
+}
+
+void handles_mark_gone(paramd_client *client, const char *name)
+{
+    pthread_mutex_lock(&client->handles_mutex);
+    keep_only(client, name, 0);
+    pthread_mutex_unlock(&client->handles_mutex);
+}
+
+struct stale_names {
+    struct arena arena;
+    struct stale_name {
+        const char *name;
+        struct stale_name *next;
+    } * first;
+};
+
+static void note_if_stale(const void *node, VISIT order, void *argument)
+{
+    struct stale_names *names = argument;
+    paramd_variable *first = *(paramd_variable *const *)node;
+    bool stale = false;
+    for (paramd_variable *handle = first; handle; handle = handle->namesake) {
+        stale |= handle->gone || dtype_half(handle->format.dtype);
+        handle->writes = 0;
+    }
+    struct stale_name *noted =
+        stale && (order == postorder || order == leaf)
+            ? arena_copy(&names->arena, &(struct stale_name){first->name, names->first}, 1,
+                         sizeof *noted)
+            : NULL;
+    if (noted)
+        names->first = noted;
+}
+
+/* Opening one again does that. If it fails, so will the handle's next use, and say why. */
+void handles_refresh(paramd_client *client)
+{
+    struct stale_names names = {0};
+    pthread_mutex_lock(&client->handles_mutex);
+    twalk_r(client->handles, note_if_stale, &names);
+    pthread_mutex_unlock(&client->handles_mutex);
+    for (const struct stale_name *stale = names.first; stale; stale = stale->next)
+        paramd_open(client, stale->name, &(paramd_variable *){NULL}, NULL);
+    arena_free(&names.arena);
+}
+
+void handles_free(paramd_client *client)
+{
+    tdestroy(client->handles, free_namesakes);
+}
+
+const char *paramd_variable_name(const paramd_variable *variable)
+{
+    return variable->name;
+}
+
+enum paramd_dtype paramd_variable_dtype(const paramd_variable *variable)
+{
+    return (enum paramd_dtype)variable->format.dtype;
+}
+
+uint64_t paramd_variable_rows(const paramd_variable *variable)
+{
+    return variable->rows;
+}
+
+size_t paramd_variable_width(const paramd_variable *variable)
+{
+    return variable->format.width;
+}
+
+bool paramd_variable_keyed(const paramd_variable *variable)
+{
+    return variable->placement.keyed;
+}
