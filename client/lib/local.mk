@@ -15,30 +15,37 @@ client_lib_libclient_la_SOURCES = $(CLIENT_LIBRARY_FILES)
 
 CLIENT_LIBRARY_FILES = \
 	client/lib/api/batch.c client/lib/api/batch.h \
-	client/lib/api/boundary.c \
-	client/lib/transport/call.c client/lib/transport/call.h \
+	client/lib/api/boundary.c client/lib/api/boundary.h \
 	client/lib/api/catalog.c \
 	client/lib/api/checkpoint.c client/lib/api/checkpoint.h \
 	client/lib/api/checkpoint_list.c \
-	client/lib/routing/chunks.c \
-	client/lib/api/client.h \
-	client/lib/transport/cluster.c client/lib/transport/cluster.h \
-	client/lib/api/client.c \
+	client/lib/api/client.c client/lib/api/client.h \
 	client/lib/api/create.c \
-	client/lib/transport/credentials.c client/lib/transport/credentials.h \
-	client/lib/api/cursor.c \
+	client/lib/api/cursor.c client/lib/api/cursor.h \
 	client/lib/api/definition.c client/lib/api/definition.h \
-	client/lib/transport/engine.c client/lib/transport/engine.h \
 	client/lib/api/follower.c client/lib/api/follower.h \
 	client/lib/api/group.c \
-	client/lib/routing/handle.c client/lib/routing/handle.h \
 	client/lib/api/keys.c \
-	client/lib/transport/link.c client/lib/transport/link.h \
 	client/lib/api/local_copy.c client/lib/api/local_copy.h \
 	client/lib/api/membership.c client/lib/api/membership.h \
-	client/lib/routing/pulled_ids.c client/lib/routing/pulled_ids.h \
 	client/lib/api/queries.c \
 	client/lib/api/replica.c \
+	client/lib/api/shard_calls.c client/lib/api/shard_calls.h \
+	client/lib/api/status.c \
+	client/lib/api/variable.c \
+	client/lib/api/workers.c \
+	client/lib/routing/chunks.c client/lib/routing/chunks.h \
+	client/lib/routing/handle.c client/lib/routing/handle.h \
+	client/lib/routing/pulled_ids.c client/lib/routing/pulled_ids.h \
 	client/lib/routing/rows.c client/lib/routing/rows.h \
 	client/lib/routing/transfer.c client/lib/routing/transfer.h \
-	client/lib/api/workers.c
+	client/lib/transport/call.c client/lib/transport/call.h \
+	client/lib/transport/cluster.c client/lib/transport/cluster.h \
+	client/lib/transport/credentials.c client/lib/transport/credentials.h \
+	client/lib/transport/engine.c client/lib/transport/engine.h \
+	client/lib/transport/grpc_transport.c client/lib/transport/grpc_transport.h \
+	client/lib/transport/link.c client/lib/transport/link.h \
+	client/lib/transport/losses.c client/lib/transport/losses.h \
+	client/lib/transport/pending.c client/lib/transport/pending.h \
+	client/lib/transport/threads.c client/lib/transport/threads.h \
+	client/lib/transport/transport.h

@@ -1,18 +1,28 @@
-/* Pulls, pushes and writes, blocking or by ticket. A ticket is a call. */
 #include "client/lib/api/batch.h"
 
 #include <math.h>
 
+#include "client/lib/api/boundary.h"
+#include "client/lib/api/shard_calls.h"
+#include "client/lib/routing/chunks.h"
 #include "client/lib/routing/rows.h"
-#include "client/lib/routing/transfer.h"
-#include "client/lib/transport/engine.h"
 #include "common/clock.h"
 
 enum { AHEAD_FROM_IDS = 1 << 14, AHEAD_SHARE = 3 };
 
+/* It lives in its call's arena. */
+struct paramd_ticket {
+    struct engine *engine;
+    struct call *call;
+};
+
+#define check_item(client, item, error) \
+    (check_reserved(item, error) &&     \
+     handle_check_naming(&(client)->handles, (item)->variable, error))
+
 /* The pushes come first. */
-static bool read_items(struct call *call, const struct paramd_batch *batch, struct transfer *out,
-                       struct error *error)
+static bool read_items(const paramd_client *client, struct call *call,
+                       const struct paramd_batch *batch, struct transfer *out, struct error *error)
 {
     if ((batch->push_count && !batch->pushes) || (batch->write_count && !batch->writes) ||
         (batch->pull_count && !batch->pulls))
@@ -22,11 +32,14 @@ static bool read_items(struct call *call, const struct paramd_batch *batch, stru
                     batch->clip_global_norm);
     bool ok = true;
     for (size_t i = 0; ok && i < batch->push_count; i++)
-        ok = transfer_push(call, &batch->pushes[i], out++, error);
+        ok = check_item(client, &batch->pushes[i], error) &&
+             transfer_push(call, &batch->pushes[i], out++, error);
     for (size_t i = 0; ok && i < batch->write_count; i++)
-        ok = transfer_write(call, &batch->writes[i], out++, error);
+        ok = check_item(client, &batch->writes[i], error) &&
+             transfer_write(call, &batch->writes[i], out++, error);
     for (size_t i = 0; ok && i < batch->pull_count; i++)
-        ok = transfer_pull(call, &batch->pulls[i], out++, error);
+        ok = check_item(client, &batch->pulls[i], error) &&
+             transfer_pull(call, &batch->pulls[i], out++, error);
     return ok;
 }
 
@@ -42,19 +55,20 @@ bool batch_check_once_each(const struct paramd_batch *batch, const char *whose, 
 }
 
 /* A dry run finds the norm of the steps, so the shards keep nothing between it and the push. */
-static enum paramd_code clip(const struct call *call, struct transfer *pushes, size_t count,
-                             double most, struct paramd_error *out)
+static enum paramd_code clip(paramd_client *client, const struct call *call,
+                             struct transfer *pushes, size_t count, double most,
+                             struct paramd_error *out)
 {
     struct error error;
-    struct call *dry = call_new(call->client, call->deadline);
+    struct call *dry = call_new(client_map(client), call->deadline);
     struct transfer *measures = dry ? arena_copy(&dry->arena, pushes, count, sizeof *pushes) : NULL;
     for (size_t i = 0; measures && i < count; i++)
         measures[i].operation = OPERATION_MEASURE;
-    if (!measures || !chunks_add(dry, measures, count, NULL, &error)) {
+    if (!measures || !chunks_add(&client->engine, dry, measures, count, NULL, &error)) {
         call_free(dry);
         return report_no_memory(out);
     }
-    engine_run(dry);
+    engine_run(&client->engine, dry);
     double squares = 0;
     for (const struct message *message = dry->messages; message; message = message->next)
         squares += message->code ? 0 : ((const Paramd__MeasureReply *)message->reply)->step_squares;
@@ -62,7 +76,7 @@ static enum paramd_code clip(const struct call *call, struct transfer *pushes, s
         pushes[i].item.push.clip_case = PARAMD__PUSH_ITEM__CLIP_CLIP_FACTOR;
         pushes[i].item.push.clip_factor = most / sqrt(squares);
     }
-    enum paramd_code code = call_finish(dry, out);
+    enum paramd_code code = call_finish(&client->engine, dry, out);
     if (code || isfinite(squares))
         return code;
     error_set(&error, ERROR_INVALID,
@@ -70,23 +84,26 @@ static enum paramd_code clip(const struct call *call, struct transfer *pushes, s
     return report(&error, out);
 }
 
-enum paramd_code batch_add(struct call *call, const struct paramd_batch *batch,
-                           struct paramd_error *out)
+enum paramd_code batch_add(paramd_client *client, struct call *call,
+                           const struct paramd_batch *batch, struct paramd_error *out)
 {
     size_t count = batch->push_count + batch->write_count + batch->pull_count;
     struct transfer *transfers = arena_array(&call->arena, count, sizeof *transfers);
     if (!transfers)
         return report_no_memory(out);
     struct error error;
-    if (!read_items(call, batch, transfers, &error))
+    if (!read_items(client, call, batch, transfers, &error))
         return report(&error, out);
     /* A second push to a variable would step from a state that the dry run never saw. */
     if (batch->clip_global_norm > 0 && !batch_check_once_each(batch, "a batch that clips", &error))
         return report(&error, out);
-    enum paramd_code code = batch->clip_global_norm > 0 ? clip(call, transfers, batch->push_count,
-                                                               batch->clip_global_norm, out)
-                                                        : PARAMD_OK;
-    return code || chunks_add(call, transfers, count, NULL, &error) ? code : report(&error, out);
+    enum paramd_code code =
+        batch->clip_global_norm > 0
+            ? clip(client, call, transfers, batch->push_count, batch->clip_global_norm, out)
+            : PARAMD_OK;
+    return code || chunks_add(&client->engine, call, transfers, count, NULL, &error)
+               ? code
+               : report(&error, out);
 }
 
 bool batch_deadline(const struct paramd_batch *batch, double timeout, struct deadline *out,
@@ -107,8 +124,9 @@ static enum paramd_code plan_batch(paramd_client *client, const struct paramd_ba
     *call = NULL;
     if (!batch_deadline(batch, client->timeout, &deadline, &error))
         return report(&error, out);
-    struct call *planned = call_new(client, deadline);
-    enum paramd_code code = planned ? batch_add(planned, batch, out) : report_no_memory(out);
+    struct call *planned = call_new(client_map(client), deadline);
+    enum paramd_code code =
+        planned ? batch_add(client, planned, batch, out) : report_no_memory(out);
     if (code)
         call_free(planned);
     else
@@ -149,8 +167,8 @@ static enum paramd_code run_batch(paramd_client *client, const struct paramd_bat
     enum paramd_code code = plan_batch(client, batch, &call, error);
     if (!call)
         return code;
-    engine_run(call);
-    return call_finish(call, error);
+    engine_run(&client->engine, call);
+    return call_finish(&client->engine, call, error);
 }
 
 enum paramd_code paramd_run(paramd_client *client, const struct paramd_batch *batch,
@@ -166,15 +184,15 @@ enum paramd_code paramd_run(paramd_client *client, const struct paramd_batch *ba
     enum paramd_code code = plan_batch(client, &first, &ahead, error);
     if (!ahead)
         return code;
-    engine_begin(ahead);
+    engine_begin(&client->engine, ahead);
     code = run_batch(client, &rest, error);
     if (code) { /* a restart that only it has met is left for the next call to report */
-        engine_cancel(ahead);
+        engine_cancel(&client->engine, ahead);
         call_free(ahead);
         return code;
     }
-    engine_finish(ahead);
-    return call_finish(ahead, error);
+    engine_finish(&client->engine, ahead);
+    return call_finish(&client->engine, ahead, error);
 }
 
 enum paramd_code paramd_pull(paramd_client *client, const struct paramd_pull_item *items,
@@ -200,25 +218,30 @@ enum paramd_code paramd_start(paramd_client *client, const struct paramd_batch *
 {
     struct call *call;
     enum paramd_code code = plan_batch(client, batch, &call, error);
-    *ticket = (paramd_ticket *)call;
+    *ticket = NULL;
     if (!call)
         return code;
-    engine_submit(call);
+    *ticket = arena_copy(&call->arena, &(paramd_ticket){&client->engine, call}, 1, sizeof **ticket);
+    if (!*ticket) {
+        call_free(call);
+        return report_no_memory(error);
+    }
+    engine_submit(&client->engine, call);
     return PARAMD_OK;
 }
 
 bool paramd_done(paramd_ticket *ticket, double seconds)
 {
-    return engine_wait((struct call *)ticket, clock_now() + fmax(seconds, 0));
+    return engine_wait(ticket->engine, ticket->call, clock_now() + fmax(seconds, 0));
 }
 
 void paramd_cancel(paramd_ticket *ticket)
 {
-    engine_cancel((struct call *)ticket);
+    engine_cancel(ticket->engine, ticket->call);
 }
 
 enum paramd_code paramd_wait(paramd_ticket *ticket, struct paramd_error *error)
 {
-    engine_finish((struct call *)ticket);
-    return call_finish((struct call *)ticket, error);
+    engine_finish(ticket->engine, ticket->call);
+    return call_finish(ticket->engine, ticket->call, error);
 }

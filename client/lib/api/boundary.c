@@ -1,10 +1,11 @@
-/* What crosses the public API in every function: errors, dtypes, reserved members, results. */
 #include "config.h"
+
+#include "client/lib/api/boundary.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/lib/api/client.h"
+#include "common/limits.h"
 #include "common/values.h"
 
 /* X(suffix in both enums, name) */

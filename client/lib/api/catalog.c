@@ -1,10 +1,14 @@
-/* Opening, describing, listing, changing and dropping variables. Every shard has its own view. */
+/*
+ * Opening, describing, listing, changing and dropping variables, on the caller's thread. Every
+ * shard has its own view of a variable, and a handle is given out only if they all agree.
+ */
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/lib/api/boundary.h"
+#include "client/lib/api/client.h"
 #include "client/lib/api/definition.h"
-#include "client/lib/routing/handle.h"
-#include "client/lib/transport/call.h"
+#include "client/lib/api/shard_calls.h"
 
 /* One variable as each shard sees it: NULL where a shard lacks it. */
 struct views {
@@ -16,7 +20,8 @@ struct views {
 static struct call *call_all(paramd_client *client, struct deadline deadline,
                              enum operation_id operation, const void *request)
 {
-    return call_shards(client, deadline, operation, request, 0, client->cluster.map.shard_count);
+    return call_shards(&client->engine, deadline, operation, request, 0,
+                       client_map(client)->shard_count);
 }
 
 static void views_add(struct views *views, const Paramd__Variable *view)
@@ -87,7 +92,7 @@ static enum paramd_code fetch_views(paramd_client *client, const char *name, str
     if (!*call)
         return report_no_memory(out);
     call_tolerate(*call, ERROR_NOT_FOUND);
-    enum paramd_code code = call_result(*call, out);
+    enum paramd_code code = call_result(&client->engine, *call, out);
     for (struct message *message = (*call)->messages; !code && message; message = message->next) {
         const Paramd__DescribeReply *reply = message->reply;
         if (reply && !variable_check(reply->variable, &error))
@@ -107,7 +112,7 @@ enum paramd_code paramd_open(paramd_client *client, const char *name, paramd_var
     enum paramd_code code = fetch_views(client, name, &call, &views, error);
     if (!code && views.newest) {
         bool complete = check_complete(&views, &problem);
-        *variable = complete ? handle_get(client, views.newest) : NULL;
+        *variable = complete ? handle_get(&client->handles, views.newest) : NULL;
         for (uint32_t shard = 0; *variable && shard < views.count; shard++)
             handle_skip_draws(*variable, views.by_shard[shard]);
         if (!*variable)
@@ -210,7 +215,7 @@ static enum paramd_code list(paramd_client *client, struct paramd_listing *listi
         request.after = (char *)lister.after;
         struct call *call = call_all(client, deadline, OPERATION_LIST, &request);
         struct error error;
-        code = call_result(call, out);
+        code = call_result(&client->engine, call, out);
         if (!code && !merge_pages(&lister, call, &error))
             code = report(&error, out);
         call_free(call);
@@ -248,10 +253,10 @@ static enum paramd_code set_everywhere(paramd_client *client, struct deadline de
                                        Paramd__SetRequest request, uint64_t *ahead,
                                        struct paramd_error *out)
 {
-    struct call *first = call_shards(client, deadline, OPERATION_SET, &request, 0, 1);
+    struct call *first = call_shards(&client->engine, deadline, OPERATION_SET, &request, 0, 1);
     if (first)
         first->began_before = *ahead;
-    enum paramd_code code = call_result(first, out);
+    enum paramd_code code = call_result(&client->engine, first, out);
     if (!first || code) {
         call_free(first);
         return code;
@@ -260,8 +265,8 @@ static enum paramd_code set_everywhere(paramd_client *client, struct deadline de
     request.options = now->options;
     request.n_options = now->n_options;
     request.revision = now->revision;
-    struct call *rest =
-        call_shards(client, deadline, OPERATION_SET, &request, 1, client->cluster.map.shard_count);
+    struct call *rest = call_shards(&client->engine, deadline, OPERATION_SET, &request, 1,
+                                    client_map(client)->shard_count);
     if (rest)
         rest->began_before = true;
     for (const struct message *message = rest ? rest->messages : NULL; message;
@@ -271,7 +276,7 @@ static enum paramd_code set_everywhere(paramd_client *client, struct deadline de
             *ahead = revision;
     }
     call_free(first);
-    return call_finish(rest, out);
+    return call_finish(&client->engine, rest, out);
 }
 
 /* A shard is ahead after a racing change, or one sent to it alone. Shard 0's options then win. */
@@ -314,8 +319,8 @@ enum paramd_code paramd_drop(paramd_client *client, const char *name, struct par
     request.variable = (char *)name;
     struct call *call = call_all(client, deadline_after(client->timeout), OPERATION_DROP, &request);
     call_tolerate(call, ERROR_NOT_FOUND);
-    enum paramd_code code = call_finish(call, error);
+    enum paramd_code code = call_finish(&client->engine, call, error);
     if (!code)
-        handles_mark_gone(client, name);
+        handles_mark_gone(&client->handles, name);
     return code;
 }

@@ -1,9 +1,3 @@
-/*
- * Leads the shards through a save, a restore or a verification, phase by phase.
- *
- * Shard 0 is taken first, so two clients never each hold some shards. It commits last, and its
- * manifest is the one that all shards restore from, so its commit is the checkpoint's.
- */
 #include "client/lib/api/checkpoint.h"
 
 #include <math.h>
@@ -11,9 +5,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "client/lib/api/boundary.h"
+#include "client/lib/api/client.h"
 #include "client/lib/api/definition.h"
-#include "client/lib/routing/handle.h"
-#include "client/lib/transport/engine.h"
+#include "client/lib/api/shard_calls.h"
 #include "common/clock.h"
 #include "common/random_id.h"
 
@@ -43,7 +38,7 @@ struct task {
     struct bytes results[LIMIT_SHARDS];
 };
 
-/* One phase on the shards [first, end). The others that are taken are only kept from lapsing. */
+/* One phase on the shards [first, end). The others that are taken are only kept from timing out. */
 struct round {
     Paramd__CheckpointRequest__Phase phase;
     uint32_t first, end;
@@ -56,7 +51,7 @@ struct round {
 };
 
 /* A save would pass off what is left after an unreported loss, and a warm start would hide that. */
-static bool minds_losses(const struct task *task, Paramd__CheckpointRequest__Phase phase)
+static bool fails_on_loss(const struct task *task, Paramd__CheckpointRequest__Phase phase)
 {
     const Paramd__CheckpointRequest *begin = &task->begin;
     if (begin->kind == KIND(RESTORE))
@@ -73,8 +68,8 @@ static struct call *ask_shards(struct task *task, const struct round *round)
 {
     paramd_client *client = task->client;
     struct call *call =
-        call_prepare(client, deadline_within(task->deadline, client->timeout), OPERATION_CHECKPOINT,
-                     &task->begin, 0, task->shards_taken, NULL);
+        call_prepare(&client->engine, deadline_within(task->deadline, client->timeout),
+                     OPERATION_CHECKPOINT, &task->begin, 0, task->shards_taken, NULL);
     if (!call)
         return NULL;
     for (struct message *message = call->messages; message; message = message->next) {
@@ -94,9 +89,9 @@ static struct call *ask_shards(struct task *task, const struct round *round)
             message->send_bytes = is_ahead ? PIECE_BYTES : round->input.count - round->sent_ahead;
         }
     }
-    call->ignores_losses = !minds_losses(task, round->phase);
+    call->ignores_losses = !fails_on_loss(task, round->phase);
     call_set_outcome(call, task->outcome);
-    engine_run(call);
+    engine_run(&task->client->engine, call);
     return call;
 }
 
@@ -142,7 +137,7 @@ static void check_may_go_on(const struct task *task, const struct round *round, 
                   round->phase == PHASE(BEGIN) ? "another save or restore is still under way"
                                                : "it has not finished",
                   task->deadline.timeout);
-    else if (round->phase != PHASE(END) && client_interrupted(task->client))
+    else if (round->phase != PHASE(END) && engine_interrupted(&task->client->engine))
         error_set(&error, ERROR_CANCELLED, "the call was cancelled");
     else
         return;
@@ -156,12 +151,12 @@ static enum paramd_code run_round(struct task *task, struct round round)
         task->shards_taken = round.end;
     for (double pause = FIRST_PAUSE_SECONDS; !is_over(&round);) {
         struct call *call = ask_shards(task, &round);
-        enum paramd_code code = call_result(call, task->error);
+        enum paramd_code code = call_result(&task->client->engine, call, task->error);
         if (call && !code && !take_replies(task, &round, call))
             code = report_no_memory(task->error);
         if (call && !code && !is_over(&round)) {
             check_may_go_on(task, &round, call);
-            code = call_result(call, task->error);
+            code = call_result(&task->client->engine, call, task->error);
         }
         call_free(call);
         if (code)
@@ -182,7 +177,7 @@ static enum paramd_code run_round(struct task *task, struct round round)
 
 static enum paramd_code join_parts(struct task *task, struct bytes *joined)
 {
-    uint32_t shards = task->client->cluster.map.shard_count;
+    uint32_t shards = client_map(task->client)->shard_count;
     for (uint32_t shard = 0; shard < shards; shard++)
         joined->count += task->results[shard].count;
     char *end = arena_array(&task->arena, joined->count, 1);
@@ -196,7 +191,7 @@ static enum paramd_code join_parts(struct task *task, struct bytes *joined)
 
 static enum paramd_code save(struct task *task)
 {
-    uint32_t shards = task->client->cluster.map.shard_count;
+    uint32_t shards = client_map(task->client)->shard_count;
     struct bytes parts = {0};
     enum paramd_code code;
     if ((code = run_round(task, (struct round){PHASE(BEGIN), 1, shards})) ||
@@ -214,7 +209,7 @@ static enum paramd_code save(struct task *task)
 
 static enum paramd_code verify(struct task *task)
 {
-    uint32_t shards = task->client->cluster.map.shard_count;
+    uint32_t shards = client_map(task->client)->shard_count;
     enum paramd_code code = run_round(task, (struct round){PHASE(READ), 0, 1});
     if (code || (code = run_round(task, (struct round){PHASE(BEGIN), 1, shards})))
         return code;
@@ -226,14 +221,14 @@ static enum paramd_code verify(struct task *task)
 /* No shard opens until all have loaded, so no client ever sees a mix of old and new. */
 static enum paramd_code restore(struct task *task)
 {
-    uint32_t shards = task->client->cluster.map.shard_count;
+    uint32_t shards = client_map(task->client)->shard_count;
     enum paramd_code code = verify(task);
     if (code)
         return code;
     task->outcome = PARAMD_PARTLY_APPLIED;
     if ((code = run_round(task, (struct round){PHASE(LOAD), 0, shards, .label = "loading"})))
         return code;
-    engine_expect_incarnation(task->client, task->begin.task);
+    engine_expect_incarnation(&task->client->engine, task->begin.task);
     return run_round(task, (struct round){PHASE(OPEN), 0, shards});
 }
 
@@ -271,10 +266,10 @@ static bool read_options(struct task *task, const char *name, struct error *erro
     return true;
 }
 
-static enum paramd_code lead(paramd_client *client, Paramd__CheckpointRequest__Kind kind,
-                             enum paramd_code (*phases)(struct task *), const char *name,
-                             const struct paramd_checkpoint_options *options,
-                             struct paramd_error *error)
+static enum paramd_code run_task(paramd_client *client, Paramd__CheckpointRequest__Kind kind,
+                                 enum paramd_code (*phases)(struct task *), const char *name,
+                                 const struct paramd_checkpoint_options *options,
+                                 struct paramd_error *error)
 {
     static const struct paramd_checkpoint_options defaults;
     struct task task = {client, options ? options : &defaults, error,
@@ -295,22 +290,32 @@ enum paramd_code paramd_save(paramd_client *client, const char *name,
                              const struct paramd_checkpoint_options *options,
                              struct paramd_error *error)
 {
-    return lead(client, KIND(SAVE), save, name, options, error);
+    return run_task(client, KIND(SAVE), save, name, options, error);
 }
 
 enum paramd_code checkpoint_save_timed(paramd_client *client, const char *name,
                                        struct paramd_error *error)
 {
-    return lead(client, KIND(TIMED_SAVE), save, name, NULL, error);
+    return run_task(client, KIND(TIMED_SAVE), save, name, NULL, error);
+}
+
+/* If opening one fails, so will its handle's next use, and say why. */
+static void refresh_handles(paramd_client *client)
+{
+    struct arena arena = {0};
+    for (const struct name_list *stale = handles_reset(&client->handles, &arena); stale;
+         stale = stale->next)
+        paramd_open(client, stale->name, &(paramd_variable *){NULL}, NULL);
+    arena_free(&arena);
 }
 
 enum paramd_code paramd_restore(paramd_client *client, const char *name,
                                 const struct paramd_checkpoint_options *options,
                                 struct paramd_error *error)
 {
-    enum paramd_code code = lead(client, KIND(RESTORE), restore, name, options, error);
+    enum paramd_code code = run_task(client, KIND(RESTORE), restore, name, options, error);
     if (!code)
-        handles_refresh(client);
+        refresh_handles(client);
     return code;
 }
 
@@ -318,5 +323,5 @@ enum paramd_code paramd_verify(paramd_client *client, const char *name,
                                const struct paramd_checkpoint_options *options,
                                struct paramd_error *error)
 {
-    return lead(client, KIND(VERIFICATION), verify, name, options, error);
+    return run_task(client, KIND(VERIFICATION), verify, name, options, error);
 }

@@ -1,5 +1,7 @@
-/* Listing the checkpoints. */
-#include "client/lib/transport/call.h"
+/* Lists the checkpoints that shard 0 has, on the caller's thread. */
+#include "client/lib/api/boundary.h"
+#include "client/lib/api/client.h"
+#include "client/lib/api/shard_calls.h"
 
 static bool read_listing(const Paramd__CheckpointsReply *reply,
                          struct paramd_checkpoint_listing *listing)
@@ -28,9 +30,9 @@ enum paramd_code paramd_checkpoints(paramd_client *client,
                                     struct paramd_error *error)
 {
     static const Paramd__CheckpointsRequest request = PARAMD__CHECKPOINTS_REQUEST__INIT;
-    struct call *call =
-        call_shards(client, deadline_after(client->timeout), OPERATION_CHECKPOINTS, &request, 0, 1);
-    enum paramd_code code = call_result(call, error);
+    struct call *call = call_shards(&client->engine, deadline_after(client->timeout),
+                                    OPERATION_CHECKPOINTS, &request, 0, 1);
+    enum paramd_code code = call_result(&client->engine, call, error);
     *listing = call && !code ? result_new(sizeof **listing) : NULL;
     if (call && !code && (!*listing || !read_listing(call->messages->reply, *listing))) {
         paramd_free(*listing);

@@ -1,5 +1,6 @@
 /*
- * Creating a variable on every shard, when any number of workers may be doing the same.
+ * Creating a variable on every shard, when any number of workers may be doing the same. It runs
+ * on the caller's thread.
  *
  * Shard 0 decides who creates it. That worker holds it there, creates, fills and commits it on the
  * others, and commits on shard 0 last. So once shard 0 says that it exists, all shards have the
@@ -9,9 +10,11 @@
 #include <math.h>
 #include <unistd.h>
 
+#include "client/lib/api/boundary.h"
+#include "client/lib/api/client.h"
 #include "client/lib/api/definition.h"
-#include "client/lib/routing/transfer.h"
-#include "client/lib/transport/engine.h"
+#include "client/lib/api/shard_calls.h"
+#include "client/lib/routing/chunks.h"
 #include "common/clock.h"
 
 enum { BUSY_PAUSE_MICROSECONDS = 10000 };
@@ -70,7 +73,7 @@ static bool take_create_reply(struct creation *creation, const struct message *m
     if (message->shard == 0 && created && reply->claim)
         creation->claim = *reply->claim;
     if (message->shard == 0)
-        creation->handle = handle_get(creation->client, reply->variable);
+        creation->handle = handle_get(&creation->client->handles, reply->variable);
     if (!creation->handle)
         return fail_no_memory(error);
     handle_skip_draws(creation->handle, reply->variable);
@@ -83,9 +86,9 @@ static enum paramd_code ask(struct creation *creation, uint32_t first, uint32_t 
     request.definition = creation->definition;
     request.hold_ms = (uint32_t)fmax(1, (creation->deadline.at - clock_now()) * 1000);
     request.claim = &creation->claim;
-    struct call *call = call_chosen(creation->client, creation->deadline, OPERATION_CREATE,
+    struct call *call = call_chosen(&creation->client->engine, creation->deadline, OPERATION_CREATE,
                                     &request, first, end, creation->to_ask);
-    enum paramd_code code = call_result(call, creation->error);
+    enum paramd_code code = call_result(&creation->client->engine, call, creation->error);
     for (struct message *message = call ? call->messages : NULL; message; message = message->next) {
         struct error error;
         if (!take_create_reply(creation, message, &error) && !code)
@@ -105,7 +108,7 @@ static enum paramd_code send_values(struct creation *creation, uint32_t first, u
     if (!any || creation->init->kind != PARAMD_INIT_VALUES)
         return PARAMD_OK;
 
-    struct call *call = call_new(creation->client, creation->deadline);
+    struct call *call = call_new(client_map(creation->client), creation->deadline);
     if (!call)
         return report_no_memory(creation->error);
     struct paramd_write_item item = {.variable = creation->handle,
@@ -114,14 +117,15 @@ static enum paramd_code send_values(struct creation *creation, uint32_t first, u
                                      .dtype = paramd_variable_dtype(creation->handle)};
     struct transfer transfer;
     struct error error;
-    bool planned = transfer_write(call, &item, &transfer, &error);
+    bool planned = handle_check_naming(&creation->client->handles, item.variable, &error) &&
+                   transfer_write(call, &item, &transfer, &error);
     transfer.item.write.initial = true;
-    if (!planned || !chunks_add(call, &transfer, 1, shards, &error)) {
+    if (!planned || !chunks_add(&creation->client->engine, call, &transfer, 1, shards, &error)) {
         call_free(call);
         return report(&error, creation->error);
     }
-    engine_run(call);
-    return call_finish(call, creation->error);
+    engine_run(&creation->client->engine, call);
+    return call_finish(&creation->client->engine, call, creation->error);
 }
 
 /* Fills and commits what this worker holds on those shards. */
@@ -133,13 +137,13 @@ static enum paramd_code complete(struct creation *creation, uint32_t first, uint
     Paramd__CommitRequest request = PARAMD__COMMIT_REQUEST__INIT;
     request.variable = creation->definition->name;
     request.progress = &creation->progress;
-    struct call *call = call_chosen(creation->client, creation->deadline, OPERATION_COMMIT,
+    struct call *call = call_chosen(&creation->client->engine, creation->deadline, OPERATION_COMMIT,
                                     &request, first, end, creation->held);
     for (uint32_t shard = first; shard < end; shard++) {
         creation->committed_any |= creation->held[shard];
         creation->held[shard] = false;
     }
-    return call_finish(call, creation->error);
+    return call_finish(&creation->client->engine, call, creation->error);
 }
 
 static bool all_answered(const struct creation *creation, uint32_t first, uint32_t end)
@@ -151,7 +155,7 @@ static bool all_answered(const struct creation *creation, uint32_t first, uint32
 
 /* Asks until none of those shards is busy. Only shard 0 stays held meanwhile, or two could wait
  * for each other. */
-static enum paramd_code settle(struct creation *creation, uint32_t first, uint32_t end)
+static enum paramd_code create_on_shards(struct creation *creation, uint32_t first, uint32_t end)
 {
     for (uint32_t shard = first; shard < end; shard++)
         creation->to_ask[shard] = true;
@@ -163,7 +167,7 @@ static enum paramd_code settle(struct creation *creation, uint32_t first, uint32
             return code;
         usleep(BUSY_PAUSE_MICROSECONDS);
         struct error error;
-        if (client_interrupted(creation->client)) {
+        if (engine_interrupted(&creation->client->engine)) {
             error_set(&error, ERROR_CANCELLED, "the call was cancelled");
             return report(&error, creation->error);
         }
@@ -183,15 +187,16 @@ static void abandon(struct creation *creation)
     request.variable = creation->definition->name;
     request.abandon = true;
     request.keep_claim = creation->committed_any;
-    call_free(call_chosen(creation->client, deadline_after(ABANDON_SECONDS), OPERATION_COMMIT,
-                          &request, 0, creation->client->cluster.map.shard_count, creation->held));
+    call_free(call_chosen(&creation->client->engine, deadline_after(ABANDON_SECONDS),
+                          OPERATION_COMMIT, &request, 0, client_map(creation->client)->shard_count,
+                          creation->held));
 }
 
 static enum paramd_code attempt(struct creation *creation)
 {
-    enum paramd_code code = settle(creation, 0, 1);
+    enum paramd_code code = create_on_shards(creation, 0, 1);
     if (!code)
-        code = settle(creation, 1, creation->client->cluster.map.shard_count);
+        code = create_on_shards(creation, 1, client_map(creation->client)->shard_count);
     if (!code)
         code = complete(creation, 0, 1);
     if (code)

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "client/lib/api/boundary.h"
+#include "common/limits.h"
 #include "common/values.h"
 
 _Static_assert((int)PARAMD_KEYED == KEYED_AXIS, "one numbering");

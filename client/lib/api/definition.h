@@ -1,8 +1,14 @@
-/* Definitions and options, between the public structs and the wire's. */
+/*
+ * Definitions and options, between the public structs and the wire's. It keeps no state, so any
+ * thread may run it.
+ */
 #ifndef LIB_DEFINITION_H
 #define LIB_DEFINITION_H
 
-#include "client/lib/api/client.h"
+#include <paramd.h>
+
+#include "common/error.h"
+#include "proto/operations.h"
 
 /* Refuses only what cannot be sent; the shards check the rest. Strings are not copied. */
 bool text_check(const char *what, const char *text, size_t most_bytes, struct error *error);

@@ -5,8 +5,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "client/lib/api/boundary.h"
+#include "client/lib/api/shard_calls.h"
 #include "client/lib/routing/rows.h"
-#include "client/lib/transport/engine.h"
 #include "common/clock.h"
 
 enum { CALL_MESSAGES = 32 /* each of whose replies may have 1 MiB */ };
@@ -30,7 +31,7 @@ static bool read_options(const struct paramd_follow_options *options, paramd_fol
 
 static bool make_tracks(paramd_follower *follower, struct error *error)
 {
-    const struct cluster_map *map = &follower->client->cluster.map;
+    const struct cluster_map *map = client_map(follower->client);
     follower->tracks = arena_array(&follower->arena, follower->variable_count * map->shard_count,
                                    sizeof *follower->tracks);
     if (!follower->tracks)
@@ -46,8 +47,22 @@ static bool make_tracks(paramd_follower *follower, struct error *error)
         for (uint32_t shard = shards.first; shard < shards.end; shard++)
             follower->tracks[follower->track_count++] = (struct track){v, shard};
     }
-    follower->cursor_text = arena_array(&follower->arena, cursor_text_bytes(follower), 1);
+    follower->cursor_text =
+        arena_array(&follower->arena, cursor_text_bytes(follower->track_count), 1);
     return follower->cursor_text || fail_no_memory(error);
+}
+
+static uint64_t purpose_of(const paramd_follower *follower)
+{
+    return cursor_purpose(follower->variables, follower->variable_count, follower->track_count,
+                          follower->average, follower->wire);
+}
+
+const char *paramd_follower_cursor(paramd_follower *follower)
+{
+    cursor_text_write(purpose_of(follower), follower->tracks, follower->track_count,
+                      follower->cursor_text);
+    return follower->cursor_text;
 }
 
 static enum paramd_code open_variables(paramd_follower *follower,
@@ -68,7 +83,9 @@ static enum paramd_code open_variables(paramd_follower *follower,
     }
     struct error error;
     return make_tracks(follower, &error) &&
-                   (!options->cursor || cursor_text_read(follower, options->cursor, &error))
+                   (!options->cursor ||
+                    cursor_text_read(purpose_of(follower), follower->tracks, follower->track_count,
+                                     options->cursor, &error))
                ? PARAMD_OK
                : report(&error, out);
 }
@@ -92,8 +109,8 @@ enum paramd_code follower_open(paramd_client *client, const struct paramd_follow
         return code;
     }
     if (context) {
-        fresh->client->interrupted = interrupted;
-        fresh->client->interrupted_context = context;
+        fresh->client->engine.interrupted = interrupted;
+        fresh->client->engine.interrupted_context = context;
     }
     *follower = fresh;
     return PARAMD_OK;
@@ -162,7 +179,7 @@ static bool ask(paramd_follower *follower)
 {
     call_free(follower->call);
     struct call *call = follower->call =
-        call_new(follower->client, deadline_after(follower->client->timeout));
+        call_new(client_map(follower->client), deadline_after(follower->client->timeout));
     if (!call ||
         !(follower->asked = arena_array(&call->arena, CALL_MESSAGES, sizeof *follower->asked)))
         return false;
@@ -171,13 +188,12 @@ static bool ask(paramd_follower *follower)
         if (follower->tracks[i].passes_left &&
             !add_question(follower, follower->asked[count++] = &follower->tracks[i]))
             return false;
-    engine_run(call);
+    engine_run(&follower->client->engine, call);
     follower->unread = call->messages;
     return true;
 }
 
-/* The round goes on with the other tracks, so that one bad variable or shard does not freeze all.
- */
+/* The round goes on with the other tracks, so one bad variable or shard does not freeze all. */
 static void give_up_on(paramd_follower *follower, struct track *track,
                        const struct message *message)
 {
@@ -270,7 +286,7 @@ enum paramd_code follower_next(paramd_follower *follower, const struct paramd_ch
             return report_no_memory(error);
         if (follower->call->interrupted) {
             follower->unread = NULL;
-            return call_result(follower->call, error);
+            return call_result(&follower->client->engine, follower->call, error);
         }
         struct message *message = follower->unread;
         if (!message)
@@ -295,7 +311,7 @@ enum paramd_code paramd_follower_next(paramd_follower *follower,
     double due = follower->round_began ? follower->round_began + follower->interval : 0;
     while (!follower->in_round && clock_now() < due) {
         usleep((useconds_t)(1e6 * fmax(0, fmin(due - clock_now(), INTERRUPT_SECONDS))));
-        if (client_interrupted(follower->client))
+        if (engine_interrupted(&follower->client->engine))
             return report(&(struct error){ERROR_CANCELLED, "the call was cancelled"}, error);
     }
     return follower_next(follower, changes, error);

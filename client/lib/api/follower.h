@@ -1,26 +1,12 @@
-/* Following variables: rounds of asking each shard of each for what a cursor lacks. */
+/*
+ * Following variables: rounds of asking each shard of each for what a cursor lacks. A follower has
+ * a client of its own, so it holds up no other call. One thread at a time may use it.
+ */
 #ifndef LIB_FOLLOWER_H
 #define LIB_FOLLOWER_H
 
-#include "client/lib/routing/handle.h"
-#include "client/lib/transport/call.h"
-
-/* Of what the user has been given. All zeros is none. */
-struct track_cursor {
-    uint64_t words[LIMIT_CURSOR_WORDS];
-    uint8_t word_count;
-    bool in_pass;     /* the shard's last reply said that there is more */
-    bool in_snapshot; /* and that pass is its first */
-};
-
-/* One variable on one shard. */
-struct track {
-    size_t variable;
-    uint32_t shard;
-    struct track_cursor cursor;
-    unsigned passes_left; /* in this round */
-    bool wants_answer;    /* not if it has started over since it was asked */
-};
+#include "client/lib/api/client.h"
+#include "client/lib/api/cursor.h"
 
 struct paramd_follower {
     paramd_client *client; /* its own */
@@ -58,9 +44,5 @@ void follower_start_over(paramd_follower *follower, size_t variable);
 
 /* The dtype of a variable's changes. */
 enum dtype follower_dtype(const paramd_follower *follower, size_t variable);
-
-/* The cursor as text. One that was made for other variables or shards is as good as none. */
-size_t cursor_text_bytes(const paramd_follower *follower);
-bool cursor_text_read(paramd_follower *follower, const char *text, struct error *error);
 
 #endif

@@ -1,20 +1,22 @@
 /*
- * A step in a group.
+ * Joining a group, and its steps and barriers, on one of the user's threads at a time.
  *
  * In a sync group a worker stages its gradient on the shards, reports it to shard 0, and takes the
- * verdict to every shard. It reports only after it has delivered the verdict before, so each shard
- * applies each step, in order, whichever workers die.
+ * step decision (the protocol's Verdict) to every shard. It reports only after it has delivered the
+ * decision before, so each shard applies each step, in order, whichever workers die.
  */
 #include "client/lib/api/batch.h"
+#include "client/lib/api/boundary.h"
 #include "client/lib/api/membership.h"
-#include "client/lib/transport/engine.h"
+#include "client/lib/api/shard_calls.h"
 #include "common/random_id.h"
 
 struct step_plan {
     paramd_group *group;
+    struct engine *engine; /* of its client */
     struct deadline deadline;
     struct call *pushes;
-    struct call *afterwards; /* the verdict, then the writes and pulls */
+    struct call *afterwards; /* the step decision, then the writes and pulls */
     struct paramd_error *error;
 };
 
@@ -23,13 +25,13 @@ static bool is_sync(const paramd_group *group)
     return group->settings.mode == PARAMD__GROUP_SETTINGS__MODE__SYNC;
 }
 
-/* A call that begins with room for a verdict. NULL if memory has run out. */
+/* A call that begins with a message to each shard for the decision. NULL if memory has run out. */
 static struct call *new_delivery(const struct step_plan *plan)
 {
     static const Paramd__ApplyRequest empty = PARAMD__APPLY_REQUEST__INIT;
     paramd_client *client = plan->group->client;
-    return call_prepare(client, plan->deadline, OPERATION_APPLY, &empty, 0,
-                        is_sync(plan->group) ? client->cluster.map.shard_count : 0, NULL);
+    return call_prepare(&client->engine, plan->deadline, OPERATION_APPLY, &empty, 0,
+                        is_sync(plan->group) ? client_map(client)->shard_count : 0, NULL);
 }
 
 static enum paramd_code deliver(const struct step_plan *plan, struct call *delivery,
@@ -43,7 +45,7 @@ static enum paramd_code deliver(const struct step_plan *plan, struct call *deliv
     for (struct message *message = delivery->messages; message; message = message->next)
         if (message->operation == OPERATION_APPLY)
             ((Paramd__ApplyRequest *)message->request)->verdict = answer->verdict;
-    engine_run(delivery);
+    engine_run(plan->engine, delivery);
     plan->group->instance = answer->verdict->instance;
     plan->group->closed_step = answer->verdict->step;
     return PARAMD_OK;
@@ -67,16 +69,52 @@ static enum paramd_code catch_up(const struct step_plan *plan)
     struct call *delivery = new_delivery(plan);
     code = delivery ? deliver(plan, delivery, answer_of(answered)) : report_no_memory(plan->error);
     if (!code)
-        code = call_result(delivery, plan->error);
+        code = call_result(plan->engine, delivery, plan->error);
     call_free(delivery);
     call_free(answered);
     return code;
 }
 
-enum paramd_code group_deliver_closed(paramd_group *group, struct paramd_error *error)
+/* In a sync group, has the shards apply any step that has closed without reaching them. */
+static enum paramd_code deliver_closed_steps(paramd_group *group, struct paramd_error *error)
 {
-    struct step_plan plan = {group, deadline_after(group->client->timeout), .error = error};
+    struct step_plan plan = {group, &group->client->engine, deadline_after(group->client->timeout),
+                             .error = error};
     return is_sync(group) ? catch_up(&plan) : PARAMD_OK;
+}
+
+enum paramd_code paramd_join(paramd_client *client, const struct paramd_group_options *options,
+                             paramd_group **group, struct paramd_error *error)
+{
+    enum paramd_code code = membership_join(client, options, group, error);
+    if (!code && (code = deliver_closed_steps(*group, error))) {
+        paramd_leave(*group, NULL);
+        *group = NULL;
+    }
+    return code;
+}
+
+enum paramd_code paramd_barrier(paramd_group *group, double timeout, unsigned *workers,
+                                struct paramd_error *error)
+{
+    double seconds = LIMIT_TIMEOUT_SECONDS; /* shard 0 drops whoever is not making progress */
+    struct error problem;
+    if (!seconds_read(timeout, "timeout", &seconds, &problem))
+        return report(&problem, error);
+    Paramd__GroupRequest request = group->identity;
+    request.action = PARAMD__GROUP_REQUEST__ACTION__BARRIER;
+    request.token = group->failed_barrier ? group->failed_barrier : random_id();
+    group->caught_up = false; /* steps may close meanwhile */
+    struct call *answered;
+    enum paramd_code code = membership_ask(group, request, deadline_after(seconds),
+                                           PARAMD_NOT_APPLIED, &answered, error);
+    if (workers)
+        *workers = answered ? answer_of(answered)->workers : 0;
+    call_free(answered);
+    if (!code)
+        code = deliver_closed_steps(group, error);
+    group->failed_barrier = code ? request.token : 0;
+    return code;
 }
 
 static enum paramd_code push(const struct step_plan *plan, const Paramd__GroupRequest *report)
@@ -92,8 +130,8 @@ static enum paramd_code push(const struct step_plan *plan, const Paramd__GroupRe
         for (struct message *message = plan->pushes->messages; message; message = message->next)
             ((Paramd__PushRequest *)message->request)->staged = &staged;
     }
-    engine_run(plan->pushes);
-    return call_result(plan->pushes, plan->error);
+    engine_run(plan->engine, plan->pushes);
+    return call_result(plan->engine, plan->pushes, plan->error);
 }
 
 static enum paramd_code take_step(const struct step_plan *plan, struct paramd_step *step)
@@ -120,7 +158,7 @@ static enum paramd_code take_step(const struct step_plan *plan, struct paramd_st
         if (message->operation == OPERATION_APPLY && message->code && answer->counted)
             call_set_outcome(plan->afterwards, PARAMD_MAYBE_APPLIED);
     if (!code)
-        code = call_result(plan->afterwards, plan->error);
+        code = call_result(plan->engine, plan->afterwards, plan->error);
     call_free(answered);
     return code;
 }
@@ -143,13 +181,13 @@ static enum paramd_code plan_and_run(struct step_plan *plan, const struct paramd
     struct error error;
     if (is_sync(group) && !check_sync_batch(batch, &error))
         return report(&error, plan->error);
-    plan->pushes = call_new(group->client, plan->deadline);
+    plan->pushes = call_new(client_map(group->client), plan->deadline);
     plan->afterwards = new_delivery(plan);
     if (!plan->pushes || !plan->afterwards)
         return report_no_memory(plan->error);
-    enum paramd_code code = batch_add(plan->afterwards, &rest, plan->error);
+    enum paramd_code code = batch_add(group->client, plan->afterwards, &rest, plan->error);
     if (!code)
-        code = batch_add(plan->pushes, &pushes, plan->error);
+        code = batch_add(group->client, plan->pushes, &pushes, plan->error);
     if (code)
         return code;
     group->failed_barrier = 0;
@@ -164,7 +202,7 @@ static enum paramd_code plan_and_run(struct step_plan *plan, const struct paramd
 enum paramd_code paramd_group_run(paramd_group *group, const struct paramd_batch *batch,
                                   struct paramd_step *step, struct paramd_error *error)
 {
-    struct step_plan plan = {group, .error = error};
+    struct step_plan plan = {group, &group->client->engine, .error = error};
     struct paramd_step taken = {0};
     struct error problem;
     enum paramd_code code =

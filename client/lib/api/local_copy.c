@@ -56,7 +56,7 @@ static void prefetch_ahead(char *const *rows, size_t index, size_t count, size_t
         __builtin_prefetch(row + offset);
 }
 
-static bool make_room(struct local_copy *copy, uint64_t rows)
+static bool reserve_rows(struct local_copy *copy, uint64_t rows)
 {
     if (rows <= copy->keys->capacity)
         return true;
@@ -83,7 +83,7 @@ static bool add_keys(struct local_copy *copy, const int64_t *keys, size_t count)
         else
             key_set_note(copy->keys, rows[i], copy->snapshot);
     }
-    if (fresh_count && (!make_room(copy, copy->keys->count + (uint64_t)fresh_count) ||
+    if (fresh_count && (!reserve_rows(copy, copy->keys->count + (uint64_t)fresh_count) ||
                         !key_table_expect(copy->keys, fresh, fresh_count)))
         return false;
     for (size_t i = 0; i < fresh_count; i++)

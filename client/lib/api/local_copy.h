@@ -1,4 +1,7 @@
-/* A replica's rows of one variable. One thread changes it while any others read. */
+/*
+ * A replica's rows of one variable. One thread changes it while any others read, and a reader never
+ * sees half a row.
+ */
 #ifndef LIB_LOCAL_COPY_H
 #define LIB_LOCAL_COPY_H
 

@@ -6,8 +6,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "client/lib/api/boundary.h"
 #include "client/lib/api/definition.h"
-#include "client/lib/transport/engine.h"
+#include "client/lib/api/shard_calls.h"
+#include "client/lib/transport/threads.h"
 #include "common/clock.h"
 #include "common/random_id.h"
 
@@ -34,7 +36,7 @@ enum paramd_code membership_ask(paramd_group *group, Paramd__GroupRequest reques
         request.wait_ms =
             (uint32_t)(1000 * fmax(0, fmin(left, fmin(WAIT_SECONDS, renewal_seconds(group)))));
         struct call *call =
-            call_shards(group->control, deadline_within(deadline, group->client->timeout),
+            call_shards(&group->control->engine, deadline_within(deadline, group->client->timeout),
                         OPERATION_GROUP, &request, 0, 1);
         if (call && outcome != PARAMD_NOT_APPLIED)
             call_set_outcome(call, outcome);
@@ -45,7 +47,7 @@ enum paramd_code membership_ask(paramd_group *group, Paramd__GroupRequest reques
                       deadline.timeout);
             message_fail(call->messages, &error);
         }
-        enum paramd_code code = call_result(call, out);
+        enum paramd_code code = call_result(&group->control->engine, call, out);
         *answered = call && !code && !answer_of(call)->waiting ? call : NULL;
         if (*answered)
             return PARAMD_OK;
@@ -60,8 +62,10 @@ static enum paramd_code tell(paramd_group *group, Paramd__GroupRequest__Action a
 {
     Paramd__GroupRequest request = group->identity;
     request.action = action;
-    return call_finish(
-        call_shards(group->control, deadline_after(timeout), OPERATION_GROUP, &request, 0, 1), out);
+    return call_finish(&group->control->engine,
+                       call_shards(&group->control->engine, deadline_after(timeout),
+                                   OPERATION_GROUP, &request, 0, 1),
+                       out);
 }
 
 /* It never waits for an answer. What went wrong, the next step finds out too. */
@@ -78,13 +82,13 @@ static void *renew_lease(void *argument)
             clock_cond_wait(&group->changed, &group->mutex, due);
         pthread_mutex_unlock(&group->mutex);
         if (call)
-            engine_cancel(call);
+            engine_cancel(&group->control->engine, call);
         call_free(call);
         call = leaving ? NULL
-                       : call_prepare(group->control, deadline_after(LIMIT_GROUP_SECONDS),
+                       : call_prepare(&group->control->engine, deadline_after(LIMIT_GROUP_SECONDS),
                                       OPERATION_GROUP, &request, 0, 1, NULL);
         if (call)
-            engine_submit(call);
+            engine_submit(&group->control->engine, call);
     }
     return NULL;
 }
@@ -132,12 +136,12 @@ static enum paramd_code enter(paramd_group *group, struct paramd_error *out)
     pthread_mutex_init(&group->mutex, NULL);
     clock_cond_init(&group->changed);
     struct error error;
-    return engine_start_thread(&group->renewer, renew_lease, group, &error) ? PARAMD_OK
-                                                                            : report(&error, out);
+    return thread_start(&group->renewer, renew_lease, group, &error) ? PARAMD_OK
+                                                                     : report(&error, out);
 }
 
-enum paramd_code paramd_join(paramd_client *client, const struct paramd_group_options *options,
-                             paramd_group **group, struct paramd_error *error)
+enum paramd_code membership_join(paramd_client *client, const struct paramd_group_options *options,
+                                 paramd_group **group, struct paramd_error *error)
 {
     *group = NULL;
     paramd_group *fresh = calloc(1, sizeof *fresh);
@@ -150,34 +154,9 @@ enum paramd_code paramd_join(paramd_client *client, const struct paramd_group_op
     if (code) {
         paramd_close(fresh->control);
         free(fresh);
-    } else if ((code = group_deliver_closed(fresh, error))) {
-        paramd_leave(fresh, NULL);
     } else {
         *group = fresh;
     }
-    return code;
-}
-
-enum paramd_code paramd_barrier(paramd_group *group, double timeout, unsigned *workers,
-                                struct paramd_error *error)
-{
-    double seconds = LIMIT_TIMEOUT_SECONDS; /* shard 0 drops whoever is not making progress */
-    struct error problem;
-    if (!seconds_read(timeout, "timeout", &seconds, &problem))
-        return report(&problem, error);
-    Paramd__GroupRequest request = group->identity;
-    request.action = PARAMD__GROUP_REQUEST__ACTION__BARRIER;
-    request.token = group->failed_barrier ? group->failed_barrier : random_id();
-    group->caught_up = false; /* steps may close meanwhile */
-    struct call *answered;
-    enum paramd_code code = membership_ask(group, request, deadline_after(seconds),
-                                           PARAMD_NOT_APPLIED, &answered, error);
-    if (workers)
-        *workers = answered ? answer_of(answered)->workers : 0;
-    call_free(answered);
-    if (!code)
-        code = group_deliver_closed(group, error);
-    group->failed_barrier = code ? request.token : 0;
     return code;
 }
 

@@ -2,12 +2,13 @@
  * A worker's place in a group: its lease, and its questions to shard 0.
  *
  * Those go through a client of their own, so that neither a wait for other workers nor a queue of
- * large pushes holds up anything else.
+ * large pushes holds up anything else. A thread of its own renews the lease, and one of the user's
+ * at a time does the rest.
  */
 #ifndef LIB_MEMBERSHIP_H
 #define LIB_MEMBERSHIP_H
 
-#include "client/lib/transport/call.h"
+#include "client/lib/api/client.h"
 
 struct paramd_group {
     paramd_client *client;
@@ -20,8 +21,8 @@ struct paramd_group {
     /* Whether its last step ended well and nothing came after, so that these two are current. */
     bool caught_up;
     uint64_t instance, closed_step;
-    uint64_t
-        failed_barrier; /* the token of the last call, if that was one; it may yet have counted */
+    /* The token of the last call, if that was a barrier that failed. It may yet have counted. */
+    uint64_t failed_barrier;
 
     pthread_t renewer;
     pthread_mutex_t mutex;
@@ -29,8 +30,9 @@ struct paramd_group {
     bool leaving;
 };
 
-/* In a sync group, has the shards apply any step that has closed without reaching them. */
-enum paramd_code group_deliver_closed(paramd_group *group, struct paramd_error *error);
+/* Takes the rank, and starts renewing its lease. paramd_leave ends both. */
+enum paramd_code membership_join(paramd_client *client, const struct paramd_group_options *options,
+                                 paramd_group **group, struct paramd_error *error);
 
 /* Asks until the answer is not to wait. On success the caller frees *answered, which holds it. */
 enum paramd_code membership_ask(paramd_group *group, Paramd__GroupRequest request,

@@ -1,8 +1,9 @@
-/* Numbers that the shards work out from a variable's weights. */
+/* Asks for numbers that the shards work out from a variable's weights, on the caller's thread. */
 #include <string.h>
 
-#include "client/lib/routing/handle.h"
-#include "client/lib/transport/call.h"
+#include "client/lib/api/boundary.h"
+#include "client/lib/api/client.h"
+#include "client/lib/api/shard_calls.h"
 
 /* Asks every shard that has rows of it. The caller frees *call. */
 static enum paramd_code ask(paramd_client *client, const paramd_variable *variable,
@@ -10,16 +11,16 @@ static enum paramd_code ask(paramd_client *client, const paramd_variable *variab
                             struct paramd_error *out)
 {
     struct error error;
-    if (!handle_check(client, variable, &error))
+    if (!handle_check(&client->handles, variable, &error))
         return report(&error, out);
     Paramd__QueryRequest request = PARAMD__QUERY_REQUEST__INIT;
     request.variable = (char *)variable->name;
     request.fingerprint = variable->fingerprint;
     request.kind = kind;
-    struct shard_range shards = placement_shards(variable->placement, &client->cluster.map);
-    *call = call_shards(client, deadline_after(client->timeout), OPERATION_QUERY, &request,
+    struct shard_range shards = placement_shards(variable->placement, client_map(client));
+    *call = call_shards(&client->engine, deadline_after(client->timeout), OPERATION_QUERY, &request,
                         shards.first, shards.end);
-    enum paramd_code code = call_result(*call, out);
+    enum paramd_code code = call_result(&client->engine, *call, out);
     for (const struct message *message = code ? NULL : (*call)->messages; message;
          message = message->next) {
         size_t given = ((const Paramd__QueryReply *)message->reply)->n_values;

@@ -1,12 +1,17 @@
-/* A follower on a thread of its own, and the local copies that it keeps current. */
+/*
+ * A follower on a thread of its own, and the local copies that it keeps current. Any thread may
+ * look rows up, with no network call.
+ */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/lib/api/boundary.h"
+#include "client/lib/api/client.h"
 #include "client/lib/api/definition.h"
 #include "client/lib/api/follower.h"
 #include "client/lib/api/local_copy.h"
-#include "client/lib/transport/engine.h"
+#include "client/lib/transport/threads.h"
 #include "common/clock.h"
 
 static const double INTERRUPT_SECONDS = 0.05;
@@ -161,14 +166,14 @@ enum paramd_code paramd_replicate(paramd_client *client,
     if (!fresh)
         return report_no_memory(error);
     *fresh = (paramd_replica){.timeout = client->timeout,
-                              .interrupted = client->interrupted,
-                              .interrupted_context = client->interrupted_context,
+                              .interrupted = client->engine.interrupted,
+                              .interrupted_context = client->engine.interrupted_context,
                               .mutex = PTHREAD_MUTEX_INITIALIZER};
     clock_cond_init(&fresh->changed);
     enum paramd_code code =
         follower_open(client, options, is_closing, fresh, &fresh->follower, error);
     if (code || !make_copies(fresh, &problem) ||
-        !engine_start_thread(&fresh->thread, keep_current, fresh, &problem)) {
+        !thread_start(&fresh->thread, keep_current, fresh, &problem)) {
         replica_free(fresh);
         return code ? code : report(&problem, error);
     }

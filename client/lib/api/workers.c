@@ -1,5 +1,7 @@
-/* Listing the workers of all groups. */
-#include "client/lib/transport/call.h"
+/* Lists the workers of all groups, which shard 0 keeps, on the caller's thread. */
+#include "client/lib/api/boundary.h"
+#include "client/lib/api/client.h"
+#include "client/lib/api/shard_calls.h"
 
 static const char *state_name(Paramd__Worker__State state)
 {
@@ -8,14 +10,14 @@ static const char *state_name(Paramd__Worker__State state)
     return (size_t)state < sizeof names / sizeof *names ? names[state] : "unrecognized";
 }
 
-static bool add_group(struct paramd_worker_listing *listing, size_t *room,
+static bool add_group(struct paramd_worker_listing *listing, size_t *capacity,
                       const Paramd__WorkersReply *reply)
 {
     struct arena *arena = result_arena(listing);
     const struct paramd_worker **all = (const struct paramd_worker **)listing->workers;
-    if (listing->count + reply->n_workers > *room) {
-        *room = 2 * (listing->count + reply->n_workers);
-        if (!(all = arena_array(arena, *room, sizeof *all)))
+    if (listing->count + reply->n_workers > *capacity) {
+        *capacity = 2 * (listing->count + reply->n_workers);
+        if (!(all = arena_array(arena, *capacity, sizeof *all)))
             return false;
         for (size_t i = 0; i < listing->count; i++)
             all[i] = listing->workers[i];
@@ -50,13 +52,14 @@ enum paramd_code paramd_workers(paramd_client *client, struct paramd_worker_list
     struct deadline deadline = deadline_after(client->timeout);
     Paramd__WorkersRequest request = PARAMD__WORKERS_REQUEST__INIT;
     enum paramd_code code = found ? PARAMD_OK : report_no_memory(error);
-    size_t room = 0;
+    size_t capacity = 0;
     for (bool more = found; more;) {
-        struct call *call = call_shards(client, deadline, OPERATION_WORKERS, &request, 0, 1);
-        code = call_result(call, error);
+        struct call *call =
+            call_shards(&client->engine, deadline, OPERATION_WORKERS, &request, 0, 1);
+        code = call_result(&client->engine, call, error);
         const Paramd__WorkersReply *reply = call && !code ? call->messages->reply : NULL;
         more = reply && reply->n_workers;
-        if (more && !(more = add_group(found, &room, reply)))
+        if (more && !(more = add_group(found, &capacity, reply)))
             code = report_no_memory(error);
         if (more)
             request.after = (char *)found->workers[found->count - 1]->group;

@@ -1,8 +1,8 @@
-/* Packs transfers into messages of about 1 MiB, and moves their rows in and out of payloads. */
+#include "client/lib/routing/chunks.h"
+
 #include <string.h>
 
-#include "client/lib/routing/transfer.h"
-#include "client/lib/transport/link.h"
+#include "common/streaming.h"
 
 enum {
     /*
@@ -16,213 +16,30 @@ enum {
 };
 
 _Static_assert(CHUNK_BYTES / ITEM_BYTES < LIMIT_MESSAGE_ITEMS, "a chunk has few enough items");
+
+/* The part of a transfer that one message carries. */
+struct piece {
+    struct piece *next;
+    struct transfer *transfer;
+    size_t first_group;
+    uint64_t row_count;
+    uint64_t begin, end;
+    bool continues, goes_on;
+};
+
 /* The message that is being filled for one shard. */
 struct outbox {
     struct message *message;
-    struct piece **last;
+    struct piece *last;
     size_t bytes;
+    size_t most_bytes;
     uint32_t changes; /* messages so far that count as chunks of the call's sequence number */
 };
 
 static struct run_cursor runs_of(const struct call *call, const struct transfer *transfer,
                                  uint32_t shard, uint64_t begin, uint64_t end)
 {
-    return (struct run_cursor){transfer->variable->placement, &call->client->cluster.map, shard,
-                               begin, end};
-}
-
-static size_t row_cost(const struct transfer *transfer)
-{
-    return row_bytes(transfer->format) + (transfer->has_ids ? sizeof(int64_t) : 0);
-}
-
-/* A shard that has little room for each client gets smaller ones. */
-static size_t chunk_bytes_for(const struct link *link)
-{
-    size_t window = link->window_bytes;
-    return !window || window > CHUNK_BYTES ? CHUNK_BYTES
-           : window < LEAST_CHUNK_BYTES    ? LEAST_CHUNK_BYTES
-                                           : window;
-}
-
-/* How many rows the shard's next piece may have, after opening a message if need be. 0 on failure.
- */
-static size_t make_room(struct call *call, struct outbox *outbox, uint32_t shard,
-                        const struct transfer *transfer, bool continues)
-{
-    size_t cost = row_cost(transfer);
-    size_t most = chunk_bytes_for(&call->client->links[shard]);
-    if (!outbox->message || continues || outbox->message->operation != transfer->operation ||
-        outbox->bytes >= ENOUGH_BYTES || outbox->bytes + cost > most) {
-        outbox->message = call_add(call, shard, transfer->operation);
-        if (!outbox->message)
-            return 0;
-        outbox->last = &outbox->message->pieces;
-        outbox->bytes = 0;
-        if (operations[transfer->operation].changes)
-            outbox->message->header.chunk = outbox->changes++;
-    }
-    if (transfer_is_push(transfer) && transfer->variable->push_rules.unsplit)
-        return SIZE_MAX;
-    return cost > most ? 1 : (most - outbox->bytes) / cost;
-}
-
-static bool add_piece(struct call *call, struct outbox *outbox, struct piece piece)
-{
-    const struct transfer *transfer = piece.transfer;
-    struct piece *added = arena_copy(&call->arena, &piece, 1, sizeof piece);
-    if (!added)
-        return false;
-    *outbox->last = added;
-    outbox->last = &added->next;
-    outbox->bytes += ITEM_BYTES + piece.row_count * row_cost(transfer);
-    size_t bytes = piece.row_count * row_bytes(transfer->format);
-    outbox->message->send_bytes += transfer->input ? bytes : 0;
-    outbox->message->receive_bytes += transfer->output ? bytes : 0;
-    return true;
-}
-
-/* Each of the two fills `piece` with up to `room` rows, and says whether more are left. */
-static bool take_ids(struct piece *piece, uint32_t shard, size_t room)
-{
-    const struct transfer *transfer = piece->transfer;
-    size_t left = transfer->shard_starts[shard + 1] - piece->first_group;
-    piece->row_count = left < room ? left : room;
-    if (left > room && transfer_is_push(transfer) && transfer->variable->push_rules.whole_table)
-        piece->end = (uint64_t)transfer->ids.groups[piece->first_group + room].id;
-    return left > room;
-}
-
-static bool take_runs(const struct call *call, struct piece *piece, uint32_t shard, size_t room)
-{
-    struct run_cursor runs = runs_of(call, piece->transfer, shard, piece->begin, piece->end);
-    while (piece->row_count < room && runs.row < runs.end)
-        piece->row_count += run_cursor_next(&runs, room - piece->row_count);
-    uint64_t reached = runs.row;
-    bool more = run_cursor_next(&runs, 1);
-    if (more)
-        piece->end = reached;
-    return more;
-}
-
-static bool has_rows(const struct call *call, const struct transfer *transfer, uint32_t shard)
-{
-    if (transfer->has_ids)
-        return transfer->shard_starts[shard + 1] > transfer->shard_starts[shard];
-    struct run_cursor runs = runs_of(call, transfer, shard, transfer->begin, transfer->end);
-    return run_cursor_next(&runs, 1);
-}
-
-static bool add_pieces(struct call *call, struct outbox *outbox, uint32_t shard,
-                       struct transfer *transfer)
-{
-    /* A push goes even with no rows, so that all of a variable's shards count the step. */
-    if (!transfer_is_push(transfer) && !has_rows(call, transfer, shard))
-        return true;
-    struct piece piece = {NULL, transfer, transfer->has_ids ? transfer->shard_starts[shard] : 0,
-                          .begin = transfer->begin};
-    for (bool more = true; more; piece.continues = true) {
-        size_t room = make_room(call, outbox, shard, transfer, piece.continues);
-        if (!room)
-            return false;
-        piece.row_count = 0;
-        piece.end = transfer->end;
-        more = transfer->has_ids ? take_ids(&piece, shard, room)
-                                 : take_runs(call, &piece, shard, room);
-        piece.goes_on = more;
-        if (!add_piece(call, outbox, piece))
-            return false;
-        piece.first_group += piece.row_count;
-        if (piece.end != transfer->end)
-            piece.begin = piece.end;
-    }
-    return true;
-}
-
-static Paramd__Selection *write_selection(struct arena *arena, const struct piece *piece)
-{
-    const struct transfer *transfer = piece->transfer;
-    Paramd__Selection *rows = message_new(arena, &paramd__selection__descriptor);
-    if (!rows)
-        return NULL;
-    rows->variable = (char *)transfer->variable->name;
-    rows->dtype = (Paramd__DType)transfer->format.dtype;
-    rows->fingerprint = transfer->variable->fingerprint;
-    if (piece->begin != 0 || piece->end != transfer->variable->rows) {
-        rows->range = message_new(arena, &paramd__selection__range__descriptor);
-        if (!rows->range)
-            return NULL;
-        rows->range->begin = piece->begin;
-        rows->range->end = piece->end;
-    }
-    if (transfer->has_ids) {
-        int64_t *ids = arena_array(arena, piece->row_count, sizeof *ids);
-        rows->ids = message_new(arena, &paramd__selection__ids__descriptor);
-        if (!ids || !rows->ids)
-            return NULL;
-        for (size_t i = 0; i < piece->row_count; i++)
-            ids[i] = transfer->ids.groups[piece->first_group + i].id;
-        rows->ids->values = ids;
-        rows->ids->n_values = piece->row_count;
-        rows->ids->distinct = true;
-    }
-    return rows;
-}
-
-/* These requests, and their items, begin with the same members. */
-#define SAME_PLACE(type, kind, member)                                                             \
-    _Static_assert(offsetof(Paramd__##type##kind, member) == offsetof(Paramd__Push##kind, member), \
-                   #member)
-#define LIKE_PUSH(type)               \
-    SAME_PLACE(type, Item, rows);     \
-    SAME_PLACE(type, Request, items); \
-    SAME_PLACE(type, Request, n_items)
-LIKE_PUSH(Pull);
-LIKE_PUSH(Write);
-LIKE_PUSH(Delete);
-SAME_PLACE(Measure, Request, items);
-
-static bool write_request(struct arena *arena, struct message *message)
-{
-    Paramd__PushRequest *request = message->request;
-    size_t count = 0;
-    for (const struct piece *piece = message->pieces; piece; piece = piece->next)
-        count++;
-    request->items = arena_array(arena, count, sizeof *request->items);
-    if (!request->items)
-        return false;
-    for (const struct piece *piece = message->pieces; piece; piece = piece->next) {
-        const struct transfer *transfer = piece->transfer;
-        Paramd__PushItem *item = arena_copy(arena, &transfer->item, 1, sizeof transfer->item);
-        if (!item)
-            return false;
-        item->rows = write_selection(arena, piece);
-        if (!item->rows)
-            return false;
-        if (message->operation == OPERATION_PUSH) {
-            item->continues = piece->continues;
-            item->goes_on = piece->goes_on;
-        }
-        request->items[request->n_items++] = item;
-    }
-    return true;
-}
-
-bool chunks_add(struct call *call, struct transfer *transfers, size_t count, const bool *shards,
-                struct error *error)
-{
-    const struct cluster_map *map = &call->client->cluster.map;
-    struct outbox *outboxes = arena_zeros(&call->arena, map->shard_count, sizeof *outboxes);
-    bool ok = outboxes;
-    for (size_t i = 0; ok && i < count; i++) {
-        struct shard_range range = placement_shards(transfers[i].variable->placement, map);
-        for (uint32_t shard = range.first; ok && shard < range.end; shard++)
-            ok = (shards && !shards[shard]) ||
-                 add_pieces(call, &outboxes[shard], shard, &transfers[i]);
-    }
-    for (struct message *message = call->messages; ok && message; message = message->next)
-        ok = !message->pieces || write_request(&call->arena, message);
-    return ok || fail_no_memory(error);
+    return (struct run_cursor){transfer->variable->placement, call->map, shard, begin, end};
 }
 
 /* Sums are made only now, while the shard is busy with the message before. */
@@ -248,10 +65,10 @@ static bool write_rows_by_id(struct call *call, const struct piece *piece, void 
     return true;
 }
 
-bool pieces_write(const struct message *message, void *payload)
+static bool write_pieces(const struct message *message, void *payload)
 {
     char *out = payload;
-    for (const struct piece *piece = message->pieces; piece; piece = piece->next) {
+    for (const struct piece *piece = message->contents; piece; piece = piece->next) {
         const struct transfer *transfer = piece->transfer;
         size_t bytes = row_bytes(transfer->format);
         if (transfer->has_ids) {
@@ -313,9 +130,9 @@ static void read_rows_by_id(struct payload *payload, const struct piece *piece)
         merge_spread_all(ids, bytes, transfer->output);
 }
 
-void pieces_read(const struct message *message, struct payload *payload)
+static void read_pieces(const struct message *message, struct payload *payload)
 {
-    for (const struct piece *piece = message->pieces; piece; piece = piece->next) {
+    for (const struct piece *piece = message->contents; piece; piece = piece->next) {
         const struct transfer *transfer = piece->transfer;
         if (!transfer->output)
             continue;
@@ -328,4 +145,204 @@ void pieces_read(const struct message *message, struct payload *payload)
         for (uint64_t count; (count = run_cursor_next(&runs, UINT64_MAX));)
             read_rows(payload, transfer, runs.row - count - transfer->begin, count);
     }
+}
+
+static const struct payload_codec pieces_codec = {write_pieces, read_pieces};
+
+static size_t row_cost(const struct transfer *transfer)
+{
+    return row_bytes(transfer->format) + (transfer->has_ids ? sizeof(int64_t) : 0);
+}
+
+/* A shard that has little request memory for each client gets smaller ones. */
+static size_t chunk_bytes_for(size_t window)
+{
+    return !window || window > CHUNK_BYTES ? CHUNK_BYTES
+           : window < LEAST_CHUNK_BYTES    ? LEAST_CHUNK_BYTES
+                                           : window;
+}
+
+/* How many rows the shard's next piece may have, in a new message if need be. 0 on failure. */
+static size_t reserve_rows(struct call *call, struct outbox *outbox, uint32_t shard,
+                           const struct transfer *transfer, bool continues)
+{
+    size_t cost = row_cost(transfer);
+    size_t most = outbox->most_bytes;
+    if (!outbox->message || continues || outbox->message->operation != transfer->operation ||
+        outbox->bytes >= ENOUGH_BYTES || outbox->bytes + cost > most) {
+        outbox->message = call_add(call, shard, transfer->operation);
+        if (!outbox->message)
+            return 0;
+        outbox->message->codec = &pieces_codec;
+        outbox->last = NULL;
+        outbox->bytes = 0;
+        if (operations[transfer->operation].changes)
+            outbox->message->header.chunk = outbox->changes++;
+    }
+    if (transfer_is_push(transfer) && transfer->variable->push_rules.unsplit)
+        return SIZE_MAX;
+    return cost > most ? 1 : (most - outbox->bytes) / cost;
+}
+
+static bool add_piece(struct call *call, struct outbox *outbox, struct piece piece)
+{
+    const struct transfer *transfer = piece.transfer;
+    struct piece *added = arena_copy(&call->arena, &piece, 1, sizeof piece);
+    if (!added)
+        return false;
+    if (outbox->last)
+        outbox->last->next = added;
+    else
+        outbox->message->contents = added;
+    outbox->last = added;
+    outbox->bytes += ITEM_BYTES + piece.row_count * row_cost(transfer);
+    size_t bytes = piece.row_count * row_bytes(transfer->format);
+    outbox->message->send_bytes += transfer->input ? bytes : 0;
+    outbox->message->receive_bytes += transfer->output ? bytes : 0;
+    return true;
+}
+
+/* Each of the two fills `piece` with up to `most` rows, and says whether more are left. */
+static bool take_ids(struct piece *piece, uint32_t shard, size_t most)
+{
+    const struct transfer *transfer = piece->transfer;
+    size_t left = transfer->shard_starts[shard + 1] - piece->first_group;
+    piece->row_count = left < most ? left : most;
+    if (left > most && transfer_is_push(transfer) && transfer->variable->push_rules.whole_table)
+        piece->end = (uint64_t)transfer->ids.groups[piece->first_group + most].id;
+    return left > most;
+}
+
+static bool take_runs(const struct call *call, struct piece *piece, uint32_t shard, size_t most)
+{
+    struct run_cursor runs = runs_of(call, piece->transfer, shard, piece->begin, piece->end);
+    while (piece->row_count < most && runs.row < runs.end)
+        piece->row_count += run_cursor_next(&runs, most - piece->row_count);
+    uint64_t reached = runs.row;
+    bool more = run_cursor_next(&runs, 1);
+    if (more)
+        piece->end = reached;
+    return more;
+}
+
+static bool has_rows(const struct call *call, const struct transfer *transfer, uint32_t shard)
+{
+    if (transfer->has_ids)
+        return transfer->shard_starts[shard + 1] > transfer->shard_starts[shard];
+    struct run_cursor runs = runs_of(call, transfer, shard, transfer->begin, transfer->end);
+    return run_cursor_next(&runs, 1);
+}
+
+static bool add_pieces(struct call *call, struct outbox *outbox, uint32_t shard,
+                       struct transfer *transfer)
+{
+    /* A push goes even with no rows, so that all of a variable's shards count the step. */
+    if (!transfer_is_push(transfer) && !has_rows(call, transfer, shard))
+        return true;
+    struct piece piece = {NULL, transfer, transfer->has_ids ? transfer->shard_starts[shard] : 0,
+                          .begin = transfer->begin};
+    for (bool more = true; more; piece.continues = true) {
+        size_t most = reserve_rows(call, outbox, shard, transfer, piece.continues);
+        if (!most)
+            return false;
+        piece.row_count = 0;
+        piece.end = transfer->end;
+        more = transfer->has_ids ? take_ids(&piece, shard, most)
+                                 : take_runs(call, &piece, shard, most);
+        piece.goes_on = more;
+        if (!add_piece(call, outbox, piece))
+            return false;
+        piece.first_group += piece.row_count;
+        if (piece.end != transfer->end)
+            piece.begin = piece.end;
+    }
+    return true;
+}
+
+static Paramd__Selection *write_selection(struct arena *arena, const struct piece *piece)
+{
+    const struct transfer *transfer = piece->transfer;
+    Paramd__Selection *rows = message_new(arena, &paramd__selection__descriptor);
+    if (!rows)
+        return NULL;
+    rows->variable = (char *)transfer->variable->name;
+    rows->dtype = (Paramd__DType)transfer->format.dtype;
+    rows->fingerprint = transfer->variable->fingerprint;
+    if (piece->begin != 0 || piece->end != transfer->variable->rows) {
+        rows->range = message_new(arena, &paramd__selection__range__descriptor);
+        if (!rows->range)
+            return NULL;
+        rows->range->begin = piece->begin;
+        rows->range->end = piece->end;
+    }
+    if (transfer->has_ids) {
+        int64_t *ids = arena_array(arena, piece->row_count, sizeof *ids);
+        rows->ids = message_new(arena, &paramd__selection__ids__descriptor);
+        if (!ids || !rows->ids)
+            return NULL;
+        for (size_t i = 0; i < piece->row_count; i++)
+            ids[i] = transfer->ids.groups[piece->first_group + i].id;
+        rows->ids->values = ids;
+        rows->ids->n_values = piece->row_count;
+        rows->ids->distinct = true;
+    }
+    return rows;
+}
+
+/* These requests, and their items, begin with the same members. */
+#define SAME_PLACE(type, kind, member)                                                             \
+    _Static_assert(offsetof(Paramd__##type##kind, member) == offsetof(Paramd__Push##kind, member), \
+                   #member)
+#define LIKE_PUSH(type)               \
+    SAME_PLACE(type, Item, rows);     \
+    SAME_PLACE(type, Request, items); \
+    SAME_PLACE(type, Request, n_items)
+LIKE_PUSH(Pull);
+LIKE_PUSH(Write);
+LIKE_PUSH(Delete);
+SAME_PLACE(Measure, Request, items);
+
+static bool write_request(struct arena *arena, struct message *message)
+{
+    Paramd__PushRequest *request = message->request;
+    size_t count = 0;
+    for (const struct piece *piece = message->contents; piece; piece = piece->next)
+        count++;
+    request->items = arena_array(arena, count, sizeof *request->items);
+    if (!request->items)
+        return false;
+    for (const struct piece *piece = message->contents; piece; piece = piece->next) {
+        const struct transfer *transfer = piece->transfer;
+        Paramd__PushItem *item = arena_copy(arena, &transfer->item, 1, sizeof transfer->item);
+        if (!item)
+            return false;
+        item->rows = write_selection(arena, piece);
+        if (!item->rows)
+            return false;
+        if (message->operation == OPERATION_PUSH) {
+            item->continues = piece->continues;
+            item->goes_on = piece->goes_on;
+        }
+        request->items[request->n_items++] = item;
+    }
+    return true;
+}
+
+bool chunks_add(const struct engine *engine, struct call *call, struct transfer *transfers,
+                size_t count, const bool *shards, struct error *error)
+{
+    const struct cluster_map *map = call->map;
+    struct outbox *outboxes = arena_zeros(&call->arena, map->shard_count, sizeof *outboxes);
+    bool ok = outboxes;
+    for (uint32_t shard = 0; ok && shard < map->shard_count; shard++)
+        outboxes[shard].most_bytes = chunk_bytes_for(engine_window_bytes(engine, shard));
+    for (size_t i = 0; ok && i < count; i++) {
+        struct shard_range range = placement_shards(transfers[i].variable->placement, map);
+        for (uint32_t shard = range.first; ok && shard < range.end; shard++)
+            ok = (shards && !shards[shard]) ||
+                 add_pieces(call, &outboxes[shard], shard, &transfers[i]);
+    }
+    for (struct message *message = call->messages; ok && message; message = message->next)
+        ok = !message->codec || write_request(&call->arena, message);
+    return ok || fail_no_memory(error);
 }

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/limits.h"
+
 _Static_assert((int)PARAMD_BFLOAT16 == DTYPE_BF16 && (int)DTYPE_BF16 == PARAMD__DTYPE__BFLOAT16,
                "dtypes have one numbering");
 
@@ -47,13 +49,21 @@ int slot_find(const paramd_variable *variable, const char *name, struct error *e
     return -1;
 }
 
-bool handle_check(const paramd_client *client, const paramd_variable *variable, struct error *error)
+bool handle_check(const struct handle_table *table, const paramd_variable *variable,
+                  struct error *error)
 {
     if (!variable)
         return fail(error, ERROR_INVALID, "an item has no variable");
-    if (variable->client != client)
+    if (variable->table != table)
         return fail(error, ERROR_INVALID, "the handle belongs to another client");
     return !variable->gone || fail(error, ERROR_NOT_FOUND, "it has been dropped");
+}
+
+bool handle_check_naming(const struct handle_table *table, const paramd_variable *variable,
+                         struct error *error)
+{
+    return handle_check(table, variable, error) ||
+           (variable && fail_within(error, "variable '%s'", variable->name));
 }
 
 static int compare_names(const void *a, const void *b)
@@ -61,23 +71,24 @@ static int compare_names(const void *a, const void *b)
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-static void free_namesakes(void *first)
+static void free_same_name(void *first)
 {
     for (paramd_variable *handle = first, *next; handle; handle = next) {
-        next = handle->namesake;
+        next = handle->same_name;
         arena_free(&handle->arena);
         pulled_ids_free(&handle->recent_pulls);
         free(handle);
     }
 }
 
-static paramd_variable *handle_new(const paramd_client *client, const Paramd__Variable *variable)
+static paramd_variable *handle_new(const struct handle_table *table,
+                                   const Paramd__Variable *variable)
 {
     const Paramd__Definition *definition = variable->definition;
     paramd_variable *handle = calloc(1, sizeof *handle);
     if (!handle)
         return NULL;
-    handle->client = client;
+    handle->table = table;
     handle->fingerprint = variable->fingerprint;
     bool keyed = definition->n_shape && definition->shape[0] == KEYED_AXIS;
     handle->rows = keyed ? 0 : definition->n_shape ? (uint64_t)definition->shape[0] : 1;
@@ -96,44 +107,45 @@ static paramd_variable *handle_new(const paramd_client *client, const Paramd__Va
     handle->name = arena_string(&handle->arena, definition->name);
     if (handle->name && slots_read(&handle->arena, variable, &handle->slots))
         return handle;
-    free_namesakes(handle);
+    free_same_name(handle);
     return NULL;
 }
 
 /* Marks every handle of that name as gone, but for the one with `fingerprint`, which it returns. */
-static paramd_variable *keep_only(paramd_client *client, const char *name, uint64_t fingerprint)
+static paramd_variable *keep_only(struct handle_table *table, const char *name,
+                                  uint64_t fingerprint)
 {
-    paramd_variable **first = tfind(&name, &client->handles, compare_names);
+    paramd_variable **first = tfind(&name, &table->tree, compare_names);
     paramd_variable *kept = NULL;
-    for (paramd_variable *handle = first ? *first : NULL; handle; handle = handle->namesake) {
+    for (paramd_variable *handle = first ? *first : NULL; handle; handle = handle->same_name) {
         handle->gone = handle->fingerprint != fingerprint;
         kept = handle->gone ? kept : handle;
     }
     return kept;
 }
 
-static paramd_variable *add_handle(paramd_client *client, const Paramd__Variable *variable)
+static paramd_variable *add_handle(struct handle_table *table, const Paramd__Variable *variable)
 {
-    paramd_variable *handle = handle_new(client, variable);
-    paramd_variable **first = handle ? tsearch(handle, &client->handles, compare_names) : NULL;
+    paramd_variable *handle = handle_new(table, variable);
+    paramd_variable **first = handle ? tsearch(handle, &table->tree, compare_names) : NULL;
     if (!first) {
-        free_namesakes(handle);
+        free_same_name(handle);
         return NULL;
     }
     if (*first != handle) {
-        handle->namesake = (*first)->namesake;
-        (*first)->namesake = handle;
+        handle->same_name = (*first)->same_name;
+        (*first)->same_name = handle;
     }
     return handle;
 }
 
-paramd_variable *handle_get(paramd_client *client, const Paramd__Variable *variable)
+paramd_variable *handle_get(struct handle_table *table, const Paramd__Variable *variable)
 {
-    pthread_mutex_lock(&client->handles_mutex);
-    paramd_variable *handle = keep_only(client, variable->definition->name, variable->fingerprint);
+    pthread_mutex_lock(&table->mutex);
+    paramd_variable *handle = keep_only(table, variable->definition->name, variable->fingerprint);
     if (!handle)
-        handle = add_handle(client, variable);
-    pthread_mutex_unlock(&client->handles_mutex);
+        handle = add_handle(table, variable);
+    pthread_mutex_unlock(&table->mutex);
     return handle;
 }
 
@@ -145,19 +157,16 @@ void handle_skip_draws(paramd_variable *handle, const Paramd__Variable *variable
         continue;
 }
 
-void handles_mark_gone(paramd_client *client, const char *name)
+void handles_mark_gone(struct handle_table *table, const char *name)
 {
-    pthread_mutex_lock(&client->handles_mutex);
-    keep_only(client, name, 0);
-    pthread_mutex_unlock(&client->handles_mutex);
+    pthread_mutex_lock(&table->mutex);
+    keep_only(table, name, 0);
+    pthread_mutex_unlock(&table->mutex);
 }
 
 struct stale_names {
-    struct arena arena;
-    struct stale_name {
-        const char *name;
-        struct stale_name *next;
-    } * first;
+    struct arena *arena;
+    struct name_list *first;
 };
 
 static void note_if_stale(const void *node, VISIT order, void *argument)
@@ -165,57 +174,29 @@ static void note_if_stale(const void *node, VISIT order, void *argument)
     struct stale_names *names = argument;
     paramd_variable *first = *(paramd_variable *const *)node;
     bool stale = false;
-    for (paramd_variable *handle = first; handle; handle = handle->namesake) {
+    for (paramd_variable *handle = first; handle; handle = handle->same_name) {
         stale |= handle->gone || dtype_half(handle->format.dtype);
         handle->writes = 0;
     }
-    struct stale_name *noted =
+    struct name_list *noted =
         stale && (order == postorder || order == leaf)
-            ? arena_copy(&names->arena, &(struct stale_name){first->name, names->first}, 1,
+            ? arena_copy(names->arena, &(struct name_list){first->name, names->first}, 1,
                          sizeof *noted)
             : NULL;
     if (noted)
         names->first = noted;
 }
 
-/* Opening one again does that. If it fails, so will the handle's next use, and say why. */
-void handles_refresh(paramd_client *client)
+struct name_list *handles_reset(struct handle_table *table, struct arena *arena)
 {
-    struct stale_names names = {0};
-    pthread_mutex_lock(&client->handles_mutex);
-    twalk_r(client->handles, note_if_stale, &names);
-    pthread_mutex_unlock(&client->handles_mutex);
-    for (const struct stale_name *stale = names.first; stale; stale = stale->next)
-        paramd_open(client, stale->name, &(paramd_variable *){NULL}, NULL);
-    arena_free(&names.arena);
+    struct stale_names names = {arena};
+    pthread_mutex_lock(&table->mutex);
+    twalk_r(table->tree, note_if_stale, &names);
+    pthread_mutex_unlock(&table->mutex);
+    return names.first;
 }
 
-void handles_free(paramd_client *client)
+void handles_free(struct handle_table *table)
 {
-    tdestroy(client->handles, free_namesakes);
-}
-
-const char *paramd_variable_name(const paramd_variable *variable)
-{
-    return variable->name;
-}
-
-enum paramd_dtype paramd_variable_dtype(const paramd_variable *variable)
-{
-    return (enum paramd_dtype)variable->format.dtype;
-}
-
-uint64_t paramd_variable_rows(const paramd_variable *variable)
-{
-    return variable->rows;
-}
-
-size_t paramd_variable_width(const paramd_variable *variable)
-{
-    return variable->format.width;
-}
-
-bool paramd_variable_keyed(const paramd_variable *variable)
-{
-    return variable->placement.keyed;
+    tdestroy(table->tree, free_same_name);
 }

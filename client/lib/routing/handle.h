@@ -1,13 +1,24 @@
-/* What a client knows of a variable: enough to check and route a request without asking. */
+/*
+ * What a client knows of each variable: enough to check and route a request without asking. Any
+ * thread may use a handle, with no lock, for as long as its client lives.
+ */
 #ifndef LIB_HANDLE_H
 #define LIB_HANDLE_H
 
+#include <paramd.h>
+#include <pthread.h>
 #include <stdatomic.h>
 
-#include "client/lib/api/client.h"
 #include "client/lib/routing/pulled_ids.h"
 #include "common/merge.h"
+#include "common/placement.h"
 #include "kernels/initializer.h"
+#include "proto/operations.h"
+
+struct handle_table {
+    pthread_mutex_t mutex;
+    void *tree; /* by name */
+};
 
 struct slot_list {
     const char **names;
@@ -15,10 +26,10 @@ struct slot_list {
     size_t count;
 };
 
-/* It lives as long as its client, and only its atomic members ever change. */
+/* Only its atomic members ever change. */
 struct paramd_variable {
     const char *name; /* first, as the key of the tree */
-    const paramd_client *client;
+    const struct handle_table *table;
     uint64_t fingerprint;
     uint64_t rows;
     struct row_format format;
@@ -31,7 +42,7 @@ struct paramd_variable {
     struct recent_pulls recent_pulls;
     atomic_bool gone; /* this client knows that it was dropped */
 
-    struct paramd_variable *namesake; /* another definition that has had this name */
+    struct paramd_variable *same_name; /* another definition that has had this name */
     struct arena arena;
 };
 
@@ -45,20 +56,31 @@ bool slots_read(struct arena *arena, const Paramd__Variable *variable, struct sl
 int slot_find(const paramd_variable *variable, const char *name, struct error *error);
 
 /* Whether a handle that the user gave can be used with this client. */
-bool handle_check(const paramd_client *client, const paramd_variable *variable,
+bool handle_check(const struct handle_table *table, const paramd_variable *variable,
                   struct error *error);
 
+/* The same, with the variable's name in the error. */
+bool handle_check_naming(const struct handle_table *table, const paramd_variable *variable,
+                         struct error *error);
+
 /* The handle for a checked description. NULL if memory has run out. */
-paramd_variable *handle_get(paramd_client *client, const Paramd__Variable *variable);
+paramd_variable *handle_get(struct handle_table *table, const Paramd__Variable *variable);
 
 /* Counts on from a shard's writes, or each new client would round with the same random bits. */
 void handle_skip_draws(paramd_variable *handle, const Paramd__Variable *variable);
 
-/* After a restore, which may have brought variables back, and turned their counts of writes back.
- */
-void handles_refresh(paramd_client *client);
+struct name_list {
+    const char *name;
+    struct name_list *next;
+};
 
-void handles_mark_gone(paramd_client *client, const char *name);
-void handles_free(paramd_client *client);
+/*
+ * After a restore, which may have brought variables back, and turned their counts of writes back.
+ * Gives the names that must be opened again, as far as the arena can hold them.
+ */
+struct name_list *handles_reset(struct handle_table *table, struct arena *arena);
+
+void handles_mark_gone(struct handle_table *table, const char *name);
+void handles_free(struct handle_table *table);
 
 #endif

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "common/limits.h"
+
 bool rows_count(const paramd_variable *variable, struct paramd_rows rows, struct chosen_rows *out,
                 struct error *error)
 {

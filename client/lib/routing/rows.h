@@ -1,4 +1,7 @@
-/* Checks of the rows and buffers that users give, for requests and for a replica's lookups. */
+/*
+ * Checks of the rows and buffers that users give, for requests and for a replica's lookups. They
+ * keep no state, so any thread may run them.
+ */
 #ifndef LIB_ROWS_H
 #define LIB_ROWS_H
 

@@ -1,4 +1,3 @@
-/* Checks the items of a batch, so that an invalid one reaches no shard, and routes their ids. */
 #include "client/lib/routing/transfer.h"
 
 #include <inttypes.h>
@@ -29,7 +28,7 @@ static int compare_ids(const void *a, const void *b)
 
 static bool sort_by_shard(struct call *call, struct transfer *transfer)
 {
-    const struct cluster_map *map = &call->client->cluster.map;
+    const struct cluster_map *map = call->map;
     struct placement placement = transfer->variable->placement;
     struct id_groups *ids = &transfer->ids;
     size_t *starts = arena_zeros(&call->arena, map->shard_count + 2, sizeof *starts);
@@ -116,8 +115,7 @@ static bool read_tensor(struct call *call, struct tensor tensor, struct transfer
                         struct error *error)
 {
     transfer->variable = tensor.variable;
-    if (!handle_check(call->client, tensor.variable, error) || !tensor.variable ||
-        !choose_format(tensor, transfer, error) || !select_rows(tensor.rows, transfer, error))
+    if (!choose_format(tensor, transfer, error) || !select_rows(tensor.rows, transfer, error))
         return false;
     uint64_t rows = transfer->has_ids ? tensor.rows.count : transfer->end - transfer->begin;
     return buffer_check(tensor.buffer, tensor.count, rows, transfer->format.width, error) &&
@@ -207,9 +205,9 @@ static bool prepare_input(struct call *call, struct transfer *transfer, struct t
             values_check(transfer->input, tensor.count, wire.dtype, bound, error));
 }
 
-static bool name_culprit(const struct transfer *transfer, struct error *error)
+static bool prefix_variable(const struct transfer *transfer, struct error *error)
 {
-    return transfer->variable && fail_within(error, "variable '%s'", transfer->variable->name);
+    return fail_within(error, "variable '%s'", transfer->variable->name);
 }
 
 bool transfer_pull(struct call *call, const struct paramd_pull_item *item, struct transfer *out,
@@ -220,8 +218,7 @@ bool transfer_pull(struct call *call, const struct paramd_pull_item *item, struc
     out->item.pull.read_only = item->read_only;
     struct tensor tensor = {item->variable, item->rows, item->values, item->count,
                             item->dtype,    item->wire, item->slot};
-    return (check_reserved(item, error) && read_tensor(call, tensor, out, error)) ||
-           name_culprit(out, error);
+    return read_tensor(call, tensor, out, error) || prefix_variable(out, error);
 }
 
 static bool check_push(const struct paramd_push_item *item, struct error *error)
@@ -245,9 +242,9 @@ bool transfer_push(struct call *call, const struct paramd_push_item *item, struc
     }
     struct tensor tensor = {item->variable, item->rows,  item->gradient,
                             item->count,    item->dtype, item->wire};
-    return (check_reserved(item, error) && read_tensor(call, tensor, out, error) &&
-            check_push(item, error) && prepare_input(call, out, tensor, BOUND_GRADIENT, error)) ||
-           name_culprit(out, error);
+    return (read_tensor(call, tensor, out, error) && check_push(item, error) &&
+            prepare_input(call, out, tensor, BOUND_GRADIENT, error)) ||
+           prefix_variable(out, error);
 }
 
 static bool check_write(const struct paramd_write_item *item, struct error *error)
@@ -265,24 +262,22 @@ bool transfer_write(struct call *call, const struct paramd_write_item *item, str
                              .item.write = PARAMD__WRITE_ITEM__INIT,
                              .merge = sums ? MERGE_SUM : MERGE_LAST};
     out->item.write.kind = (Paramd__WriteItem__Kind)item->kind;
-    if (item->variable)
-        out->item.write.draw = ++((paramd_variable *)item->variable)->writes;
+    out->item.write.draw = ++((paramd_variable *)item->variable)->writes;
     out->item.write.decay = item->decay;
     out->item.write.return_values = item->result != NULL;
     struct tensor tensor = {item->variable, item->rows, item->values, item->count, item->dtype};
-    return (check_reserved(item, error) && read_tensor(call, tensor, out, error) &&
-            check_write(item, error) && prepare_input(call, out, tensor, BOUND_FINITE, error) &&
+    return (read_tensor(call, tensor, out, error) && check_write(item, error) &&
+            prepare_input(call, out, tensor, BOUND_FINITE, error) &&
             values_check_fit(item->values, item->count, (enum dtype)item->dtype,
                              item->variable->format.dtype, error)) ||
-           name_culprit(out, error);
+           prefix_variable(out, error);
 }
 
 bool transfer_delete(struct call *call, const paramd_variable *variable, struct paramd_rows keys,
                      struct transfer *out, struct error *error)
 {
     *out = (struct transfer){OPERATION_DELETE, variable, .item.delete = PARAMD__DELETE_ITEM__INIT};
-    return (handle_check(call->client, variable, error) && variable &&
-            keyed_check(variable->placement.keyed, error) && select_rows(keys, out, error) &&
+    return (keyed_check(variable->placement.keyed, error) && select_rows(keys, out, error) &&
             route_ids(call, keys, out, error)) ||
-           name_culprit(out, error);
+           prefix_variable(out, error);
 }

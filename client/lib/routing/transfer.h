@@ -1,16 +1,12 @@
 /*
- * One item of a batch on its way: checked, its ids merged and sorted by shard, and cut into pieces.
- *
- * A payload is copied from the caller's buffer when its message is sent. gRPC could read that
- * buffer directly, but it holds on to a blocked write past any deadline, and would then send
- * whatever the caller had put there since.
+ * One item of a batch, checked and routed: its repeated ids are merged, and sorted by shard. An
+ * invalid item is refused here, and reaches no shard. It runs on the caller's thread, with no lock.
  */
 #ifndef LIB_TRANSFER_H
 #define LIB_TRANSFER_H
 
 #include "client/lib/routing/handle.h"
 #include "client/lib/transport/call.h"
-#include "proto/frame.h"
 
 struct transfer {
     enum operation_id operation;
@@ -47,17 +43,7 @@ static inline bool transfer_goes_by_position(const struct transfer *transfer)
     return transfer->merge == MERGE_SUM && repeats_are_many(&transfer->ids);
 }
 
-/* The part of a transfer that one message carries. */
-struct piece {
-    struct piece *next;
-    struct transfer *transfer;
-    size_t first_group;
-    uint64_t row_count;
-    uint64_t begin, end;
-    bool continues, goes_on;
-};
-
-/* Each checks an item and makes a transfer of it, in the call's arena. */
+/* Each checks an item whose handle is good, and makes a transfer of it in the call's arena. */
 bool transfer_pull(struct call *call, const struct paramd_pull_item *item, struct transfer *out,
                    struct error *error);
 bool transfer_push(struct call *call, const struct paramd_push_item *item, struct transfer *out,
@@ -66,13 +52,5 @@ bool transfer_write(struct call *call, const struct paramd_write_item *item, str
                     struct error *error);
 bool transfer_delete(struct call *call, const paramd_variable *variable, struct paramd_rows keys,
                      struct transfer *out, struct error *error);
-
-/* Adds messages for the transfers, in their order. `shards` says which to send to; NULL is all. */
-bool chunks_add(struct call *call, struct transfer *transfers, size_t count, const bool *shards,
-                struct error *error);
-
-/* Between the caller's buffers and a message's payloads. False if memory has run out. */
-bool pieces_write(const struct message *message, void *payload);
-void pieces_read(const struct message *message, struct payload *payload);
 
 #endif

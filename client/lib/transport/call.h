@@ -1,11 +1,29 @@
-/* A call: messages to some shards, with one deadline and one result. */
+/*
+ * A call: messages to some shards, with one deadline and one sequence number.
+ *
+ * The thread that makes a call owns it, but for the time from its submission until it is done. Then
+ * the engine's mutex guards it, and any thread that polls may fill in its replies.
+ */
 #ifndef LIB_CALL_H
 #define LIB_CALL_H
 
-#include "client/lib/api/client.h"
+#include <paramd.h>
+#include <sys/queue.h>
 
-/* Stands for the address that the user gave, whose shard is not known yet. */
-#define SEED_SHARD UINT32_MAX
+#include "common/placement.h"
+#include "proto/frame.h"
+#include "proto/operations.h"
+
+struct message;
+
+/* Moves values between a message's payloads and wherever its maker keeps them. */
+struct payload_codec {
+    /* Writes `send_bytes`, each time that it is sent. False if memory has run out. */
+    bool (*write)(const struct message *message, void *payload);
+
+    /* Reads `receive_bytes`, which are known to be there. */
+    void (*read)(const struct message *message, struct payload *payload);
+};
 
 struct message {
     struct call *call;
@@ -15,13 +33,14 @@ struct message {
     void *request;
     Paramd__Header header;
 
-    struct piece *pieces;    /* the rows that its payloads hold, if any */
+    const struct payload_codec *codec; /* if its payloads hold rows */
+    void *contents;                    /* for the codec */
     const void *raw_payload; /* or else bytes to send; with `keeps_payload`, then those received */
     bool keeps_payload;
     size_t send_bytes;
     size_t receive_bytes;
 
-    struct link *link; /* while it is queued */
+    bool queued; /* in its shard's link */
     TAILQ_ENTRY(message) queue;
     uint64_t id;
     bool in_doubt; /* it was sent, and the shard has not said what became of it */
@@ -38,7 +57,7 @@ struct deadline {
 };
 
 struct call {
-    paramd_client *client;
+    const struct cluster_map *map; /* that it is split by. Its messages carry that epoch */
     struct arena arena;
     struct deadline deadline;
     struct message *messages;
@@ -63,24 +82,9 @@ struct deadline deadline_after(double timeout);
 struct deadline deadline_within(struct deadline whole, double timeout);
 
 /* Both return NULL if memory has run out. A message comes with an empty request to fill in. */
-struct call *call_new(paramd_client *client, struct deadline deadline);
+struct call *call_new(const struct cluster_map *map, struct deadline deadline);
 struct message *call_add(struct call *call, uint32_t shard, enum operation_id operation);
 void call_free(struct call *call);
-
-/* A call with a copy of `request` for each shard in [first, end), which has been run to its end. */
-struct call *call_shards(paramd_client *client, struct deadline deadline,
-                         enum operation_id operation, const void *request, uint32_t first,
-                         uint32_t end);
-
-/* The same, for those of the shards whose flag in `chosen` is set. NULL chooses all. */
-struct call *call_chosen(paramd_client *client, struct deadline deadline,
-                         enum operation_id operation, const void *request, uint32_t first,
-                         uint32_t end, const bool *chosen);
-
-/* The same, but not yet run. */
-struct call *call_prepare(paramd_client *client, struct deadline deadline,
-                          enum operation_id operation, const void *request, uint32_t first,
-                          uint32_t end, const bool *chosen);
 
 static inline void call_set_outcome(struct call *call, enum paramd_outcome outcome)
 {
@@ -90,14 +94,5 @@ static inline void call_set_outcome(struct call *call, enum paramd_outcome outco
 
 /* Records a failure in a message that is in no queue. */
 void message_fail(struct message *message, const struct error *error);
-
-/* Of a call that is done, or is NULL for lack of memory: its most telling failure. */
-enum paramd_code call_result(struct call *call, struct paramd_error *out);
-
-/* call_result, then call_free. */
-enum paramd_code call_finish(struct call *call, struct paramd_error *out);
-
-/* Forgives the messages that failed with `code`, unless all of them did. */
-void call_tolerate(struct call *call, enum error_code code);
 
 #endif

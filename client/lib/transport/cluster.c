@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "client/lib/transport/call.h"
+#include "common/limits.h"
 
 static bool well_formed(const Paramd__ClusterMap *map)
 {

@@ -95,13 +95,3 @@ void credentials_refresh(struct credentials *credentials)
     if (differ)
         *credentials = fresh;
 }
-
-const char *credentials_hint(const struct credentials *credentials, const char *failure)
-{
-    bool was_cut = strstr(failure, "Socket closed") || strstr(failure, "reset by peer");
-    if (!credentials->texts[CREDENTIAL_CA])
-        return was_cut ? "if the shard has TLS, the client needs a CA file" : NULL;
-    if (strstr(failure, "andshake"))
-        return "check that the shard has TLS, and a certificate from the CA file's authority";
-    return was_cut ? "the shard may want a client certificate from its tls-client-ca" : NULL;
-}

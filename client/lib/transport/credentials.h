@@ -1,4 +1,7 @@
-/* What a client trusts, and what it shows. It comes from files, which may be replaced meanwhile. */
+/*
+ * What a client trusts, and what it shows. It comes from files, which may be replaced meanwhile,
+ * and a bad replacement is ignored. Once the client runs, the engine's mutex guards it.
+ */
 #ifndef LIB_CREDENTIALS_H
 #define LIB_CREDENTIALS_H
 
@@ -30,8 +33,5 @@ void credentials_free(struct credentials *credentials);
 
 /* Reads the files again, and takes what they hold if all of it is good. */
 void credentials_refresh(struct credentials *credentials);
-
-/* For a person, about gRPC's reason for a connection that failed. NULL if it is not about them. */
-const char *credentials_hint(const struct credentials *credentials, const char *failure);
 
 #endif

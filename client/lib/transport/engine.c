@@ -2,40 +2,21 @@
 
 #include <math.h>
 #include <sched.h>
-#include <signal.h>
+#include <stdlib.h>
 
-#include "client/lib/transport/link.h"
+#include "client/lib/transport/grpc_transport.h"
+#include "client/lib/transport/threads.h"
 #include "common/clock.h"
+#include "common/random_id.h"
 
 /* A poller cannot be interrupted, so it looks up this often for new deadlines and cancellations. */
 static const double TICK_SECONDS = 0.05;
 static const double IDLE_POLL_SECONDS = 0.25;
 
-/* Waking a thread takes a good part of a call this short, so the next is awaited awake. */
-static const double BRIEF_SECONDS = 200e-6;
+/* Waking a thread takes a good part of a call this short, so a thread spins for the next. */
+static const double SHORT_CALL_SECONDS = 200e-6;
 
 enum { CLOSE_SECONDS = 1 };
-
-/* gRPC's threads are gone in a child, and any of its locks or ours may be held for good. */
-static bool forked;
-
-static void note_fork(void)
-{
-    forked = true;
-}
-
-static void watch_for_forks(void)
-{
-    pthread_atfork(NULL, NULL, note_fork);
-}
-
-bool check_not_forked(struct error *error)
-{
-    return !forked ||
-           fail(error, ERROR_UNSUPPORTED,
-                "this process was forked from one that had connected to paramd, and gRPC does not "
-                "survive that; make the call in the parent, or start this process afresh (spawn)");
-}
 
 static bool fail_if_forked(struct call *call)
 {
@@ -47,368 +28,308 @@ static bool fail_if_forked(struct call *call)
     return true;
 }
 
-void engine_wake_by(paramd_client *client, double time)
+static struct link *link_of(const struct engine *engine, const struct message *message)
 {
-    client->next_timer = fmin(client->next_timer, time);
-}
-
-void message_settle(struct message *message, const struct error *error)
-{
-    struct call *call = message->call;
-    paramd_client *client = call->client;
-    if (message->link)
-        link_remove(message->link, message);
-    if (error)
-        message_fail(message, error);
-    if (--call->unanswered)
-        return;
-    LIST_REMOVE(call, pending);
-    client->call_count--;
-    client->background_calls -= call->background;
-    pthread_cond_broadcast(&client->progress);
-}
-
-static void settle_as_lost(struct message *message)
-{
-    paramd_client *client = message->call->client;
-    struct error error;
-    const char *history = client->lost_link->history;
-    error_set(&error, ERROR_STATE_LOST, "%s",
-              history[0]
-                  ? history
-                  : "it has restarted and lost its state; create the variables again to go on");
-    link_blame(client->lost_link, &error);
-    message->shard = client->lost_link->shard;
-    message->call->losses_seen = client->losses_found;
-    message_settle(message, &error);
-}
-
-static void note_incarnation(paramd_client *client, uint64_t incarnation)
-{
-    client->latest_incarnation = incarnation;
-    client->last_sequence_before = client->last_sequence;
-}
-
-void engine_loss_found(paramd_client *client, struct link *link)
-{
-    if (link->incarnation != client->latest_incarnation) {
-        note_incarnation(client, link->incarnation);
-        client->losses_found++;
-    }
-    client->lost_link = link;
-    for (struct message *message = TAILQ_FIRST(&link->messages), *next; message; message = next) {
-        next = TAILQ_NEXT(message, queue);
-        if (!message->call->ignores_losses &&
-            message->call->sequence <= client->last_sequence_before)
-            settle_as_lost(message);
-    }
-}
-
-void engine_expect_incarnation(paramd_client *client, uint64_t incarnation)
-{
-    pthread_mutex_lock(&client->mutex);
-    note_incarnation(client, incarnation);
-    client->losses_reported = client->losses_found;
-    pthread_mutex_unlock(&client->mutex);
-}
-
-void engine_loss_reported(const struct call *call)
-{
-    paramd_client *client = call->client;
-    pthread_mutex_lock(&client->mutex);
-    if (client->losses_reported < call->losses_seen)
-        client->losses_reported = call->losses_seen;
-    pthread_mutex_unlock(&client->mutex);
+    return message->shard == SEED_SHARD ? engine->seed : &engine->links[message->shard];
 }
 
 /* Ends a call, with `code` for each message that is still waiting. */
-static void give_up(struct call *call, enum error_code code)
+static void abort_call(struct engine *engine, struct call *call, enum error_code code)
 {
     for (struct message *message = call->messages; message; message = message->next) {
-        if (!message->link)
+        if (!message->queued)
             continue;
+        struct link *link = link_of(engine, message);
         struct error error;
         if (code == ERROR_TIMEOUT)
-            link_explain_silence(message->link, call->deadline.timeout, &error);
+            link_explain_timeout(link, call->deadline.timeout, &error);
         else
             error_set(&error, code, "the call was cancelled");
-        message_settle(message, &error);
+        link_complete(link, message, &error);
     }
 }
 
-static void pump_links(paramd_client *client)
+static void advance_links(struct engine *engine)
 {
-    if (client->seed)
-        link_pump(client->seed);
-    for (size_t i = 0; i < client->link_count; i++)
-        link_pump(&client->links[i]);
+    if (engine->seed)
+        link_advance(engine->seed);
+    for (size_t i = 0; i < engine->link_count; i++)
+        link_advance(&engine->links[i]);
 }
 
-static void run_timers(paramd_client *client)
+static void run_timers(struct engine *engine)
 {
+    struct pending_calls *pending = &engine->context.pending;
     double now = clock_now();
-    if (now < client->next_timer)
+    if (now < pending->next_timer)
         return;
-    client->next_timer = INFINITY;
-    for (struct call *call = LIST_FIRST(&client->calls), *next; call; call = next) {
+    pending->next_timer = INFINITY;
+    for (struct call *call = LIST_FIRST(&pending->calls), *next; call; call = next) {
         next = LIST_NEXT(call, pending);
         if (call->deadline.at <= now)
-            give_up(call, ERROR_TIMEOUT);
+            abort_call(engine, call, ERROR_TIMEOUT);
         else
-            engine_wake_by(client, call->deadline.at);
+            pending_wake_by(pending, call->deadline.at);
     }
-    pump_links(client);
+    advance_links(engine);
 }
 
-/* Returns whether there was an event. It lets go of the mutex meanwhile. */
-static bool poll_once(paramd_client *client, double until)
+/* Returns whether there was an event. It releases the mutex meanwhile. */
+static bool poll_once(struct engine *engine, double until)
 {
-    double seconds = fmax(0, fmin(fmin(until, client->next_timer) - clock_now(), TICK_SECONDS));
-    client->polling = true;
-    pthread_mutex_unlock(&client->mutex);
-    grpc_event event = rpc_next_event(client->queue, seconds);
-    pthread_mutex_lock(&client->mutex);
-    client->polling = false;
-    struct completion *completion = event.tag;
-    if (event.type == GRPC_OP_COMPLETE)
-        completion->done(completion, event.success);
-    run_timers(client);
-    return event.type == GRPC_OP_COMPLETE;
+    struct transport *transport = engine->context.transport;
+    double next_timer = engine->context.pending.next_timer;
+    double seconds = fmax(0, fmin(fmin(until, next_timer) - clock_now(), TICK_SECONDS));
+    engine->polling = true;
+    bool had_event = transport->poll(transport, seconds, &engine->mutex);
+    engine->polling = false;
+    run_timers(engine);
+    return had_event;
 }
 
 /* Whoever stops polling makes sure that another thread starts, if one should. */
-static void hand_over(paramd_client *client)
+static void wake_next_poller(struct engine *engine)
 {
-    if (client->waiters)
-        pthread_cond_broadcast(&client->progress);
-    else if (client->background_calls)
-        pthread_cond_signal(&client->work);
+    if (engine->waiters)
+        pthread_cond_broadcast(&engine->context.pending.progress);
+    else if (engine->context.pending.background_count)
+        pthread_cond_signal(&engine->work);
 }
 
-static void submit(struct call *call)
+static void submit(struct engine *engine, struct call *call)
 {
-    paramd_client *client = call->client;
-    for (struct message *message = call->messages; message; message = message->next)
-        call->unanswered++;
-    if (!call->unanswered)
+    struct pending_calls *pending = &engine->context.pending;
+    struct losses *losses = &engine->context.losses;
+    if (!call->messages)
         return;
-    call->sequence = ++client->last_sequence;
-    LIST_INSERT_HEAD(&client->calls, call, pending);
-    client->call_count++;
-    client->background_calls += call->background;
-    engine_wake_by(client, call->deadline.at);
-
-    bool lost = client->losses_reported < client->losses_found && !call->ignores_losses;
-    bool full = client->call_count > LIMIT_CLIENT_CALLS;
+    pending_add(pending, call);
+    bool lost = losses_stop_new(losses, call);
+    bool full = pending->count > LIMIT_CLIENT_CALLS;
     for (struct message *message = call->messages; message; message = message->next) {
         if (lost) {
-            settle_as_lost(message);
+            pending_complete(pending, message, losses_attach(losses, message));
         } else if (full) {
             struct error error;
             error_set(&error, ERROR_EXHAUSTED, "a client has at most %d calls unfinished",
                       LIMIT_CLIENT_CALLS);
-            message_settle(message, &error);
+            pending_complete(pending, message, &error);
         } else {
-            message->id = ++client->last_message_id;
-            link_enqueue(message->shard == SEED_SHARD ? client->seed
-                                                      : &client->links[message->shard],
-                         message);
+            link_enqueue(link_of(engine, message), message);
         }
     }
 }
 
-static bool wait_until(struct call *call, double until)
+static bool wait_until(struct engine *engine, struct call *call, double until)
 {
-    paramd_client *client = call->client;
-    client->waiters++;
+    engine->waiters++;
     while (call->unanswered) {
-        if (!client->polling)
-            poll_once(client, until);
+        if (!engine->polling)
+            poll_once(engine, until);
         else
-            clock_cond_wait(&client->progress, &client->mutex, fmin(until, clock_now() + 1));
+            clock_cond_wait(&engine->context.pending.progress, &engine->mutex,
+                            fmin(until, clock_now() + 1));
         if (clock_now() >= until)
             break;
     }
-    client->waiters--;
-    hand_over(client);
+    engine->waiters--;
+    wake_next_poller(engine);
     return !call->unanswered;
 }
 
-static void wait_awake(struct call *call, double until)
+static void spin_until(struct engine *engine, struct call *call, double until)
 {
-    paramd_client *client = call->client;
-    client->waiters++;
-    while (call->unanswered && !client->polling && clock_now() < until) {
-        if (poll_once(client, 0))
+    engine->waiters++;
+    while (call->unanswered && !engine->polling && clock_now() < until) {
+        if (poll_once(engine, 0))
             continue;
-        hand_over(client);
-        pthread_mutex_unlock(&client->mutex);
+        wake_next_poller(engine);
+        pthread_mutex_unlock(&engine->mutex);
         sched_yield(); /* the shard may need this very processor */
-        pthread_mutex_lock(&client->mutex);
+        pthread_mutex_lock(&engine->mutex);
     }
-    client->waiters--;
+    engine->waiters--;
 }
 
-static void wait_to_end(struct call *call)
+static void wait_to_end(struct engine *engine, struct call *call)
 {
-    paramd_client *client = call->client;
-    while (!wait_until(call, client->interrupted ? clock_now() + TICK_SECONDS : INFINITY)) {
-        pthread_mutex_unlock(&client->mutex);
-        call->interrupted = client_interrupted(client);
-        pthread_mutex_lock(&client->mutex);
+    while (!wait_until(engine, call, engine->interrupted ? clock_now() + TICK_SECONDS : INFINITY)) {
+        pthread_mutex_unlock(&engine->mutex);
+        call->interrupted = engine_interrupted(engine);
+        pthread_mutex_lock(&engine->mutex);
         if (call->interrupted) {
-            give_up(call, ERROR_CANCELLED);
-            pump_links(client);
+            abort_call(engine, call, ERROR_CANCELLED);
+            advance_links(engine);
         }
     }
 }
 
-void engine_begin(struct call *call)
+void engine_begin(struct engine *engine, struct call *call)
 {
-    paramd_client *client = call->client;
     if (fail_if_forked(call))
         return;
-    pthread_mutex_lock(&client->mutex);
-    submit(call);
-    hand_over(client);
-    pthread_mutex_unlock(&client->mutex);
+    pthread_mutex_lock(&engine->mutex);
+    submit(engine, call);
+    wake_next_poller(engine);
+    pthread_mutex_unlock(&engine->mutex);
 }
 
-void engine_submit(struct call *call)
+void engine_submit(struct engine *engine, struct call *call)
 {
     call->background = true;
-    engine_begin(call);
+    engine_begin(engine, call);
 }
 
-bool engine_wait(struct call *call, double until)
+bool engine_wait(struct engine *engine, struct call *call, double until)
 {
     if (fail_if_forked(call))
         return true;
-    pthread_mutex_lock(&call->client->mutex);
-    bool done = wait_until(call, until);
-    pthread_mutex_unlock(&call->client->mutex);
+    pthread_mutex_lock(&engine->mutex);
+    bool done = wait_until(engine, call, until);
+    pthread_mutex_unlock(&engine->mutex);
     return done;
 }
 
-void engine_finish(struct call *call)
+void engine_finish(struct engine *engine, struct call *call)
 {
     if (fail_if_forked(call))
         return;
-    pthread_mutex_lock(&call->client->mutex);
-    wait_to_end(call);
-    pthread_mutex_unlock(&call->client->mutex);
+    pthread_mutex_lock(&engine->mutex);
+    wait_to_end(engine, call);
+    pthread_mutex_unlock(&engine->mutex);
 }
 
-void engine_run(struct call *call)
+void engine_run(struct engine *engine, struct call *call)
 {
     if (fail_if_forked(call))
         return;
-    paramd_client *client = call->client;
-    pthread_mutex_lock(&client->mutex);
+    pthread_mutex_lock(&engine->mutex);
     double start = clock_now();
-    submit(call);
-    if (client->was_brief)
-        wait_awake(call, start + BRIEF_SECONDS);
-    wait_to_end(call);
-    client->was_brief = clock_now() < start + BRIEF_SECONDS;
-    pthread_mutex_unlock(&client->mutex);
+    submit(engine, call);
+    if (engine->last_call_was_short)
+        spin_until(engine, call, start + SHORT_CALL_SECONDS);
+    wait_to_end(engine, call);
+    engine->last_call_was_short = clock_now() < start + SHORT_CALL_SECONDS;
+    pthread_mutex_unlock(&engine->mutex);
 }
 
-void engine_cancel(struct call *call)
+void engine_cancel(struct engine *engine, struct call *call)
 {
     if (fail_if_forked(call))
         return;
-    pthread_mutex_lock(&call->client->mutex);
-    give_up(call, ERROR_CANCELLED);
-    pump_links(call->client);
-    pthread_mutex_unlock(&call->client->mutex);
+    pthread_mutex_lock(&engine->mutex);
+    abort_call(engine, call, ERROR_CANCELLED);
+    advance_links(engine);
+    pthread_mutex_unlock(&engine->mutex);
 }
 
-static void close_queue(paramd_client *client)
+void engine_loss_reported(struct engine *engine, const struct call *call)
 {
-    grpc_completion_queue_shutdown(client->queue);
-    grpc_completion_queue_destroy(client->queue);
-    grpc_shutdown();
+    pthread_mutex_lock(&engine->mutex);
+    losses_mark_reported(&engine->context.losses, call);
+    pthread_mutex_unlock(&engine->mutex);
+}
+
+void engine_expect_incarnation(struct engine *engine, uint64_t incarnation)
+{
+    pthread_mutex_lock(&engine->mutex);
+    losses_expect(&engine->context.losses, incarnation, engine->context.pending.last_sequence);
+    pthread_mutex_unlock(&engine->mutex);
+}
+
+bool engine_copy_credentials(struct engine *engine, struct credentials *out, struct error *error)
+{
+    pthread_mutex_lock(&engine->mutex);
+    bool copied = credentials_copy(&engine->context.credentials, out, error);
+    pthread_mutex_unlock(&engine->mutex);
+    return copied;
 }
 
 static void *run_in_background(void *argument)
 {
-    paramd_client *client = argument;
-    pthread_mutex_lock(&client->mutex);
-    while (!client->closing) {
-        if (!client->waiters) {
-            bool busy = poll_once(client, client->background_calls ? INFINITY : 0);
-            if (client->waiters)
-                hand_over(client);
-            else if (busy || client->background_calls || client->closing)
+    struct engine *engine = argument;
+    struct pending_calls *pending = &engine->context.pending;
+    pthread_mutex_lock(&engine->mutex);
+    while (!engine->closing) {
+        if (!engine->waiters) {
+            bool busy = poll_once(engine, pending->background_count ? INFINITY : 0);
+            if (engine->waiters)
+                wake_next_poller(engine);
+            else if (busy || pending->background_count || engine->closing)
                 continue;
         }
-        clock_cond_wait(&client->work, &client->mutex, clock_now() + IDLE_POLL_SECONDS);
+        clock_cond_wait(&engine->work, &engine->mutex, clock_now() + IDLE_POLL_SECONDS);
     }
 
-    while (!LIST_EMPTY(&client->calls))
-        give_up(LIST_FIRST(&client->calls), ERROR_CANCELLED);
-    if (client->seed)
-        link_close(client->seed);
-    for (size_t i = 0; i < client->link_count; i++)
-        link_close(&client->links[i]);
-    while (client->stream_count)
-        poll_once(client, INFINITY);
-    pthread_mutex_unlock(&client->mutex);
-    close_queue(client);
-    client_release(client);
+    while (!LIST_EMPTY(&pending->calls))
+        abort_call(engine, LIST_FIRST(&pending->calls), ERROR_CANCELLED);
+    if (engine->seed)
+        link_close(engine->seed);
+    for (size_t i = 0; i < engine->link_count; i++)
+        link_close(&engine->links[i]);
+    pthread_mutex_unlock(&engine->mutex);
+    engine->context.transport->stop(engine->context.transport);
+    engine->stopped(engine);
     return NULL;
 }
 
-/* New threads inherit the mask, and signals are for the program's own. */
-static sigset_t block_signals(void)
+bool engine_start(struct engine *engine, const char *address, double keepalive_seconds,
+                  struct error *error)
 {
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    return before;
-}
-
-bool engine_start_thread(pthread_t *thread, void *(*run)(void *), void *argument,
-                         struct error *error)
-{
-    sigset_t before = block_signals();
-    bool started = pthread_create(thread, NULL, run, argument) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return started || fail(error, ERROR_EXHAUSTED, "cannot start a thread");
-}
-
-bool engine_start(paramd_client *client, struct error *error)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    struct link_context *context = &engine->context;
     if (!check_not_forked(error))
         return false;
-    pthread_once(&once, watch_for_forks);
-    pthread_mutex_init(&client->mutex, NULL);
-    clock_cond_init(&client->progress);
-    clock_cond_init(&client->work);
-    client->next_timer = INFINITY;
+    watch_for_forks();
+    pthread_mutex_init(&engine->mutex, NULL);
+    clock_cond_init(&engine->work);
+    context->client_id = random_id();
+    pending_init(&context->pending);
+    if (!(engine->seed = malloc(sizeof *engine->seed)))
+        return fail_no_memory(error);
+    link_init(engine->seed, context, SEED_SHARD, address);
 
-    sigset_t before = block_signals();
-    rpc_init();
-    client->queue = grpc_completion_queue_create_for_next(NULL);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    bool started = engine_start_thread(&client->thread, run_in_background, client, error);
+    sigset_t before = signals_block();
+    context->transport = grpc_transport_start(keepalive_seconds);
+    signals_restore(&before);
+    if (!context->transport)
+        return fail_no_memory(error);
+    bool started = thread_start(&engine->thread, run_in_background, engine, error);
     if (!started)
-        close_queue(client);
+        context->transport->stop(context->transport);
     return started;
 }
 
-void engine_stop(paramd_client *client)
+bool engine_link_shards(struct engine *engine, struct error *error)
 {
-    if (forked)
+    struct cluster *cluster = &engine->context.cluster;
+    struct link *seed = engine->seed;
+    uint32_t count = cluster->map.shard_count;
+    /* A lone shard knows only where it listens, which may not be how it is reached. */
+    if (count == 1 && !(cluster->addresses[0] = arena_string(&cluster->arena, seed->address)))
+        return fail_no_memory(error);
+    struct link *links = calloc(count, sizeof *links);
+    if (!links)
+        return fail_no_memory(error);
+    for (uint32_t shard = 0; shard < count; shard++)
+        link_init(&links[shard], &engine->context, shard, cluster->addresses[shard]);
+    pthread_mutex_lock(&engine->mutex);
+    link_close(seed);
+    engine->seed = NULL;
+    engine->links = links;
+    engine->link_count = count;
+    pthread_mutex_unlock(&engine->mutex);
+    free(seed);
+    return true;
+}
+
+void engine_stop(struct engine *engine)
+{
+    if (!check_not_forked(&(struct error){ERROR_NONE}))
         return;
-    pthread_t thread = client->thread;
-    pthread_mutex_lock(&client->mutex);
-    client->closing = true;
-    pthread_cond_signal(&client->work);
-    pthread_mutex_unlock(&client->mutex);
+    pthread_t thread = engine->thread;
+    pthread_mutex_lock(&engine->mutex);
+    engine->closing = true;
+    pthread_cond_signal(&engine->work);
+    pthread_mutex_unlock(&engine->mutex);
 
     /* A write to a shard that has stopped reading ends only when the connection times out. */
     struct timespec limit;
@@ -416,4 +337,12 @@ void engine_stop(paramd_client *client)
     limit.tv_sec += CLOSE_SECONDS;
     if (pthread_timedjoin_np(thread, NULL, &limit) != 0)
         pthread_detach(thread);
+}
+
+void engine_free(struct engine *engine)
+{
+    arena_free(&engine->context.cluster.arena);
+    credentials_free(&engine->context.credentials);
+    free(engine->seed);
+    free(engine->links);
 }

@@ -1,60 +1,93 @@
 /*
- * Drives calls to their end.
+ * Drives calls to their end. It owns a client's links, transport and background thread, and the
+ * mutex that guards them. Any thread may submit and wait, and every call ends by its deadline.
  *
- * A thread that waits for a call polls gRPC itself if no other does, which saves two thread
- * switches a round trip. The client's own thread polls only for tickets that nobody is waiting for,
- * and now and then to answer keepalive pings.
+ * A thread that waits for a call polls the transport itself if no other does, which saves two
+ * thread switches a round trip. The background thread polls only for tickets that nobody is waiting
+ * for, and now and then to answer keepalive pings.
  */
 #ifndef LIB_ENGINE_H
 #define LIB_ENGINE_H
 
-#include "client/lib/transport/call.h"
+#include "client/lib/transport/link.h"
 
-/* Makes the queue and starts the thread. If it fails, nothing needs stopping. */
-bool engine_start(paramd_client *client, struct error *error);
+/* Before it starts, its owner zeroes it, and sets the hooks and the context's credentials. */
+struct engine {
+    bool (*interrupted)(void *context); /* the user's; it may be NULL */
+    void *interrupted_context;
+    void (*stopped)(struct engine *engine); /* frees it, and what it is a part of */
+    pthread_t thread;
 
-/* One that takes no signals. */
-bool engine_start_thread(pthread_t *thread, void *(*run)(void *), void *argument,
-                         struct error *error);
+    pthread_mutex_t mutex;
+    struct link_context context;
+    struct link *seed;  /* the address that the user gave, until the cluster is known */
+    struct link *links; /* by shard */
+    size_t link_count;
 
-/* In a forked child every call fails with this, and stopping does nothing. */
-bool check_not_forked(struct error *error);
+    bool polling;
+    bool last_call_was_short; /* of the blocking ones */
+    size_t waiters;
+    pthread_cond_t work; /* for the background thread */
+    bool closing;
+};
 
-/* Closes the links, then calls client_release: perhaps later, on another thread. */
-void engine_stop(paramd_client *client);
+/* Then only SEED_SHARD, at `address`, can be called. If it fails, nothing needs stopping. */
+bool engine_start(struct engine *engine, const char *address, double keepalive_seconds,
+                  struct error *error);
+
+/* Once the seed has answered a call: replaces its link with one to each shard. */
+bool engine_link_shards(struct engine *engine, struct error *error);
+
+/* Closes the links, then calls `stopped`: perhaps later, on another thread. Not in a forked child.
+ */
+void engine_stop(struct engine *engine);
+
+/* The memory of an engine that has stopped, or never started. */
+void engine_free(struct engine *engine);
 
 /* It goes on in the background. After this, a call's failures are in its messages. */
-void engine_submit(struct call *call);
+void engine_submit(struct engine *engine, struct call *call);
 
 /* The same, but it advances only while a thread waits for this call or another. */
-void engine_begin(struct call *call);
+void engine_begin(struct engine *engine, struct call *call);
 
 /* Whether the call is done by `until`. */
-bool engine_wait(struct call *call, double until);
+bool engine_wait(struct engine *engine, struct call *call, double until);
 
 /* Waits until it is done, or cancels it if the user interrupts. */
-void engine_finish(struct call *call);
+void engine_finish(struct engine *engine, struct call *call);
 
 /* Submits a call, and finishes it. */
-void engine_run(struct call *call);
+void engine_run(struct engine *engine, struct call *call);
 
-void engine_cancel(struct call *call);
-void engine_loss_reported(const struct call *call);
+void engine_cancel(struct engine *engine, struct call *call);
 
-/* For a restore of its own, which is no news to this client and makes up for any earlier loss. */
-void engine_expect_incarnation(paramd_client *client, uint64_t incarnation);
+/* As losses_mark_reported and losses_expect. */
+void engine_loss_reported(struct engine *engine, const struct call *call);
+void engine_expect_incarnation(struct engine *engine, uint64_t incarnation);
 
-/* The rest need the client's mutex. */
+/* Those in use, whatever has become of their files. Free the copy in any case. */
+bool engine_copy_credentials(struct engine *engine, struct credentials *out, struct error *error);
 
-/* Takes a message out of its queue for good. `error` is NULL if it succeeded. */
-void message_settle(struct message *message, const struct error *error);
+static inline const struct cluster *engine_cluster(const struct engine *engine)
+{
+    return &engine->context.cluster;
+}
 
-void engine_wake_by(paramd_client *client, double time);
+static inline const struct cluster_map *engine_map(const struct engine *engine)
+{
+    return &engine->context.cluster.map;
+}
 
-/* Fails what is waiting for a shard with a new incarnation, and all calls until the user knows. */
-void engine_loss_found(paramd_client *client, struct link *link);
+static inline bool engine_interrupted(const struct engine *engine)
+{
+    return engine->interrupted && engine->interrupted(engine->interrupted_context);
+}
 
-/* Frees a client whose engine has stopped. */
-void client_release(paramd_client *client);
+/* The most payload that may be unanswered at a shard, or 0 if it has not said yet. */
+static inline size_t engine_window_bytes(const struct engine *engine, uint32_t shard)
+{
+    return engine->links[shard].window_bytes;
+}
 
 #endif

@@ -1,52 +1,24 @@
 #include "client/lib/transport/link.h"
 
-#include <grpc/support/time.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "client/lib/routing/transfer.h"
-#include "client/lib/transport/cluster.h"
-#include "client/lib/transport/engine.h"
 #include "common/clock.h"
-#include "proto/secrets.h"
 
 static const double RETRY_SECONDS = 0.02;
 static const double RESTORE_RETRY_SECONDS = 0.25;
 static const double REFRESH_SECONDS = 1;
 
-/* It outlives its link's interest in it until gRPC has returned all three batches. */
-struct stream {
-    struct completion sent;
-    struct completion received;
-    struct completion ended;
-    unsigned batches;
-    paramd_client *client;
-    struct link *link; /* NULL once abandoned */
-    grpc_call *grpc;
-    grpc_metadata authorization; /* its value is empty without a token */
-    bool greeted;
-    uint64_t payload_limit_bytes;
-    double replace_at;          /* if set, the shard has put some of its messages off */
-    grpc_byte_buffer *outgoing; /* while a send is under way */
-    grpc_byte_buffer *incoming;
-    grpc_metadata_array headers;
-    grpc_metadata_array trailers;
-    grpc_status_code status;
-    grpc_slice status_text;
-};
-
-#define STREAM_OF(completion, member) CONTAINER_OF(completion, struct stream, member)
-
-void link_init(struct link *link, paramd_client *client, uint32_t shard, const char *address)
+void link_init(struct link *link, struct link_context *context, uint32_t shard, const char *address)
 {
-    *link = (struct link){client, shard};
+    *link = (struct link){context, shard};
     snprintf(link->address, sizeof link->address, "%s", address);
     TAILQ_INIT(&link->messages);
 }
 
-void link_blame(const struct link *link, struct error *error)
+/* Begins an error with the shard and its address. */
+static void prefix_shard(const struct link *link, struct error *error)
 {
     if (link->shard == SEED_SHARD)
         error_prefix(error, "%s", link->address);
@@ -54,42 +26,46 @@ void link_blame(const struct link *link, struct error *error)
         error_prefix(error, "shard %u (%s)", link->shard, link->address);
 }
 
-void link_explain_silence(const struct link *link, double timeout, struct error *error)
+void link_explain_timeout(const struct link *link, double timeout, struct error *error)
 {
     error_set(error, ERROR_TIMEOUT, "no answer in %g s", timeout);
     if (link->last_failure[0])
         error_append(error, " (%s)", link->last_failure);
-    const char *hint =
-        link->incarnation ? NULL : credentials_hint(&link->client->credentials, link->last_failure);
-    if (hint)
-        error_append(error, "; %s", hint);
-    link_blame(link, error);
+    if (link->hint && !link->incarnation)
+        error_append(error, "; %s", link->hint);
+    prefix_shard(link, error);
 }
 
 void link_enqueue(struct link *link, struct message *message)
 {
-    message->link = link;
+    message->queued = true;
     TAILQ_INSERT_TAIL(&link->messages, message, queue);
     if (!link->unsent)
         link->unsent = message;
-    link_pump(link);
+    link_advance(link);
 }
 
-void link_remove(struct link *link, struct message *message)
+static void dequeue(struct link *link, struct message *message)
 {
     if (link->unsent == message)
         link->unsent = TAILQ_NEXT(message, queue);
     TAILQ_REMOVE(&link->messages, message, queue);
-    message->link = NULL;
+    message->queued = false;
+}
+
+void link_complete(struct link *link, struct message *message, const struct error *error)
+{
+    dequeue(link, message);
+    pending_complete(&link->context->pending, message, error);
 }
 
 static void abandon_stream(struct link *link)
 {
-    if (!link->stream)
+    if (link->stream == STREAM_NONE)
         return;
-    grpc_call_cancel(link->stream->grpc, NULL);
-    link->stream->link = NULL;
-    link->stream = NULL;
+    link->connection->ops->cancel(link->connection);
+    link->stream = STREAM_NONE;
+    link->replace_at = 0;
     link->unsent = TAILQ_FIRST(&link->messages);
     link->retry_at = clock_now() + RETRY_SECONDS;
 }
@@ -97,122 +73,82 @@ static void abandon_stream(struct link *link)
 void link_close(struct link *link)
 {
     abandon_stream(link);
-    if (link->channel)
-        grpc_channel_destroy(link->channel);
+    if (link->connection)
+        link->connection->ops->close(link->connection);
+    link->connection = NULL;
 }
 
 /* For what trying again would not mend. The next call does try again. */
-static void refuse(struct link *link, struct error *error)
+static void fail_queue(struct link *link, struct error *error)
 {
-    link_blame(link, error);
+    prefix_shard(link, error);
     abandon_stream(link);
     while (!TAILQ_EMPTY(&link->messages))
-        message_settle(TAILQ_FIRST(&link->messages), error);
+        link_complete(link, TAILQ_FIRST(&link->messages), error);
 }
 
-static void start_batch(struct stream *stream, struct completion *completion, const grpc_op *ops,
-                        size_t count)
+static bool write_payload(const struct message *message, void *payload)
 {
-    stream->batches++;
-    rpc_start_batch(stream->grpc, ops, count, completion);
+    if (message->codec)
+        return message->codec->write(message, payload);
+    memcpy(payload, message->raw_payload, message->send_bytes);
+    return true;
 }
 
-static void end_batch(struct stream *stream)
-{
-    if (--stream->batches)
-        return;
-    stream->client->stream_count--;
-    grpc_metadata_array_destroy(&stream->headers);
-    grpc_metadata_array_destroy(&stream->trailers);
-    grpc_slice_unref(stream->status_text);
-    grpc_slice_unref(stream->authorization.value);
-    grpc_call_unref(stream->grpc);
-    free(stream);
-}
-
-/* The members of a oneof share one pointer, so `hello` reaches whichever is set. */
-static void send_request(struct stream *stream, uint64_t id, enum operation_id operation,
-                         void *request, void *payload, size_t payload_bytes)
+/* False, with nothing sent, if memory has run out. `message` has the payload, and may be NULL. */
+static bool send_request(struct link *link, uint64_t id, enum operation_id operation, void *request,
+                         const struct message *message)
 {
     Paramd__StreamRequest envelope = PARAMD__STREAM_REQUEST__INIT;
     envelope.id = id;
     envelope.request_case = (Paramd__StreamRequest__RequestCase)operations[operation].stream_field;
-    envelope.hello = request;
-    stream->outgoing = frame_encode(&envelope.base, payload, payload_bytes);
-    grpc_op ops[] = {
-        {GRPC_OP_SEND_MESSAGE, .data.send_message = {stream->outgoing}},
-        {GRPC_OP_SEND_INITIAL_METADATA,
-         .data.send_initial_metadata = {!GRPC_SLICE_IS_EMPTY(stream->authorization.value),
-                                        &stream->authorization}}};
-    start_batch(stream, &stream->sent, ops, stream->greeted ? 1 : 2);
-}
+    envelope.hello = request; /* the members of a oneof share one pointer */
 
-static void receive_reply(struct stream *stream)
-{
-    grpc_op ops[] = {
-        {GRPC_OP_RECV_MESSAGE, .data.recv_message = {&stream->incoming}},
-        {GRPC_OP_RECV_INITIAL_METADATA, .data.recv_initial_metadata = {&stream->headers}}};
-    start_batch(stream, &stream->received, ops, stream->greeted ? 1 : 2);
+    struct connection *connection = link->connection;
+    size_t payload_bytes = message ? message->send_bytes : 0;
+    struct iovec parts[PART_COUNT] = {{0}};
+    parts[PART_HEAD].iov_len = frame_head_size(&envelope.base, payload_bytes);
+    parts[PART_PAYLOAD].iov_len = payload_bytes;
+    if (!connection->ops->reserve(connection, parts) ||
+        (payload_bytes && !write_payload(message, parts[PART_PAYLOAD].iov_base)))
+        return false;
+    frame_write_head(&envelope.base, payload_bytes, parts[PART_HEAD].iov_base);
+    connection->ops->send(connection);
+    return true;
 }
 
 static bool check_payload_limit(const struct link *link, const struct message *message,
                                 struct error *error)
 {
-    if (message->send_bytes <= link->stream->payload_limit_bytes)
+    if (message->send_bytes <= link->payload_limit_bytes)
         return true;
     error_set(error, ERROR_EXHAUSTED,
               "%zu bytes must go in one message, and its request-memory allows %" PRIu64,
-              message->send_bytes, link->stream->payload_limit_bytes);
-    link_blame(link, error);
+              message->send_bytes, link->payload_limit_bytes);
+    prefix_shard(link, error);
     return false;
-}
-
-/* From malloc, or NULL on failure. */
-static void *make_payload(const struct link *link, const struct message *message,
-                          struct error *error)
-{
-    if (!check_payload_limit(link, message, error))
-        return NULL;
-    void *payload = malloc(message->send_bytes);
-    if (payload && !message->pieces)
-        return memcpy(payload, message->raw_payload, message->send_bytes);
-    if (payload && pieces_write(message, payload))
-        return payload;
-    free(payload);
-    (void)fail_no_memory(error);
-    return NULL;
 }
 
 static void send_message(struct link *link, struct message *message)
 {
-    void *payload = NULL;
-    struct error error;
-    if (message->send_bytes && !(payload = make_payload(link, message, &error))) {
-        message_settle(message, &error);
-        return;
-    }
     message->header.incarnation = link->incarnation;
-    message->header.client = link->client->id;
+    message->header.client = link->context->client_id;
     message->header.sequence = message->call->sequence;
-    message->header.epoch = link->client->cluster.map.epoch;
+    message->header.epoch = message->call->map->epoch;
     message->header.resend = message->in_doubt;
     *request_header(message->request) = &message->header;
+    struct error error;
+    bool sent = check_payload_limit(link, message, &error) &&
+                (send_request(link, message->id, message->operation, message->request, message) ||
+                 fail_no_memory(&error));
+    if (!sent) {
+        link_complete(link, message, &error);
+        return;
+    }
     message->in_doubt = true;
     link->unsent = TAILQ_NEXT(message, queue);
     if (link->highest_sequence_sent < message->call->sequence)
         link->highest_sequence_sent = message->call->sequence;
-    send_request(link->stream, message->id, message->operation, message->request, payload,
-                 message->send_bytes);
-}
-
-static void on_sent(struct completion *completion, bool ok)
-{
-    struct stream *stream = STREAM_OF(completion, sent);
-    grpc_byte_buffer_destroy(stream->outgoing);
-    stream->outgoing = NULL;
-    if (ok && stream->link)
-        link_pump(stream->link);
-    end_batch(stream);
 }
 
 static bool check_reply(const Paramd__StreamReply *reply, enum operation_id operation,
@@ -224,25 +160,44 @@ static bool check_reply(const Paramd__StreamReply *reply, enum operation_id oper
            fail(error, ERROR_INTERNAL, "its reply is of the wrong kind");
 }
 
+/* Fails what was meant for the shard's earlier incarnation. */
+static void handle_loss(struct link *link, const char *history)
+{
+    enum { HISTORY_BYTES = 399 }; /* so that the error keeps its end, which has the outcome */
+    struct losses *losses = &link->context->losses;
+    struct pending_calls *pending = &link->context->pending;
+    struct error error;
+    error_set(&error, ERROR_STATE_LOST, "%.*s", HISTORY_BYTES,
+              history[0]
+                  ? history
+                  : "it has restarted and lost its state; create the variables again to go on");
+    prefix_shard(link, &error);
+    losses_record(losses, link->shard, link->incarnation, pending->last_sequence, &error);
+    for (struct message *message = TAILQ_FIRST(&link->messages), *next; message; message = next) {
+        next = TAILQ_NEXT(message, queue);
+        if (losses_stop_queued(losses, message->call))
+            link_complete(link, message, losses_attach(losses, message));
+    }
+}
+
 static bool take_hello(struct link *link, const Paramd__StreamReply *reply, struct error *error)
 {
     if (!check_reply(reply, OPERATION_HELLO, error) ||
-        !cluster_accept(&link->client->cluster, link->shard, reply->hello, error))
+        !cluster_accept(&link->context->cluster, link->shard, reply->hello, error))
         return false;
-    link->stream->greeted = true;
-    link->stream->payload_limit_bytes = reply->hello->payload_limit_bytes;
+    link->stream = STREAM_READY;
+    link->payload_limit_bytes = reply->hello->payload_limit_bytes;
     link->last_failure[0] = '\0';
-    snprintf(link->history, sizeof link->history, "%s", reply->hello->history);
     bool changed = link->incarnation && link->incarnation != reply->hello->incarnation;
     link->incarnation = reply->hello->incarnation;
-    if (changed &&
-        link->shard != SEED_SHARD) /* a client that is still connecting has lost nothing */
-        engine_loss_found(link->client, link);
+    /* A client that is still connecting has lost nothing. */
+    if (changed && link->shard != SEED_SHARD)
+        handle_loss(link, reply->hello->history);
     return true;
 }
 
-/* A shard may run out of memory, or be closed, before it can see that it has applied an earlier
- * copy. */
+/* A shard that is out of memory, or closed, may refuse a resend before it looks for the original.
+ */
 static bool leaves_doubt(const struct message *message, enum error_code code)
 {
     return code == ERROR_OUTCOME_UNKNOWN || code == ERROR_INTERNAL ||
@@ -265,7 +220,8 @@ static bool take_payload(struct message *message, struct payload *payload, struc
     if (payload->size != message->receive_bytes)
         return fail(error, ERROR_INTERNAL, "its reply has %zu bytes of values, not %zu",
                     payload->size, message->receive_bytes);
-    pieces_read(message, payload);
+    if (message->codec)
+        message->codec->read(message, payload);
     return true;
 }
 
@@ -279,19 +235,19 @@ static void take_answer(struct link *link, const Paramd__StreamReply *reply,
     if (!message || message->id != reply->id)
         return;
 
-    /* The stream stays for a while, since those behind it may be the restore's own. */
+    /* A retryable refusal. The stream stays a while: later messages may be the restore's own. */
     if (reply->passing) {
         message->in_doubt = message->header.resend;
         snprintf(link->last_failure, sizeof link->last_failure, "%s", reply->error);
-        if (link->stream->replace_at == 0)
-            link->stream->replace_at = clock_now() + RESTORE_RETRY_SECONDS;
+        if (link->replace_at == 0)
+            link->replace_at = clock_now() + RESTORE_RETRY_SECONDS;
         return;
     }
     /* It has been restored. A new Hello tells from what, and decides what becomes of the queue. */
     if (reply->code == ERROR_STATE_LOST) {
         message->in_doubt = message->header.resend;
         abandon_stream(link);
-        link_pump(link);
+        link_advance(link);
         return;
     }
     struct error error;
@@ -299,150 +255,108 @@ static void take_answer(struct link *link, const Paramd__StreamReply *reply,
               take_payload(message, payload, arena, &error);
     message->in_doubt = !ok && leaves_doubt(message, error.code);
     if (!ok) {
-        link_blame(link, &error);
+        prefix_shard(link, &error);
     } else {
         message->reply = reply->hello;
         message->reply_arena = *arena;
         *arena = (struct arena){0};
     }
-    message_settle(message, ok ? NULL : &error);
+    link_complete(link, message, ok ? NULL : &error);
 }
 
-static void take_reply(struct link *link, grpc_byte_buffer *buffer)
+static void on_received(void *context, struct payload bytes)
 {
+    struct link *link = context;
     struct arena arena = {0};
     struct payload payload;
     struct error error;
     const Paramd__StreamReply *reply =
-        frame_decode(buffer, &paramd__stream_reply__descriptor, &arena, &payload, &error);
+        frame_parse(bytes, &paramd__stream_reply__descriptor, &arena, &payload, &error);
     if (reply)
         link->window_bytes = reply->window_bytes;
-    if (reply && link->stream->greeted)
+    if (reply && link->stream == STREAM_READY)
         take_answer(link, reply, &payload, &arena);
     else if (!reply || !take_hello(link, reply, &error))
-        refuse(link, &error);
+        fail_queue(link, &error);
     arena_free(&arena);
 }
 
-/* Without a message the stream is over, and on_ended will hear why. */
-static void on_received(struct completion *completion, bool ok)
+static void on_ready(void *link)
 {
-    struct stream *stream = STREAM_OF(completion, received);
-    grpc_byte_buffer *buffer = stream->incoming;
-    stream->incoming = NULL;
-    if (ok && buffer && stream->link)
-        take_reply(stream->link, buffer);
-    if (ok && buffer && stream->link) {
-        receive_reply(stream);
-        link_pump(stream->link);
-    }
-    grpc_byte_buffer_destroy(buffer);
-    end_batch(stream);
+    link_advance(link);
 }
 
 /* Whether the link's credentials are older than those in their files. */
 static bool finds_new_credentials(struct link *link, bool at_once)
 {
-    paramd_client *client = link->client;
-    if (at_once || clock_now() >= client->next_refresh) {
-        credentials_refresh(&client->credentials);
-        client->next_refresh = clock_now() + REFRESH_SECONDS;
+    struct link_context *context = link->context;
+    if (at_once || clock_now() >= context->next_refresh) {
+        credentials_refresh(&context->credentials);
+        context->next_refresh = clock_now() + REFRESH_SECONDS;
     }
-    return link->credentials_version != client->credentials.version;
+    return link->credentials_version != context->credentials.version;
 }
 
-/* False if another stream might do better, as when a shard that is short of memory has cut it. */
-static bool is_refusal(struct link *link, const struct stream *stream, struct error *error)
+static void on_ended(void *context, const struct stream_end *end)
 {
-    bool unknown = stream->status == GRPC_STATUS_UNAUTHENTICATED;
-    if ((unknown || !stream->greeted) && finds_new_credentials(link, unknown))
-        return false;
-    if (stream->status == GRPC_STATUS_UNIMPLEMENTED)
-        error_set(error, ERROR_MISMATCH, "this gRPC server is not paramd");
-    else if (metadata_find(&stream->trailers, REFUSED_KEY))
-        error_set(error, (enum error_code)stream->status, "%s", link->last_failure);
-    return error->code;
-}
-
-static void on_ended(struct completion *completion, bool ok)
-{
-    (void)ok;
-    struct stream *stream = STREAM_OF(completion, ended);
-    struct link *link = stream->link;
-    if (link) {
-        snprintf(link->last_failure, sizeof link->last_failure, "%.*s",
-                 (int)GRPC_SLICE_LENGTH(stream->status_text),
-                 GRPC_SLICE_START_PTR(stream->status_text));
-        struct error error = {ERROR_NONE};
-        if (is_refusal(link, stream, &error))
-            refuse(link, &error);
-        else if (stream->status == GRPC_STATUS_RESOURCE_EXHAUSTED)
-            snprintf(link->last_failure, sizeof link->last_failure,
-                     "the shard cut the stream, for lack of request-memory");
-        abandon_stream(link);
-        link_pump(link);
+    struct link *link = context;
+    enum error_code code = end->reason.code;
+    snprintf(link->last_failure, sizeof link->last_failure, "%.*s",
+             (int)sizeof link->last_failure - 1, end->reason.message);
+    link->hint = end->hint;
+    bool bad_token = code == ERROR_UNAUTHENTICATED;
+    bool renewed =
+        (bad_token || link->stream != STREAM_READY) && finds_new_credentials(link, bad_token);
+    if (end->refused && !renewed) {
+        struct error error = end->reason;
+        fail_queue(link, &error);
+    } else if (code == ERROR_EXHAUSTED) {
+        snprintf(link->last_failure, sizeof link->last_failure,
+                 "the shard cut the stream, for lack of request-memory");
     }
-    end_batch(stream);
+    abandon_stream(link);
+    link_advance(link);
 }
 
-static void renew_channel(struct link *link)
+/* Makes sure that there is one, with the latest credentials. False if memory has run out. */
+static bool renew_connection(struct link *link)
 {
-    const struct credentials *credentials = &link->client->credentials;
-    if (link->channel && link->credentials_version == credentials->version)
-        return;
-    if (link->channel)
-        grpc_channel_destroy(link->channel);
-    const char *const *texts = credentials->texts;
-    link->channel =
-        rpc_channel_new(link->address, link->client->keepalive,
-                        (struct channel_tls){texts[CREDENTIAL_CA], texts[CREDENTIAL_CERTIFICATE],
-                                             texts[CREDENTIAL_KEY]});
+    static const struct connection_events events = {on_received, on_ready, on_ended};
+    struct transport *transport = link->context->transport;
+    const struct credentials *credentials = &link->context->credentials;
+    if (link->connection && link->credentials_version == credentials->version)
+        return true;
+    link_close(link);
+    link->connection = transport->connect(transport, link->address, credentials, &events, link);
     link->credentials_version = credentials->version;
+    return link->connection;
 }
 
 static void open_stream(struct link *link)
 {
-    paramd_client *client = link->client;
-    struct stream *stream = calloc(1, sizeof *stream);
-    if (!stream) {
-        struct error error;
-        (void)fail_no_memory(&error);
-        refuse(link, &error);
-        return;
-    }
-    *stream = (struct stream){{on_sent}, {on_received}, {on_ended}, 0, client, link};
-    const char *token = client->credentials.texts[CREDENTIAL_TOKEN];
-    stream->authorization = (grpc_metadata){grpc_slice_from_static_string(AUTHORIZATION_KEY),
-                                            grpc_slice_from_copied_string(token ? token : "")};
-    renew_channel(link);
-    stream->grpc =
-        grpc_channel_create_call(link->channel, NULL, GRPC_PROPAGATE_DEFAULTS, client->queue,
-                                 grpc_slice_from_static_string(STREAM_METHOD), NULL,
-                                 gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL);
-    link->stream = stream;
-    client->stream_count++;
-
     Paramd__HelloRequest hello = PARAMD__HELLO_REQUEST__INIT;
     hello.protocol_version = PROTOCOL_VERSION;
-    hello.client = link->shard == SEED_SHARD ? 0 : client->id;
+    hello.client = link->shard == SEED_SHARD ? 0 : link->context->client_id;
     hello.next_sequence = link->highest_sequence_sent + 1;
-    send_request(stream, 0, OPERATION_HELLO, &hello, NULL, 0);
-    receive_reply(stream);
-    grpc_op status = {
-        GRPC_OP_RECV_STATUS_ON_CLIENT,
-        .data.recv_status_on_client = {&stream->trailers, &stream->status, &stream->status_text}};
-    start_batch(stream, &stream->ended, &status, 1);
+    if (renew_connection(link) && link->connection->ops->open(link->connection)) {
+        link->stream = STREAM_AWAITS_HELLO;
+        if (send_request(link, 0, OPERATION_HELLO, &hello, NULL))
+            return;
+    }
+    struct error error;
+    (void)fail_no_memory(&error);
+    fail_queue(link, &error);
 }
 
 /* The shard must still remember the oldest unanswered message if that has to be sent again. */
-static bool within_window(const struct link *link, const struct message *message)
+static bool within_resend_window(const struct link *link, const struct message *message)
 {
     return message->call->sequence - TAILQ_FIRST(&link->messages)->call->sequence <
            LIMIT_RESEND_WINDOW;
 }
 
 /* A message may always go alone. Only as many are counted as could matter. */
-static bool within_room(const struct link *link, const struct message *message)
+static bool within_byte_window(const struct link *link, const struct message *message)
 {
     size_t bytes = message->send_bytes;
     const struct message *earlier = TAILQ_FIRST(&link->messages);
@@ -453,20 +367,21 @@ static bool within_room(const struct link *link, const struct message *message)
     return bytes <= link->window_bytes;
 }
 
-void link_pump(struct link *link)
+void link_advance(struct link *link)
 {
-    double replace_at = link->stream ? link->stream->replace_at : 0;
+    struct pending_calls *pending = &link->context->pending;
+    double replace_at = link->replace_at;
     if (replace_at != 0 && clock_now() >= replace_at)
         abandon_stream(link);
     else if (replace_at != 0)
-        engine_wake_by(link->client, replace_at);
-    if (!link->stream && link->unsent) {
+        pending_wake_by(pending, replace_at);
+    if (link->stream == STREAM_NONE && link->unsent) {
         if (clock_now() >= link->retry_at)
             open_stream(link);
         else
-            engine_wake_by(link->client, link->retry_at);
+            pending_wake_by(pending, link->retry_at);
     }
-    while (link->stream && link->stream->greeted && !link->stream->outgoing && link->unsent &&
-           within_window(link, link->unsent) && within_room(link, link->unsent))
+    while (link->stream == STREAM_READY && link->connection->can_send && link->unsent &&
+           within_resend_window(link, link->unsent) && within_byte_window(link, link->unsent))
         send_message(link, link->unsent);
 }

@@ -1,48 +1,74 @@
 /*
- * The way to one shard: a queue of messages, and the stream that carries them in order.
+ * The way to one shard, over any transport: a queue of messages, sent in order on one stream.
  *
- * A message stays queued until it is answered. When a stream breaks, the next one begins with Hello
- * and sends the whole queue again, flagged, unless the shard has restarted. Every function here
- * needs the client's mutex.
+ * A message stays queued until it is answered or given up. When a stream breaks, the next one
+ * begins with Hello and sends the whole queue again, flagged, unless the shard has lost its state.
+ * A link never gets further ahead than the shard's resend window, so nothing is applied twice.
+ *
+ * Every function here needs the engine's mutex. Replies are handled by whichever thread polls.
  */
 #ifndef LIB_LINK_H
 #define LIB_LINK_H
 
 #include <stdatomic.h>
 
-#include "client/lib/transport/call.h"
+#include "client/lib/transport/cluster.h"
+#include "client/lib/transport/losses.h"
+#include "client/lib/transport/pending.h"
+#include "client/lib/transport/transport.h"
+#include "common/limits.h"
+
+/* What a client's links share. */
+struct link_context {
+    uint64_t client_id;
+    struct transport *transport;
+    struct credentials credentials;
+    double next_refresh; /* of those, for a connection that failed */
+    struct cluster cluster;
+    struct pending_calls pending;
+    struct losses losses;
+};
 
 struct link {
-    paramd_client *client;
+    struct link_context *context;
     uint32_t shard;
     char address[LIMIT_ADDRESS_BYTES + 1];
-    grpc_channel *channel;
-    unsigned credentials_version; /* that it was made with */
+    struct connection *connection; /* NULL until the first message */
+    unsigned credentials_version;  /* that it was made with */
 
-    struct stream *stream;
-    /* Of payload, that the shard wants unanswered at most. It may be read without the mutex. */
-    atomic_size_t window_bytes;
-    double retry_at;
+    enum { STREAM_NONE, STREAM_AWAITS_HELLO, STREAM_READY } stream;
+    double retry_at;   /* no stream is opened before this */
+    double replace_at; /* if set, the shard wants some of this stream's messages again later */
     char last_failure[256];
+    const char *hint; /* about that, until the first Hello */
+
+    /* From the shard. */
     uint64_t incarnation; /* 0 before the first Hello */
-    char history[400];    /* of that */
+    uint64_t payload_limit_bytes;
+    /* The most payload that may be unanswered at once. It may be read without the mutex. */
+    atomic_size_t window_bytes;
 
     TAILQ_HEAD(, message) messages;
     struct message *unsent; /* the first that this stream has not carried */
     uint64_t highest_sequence_sent;
 };
 
-void link_init(struct link *link, paramd_client *client, uint32_t shard, const char *address);
+void link_init(struct link *link, struct link_context *context, uint32_t shard,
+               const char *address);
+
+/* Its queue must be empty. */
 void link_close(struct link *link);
 
+/* The message's call must be pending. */
 void link_enqueue(struct link *link, struct message *message);
-void link_remove(struct link *link, struct message *message);
+
+/* Takes a message out of the queue for good. `error` is NULL if it succeeded. */
+void link_complete(struct link *link, struct message *message, const struct error *error);
 
 /* Connects or sends, if there is something to send and the time has come. */
-void link_pump(struct link *link);
+void link_advance(struct link *link);
 
-/* Begins an error with the shard and its address. */
-void link_blame(const struct link *link, struct error *error);
-void link_explain_silence(const struct link *link, double timeout, struct error *error);
+/* The error for a message that had no answer in `timeout` seconds. */
+void link_explain_timeout(const struct link *link, double timeout, struct error *error);
 
 #endif

@@ -1,0 +1,76 @@
+/* Asks every shard how it is, on the caller's thread. A shard that fails does not fail the call. */
+#include "client/lib/api/boundary.h"
+#include "client/lib/api/client.h"
+#include "client/lib/api/shard_calls.h"
+#include "client/lib/transport/threads.h"
+
+static struct paramd_shard_status *read_shard_status(struct arena *arena, const char *address,
+                                                     const struct message *message)
+{
+    static const Paramd__StatusReply none = PARAMD__STATUS_REPLY__INIT;
+    const Paramd__StatusReply *given = message->code ? &none : message->reply;
+    const Paramd__StatusReply *reply = given->closed[0] ? &none : given;
+    struct paramd_shard_status status = {
+        .address = arena_string(arena, address),
+        .code = given->closed[0] ? PARAMD_UNAVAILABLE : (enum paramd_code)message->code,
+        .problem = arena_string(arena, message->code ? message->problem : given->closed),
+        .version = arena_string(arena, reply->version),
+        .instruction_set = arena_string(arena, reply->instruction_set),
+        .threads = reply->threads,
+        .uptime = reply->uptime_seconds,
+        .variables = reply->variables,
+        .memory_bytes = reply->memory_bytes,
+        .memory_limit_bytes = reply->memory_limit_bytes,
+        .rows_pushed = reply->rows_pushed,
+        .rows_pulled = reply->rows_pulled,
+        .repeats_dropped = reply->repeats_dropped,
+        .request_memory_bytes = reply->request_memory_bytes,
+        .calls = reply->calls,
+        .requests = reply->requests,
+        .request_errors = reply->request_errors,
+        .bytes_received = reply->bytes_received,
+        .bytes_sent = reply->bytes_sent,
+    };
+    bool whole = status.address && status.problem && status.version && status.instruction_set;
+    return whole ? arena_copy(arena, &status, 1, sizeof status) : NULL;
+}
+
+static bool read_cluster_status(const struct cluster *cluster, const struct call *call,
+                                struct paramd_cluster_status *status)
+{
+    struct arena *arena = result_arena(status);
+    const struct paramd_shard_status **shards =
+        arena_array(arena, cluster->map.shard_count, sizeof *shards);
+    *status = (struct paramd_cluster_status){arena_string(arena, cluster->name), cluster->map.epoch,
+                                             cluster->map.shard_count, shards};
+    bool ok = shards && status->name;
+    for (const struct message *message = call->messages; ok && message; message = message->next) {
+        shards[message->shard] =
+            read_shard_status(arena, cluster->addresses[message->shard], message);
+        ok = shards[message->shard];
+    }
+    return ok;
+}
+
+enum paramd_code paramd_status(paramd_client *client, struct paramd_cluster_status **status,
+                               struct paramd_error *error)
+{
+    static const Paramd__StatusRequest request = PARAMD__STATUS_REQUEST__INIT;
+    struct error problem;
+    *status = NULL;
+    if (!check_not_forked(&problem))
+        return report(&problem, error);
+    struct call *call = call_shards(&client->engine, deadline_after(client->timeout),
+                                    OPERATION_STATUS, &request, 0, client_map(client)->shard_count);
+    if (call && call->interrupted)
+        return call_finish(&client->engine, call, error);
+    *status = result_new(sizeof **status);
+    bool ok =
+        call && *status && read_cluster_status(engine_cluster(&client->engine), call, *status);
+    call_free(call);
+    if (ok)
+        return PARAMD_OK;
+    paramd_free(*status);
+    *status = NULL;
+    return report_no_memory(error);
+}

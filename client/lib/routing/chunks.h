@@ -1,0 +1,24 @@
+/*
+ * Packs transfers into messages of about 1 MiB, and moves their rows in and out of the payloads.
+ *
+ * Packing runs on the caller's thread. Rows move under the engine's mutex, on whichever thread
+ * sends the message or takes its reply.
+ *
+ * A payload is copied from the caller's buffer when its message is sent. gRPC could read that
+ * buffer directly, but it holds on to a blocked write past any deadline, and would then send
+ * whatever the caller had put there since.
+ */
+#ifndef LIB_CHUNKS_H
+#define LIB_CHUNKS_H
+
+#include "client/lib/routing/transfer.h"
+#include "client/lib/transport/engine.h"
+
+/*
+ * Adds messages for the transfers, in their order, of a size that suits each of the engine's
+ * shards. `shards` says which to send to; NULL is all.
+ */
+bool chunks_add(const struct engine *engine, struct call *call, struct transfer *transfers,
+                size_t count, const bool *shards, struct error *error);
+
+#endif
