@@ -63,10 +63,11 @@ static bool read_varint(struct payload *input, uint64_t *value)
 {
     *value = 0;
     for (unsigned i = 0; i < VARINT_BYTES && input->size; i++) {
-        uint8_t byte;
-        payload_read(input, &byte, 1);
-        *value |= (uint64_t)(byte & 0x7f) << (7 * i);
-        if (!(byte & 0x80))
+        const uint8_t *byte;
+        while (!(byte = payload_take_whole(input, 1)))
+            input->part++; /* it is empty */
+        *value |= (uint64_t)(*byte & 0x7f) << (7 * i);
+        if (!(*byte & 0x80))
             return true;
     }
     return false;
