@@ -13,7 +13,7 @@
 #define LINE_FORMAT "%6s  %10s  %10s  %10s  %s%s\n"
 
 /* What one round brought of one variable. */
-struct tally {
+struct round_stats {
     uint64_t rows, deleted, bytes;
     bool starts_over;
 };
@@ -24,7 +24,7 @@ struct watch {
     uint64_t last_round; /* 0 for no end */
     struct paramd_listing *listing;
     const char **names; /* in the listing */
-    struct tally *tallies;
+    struct round_stats *stats;
     paramd_follower *follower;
     uint64_t round; /* from 1 */
     double seconds; /* from the end of the round before to the end of this one */
@@ -54,7 +54,7 @@ static bool choose_variables(struct watch *watch, struct error *error)
     if (!listing->count)
         return fail(error, ERROR_NOT_FOUND, "the cluster has no variables to follow");
     watch->options.variables = watch->names = allocated(calloc(listing->count, sizeof(char *)));
-    watch->tallies = allocated(calloc(listing->count, sizeof *watch->tallies));
+    watch->stats = allocated(calloc(listing->count, sizeof *watch->stats));
     for (size_t i = 0; i < listing->count; i++) {
         const char *name = listing->variables[i]->definition->name;
         bool suits =
@@ -67,11 +67,11 @@ static bool choose_variables(struct watch *watch, struct error *error)
                                                  "takes the option 'average' at creation");
 }
 
-/* One that fails still has the tallies of the shards and variables that answered. */
+/* One that fails still has the stats of the shards and variables that answered. */
 static bool run_round(struct watch *watch, struct error *error)
 {
     struct invocation *call = watch->call;
-    memset(watch->tallies, 0, watch->options.variable_count * sizeof *watch->tallies);
+    memset(watch->stats, 0, watch->options.variable_count * sizeof *watch->stats);
     for (;;) {
         const struct paramd_changes *changes;
         if (!interruption_check(error) ||
@@ -80,11 +80,11 @@ static bool run_round(struct watch *watch, struct error *error)
             return false;
         if (!changes)
             return true;
-        struct tally *tally = &watch->tallies[changes->variable];
-        tally->starts_over |= changes->starts_over;
-        tally->rows += changes->id_count;
-        tally->deleted += changes->deleted_count;
-        tally->bytes += changes->id_count * changes->width * paramd_dtype_size(changes->dtype) +
+        struct round_stats *stats = &watch->stats[changes->variable];
+        stats->starts_over |= changes->starts_over;
+        stats->rows += changes->id_count;
+        stats->deleted += changes->deleted_count;
+        stats->bytes += changes->id_count * changes->width * paramd_dtype_size(changes->dtype) +
                         (changes->id_count + changes->deleted_count) * sizeof(int64_t);
     }
 }
@@ -96,21 +96,22 @@ static struct phrase format_rate(uint64_t count, double seconds)
     return out;
 }
 
-static void report_tally(const struct watch *watch, const char *name, const struct tally *tally)
+static void report_stats(const struct watch *watch, const char *name,
+                         const struct round_stats *stats)
 {
-    double seconds = watch->seconds, byte_rate = (double)tally->bytes / seconds;
+    double seconds = watch->seconds, byte_rate = (double)stats->bytes / seconds;
     if (watch->call->json)
         json_line_print(json_pack(
             "{sI ss sf sb sI sI sI sf sf sf}", "round", (json_int_t)watch->round, "name", name,
-            "seconds", seconds, "starts_over", tally->starts_over, "rows", (json_int_t)tally->rows,
-            "deleted", (json_int_t)tally->deleted, "bytes", (json_int_t)tally->bytes,
-            "rows_per_second", (double)tally->rows / seconds, "deleted_per_second",
-            (double)tally->deleted / seconds, "bytes_per_second", byte_rate));
+            "seconds", seconds, "starts_over", stats->starts_over, "rows", (json_int_t)stats->rows,
+            "deleted", (json_int_t)stats->deleted, "bytes", (json_int_t)stats->bytes,
+            "rows_per_second", (double)stats->rows / seconds, "deleted_per_second",
+            (double)stats->deleted / seconds, "bytes_per_second", byte_rate));
     else
-        printf(LINE_FORMAT, format_count(watch->round).text, format_rate(tally->rows, seconds).text,
-               format_rate(tally->deleted, seconds).text, format_bytes((uint64_t)byte_rate).text,
+        printf(LINE_FORMAT, format_count(watch->round).text, format_rate(stats->rows, seconds).text,
+               format_rate(stats->deleted, seconds).text, format_bytes((uint64_t)byte_rate).text,
                format_shown(name).text,
-               !tally->starts_over ? ""
+               !stats->starts_over ? ""
                : watch->round == 1 ? "  (snapshot)"
                                    : "  (starts over)");
 }
@@ -141,7 +142,7 @@ static bool run_rounds(struct watch *watch, struct error *error)
         watch->seconds = now - ended;
         ended = now;
         for (size_t i = 0; i < watch->options.variable_count; i++)
-            report_tally(watch, watch->names[i], &watch->tallies[i]);
+            report_stats(watch, watch->names[i], &watch->stats[i]);
         if (watch->round == watch->last_round)
             return ok;
         fflush(stdout); /* so that the problem comes after its round */
@@ -163,7 +164,7 @@ static bool run_follow(struct invocation *call, struct error *error)
                   error) &&
         run_rounds(&watch, error);
     paramd_follower_close(watch.follower);
-    free(watch.tallies);
+    free(watch.stats);
     free(watch.names);
     paramd_free(watch.listing);
     return ok;

@@ -44,9 +44,9 @@ static bool append(struct key_spool *spool, const int64_t *keys, size_t count, s
 }
 
 bool key_spool_take(const struct key_spool *spool, struct key_list *list, int64_t *keys,
-                    size_t room, size_t *count, struct error *error)
+                    size_t capacity, size_t *count, struct error *error)
 {
-    *count = list->count < room ? list->count : room;
+    *count = list->count < capacity ? list->count : capacity;
     size_t bytes = *count * sizeof *keys;
     off_t offset = (off_t)(list->first * sizeof *keys);
     *list = (struct key_list){list->first + *count, list->count - *count};

@@ -25,9 +25,9 @@ bool key_spool_scan(struct key_spool *spool, struct invocation *call,
                     const paramd_variable *variable, struct progress *progress,
                     struct key_list *list, struct error *error);
 
-/* Moves *count keys, at most `room`, off the front of the list. */
+/* Moves *count keys, at most `capacity`, off the front of the list. */
 bool key_spool_take(const struct key_spool *spool, struct key_list *list, int64_t *keys,
-                    size_t room, size_t *count, struct error *error);
+                    size_t capacity, size_t *count, struct error *error);
 
 void key_spool_close(struct key_spool *spool);
 

@@ -242,8 +242,8 @@ static size_t lines_for(size_t rows)
 
 static size_t rows_within(size_t lines, size_t wanted)
 {
-    size_t room = lines > TABLE_LINES ? lines - TABLE_LINES : 0;
-    return wanted < room ? wanted : room;
+    size_t available = lines > TABLE_LINES ? lines - TABLE_LINES : 0;
+    return wanted < available ? wanted : available;
 }
 
 /* Variables and workers have half each of what the shards leave, and what the other cannot use. */
