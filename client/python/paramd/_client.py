@@ -44,7 +44,6 @@ from paramd._items import (
     Outputs,
     Wanted,
     batch_items,
-    changes_anything,
     pull_items,
     push_items,
 )
@@ -338,7 +337,7 @@ class Client:
             lease,
             step_timeout,
         )
-        return Group(self, native, name, rank, size, mode)
+        return Group(self, self._connection, native, name, rank, size, mode)
 
     def workers(self) -> builtins.list[WorkerStatus]:
         """Every rank of every group."""
@@ -393,12 +392,13 @@ class Client:
         clip_global_norm: float | None,
         timeout: float | None,
     ) -> Future[T]:
-        ticket = self._connection.start(items, changes_anything(items), clip_global_norm, timeout)
-        return Future(self, ticket, value)
+        ticket = self._connection.start(items, clip_global_norm, timeout)
+        return Future(self, self._connection, ticket, value)
 
     def _variable(
         self, handle: object, address: int, name: str, shape: VariableShape, dtype: int
     ) -> Variable:
         """One object for each variable, so that any handle on it finds it in a dict of results."""
         with self._variables_lock:
-            return self._variables.setdefault(address, Variable(self, handle, name, shape, dtype))
+            variable = Variable(self, self._connection, handle, name, shape, dtype)
+            return self._variables.setdefault(address, variable)

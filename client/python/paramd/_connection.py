@@ -15,6 +15,8 @@ from paramd._errors import CancelledError, Error, StateLostError
 if TYPE_CHECKING:
     from paramd._native import Item
 
+PUSH, WRITE, PULL, READ_ONLY_PULL = range(4)  # what an item begins with, as in native/batch.c
+
 
 class Connection:
     """It refers to no public object, so that it can outlive them and clean up after them."""
@@ -33,12 +35,9 @@ class Connection:
         return self._native
 
     def start(
-        self,
-        items: list[Item],
-        changes: bool,
-        clip_global_norm: float | None,
-        timeout: float | None,
+        self, items: list[Item], clip_global_norm: float | None, timeout: float | None
     ) -> _native.Ticket:
+        changes = any(item[0] < PULL for item in items)
         ticket = self.native().start(items, clip_global_norm, timeout)
         self._changes_by_ticket[ticket] = changes
         return ticket

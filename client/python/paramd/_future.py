@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Generic, TypeVar
 
+from paramd._connection import Connection
 from paramd._errors import TimeoutError
 
 if TYPE_CHECKING:
-    from paramd._client import Client
     from paramd._native import Ticket
 
 T = TypeVar("T")
@@ -20,10 +20,11 @@ class Future(Generic[T]):
     Dropping a future does not stop its batch.
     """
 
-    __slots__ = ("_client", "_ticket", "_value")
+    __slots__ = ("_client", "_connection", "_ticket", "_value")
 
-    def __init__(self, client: Client, ticket: Ticket, value: T) -> None:
-        self._client = client
+    def __init__(self, client: object, connection: Connection, ticket: Ticket, value: T) -> None:
+        self._client = client  # which would close the connection if it were collected
+        self._connection = connection
         self._ticket = ticket
         self._value = value
 
@@ -34,7 +35,7 @@ class Future(Generic[T]):
         """Waits for the batch, and raises if it failed. After `timeout` or Ctrl-C it goes on."""
         if not self._ticket.wait(math.inf if timeout is None else timeout):
             raise TimeoutError(f"the future is not done after {timeout} s", "maybe_applied")
-        self._client._connection.finish(self._ticket)
+        self._connection.finish(self._ticket)
         return self._value
 
     def cancel(self) -> None:
@@ -42,4 +43,4 @@ class Future(Generic[T]):
         self._ticket.cancel()
 
     def __del__(self) -> None:
-        self._client._connection.drop(self._ticket)
+        self._connection.drop(self._ticket)

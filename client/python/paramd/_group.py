@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from paramd._arrays import Array
+from paramd._connection import Connection
 from paramd._enums import Mode, Wire
 from paramd._items import Batch, Gradients, Outputs, Wanted, batch_items, pull_items, push_items
+from paramd._variable import Variable
 
 if TYPE_CHECKING:
     from paramd import _native
-    from paramd._client import Client
-    from paramd._variable import Variable
 
 
 class Step(NamedTuple):
@@ -27,16 +27,24 @@ class Group:
     """
 
     def __init__(
-        self, client: Client, native: _native.Group, name: str, rank: int, size: int, mode: Mode
+        self,
+        client: Any,
+        connection: Connection,
+        native: _native.Group,
+        name: str,
+        rank: int,
+        size: int,
+        mode: Mode,
     ) -> None:
-        self.client = client
+        self.client = client  # the paramd.Client, whose module imports this one
         self.name = name
         self.rank = rank
         self.size = size
         self.mode = mode
         self.last_step: Step | None = None
         self._native = native
-        client._connection.groups.add(native)
+        self._connection = connection
+        connection.groups.add(native)
 
     def __repr__(self) -> str:
         return f"<paramd.Group {self.name!r} {self.mode}, rank {self.rank} of {self.size}>"
@@ -71,7 +79,9 @@ class Group:
         timeout: float | None = None,
     ) -> dict[Variable, Array]:
         """The same as `Client.pull`. It is not a step, and waits for no worker."""
-        return self.client.pull(wanted, out=out, wire=wire, read_only=read_only, timeout=timeout)
+        items, results = pull_items(wanted, out, wire, read_only)
+        self._connection.native().run(items, None, timeout)
+        return results
 
     def push_pull(
         self,
@@ -105,11 +115,11 @@ class Group:
     def leave(self) -> None:
         """Shrinks the group at once. Leaving twice is harmless."""
         self._native.leave()
-        self.client._connection.groups.discard(self._native)
+        self._connection.groups.discard(self._native)
 
     def _step(
         self, items: list[_native.Item], clip_global_norm: float | None, timeout: float | None
     ) -> Step:
-        self.client._connection.native()  # collects dropped futures, as every call does
+        self._connection.native()  # collects dropped futures, as every call does
         self.last_step = Step(*self._native.run(items, clip_global_norm, timeout))
         return self.last_step

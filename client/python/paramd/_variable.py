@@ -1,24 +1,44 @@
-"""A handle on one variable."""
+"""A handle on one variable. It checks the shapes of its items, and the library checks the rest."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
 
-from paramd import _items
-from paramd._arrays import Array, Ids, Shape, Tensor, Values, VariableShape, allocate
+from paramd._arrays import (
+    Array,
+    Ids,
+    Shape,
+    Tensor,
+    Values,
+    VariableShape,
+    allocate,
+    convert,
+    read_out,
+    read_values,
+)
+from paramd._connection import PULL, PUSH, READ_ONLY_PULL, WRITE, Connection
 from paramd._definition import OptionValue, encode_options
-from paramd._enums import BFLOAT16, FLOAT64, Wire, WriteKind, unsigned
+from paramd._enums import (
+    BFLOAT16,
+    FLOAT64,
+    WIRES,
+    WRITE_KINDS,
+    Wire,
+    WriteKind,
+    number_of,
+    unsigned,
+)
+from paramd._future import Future
 from paramd._keys import read_keys
+from paramd._reports import Description, read_description
 from paramd._rows import RowSource
 
 if TYPE_CHECKING:
-    from paramd._client import Client
-    from paramd._future import Future
-    from paramd._reports import Description
+    from paramd._native import Item
 
 Variables: TypeAlias = "Iterable[Variable | str] | Variable | str"
 
@@ -34,10 +54,17 @@ class Variable(RowSource):
     """
 
     def __init__(
-        self, client: Client, handle: object, name: str, shape: VariableShape, dtype: int
+        self,
+        client: Any,
+        connection: Connection,
+        handle: object,
+        name: str,
+        shape: VariableShape,
+        dtype: int,
     ) -> None:
         super().__init__(name, shape, dtype)
-        self.client = client
+        self.client = client  # the paramd.Client, whose module imports this one
+        self._connection = connection
         self._handle = handle
         self._slot_widths: dict[str, int] | None = None
         self._exact_wire: Wire | None = "bfloat16" if dtype == BFLOAT16 else None
@@ -58,8 +85,8 @@ class Variable(RowSource):
 
         With `read_only`, a keyed variable makes no row, and does not count it as a use.
         """
-        item, result = _items.pull_item(self, ids, None, out, wire, read_only)
-        self.client._connection.native().run([item], None, timeout)
+        item, result = self._pull_item(ids, None, out, wire, read_only)
+        self._connection.native().run([item], None, timeout)
         return result
 
     def push(
@@ -73,8 +100,8 @@ class Variable(RowSource):
         timeout: float | None = None,
     ) -> None:
         """Takes one step of the optimizer, and returns once it is applied."""
-        item = _items.push_item(self, gradient, ids, lr, wire)
-        self.client._connection.native().run([item], clip_global_norm, timeout)
+        item = self._push_item(gradient, ids, lr, wire)
+        self._connection.native().run([item], clip_global_norm, timeout)
 
     def pull_async(
         self,
@@ -85,8 +112,9 @@ class Variable(RowSource):
         read_only: bool = False,
         timeout: float | None = None,
     ) -> Future[Array]:
-        item, result = _items.pull_item(self, ids, None, out, wire, read_only)
-        return self.client._start([item], result, None, timeout)
+        item, result = self._pull_item(ids, None, out, wire, read_only)
+        ticket = self._connection.start([item], None, timeout)
+        return Future(self.client, self._connection, ticket, result)
 
     def push_async(
         self,
@@ -98,8 +126,9 @@ class Variable(RowSource):
         clip_global_norm: float | None = None,
         timeout: float | None = None,
     ) -> Future[None]:
-        item = _items.push_item(self, gradient, ids, lr, wire)
-        return self.client._start([item], None, clip_global_norm, timeout)
+        item = self._push_item(gradient, ids, lr, wire)
+        ticket = self._connection.start([item], clip_global_norm, timeout)
+        return Future(self.client, self._connection, ticket, None)
 
     def slot(
         self,
@@ -111,8 +140,8 @@ class Variable(RowSource):
         timeout: float | None = None,
     ) -> Array:
         """Pulls some of the optimizer's state, such as Adam's "m"."""
-        pull = _items.Pull(self, ids, slot=name, out=out, wire=wire)
-        result: Array = self.client.run([pull], timeout=timeout)[0]
+        item, result = self._pull_item(ids, name, out, wire, False)
+        self._connection.native().run([item], None, timeout)
         return result
 
     def assign(self, values: Values, ids: Ids | None = None, *, result: bool = False) -> Any:
@@ -144,24 +173,24 @@ class Variable(RowSource):
 
     def delete(self, keys: Ids) -> None:
         """Removes a keyed variable's rows, with their slots. A key that has none is no error."""
-        self.client._connection.native().delete(self._handle, read_keys(keys))
+        self._connection.native().delete(self._handle, read_keys(keys))
 
     def scan(self, batch_size: int = 65536) -> Iterator[Array]:
         """Yields the keys that have rows, in no order, in int64 arrays of up to `batch_size`.
 
         A key that has its row throughout comes exactly once.
         """
-        room = np.empty(min(unsigned("batch_size", batch_size, 64), _MOST_SCANNED_KEYS), np.int64)
+        keys = np.empty(min(unsigned("batch_size", batch_size, 64), _MOST_SCANNED_KEYS), np.int64)
         cursor = 0
         while True:
-            cursor, count = self.client._connection.native().scan(self._handle, cursor, room)
+            cursor, count = self._connection.native().scan(self._handle, cursor, keys)
             if count:
-                yield room[:count].copy()
+                yield keys[:count].copy()
             if not cursor:
                 return
 
     def describe(self) -> Description:
-        return self.client.describe(self.name)
+        return read_description(self._connection.native().describe(self.name))
 
     @property
     def step(self) -> int:
@@ -170,23 +199,72 @@ class Variable(RowSource):
 
     def set(self, **options: OptionValue) -> None:
         """Changes options of the optimizer or of eviction, for all that starts after it returns."""
-        self.client._connection.native().set(self.name, encode_options(options))
+        self._connection.native().set(self.name, encode_options(options))
 
     def penalty(self) -> float:
         """The value of the optimizer's `penalty`, to add to a loss."""
-        return self.client._connection.native().penalty(self._handle)
+        return self._connection.native().penalty(self._handle)
 
     def distribution(self) -> Array:
         """The stationary distribution of a square variable whose columns are on the simplex."""
         distribution = allocate((self._row_count,), FLOAT64)
-        self.client._connection.native().distribution(self._handle, distribution)
+        self._connection.native().distribution(self._handle, distribution)
         return distribution
 
     def _write(
         self, kind: WriteKind, values: Values, ids: Ids | None, result: bool, decay: float = 0.0
     ) -> Any:
-        write = _items.Write(self, values, ids, kind=kind, decay=decay, result=result)
-        return self.client.run([write])[0]
+        item, new_values = self._write_item(kind, values, ids, result, decay)
+        self._connection.native().run([item], None, None)
+        return new_values
+
+    def _push_item(
+        self, gradient: Values, ids: Ids | None, lr: float | None, wire: Wire | None
+    ) -> Item:
+        rows, axes = self._select(ids, ranges=False)
+        array, dtype = read_values(gradient, self._arithmetic)
+        self._check_shape("the gradient", array, axes + self._row_shape)
+        wire_number = 0 if wire is None else number_of("wire", wire, WIRES)
+        return PUSH, self._handle, rows, array, dtype, wire_number, lr
+
+    def _write_item(
+        self, kind: WriteKind, values: Values, ids: Ids | None, result: bool, decay: float
+    ) -> tuple[Item, Array | None]:
+        rows, axes = self._select(ids)
+        array, dtype = read_values(values, self._arithmetic)
+        self._check_shape("the values", array, axes + self._row_shape)
+        new_values = None
+        if result:  # it comes in the dtype of the values, which must not round it
+            dtype = self._arithmetic
+            array = convert(array, dtype)
+            new_values = allocate(array.shape, dtype)
+        number = number_of("kind", kind, WRITE_KINDS)
+        return (WRITE, self._handle, rows, array, dtype, number, (decay, new_values)), new_values
+
+    def _pull_item(
+        self,
+        ids: Ids | None,
+        slot: str | None,
+        out: Array | Tensor | None,
+        wire: Wire | None,
+        read_only: bool,
+    ) -> tuple[Item, Array]:
+        rows, axes = self._select(ids)
+        if slot is None:
+            shape, dtype = axes + self._row_shape, self._pulled_dtype
+            if wire is None:
+                wire = self._exact_wire
+        else:
+            shape, dtype = axes + self._slot_row_shape(slot), self._arithmetic
+        if out is None:
+            result = array = allocate(shape, dtype)
+        else:
+            result = cast("Array", out)  # even a tensor, which its owner knows it to be
+            array, dtype = read_out(out)
+            self._check_shape("out", array, shape)
+        wire_number = 0 if wire is None else number_of("wire", wire, WIRES)
+        operation = READ_ONLY_PULL if read_only else PULL
+        return (operation, self._handle, rows, array, dtype, wire_number, slot), result
 
     def _slot_row_shape(self, slot: str) -> Shape:
         if self._slot_widths is None:

@@ -4,7 +4,7 @@ A lookup pulls its distinct rows and runs PyTorch's own operator on that small t
 the checks and the gradients are PyTorch's.
 """
 
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Protocol, Self
 
 import torch
 from torch import Tensor, nn
@@ -16,10 +16,22 @@ from paramd._keys import read_key, read_keys
 
 from .stand_in import new_stand_in
 
-if TYPE_CHECKING:
-    from .table import Table
-
 Init = float | paramd.Normal | paramd.TruncatedNormal | paramd.Uniform | Tensor
+
+
+class AttachedTable(Protocol):
+    """What a module needs of the table that a Worker gives it."""
+
+    name: str
+    parameter: Tensor
+    is_bound: bool
+
+    @property
+    def variable(self) -> paramd.Variable: ...
+
+    def distinct(self, ids: Tensor) -> tuple[Tensor, Tensor]: ...
+
+    def rows(self, ids: Tensor) -> Tensor: ...
 
 
 class TableModule(nn.Module):
@@ -71,7 +83,7 @@ class TableModule(nn.Module):
         self.seed = seed
         self.locking = locking
         self.weight = new_stand_in(embedding_dim, device, dtype)
-        self.table: Table | None = None
+        self.table: AttachedTable | None = None
 
     @classmethod
     def from_pretrained(cls, embeddings: Tensor, freeze: bool = True, **options: Any) -> Self:
@@ -92,7 +104,7 @@ class TableModule(nn.Module):
         padding = "" if self.padding_idx is None else f", padding_idx={self.padding_idx}"
         return f"{self.num_embeddings}, {self.embedding_dim}{padding}"
 
-    def _attached_table(self) -> "Table":
+    def _attached_table(self) -> AttachedTable:
         if self.table is None:
             raise paramd.InvalidError("this table has no servers yet: give its model to a Worker")
         if self.table.parameter is not self.weight:

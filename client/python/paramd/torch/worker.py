@@ -261,8 +261,8 @@ class Worker:
                 )
             else:
                 module = tables[parameter]
-                module.table = Table(self.client, name, module, self._recovery)
-                self._trainables[parameter] = module.table
+                table = Table(self.client, name, module, self._recovery)
+                module.table = self._trainables[parameter] = table
 
     def _tables(self) -> list[Table]:
         return [each for each in self._trainables.values() if isinstance(each, Table)]
@@ -292,7 +292,7 @@ class Worker:
         distinct = {}
         for module, module_ids in ids.items():
             table = module.table if isinstance(module, TableModule) else None
-            if table is None or self._trainables.get(module.weight) is not table:
+            if not isinstance(table, Table) or self._trainables.get(module.weight) is not table:
                 raise paramd.InvalidError(f"{module} is not a table of the Worker's model")
             distinct[table] = table.stored(table.distinct(module_ids)[0])
         return distinct
