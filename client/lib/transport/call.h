@@ -1,0 +1,98 @@
+/*
+ * A call: messages to some shards, with one deadline and one sequence number.
+ *
+ * The thread that makes a call owns it, but for the time from its submission until it is done. Then
+ * the engine's mutex guards it, and any thread that polls may fill in its replies.
+ */
+#ifndef LIB_CALL_H
+#define LIB_CALL_H
+
+#include <paramd.h>
+#include <sys/queue.h>
+
+#include "common/placement.h"
+#include "proto/frame.h"
+#include "proto/operations.h"
+
+struct message;
+
+/* Moves values between a message's payloads and wherever its maker keeps them. */
+struct payload_codec {
+    /* Writes `send_bytes`, each time that it is sent. False if memory has run out. */
+    bool (*write)(const struct message *message, void *payload);
+
+    /* Reads `receive_bytes`, which are known to be there. */
+    void (*read)(const struct message *message, struct payload *payload);
+};
+
+struct message {
+    struct call *call;
+    struct message *next; /* in the call */
+    uint32_t shard;
+    enum operation_id operation;
+    void *request;
+    Paramd__Header header;
+
+    const struct payload_codec *codec; /* if its payloads hold rows */
+    void *contents;                    /* for the codec */
+    const void *raw_payload; /* or else bytes to send; with `keeps_payload`, then those received */
+    bool keeps_payload;
+    size_t send_bytes;
+    size_t receive_bytes;
+
+    bool queued; /* in its shard's link */
+    TAILQ_ENTRY(message) queue;
+    uint64_t id;
+    bool in_doubt; /* it was sent, and the shard has not said what became of it */
+
+    enum error_code code;
+    const char *problem;
+    void *reply; /* if it succeeded */
+    struct arena reply_arena;
+};
+
+struct deadline {
+    double at;
+    double timeout; /* that it was worked out from, for the error */
+};
+
+struct call {
+    const struct cluster_map *map; /* that it is split by. Its messages carry that epoch */
+    struct arena arena;
+    struct deadline deadline;
+    struct message *messages;
+    struct message **last;
+
+    bool background;     /* it must advance even while no thread waits for it */
+    bool ignores_losses; /* it neither fails for a shard's restart, nor counts as reporting one */
+    bool began_before;   /* an earlier call has applied a part of the same change */
+    bool interrupted;    /* so it fails even if all its answers came meanwhile */
+    bool has_outcome;    /* it is one part of a change, and its messages do not tell the outcome */
+    enum paramd_outcome outcome;
+
+    LIST_ENTRY(call) pending;
+    uint64_t sequence;
+    size_t unanswered;
+    uint64_t losses_seen;
+};
+
+struct deadline deadline_after(double timeout);
+
+/* For one call of many that share `whole`. */
+struct deadline deadline_within(struct deadline whole, double timeout);
+
+/* Both return NULL if memory has run out. A message comes with an empty request to fill in. */
+struct call *call_new(const struct cluster_map *map, struct deadline deadline);
+struct message *call_add(struct call *call, uint32_t shard, enum operation_id operation);
+void call_free(struct call *call);
+
+static inline void call_set_outcome(struct call *call, enum paramd_outcome outcome)
+{
+    call->has_outcome = true;
+    call->outcome = outcome;
+}
+
+/* Records a failure in a message that is in no queue. */
+void message_fail(struct message *message, const struct error *error);
+
+#endif

@@ -1,0 +1,348 @@
+#include "client/lib/transport/engine.h"
+
+#include <math.h>
+#include <sched.h>
+#include <stdlib.h>
+
+#include "client/lib/transport/grpc_transport.h"
+#include "client/lib/transport/threads.h"
+#include "common/clock.h"
+#include "common/random_id.h"
+
+/* A poller cannot be interrupted, so it looks up this often for new deadlines and cancellations. */
+static const double TICK_SECONDS = 0.05;
+static const double IDLE_POLL_SECONDS = 0.25;
+
+/* Waking a thread takes a good part of a call this short, so a thread spins for the next. */
+static const double SHORT_CALL_SECONDS = 200e-6;
+
+enum { CLOSE_SECONDS = 1 };
+
+static bool fail_if_forked(struct call *call)
+{
+    struct error error;
+    if (check_not_forked(&error))
+        return false;
+    for (struct message *message = call->messages; message; message = message->next)
+        message_fail(message, &error);
+    return true;
+}
+
+static struct link *link_of(const struct engine *engine, const struct message *message)
+{
+    return message->shard == SEED_SHARD ? engine->seed : &engine->links[message->shard];
+}
+
+/* Ends a call, with `code` for each message that is still waiting. */
+static void abort_call(struct engine *engine, struct call *call, enum error_code code)
+{
+    for (struct message *message = call->messages; message; message = message->next) {
+        if (!message->queued)
+            continue;
+        struct link *link = link_of(engine, message);
+        struct error error;
+        if (code == ERROR_TIMEOUT)
+            link_explain_timeout(link, call->deadline.timeout, &error);
+        else
+            error_set(&error, code, "the call was cancelled");
+        link_complete(link, message, &error);
+    }
+}
+
+static void advance_links(struct engine *engine)
+{
+    if (engine->seed)
+        link_advance(engine->seed);
+    for (size_t i = 0; i < engine->link_count; i++)
+        link_advance(&engine->links[i]);
+}
+
+static void run_timers(struct engine *engine)
+{
+    struct pending_calls *pending = &engine->context.pending;
+    double now = clock_now();
+    if (now < pending->next_timer)
+        return;
+    pending->next_timer = INFINITY;
+    for (struct call *call = LIST_FIRST(&pending->calls), *next; call; call = next) {
+        next = LIST_NEXT(call, pending);
+        if (call->deadline.at <= now)
+            abort_call(engine, call, ERROR_TIMEOUT);
+        else
+            pending_wake_by(pending, call->deadline.at);
+    }
+    advance_links(engine);
+}
+
+/* Returns whether there was an event. It releases the mutex meanwhile. */
+static bool poll_once(struct engine *engine, double until)
+{
+    struct transport *transport = engine->context.transport;
+    double next_timer = engine->context.pending.next_timer;
+    double seconds = fmax(0, fmin(fmin(until, next_timer) - clock_now(), TICK_SECONDS));
+    engine->polling = true;
+    bool had_event = transport->poll(transport, seconds, &engine->mutex);
+    engine->polling = false;
+    run_timers(engine);
+    return had_event;
+}
+
+/* Whoever stops polling makes sure that another thread starts, if one should. */
+static void wake_next_poller(struct engine *engine)
+{
+    if (engine->waiters)
+        pthread_cond_broadcast(&engine->context.pending.progress);
+    else if (engine->context.pending.background_count)
+        pthread_cond_signal(&engine->work);
+}
+
+static void submit(struct engine *engine, struct call *call)
+{
+    struct pending_calls *pending = &engine->context.pending;
+    struct losses *losses = &engine->context.losses;
+    if (!call->messages)
+        return;
+    pending_add(pending, call);
+    bool lost = losses_stop_new(losses, call);
+    bool full = pending->count > LIMIT_CLIENT_CALLS;
+    for (struct message *message = call->messages; message; message = message->next) {
+        if (lost) {
+            pending_complete(pending, message, losses_attach(losses, message));
+        } else if (full) {
+            struct error error;
+            error_set(&error, ERROR_EXHAUSTED, "a client has at most %d calls unfinished",
+                      LIMIT_CLIENT_CALLS);
+            pending_complete(pending, message, &error);
+        } else {
+            link_enqueue(link_of(engine, message), message);
+        }
+    }
+}
+
+static bool wait_until(struct engine *engine, struct call *call, double until)
+{
+    engine->waiters++;
+    while (call->unanswered) {
+        if (!engine->polling)
+            poll_once(engine, until);
+        else
+            clock_cond_wait(&engine->context.pending.progress, &engine->mutex,
+                            fmin(until, clock_now() + 1));
+        if (clock_now() >= until)
+            break;
+    }
+    engine->waiters--;
+    wake_next_poller(engine);
+    return !call->unanswered;
+}
+
+static void spin_until(struct engine *engine, struct call *call, double until)
+{
+    engine->waiters++;
+    while (call->unanswered && !engine->polling && clock_now() < until) {
+        if (poll_once(engine, 0))
+            continue;
+        wake_next_poller(engine);
+        pthread_mutex_unlock(&engine->mutex);
+        sched_yield(); /* the shard may need this very processor */
+        pthread_mutex_lock(&engine->mutex);
+    }
+    engine->waiters--;
+}
+
+static void wait_to_end(struct engine *engine, struct call *call)
+{
+    while (!wait_until(engine, call, engine->interrupted ? clock_now() + TICK_SECONDS : INFINITY)) {
+        pthread_mutex_unlock(&engine->mutex);
+        call->interrupted = engine_interrupted(engine);
+        pthread_mutex_lock(&engine->mutex);
+        if (call->interrupted) {
+            abort_call(engine, call, ERROR_CANCELLED);
+            advance_links(engine);
+        }
+    }
+}
+
+void engine_begin(struct engine *engine, struct call *call)
+{
+    if (fail_if_forked(call))
+        return;
+    pthread_mutex_lock(&engine->mutex);
+    submit(engine, call);
+    wake_next_poller(engine);
+    pthread_mutex_unlock(&engine->mutex);
+}
+
+void engine_submit(struct engine *engine, struct call *call)
+{
+    call->background = true;
+    engine_begin(engine, call);
+}
+
+bool engine_wait(struct engine *engine, struct call *call, double until)
+{
+    if (fail_if_forked(call))
+        return true;
+    pthread_mutex_lock(&engine->mutex);
+    bool done = wait_until(engine, call, until);
+    pthread_mutex_unlock(&engine->mutex);
+    return done;
+}
+
+void engine_finish(struct engine *engine, struct call *call)
+{
+    if (fail_if_forked(call))
+        return;
+    pthread_mutex_lock(&engine->mutex);
+    wait_to_end(engine, call);
+    pthread_mutex_unlock(&engine->mutex);
+}
+
+void engine_run(struct engine *engine, struct call *call)
+{
+    if (fail_if_forked(call))
+        return;
+    pthread_mutex_lock(&engine->mutex);
+    double start = clock_now();
+    submit(engine, call);
+    if (engine->last_call_was_short)
+        spin_until(engine, call, start + SHORT_CALL_SECONDS);
+    wait_to_end(engine, call);
+    engine->last_call_was_short = clock_now() < start + SHORT_CALL_SECONDS;
+    pthread_mutex_unlock(&engine->mutex);
+}
+
+void engine_cancel(struct engine *engine, struct call *call)
+{
+    if (fail_if_forked(call))
+        return;
+    pthread_mutex_lock(&engine->mutex);
+    abort_call(engine, call, ERROR_CANCELLED);
+    advance_links(engine);
+    pthread_mutex_unlock(&engine->mutex);
+}
+
+void engine_loss_reported(struct engine *engine, const struct call *call)
+{
+    pthread_mutex_lock(&engine->mutex);
+    losses_mark_reported(&engine->context.losses, call);
+    pthread_mutex_unlock(&engine->mutex);
+}
+
+void engine_expect_incarnation(struct engine *engine, uint64_t incarnation)
+{
+    pthread_mutex_lock(&engine->mutex);
+    losses_expect(&engine->context.losses, incarnation, engine->context.pending.last_sequence);
+    pthread_mutex_unlock(&engine->mutex);
+}
+
+bool engine_copy_credentials(struct engine *engine, struct credentials *out, struct error *error)
+{
+    pthread_mutex_lock(&engine->mutex);
+    bool copied = credentials_copy(&engine->context.credentials, out, error);
+    pthread_mutex_unlock(&engine->mutex);
+    return copied;
+}
+
+static void *run_in_background(void *argument)
+{
+    struct engine *engine = argument;
+    struct pending_calls *pending = &engine->context.pending;
+    pthread_mutex_lock(&engine->mutex);
+    while (!engine->closing) {
+        if (!engine->waiters) {
+            bool busy = poll_once(engine, pending->background_count ? INFINITY : 0);
+            if (engine->waiters)
+                wake_next_poller(engine);
+            else if (busy || pending->background_count || engine->closing)
+                continue;
+        }
+        clock_cond_wait(&engine->work, &engine->mutex, clock_now() + IDLE_POLL_SECONDS);
+    }
+
+    while (!LIST_EMPTY(&pending->calls))
+        abort_call(engine, LIST_FIRST(&pending->calls), ERROR_CANCELLED);
+    if (engine->seed)
+        link_close(engine->seed);
+    for (size_t i = 0; i < engine->link_count; i++)
+        link_close(&engine->links[i]);
+    pthread_mutex_unlock(&engine->mutex);
+    engine->context.transport->stop(engine->context.transport);
+    engine->stopped(engine);
+    return NULL;
+}
+
+bool engine_start(struct engine *engine, const char *address, double keepalive_seconds,
+                  struct error *error)
+{
+    struct link_context *context = &engine->context;
+    if (!check_not_forked(error))
+        return false;
+    watch_for_forks();
+    pthread_mutex_init(&engine->mutex, NULL);
+    clock_cond_init(&engine->work);
+    context->client_id = random_id();
+    pending_init(&context->pending);
+    if (!(engine->seed = malloc(sizeof *engine->seed)))
+        return fail_no_memory(error);
+    link_init(engine->seed, context, SEED_SHARD, address);
+
+    sigset_t before = signals_block();
+    context->transport = grpc_transport_start(keepalive_seconds);
+    signals_restore(&before);
+    if (!context->transport)
+        return fail_no_memory(error);
+    bool started = thread_start(&engine->thread, run_in_background, engine, error);
+    if (!started)
+        context->transport->stop(context->transport);
+    return started;
+}
+
+bool engine_link_shards(struct engine *engine, struct error *error)
+{
+    struct cluster *cluster = &engine->context.cluster;
+    struct link *seed = engine->seed;
+    uint32_t count = cluster->map.shard_count;
+    /* A lone shard knows only where it listens, which may not be how it is reached. */
+    if (count == 1 && !(cluster->addresses[0] = arena_string(&cluster->arena, seed->address)))
+        return fail_no_memory(error);
+    struct link *links = calloc(count, sizeof *links);
+    if (!links)
+        return fail_no_memory(error);
+    for (uint32_t shard = 0; shard < count; shard++)
+        link_init(&links[shard], &engine->context, shard, cluster->addresses[shard]);
+    pthread_mutex_lock(&engine->mutex);
+    link_close(seed);
+    engine->seed = NULL;
+    engine->links = links;
+    engine->link_count = count;
+    pthread_mutex_unlock(&engine->mutex);
+    free(seed);
+    return true;
+}
+
+void engine_stop(struct engine *engine)
+{
+    if (!check_not_forked(&(struct error){ERROR_NONE}))
+        return;
+    pthread_t thread = engine->thread;
+    pthread_mutex_lock(&engine->mutex);
+    engine->closing = true;
+    pthread_cond_signal(&engine->work);
+    pthread_mutex_unlock(&engine->mutex);
+
+    /* A write to a shard that has stopped reading ends only when the connection times out. */
+    struct timespec limit;
+    clock_gettime(CLOCK_REALTIME, &limit);
+    limit.tv_sec += CLOSE_SECONDS;
+    if (pthread_timedjoin_np(thread, NULL, &limit) != 0)
+        pthread_detach(thread);
+}
+
+void engine_free(struct engine *engine)
+{
+    arena_free(&engine->context.cluster.arena);
+    credentials_free(&engine->context.credentials);
+    free(engine->seed);
+    free(engine->links);
+}

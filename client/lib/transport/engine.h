@@ -1,0 +1,93 @@
+/*
+ * Drives calls to their end. It owns a client's links, transport and background thread, and the
+ * mutex that guards them. Any thread may submit and wait, and every call ends by its deadline.
+ *
+ * A thread that waits for a call polls the transport itself if no other does, which saves two
+ * thread switches a round trip. The background thread polls only for tickets that nobody is waiting
+ * for, and now and then to answer keepalive pings.
+ */
+#ifndef LIB_ENGINE_H
+#define LIB_ENGINE_H
+
+#include "client/lib/transport/link.h"
+
+/* Before it starts, its owner zeroes it, and sets the hooks and the context's credentials. */
+struct engine {
+    bool (*interrupted)(void *context); /* the user's; it may be NULL */
+    void *interrupted_context;
+    void (*stopped)(struct engine *engine); /* frees it, and what it is a part of */
+    pthread_t thread;
+
+    pthread_mutex_t mutex;
+    struct link_context context;
+    struct link *seed;  /* the address that the user gave, until the cluster is known */
+    struct link *links; /* by shard */
+    size_t link_count;
+
+    bool polling;
+    bool last_call_was_short; /* of the blocking ones */
+    size_t waiters;
+    pthread_cond_t work; /* for the background thread */
+    bool closing;
+};
+
+/* Then only SEED_SHARD, at `address`, can be called. If it fails, nothing needs stopping. */
+bool engine_start(struct engine *engine, const char *address, double keepalive_seconds,
+                  struct error *error);
+
+/* Once the seed has answered a call: replaces its link with one to each shard. */
+bool engine_link_shards(struct engine *engine, struct error *error);
+
+/* Closes the links, then calls `stopped`: perhaps later, on another thread. Not in a forked child.
+ */
+void engine_stop(struct engine *engine);
+
+/* The memory of an engine that has stopped, or never started. */
+void engine_free(struct engine *engine);
+
+/* It goes on in the background. After this, a call's failures are in its messages. */
+void engine_submit(struct engine *engine, struct call *call);
+
+/* The same, but it advances only while a thread waits for this call or another. */
+void engine_begin(struct engine *engine, struct call *call);
+
+/* Whether the call is done by `until`. */
+bool engine_wait(struct engine *engine, struct call *call, double until);
+
+/* Waits until it is done, or cancels it if the user interrupts. */
+void engine_finish(struct engine *engine, struct call *call);
+
+/* Submits a call, and finishes it. */
+void engine_run(struct engine *engine, struct call *call);
+
+void engine_cancel(struct engine *engine, struct call *call);
+
+/* As losses_mark_reported and losses_expect. */
+void engine_loss_reported(struct engine *engine, const struct call *call);
+void engine_expect_incarnation(struct engine *engine, uint64_t incarnation);
+
+/* Those in use, whatever has become of their files. Free the copy in any case. */
+bool engine_copy_credentials(struct engine *engine, struct credentials *out, struct error *error);
+
+static inline const struct cluster *engine_cluster(const struct engine *engine)
+{
+    return &engine->context.cluster;
+}
+
+static inline const struct cluster_map *engine_map(const struct engine *engine)
+{
+    return &engine->context.cluster.map;
+}
+
+static inline bool engine_interrupted(const struct engine *engine)
+{
+    return engine->interrupted && engine->interrupted(engine->interrupted_context);
+}
+
+/* The most payload that may be unanswered at a shard, or 0 if it has not said yet. */
+static inline size_t engine_window_bytes(const struct engine *engine, uint32_t shard)
+{
+    return engine->links[shard].window_bytes;
+}
+
+#endif

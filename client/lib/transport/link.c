@@ -1,0 +1,387 @@
+#include "client/lib/transport/link.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "common/clock.h"
+
+static const double RETRY_SECONDS = 0.02;
+static const double RESTORE_RETRY_SECONDS = 0.25;
+static const double REFRESH_SECONDS = 1;
+
+void link_init(struct link *link, struct link_context *context, uint32_t shard, const char *address)
+{
+    *link = (struct link){context, shard};
+    snprintf(link->address, sizeof link->address, "%s", address);
+    TAILQ_INIT(&link->messages);
+}
+
+/* Begins an error with the shard and its address. */
+static void prefix_shard(const struct link *link, struct error *error)
+{
+    if (link->shard == SEED_SHARD)
+        error_prefix(error, "%s", link->address);
+    else
+        error_prefix(error, "shard %u (%s)", link->shard, link->address);
+}
+
+void link_explain_timeout(const struct link *link, double timeout, struct error *error)
+{
+    error_set(error, ERROR_TIMEOUT, "no answer in %g s", timeout);
+    if (link->last_failure[0])
+        error_append(error, " (%s)", link->last_failure);
+    if (link->hint && !link->incarnation)
+        error_append(error, "; %s", link->hint);
+    prefix_shard(link, error);
+}
+
+void link_enqueue(struct link *link, struct message *message)
+{
+    message->queued = true;
+    TAILQ_INSERT_TAIL(&link->messages, message, queue);
+    if (!link->unsent)
+        link->unsent = message;
+    link_advance(link);
+}
+
+static void dequeue(struct link *link, struct message *message)
+{
+    if (link->unsent == message)
+        link->unsent = TAILQ_NEXT(message, queue);
+    TAILQ_REMOVE(&link->messages, message, queue);
+    message->queued = false;
+}
+
+void link_complete(struct link *link, struct message *message, const struct error *error)
+{
+    dequeue(link, message);
+    pending_complete(&link->context->pending, message, error);
+}
+
+static void abandon_stream(struct link *link)
+{
+    if (link->stream == STREAM_NONE)
+        return;
+    link->connection->ops->cancel(link->connection);
+    link->stream = STREAM_NONE;
+    link->replace_at = 0;
+    link->unsent = TAILQ_FIRST(&link->messages);
+    link->retry_at = clock_now() + RETRY_SECONDS;
+}
+
+void link_close(struct link *link)
+{
+    abandon_stream(link);
+    if (link->connection)
+        link->connection->ops->close(link->connection);
+    link->connection = NULL;
+}
+
+/* For what trying again would not mend. The next call does try again. */
+static void fail_queue(struct link *link, struct error *error)
+{
+    prefix_shard(link, error);
+    abandon_stream(link);
+    while (!TAILQ_EMPTY(&link->messages))
+        link_complete(link, TAILQ_FIRST(&link->messages), error);
+}
+
+static bool write_payload(const struct message *message, void *payload)
+{
+    if (message->codec)
+        return message->codec->write(message, payload);
+    memcpy(payload, message->raw_payload, message->send_bytes);
+    return true;
+}
+
+/* False, with nothing sent, if memory has run out. `message` has the payload, and may be NULL. */
+static bool send_request(struct link *link, uint64_t id, enum operation_id operation, void *request,
+                         const struct message *message)
+{
+    Paramd__StreamRequest envelope = PARAMD__STREAM_REQUEST__INIT;
+    envelope.id = id;
+    envelope.request_case = (Paramd__StreamRequest__RequestCase)operations[operation].stream_field;
+    envelope.hello = request; /* the members of a oneof share one pointer */
+
+    struct connection *connection = link->connection;
+    size_t payload_bytes = message ? message->send_bytes : 0;
+    struct iovec parts[PART_COUNT] = {{0}};
+    parts[PART_HEAD].iov_len = frame_head_size(&envelope.base, payload_bytes);
+    parts[PART_PAYLOAD].iov_len = payload_bytes;
+    if (!connection->ops->reserve(connection, parts) ||
+        (payload_bytes && !write_payload(message, parts[PART_PAYLOAD].iov_base)))
+        return false;
+    frame_write_head(&envelope.base, payload_bytes, parts[PART_HEAD].iov_base);
+    connection->ops->send(connection);
+    return true;
+}
+
+static bool check_payload_limit(const struct link *link, const struct message *message,
+                                struct error *error)
+{
+    if (message->send_bytes <= link->payload_limit_bytes)
+        return true;
+    error_set(error, ERROR_EXHAUSTED,
+              "%zu bytes must go in one message, and its request-memory allows %" PRIu64,
+              message->send_bytes, link->payload_limit_bytes);
+    prefix_shard(link, error);
+    return false;
+}
+
+static void send_message(struct link *link, struct message *message)
+{
+    message->header.incarnation = link->incarnation;
+    message->header.client = link->context->client_id;
+    message->header.sequence = message->call->sequence;
+    message->header.epoch = message->call->map->epoch;
+    message->header.resend = message->in_doubt;
+    *request_header(message->request) = &message->header;
+    struct error error;
+    bool sent = check_payload_limit(link, message, &error) &&
+                (send_request(link, message->id, message->operation, message->request, message) ||
+                 fail_no_memory(&error));
+    if (!sent) {
+        link_complete(link, message, &error);
+        return;
+    }
+    message->in_doubt = true;
+    link->unsent = TAILQ_NEXT(message, queue);
+    if (link->highest_sequence_sent < message->call->sequence)
+        link->highest_sequence_sent = message->call->sequence;
+}
+
+static bool check_reply(const Paramd__StreamReply *reply, enum operation_id operation,
+                        struct error *error)
+{
+    if (reply->code)
+        return fail(error, (enum error_code)reply->code, "%s", reply->error);
+    return reply->reply_case == operations[operation].stream_field ||
+           fail(error, ERROR_INTERNAL, "its reply is of the wrong kind");
+}
+
+/* Fails what was meant for the shard's earlier incarnation. */
+static void handle_loss(struct link *link, const char *history)
+{
+    enum { HISTORY_BYTES = 399 }; /* so that the error keeps its end, which has the outcome */
+    struct losses *losses = &link->context->losses;
+    struct pending_calls *pending = &link->context->pending;
+    struct error error;
+    error_set(&error, ERROR_STATE_LOST, "%.*s", HISTORY_BYTES,
+              history[0]
+                  ? history
+                  : "it has restarted and lost its state; create the variables again to go on");
+    prefix_shard(link, &error);
+    losses_record(losses, link->shard, link->incarnation, pending->last_sequence, &error);
+    for (struct message *message = TAILQ_FIRST(&link->messages), *next; message; message = next) {
+        next = TAILQ_NEXT(message, queue);
+        if (losses_stop_queued(losses, message->call))
+            link_complete(link, message, losses_attach(losses, message));
+    }
+}
+
+static bool take_hello(struct link *link, const Paramd__StreamReply *reply, struct error *error)
+{
+    if (!check_reply(reply, OPERATION_HELLO, error) ||
+        !cluster_accept(&link->context->cluster, link->shard, reply->hello, error))
+        return false;
+    link->stream = STREAM_READY;
+    link->payload_limit_bytes = reply->hello->payload_limit_bytes;
+    link->last_failure[0] = '\0';
+    bool changed = link->incarnation && link->incarnation != reply->hello->incarnation;
+    link->incarnation = reply->hello->incarnation;
+    /* A client that is still connecting has lost nothing. */
+    if (changed && link->shard != SEED_SHARD)
+        handle_loss(link, reply->hello->history);
+    return true;
+}
+
+/* A shard that is out of memory, or closed, may refuse a resend before it looks for the original.
+ */
+static bool leaves_doubt(const struct message *message, enum error_code code)
+{
+    return code == ERROR_OUTCOME_UNKNOWN || code == ERROR_INTERNAL ||
+           ((code == ERROR_EXHAUSTED || code == ERROR_UNAVAILABLE || code == ERROR_FORBIDDEN) &&
+            message->header.resend);
+}
+
+static bool take_payload(struct message *message, struct payload *payload, struct arena *arena,
+                         struct error *error)
+{
+    if (message->keeps_payload) {
+        void *kept = arena_array(arena, payload->size, 1);
+        if (!kept)
+            return fail_no_memory(error);
+        message->raw_payload = kept;
+        message->receive_bytes = payload->size;
+        payload_read(payload, kept, payload->size);
+        return true;
+    }
+    if (payload->size != message->receive_bytes)
+        return fail(error, ERROR_INTERNAL, "its reply has %zu bytes of values, not %zu",
+                    payload->size, message->receive_bytes);
+    if (message->codec)
+        message->codec->read(message, payload);
+    return true;
+}
+
+/* May take over the arena. A reply to a message that was given up is dropped. */
+static void take_answer(struct link *link, const Paramd__StreamReply *reply,
+                        struct payload *payload, struct arena *arena)
+{
+    struct message *message = TAILQ_FIRST(&link->messages);
+    while (message && message->id < reply->id)
+        message = TAILQ_NEXT(message, queue);
+    if (!message || message->id != reply->id)
+        return;
+
+    /* A retryable refusal. The stream stays a while: later messages may be the restore's own. */
+    if (reply->passing) {
+        message->in_doubt = message->header.resend;
+        snprintf(link->last_failure, sizeof link->last_failure, "%s", reply->error);
+        if (link->replace_at == 0)
+            link->replace_at = clock_now() + RESTORE_RETRY_SECONDS;
+        return;
+    }
+    /* It has been restored. A new Hello tells from what, and decides what becomes of the queue. */
+    if (reply->code == ERROR_STATE_LOST) {
+        message->in_doubt = message->header.resend;
+        abandon_stream(link);
+        link_advance(link);
+        return;
+    }
+    struct error error;
+    bool ok = check_reply(reply, message->operation, &error) &&
+              take_payload(message, payload, arena, &error);
+    message->in_doubt = !ok && leaves_doubt(message, error.code);
+    if (!ok) {
+        prefix_shard(link, &error);
+    } else {
+        message->reply = reply->hello;
+        message->reply_arena = *arena;
+        *arena = (struct arena){0};
+    }
+    link_complete(link, message, ok ? NULL : &error);
+}
+
+static void on_received(void *context, struct payload bytes)
+{
+    struct link *link = context;
+    struct arena arena = {0};
+    struct payload payload;
+    struct error error;
+    const Paramd__StreamReply *reply =
+        frame_parse(bytes, &paramd__stream_reply__descriptor, &arena, &payload, &error);
+    if (reply)
+        link->window_bytes = reply->window_bytes;
+    if (reply && link->stream == STREAM_READY)
+        take_answer(link, reply, &payload, &arena);
+    else if (!reply || !take_hello(link, reply, &error))
+        fail_queue(link, &error);
+    arena_free(&arena);
+}
+
+static void on_ready(void *link)
+{
+    link_advance(link);
+}
+
+/* Whether the link's credentials are older than those in their files. */
+static bool finds_new_credentials(struct link *link, bool at_once)
+{
+    struct link_context *context = link->context;
+    if (at_once || clock_now() >= context->next_refresh) {
+        credentials_refresh(&context->credentials);
+        context->next_refresh = clock_now() + REFRESH_SECONDS;
+    }
+    return link->credentials_version != context->credentials.version;
+}
+
+static void on_ended(void *context, const struct stream_end *end)
+{
+    struct link *link = context;
+    enum error_code code = end->reason.code;
+    snprintf(link->last_failure, sizeof link->last_failure, "%.*s",
+             (int)sizeof link->last_failure - 1, end->reason.message);
+    link->hint = end->hint;
+    bool bad_token = code == ERROR_UNAUTHENTICATED;
+    bool renewed =
+        (bad_token || link->stream != STREAM_READY) && finds_new_credentials(link, bad_token);
+    if (end->refused && !renewed) {
+        struct error error = end->reason;
+        fail_queue(link, &error);
+    } else if (code == ERROR_EXHAUSTED) {
+        snprintf(link->last_failure, sizeof link->last_failure,
+                 "the shard cut the stream, for lack of request-memory");
+    }
+    abandon_stream(link);
+    link_advance(link);
+}
+
+/* Makes sure that there is one, with the latest credentials. False if memory has run out. */
+static bool renew_connection(struct link *link)
+{
+    static const struct connection_events events = {on_received, on_ready, on_ended};
+    struct transport *transport = link->context->transport;
+    const struct credentials *credentials = &link->context->credentials;
+    if (link->connection && link->credentials_version == credentials->version)
+        return true;
+    link_close(link);
+    link->connection = transport->connect(transport, link->address, credentials, &events, link);
+    link->credentials_version = credentials->version;
+    return link->connection;
+}
+
+static void open_stream(struct link *link)
+{
+    Paramd__HelloRequest hello = PARAMD__HELLO_REQUEST__INIT;
+    hello.protocol_version = PROTOCOL_VERSION;
+    hello.client = link->shard == SEED_SHARD ? 0 : link->context->client_id;
+    hello.next_sequence = link->highest_sequence_sent + 1;
+    if (renew_connection(link) && link->connection->ops->open(link->connection)) {
+        link->stream = STREAM_AWAITS_HELLO;
+        if (send_request(link, 0, OPERATION_HELLO, &hello, NULL))
+            return;
+    }
+    struct error error;
+    (void)fail_no_memory(&error);
+    fail_queue(link, &error);
+}
+
+/* The shard must still remember the oldest unanswered message if that has to be sent again. */
+static bool within_resend_window(const struct link *link, const struct message *message)
+{
+    return message->call->sequence - TAILQ_FIRST(&link->messages)->call->sequence <
+           LIMIT_RESEND_WINDOW;
+}
+
+/* A message may always go alone. Only as many are counted as could matter. */
+static bool within_byte_window(const struct link *link, const struct message *message)
+{
+    size_t bytes = message->send_bytes;
+    const struct message *earlier = TAILQ_FIRST(&link->messages);
+    if (earlier == message || !bytes)
+        return true;
+    for (; earlier != message && bytes <= link->window_bytes; earlier = TAILQ_NEXT(earlier, queue))
+        bytes += earlier->send_bytes;
+    return bytes <= link->window_bytes;
+}
+
+void link_advance(struct link *link)
+{
+    struct pending_calls *pending = &link->context->pending;
+    double replace_at = link->replace_at;
+    if (replace_at != 0 && clock_now() >= replace_at)
+        abandon_stream(link);
+    else if (replace_at != 0)
+        pending_wake_by(pending, replace_at);
+    if (link->stream == STREAM_NONE && link->unsent) {
+        if (clock_now() >= link->retry_at)
+            open_stream(link);
+        else
+            pending_wake_by(pending, link->retry_at);
+    }
+    while (link->stream == STREAM_READY && link->connection->can_send && link->unsent &&
+           within_resend_window(link, link->unsent) && within_byte_window(link, link->unsent))
+        send_message(link, link->unsent);
+}
