@@ -12,9 +12,9 @@ enum {
     VARIABLE_OVERHEAD_BYTES = 32 << 10, /* its description, and the JSON of that in a save */
     LIMIT_NAME_BYTES = 255,
     LIMIT_RANK = 32,
-    LIMIT_ROW_ELEMENTS = 1 << 24, /* so that any row fits in a message */
-    LIMIT_UNSPLIT_ROWS = 1 << 20, /* of a variable that is pushed in one message */
-    LIMIT_UNSPLIT_ELEMENTS = LIMIT_ROW_ELEMENTS,
+    LIMIT_ROW_ELEMENTS = 1 << 24,      /* so that any row fits in a message */
+    LIMIT_WHOLE_TENSOR_ROWS = 1 << 20, /* of a variable that is pushed in one message */
+    LIMIT_WHOLE_TENSOR_ELEMENTS = LIMIT_ROW_ELEMENTS,
     LIMIT_DISTRIBUTION_ROWS = 512,
     LIMIT_OPTIONS = 256,
 

@@ -122,7 +122,7 @@ bool keys_check(bool has_ids_alone, struct error *error);
 
 bool range_check(uint64_t begin, uint64_t end, uint64_t rows, struct error *error);
 
-/* What a variable asks of a push, as in paramd.proto. */
+/* What a variable asks of a push, by the names in paramd.proto. `unsplit` is a whole-tensor one. */
 struct push_rules {
     bool whole_table, unsplit, dense_only, no_lr, positive_lr;
 };

@@ -75,10 +75,10 @@ struct rule {
     bool needs_plain_stores; /* its update is not a compare-and-swap of each element */
 
     /* Why these options cannot work, or NULL. May itself be NULL. */
-    const char *(*objection)(const double *option);
+    const char *(*check_options)(const double *option);
 
     /* With `single_rate`, a dry run comes first, and this takes the mean square of its steps. */
-    void (*after_survey)(double mean_square, struct coefficients *coefficients);
+    void (*after_dry_run)(double mean_square, struct coefficients *coefficients);
 };
 
 extern const struct rule *const rules[RULE_COUNT];

@@ -1,5 +1,6 @@
 #include "proto/frame.h"
 
+#include <grpc/byte_buffer.h>
 #include <stdlib.h>
 #include <string.h>
 

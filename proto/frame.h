@@ -8,12 +8,14 @@
 #ifndef PROTO_FRAME_H
 #define PROTO_FRAME_H
 
-#include <grpc/byte_buffer.h>
 #include <protobuf-c/protobuf-c.h>
 #include <sys/uio.h>
 
 #include "common/arena.h"
 #include "common/error.h"
+
+/* Declared here, so that code which uses only iovecs includes nothing of gRPC's. */
+typedef struct grpc_byte_buffer grpc_byte_buffer;
 
 /* The unread bytes of a payload, or of a whole message. It owns neither them nor the iovecs. */
 struct payload {

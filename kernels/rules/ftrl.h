@@ -48,7 +48,7 @@ static inline size_t ftrl_slots(const double *option, struct slot_spec *slots)
     return 2;
 }
 
-static inline const char *ftrl_objection(const double *option)
+static inline const char *ftrl_check_options(const double *option)
 {
     enum schedule schedule = (enum schedule)option[OPTION_SCHEDULE];
     if (option[OPTION_LR] == 0)
@@ -76,7 +76,7 @@ static const struct rule ftrl_rule = {
     .prepare = ftrl_prepare,
     .sets_weights = true,
     .needs_plain_stores = true,
-    .objection = ftrl_objection,
+    .check_options = ftrl_check_options,
 };
 
 #endif

@@ -74,7 +74,7 @@ static inline void power_sign_prepare(const struct push_facts *push, struct coef
     sign_prepare(push, power, 1, 1 / power, out);
 }
 
-static inline const char *sign_objection(const double *option)
+static inline const char *sign_check_options(const double *option)
 {
     bool decays = option[OPTION_SIGN_DECAY] != SIGN_DECAY_NONE;
     return decays && isnan(option[OPTION_SIGN_DECAY_STEPS]) ? "sign_decay needs sign_decay_steps"
@@ -97,7 +97,7 @@ static inline const char *sign_objection(const double *option)
         .prepare = rule_name##_prepare,                          \
         .row_state = ROW_STATE_AGE,                              \
         .needs_plain_stores = true,                              \
-        .objection = sign_objection,                             \
+        .check_options = sign_check_options,                     \
     }
 
 SIGN_RULE(add_sign, OPTION_ALPHA, 1);

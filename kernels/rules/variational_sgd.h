@@ -45,7 +45,7 @@ static inline void variational_sgd_prepare(const struct push_facts *push, struct
                  (push->option[OPTION_SINGLE_RATE] != 0 ? VARIATIONAL_SURVEY : 0);
 }
 
-static inline void variational_sgd_after_survey(double mean_q, struct coefficients *c)
+static inline void variational_sgd_after_dry_run(double mean_q, struct coefficients *c)
 {
     c->k[VARIATIONAL_CAP] = fmin(c->k[VARIATIONAL_TWO_OVER_N] / mean_q, c->k[VARIATIONAL_CAP]);
     c->flags |= VARIATIONAL_ONE_RATE;
@@ -59,7 +59,7 @@ static inline size_t variational_sgd_slots(const double *option, struct slot_spe
     return 2;
 }
 
-static inline const char *variational_sgd_objection(const double *option)
+static inline const char *variational_sgd_check_options(const double *option)
 {
     if (isnan(option[OPTION_EXAMPLES]))
         return "variational_sgd needs examples, the size of the training set";
@@ -80,8 +80,8 @@ static const struct rule variational_sgd_rule = {
     .slots = variational_sgd_slots,
     .prepare = variational_sgd_prepare,
     .needs_plain_stores = true,
-    .objection = variational_sgd_objection,
-    .after_survey = variational_sgd_after_survey,
+    .check_options = variational_sgd_check_options,
+    .after_dry_run = variational_sgd_after_dry_run,
 };
 
 #endif

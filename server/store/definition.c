@@ -152,11 +152,11 @@ static bool check_combination(const struct definition *definition, struct error 
     if (whole_tensor && definition->layout == LAYOUT_SPREAD)
         return fail(error, ERROR_INVALID,
                     "%s needs all rows at once, so the layout cannot be spread", whole_tensor);
-    if (whole_tensor && (definition->rows > LIMIT_UNSPLIT_ROWS ||
-                         definition->rows * definition->width > LIMIT_UNSPLIT_ELEMENTS))
+    if (whole_tensor && (definition->rows > LIMIT_WHOLE_TENSOR_ROWS ||
+                         definition->rows * definition->width > LIMIT_WHOLE_TENSOR_ELEMENTS))
         return fail(error, ERROR_EXHAUSTED,
                     "%s needs all rows at once, so it takes at most %d rows and %d elements",
-                    whole_tensor, LIMIT_UNSPLIT_ROWS, LIMIT_UNSPLIT_ELEMENTS);
+                    whole_tensor, LIMIT_WHOLE_TENSOR_ROWS, LIMIT_WHOLE_TENSOR_ELEMENTS);
     return optimizer->option[OPTION_PROJECTION] != PROJECTION_LOG_SIMPLEX_COLUMNS ||
            definition->rows == definition->width ||
            fail(error, ERROR_INVALID, "log_simplex_columns needs a square matrix");

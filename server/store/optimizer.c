@@ -83,7 +83,7 @@ static bool read_value(const struct option_spec *spec, const struct named_option
 }
 
 /* Why the stages' options cannot work together, or NULL. */
-static const char *stages_objection(const double *option)
+static const char *stages_check_options(const double *option)
 {
     enum schedule schedule = (enum schedule)option[OPTION_SCHEDULE];
     if ((option[OPTION_PENALTY] == PENALTY_NONE) != (bool)isnan(option[OPTION_PENALTY_SCALE]))
@@ -127,11 +127,12 @@ static bool check_key_options(const struct optimizer *optimizer, struct error *e
 static bool check_combination(const struct optimizer *optimizer, struct error *error)
 {
     const struct rule *rule = optimizer->rule;
-    const char *objection = rule && rule->objection ? rule->objection(optimizer->option) : NULL;
-    if (rule && !objection)
-        objection = stages_objection(optimizer->option);
-    return objection ? fail(error, ERROR_INVALID, "%s", objection)
-                     : check_key_options(optimizer, error);
+    const char *problem =
+        rule && rule->check_options ? rule->check_options(optimizer->option) : NULL;
+    if (rule && !problem)
+        problem = stages_check_options(optimizer->option);
+    return problem ? fail(error, ERROR_INVALID, "%s", problem)
+                   : check_key_options(optimizer, error);
 }
 
 static enum option_id find_option(const struct optimizer *optimizer, const char *name,

@@ -62,7 +62,7 @@ static void choose_single_rate(struct whole_push *push, size_t rows)
     dry.update.stages.noise = 0;
     dry.update.stages.clips = false;
     pass_run(push->batch, &dry);
-    dry.variable->definition.optimizer.rule->after_survey(
+    dry.variable->definition.optimizer.rule->after_dry_run(
         squares / (double)(rows * dry.update.width), &push->pass.coefficients);
 }
 

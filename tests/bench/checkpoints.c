@@ -181,6 +181,7 @@ void bench_checkpoints(void)
     print_rate(&run, "save, synced", time_save(&run, "idle"), plain_seconds);
     time_restore(&run, checkpoint, true, digest);
     time_restore(&run, checkpoint, false, digest);
+    printf("target: a share of 80%% or more\n");
     time_pushes_during_save(&run);
     print_peak_memory(&run);
 

@@ -3,6 +3,8 @@
  * the message. How it is sliced must make no difference, and what is understood must encode to the
  * same.
  */
+#include <grpc/byte_buffer.h>
+
 #include "proto/frame.h"
 #include "proto/operations.h"
 #include "tests/fuzz/fuzz.h"

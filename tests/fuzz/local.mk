@@ -15,7 +15,7 @@ PLAYER_TEXTS = \
 	tests/fuzz/scripts/large.txtpb \
 	tests/fuzz/scripts/stale.txtpb \
 	tests/fuzz/scripts/sync.txtpb \
-	tests/fuzz/scripts/unsplit.txtpb
+	tests/fuzz/scripts/whole_tensor.txtpb
 PLAYER_BINARIES = $(PLAYER_TEXTS:.txtpb=.bin)
 
 tests/fuzz/script.pb-c.h: tests/fuzz/script.proto

@@ -1,5 +1,7 @@
 #include "tests/fuzz/player.h"
 
+#include <grpc/byte_buffer.h>
+
 #include "server/checkpoint/files.h"
 #include "server/shard/groups.h"
 #include "server/shard/removal.h"
