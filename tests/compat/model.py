@@ -66,7 +66,7 @@ def train(ps: paramd.Client, steps: range) -> None:
                 ids = random.choice(KEYS if variable.keyed else np.arange(FIXED[0]), 400)
                 variable.push(random.normal(size=(len(ids), FIXED[1])), ids)
             else:
-                variable.push(random.normal(size=variable.shape))
+                variable.push(random.normal(size=variable.pull().shape))
         # A direct write to 16-bit weights draws from a counter, which is state too.
         ps["adagrad"].assign_add(random.normal(size=FIXED) / 1000)
 

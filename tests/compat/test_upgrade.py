@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 from builds import HERE, PATIENCE_SECONDS
 from daemons import Cluster, eventually
-from worker import IDS
+from worker import IDS, ROWS
 
 import paramd
 
-ROWS, WORKERS = 20000, 2
+WORKERS = 2
 
 
 def create_counters(ps):

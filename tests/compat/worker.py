@@ -14,7 +14,8 @@ import numpy as np
 import paramd
 
 PUSHES_IN_FLIGHT = 4
-IDS = np.arange(0, 20000, 37)
+ROWS = 20000
+IDS = np.arange(0, ROWS, 37)
 
 
 def main(address: str, rank: int, size: int) -> None:
@@ -23,7 +24,7 @@ def main(address: str, rank: int, size: int) -> None:
         ps.join("train", rank, size, lease=600, step_timeout=600) as group,
     ):
         dense, sparse, keyed, shared = (ps[name] for name in ("dense", "sparse", "keyed", "shared"))
-        column = np.zeros(dense.shape, np.float32)
+        column = np.zeros((ROWS, size), np.float32)
         column[:, rank] = -1
         rows = IDS, column[: len(IDS)]
         pushes = steps = 0
@@ -32,7 +33,7 @@ def main(address: str, rank: int, size: int) -> None:
                 ps.push_async({dense: column, sparse: rows, keyed: rows})
                 for _ in range(PUSHES_IN_FLIGHT)
             ]
-            step = group.push({shared: np.full(shared.shape, -1, np.float32)})
+            step = group.push({shared: np.full_like(column, -1)})
             for future in futures:
                 future.result()
             pushes += len(futures)
