@@ -23,19 +23,24 @@ STAGES: dict[str, Any] = {
 
 # The shape, dtype, layout and optimizer of each.
 VARIABLES: dict[str, tuple[tuple[int | None, ...], str, Any, Optimizer]] = {
+    # Each rule in float32, since 16-bit weights would round a change in the last bit away.
     "sgd": (FIXED, "float32", "spread", Optimizer("sgd", projection="nonnegative")),
-    "momentum": (FIXED, "float64", "spread", Optimizer("momentum", nesterov=True, **SCHEDULE)),
-    "adagrad": (FIXED, "float16", "spread", Optimizer("adagrad")),
+    "momentum": (FIXED, "float32", "spread", Optimizer("momentum", nesterov=True, **SCHEDULE)),
+    "adagrad": (FIXED, "float32", "spread", Optimizer("adagrad")),
     "rmsprop": (FIXED, "float32", "whole", Optimizer("rmsprop", centered=True, momentum=0.5)),
     "adam": (FIXED, "float32", "spread", Optimizer("adam", convention="pytorch", **STAGES)),
-    "lazy_adam": (FIXED, "bfloat16", "spread", Optimizer("lazy_adam", **STAGES)),
-    "amsgrad": ((40, 3, 2), "float64", "auto", Optimizer("amsgrad")),
+    "lazy_adam": (FIXED, "float32", "spread", Optimizer("lazy_adam")),
+    "amsgrad": ((40, 3, 2), "float32", "auto", Optimizer("amsgrad")),
     "rowwise_adagrad": (FIXED, "float32", "spread", Optimizer("rowwise_adagrad")),
     "nesterov": (FIXED, "float32", "spread", Optimizer("nesterov", momentum_warmup=0.5)),
     "add_sign": (FIXED, "float32", "spread", Optimizer("add_sign", **SIGN_DECAY)),
-    "power_sign": (FIXED, "float16", "whole", Optimizer("power_sign", rounding="nearest")),
+    "power_sign": (FIXED, "float32", "spread", Optimizer("power_sign")),
     "variational_sgd": (FIXED, "float32", "spread", Optimizer("variational_sgd", examples=100)),
     "ftrl": (FIXED, "float32", "spread", Optimizer("ftrl", l1=0.01)),
+    "float64": (FIXED, "float64", "spread", Optimizer("adam", **SCHEDULE)),
+    "float16": (FIXED, "float16", "spread", Optimizer("adagrad")),
+    "bfloat16": (FIXED, "bfloat16", "spread", Optimizer("lazy_adam", **STAGES)),
+    "nearest": (FIXED, "float16", "whole", Optimizer("momentum", rounding="nearest")),
     "simplex": ((6, 6), "float64", "auto", Optimizer("sgd", projection="simplex_columns")),
     "scalar": ((), "float32", "auto", Optimizer("momentum")),
     "job/keyed": (KEYED, "float32", "auto", Optimizer("lazy_adam", **STAGES)),
@@ -68,7 +73,7 @@ def train(ps: paramd.Client, steps: range) -> None:
             else:
                 variable.push(random.normal(size=variable.pull().shape))
         # A direct write to 16-bit weights draws from a counter, which is state too.
-        ps["adagrad"].assign_add(random.normal(size=FIXED) / 1000)
+        ps["float16"].assign_add(random.normal(size=FIXED) / 1000)
 
 
 def state(ps: paramd.Client) -> dict[str, object]:

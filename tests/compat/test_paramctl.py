@@ -57,8 +57,8 @@ SCRIPT = [
 
 # Only the types of these members are compared. Their values are measured, or are for people.
 VARYING = re.compile(
-    r"address|bytes|calls|idle_seconds|message|process|seconds|time|uptime_seconds|version"
-    r"|\w+_bytes|\w+_per_second|rows_pulled|rows_pushed"
+    r"\w*(bytes|seconds?)\w*|calls|requests|request_errors|rows_pulled|rows_pushed|time"
+    r"|address|message|process|version"
 )
 
 
