@@ -61,3 +61,11 @@ def install(
         return Installation(root, witness, clients=clients, library=library, daemon=daemon)
 
     return install_mix
+
+
+@pytest.fixture(scope="session")
+def credentials(release: Build, tmp_path_factory: pytest.TempPathFactory) -> Path:
+    """A folder of certificates for 127.0.0.1, with their keys, and a token for each role."""
+    folder = tmp_path_factory.mktemp("credentials")
+    output_of(release.source / "tests/support/make_credentials.sh", folder)
+    return folder

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from builds import PATIENCE_SECONDS
 
@@ -57,9 +58,9 @@ class Cluster(contextlib.ExitStack):
         self.stop(shard)
         self.start(daemon, shards=[shard])
 
-    def connect(self, ca_file: Path | None = None) -> paramd.Client:
+    def connect(self, **options: Any) -> paramd.Client:
         """With today's package and library."""
-        return paramd.connect(self.addresses[0], CALL_SECONDS, ca_file=ca_file)
+        return paramd.connect(self.addresses[0], CALL_SECONDS, **options)
 
     def _log(self, shard: int) -> Path:
         return self.data_dir.with_name(f"{self.data_dir.name}-{shard}.log")

@@ -14,13 +14,6 @@ from daemons import CALL_SECONDS, Cluster, address_of, reserve_port
 import paramd
 
 
-@pytest.fixture(scope="module")
-def credentials(release, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("credentials")
-    output_of(release.source / "tests/support/make_credentials.sh", folder)
-    return folder
-
-
 def flags_of(build):
     return set(re.findall(r"(?m)^ +(--[\w-]+)", output_of(build.daemon, "--help")))
 

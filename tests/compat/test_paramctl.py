@@ -78,19 +78,34 @@ def members(value, path):
         yield f"{path} = {json.dumps(value)}"
 
 
-def run_script(parts):
+def run_script(parts, credentials):
+    """With mutual TLS and a token, all given by the environment."""
+    guard = [
+        f"--tls-cert={credentials}/shard.crt",
+        f"--tls-key={credentials}/shard.key",
+        f"--tls-client-ca={credentials}/ca.crt",
+        f"--admin-token-file={credentials}/admin.token",
+    ]
+    files = {
+        "ca_file": f"{credentials}/ca.crt",
+        "cert_file": f"{credentials}/client.crt",
+        "key_file": f"{credentials}/client.key",
+        "token_file": f"{credentials}/admin.token",
+    }
+    environment = {f"PARAMD_{option.upper()}": path for option, path in files.items()}
     np.save(parts.root / "rows.npy", np.float32([[0.5, 0.25], [0.5, 0.75]]))
     (parts.root / "ids.txt").write_text("5\n6\n")
     facts = set()
     with Cluster(parts.root / "data", 2) as cluster:
-        cluster.start(parts.daemon)
+        cluster.start(parts.daemon, *guard)
+        environment["PARAMD_SERVER"] = cluster.addresses[0]
         paramctl = [parts.paramctl, "--json", f"--timeout={CALL_SECONDS}"]
-        with cluster.connect() as ps:
+        with cluster.connect(**files) as ps:
             group = ps.join("train", 0, 2, lease=600, step_timeout=600)  # for `workers` and `top`
             for number, (status, line) in enumerate(SCRIPT):
                 if line.startswith("save"):
                     group.leave()
-                done = parts.run(*paramctl, *line.split(), PARAMD_SERVER=cluster.addresses[0])
+                done = parts.run(*paramctl, *line.split(), **environment)
                 assert done.returncode == status, f"{line}: {done.stdout}{done.stderr}"
                 answers = [json.loads(text) for text in done.stdout.splitlines()]
                 facts |= set(members(answers, f"{number}. {line}: "))
@@ -103,14 +118,14 @@ def run_script(parts):
 
 
 @pytest.fixture(scope="module")
-def released_answers(install):
-    return run_script(install("release"))
+def released_answers(install, credentials):
+    return run_script(install("release"), credentials)
 
 
-@pytest.mark.parametrize("mix", ["new_daemon_and_library", "old_daemon", "today"])
-def test_a_script_gets_the_same_answers(install, released_answers, mix):
+@pytest.mark.parametrize("mix", ["new_daemon", "new_daemon_and_library", "old_daemon", "today"])
+def test_a_script_gets_the_same_answers(install, credentials, released_answers, mix):
     example = '12. scan k: [0].keys[0] = "-1"'
-    assert_only_grew(released_answers, run_script(install(mix)), example)
+    assert_only_grew(released_answers, run_script(install(mix), credentials), example)
 
 
 def commands_of(parts):
