@@ -41,5 +41,7 @@ cd "$tree"
 # Automake makes the generated sources first only for `all`, which would build every program.
 # shellcheck disable=SC2016 # make expands it
 quietly make -f Makefile -f <(echo 'generated: $(BUILT_SOURCES)') generated
-quietly make -j"$(nproc)" paramd paramctl "$@"
+# In two steps, since the target `python` starts a make of its own, which would race for these.
+quietly make -j"$(nproc)" paramd paramctl
+quietly make -j"$(nproc)" paramd "$@"
 echo "$tree"
