@@ -31,6 +31,7 @@ include client/python/local.mk
 include client/examples/local.mk
 include tests/local.mk
 include tests/bench/local.mk
+include tests/compat/local.mk
 include tests/fuzz/local.mk
 include tests/soak/local.mk
 include packaging/local.mk

@@ -7,17 +7,10 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from daemons import output_of
+
 HERE = Path(__file__).resolve().parent
 PATIENCE_SECONDS = 600  # only a guard against hangs
-
-
-def output_of(*command: object, input: str | None = None) -> str:
-    """Runs a tool, which must succeed."""
-    done = subprocess.run(
-        [str(word) for word in command], input=input, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 def release_versions() -> list[str]:
@@ -56,7 +49,8 @@ class Build:
 
 
 def build_release(version: str, *targets: str) -> Build:
-    tree = output_of(HERE / "build_release.sh", version, f"PYTHON={sys.executable}", *targets)
+    script = HERE / "build_release.sh"
+    tree = output_of(script, version, f"PYTHON={sys.executable}", *targets, timeout=None)
     return Build(Path(tree.strip()), Path(tree.strip()))
 
 

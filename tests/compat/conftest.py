@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("builds", "daemons", "model")
+pytest.register_assert_rewrite("builds", "daemons", "mixed_cluster", "model")
 
-from builds import HERE, Build, Installation, build_release, output_of, release_versions  # noqa: E402
+from builds import HERE, Build, Installation, build_release, release_versions  # noqa: E402
+from daemons import OWN_HOST, output_of  # noqa: E402
 
 # The caller's server, credentials and devices are for some other cluster.
 for name in [name for name in os.environ if name.startswith("PARAMD_")]:
@@ -65,7 +66,8 @@ def install(
 
 @pytest.fixture(scope="session")
 def credentials(release: Build, tmp_path_factory: pytest.TempPathFactory) -> Path:
-    """A folder of certificates for 127.0.0.1, with their keys, and a token for each role."""
+    """A folder of certificates for loopback, with their keys, and a token for each role."""
     folder = tmp_path_factory.mktemp("credentials")
-    output_of(release.source / "tests/support/make_credentials.sh", folder)
+    names = "IP:127.0.0.1", f"IP:{OWN_HOST}"
+    output_of(release.source / "tests/support/make_credentials.sh", folder, *names)
     return folder

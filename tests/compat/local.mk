@@ -2,10 +2,11 @@ EXTRA_DIST += tests/bench/beside_release.py \
 	tests/compat/build_release.sh \
 	tests/compat/builds.py \
 	tests/compat/conftest.py \
-	tests/compat/daemons.py \
+	tests/compat/mixed_cluster.py \
 	tests/compat/model.py \
 	tests/compat/pytest.ini \
 	tests/compat/python_api.py \
+	tests/compat/relay.py \
 	tests/compat/releases \
 	tests/compat/run.sh \
 	tests/compat/test_c_api.py \

@@ -2,7 +2,8 @@
 
 import re
 
-from builds import assert_only_grew, output_of
+from builds import assert_only_grew
+from daemons import output_of
 
 # The library allocates these and hands out pointers to them, so they may grow at the end.
 GROWING_STRUCTS = {

@@ -8,10 +8,12 @@ import ssl
 
 import numpy as np
 import pytest
-from builds import assert_only_grew, output_of
-from daemons import CALL_SECONDS, Cluster, address_of, reserve_port
 
 import paramd
+from builds import assert_only_grew
+from daemons import free_address, output_of
+from mixed_cluster import MixedCluster
+from waiting import PATIENCE
 
 
 def flags_of(build):
@@ -75,7 +77,7 @@ def test_exit_statuses(install, tmp_path, mix):
             "--version": 0,
             "--help": 0,
             "--check-config": 0,
-            f"--listen={address_of(taken)}": 1,
+            f"--listen=127.0.0.1:{taken.getsockname()[1]}": 1,
             "--check-config --no-such-flag": 2,
             "--check-config --threads=many": 2,
             f"--check-config --config={tmp_path}/bad.conf": 2,
@@ -84,15 +86,16 @@ def test_exit_statuses(install, tmp_path, mix):
         statuses = {line: parts.run(parts.daemon, *line.split()).returncode for line in expected}
     assert statuses == expected
 
-    with Cluster(tmp_path / "data", 1) as cluster:
+    with MixedCluster(tmp_path / "data", 1) as cluster:
         cluster.start(parts.daemon)
         cluster.stop(0)
 
 
 def scrape_of_a_busy_shard(build, data_dir, credentials):
     tls = [f"--tls-cert={credentials}/shard.crt", f"--tls-key={credentials}/shard.key"]
-    with Cluster(data_dir, 1) as cluster, reserve_port() as port:
-        cluster.start(build.daemon, f"--metrics={address_of(port)}", *tls)
+    metrics = free_address()
+    with MixedCluster(data_dir, 1) as cluster:
+        cluster.start(build.daemon, f"--metrics={metrics}", *tls)
         with cluster.connect(ca_file=credentials / "ca.crt") as ps, ps.join("g", 0, 1) as group:
             w = ps.create("w", (10, 2), optimizer=paramd.Optimizer("sgd"))
             group.push({w: np.ones(w.shape)})
@@ -100,9 +103,7 @@ def scrape_of_a_busy_shard(build, data_dir, credentials):
             assert "absent" not in ps  # which counts as an error
             context = ssl.create_default_context(cafile=credentials / "ca.crt")
             context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # these certificates are minimal
-            web = http.client.HTTPSConnection(
-                address_of(port), timeout=CALL_SECONDS, context=context
-            )
+            web = http.client.HTTPSConnection(metrics, timeout=PATIENCE, context=context)
             with contextlib.closing(web):
                 # A gradient's norm is taken from the first push after a scrape.
                 for _ in range(2):

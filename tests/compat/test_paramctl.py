@@ -6,8 +6,10 @@ import re
 
 import numpy as np
 import pytest
+
 from builds import assert_only_grew
-from daemons import CALL_SECONDS, Cluster
+from mixed_cluster import MixedCluster
+from waiting import PATIENCE
 
 # The exit status of each line. Between them they have every command.
 SCRIPT = [
@@ -96,10 +98,10 @@ def run_script(parts, credentials):
     np.save(parts.root / "rows.npy", np.float32([[0.5, 0.25], [0.5, 0.75]]))
     (parts.root / "ids.txt").write_text("5\n6\n")
     facts = set()
-    with Cluster(parts.root / "data", 2) as cluster:
+    with MixedCluster(parts.root / "data", 2) as cluster:
         cluster.start(parts.daemon, *guard)
         environment["PARAMD_SERVER"] = cluster.addresses[0]
-        paramctl = [parts.paramctl, "--json", f"--timeout={CALL_SECONDS}"]
+        paramctl = [parts.paramctl, "--json", f"--timeout={PATIENCE}"]
         with cluster.connect(**files) as ps:
             group = ps.join("train", 0, 2, lease=600, step_timeout=600)  # for `workers` and `top`
             for number, (status, line) in enumerate(SCRIPT):

@@ -8,6 +8,7 @@ import importlib.util
 import sys
 
 import pytest
+
 from builds import build_release, link
 
 EXIT_SKIPPED = 77

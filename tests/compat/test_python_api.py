@@ -5,6 +5,7 @@ import json
 import sys
 
 import pytest
+
 from builds import HERE, assert_only_grew
 
 EXAMPLES = {

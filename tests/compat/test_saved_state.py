@@ -5,12 +5,14 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
-import model
 import numpy as np
 import pytest
-from daemons import CALL_SECONDS, Cluster, Relay, eventually
 
+import model
 import paramd
+from mixed_cluster import MixedCluster
+from relay import Relay
+from waiting import PATIENCE, eventually
 
 MORE_STEPS = range(4, 8)
 SGD = paramd.Optimizer("sgd", lr=1)
@@ -20,7 +22,7 @@ PATIENT = {"lease": 600, "step_timeout": 600}
 @pytest.fixture(scope="module")
 def saved(release, tmp_path_factory):
     """A checkpoint of two released shards, with their state then and after more training."""
-    with Cluster(tmp_path_factory.mktemp("saved") / "data", 2) as cluster:
+    with MixedCluster(tmp_path_factory.mktemp("saved") / "data", 2) as cluster:
         cluster.start(release.daemon)
         with cluster.connect() as ps:
             model.create(ps)
@@ -34,7 +36,7 @@ def saved(release, tmp_path_factory):
 
 @pytest.mark.parametrize("shards", [1, 2, 3])
 def test_a_checkpoint_restores_and_training_goes_on_bit_for_bit(today, saved, tmp_path, shards):
-    with Cluster(tmp_path / "data", shards) as cluster:
+    with MixedCluster(tmp_path / "data", shards) as cluster:
         cluster.start(today.daemon)
         shutil.copytree(saved.folder, cluster.data_dir / "checkpoints", dirs_exist_ok=True)
         with cluster.connect() as ps:
@@ -47,7 +49,7 @@ def test_a_checkpoint_restores_and_training_goes_on_bit_for_bit(today, saved, tm
 
 
 def test_daemons_start_from_a_checkpoint_and_save_beside_it(today, saved, tmp_path):
-    with Cluster(tmp_path / "data", 3) as cluster:
+    with MixedCluster(tmp_path / "data", 3) as cluster:
         shutil.copytree(saved.folder, cluster.data_dir / "checkpoints")
         cluster.start(today.daemon)
         with cluster.connect() as ps:
@@ -61,7 +63,7 @@ def test_daemons_start_from_a_checkpoint_and_save_beside_it(today, saved, tmp_pa
 
 
 def test_a_shutdown_save_keeps_the_variables(release, today, saved, tmp_path):
-    with Cluster(tmp_path / "data", 2) as cluster:
+    with MixedCluster(tmp_path / "data", 2) as cluster:
         cluster.start(release.daemon)
         with cluster.connect() as ps:
             model.create(ps)
@@ -73,7 +75,7 @@ def test_a_shutdown_save_keeps_the_variables(release, today, saved, tmp_path):
 
 
 def test_a_shutdown_save_keeps_the_resend_window(release, today, tmp_path):
-    with Cluster(tmp_path / "data", 1) as cluster, Relay(cluster.ports[0]) as relay:
+    with MixedCluster(tmp_path / "data", 1) as cluster, Relay(cluster.ports[0]) as relay:
         cluster.addresses[0] = relay.address
         cluster.start(release.daemon)
         with cluster.connect() as ps:
@@ -91,7 +93,7 @@ def test_a_shutdown_save_keeps_the_resend_window(release, today, tmp_path):
 
 
 def test_a_shutdown_save_keeps_groups_and_an_open_synchronous_step(release, today, tmp_path):
-    with Cluster(tmp_path / "data", 2) as cluster, ThreadPoolExecutor(2) as pool:
+    with MixedCluster(tmp_path / "data", 2) as cluster, ThreadPoolExecutor(2) as pool:
         cluster.start(release.daemon)
         clients = [cluster.enter_context(cluster.connect()) for _ in range(2)]
         tables = [ps.create("w", (9000, 2), optimizer=SGD, layout="spread") for ps in clients]
@@ -101,7 +103,7 @@ def test_a_shutdown_save_keeps_groups_and_an_open_synchronous_step(release, toda
 
         def step(rank, gradient):
             gradients = {tables[rank]: np.full((9000, 2), gradient)}
-            return pool.submit(groups[rank].push, gradients, timeout=CALL_SECONDS)
+            return pool.submit(groups[rank].push, gradients, timeout=PATIENCE)
 
         def workers():
             return [(w.group, w.mode, w.rank, w.state, w.step) for w in clients[1].workers()]
@@ -128,7 +130,7 @@ def test_a_followers_cursor_resumes_in_todays_library(install, today, tmp_path):
             list(follower.round())
             print(follower.cursor)
     """
-    with Cluster(tmp_path / "data", 2) as cluster:
+    with MixedCluster(tmp_path / "data", 2) as cluster:
         cluster.start(today.daemon)
         with cluster.connect() as ps:
             w = ps.create("w", (9000, 2), layout="spread")

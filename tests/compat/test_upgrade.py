@@ -4,14 +4,15 @@ import json
 import subprocess
 import sys
 
-import model
 import numpy as np
 import pytest
-from builds import HERE, PATIENCE_SECONDS
-from daemons import Cluster, eventually
-from worker import IDS, ROWS
 
+import model
 import paramd
+from builds import HERE, PATIENCE_SECONDS
+from mixed_cluster import MixedCluster
+from waiting import eventually
+from worker import IDS, ROWS
 
 WORKERS = 2
 
@@ -49,7 +50,7 @@ def test_no_push_is_lost_or_doubled_and_every_save_restores(
     install, release, today, tmp_path, order
 ):
     installations = [install("release"), install("today")]
-    with Cluster(tmp_path / "data", len(order)) as cluster:
+    with MixedCluster(tmp_path / "data", len(order)) as cluster:
         cluster.start(release.daemon)
         ps = cluster.enter_context(cluster.connect())
         model.create(ps)

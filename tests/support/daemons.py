@@ -25,6 +25,7 @@ BUILD = Path(os.environ.get("PARAMD_BUILD_DIR") or SOURCE / "build/default").res
 PARAMD, PARAMCTL = BUILD / "paramd", BUILD / "paramctl"
 STANDIN_PARAMD = BUILD / "tests/standin/paramd"  # `make check` builds it
 
+OWN_HOST = str(ipaddress.ip_address("127.64.0.0") + os.getpid())  # on loopback
 _ports = itertools.count(20000)
 
 
@@ -37,7 +38,8 @@ def require(program: str | Path) -> None:
 def run(*command: object, **options: Any) -> subprocess.CompletedProcess[str]:
     """Runs a program to its end, whatever its exit status."""
     words = [str(word) for word in command]
-    return subprocess.run(words, capture_output=True, text=True, timeout=PATIENCE, **options)
+    options.setdefault("timeout", PATIENCE)
+    return subprocess.run(words, capture_output=True, text=True, **options)
 
 
 def output_of(*command: object, **options: Any) -> str:
@@ -48,13 +50,12 @@ def output_of(*command: object, **options: Any) -> str:
 
 
 def free_address() -> str:
-    """A port on a loopback address that only this process uses, so it stays free."""
-    host = str(ipaddress.ip_address("127.64.0.0") + os.getpid())
+    """A port on OWN_HOST, which only this process uses, so it stays free."""
     while True:
         port = next(_ports)
         with socket.socket() as probe, contextlib.suppress(OSError):
-            probe.bind((host, port))
-            return f"{host}:{port}"
+            probe.bind((OWN_HOST, port))
+            return f"{OWN_HOST}:{port}"
 
 
 class Daemon:
