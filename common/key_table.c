@@ -151,7 +151,7 @@ static void place(struct key_part *part, struct key_slot slot)
     part->count++;
 }
 
-static bool make_room(struct key_part *part, uint64_t count)
+static bool reserve_slots(struct key_part *part, uint64_t count)
 {
     if (count * 100 <= (uint64_t)part->size * MOST_LOAD)
         return true;
@@ -172,7 +172,7 @@ bool key_table_expect(struct key_table *table, const int64_t *keys, size_t count
     for (size_t i = 0; i < count; i++)
         coming[part_of(hash_of(table, keys[i]))]++;
     for (size_t i = 0; i < PART_COUNT; i++)
-        if (!make_room(&table->parts[i], (uint64_t)table->parts[i].count + coming[i]))
+        if (!reserve_slots(&table->parts[i], (uint64_t)table->parts[i].count + coming[i]))
             return false;
     return true;
 }

@@ -122,15 +122,16 @@ bool keys_check(bool has_ids_alone, struct error *error);
 
 bool range_check(uint64_t begin, uint64_t end, uint64_t rows, struct error *error);
 
-/* What a variable asks of a push, by the names in paramd.proto. `unsplit` is a whole-tensor one. */
+/* What a variable asks of a push, as in paramd.proto. */
 struct push_rules {
-    bool whole_table, unsplit, dense_only, no_lr, positive_lr;
+    bool whole_table, dense_only, no_lr, positive_lr;
+    bool whole_tensor; /* it needs all rows at once: the protocol's `unsplit` */
 };
 
-#define PUSH_RULES_COPY(to, from)                                              \
-    ((to)->whole_table = (from)->whole_table, (to)->unsplit = (from)->unsplit, \
-     (to)->dense_only = (from)->dense_only, (to)->no_lr = (from)->no_lr,       \
-     (to)->positive_lr = (from)->positive_lr)
+/* To or from the protocol's message: the members that have one name in both. */
+#define PUSH_RULES_COPY(to, from)                                                    \
+    ((to)->whole_table = (from)->whole_table, (to)->dense_only = (from)->dense_only, \
+     (to)->no_lr = (from)->no_lr, (to)->positive_lr = (from)->positive_lr)
 
 /* `lr` is NULL unless the push has its own. */
 bool push_check(struct push_rules rules, bool has_ids, const double *lr, struct error *error);

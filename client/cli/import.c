@@ -64,7 +64,8 @@ static uint64_t max_rows_of(const struct paramd_description *variable)
 }
 
 /* Or else a variable that evicts would take every row, and silently keep only some. */
-static bool check_room(struct invocation *call, const struct import_item *item, struct error *error)
+static bool check_max_rows(struct invocation *call, const struct import_item *item,
+                           struct error *error)
 {
     struct paramd_description *variable;
     if (!succeeded(call,
@@ -84,7 +85,7 @@ static bool check_all_fit(struct invocation *call, const struct import_plan *pla
                           struct error *error)
 {
     for (const struct import_item *item = plan->items; item < plan->items + plan->count; item++)
-        if (item->keys && !check_room(call, item, error))
+        if (item->keys && !check_max_rows(call, item, error))
             return fail_within(error, "%s: tensor '%.300s'", plan->file.path, item->tensor->name);
     return true;
 }

@@ -137,23 +137,36 @@ static uint64_t furthest_step(const struct group *group, enum member_state state
     return furthest;
 }
 
-static void drop_overdue(struct group *group, double now)
+struct state_counts {
+    uint32_t in[MEMBER_STATE_COUNT];
+};
+
+/* It counts the states on its way, since every request pays for each pass over a large group. */
+static struct state_counts drop_overdue(struct group *group, double now)
 {
     const struct group_settings *settings = &group->settings;
-    FOR_MEMBERS(member, group)
+    struct state_counts counts = {0};
+    uint64_t leader = 0;
+    FOR_MEMBERS(member, group) {
         if (is_present(member) && now > member->lease_ends)
             member->state = MEMBER_EXPIRED;
-    bool all_block = count_in(group, MEMBER_AT_BARRIER) ||
-                     (settings->mode == GROUP_SYNC && count_in(group, MEMBER_WAITING));
-    uint64_t leader = furthest_step(group, MEMBER_WAITING);
-    FOR_MEMBERS(member, group) {
-        if (!is_awaited(member) || !(all_block || member->step + settings->staleness < leader))
-            member->blocking_since = 0;
-        else if (member->blocking_since == 0)
-            member->blocking_since = now;
-        else if (now - member->blocking_since > settings->step_timeout_ms * 1e-3)
-            member->state = MEMBER_STALLED;
+        counts.in[member->state]++;
+        if (member->state == MEMBER_WAITING && member->step > leader)
+            leader = member->step;
     }
+    bool all_block =
+        counts.in[MEMBER_AT_BARRIER] || (settings->mode == GROUP_SYNC && counts.in[MEMBER_WAITING]);
+    FOR_MEMBERS(member, group) {
+        if (!is_awaited(member) || !(all_block || member->step + settings->staleness < leader)) {
+            member->blocking_since = 0;
+        } else if (member->blocking_since == 0) {
+            member->blocking_since = now;
+        } else if (now - member->blocking_since > settings->step_timeout_ms * 1e-3) {
+            counts.in[member->state]--;
+            counts.in[member->state = MEMBER_STALLED]++;
+        }
+    }
+    return counts;
 }
 
 static void close_step(struct group *group)
@@ -185,9 +198,9 @@ static void open_barrier(struct group *group)
 
 void group_review(struct group *group, double now)
 {
-    drop_overdue(group, now);
-    bool awaits_nobody = !count_in(group, MEMBER_WORKING) && !count_in(group, MEMBER_EXPECTED);
-    if (awaits_nobody && !count_in(group, MEMBER_WAITING)) {
+    struct state_counts counts = drop_overdue(group, now);
+    bool awaits_nobody = !counts.in[MEMBER_WORKING] && !counts.in[MEMBER_EXPECTED];
+    if (awaits_nobody && !counts.in[MEMBER_WAITING]) {
         open_barrier(group);
     } else if (group->settings.mode == GROUP_STALE) {
         uint64_t slowest = slowest_step(group);
@@ -243,16 +256,20 @@ bool group_resume(struct group *group, struct group_settings settings, const str
     return true;
 }
 
+static bool is_over(const struct group *group, bool same_settings, double now)
+{
+    bool just_begun = same_settings && count_in(group, MEMBER_EXPECTED) &&
+                      now - group->last_used < group->settings.lease_ms * 1e-3;
+    return !group_present(group) && !just_begun;
+}
+
 /* A join that finds everybody gone begins a new job, which waits for all of its ranks again. */
 static bool agree_on_settings(struct group *group, const struct group_request *request, double now,
                               struct error *error)
 {
     const struct group_settings *settings = &group->settings;
     bool same = memcmp(settings, &request->settings, sizeof *settings) == 0;
-    bool just_begun = same && count_in(group, MEMBER_EXPECTED) &&
-                      now - group->last_used < settings->lease_ms * 1e-3;
-    bool over = !group_present(group) && !just_begun;
-    if (!group->members || (over && request->action == GROUP_JOIN))
+    if (!group->members || (request->action == GROUP_JOIN && is_over(group, same, now)))
         return start_afresh(group, request->settings, now, error);
     return same ||
            fail(error, ERROR_CONFLICT,

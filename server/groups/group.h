@@ -28,7 +28,8 @@ enum member_state {
     MEMBER_AT_BARRIER,
     MEMBER_LEFT,
     MEMBER_EXPIRED,
-    MEMBER_STALLED
+    MEMBER_STALLED,
+    MEMBER_STATE_COUNT
 };
 
 struct group_settings {

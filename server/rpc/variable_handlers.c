@@ -126,6 +126,7 @@ static Paramd__Variable *write_variable(struct arena *arena, const struct variab
         out->slots[i]->width = slots[i].role == SLOT_OF_ROW ? 1 : definition->width;
     }
     PUSH_RULES_COPY(push_rules, &definition->push_rules);
+    push_rules->unsplit = definition->push_rules.whole_tensor;
     out->push_rules = definition->optimizer.rule ? push_rules : NULL;
     out->fingerprint = definition->fingerprint;
     out->init_key = definition->init.key;

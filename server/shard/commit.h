@@ -7,8 +7,15 @@
  * second shard that applies the same records in the same order comes to the same state, which
  * tests/unit/replay_test.c checks.
  *
- * What only serves this process is not state, and takes no record: spare capacity, reserved step
- * numbers, the sweeper's place, waiters, counts for metrics, and the stamps that followers read.
+ * That holds for records that do not race. A push takes its rows' locks only while it is applied,
+ * so two that race may reach a row in another order than they were committed in.
+ *
+ * What takes no record:
+ * - A new variable's initial values. They follow from its definition, and nobody can read them
+ *   before the RECORD_HOLD that comes after its RECORD_CREATE.
+ * - What only steers this process's later decisions: reserved step numbers, the sweeper's place and
+ *   samples, the groups' clock, and how recently each client and staged group was used.
+ * - Spare capacity, where blocks are stored, waiters, metrics, and the stamps that followers read.
  */
 #ifndef SHARD_COMMIT_H
 #define SHARD_COMMIT_H

@@ -11,14 +11,14 @@
 static void insert_initial_rows(const struct planned_item *planned)
 {
     const struct pass *pass = planned->pass;
-    const struct key_claim *claim = &planned->claim;
+    const struct key_lookup *lookup = &planned->lookup;
     size_t width = pass->gather.width;
     size_t bytes = width * dtype_size(variable_format(pass->variable).dtype);
     char *rows = pass->gather.output;
-    for (size_t i = claim->count, gathered = pass->ref_count; i-- > gathered;) {
-        if (claim->rows[i] == NO_ROW)
+    for (size_t i = lookup->count, gathered = pass->ref_count; i-- > gathered;) {
+        if (lookup->rows[i] == NO_ROW)
             initial_row(&planned->start, variable_precision(pass->variable), width,
-                        (uint64_t)claim->keys[i], rows + i * bytes);
+                        (uint64_t)lookup->keys[i], rows + i * bytes);
         else
             memcpy(rows + i * bytes, rows + --gathered * bytes, bytes);
     }
@@ -135,7 +135,7 @@ static bool run(struct plan *plan, struct dedup_guard *guard, const struct appli
     plan_unlock(plan);
     for (size_t i = 0; ok && i < plan->set.count; i++) {
         const struct planned_item *planned = &plan->items[i];
-        if (planned->claim.variable && planned->pass->gather.weights)
+        if (planned->lookup.variable && planned->pass->gather.weights)
             insert_initial_rows(planned);
         if (planned->gathered && planned->row_count)
             deliver(planned, output_of(plan, planned));

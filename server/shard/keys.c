@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "server/shard/commit.h"
+#include "server/shard/removal.h"
 #include "server/store/keyed/eviction.h"
 
 enum lock_level { LEVEL_LOOK_UP, LEVEL_ADD, LEVEL_REARRANGE };
@@ -18,10 +19,10 @@ enum { SPARE_SHARE = 256, MOST_SPARE_ROWS = 4096 };
 /* What a request wants of one variable. */
 struct demand {
     struct variable *variable;
-    struct key_claim **claims;
-    size_t claim_count;
+    struct key_lookup **lookups;
+    size_t lookup_count;
     size_t key_count;
-    uint32_t *rows;    /* of all its claims, with those that use their rows first */
+    uint32_t *rows;    /* of all its lookups, with those that use their rows first */
     size_t used_count; /* of those */
     struct eviction_policy policy;
     enum lock_level needs;
@@ -55,18 +56,18 @@ struct resolution {
     size_t count;
 };
 
-static int compare_claims(const void *a, const void *b)
+static int compare_lookups(const void *a, const void *b)
 {
-    const struct key_claim *left = *(struct key_claim *const *)a;
-    const struct key_claim *right = *(struct key_claim *const *)b;
+    const struct key_lookup *left = *(struct key_lookup *const *)a;
+    const struct key_lookup *right = *(struct key_lookup *const *)b;
     if (left->variable != right->variable)
         return left->variable->serial < right->variable->serial ? -1 : 1;
     return (left > right) - (left < right);
 }
 
-static bool is_first_on_variable(const struct key_claims *claims, size_t index)
+static bool is_first_on_variable(const struct key_lookups *lookups, size_t index)
 {
-    return !index || claims->claims[index]->variable != claims->claims[index - 1]->variable;
+    return !index || lookups->lookups[index]->variable != lookups->lookups[index - 1]->variable;
 }
 
 enum lock_action { SHARED, EXCLUSIVE, UNLOCK };
@@ -79,28 +80,28 @@ static void act_on(struct variable *variable, pthread_rwlock_t *lock, enum lock_
         lock_counting_waits(&variable->stats, lock, action == EXCLUSIVE);
 }
 
-static void lock_rows(const struct key_claims *claims, enum lock_action action)
+static void lock_rows(const struct key_lookups *lookups, enum lock_action action)
 {
-    for (size_t i = 0; i < claims->count; i++) {
-        struct variable *variable = claims->claims[i]->variable;
-        if (is_first_on_variable(claims, i))
+    for (size_t i = 0; i < lookups->count; i++) {
+        struct variable *variable = lookups->lookups[i]->variable;
+        if (is_first_on_variable(lookups, i))
             act_on(variable, &variable->keyed->rows_lock, action);
     }
 }
 
-void keys_hold(struct key_claims *claims)
+void keys_hold(struct key_lookups *lookups)
 {
-    if (claims->count > 1)
-        qsort(claims->claims, claims->count, sizeof *claims->claims, compare_claims);
-    lock_rows(claims, SHARED);
-    claims->held = true;
+    if (lookups->count > 1)
+        qsort(lookups->lookups, lookups->count, sizeof *lookups->lookups, compare_lookups);
+    lock_rows(lookups, SHARED);
+    lookups->held = true;
 }
 
-void keys_release(struct key_claims *claims)
+void keys_release(struct key_lookups *lookups)
 {
-    if (claims->held)
-        lock_rows(claims, UNLOCK);
-    claims->held = false;
+    if (lookups->held)
+        lock_rows(lookups, UNLOCK);
+    lookups->held = false;
 }
 
 static unsigned admit_after(const struct demand *demand)
@@ -126,52 +127,44 @@ static void need(struct demand *demand, enum lock_level level)
     demand->needs = level > demand->needs ? level : demand->needs;
 }
 
-static void commit_removal(const struct resolution *resolution, const struct demand *demand,
-                           const uint32_t *rows, size_t count)
-{
-    struct key_change change = {demand->variable, rows, count};
-    if (count)
-        shard_commit(resolution->shard, &(struct record){RECORD_KEYS, .keys = &change});
-}
-
 /*
  * A row that is due counts as gone, so results do not depend on when the sweep comes by. It is
  * really removed only if its key may get a row again.
  */
 static void hide_idle(const struct resolution *resolution, struct demand *demand,
-                      const struct key_claim *claim)
+                      const struct key_lookup *lookup)
 {
     enum { BATCH = 256 };
     const struct key_table *table = &demand->variable->keyed->table;
     uint32_t due[BATCH];
     size_t count = 0;
-    for (uint32_t *row = claim->rows; row < claim->rows + claim->count; row++) {
+    for (uint32_t *row = lookup->rows; row < lookup->rows + lookup->count; row++) {
         if (*row == NO_ROW || !policy_is_due(&demand->policy, key_note(table, *row)))
             continue;
-        if (may_make_rows(demand, claim->use)) {
+        if (may_make_rows(demand, lookup->use)) {
             need(demand, LEVEL_REARRANGE);
             due[count] = *row;
             count += resolution->level == LEVEL_REARRANGE;
         }
         *row = NO_ROW;
         if (count == BATCH) {
-            commit_removal(resolution, demand, due, count);
+            shard_evict(resolution->shard, demand->variable, due, count);
             count = 0;
         }
     }
-    commit_removal(resolution, demand, due, count);
+    shard_evict(resolution->shard, demand->variable, due, count);
 }
 
 static void look_up(const struct resolution *resolution, struct demand *demand)
 {
     demand->miss_count = demand->admission_count = demand->new_count = demand->distinct.count = 0;
-    for (size_t c = 0; c < demand->claim_count; c++) {
-        const struct key_claim *claim = demand->claims[c];
-        key_table_find(&demand->variable->keyed->table, claim->keys, claim->count, claim->rows);
+    for (size_t c = 0; c < demand->lookup_count; c++) {
+        const struct key_lookup *lookup = demand->lookups[c];
+        key_table_find(&demand->variable->keyed->table, lookup->keys, lookup->count, lookup->rows);
         if (policy_has_idle(&demand->policy))
-            hide_idle(resolution, demand, claim);
-        for (size_t i = 0; may_make_rows(demand, claim->use) && i < claim->count; i++)
-            demand->miss_count += claim->rows[i] == NO_ROW;
+            hide_idle(resolution, demand, lookup);
+        for (size_t i = 0; may_make_rows(demand, lookup->use) && i < lookup->count; i++)
+            demand->miss_count += lookup->rows[i] == NO_ROW;
     }
     if (demand->miss_count)
         need(demand, LEVEL_ADD);
@@ -187,13 +180,13 @@ static bool list_misses(struct demand *demand, struct arena *arena, struct error
         !(demand->new_keys = arena_array(arena, count, sizeof *demand->new_keys)) ||
         !(demand->new_rows = arena_array(arena, count, sizeof *demand->new_rows)))
         return fail_no_memory(error);
-    for (size_t c = 0, next = 0; c < demand->claim_count; c++) {
-        const struct key_claim *claim = demand->claims[c];
-        for (size_t i = 0; may_make_rows(demand, claim->use) && i < claim->count; i++) {
-            if (claim->rows[i] == NO_ROW) {
-                admission_prefetch(&demand->variable->keyed->admission, claim->keys[i]);
-                demand->missing[next] = claim->keys[i];
-                demand->misses[next++] = (struct miss){&claim->rows[i], claim->use};
+    for (size_t c = 0, next = 0; c < demand->lookup_count; c++) {
+        const struct key_lookup *lookup = demand->lookups[c];
+        for (size_t i = 0; may_make_rows(demand, lookup->use) && i < lookup->count; i++) {
+            if (lookup->rows[i] == NO_ROW) {
+                admission_prefetch(&demand->variable->keyed->admission, lookup->keys[i]);
+                demand->missing[next] = lookup->keys[i];
+                demand->misses[next++] = (struct miss){&lookup->rows[i], lookup->use};
             }
         }
     }
@@ -271,11 +264,13 @@ static bool evict_idle(const struct resolution *resolution, const struct demand 
 {
     if (!policy_has_idle(&demand->policy))
         return true;
-    uint32_t *rows = arena_array(resolution->arena, SWEEP_ROWS, sizeof *rows);
+    uint32_t end = demand->variable->keyed->table.end;
+    uint32_t *rows =
+        arena_array(resolution->arena, end < SWEEP_ROWS ? end : SWEEP_ROWS, sizeof *rows);
     if (!rows)
         return fail_no_memory(error);
-    commit_removal(resolution, demand, rows,
-                   find_idle_rows(demand->variable, &demand->policy, rows));
+    shard_evict(resolution->shard, demand->variable, rows,
+                find_idle_rows(demand->variable, &demand->policy, rows));
     return true;
 }
 
@@ -314,17 +309,22 @@ static bool reserve(const struct resolution *resolution, struct demand *demand, 
 static uint64_t note_of_use(const struct demand *demand)
 {
     struct timestamp used = demand->policy.now;
-    for (size_t c = 0; c < demand->claim_count; c++)
-        used.step += demand->claims[c]->use == KEY_PUSH && !demand->claims[c]->continues;
+    for (size_t c = 0; c < demand->lookup_count; c++)
+        used.step += demand->lookups[c]->use == KEY_PUSH && !demand->lookups[c]->continues;
     return timestamp_as_note(used);
 }
 
 static void commit_keys(const struct resolution *resolution, struct demand *demand)
 {
-    struct key_change change = {
-        demand->variable,   demand->evicted,    .now = note_of_use(demand), demand->rows,
-        demand->used_count, demand->admissions, demand->admission_count,    demand->new_rows,
-        resolution->batch};
+    struct key_change change = {.variable = demand->variable,
+                                .removed = demand->evicted,
+                                .now = note_of_use(demand),
+                                .used = demand->rows,
+                                .used_count = demand->used_count,
+                                .admissions = demand->admissions,
+                                .admission_count = demand->admission_count,
+                                .new_rows = demand->new_rows,
+                                .batch = resolution->batch};
     if (rows_to_evict(demand))
         change.removed_count =
             find_least_used_rows(demand->variable, &demand->policy, demand->rows, demand->key_count,
@@ -347,38 +347,38 @@ static void hand_out_rows(const struct demand *demand)
     }
 }
 
-static void place_claims(struct demand *demand, bool using)
+static void place_lookups(struct demand *demand, bool using)
 {
-    for (size_t c = 0; c < demand->claim_count; c++) {
-        struct key_claim *claim = demand->claims[c];
-        if ((claim->use != KEY_READ) == using) {
-            claim->rows = demand->rows + demand->key_count;
-            demand->key_count += claim->count;
+    for (size_t c = 0; c < demand->lookup_count; c++) {
+        struct key_lookup *lookup = demand->lookups[c];
+        if ((lookup->use != KEY_READ) == using) {
+            lookup->rows = demand->rows + demand->key_count;
+            demand->key_count += lookup->count;
         }
     }
 }
 
-static bool gather_demands(struct resolution *resolution, const struct key_claims *claims)
+static bool gather_demands(struct resolution *resolution, const struct key_lookups *lookups)
 {
-    resolution->demands = arena_zeros(resolution->arena, claims->count, sizeof(struct demand));
+    resolution->demands = arena_zeros(resolution->arena, lookups->count, sizeof(struct demand));
     size_t total = 0;
-    for (size_t i = 0; i < claims->count; i++)
-        total += claims->claims[i]->count;
+    for (size_t i = 0; i < lookups->count; i++)
+        total += lookups->lookups[i]->count;
     uint32_t *rows = arena_array(resolution->arena, total, sizeof *rows);
     if (!resolution->demands || !rows)
         return false;
-    for (size_t i = 0; i < claims->count; i++) {
-        if (is_first_on_variable(claims, i))
+    for (size_t i = 0; i < lookups->count; i++) {
+        if (is_first_on_variable(lookups, i))
             resolution->demands[resolution->count++] =
-                (struct demand){claims->claims[i]->variable, &claims->claims[i]};
-        resolution->demands[resolution->count - 1].claim_count++;
+                (struct demand){lookups->lookups[i]->variable, &lookups->lookups[i]};
+        resolution->demands[resolution->count - 1].lookup_count++;
     }
     for (size_t i = 0; i < resolution->count; i++) {
         struct demand *demand = &resolution->demands[i];
         demand->rows = rows;
-        place_claims(demand, true);
+        place_lookups(demand, true);
         demand->used_count = demand->key_count;
-        place_claims(demand, false);
+        place_lookups(demand, false);
         rows += demand->key_count;
     }
     return true;
@@ -419,16 +419,16 @@ static void lock_indexes(const struct resolution *resolution, enum lock_action a
     }
 }
 
-bool keys_resolve(struct shard *shard, struct batch *batch, struct key_claims *claims,
+bool keys_resolve(struct shard *shard, struct batch *batch, struct key_lookups *lookups,
                   struct arena *arena, struct error *error)
 {
-    struct resolution resolution = {shard, batch, arena, claims->passes_limit, LEVEL_LOOK_UP};
-    if (!gather_demands(&resolution, claims))
+    struct resolution resolution = {shard, batch, arena, lookups->passes_limit, LEVEL_LOOK_UP};
+    if (!gather_demands(&resolution, lookups))
         return fail_no_memory(error);
     for (enum lock_level needs = LEVEL_LOOK_UP;; resolution.level = needs) {
         if (resolution.level == LEVEL_REARRANGE) {
-            lock_rows(claims, UNLOCK);
-            lock_rows(claims, EXCLUSIVE);
+            lock_rows(lookups, UNLOCK);
+            lock_rows(lookups, EXCLUSIVE);
         }
         lock_indexes(&resolution, resolution.level == LEVEL_LOOK_UP ? SHARED : EXCLUSIVE);
         bool ok = attempt(&resolution, &needs, error);

@@ -14,7 +14,7 @@ enum key_use {
 };
 
 /* One item's keys. */
-struct key_claim {
+struct key_lookup {
     struct variable *variable;
     enum key_use use;
     bool continues; /* a push whose step has been counted */
@@ -23,21 +23,21 @@ struct key_claim {
     uint32_t *rows; /* set by keys_resolve: NO_ROW for a key that has none */
 };
 
-/* All of one request's claims. All zeros holds nothing. */
-struct key_claims {
-    struct key_claim **claims; /* it reorders them */
+/* All of one request's lookups. All zeros holds nothing. */
+struct key_lookups {
+    struct key_lookup **lookups; /* it reorders them */
     size_t count;
     bool passes_limit; /* of max_rows, in place of being refused */
     bool held;
 };
 
 /* From this until keys_release, the variables' arrays stay where they are, but for keys_resolve. */
-void keys_hold(struct key_claims *claims);
+void keys_hold(struct key_lookups *lookups);
 
-/* Either every claim gets its rows, or no row is made and no push is counted. */
-bool keys_resolve(struct shard *shard, struct batch *batch, struct key_claims *claims,
+/* Either every lookup gets its rows, or no row is made and no push is counted. */
+bool keys_resolve(struct shard *shard, struct batch *batch, struct key_lookups *lookups,
                   struct arena *arena, struct error *error);
 
-void keys_release(struct key_claims *claims);
+void keys_release(struct key_lookups *lookups);
 
 #endif

@@ -42,8 +42,8 @@ static bool plan_refs(struct planned_item *planned, struct arena *arena, struct 
     struct row_ref *refs = pass->refs;
     for (size_t i = 0, count = pass->ref_count; i < count; i++)
         refs[i] = (struct row_ref){row_index_stored(&index, (uint64_t)ids[i]), i, (uint64_t)ids[i]};
-    planned->claim.keys = ids;
-    planned->claim.count = pass->ref_count;
+    planned->lookup.keys = ids;
+    planned->lookup.count = pass->ref_count;
     return true;
 }
 
@@ -207,7 +207,7 @@ static bool check_push(const struct plan *plan, const struct planned_item *plann
     if (item->clips && !(item->clip_factor >= 0 && item->clip_factor <= 1))
         return fail(error, ERROR_INVALID, "clip_factor must be from 0 to 1, not %g",
                     item->clip_factor);
-    if (variable->definition.push_rules.unsplit && (item->rows.has_range || item->continues))
+    if (variable->definition.push_rules.whole_tensor && (item->rows.has_range || item->continues))
         return fail(error, ERROR_INVALID, "it needs all rows at once, so its push cannot be split");
     if (item->clips && plan->kind == DATA_STAGE)
         return fail(error, ERROR_INVALID, "a staged push takes no clip_factor");
@@ -284,7 +284,7 @@ static bool acquire_variables(struct plan *plan, struct error *error)
     size_t count = request->item_count;
     if (!(plan->items = arena_zeros(request->arena, count, sizeof *plan->items)) ||
         !(plan->set.updates = arena_zeros(request->arena, count, sizeof *plan->set.updates)) ||
-        !(plan->claims.claims = arena_array(request->arena, count, sizeof(void *))))
+        !(plan->lookups.lookups = arena_array(request->arena, count, sizeof(void *))))
         return fail_no_memory(error);
     for (; plan->set.count < count; plan->set.count++) {
         const struct item *item = &request->items[plan->set.count];
@@ -300,12 +300,13 @@ static bool acquire_variables(struct plan *plan, struct error *error)
         planned->pass = &plan->set.updates[plan->set.count].pass;
         planned->pass->variable = variable;
         if (variable->keyed) {
-            planned->claim = (struct key_claim){variable, use_of_keys(plan, item), item->continues};
-            plan->claims.claims[plan->claims.count++] = &planned->claim;
+            planned->lookup =
+                (struct key_lookup){variable, use_of_keys(plan, item), item->continues};
+            plan->lookups.lookups[plan->lookups.count++] = &planned->lookup;
         }
     }
-    plan->claims.passes_limit = plan->passes_limit;
-    keys_hold(&plan->claims);
+    plan->lookups.passes_limit = plan->passes_limit;
+    keys_hold(&plan->lookups);
     return true;
 }
 
@@ -313,7 +314,7 @@ static bool acquire_variables(struct plan *plan, struct error *error)
 static bool aim_at_rows(const struct plan *plan, struct planned_item *planned, struct error *error)
 {
     struct pass *pass = planned->pass;
-    const struct key_claim *claim = &planned->claim;
+    const struct key_lookup *lookup = &planned->lookup;
     if (pass->update.weights) {
         double *step_squares = pass->update.step_squares;
         pass->update =
@@ -326,17 +327,17 @@ static bool aim_at_rows(const struct plan *plan, struct planned_item *planned, s
         planned->start = variable_source_start(pass->variable, &pass->gather);
     }
     pass->ref_count = 0;
-    for (size_t i = 0; i < claim->count; i++) {
+    for (size_t i = 0; i < lookup->count; i++) {
         pass->refs[pass->ref_count] =
-            (struct row_ref){claim->rows[i], pass->ref_count, (uint64_t)claim->keys[i]};
-        pass->ref_count += claim->rows[i] != NO_ROW;
+            (struct row_ref){lookup->rows[i], pass->ref_count, (uint64_t)lookup->keys[i]};
+        pass->ref_count += lookup->rows[i] != NO_ROW;
     }
-    if (pass->ref_count == claim->count || !pass->update.weights)
+    if (pass->ref_count == lookup->count || !pass->update.weights)
         return true;
     size_t bytes = row_bytes(variable_format(pass->variable));
     char *input = planned->admitted_input;
-    for (size_t i = 0, kept = 0; i < claim->count; i++)
-        if (claim->rows[i] != NO_ROW)
+    for (size_t i = 0, kept = 0; i < lookup->count; i++)
+        if (lookup->rows[i] != NO_ROW)
             memcpy(input + kept++ * bytes, (const char *)planned->input + i * bytes, bytes);
     planned->input = input;
     return true;
@@ -346,12 +347,12 @@ static bool aim_at_rows(const struct plan *plan, struct planned_item *planned, s
 static bool prepare_passes(struct plan *plan, struct error *error)
 {
     struct arena *arena = plan->request->arena;
-    if (plan->claims.count &&
-        !keys_resolve(plan->shard, plan->set.batch, &plan->claims, arena, error))
+    if (plan->lookups.count &&
+        !keys_resolve(plan->shard, plan->set.batch, &plan->lookups, arena, error))
         return false;
     for (size_t i = 0; i < plan->set.count; i++) {
         struct planned_item *planned = &plan->items[i];
-        bool aims = planned->claim.variable && plan->kind != DATA_STAGE;
+        bool aims = planned->lookup.variable && plan->kind != DATA_STAGE;
         if ((aims && !aim_at_rows(plan, planned, error)) ||
             !plan->set.batch->device->prepare(plan->set.batch, planned->pass, arena, error))
             return fail_within(error, "variable '%s'", planned->item->rows.variable);
@@ -373,7 +374,7 @@ static bool plan_order(struct plan *plan, struct error *error)
     for (size_t i = 0; i < count; i++) {
         passes[i] = plan->items[i].pass;
         serials[i] = (int64_t)passes[i]->variable->serial;
-        if (passes[i]->variable->definition.push_rules.unsplit)
+        if (passes[i]->variable->definition.push_rules.whole_tensor)
             return true;
     }
     struct id_groups variables;
@@ -416,7 +417,7 @@ void plan_unlock(struct plan *plan)
 {
     if (plan->set.batch)
         plan->set.batch->device->end(plan->set.batch);
-    keys_release(&plan->claims);
+    keys_release(&plan->lookups);
 }
 
 void plan_release(struct plan *plan)

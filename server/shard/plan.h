@@ -19,7 +19,8 @@ struct planned_item {
     size_t output_offset;
     void *gathered; /* for an output that must be expanded or narrowed first */
 
-    struct key_claim claim; /* on a keyed variable. The pass leaves out the keys that get no row */
+    struct key_lookup
+        lookup; /* on a keyed variable. The pass leaves out the keys that get no row */
     struct initializer start; /* what those read as */
     char *admitted_input;     /* space for the input of the others */
 };
@@ -35,7 +36,7 @@ struct plan {
     /* The rest is plan_request's. */
     struct update_set set;      /* with an update for each item that holds a reference */
     struct planned_item *items; /* beside those */
-    struct key_claims claims;
+    struct key_lookups lookups;
     size_t input_used;
     size_t output_bytes;
     size_t scratch_bytes;

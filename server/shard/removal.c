@@ -11,9 +11,10 @@ enum {
     SWEEP_ROUNDS = 16    /* for one variable in one sweep */
 };
 
-/* A key that has no row loses its count for admission. */
+/* A key that has no row loses its count for admission. `guard` is set for the request's last item.
+ */
 static void delete_keys(struct shard *shard, struct variable *variable, const int64_t *keys,
-                        size_t count)
+                        size_t count, struct dedup_guard *guard)
 {
     struct keyed *keyed = variable->keyed;
     for (size_t done = 0; done < count; done += DELETE_BATCH) {
@@ -27,13 +28,15 @@ static void delete_keys(struct shard *shard, struct variable *variable, const in
         for (size_t i = 0; i < change.removed_count; i++)
             if (rows[i] == NO_ROW)
                 forgotten[change.admission_count++] = (struct key_admission){keys[done + i]};
-        shard_commit(shard, &(struct record){RECORD_DELETE, .keys = &change});
+        const struct outcome *outcome =
+            count - done <= DELETE_BATCH ? dedup_applied(guard, NULL) : NULL;
+        shard_commit(shard, &(struct record){RECORD_DELETE, .keys = &change, .outcome = outcome});
         pthread_rwlock_unlock(&keyed->rows_lock);
     }
 }
 
 static bool delete_items(struct shard *shard, const struct data_request *request,
-                         struct error *error)
+                         struct dedup_guard *guard, struct error *error)
 {
     struct store *store = &shard->store;
     struct variable **variables =
@@ -52,7 +55,7 @@ static bool delete_items(struct shard *shard, const struct data_request *request
     for (size_t i = 0; i < held; i++) {
         if (ok)
             delete_keys(shard, variables[i], request->items[i].rows.ids,
-                        request->items[i].rows.id_count);
+                        request->items[i].rows.id_count, i + 1 == held ? guard : NULL);
         variable_release(store, variables[i]);
     }
     return ok;
@@ -62,30 +65,30 @@ bool shard_delete(struct shard *shard, struct data_request *request, struct erro
 {
     struct dedup_guard guard;
     return dedup_begin(shard, &request->origin, &guard, error) &&
-           dedup_end(shard, &guard, guard.repeat || delete_items(shard, request, error), error);
+           dedup_end(shard, &guard, guard.repeat || delete_items(shard, request, &guard, error),
+                     error);
 }
 
-static void commit_eviction(struct shard *shard, const struct key_change *change)
+void shard_evict(struct shard *shard, struct variable *variable, const uint32_t *rows, size_t count)
 {
-    if (change->removed_count)
-        shard_commit(shard, &(struct record){RECORD_KEYS, .keys = change});
+    struct key_change change = {variable, .removed = rows, .removed_count = count};
+    if (count)
+        shard_commit(shard, &(struct record){RECORD_KEYS, .keys = &change});
 }
 
 static void evict(struct shard *shard, struct variable *variable, bool has_idle)
 {
     _Static_assert((int)TRIM_ROWS <= (int)SWEEP_ROWS, "one list serves both");
     uint32_t rows[SWEEP_ROWS];
-    struct key_change change = {variable, rows};
     pthread_rwlock_wrlock(&variable->keyed->rows_lock);
     struct eviction_policy policy = policy_now(&shard->store, variable);
-    change.removed_count = has_idle ? find_idle_rows(variable, &policy, rows) : 0;
-    commit_eviction(shard, &change);
-
+    if (has_idle)
+        shard_evict(shard, variable, rows, find_idle_rows(variable, &policy, rows));
     uint64_t count = variable->keyed->table.count;
     uint64_t excess = policy.evicts && count > policy.share ? count - policy.share : 0;
-    change.removed_count = find_least_used_rows(variable, &policy, NULL, 0, rows,
-                                                excess < TRIM_ROWS ? excess : TRIM_ROWS);
-    commit_eviction(shard, &change);
+    size_t most = excess < TRIM_ROWS ? excess : TRIM_ROWS;
+    shard_evict(shard, variable, rows,
+                find_least_used_rows(variable, &policy, NULL, 0, rows, most));
     pthread_rwlock_unlock(&variable->keyed->rows_lock);
 }
 

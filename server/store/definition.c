@@ -92,7 +92,7 @@ static struct placement choose_placement(const struct definition *definition)
     uint64_t elements = definition->rows * definition->width;
     if (definition->layout == LAYOUT_SPREAD ||
         (definition->layout == LAYOUT_AUTO && (definition->keyed || elements > WHOLE_ELEMENTS) &&
-         !definition->push_rules.unsplit)) {
+         !definition->push_rules.whole_tensor)) {
         uint64_t share = elements / FEWEST_BLOCKS;
         placement.block_shift =
             rows_shift_within(share < BLOCK_ELEMENTS ? share : BLOCK_ELEMENTS, definition->width);
@@ -105,7 +105,7 @@ static uint64_t fingerprint(const struct definition *definition)
 {
     const struct rule *rule = definition->optimizer.rule;
     uint64_t facts[] = {definition->dtype, definition->placement.block_shift,
-                        definition->push_rules.unsplit, definition->push_rules.dense_only};
+                        definition->push_rules.whole_tensor, definition->push_rules.dense_only};
     uint64_t hash = XXH64(facts, sizeof facts, definition->placement.salt);
     hash = XXH64(definition->shape, definition->rank * sizeof *definition->shape, hash);
     if (definition->keyed) { /* a replica works out the initial values */
@@ -168,7 +168,7 @@ static struct push_rules push_rules_of(const struct optimizer *optimizer)
         return (struct push_rules){0};
     return (struct push_rules){
         .whole_table = optimizer->rule->whole_table,
-        .unsplit = optimizer_whole_tensor(optimizer),
+        .whole_tensor = optimizer_whole_tensor(optimizer),
         .dense_only = optimizer_dense_only(optimizer),
         .no_lr = !optimizer_takes(optimizer, OPTION_LR),
         .positive_lr = optimizer->rule->sets_weights,

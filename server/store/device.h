@@ -29,10 +29,13 @@ struct device {
     void *(*allocate)(struct device *device, size_t bytes);
     void (*release)(struct device *device, void *memory, size_t bytes);
 
-    /* Keeps the contents. `memory` may be NULL, and is left alone on failure. No pass may be
+    /* Keeps the contents. `memory` is left alone on failure. No pass may be
      * unfinished on it, or in the batch. */
     void *(*grow)(struct batch *batch, void *memory, size_t bytes, size_t new_bytes);
     bool grows_by_copying;
+
+    /* Within the device, on the same terms. It is done on return. */
+    void (*copy)(struct batch *batch, void *to, const void *from, size_t bytes);
 
     struct batch *(*begin)(struct device *device, struct error *error);
 

@@ -28,9 +28,7 @@ void variable_release(struct store *store, struct variable *variable)
 {
     if (atomic_fetch_sub(&variable->references, 1) != 1)
         return;
-    struct device *device = store->config.device;
-    for (size_t i = 0; i < MAX_ARRAYS && variable->allocations[i].memory; i++)
-        device->release(device, variable->allocations[i].memory, variable->allocations[i].bytes);
+    allocations_release(store->config.device, variable->allocations);
     if (variable->keyed)
         keyed_free(store, variable->keyed);
     store->memory.used_bytes -= variable->bytes + variable->overhead_bytes;
@@ -87,7 +85,7 @@ static bool allocate_rows(struct store *store, struct variable *variable, uint64
 static bool make_stripes(struct variable *variable)
 {
     variable->stripe_shift = rows_shift_within(STRIPE_BLOCK_ELEMENTS, variable->definition.width);
-    if (variable->definition.push_rules.unsplit)
+    if (variable->definition.push_rules.whole_tensor)
         variable->stripe_shift = WHOLE_BLOCK_SHIFT;
     size_t count = 1;
     while (count < MAX_STRIPES &&

@@ -19,7 +19,9 @@ bool variable_initialize(struct store *store, struct variable *variable, struct 
 /*
  * Gives a fixed-size variable the blocks that the store's map now gives this shard. The rows that
  * it keeps stay where they are stored, and those that it gains hold anything until they are
- * imported. Nobody may be using it. A failure changes nothing.
+ * imported. Nobody may be using it. After a failure it has the blocks that it had.
+ *
+ * The places of lost blocks are used again but not given back, and the stripes stay as many.
  */
 bool variable_follow_map(struct store *store, struct variable *variable, struct error *error);
 

@@ -35,7 +35,7 @@ pthread_rwlock_t *pass_lock(const struct pass *pass, uint64_t row)
 
 void pass_start(struct batch *batch, const struct pass *pass)
 {
-    if (pass->locked || !pass->variable->definition.push_rules.unsplit) {
+    if (pass->locked || !pass->variable->definition.push_rules.whole_tensor) {
         batch->device->start(batch, pass);
         return;
     }

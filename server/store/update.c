@@ -10,7 +10,7 @@ void updates_run(const struct update_set *set)
         batch->device->start_together(batch, set->together, set->count);
     for (size_t i = 0; !set->together && i < set->count; i++) {
         const struct update *update = &set->updates[i];
-        if (update->step && update->pass.variable->definition.push_rules.unsplit)
+        if (update->step && update->pass.variable->definition.push_rules.whole_tensor)
             whole_tensor_push(batch, &update->pass, update->simplex, set->scratch);
         else
             pass_start(batch, &update->pass);

@@ -7,7 +7,8 @@
 
 enum {
     STAGGER_BYTES = 17 * 64, /* arrays a multiple of 4 KiB apart would fight over cache sets */
-    STAGGER_FROM_BYTES = 64 << 10
+    STAGGER_FROM_BYTES = 64 << 10,
+    SHARE_BELOW_BYTES = 16 * HUGE_PAGE_BYTES /* of the weights */
 };
 
 static void **slot_place(struct job *arrays, enum slot_role role, size_t index)
@@ -58,44 +59,106 @@ struct array_list variable_arrays(struct variable *variable)
     return list;
 }
 
-/* A keyed variable's arrays will grow, so they are laid out as large ones from the start. */
-static struct allocation allocation_for(const struct variable *variable,
-                                        const struct array_list *list, size_t index, uint64_t rows)
+/*
+ * Large arrays, and a keyed variable's, each have an allocation, which can grow without copying.
+ * Small ones share one, since each alone would lie mostly outside huge pages.
+ */
+struct memory_layout {
+    bool shares;
+    size_t bytes[MAX_ARRAYS];   /* by allocation */
+    size_t offsets[MAX_ARRAYS]; /* by array, in its allocation */
+};
+
+static struct memory_layout lay_out(const struct variable *variable, const struct array_list *list,
+                                    uint64_t rows)
 {
-    struct allocation allocation = variable->allocations[index];
     bool keyed = variable->definition.keyed;
-    size_t bytes = rows * list->arrays[index].row_bytes;
-    if (!allocation.memory && (keyed || bytes >= STAGGER_FROM_BYTES))
-        allocation.offset = index * STAGGER_BYTES;
-    allocation.bytes = keyed ? pages_round(allocation.offset + bytes) : allocation.offset + bytes;
-    return allocation;
+    bool are_apart = variable->allocations[0].memory && !variable->arrays_share;
+    struct memory_layout layout = {!keyed && !are_apart &&
+                                   rows * list->arrays[0].row_bytes < SHARE_BELOW_BYTES};
+    for (size_t i = 0, next = 0; i < list->count; i++) {
+        size_t bytes = rows * list->arrays[i].row_bytes;
+        layout.offsets[i] = layout.shares ? next : i * STAGGER_BYTES;
+        size_t end = layout.offsets[i] + bytes;
+        layout.bytes[layout.shares ? 0 : i] = keyed ? pages_round(end) : end;
+        next += (bytes + 63) / 64 * 64 + (bytes >= STAGGER_FROM_BYTES ? STAGGER_BYTES : 0);
+    }
+    return layout;
 }
 
 uint64_t variable_array_bytes(struct variable *variable, uint64_t rows)
 {
     struct array_list list = variable_arrays(variable);
+    struct memory_layout layout = lay_out(variable, &list, rows);
     uint64_t bytes = 0;
     for (size_t i = 0; i < list.count; i++)
-        bytes += allocation_for(variable, &list, i, rows).bytes;
+        bytes += layout.bytes[i];
     return bytes;
+}
+
+void allocations_release(struct device *device, const struct allocation *allocations)
+{
+    for (size_t i = 0; i < MAX_ARRAYS && allocations[i].memory; i++)
+        device->release(device, allocations[i].memory, allocations[i].bytes);
+}
+
+static bool grow_each(struct batch *batch, struct variable *variable, const struct array_list *list,
+                      const struct memory_layout *layout, struct error *error)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        struct allocation *has = &variable->allocations[i];
+        if (layout->bytes[i] <= has->bytes)
+            continue;
+        char *memory = batch->device->grow(batch, has->memory, has->bytes, layout->bytes[i]);
+        if (!memory)
+            return fail_device_full(layout->bytes[i], error);
+        *has = (struct allocation){memory, layout->bytes[i]};
+        *list->arrays[i].place = memory + layout->offsets[i];
+    }
+    return true;
+}
+
+static bool allocate_anew(struct batch *batch, struct variable *variable,
+                          const struct array_list *list, const struct memory_layout *layout,
+                          struct error *error)
+{
+    struct device *device = batch->device;
+    struct allocation fresh[MAX_ARRAYS] = {0};
+    for (size_t i = 0; i < (layout->shares ? 1 : list->count); i++) {
+        fresh[i].bytes =
+            layout->bytes[i] ? layout->bytes[i] : 1; /* a job with no weights is no job */
+        if (!(fresh[i].memory = device->allocate(device, fresh[i].bytes))) {
+            allocations_release(device, fresh);
+            return fail_device_full(layout->bytes[i], error);
+        }
+    }
+    for (size_t i = 0; i < list->count; i++) {
+        const struct array *array = &list->arrays[i];
+        char *place = fresh[layout->shares ? 0 : i].memory + layout->offsets[i];
+        if (variable->capacity)
+            device->copy(batch, place, *array->place, variable->capacity * array->row_bytes);
+        *array->place = place;
+    }
+    allocations_release(device, variable->allocations);
+    memcpy(variable->allocations, fresh, sizeof fresh);
+    variable->arrays_share = layout->shares;
+    return true;
 }
 
 bool variable_grow_arrays(struct batch *batch, struct variable *variable, uint64_t rows,
                           struct error *error)
 {
+    bool has_memory = variable->allocations[0].memory;
+    if (has_memory && rows <= variable->capacity)
+        return true;
     struct array_list list = variable_arrays(variable);
-    for (size_t i = 0; i < list.count; i++) {
-        struct allocation *has = &variable->allocations[i];
-        struct allocation wanted = allocation_for(variable, &list, i, rows);
-        wanted.bytes += !wanted.bytes; /* a job with no weights is no job */
-        if (wanted.bytes <= has->bytes)
-            continue;
-        if (!(wanted.memory = batch->device->grow(batch, has->memory, has->bytes, wanted.bytes)))
-            return fail_device_full(wanted.bytes, error);
-        *has = wanted;
-        *list.arrays[i].place = wanted.memory + wanted.offset;
-    }
-    return true;
+    struct memory_layout layout = lay_out(variable, &list, rows);
+    bool ok = has_memory && !variable->arrays_share
+                  ? grow_each(batch, variable, &list, &layout, error)
+                  : allocate_anew(batch, variable, &list, &layout, error);
+    if (ok)
+        variable->capacity = rows;
+    return ok;
 }
 
 struct progress variable_progress(struct variable *variable)

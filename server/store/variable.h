@@ -41,11 +41,10 @@ struct reserved_counts {
     uint64_t draws;
 };
 
-/* One array's memory, on the device. Each array has its own, so that it can grow where it is. */
+/* Memory on the device, for one array or for all of a small variable's. */
 struct allocation {
     char *memory;
     size_t bytes;
-    size_t offset; /* of the first row */
 };
 
 struct variable {
@@ -73,6 +72,8 @@ struct variable {
     struct variable_stats stats;
 
     struct allocation allocations[MAX_ARRAYS];
+    bool arrays_share;      /* the first allocation */
+    uint64_t capacity;      /* in stored rows */
     _Atomic uint64_t bytes; /* that it counts against the memory limit, besides the next */
     size_t overhead_bytes;
 };
@@ -102,6 +103,9 @@ uint64_t variable_array_bytes(struct variable *variable, uint64_t rows);
 /* Makes that space, which the caller has reserved. Rows keep their numbers. Nobody may use them. */
 bool variable_grow_arrays(struct batch *batch, struct variable *variable, uint64_t rows,
                           struct error *error);
+
+/* Of MAX_ARRAYS, up to the first that is empty. */
+void allocations_release(struct device *device, const struct allocation *allocations);
 
 /* Some stored rows of some arrays, to or from the host. No update comes between a row's arrays. */
 struct row_copy {

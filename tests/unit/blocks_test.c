@@ -44,7 +44,8 @@ static void on_fault(const char *message)
 #define open_device() cpu_device_open(instruction_set_best(), 2, &error)
 #endif
 
-static struct shard *open_shard(uint32_t shard_count, const struct spec *spec)
+static struct shard *open_shard(uint32_t shard_count, const struct spec *spec, int64_t rows,
+                                int64_t width)
 {
     struct store_config config = {.device = device, 1 << 30, clock_now};
     cluster_map_init(&config.map, shard_count);
@@ -54,7 +55,7 @@ static struct shard *open_shard(uint32_t shard_count, const struct spec *spec)
                                                     .layout = LAYOUT_SPREAD}};
     struct definition *definition = &request.definition;
     assert_done(definition_set_name(definition, "x", &error) &&
-                definition_set_shape(definition, (int64_t[]){ROWS, WIDTH}, 2, &error) &&
+                definition_set_shape(definition, (int64_t[]){rows, width}, 2, &error) &&
                 optimizer_init(&definition->optimizer, spec->rule, false, spec->options,
                                COUNT(spec->options), &error) &&
                 definition_finish(definition, &error) &&
@@ -198,11 +199,21 @@ static void assert_followed(void)
                                                  row_index_ordinal(&moving_x->index, 500));
 }
 
+static void close_shards(void)
+{
+    variable_release(&moving->store, moving_x);
+    assert_done(shard_drop(moving, &(struct origin){0}, "x", &error));
+    ck_assert_uint_eq(moving->store.memory.used_bytes, 0);
+    shard_free(moving);
+    shard_free(whole);
+    device->close(device);
+}
+
 START_TEST(rows_stay_where_they_are_and_train_alike_while_partitions_come_and_go)
 {
     assert_done((device = open_device()));
-    whole = open_shard(1, &specs[_i / 2]);
-    moving = open_shard(_i % 2 ? 1 : 8, &specs[_i / 2]);
+    whole = open_shard(1, &specs[_i / 2], ROWS, WIDTH);
+    moving = open_shard(_i % 2 ? 1 : 8, &specs[_i / 2], ROWS, WIDTH);
     moving_x = catalog_acquire(&moving->store, "x", &error);
     for (int round = 0; round < ROUNDS; round++) {
         move_partitions(round);
@@ -215,17 +226,55 @@ START_TEST(rows_stay_where_they_are_and_train_alike_while_partitions_come_and_go
         assert_same("", NULL);
         arena_free(&arena);
     }
-    variable_release(&moving->store, moving_x);
-    assert_done(shard_drop(moving, &(struct origin){0}, "x", &error));
-    ck_assert_uint_eq(moving->store.memory.used_bytes, 0);
-    shard_free(moving);
-    shard_free(whole);
-    device->close(device);
+    close_shards();
+}
+END_TEST
+
+static float *pull_row(struct shard *shard, int64_t id, const char *slot)
+{
+    struct item item = {{"x", .has_ids = true, .ids = &id, 1}, slot};
+    struct data_request request = {{0}, &item, 1, .arena = &arena};
+    assert_done(shard_pull(shard, &request, &error));
+    return request.output;
+}
+
+/* Its arrays share an allocation at first, then are too large to, and then grow where they are. */
+START_TEST(a_variable_keeps_its_rows_as_it_grows_large)
+{
+    enum { LARGE_ROWS = 40 << 10, LARGE_WIDTH = 256 };
+    static const struct spec spec = {"adagrad", DTYPE_F32, {{"lr", 1}, {"initial_accumulator", 3}}};
+    assert_done((device = open_device()));
+    whole = open_shard(1, &spec, LARGE_ROWS, LARGE_WIDTH);
+    moving = open_shard(8, &spec, LARGE_ROWS, LARGE_WIDTH);
+    moving_x = catalog_acquire(&moving->store, "x", &error);
+    struct cluster_map *map = &moving->store.config.map, first = *map;
+    ck_assert(moving_x->arrays_share);
+    for (uint32_t last_gained = 6; last_gained <= 7; last_gained++) {
+        for (size_t partition = 0; partition < PARTITION_COUNT; partition++)
+            map->owners[partition] = first.owners[partition] > last_gained;
+        assert_done(variable_follow_map(&moving->store, moving_x, &error));
+        ck_assert(!moving_x->arrays_share);
+    }
+    ck_assert_uint_eq(moving->store.memory.used_bytes, whole->store.memory.used_bytes);
+    for (int64_t id = 0; id < LARGE_ROWS; id += 13) {
+        if (placement_shard(moving_x->definition.placement, &first, (uint64_t)id) != 0)
+            continue;
+        float *expected = pull_row(whole, id, ""), *found = pull_row(moving, id, "");
+        float *slot = pull_row(moving, id, "a");
+        ck_assert(memcmp(found, expected, sizeof(float[LARGE_WIDTH])) == 0 &&
+                  slot[LARGE_WIDTH - 1] == 3);
+        free(expected);
+        free(found);
+        free(slot);
+    }
+    arena_free(&arena);
+    close_shards();
 }
 END_TEST
 
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, a_variable_keeps_its_rows_as_it_grows_large);
     tcase_add_loop_test(tests,
                         rows_stay_where_they_are_and_train_alike_while_partitions_come_and_go, 0,
                         2 * COUNT(specs));

@@ -179,7 +179,7 @@ static size_t reserve_rows(struct call *call, struct outbox *outbox, uint32_t sh
         if (operations[transfer->operation].changes)
             outbox->message->header.chunk = outbox->changes++;
     }
-    if (transfer_is_push(transfer) && transfer->variable->push_rules.unsplit)
+    if (transfer_is_push(transfer) && transfer->variable->push_rules.whole_tensor)
         return SIZE_MAX;
     return cost > most ? 1 : (most - outbox->bytes) / cost;
 }

@@ -102,8 +102,10 @@ static paramd_variable *handle_new(const struct handle_table *table,
                              dtype_half(handle->format.dtype)};
     INITIALIZER_COPY_NUMBERS(&handle->init, definition->init);
     handle->takes_pushes = variable->push_rules;
-    if (variable->push_rules)
+    if (variable->push_rules) {
         PUSH_RULES_COPY(&handle->push_rules, variable->push_rules);
+        handle->push_rules.whole_tensor = variable->push_rules->unsplit;
+    }
     handle->name = arena_string(&handle->arena, definition->name);
     if (handle->name && slots_read(&handle->arena, variable, &handle->slots))
         return handle;

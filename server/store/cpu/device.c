@@ -30,6 +30,12 @@ static void *cpu_grow(struct batch *batch, void *memory, size_t bytes, size_t ne
     return pages_grow(memory, bytes, new_bytes);
 }
 
+static void cpu_copy(struct batch *batch, void *to, const void *from, size_t bytes)
+{
+    (void)batch;
+    memcpy(to, from, bytes);
+}
+
 static struct batch *cpu_begin(struct device *device, struct error *error)
 {
     (void)error;
@@ -119,6 +125,7 @@ struct device *cpu_device_open(const struct instruction_set *set, unsigned threa
                                 .allocate = cpu_allocate,
                                 .release = cpu_release,
                                 .grow = cpu_grow,
+                                .copy = cpu_copy,
                                 .begin = cpu_begin,
                                 .prepare = cpu_prepare,
                                 .start = cpu_start,

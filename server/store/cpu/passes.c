@@ -36,7 +36,7 @@ static bool may_go_alone(const struct pass *pass)
            variable->references == OWN_AND_THE_CATALOGS &&
            pass_elements(pass) < SPLIT_FROM_ELEMENTS &&
            variable->definition.locking != LOCKING_LOCK_FREE &&
-           !variable->definition.push_rules.unsplit;
+           !variable->definition.push_rules.whole_tensor;
 }
 
 /* Grouped by stripe, a sparse pass takes each lock once instead of once a row. */

@@ -52,7 +52,7 @@ void lane_copy_rows(struct batch *batch, const struct row_copy *copy)
     }
     /* A push to a whole-tensor variable is several kernels, under this lock. */
     pthread_rwlock_t *lock =
-        copy->variable->definition.push_rules.unsplit ? &copy->variable->stripes->lock : NULL;
+        copy->variable->definition.push_rules.whole_tensor ? &copy->variable->stripes->lock : NULL;
     if (lock)
         pthread_rwlock_wrlock(lock);
     pthread_mutex_lock(&gpu->launch_mutex);

@@ -37,14 +37,18 @@ static void cuda_release(struct device *device, void *memory, size_t bytes)
     gpu_must(gpu, cudaFree(memory));
 }
 
-static void *cuda_grow(struct batch *batch, void *memory, size_t bytes, size_t new_bytes)
+static void cuda_copy(struct batch *batch, void *to, const void *from, size_t bytes)
 {
     const struct stage *stage = &((struct lane *)batch)->stages[0];
+    gpu_must(stage->gpu, cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stage->stream));
+    gpu_must(stage->gpu, cudaStreamSynchronize(stage->stream));
+}
+
+static void *cuda_grow(struct batch *batch, void *memory, size_t bytes, size_t new_bytes)
+{
     void *grown = cuda_allocate(batch->device, new_bytes);
-    if (grown && memory) {
-        gpu_must(stage->gpu,
-                 cudaMemcpyAsync(grown, memory, bytes, cudaMemcpyDeviceToDevice, stage->stream));
-        gpu_must(stage->gpu, cudaStreamSynchronize(stage->stream));
+    if (grown) {
+        cuda_copy(batch, grown, memory, bytes);
         cuda_release(batch->device, memory, bytes);
     }
     return grown;
@@ -188,6 +192,7 @@ struct device *cuda_device_open(int index, unsigned threads, device_fault_fn *on
                                   .release = cuda_release,
                                   .grow = cuda_grow,
                                   .grows_by_copying = true,
+                                  .copy = cuda_copy,
                                   .begin = cuda_begin,
                                   .prepare = lane_prepare,
                                   .start = lane_start,

@@ -64,7 +64,7 @@ static size_t rows_that_fit(const struct piece *piece)
     size_t row_bits =
         8 * row + 1 +
         (needs_block_ids(piece) ? (UINT64_C(64) >> pass->variable->index.block_shift) + 1 : 0);
-    size_t room = stage_room(piece->stage, PIECE_JOBS);
+    size_t room = stage_free_bytes(piece->stage, PIECE_JOBS);
     size_t rows = room > fixed ? 8 * (room - fixed) / row_bits : 0;
     size_t most = CUDA_JOB_ELEMENTS / pass->variable->definition.width;
     return rows < most ? rows : most;

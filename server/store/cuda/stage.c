@@ -62,7 +62,7 @@ void stage_close(struct stage *stage)
         gpu_must(stage->gpu, cudaStreamDestroy(stage->stream));
 }
 
-size_t stage_room(const struct stage *stage, size_t jobs)
+size_t stage_free_bytes(const struct stage *stage, size_t jobs)
 {
     size_t count = stage->job_count + jobs;
     size_t used = stage->sent + aligned(count * sizeof(struct cuda_job)) + stage->returned;

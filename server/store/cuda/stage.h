@@ -55,7 +55,7 @@ void stage_shrink(struct stage *stage);
 void stage_close(struct stage *stage);
 
 /* The bytes left for data if `jobs` more are added. */
-size_t stage_room(const struct stage *stage, size_t jobs);
+size_t stage_free_bytes(const struct stage *stage, size_t jobs);
 
 /* Space for what goes to the GPU, and for what comes back. */
 struct mirror stage_send(struct stage *stage, size_t bytes);

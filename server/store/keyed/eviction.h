@@ -59,7 +59,7 @@ enum { SWEEP_ROWS = 1 << 15 }; /* that one search for idle rows looks through */
 /* Whether the next stretch of the table has an idle row. If not, the next search skips it. */
 bool has_idle_rows(struct variable *variable, const struct eviction_policy *policy);
 
-/* Lists them all, and moves on. `rows` has space for SWEEP_ROWS. It needs rows_lock exclusively. */
+/* Lists them all, and moves on. There are at most SWEEP_ROWS. It needs rows_lock exclusively. */
 size_t find_idle_rows(struct variable *variable, const struct eviction_policy *policy,
                       uint32_t *rows);
 
