@@ -1,52 +1,70 @@
+/*
+ * The file is in INI form, a line at a time. It is read here because inih, as most systems build
+ * it, takes lines of only 200 bytes, and a cluster's line is longer.
+ */
 #include "server/config/config_file.h"
 
+#include <ctype.h>
 #include <errno.h>
-#include <ini.h>
 #include <stdio.h>
 #include <string.h>
 
 /* Room for the longest cluster line. */
 enum { LINE_BYTES = 128 << 10 };
 
+static const char BYTE_ORDER_MARK[] = "\xef\xbb\xbf";
+
 struct reading {
     FILE *file;
     struct settings *settings;
+    struct error *error;
     int line;
     bool has_semicolon_comment; /* that line does */
     int set_on[SETTING_COUNT];
-    struct error *error;
+    char section[64];
+    char text[LINE_BYTES];
 };
 
-static bool has_text_after_section(const char *line)
+/* Reads the next line into `text`. False at the end of the file, and on an error. */
+static bool read_line(struct reading *reading)
 {
-    const char *opening = line + strcspn(line, "[=:#;");
-    const char *closing = *opening == '[' ? strchr(opening, ']') : NULL;
-    return closing && !strchr("#;", closing[1 + strspn(closing + 1, " \t\r\n")]);
+    char *text = reading->text;
+    size_t length = 0;
+    for (int byte = 0;
+         byte != '\n' && length < LINE_BYTES - 1 && (byte = getc(reading->file)) != EOF;)
+        text[length++] = (char)byte;
+    text[length] = '\0';
+    if (!length && !ferror(reading->file))
+        return false;
+    reading->line++;
+    if (ferror(reading->file))
+        return fail(reading->error, ERROR_INVALID, "%s", strerror(errno));
+    if (strlen(text) != length)
+        return fail(reading->error, ERROR_INVALID,
+                    "this is not plain text; save the file as UTF-8");
+    if (length == LINE_BYTES - 1)
+        return fail(reading->error, ERROR_INVALID, "a line has at most %d bytes", LINE_BYTES - 2);
+    if (strcspn(text, "\r") + 2 < length)
+        return fail(reading->error, ERROR_INVALID, "lines must end in LF or CRLF, not CR alone");
+    return true;
 }
 
-/* Stands in for fgets, to count lines and to stop at those that inih would silently cut short. */
-static char *read_line(char *buffer, int size, void *context)
+/* A comment begins with # or ;, at the start of the line or after a space. */
+static void cut_comment(char *line)
 {
-    struct reading *reading = context;
-    int length = 0;
-    for (int byte = 0; byte != '\n' && length < size - 1 && (byte = getc(reading->file)) != EOF;)
-        buffer[length++] = (char)byte;
-    buffer[length] = '\0';
-    if (!length && !ferror(reading->file))
-        return NULL;
-    reading->line++;
-    reading->has_semicolon_comment = strstr(buffer, " ;") || strstr(buffer, "\t;");
-    if (ferror(reading->file))
-        error_set(reading->error, ERROR_INVALID, "%s", strerror(errno));
-    else if (strlen(buffer) != (size_t)length)
-        error_set(reading->error, ERROR_INVALID, "this is not plain text; save the file as UTF-8");
-    else if (length == size - 1)
-        error_set(reading->error, ERROR_INVALID, "a line has at most %d bytes", size - 2);
-    else if (strcspn(buffer, "\r") + 2 < (size_t)length)
-        error_set(reading->error, ERROR_INVALID, "lines must end in LF or CRLF, not CR alone");
-    else if (has_text_after_section(buffer))
-        error_set(reading->error, ERROR_INVALID, "a [section] needs a line of its own");
-    return reading->error->code ? NULL : buffer;
+    char *at = line;
+    while (*at && !(strchr("#;", *at) && (at == line || isspace((unsigned char)at[-1]))))
+        at++;
+    *at = '\0';
+}
+
+static char *trim(char *text)
+{
+    while (isspace((unsigned char)*text))
+        text++;
+    for (char *end = text + strlen(text); end > text && isspace((unsigned char)end[-1]);)
+        *--end = '\0';
+    return text;
 }
 
 /* memory_limit is memory-limit. */
@@ -59,9 +77,10 @@ static bool same_key(const char *key, const char *name)
     return !*key && !*name;
 }
 
-static bool take(struct reading *reading, const char *section, const char *key, const char *value)
+static bool take(struct reading *reading, const char *key, const char *value)
 {
     struct error *error = reading->error;
+    const char *section = reading->section;
     if (section[0] && strcmp(section, "paramd") != 0)
         return fail(error, ERROR_INVALID, "'%s' is in [%s], but the only section is [paramd]", key,
                     section);
@@ -86,27 +105,41 @@ static bool take(struct reading *reading, const char *section, const char *key, 
     return false;
 }
 
-static int on_pair(void *context, const char *section, const char *key, const char *value)
+/* Takes a [section], a key and its value, or a line with neither. */
+static bool parse_line(struct reading *reading)
 {
-    return take(context, section, key, value);
+    char *line = reading->text;
+    if (reading->line == 1 && strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
+        line += strlen(BYTE_ORDER_MARK);
+    reading->has_semicolon_comment = strstr(line, " ;") || strstr(line, "\t;");
+    cut_comment(line);
+    line = trim(line);
+    if (!*line)
+        return true;
+
+    bool is_section = *line == '[';
+    char *mark = strpbrk(line, is_section ? "]" : "=:");
+    if (!mark)
+        return fail(reading->error, ERROR_INVALID, "expected 'key = value'");
+    *mark = '\0';
+    const char *rest = trim(mark + 1);
+    if (!is_section)
+        return take(reading, trim(line), rest);
+    if (*rest && !strchr("#;", *rest))
+        return fail(reading->error, ERROR_INVALID, "a [section] needs a line of its own");
+    snprintf(reading->section, sizeof reading->section, "%s", line + 1);
+    return true;
 }
 
 bool config_file_read(const char *path, struct settings *settings, struct error *error)
 {
-    struct reading reading = {fopen(path, "re"), settings, .error = error};
+    struct reading reading = {fopen(path, "re"), settings, error};
     if (!reading.file)
         return fail(error, ERROR_INVALID, "%s: %s", path, strerror(errno));
 
-    static char inline_comments[] = ";#";
-    ini_max_line = LINE_BYTES;
-    ini_allow_multiline = false; /* so that an indented key is a key */
-    ini_inline_comment_prefixes = inline_comments;
-    ini_stop_on_first_error = true;
     error->code = ERROR_NONE;
-    int bad_line = ini_parse_stream(read_line, &reading, on_pair, &reading);
+    while (read_line(&reading) && parse_line(&reading))
+        continue;
     fclose(reading.file);
-
-    if (bad_line && !error->code)
-        error_set(error, ERROR_INVALID, "expected 'key = value'");
     return !error->code || fail_within(error, "%s:%d", path, reading.line);
 }
