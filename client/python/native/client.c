@@ -116,7 +116,7 @@ static PyObject *client_close(struct client *self, PyObject *Py_UNUSED(args))
 {
     self->closed = true;
     free_if_unused(self);
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static void client_dealloc(struct client *self)

@@ -104,7 +104,7 @@ static PyObject *follower_peek(struct follower *self, PyObject *Py_UNUSED(args))
         return NULL;
     const struct paramd_changes *changes = self->untaken;
     if (!changes)
-        Py_RETURN_NONE;
+        return Py_NewRef(Py_None);
     size_t row_bytes = changes->width * paramd_dtype_size(changes->dtype);
     return Py_BuildValue("nNNNNiN", changes->variable, PyBool_FromLong(changes->starts_over),
                          copy_of(changes->deleted, changes->deleted_count, sizeof(int64_t)),
@@ -116,7 +116,7 @@ static PyObject *follower_peek(struct follower *self, PyObject *Py_UNUSED(args))
 static PyObject *follower_take(struct follower *self, PyObject *Py_UNUSED(args))
 {
     self->untaken = NULL;
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *follower_cursor(struct follower *self, PyObject *Py_UNUSED(args))
@@ -129,7 +129,7 @@ static PyObject *follower_close(struct follower *self, PyObject *Py_UNUSED(args)
 {
     self->closed = true;
     free_if_unused(self);
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static void follower_dealloc(struct follower *self)

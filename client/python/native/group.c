@@ -86,7 +86,7 @@ static PyObject *group_leave(struct group *self, PyObject *Py_UNUSED(args))
         return NULL;
     paramd_group *library = take_membership(self);
     if (!library)
-        Py_RETURN_NONE;
+        return Py_NewRef(Py_None);
     struct paramd_error error;
     enum paramd_code code;
     WITHOUT_GIL(code = paramd_leave(library, &error));
@@ -96,7 +96,7 @@ static PyObject *group_leave(struct group *self, PyObject *Py_UNUSED(args))
 static PyObject *group_abandon(struct group *self, PyObject *Py_UNUSED(args))
 {
     abandon(self);
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static void group_dealloc(struct group *self)

@@ -18,7 +18,7 @@ static PyObject *convert(PyObject *Py_UNUSED(module), PyObject *args)
     WITHOUT_GIL(paramd_convert(from.buf, from_dtype, to.buf, to_dtype, (size_t)count));
     PyBuffer_Release(&from);
     PyBuffer_Release(&to);
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyMethodDef functions[] = {

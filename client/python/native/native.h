@@ -13,6 +13,19 @@
 #include <paramd.h>
 #include <stdatomic.h>
 
+/*
+ * One build serves 3.11 and later, but later headers do not always honour Py_LIMITED_API. From 3.12
+ * these macros take no reference, which 3.11 needs: use Py_NewRef. From 3.13 PY_SSIZE_T_CLEAN does
+ * nothing, so no format may have a '#'.
+ */
+#undef Py_RETURN_NONE
+#undef Py_RETURN_TRUE
+#undef Py_RETURN_FALSE
+#undef Py_RETURN_NOTIMPLEMENTED
+#undef Py_RETURN_RICHCOMPARE
+#pragma GCC poison Py_RETURN_NONE Py_RETURN_TRUE Py_RETURN_FALSE
+#pragma GCC poison Py_RETURN_NOTIMPLEMENTED Py_RETURN_RICHCOMPARE
+
 #define WITHOUT_GIL(statement)                       \
     do {                                             \
         PyThreadState *thread = PyEval_SaveThread(); \

@@ -104,7 +104,7 @@ static PyObject *replica_close(struct replica *self, PyObject *Py_UNUSED(args))
 {
     self->closed = true;
     free_if_unused(self);
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static void replica_dealloc(struct replica *self)

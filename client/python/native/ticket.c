@@ -73,7 +73,7 @@ static PyObject *ticket_cancel(struct ticket *self, PyObject *Py_UNUSED(args))
     if (!check_process(self))
         return NULL;
     stop(self);
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *ticket_finish(struct ticket *self, PyObject *Py_UNUSED(args))
