@@ -3,10 +3,11 @@
 #include "proto/grpc_setup.h"
 
 #include <grpc/compression.h>
-#include <grpc/grpc_security.h>
+#include <grpc/support/log.h>
 #include <grpc/support/time.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/limits.h"
 
@@ -18,6 +19,30 @@
 #else
 #define HAND_OVER(tag) ((void)(tag))
 #define TAKE_OVER(tag) ((void)(tag))
+#endif
+
+#ifndef GRPC_LOGS_THROUGH_ABSEIL /* abseil_log.cc has these for a later gRPC */
+static rpc_log_writer *log_writer;
+
+static void forward_line(gpr_log_func_args *line)
+{
+    if (log_writer)
+        log_writer(line->message, strstr(line->message, "assertion failed"));
+}
+
+void rpc_log_to(rpc_log_writer *writer)
+{
+    log_writer = writer;
+    gpr_set_log_function(forward_line);
+}
+
+/* This gRPC logs only errors, and the program may want those of a copy that it shares. */
+void rpc_log_silence(void)
+{
+#ifdef PRIVATE_GRPC
+    rpc_log_to(NULL);
+#endif
+}
 #endif
 
 void rpc_init(void)

@@ -1,14 +1,39 @@
-/* The gRPC set-up that both ends must agree on, and the few calls that both make. */
+/*
+ * The gRPC set-up that both ends must agree on, and the few calls that both make. It also hides
+ * what differs between gRPC's versions: where credentials are declared, and how its log is
+ * directed.
+ */
 #ifndef PROTO_GRPC_SETUP_H
 #define PROTO_GRPC_SETUP_H
 
 #include <grpc/grpc.h>
+#include <grpc/grpc_security.h>
 #include <stdbool.h>
 #include <stddef.h>
+#if __has_include(<grpc/credentials.h>)
+#include <grpc/credentials.h>
+#endif
 
 #include "common/container_of.h"
 
 enum { DEFAULT_KEEPALIVE_SECONDS = 20 };
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Is given each error that gRPC logs, on any thread. After a `fatal` one, gRPC aborts. */
+typedef void rpc_log_writer(const char *message, bool fatal);
+
+/* For a program: gRPC's log goes there, and not to standard error. Call it before rpc_init. */
+void rpc_log_to(rpc_log_writer *writer);
+
+/* For a library, which must not take over the log of the program around it. */
+void rpc_log_silence(void);
+
+#ifdef __cplusplus
+}
+#endif
 
 /* In place of grpc_init. */
 void rpc_init(void);

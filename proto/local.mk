@@ -6,6 +6,12 @@ proto_libwire_la_SOURCES = \
 	proto/operations.c proto/operations.h \
 	proto/secrets.c proto/secrets.h \
 	proto/grpc_setup.c proto/grpc_setup.h
+if GRPC_LOGS_THROUGH_ABSEIL
+proto_libwire_la_SOURCES += proto/abseil_log.cc
+endif
+proto/abseil_log.lo: AM_CXXFLAGS = -std=c++17 -fvisibility=hidden $(CHECKING_CFLAGS)
+# As C. Linked as C++, the library would not pass -lstdc++ on to the programs.
+proto_libwire_la_LINK = $(LINK)
 nodist_proto_libwire_la_SOURCES = proto/paramd.pb-c.c proto/paramd.pb-c.h
 
 proto/paramd.pb-c.h: proto/paramd.proto

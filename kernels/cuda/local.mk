@@ -14,16 +14,16 @@ CUDA_KERNEL_INCLUDES = \
 NVCC_ARITHMETIC = --fmad=false --ftz=true --prec-div=true --prec-sqrt=true
 
 # Beside each object go ptxas's report and the PTX, which tests/unit/compiled_kernels.sh reads.
-# Warning 177 is for the rules' descriptions, which only the host uses.
-# Left to itself, nvcc compresses the PTX but not the machine code, which is most of the size.
 SUFFIXES = .cu
 .cu.o:
 	@rm -rf $*.tmp && $(MKDIR_P) $*.tmp
-	$(AM_V_GEN)$(NVCC) -std=c++17 -I$(top_srcdir) $(NVCC_ARITHMETIC) \
-		-gencode '$(CUDA_GENCODE)' --diag-suppress 177 -Xcompiler -fPIC $(NVCCFLAGS) \
-		-Xfatbin -compress-all -Xptxas -v --keep --keep-dir $*.tmp -c $< -o $@ 2>$*.report || \
+	$(AM_V_GEN)$(NVCC) $(NVCC_BASE_FLAGS) -I$(top_srcdir) $(NVCC_ARITHMETIC) $(NVCCFLAGS) \
+		-Xptxas -v --keep --keep-dir $*.tmp -c $< -o $@ 2>$*.report || \
 		{ cat $*.report >&2; false; }
 	@mv $*.tmp/*.ptx $*.ptx && rm -rf $*.tmp
+
+# Its members change when configure takes CUDA in or leaves it out, though none of them is newer.
+EXTRA_server_libgpu_a_DEPENDENCIES = config.status
 
 if HAVE_CUDA
 noinst_LIBRARIES += kernels/libcuda.a
