@@ -4,8 +4,7 @@ PYTHON = python3
 PYTHON_PACKAGE = $(top_srcdir)/client/python/paramd
 
 EXTRA_LTLIBRARIES = client/python/native.la
-client_python_native_la_CPPFLAGS = $(AM_CPPFLAGS) \
-	-isystem "$$($(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')"
+client_python_native_la_CPPFLAGS = $(AM_CPPFLAGS) -isystem "$$(cat client/python/headers)"
 client_python_native_la_LIBADD = libparamd.la -lm
 client_python_native_la_LDFLAGS = -module -avoid-version -rpath $(libdir)
 client_python_native_la_SOURCES = \
@@ -23,11 +22,17 @@ client_python_native_la_SOURCES = \
 	client/python/native/reports.c \
 	client/python/native/ticket.c
 
+# Where PYTHON's headers are. The file changes only if that does, and then all is compiled again.
+$(client_python_native_la_OBJECTS): client/python/headers
+client/python/headers: ask-python
+	@$(MKDIR_P) $(@D) && $(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))' >$@.new
+	@if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
+
 EXTRA_PROGRAMS = client/python/tether
 client_python_tether_LDADD =
-CLEANFILES += client/python/native.la client/python/tether
+CLEANFILES += client/python/headers client/python/native.la client/python/tether
 
-.PHONY: python python-parts
+.PHONY: ask-python compiled-in python python-parts
 python: $(BUILT_SOURCES)
 	$(MAKE) $(AM_MAKEFLAGS) python-parts
 
@@ -37,6 +42,13 @@ python-parts: paramd paramctl client/python/native.la client/python/tether
 	install --strip client/python/.libs/native.so '$(PYTHON_PACKAGE)/_native.abi3.so'
 	patchelf --set-rpath '$$ORIGIN' '$(PYTHON_PACKAGE)/_bin/paramctl'
 	patchelf --set-rpath '$$ORIGIN/_bin' '$(PYTHON_PACKAGE)/_native.abi3.so'
+
+# For the wheel's licences: the archives that the linker reads for the daemon, which holds the client
+# too, and the one library that is all headers.
+compiled-in: paramd
+	@$(LINK) -o client/python/traced $(paramd_OBJECTS) $(paramd_LDADD) -Wl,--trace >$@.trace
+	@grep '^/.*\.a$$' $@.trace && rm client/python/traced $@.trace
+	@$(COMPILE) -M -include Random123/philox.h -xc /dev/null | grep -o '[^ ]*/philox\.h'
 
 # By pattern, since the package's directory also holds what was compiled.
 EXTRA_DIST += pyproject.toml

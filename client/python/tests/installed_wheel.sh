@@ -1,15 +1,17 @@
 #!/usr/bin/env bash
-# installed_wheel.sh WHEEL: installs it away from the checkout, uses it, and checks what it loads.
+# installed_wheel.sh WHEEL: installs it away from the checkout, uses it, and checks what it loads
+# and that it has its licences. PYTHON names the interpreter (default python3).
 set -euo pipefail
 
 wheel=$(realpath "$1")
+here=$(dirname "$(realpath "$0")")
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 unset PYTHONPATH LD_LIBRARY_PATH
-python3 -m venv venv
+"${PYTHON:-python3}" -m venv venv
 PATH=$scratch/venv/bin:$PATH
-pip install --quiet --disable-pip-version-check "$wheel"
+pip install --quiet --disable-pip-version-check "$wheel" pytest
 
 python - <<'PYTHON'
 import subprocess
@@ -22,6 +24,8 @@ with paramd.local_cluster(shards=2) as cluster, cluster.connect() as ps:
     assert b"weights" in subprocess.check_output(["paramctl", "--server", cluster.address, "ls"])
 assert subprocess.check_output(["paramd", "--version"], text=True).split()[1] == paramd.__version__
 PYTHON
+touch pytest.ini # in place of the checkout's settings, which would import its package
+python -B -m pytest --quiet --noconftest -c pytest.ini "$here/test_stable_abi.py"
 
 # glibc, the C++ runtime, and zlib, without which pip could not have opened the wheel.
 everywhere='^(linux-vdso|/.*/ld-linux.*|lib(c|m|dl|rt|pthread|stdc\+\+|gcc_s|z))\.so'
@@ -33,3 +37,12 @@ if awk '{ print $1, $3 }' loaded | grep -vF " $scratch/" | grep -vE "$everywhere
     echo "installed_wheel: the wheel needs the libraries above from the system" >&2
     exit 1
 fi
+
+licenses=$(echo "$package"-*.dist-info/licenses)
+for library in "$package".libs/* libgrpc philox.h; do
+    origin=$(awk -v name="${library##*/}" 'index($1, name) == 1 { print $2; exit }' "$licenses/INDEX")
+    if [ -z "$origin" ] || ! grep -qriE 'copyright|licen[cs]e' "$licenses/$origin"; then
+        echo "installed_wheel: the wheel lacks the licence of ${library##*/}" >&2
+        exit 1
+    fi
+done
