@@ -33,4 +33,5 @@ include tests/local.mk
 include tests/bench/local.mk
 include tests/fuzz/local.mk
 include tests/soak/local.mk
+include tests/systems/local.mk
 include packaging/local.mk

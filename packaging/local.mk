@@ -23,4 +23,5 @@ PACKAGING_TESTS = tests/packaging/completion_test.sh tests/packaging/man_test.sh
 	tests/packaging/unit_test.sh
 TESTS += $(PACKAGING_TESTS)
 EXTRA_DIST += $(PACKAGING_TESTS) packaging/completion.sh packaging/deb.sh packaging/debian \
-	packaging/try_deb.sh packaging/try_service.sh
+	packaging/clean_root.sh packaging/try_deb.sh packaging/try_service.sh \
+	packaging/wheel_licenses.py

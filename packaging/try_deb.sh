@@ -9,12 +9,6 @@ die() {
     exit 1
 }
 
-# In namespaces of their own, so that no mount or process outlives the command.
-in_root() {
-    unshare --pid --fork --kill-child --mount-proc="$root/proc" chroot "$root" \
-        env -i PATH=/usr/sbin:/usr/bin:/sbin:/bin DEBIAN_FRONTEND=noninteractive "$@"
-}
-
 logged() {
     "$@" >"$scratch/log" 2>&1 || { cat "$scratch/log" >&2 && die "failed: $*"; }
 }
@@ -22,8 +16,7 @@ logged() {
 make_root() {
     local components=main
     grep -qx ID=debian /etc/os-release || components=main,universe
-    logged debootstrap --variant=minbase --components=$components "$release" "$root" "$mirror"
-    apt-config dump | grep -i '^Acquire::.*::Proxy' >"$root/etc/apt/apt.conf.d/proxy" || true
+    logged bootstrap_root "$host_release" "$mirror" --components=$components
     mkdir -p "$root/try/client/examples"
     cp "$package" "$root/try/paramd.deb"
     cp "$top"/{client/examples/demo,packaging/try_service,tests/support/make_credentials}.sh \
@@ -70,21 +63,20 @@ EOF
 [[ $# = 1 || $# = 2 ]] || die "usage: try_deb.sh PACKAGE [MIRROR]"
 [ "$(id -u)" = 0 ] || exec sudo "$0" "$@"
 top=$(dirname "$(realpath "$0")")/..
+# shellcheck source=packaging/clean_root.sh
+. "$top/packaging/clean_root.sh"
 package=$(realpath -e "$1")
 nouns=/usr/share/wordnet/data.noun
 [ -r "$nouns" ] || die "$nouns is missing: apt-get install wordnet-base"
-release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
-# shellcheck disable=SC2016 # apt expands it
-mirror=${2:-$(apt-get indextargets --format '$(REPO_URI) $(ORIGIN)' "Release: $release" \
-    'Component: main' | awk '$2 ~ /^(Debian|Ubuntu)$/ && !found++ { print $1 }')}
-[ -n "$mirror" ] || die "apt knows no mirror of $release: run apt-get update, or name one"
+mirror=${2:-$(host_mirror)}
+[ -n "$mirror" ] || die "apt knows no mirror of $host_release: run apt-get update, or name one"
 
 # Not in /tmp, which often forbids device files.
 scratch=$(mktemp -d -p "${TMPDIR:-/var/tmp}")
 trap 'rm -rf --one-file-system "$scratch"' EXIT
 root=$scratch/root
 
-echo "Making a minimal $release"
+echo "Making a minimal $host_release"
 make_root
 echo "Installing $(basename "$package") there, with only what it depends on"
 logged in_root apt-get install -y --no-install-recommends /try/paramd.deb
