@@ -31,12 +31,13 @@ AS_IF([test -z "$PKG_CONFIG"], [PARAMD_MISSING([pkg-config], [pkg-config])])
 PKG_INSTALLDIR
 
 PARAMD_NEED([GRPC], [grpc], [libgrpc-dev libc-ares-dev libre2-dev libssl-dev zlib1g-dev])
+dnl An older gRPC does not say why a connection failed, and one before 1.45 lacks calls that we make.
 dnl grpc.pc gives the version of the core library. Only grpc++.pc, if it is there, gives the release.
-AS_IF([! $PKG_CONFIG --atleast-version=23 grpc], [
+AS_IF([! $PKG_CONFIG --atleast-version=26 grpc], [
     grpc_found="core library $($PKG_CONFIG --modversion grpc)"
     grpc_release=$($PKG_CONFIG --modversion grpc++ 2>/dev/null) &&
         grpc_found="$grpc_release, $grpc_found"
-    AC_MSG_ERROR([this gRPC ($grpc_found) is too old. paramd needs 1.45 (core library 23.0.0) or later])
+    AC_MSG_ERROR([this gRPC ($grpc_found) is too old. paramd needs 1.48 (core library 26.0.0) or later])
 ])
 dnl Its headers would not pass our warnings.
 GRPC_CFLAGS=$(echo " $GRPC_CFLAGS" | sed 's/ -I/ -isystem /g')
@@ -51,16 +52,17 @@ AC_CHECK_HEADER([Random123/philox.h], [], [PARAMD_MISSING([Random123], [librando
 AC_CHECK_HEADER([unistr.h], [], [PARAMD_MISSING([libunistring], [libunistring-dev])])
 
 dnl protobuf-c is a plugin of protoc. Its older releases also have a compiler of their own.
+AC_ARG_VAR([PROTOC_C], [the command that compiles .proto files to C (default: protoc or protoc-c)])
 AC_MSG_CHECKING([for a compiler of .proto files to C])
 echo 'syntax = "proto3";' >conftest.proto
-for PROTOC_C in protoc protoc-c ''; do
-    $PROTOC_C --c_out=. conftest.proto >&AS_MESSAGE_LOG_FD 2>&1 && break
+for candidate in protoc protoc-c; do
+    test -z "$PROTOC_C" && $candidate --c_out=. conftest.proto >&AS_MESSAGE_LOG_FD 2>&1 &&
+        PROTOC_C=$candidate
 done
 rm -f conftest.proto conftest.pb-c.c conftest.pb-c.h
 AC_MSG_RESULT([${PROTOC_C:-none}])
 AS_IF([test -z "$PROTOC_C"],
       [PARAMD_MISSING([protoc with protoc-gen-c], [protobuf-compiler protobuf-c-compiler])])
-AC_SUBST([PROTOC_C])
 
 AC_ARG_WITH([cuda],
             [AS_HELP_STRING([--with-cuda], [insist on GPU shards (default: if nvcc works)])])

@@ -26,7 +26,7 @@ configure() {
 mkdir old
 printf 'Name: gRPC\nDescription: core\nVersion: 10.0.0\n' >old/grpc.pc
 printf 'Name: gRPC++\nDescription: C++\nVersion: 1.30.2\n' >old/grpc++.pc
-configure 1 'this gRPC (1.30.2, core library 10.0.0) is too old. paramd needs 1.45' \
+configure 1 'this gRPC (1.30.2, core library 10.0.0) is too old. paramd needs 1.48' \
     PKG_CONFIG_PATH="$scratch/old"
 
 printf '#!/bin/sh\necho "error: unsupported GNU version" >&2\nexit 1\n' >nvcc

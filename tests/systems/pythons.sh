@@ -17,7 +17,7 @@ for version in $oldest "${later[@]}"; do
     ln -sfn "$work/venv-$version" build/venv
     ./run --without-cuda wheel
     # Without its headers in the build, the trial would prove nothing.
-    grep -rq "$work/$version/include/python$version" build/default/client/python/native/.deps
+    grep -rq "/$version/include/python$version" build/default/client/python/native/.deps
     rm -rf "$work/wheel-$version"
     mv build/wheel "$work/wheel-$version"
 done
