@@ -9,7 +9,7 @@ source=$work/source
 
 # Each is built against its own protobuf, so they cannot share an environment.
 environment "$work/protobuf-c" protobuf-c
-environment "$work/newest" libgrpc zlib
+environment "$work/newest" libgrpc zlib python=3.13
 environment "$work/oldest" grpc-cpp=1.48
 environment "$work/refused" grpc-cpp=1.47
 protoc="$work/protobuf-c/bin/protoc --plugin=$work/protobuf-c/bin/protoc-gen-c"
@@ -47,6 +47,8 @@ report oldest grpc-cpp "the tests of connections"
 configure_with newest
 mkdir -p "$source/build"
 ln -sfn "$PWD" "$source/build/default"
+# This host's Python would load its own OpenSSL first, which may be too old for that gRPC.
+[ -d "$source/build/venv" ] || "$work/newest/bin/python" -m venv "$source/build/venv"
 # That test is of the private copy, which a shared gRPC does not give.
 PYTEST_ADDOPTS="-k 'not test_beside_another_grpc'" "$source/run" check
 report newest libgrpc "protobuf-c $(installed_version "$work/protobuf-c" protobuf-c), ./run check"

@@ -7,7 +7,7 @@ set -euo pipefail
 . "$(dirname "$0")/environment.sh"
 work=$1
 oldest=3.11
-later=(3.13 3.14)
+later=(3.12 3.13 3.14)
 
 cd "$work/source"
 mkdir -p build

@@ -14,9 +14,9 @@
 #include <stdatomic.h>
 
 /*
- * One build serves 3.11 and later, but later headers do not always honour Py_LIMITED_API. From 3.12
- * these macros take no reference, which 3.11 needs: use Py_NewRef. From 3.13 PY_SSIZE_T_CLEAN does
- * nothing, so no format may have a '#'.
+ * One build serves 3.11 and later, but later headers do not always honour Py_LIMITED_API. In 3.12
+ * and early 3.13 these macros take no reference, which 3.11 needs: use Py_NewRef. From 3.13
+ * PY_SSIZE_T_CLEAN does nothing, so no format may have a '#'.
  */
 #undef Py_RETURN_NONE
 #undef Py_RETURN_TRUE
