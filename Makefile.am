@@ -34,4 +34,5 @@ include tests/bench/local.mk
 include tests/compat/local.mk
 include tests/fuzz/local.mk
 include tests/soak/local.mk
+include tests/systems/local.mk
 include packaging/local.mk
