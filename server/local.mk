@@ -104,9 +104,9 @@ paramd_LDADD = server/libdaemon.la $(GPU_LIBS) server/libshard.la $(CUDA_LIBS) $
 
 # All of it, main too, but for its store and its GPU. The tests link it with another GPU.
 noinst_LTLIBRARIES += server/libdaemon.la
-server_libdaemon_la_CFLAGS = $(AM_CFLAGS) $(INIH_CFLAGS)
+server_libdaemon_la_CFLAGS = $(AM_CFLAGS)
 server_libdaemon_la_LIBADD = server/libcheckpoint.la server/libmetrics.la client/lib/libclient.la \
-	proto/libwire.la $(INIH_LIBS) $(SYSTEMD_LIBS)
+	proto/libwire.la $(SYSTEMD_LIBS)
 server_libdaemon_la_SOURCES = \
 	server/base/request_memory.c server/base/request_memory.h \
 	server/base/watchdog.c server/base/watchdog.h \

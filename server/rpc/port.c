@@ -1,11 +1,11 @@
 #include "server/rpc/port.h"
 
 #include <errno.h>
-#include <grpc/grpc_security.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "proto/grpc_setup.h"
 #include "server/base/resolve.h"
 
 static int bind_error(const struct addrinfo *address)

@@ -1,9 +1,7 @@
 #include "server/rpc/server.h"
 
-#include <grpc/support/log.h>
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "common/clock.h"
 #include "server/base/log.h"
@@ -29,12 +27,12 @@ struct server {
     pthread_t threads[];
 };
 
-static void log_from_grpc(gpr_log_func_args *event)
+static void log_from_grpc(const char *message, bool fatal)
 {
-    if (strstr(event->message, "assertion failed")) /* it is about to abort */
-        log_error("gRPC: %s", event->message);
+    if (fatal)
+        log_error("gRPC: %s", message);
     else
-        log_warning("gRPC: %s", event->message);
+        log_warning("gRPC: %s", message);
 }
 
 /* False once the queue has shut down. */
@@ -99,7 +97,7 @@ struct server *server_open(const struct service *service, struct error *error)
         (void)fail_no_memory(error);
         return NULL;
     }
-    gpr_set_log_function(log_from_grpc);
+    rpc_log_to(log_from_grpc);
     rpc_init();
     server->stopped.done = on_stopped;
     server->service = *service;

@@ -49,7 +49,9 @@ def test_a_message_or_reply_past_its_share_is_refused_and_the_shard_goes_on(daem
     push = {"items": [pb.PushItem(rows=whole("w"))], "payload": bytes(200 * MIB)}
     with fails_with(Code.RESOURCE_EXHAUSTED):
         call(channel, "Push", **push)
-    described = call(connect(daemon), "Describe", variable="w")
+    channel = connect(daemon)
+    grpc.channel_ready_future(channel).result(PATIENCE)  # a recent gRPC refuses it at first
+    described = call(channel, "Describe", variable="w")
     assert described.variable.progress.step == 0
 
 
