@@ -23,6 +23,12 @@ class Relay(contextlib.ExitStack):
         """On the connections that are open now."""
         self._muted = list(self._clients)
 
+    def cut(self) -> None:
+        """The connections that lose their replies."""
+        for client in self._muted:
+            with contextlib.suppress(OSError):
+                client.shutdown(socket.SHUT_RDWR)
+
     def _accept(self) -> None:
         with contextlib.suppress(OSError):
             while True:

@@ -11,7 +11,7 @@ import pytest
 
 import paramd
 from builds import assert_only_grew
-from daemons import free_address, output_of
+from daemons import Daemon, free_address, output_of
 from mixed_cluster import MixedCluster
 from waiting import PATIENCE
 
@@ -66,6 +66,20 @@ def test_every_setting_is_taken_as_a_flag_and_as_a_key(install, release, credent
     for parts in install("release"), install("today"):
         for arguments in ways:
             parts.output_of(parts.daemon, "--check-config", *arguments)
+
+
+def test_a_config_file_as_people_write_it_gives_the_same_settings(release, today, tmp_path):
+    config = tmp_path / "paramd.conf"
+    config.write_text(
+        "\ufeff; ours\r\n[paramd] # all\r\n\r\n  cluster_name: a.b ; why\r\n"
+        "\tthreads=3\t# cores\r\nmemory-limit = 2G\r\nrequest-memory   =  256M"
+    )
+    for build in release, today:
+        with Daemon("--listen=127.0.0.1:0", f"--config={config}", program=build.daemon) as daemon:
+            assert "cluster 'a.b'" in daemon.wait_for("listening on")
+            with paramd.connect(daemon.address, PATIENCE) as ps:
+                (shard,) = ps.status().shards
+            assert (shard.threads, shard.memory_limit_bytes) == (3, (2048 - 256) << 20)
 
 
 @pytest.mark.parametrize("mix", ["release", "today"])

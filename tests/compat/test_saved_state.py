@@ -74,7 +74,9 @@ def test_a_shutdown_save_keeps_the_variables(release, today, saved, tmp_path):
             model.assert_state(ps, saved.later)
 
 
-def test_a_shutdown_save_keeps_the_resend_window(release, today, tmp_path):
+@pytest.mark.parametrize("upgrades", [True, False])
+def test_a_push_whose_reply_was_lost_is_applied_once(release, today, tmp_path, upgrades):
+    """The release's resend window works for today's library, and comes through a shutdown save."""
     with MixedCluster(tmp_path / "data", 1) as cluster, Relay(cluster.ports[0]) as relay:
         cluster.addresses[0] = relay.address
         cluster.start(release.daemon)
@@ -86,7 +88,10 @@ def test_a_shutdown_save_keeps_the_resend_window(release, today, tmp_path):
             with cluster.connect() as observer:
                 eventually(lambda: observer["w"].step == 2)
             assert not unanswered.done()
-            cluster.upgrade(0, today.daemon)
+            if upgrades:
+                cluster.upgrade(0, today.daemon)
+            else:
+                relay.cut()
             unanswered.result()
             assert (w.pull().tolist(), w.step) == ([-11] * 4, 2)
             assert ps.status().shards[0].repeats_dropped == 1

@@ -1,4 +1,5 @@
 /* No call waits for ever, whatever its shards do. */
+#include <math.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -107,7 +108,7 @@ START_TEST(promise_7_a_stopped_shard_times_out_by_name_and_works_again_once_cont
         double before = clock_now();
         assert_push_times_out(ones, timeout);
         /* On a slow machine it is late, or shard 0 has not answered either. */
-        if (clock_now() - before < 1.5 * timeout && last_error.shard == 1)
+        if (clock_now() - before < timeout + fmin(timeout / 2, 2) && last_error.shard == 1)
             break;
         thaw(1);
         stop();

@@ -26,7 +26,8 @@ def test_a_stopped_shard_times_out_and_is_named(cluster, ps):
                 w.push([1] * 64)
             took = time.monotonic() - began
         assert took >= timeout
-        if took < 1.5 * timeout and caught.value.shard == 1:  # shard 0 too may have been late
+        # On a slow machine it is late, or shard 0 has not answered either.
+        if took < timeout + min(timeout / 2, 2) and caught.value.shard == 1:
             break
     assert caught.value.outcome == "maybe_applied"
     assert cluster.addresses[1] in str(caught.value)

@@ -76,17 +76,23 @@ def test_the_rest_go_on_when_a_worker_is_killed(cluster, ps, join):
 
 
 def test_a_stalled_worker_is_dropped_and_rejoins(pool):
+    def both_count(members, gradients, step):
+        steps = list(pool.map(Member.push, members, gradients))
+        in_time = all(taken.workers == 2 for taken in steps)
+        assert not in_time or steps == [paramd.Step(step, 2, True)] * 2
+        return in_time
+
     for timeout in doubling(0.5):
         with Cluster(2) as cluster:
             members = quick, slow = [
                 Member(cluster, rank, 2, step_timeout=timeout) for rank in range(2)
             ]
             with quick.ps as ps, slow.ps:
-                if list(pool.map(Member.push, members, [0, 0])) != [paramd.Step(1, 2, True)] * 2:
+                if not both_count(members, [0, 0], step=1):
                     continue
                 assert quick.push(1).workers == 1 and states(ps)[1] == "stalled"
                 assert not slow.push(100).counted
-                if list(pool.map(Member.push, members, [1, 3])) == [paramd.Step(3, 2, True)] * 2:
+                if both_count(members, [1, 3], step=3):
                     assert (slow.w.pull() == -3).all()
                     break
 

@@ -249,7 +249,8 @@ def test_an_async_barrier_waits_for_a_worker_that_trains_past_the_step_timeout(c
         results = run_workers(
             cluster, scalars(2), training, name=f"{timeout}", step_timeout=timeout
         )
-        if results == [(-101, None)] * 2:
+        assert results[1] == (-101, None)
+        if results[0] == results[1]:  # else the trainer was so slow that it was dropped
             break
 
 
