@@ -10,7 +10,7 @@
 #include "server/shard/shard.h"
 
 /* Of an empty shard on the CPU. There can be one at a time. */
-void mirror_start(struct shard *original);
+void mirror_start(struct shard *shard);
 void mirror_stop(void);
 
 /* No request may be running. */
