@@ -111,6 +111,7 @@ server_libdaemon_la_SOURCES = \
 	server/base/request_memory.c server/base/request_memory.h \
 	server/base/watchdog.c server/base/watchdog.h \
 	server/config/access.c server/config/access.h \
+	server/config/cgroup.c server/config/cgroup.h \
 	server/config/command_line.c server/config/command_line.h \
 	server/config/config_file.c server/config/config_file.h \
 	server/config/exposure.c server/config/exposure.h \

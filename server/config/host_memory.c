@@ -1,10 +1,8 @@
 #include "server/config/host_memory.h"
 
-#include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
+
+#include "server/config/cgroup.h"
 
 static const uint64_t USUAL_LEAST_REQUEST_BYTES = 128 << 20;
 static const uint64_t USUAL_MOST_REQUEST_BYTES = UINT64_C(4) << 30;
@@ -14,51 +12,11 @@ static uint64_t least(uint64_t a, uint64_t b)
     return a < b ? a : b;
 }
 
-/* A file that is missing, or says "max", sets none. */
-static uint64_t limit_in(const char *path)
-{
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return UINT64_MAX;
-    char text[32];
-    uint64_t bytes = fgets(text, sizeof text, file) ? strtoull(text, NULL, 10) : 0;
-    fclose(file);
-    return bytes ? bytes : UINT64_MAX;
-}
-
-/* Any ancestor may have the tightest. In a container only the top of the path may be there. */
-static uint64_t limit_along(const char *root, const char *mount, char *group, const char *name)
-{
-    uint64_t bytes = UINT64_MAX;
-    for (char *end = group + strlen(group); end; end = strrchr(group, '/')) {
-        *end = '\0';
-        char path[2 * PATH_MAX];
-        snprintf(path, sizeof path, "%s/sys/fs/cgroup%s%s/%s", root, mount, group, name);
-        bytes = least(bytes, limit_in(path));
-    }
-    return bytes;
-}
-
 uint64_t host_memory_bytes(const char *root)
 {
     uint64_t bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
-    char line[PATH_MAX];
-    snprintf(line, sizeof line, "%s/proc/self/cgroup", root);
-    FILE *groups = fopen(line, "re");
-    if (!groups)
-        return bytes;
-    while (fgets(line, sizeof line, groups)) {
-        line[strcspn(line, "\n")] = '\0';
-        char *group = line;
-        strsep(&group, ":");
-        const char *controllers = strsep(&group, ":");
-        if (group && !controllers[0]) /* version 2 */
-            bytes = least(bytes, limit_along(root, "", group, "memory.max"));
-        else if (group && strcmp(controllers, "memory") == 0)
-            bytes = least(bytes, limit_along(root, "/memory", group, "memory.limit_in_bytes"));
-    }
-    fclose(groups);
-    return bytes;
+    double limit = cgroup_memory_bytes(root);
+    return limit < (double)bytes ? (uint64_t)limit : bytes;
 }
 
 bool memory_plan_make(const struct settings *settings, uint64_t host_bytes,

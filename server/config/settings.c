@@ -1,5 +1,6 @@
 #include "server/config/settings.h"
 
+#include <math.h>
 #include <sched.h>
 #include <stdio.h>
 #include <string.h>
@@ -7,6 +8,7 @@
 #include <xxhash.h>
 
 #include "proto/grpc_setup.h"
+#include "server/config/cgroup.h"
 #include "server/config/setting_values.h"
 
 enum {
@@ -184,7 +186,8 @@ const struct setting setting_table[] = {
     {"shard", "I", "which of the cluster's shards this is, from 0", parse_shard},
     {"listen", "ADDR", "default: this shard's entry in the cluster, or " DEFAULT_ADDRESS,
      parse_listen},
-    {"threads", "N", "threads that serve requests (default: one for each CPU)", parse_threads},
+    {"threads", "N", "threads that serve requests (default: one for each usable CPU)",
+     parse_threads},
     {"device", "cpu|cuda:K", "where weights and slots are kept and updated (default cpu)",
      parse_device},
     {"memory-limit", "SIZE", "such as 16G (default: 80% of RAM or cgroup, 90% of a GPU)",
@@ -221,13 +224,19 @@ const struct setting setting_table[] = {
     {"log-format", "text|json", "of the log, on standard error (default text)", parse_log_format},
 };
 
-void settings_init(struct settings *settings)
+/* Threads beyond a cgroup's quota would only be throttled, in the middle of requests. */
+static unsigned usable_cpus(void)
 {
     cpu_set_t cpus;
     bool known = sched_getaffinity(0, sizeof cpus, &cpus) == 0;
+    return (unsigned)fmin(known ? CPU_COUNT(&cpus) : MAX_THREADS, ceil(cgroup_cpus("")));
+}
+
+void settings_init(struct settings *settings)
+{
     *settings = (struct settings){
         .cluster_name = "paramd",
-        .threads = known ? (unsigned)CPU_COUNT(&cpus) : MAX_THREADS,
+        .threads = usable_cpus(),
         .gpu = NO_GPU,
         .keep = DEFAULT_KEEP,
         .log_level = LOG_LEVEL_INFO,

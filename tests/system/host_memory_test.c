@@ -1,7 +1,9 @@
-/* The default memory limit, from cgroup trees that the test lays out. */
+/* The default memory limit and threads, from cgroup trees that the test lays out. */
+#include <math.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "server/config/cgroup.h"
 #include "server/config/host_memory.h"
 #include "tests/support/scratch.h"
 #include "tests/support/suite.h"
@@ -42,6 +44,25 @@ START_TEST(the_tightest_cgroup_on_the_path_counts)
 }
 END_TEST
 
+START_TEST(a_cpu_quota_counts_as_so_many_cpus)
+{
+    char *root = scratch_make(NULL);
+    lay(root, "proc/self/cgroup", "0::/pod/shard\n");
+    lay(root, "sys/fs/cgroup/pod/shard/cpu.max", "max 100000\n");
+    ck_assert(isinf(cgroup_cpus(root)));
+    lay(root, "sys/fs/cgroup/pod/cpu.max", "400000 100000\n");
+    ck_assert_double_eq(cgroup_cpus(root), 4);
+
+    lay(root, "proc/self/cgroup", "6:cpuset:/\n5:cpu,cpuacct:/docker/a\n0::/\n");
+    lay(root, "sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
+    lay(root, "sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n");
+    ck_assert(isinf(cgroup_cpus(root)));
+    lay(root, "sys/fs/cgroup/cpu/cpu.cfs_quota_us", "50000\n");
+    ck_assert_double_eq(cgroup_cpus(root), 0.5);
+    scratch_remove(root);
+}
+END_TEST
+
 static const struct {
     int gpu;
     uint64_t host, limit, requests;
@@ -68,6 +89,7 @@ END_TEST
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, the_tightest_cgroup_on_the_path_counts);
+    tcase_add_test(tests, a_cpu_quota_counts_as_so_many_cpus);
     tcase_add_loop_test(tests, the_limit_is_divided_between_variables_and_requests, 0,
                         COUNT(plans));
 }

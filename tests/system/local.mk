@@ -36,7 +36,8 @@ CONCURRENT_TESTS += tests/system/concurrency_test tests/system/deadline_test tes
 	tests/system/follow_test tests/system/keyed_test tests/system/tls_test
 EXTRA_DIST += tests/data/vectors.jsonl $(STOCK_TESTS)
 
-tests_system_host_memory_test_SOURCES = tests/system/host_memory_test.c server/config/host_memory.c
+tests_system_host_memory_test_SOURCES = tests/system/host_memory_test.c server/config/host_memory.c \
+	server/config/cgroup.c
 tests_system_host_memory_test_LDADD = $(LDADD) common/libcommon.la
 tests_system_host_memory_test_CFLAGS = $(AM_CFLAGS)
 
