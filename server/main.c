@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "server/base/descriptors.h"
 #include "server/base/log.h"
 #include "server/config/exposure.h"
 #include "server/daemon.h"
@@ -57,6 +58,7 @@ static int run(const struct launch *launch)
     }
     log_open(launch->settings->log_format, launch->settings->shard);
     log_set_level(launch->settings->log_level);
+    descriptors_init();
     if (daemon_run(launch, &error))
         return EXIT_SUCCESS;
     log_error("%s", error.message);
