@@ -28,6 +28,7 @@ struct daemon {
 static void on_device_fault(const char *message)
 {
     log_error("%s; exiting, since this shard's variables are lost", message);
+    log_flush();
     _exit(EXIT_FAILURE);
 }
 
@@ -140,6 +141,7 @@ static bool serve(struct daemon *daemon, struct metrics *metrics, struct error *
         ok = save_at_last(daemon, error) && ok;
     if (!drained) {
         log_warning("exiting with calls unfinished%s%s", ok ? "" : "; ", ok ? "" : error->message);
+        log_flush();
         _exit(ok ? EXIT_SUCCESS : EXIT_FAILURE);
     }
     return ok;

@@ -60,6 +60,7 @@ server_libcheckpoint_la_LIBADD = common/libsafetensors.la -lm
 server_libcheckpoint_la_SOURCES = \
 	server/base/allocator.c server/base/allocator.h \
 	server/base/log.c server/base/log.h \
+	server/base/log_output.c server/base/log_output.h \
 	server/base/resolve.c server/base/resolve.h \
 	server/checkpoint/after_save.c server/checkpoint/after_save.h \
 	server/checkpoint/checksum.h \

@@ -59,10 +59,11 @@ static int run(const struct launch *launch)
     log_open(launch->settings->log_format, launch->settings->shard);
     log_set_level(launch->settings->log_level);
     descriptors_init();
-    if (daemon_run(launch, &error))
-        return EXIT_SUCCESS;
-    log_error("%s", error.message);
-    return EXIT_FAILURE;
+    bool ok = daemon_run(launch, &error);
+    if (!ok)
+        log_error("%s", error.message);
+    log_flush();
+    return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 int main(int argc, char **argv)

@@ -18,12 +18,14 @@ const char *const log_level_names[] = {"debug", "info", "warning", "error", NULL
 
 static enum log_format line_format;
 static unsigned own_shard;
+static pthread_mutex_t sites_mutex = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic enum log_level least_level = LOG_LEVEL_INFO;
 
 void log_open(enum log_format format, unsigned shard)
 {
     line_format = format;
     own_shard = shard;
+    log_output_start();
 }
 
 void log_set_level(enum log_level level)
@@ -39,15 +41,14 @@ bool log_wants(enum log_level level)
 /* Each line costs a second. Gives how many went unwritten before this one. */
 static bool may_write(struct log_site *site, unsigned long *dropped)
 {
-    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
     double now = clock_now();
-    pthread_mutex_lock(&mutex);
+    pthread_mutex_lock(&sites_mutex);
     bool may = site->paid_until <= now + LIMIT_LOG_BURST - 1;
     *dropped = site->dropped;
     site->dropped = may ? 0 : site->dropped + 1;
     if (may)
         site->paid_until = fmax(site->paid_until, now) + 1;
-    pthread_mutex_unlock(&mutex);
+    pthread_mutex_unlock(&sites_mutex);
     return may;
 }
 
@@ -67,17 +68,29 @@ static void escape(const char *message, char *out)
     *out = '\0';
 }
 
-static void write_json(const char *stamp, const char *level, const char *text,
+static bool write_json(const char *stamp, const char *level, const char *text,
                        unsigned long dropped)
 {
     json_t *event =
         json_pack("{ss ss si ss so*}", "time", stamp, "level", level, "shard", (int)own_shard,
                   "message", text, "dropped", dropped ? json_integer((json_int_t)dropped) : NULL);
     char line[LINE_BYTES];
-    size_t length = json_dumpb(event, line, sizeof line, JSON_COMPACT);
-    if (length && length <= sizeof line)
-        fprintf(stderr, "%.*s\n", (int)length, line);
+    size_t length = json_dumpb(event, line, sizeof line - 1, JSON_COMPACT);
     json_decref(event);
+    if (!length || length >= sizeof line)
+        return false;
+    line[length] = '\0';
+    return log_output(line);
+}
+
+static bool write_text(const char *stamp, const char *level, const char *text,
+                       unsigned long dropped)
+{
+    char line[LINE_BYTES];
+    int length = snprintf(line, sizeof line, "%s %s: %s", stamp, level, text);
+    if (dropped)
+        snprintf(line + length, sizeof line - (size_t)length, " (and %lu like it before)", dropped);
+    return log_output(line);
 }
 
 void log_line(struct log_site *site, enum log_level level, const char *format, ...)
@@ -98,10 +111,9 @@ void log_line(struct log_site *site, enum log_level level, const char *format, .
     struct tm utc;
     strftime(stamp, sizeof stamp, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&now, &utc));
     const char *name = log_level_names[level];
-    if (line_format == LOG_FORMAT_JSON)
-        write_json(stamp, name, text, dropped);
-    else if (dropped)
-        fprintf(stderr, "%s %s: %s (and %lu like it before)\n", stamp, name, text, dropped);
-    else
-        fprintf(stderr, "%s %s: %s\n", stamp, name, text);
+    if ((line_format == LOG_FORMAT_JSON ? write_json : write_text)(stamp, name, text, dropped))
+        return;
+    pthread_mutex_lock(&sites_mutex);
+    site->dropped += dropped + 1;
+    pthread_mutex_unlock(&sites_mutex);
 }

@@ -4,6 +4,8 @@
 
 #include <stdbool.h>
 
+#include "server/base/log_output.h"
+
 enum log_level {
     LOG_LEVEL_DEBUG,
     LOG_LEVEL_INFO,

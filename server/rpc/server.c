@@ -53,6 +53,7 @@ static void *poll_queue(void *argument)
     struct watchdog *watchdog = &server->watchdog;
     double seconds = watchdog->seconds > 0 ? fmin(watchdog->seconds, ROUND_SECONDS) : ROUND_SECONDS;
     unsigned last_round = 0;
+    pthread_setname_np(pthread_self(), "paramd-serve"); /* for top -H, perf and debuggers */
     while (poll_backoff_rest(&server->backoff) || serve_one(server, seconds)) {
         health_look(&server->listener.health);
         request_memory_review(server->service.request_memory);

@@ -1,14 +1,16 @@
 """What a shard tells those who run it: health, reflection, systemd's notices, and its log."""
 
 import contextlib
+import ctypes
 import json
 import os
 import socket
 import time
+from pathlib import Path
 
 import pytest
 
-from daemons import PARAMD, Daemon, run
+from daemons import PARAMD, run
 from stock import Code, call, compile_proto, connect, create, fails_with, pb
 from waiting import PATIENCE
 
@@ -158,32 +160,33 @@ def test_it_is_never_ready_if_it_cannot_restore(notice, notify_environment, star
         notice(0.01)
 
 
-def test_one_stuck_serving_thread_starves_the_watchdog(notice, notify_environment, cleanup):
-    """The thread sticks in a write to its log, which is a pipe that this test has filled."""
-    log, log_end = os.pipe()
-    flags = "--listen=127.0.0.1:0", "--threads=3", "--log-level=debug"
-    environment = notify_environment | {"WATCHDOG_USEC": "200000"}
-    lines = cleanup.enter_context(open(log, "rb", buffering=0))
-    daemon = cleanup.enter_context(Daemon(*flags, environment=environment, log_to=log_end))
-    channel = connect(daemon, address=lines.readline().split()[-1].decode())
+@contextlib.contextmanager
+def one_thread_held(pid, name):
+    """A signal would stop all of a process's threads, but a debugger can hold one."""
+    seize, interrupt, detach, any_thread = 0x4206, 0x4207, 17, 0x40000000
+    ptrace = ctypes.CDLL(None).ptrace
+    ptrace.argtypes = [ctypes.c_long] * 4
+    names = Path(f"/proc/{pid}/task").glob("*/comm")
+    thread = next(int(comm.parent.name) for comm in names if comm.read_text() == f"{name}\n")
+    if ptrace(seize, thread, 0, 0) != 0:
+        pytest.skip("ptrace is not allowed")
+    try:
+        assert ptrace(interrupt, thread, 0, 0) == 0
+        os.waitpid(thread, any_thread)
+        yield
+    finally:
+        ptrace(detach, thread, 0, 0)
+
+
+def test_one_stuck_serving_thread_starves_the_watchdog(notice, notify_environment, start):
+    daemon = start("--threads=3", environment=notify_environment | {"WATCHDOG_USEC": "200000"})
     for _ in range(3):
         while notice() != ["WATCHDOG=1"]:
             pass
-
-    filler = os.open(f"/proc/self/fd/{log_end}", os.O_WRONLY | os.O_NONBLOCK)
-    with contextlib.suppress(BlockingIOError):
-        while os.write(filler, b"\n" * 4096):
-            pass
-    os.close(filler)
-    os.close(log_end)
-    stuck = channel.unary_unary("/paramd.Paramd/Describe").future(b"", PATIENCE)
     deadline = time.monotonic() + PATIENCE
-    with pytest.raises(TimeoutError):
+    with one_thread_held(daemon.process.pid, "paramd-serve"), pytest.raises(TimeoutError):
         while time.monotonic() < deadline:
             notice(1)
-    assert not stuck.done()
-    lines.read(1 << 20)
-    assert stuck.code() == Code.NOT_FOUND
     assert notice() == ["WATCHDOG=1"]
 
 
