@@ -62,6 +62,7 @@ enum {
 };
 
 #define LIMIT_VARIABLE_ELEMENTS (UINT64_C(1) << 44)
+#define LIMIT_COUNT (UINT64_C(1) << 62) /* of a step or revision, which then still fits JSON */
 #define LIMIT_KEYED_ROWS UINT64_C(4000000000) /* of a variable on one shard */
 
 #endif

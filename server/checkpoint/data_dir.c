@@ -244,7 +244,12 @@ bool data_dir_save(struct data_dir *dir, struct shard *shard, struct error *erro
     json_put(&part, "in_a_checkpoint", json_boolean(shard->changes == dir->changes_in_checkpoint));
     json_put(&part, "resume", resume);
     char *manifest = written ? manifest_format(part, error) : NULL;
-    bool ok = manifest && checkpoint_commit(saves, name, save, manifest, error) &&
+    /* Or the shard would exit with 0, and then fail to start. */
+    struct manifest *read_back =
+        manifest ? manifest_parse(manifest, strlen(manifest), error) : NULL;
+    bool loads = read_back;
+    manifest_free(read_back);
+    bool ok = loads && checkpoint_commit(saves, name, save, manifest, error) &&
               file_replace(saves->path.text, CLEAN_MARK, saves->shard, name, strlen(name), error);
     if (ok)
         log_info("saved to %s", checkpoint_path(saves, name).text);

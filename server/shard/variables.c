@@ -1,5 +1,8 @@
 #include "server/shard/variables.h"
 
+#include <inttypes.h>
+#include <math.h>
+
 #include "common/random_id.h"
 #include "server/shard/clients.h"
 #include "server/shard/commit.h"
@@ -166,6 +169,13 @@ struct variable *shard_acquire_held(struct shard *shard, const char *name, uint6
     return held ? variable : NULL;
 }
 
+static bool check_count(const char *what, uint64_t count, struct error *error)
+{
+    return count <= LIMIT_COUNT ||
+           fail(error, ERROR_INVALID, "a %s is at most %" PRIu64 ", not %" PRIu64, what,
+                LIMIT_COUNT, count);
+}
+
 /* It has the locks that options_apply needs. */
 static bool commit_options(struct shard *shard, struct variable *variable,
                            const struct option_change *change, struct dedup_guard *guard,
@@ -176,7 +186,8 @@ static bool commit_options(struct shard *shard, struct variable *variable,
     if (revision < progress->revision)
         return true;
     struct optimizer changed = progress->optimizer;
-    if (!optimizer_change(&changed, change->options, change->count, error))
+    if (!check_count("revision", revision, error) ||
+        !optimizer_change(&changed, change->options, change->count, error))
         return false;
     struct device *device = shard->store.config.device;
     struct batch *batch = NULL;
@@ -209,7 +220,10 @@ static bool change_options(struct shard *shard, struct variable *variable,
 static bool make_ready(struct shard *shard, struct variable *variable, uint64_t step,
                        double carried, const struct option_change *change, struct error *error)
 {
-    if (change->revision && !change_options(shard, variable, change, NULL, error))
+    if (!isfinite(carried))
+        return fail(error, ERROR_INVALID, "the progress's carried must be finite, not %g", carried);
+    if (!check_count("step", step, error) ||
+        (change->revision && !change_options(shard, variable, change, NULL, error)))
         return false;
     struct progress progress = variable_progress(variable);
     progress.step = step;
