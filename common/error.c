@@ -41,3 +41,13 @@ void error_prefix(struct error *error, const char *format, ...)
     va_end(arguments);
     error_append(error, ": %s", cause.message);
 }
+
+struct size_text size_text(uint64_t bytes)
+{
+    struct size_text size;
+    if (bytes < 100 << 10)
+        snprintf(size.text, sizeof size.text, "%u bytes", (unsigned)bytes);
+    else
+        snprintf(size.text, sizeof size.text, "%.1f MiB", (double)bytes / (1 << 20));
+    return size;
+}

@@ -3,6 +3,7 @@
 #define COMMON_ERROR_H
 
 #include <stdbool.h>
+#include <stdint.h>
 
 /* The numbers are gRPC's status codes, and libparamd's. */
 enum error_code {
@@ -40,6 +41,12 @@ __attribute__((format(printf, 2, 3))) void error_prefix(struct error *error, con
                                                         ...);
 __attribute__((format(printf, 2, 3))) void error_append(struct error *error, const char *format,
                                                         ...);
+
+/* A size for a message, in MiB unless that would hide it. Use it as size_text(bytes).text. */
+struct size_text {
+    char text[32];
+};
+struct size_text size_text(uint64_t bytes);
 
 /* `return fail(...)`. Macros, so that compilers and analysers can see that they yield false. */
 #define fail(error, ...) (error_set(error, __VA_ARGS__), false)

@@ -8,6 +8,7 @@ common_libcommon_la_SOURCES = \
 	common/arena.c common/arena.h \
 	common/clock.h \
 	common/container_of.h \
+	common/duration.c common/duration.h \
 	common/error.c common/error.h \
 	common/key_table.c common/key_table.h \
 	common/limits.h \

@@ -50,6 +50,9 @@ static bool make_shard(struct daemon *daemon, struct error *error)
         log_warning(
             "memory-limit is above the %.0f MiB of this machine or cgroup, so it protects nothing",
             (double)memory->host_bytes / (1 << 20));
+    if (settings->memory_limit_bytes && settings->memory_limit_bytes < 1 << 20)
+        log_warning("memory-limit is only %s; a number with no unit, such as M or G, is bytes",
+                    size_text(settings->memory_limit_bytes).text);
     request_memory_init(&daemon->request_memory, memory->request_bytes);
     struct store_config config = {
         .shard = settings->shard,

@@ -14,18 +14,28 @@
 #include "server/config/exposure.h"
 #include "server/daemon.h"
 
-/* One that is missing will be made, in the nearest that is not. */
+/*
+ * One that is missing will be made, in the nearest that is not. Only trying tells whether that will
+ * work: permissions say nothing of root, of /proc or of a link to a volume that is not mounted.
+ */
 static bool check_data_dir(const char *given, struct error *error)
 {
-    path_text copy;
+    path_text copy, probe;
     char *path = memcpy(copy, given, strlen(given) + 1);
-    struct stat status = {0};
-    while (stat(path, &status) != 0 && errno == ENOENT && strcmp(path, ".") != 0)
+    while (lstat(path, &(struct stat){0}) != 0 && errno == ENOENT && strcmp(path, ".") != 0)
         path = dirname(path);
-    if (access(path, R_OK | W_OK | X_OK) != 0)
+    struct stat status;
+    if (stat(path, &status) != 0 || access(path, R_OK) != 0)
         return fail(error, ERROR_INVALID, "data-dir: %s: %s", path, strerror(errno));
-    return S_ISDIR(status.st_mode) ||
-           fail(error, ERROR_INVALID, "data-dir: %s is not a directory", path);
+    if (!S_ISDIR(status.st_mode))
+        return fail(error, ERROR_INVALID, "data-dir: %s is not a directory", path);
+    snprintf(probe, sizeof probe, "%s/.paramd-check-XXXXXX", path);
+    if (mkdtemp(probe))
+        rmdir(probe);
+    else if (errno != ENOSPC && errno != EDQUOT) /* a shard must be able to start on a full disk */
+        return fail(error, ERROR_INVALID, "data-dir: %s: no directory can be made there: %s", path,
+                    strerror(errno));
+    return true;
 }
 
 static void print_summary(const struct launch *launch)

@@ -56,5 +56,8 @@ void reload(const struct launch *launch, struct settings *running, struct timed_
     timed_saves_set_credentials(timer, &running->credentials);
     log_set_level(fresh.log_level);
     warn_of_the_rest(running, &fresh);
-    log_announce("reloaded certificates, tokens and log-level");
+    struct auth_config *auth = access_hold(launch->access);
+    log_announce("reloaded certificates, tokens and log-level; tokens read: %zu",
+                 auth->token_count);
+    auth_config_release(auth);
 }

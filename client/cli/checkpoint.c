@@ -1,6 +1,7 @@
 /* paramctl save, restore and verify: long calls that show progress and can be cancelled. */
 #include "client/cli/checkpoint_list.h"
 #include "client/cli/interruption.h"
+#include "client/cli/parse.h"
 #include "client/cli/progress.h"
 #include "common/clock.h"
 
@@ -25,7 +26,7 @@ static bool perform(struct invocation *call, struct operation operation, const c
         .progress = progress_report,
         .progress_context = &progress,
     };
-    if (!read_timeout(call, &options.timeout, error))
+    if (!parse_seconds(call, "timeout", &options.timeout, error))
         return false;
     /* Connecting counts, in whole seconds so that an error quotes a round number. */
     double spent = (double)(long)(clock_now() - started);

@@ -72,9 +72,6 @@ bool word_list_has(struct word_list list, const char *word);
 bool connect_cluster(struct invocation *call, struct error *error);
 bool connect_lazily(struct invocation *call, struct error *error);
 
-/* Leaves `seconds` alone without --timeout. */
-bool read_timeout(const struct invocation *call, double *seconds, struct error *error);
-
 /* Connects, and opens the variable that the first operand names. */
 bool connect_to_variable(struct invocation *call, paramd_variable **variable, struct error *error);
 

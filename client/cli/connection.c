@@ -15,15 +15,6 @@ bool succeeded(const struct invocation *call, enum paramd_code code, struct erro
     return !code || fail(error, (enum error_code)code, "%s", call->problem.message);
 }
 
-bool read_timeout(const struct invocation *call, double *seconds, struct error *error)
-{
-    const char *text = flag_value(call, "timeout");
-    return !text ||
-           (parse_numbers(text, seconds, 1) && *seconds > 0 && *seconds <= LIMIT_TIMEOUT_SECONDS) ||
-           fail_usage(error, "--timeout must be above 0 and at most %d seconds, not '%s'",
-                      LIMIT_TIMEOUT_SECONDS, text);
-}
-
 static bool check_server(const char *server, struct error *error)
 {
     if (!server || address_parse(server, false, &(struct address){0}, error))
@@ -45,7 +36,7 @@ static bool connect_with(struct invocation *call, struct paramd_connect_options 
     options.cert_file = flag_value(call, "cert-file");
     options.key_file = flag_value(call, "key-file");
     options.token_file = flag_value(call, "token-file");
-    return check_server(server, error) && read_timeout(call, &options.timeout, error) &&
+    return check_server(server, error) && parse_seconds(call, "timeout", &options.timeout, error) &&
            succeeded(call, paramd_connect(server, &options, &call->client, &call->problem), error);
 }
 

@@ -33,7 +33,7 @@ struct watch {
 static bool read_flags(struct watch *watch, struct error *error)
 {
     const struct invocation *call = watch->call;
-    if (!parse_interval(call, &watch->options.interval, error) ||
+    if (!parse_seconds(call, "interval", &watch->options.interval, error) ||
         !parse_count(call, "rounds", &watch->last_round, error))
         return false;
     int wire = PARAMD_WIRE_AS_IS;

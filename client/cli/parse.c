@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "common/duration.h"
 #include "common/limits.h"
 
 bool parse_numbers(const char *text, double *numbers, size_t count)
@@ -84,15 +85,15 @@ static bool parse_option(char *word, struct paramd_option *option, struct error 
     return true;
 }
 
-bool parse_interval(const struct invocation *call, double *seconds, struct error *error)
+bool parse_seconds(const struct invocation *call, const char *flag, double *seconds,
+                   struct error *error)
 {
-    const char *text = flag_value(call, "interval");
-    if (!text)
-        return true;
-    if (!parse_numbers(text, seconds, 1) || *seconds <= 0 || *seconds > LIMIT_TIMEOUT_SECONDS)
-        return fail_usage(error, "--interval must be above 0 and at most %d seconds, not '%s'",
-                          LIMIT_TIMEOUT_SECONDS, text);
-    return true;
+    const char *text = flag_value(call, flag);
+    return !text ||
+           ((parse_numbers(text, seconds, 1) || duration_parse(text, seconds)) && *seconds > 0 &&
+            *seconds <= LIMIT_TIMEOUT_SECONDS) ||
+           fail_usage(error, "--%s must be above 0 and at most %d seconds, not '%s'", flag,
+                      LIMIT_TIMEOUT_SECONDS, text);
 }
 
 bool parse_count(const struct invocation *call, const char *flag, uint64_t *count,

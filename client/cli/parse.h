@@ -20,8 +20,9 @@ bool parse_integers(const char *text, const char *separators, int64_t *numbers, 
 bool parse_choice(const struct invocation *call, const char *flag, const char *const *words,
                   int *choice, struct error *error);
 
-/* --interval, and a flag that is a whole number from 1. Each is left alone without its flag. */
-bool parse_interval(const struct invocation *call, double *seconds, struct error *error);
+/* A time such as 0.5 or 1m30s, and a whole number from 1. Each is left alone without its flag. */
+bool parse_seconds(const struct invocation *call, const char *flag, double *seconds,
+                   struct error *error);
 bool parse_count(const struct invocation *call, const char *flag, uint64_t *count,
                  struct error *error);
 

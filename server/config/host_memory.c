@@ -35,6 +35,6 @@ bool memory_plan_make(const struct settings *settings, uint64_t host_bytes,
                              requests / REQUEST_MEMORY_SHARES + (on_gpu ? rest : 0), host_bytes};
     return on_gpu || kept < limit ||
            fail(error, ERROR_INVALID,
-                "request-memory is part of the memory-limit, so it must be under %.1f MiB",
-                (double)limit / (1 << 20));
+                "request-memory is part of the memory-limit, so it must be under %s",
+                size_text(limit).text);
 }

@@ -5,6 +5,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "common/duration.h"
+
 enum { MAX_INTERVAL_SECONDS = 365 * 86400 };
 
 bool parse_number(const char *text, unsigned low, unsigned high, unsigned *out, struct error *error)
@@ -27,16 +29,16 @@ static const char *split_quantity(const char *text, double *number)
 
 bool parse_size(const char *text, uint64_t *out, struct error *error)
 {
-    static const char *const units[][3] = {{"", "B", "B"},
-                                           {"K", "KB", "KiB"},
-                                           {"M", "MB", "MiB"},
-                                           {"G", "GB", "GiB"},
-                                           {"T", "TB", "TiB"}};
+    static const char *const units[][4] = {{"", "B", "B", "B"},
+                                           {"K", "KB", "Ki", "KiB"},
+                                           {"M", "MB", "Mi", "MiB"},
+                                           {"G", "GB", "Gi", "GiB"},
+                                           {"T", "TB", "Ti", "TiB"}};
     double number;
     const char *rest = split_quantity(text, &number);
     for (size_t power = 0; rest && power < sizeof units / sizeof *units; power++) {
         double bytes = number * (double)(UINT64_C(1) << 10 * power);
-        for (size_t i = 0; i < 3; i++) {
+        for (size_t i = 0; i < sizeof *units / sizeof **units; i++) {
             if (strcasecmp(rest, units[power][i]) == 0 && bytes >= 1 << 10 && bytes <= 0x1p60) {
                 *out = (uint64_t)bytes;
                 return true;
@@ -49,22 +51,11 @@ bool parse_size(const char *text, uint64_t *out, struct error *error)
 
 bool parse_interval(const char *text, double *out, struct error *error)
 {
-    static const struct {
-        const char *name;
-        double seconds;
-    } units[] = {{"", 1}, {"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}, {"d", 86400}};
-    double number;
-    const char *unit = split_quantity(strcasecmp(text, "never") == 0 ? "0" : text, &number);
-    for (size_t i = 0; unit && i < sizeof units / sizeof *units; i++) {
-        double seconds = number * units[i].seconds;
-        if (strcasecmp(unit, units[i].name) == 0 && (seconds == 0 || seconds >= 0.1) &&
-            seconds <= MAX_INTERVAL_SECONDS) {
-            *out = seconds;
-            return true;
-        }
-    }
+    if (duration_parse(strcasecmp(text, "never") == 0 ? "0" : text, out) &&
+        (*out == 0 || *out >= 0.1) && *out <= MAX_INTERVAL_SECONDS)
+        return true;
     return fail(error, ERROR_INVALID,
-                "'%s' is not never or a time from 0.1s to 365d, such as 90, 15m or 2h", text);
+                "'%s' is not never or a time from 0.1s to 365d, such as 90, 15m or 1h30m", text);
 }
 
 bool parse_text(const char *text, char *out, size_t most, struct error *error)
@@ -79,6 +70,12 @@ bool parse_path(const char *text, char *out, size_t most, struct error *error)
     if (!text[0] || strchr("~$\"'", text[0]))
         return fail(error, ERROR_INVALID,
                     "'%s' is not a path; write one out, without quotes, ~ or $", text);
+    size_t scheme =
+        strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ" DIGITS "+-");
+    if (scheme && strncmp(text + scheme, "://", 3) == 0)
+        return fail(error, ERROR_INVALID,
+                    "'%s' is a URL, not a path on this host; if it really is one, begin it with ./",
+                    text);
     return parse_text(text, out, most, error);
 }
 

@@ -7,6 +7,7 @@
 #include <strings.h>
 #include <xxhash.h>
 
+#include "common/duration.h"
 #include "proto/grpc_setup.h"
 #include "server/config/cgroup.h"
 #include "server/config/setting_values.h"
@@ -17,7 +18,7 @@ enum {
     MAX_KEEP = 10000,
     MIN_REQUEST_MEMORY_MIB = 32,
     DEFAULT_KEEP = 3,
-    MAX_KEEPALIVE_SECONDS = 86400
+    DAY_SECONDS = 86400
 };
 
 static bool add_shard(struct settings *settings, const char *text, size_t length,
@@ -103,9 +104,16 @@ static bool parse_instruction_set(struct settings *settings, const char *text, s
     return false;
 }
 
+static bool parse_seconds(const char *text, double least, double *out, struct error *error)
+{
+    return (duration_parse(text, out) && *out >= least && *out <= DAY_SECONDS) ||
+           fail(error, ERROR_INVALID, "'%s' is not a time from %gs to 1d, such as 20 or 1m30s",
+                text, least);
+}
+
 static bool parse_keepalive(struct settings *settings, const char *text, struct error *error)
 {
-    return parse_number(text, 1, MAX_KEEPALIVE_SECONDS, &settings->keepalive_seconds, error);
+    return parse_seconds(text, 1, &settings->keepalive_seconds, error);
 }
 
 static bool parse_keep(struct settings *settings, const char *text, struct error *error)
@@ -144,18 +152,18 @@ static bool parse_save_every(struct settings *settings, const char *text, struct
     return parse_interval(text, &settings->save_every_seconds, error);
 }
 
-#define GUARD_FILE_PARSER(name, member)                                                        \
+#define CREDENTIAL_PARSER(name, member)                                                        \
     static bool parse_##name(struct settings *settings, const char *text, struct error *error) \
     {                                                                                          \
         return parse_path(text, settings->credentials.member, sizeof(path_text) - 1, error);   \
     }
-GUARD_FILE_PARSER(tls_cert, tls_cert)
-GUARD_FILE_PARSER(tls_key, tls_key)
-GUARD_FILE_PARSER(tls_ca, tls_ca)
-GUARD_FILE_PARSER(tls_client_ca, tls_client_ca)
-GUARD_FILE_PARSER(reader_tokens, tokens[ROLE_READER])
-GUARD_FILE_PARSER(worker_tokens, tokens[ROLE_WORKER])
-GUARD_FILE_PARSER(admin_tokens, tokens[ROLE_ADMIN])
+CREDENTIAL_PARSER(tls_cert, tls_cert)
+CREDENTIAL_PARSER(tls_key, tls_key)
+CREDENTIAL_PARSER(tls_ca, tls_ca)
+CREDENTIAL_PARSER(tls_client_ca, tls_client_ca)
+CREDENTIAL_PARSER(reader_tokens, tokens[ROLE_READER])
+CREDENTIAL_PARSER(worker_tokens, tokens[ROLE_WORKER])
+CREDENTIAL_PARSER(admin_tokens, tokens[ROLE_ADMIN])
 
 static bool parse_insecure(struct settings *settings, const char *text, struct error *error)
 {
@@ -170,7 +178,8 @@ static bool parse_metrics(struct settings *settings, const char *text, struct er
 
 static bool parse_log_level(struct settings *settings, const char *text, struct error *error)
 {
-    return parse_choice(text, log_level_names, &settings->log_level, error);
+    return parse_choice(strcasecmp(text, "warn") == 0 ? "warning" : text, log_level_names,
+                        &settings->log_level, error);
 }
 
 static bool parse_log_format(struct settings *settings, const char *text, struct error *error)
@@ -196,7 +205,7 @@ const struct setting setting_table[] = {
      parse_request_memory},
     {"instruction-set", "NAME", "auto (default), avx512, avx2, neon or scalar",
      parse_instruction_set},
-    {"keepalive", "SECONDS", "of silence before a client is pinged (default 20)", parse_keepalive},
+    {"keepalive", "TIME", "of silence before a client is pinged (default 20s)", parse_keepalive},
     {"data-dir", "DIR", "for checkpoints, and the save when it stops (default: none)",
      parse_data_dir},
     {"save-every", "TIME", "save the cluster on a timer, such as 15m (default: never)",
@@ -262,7 +271,7 @@ bool settings_saves_on_timer(const struct settings *settings)
     return settings->shard == 0 && settings->save_every_seconds > 0;
 }
 
-static bool check_guard(const struct settings *settings, struct error *error)
+static bool check_credentials(const struct settings *settings, struct error *error)
 {
     const struct credential_files *credentials = &settings->credentials;
     bool encrypts = credentials->tls_cert[0];
@@ -302,5 +311,5 @@ bool settings_finish(struct settings *settings, struct error *error)
         strcmp(strrchr(settings->listen, ':'), ":0") != 0)
         return fail(error, ERROR_INVALID, "metrics needs a port of its own, not %s",
                     settings->listen);
-    return check_guard(settings, error);
+    return check_credentials(settings, error);
 }

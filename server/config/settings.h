@@ -34,7 +34,7 @@ struct settings {
     uint64_t memory_limit_bytes; /* 0 for the default, as the next is */
     uint64_t request_memory_bytes;
     const struct instruction_set *instruction_set;
-    unsigned keepalive_seconds;
+    double keepalive_seconds;
     char data_dir[LIMIT_DATA_DIR_BYTES + 1]; /* empty for none */
     double save_every_seconds;               /* 0 for never */
     unsigned keep;

@@ -113,13 +113,11 @@ bool restore_check_fit(const struct restore *restore, struct error *error)
     }
     variable_list_release(store, &present);
     bytes += count * store->config.overhead_bytes;
-    const double mib = 1 << 20;
     return (count <= LIMIT_VARIABLES || fail_too_many_variables(error)) &&
            (bytes <= store->memory.limit_bytes ||
             fail(error, ERROR_EXHAUSTED,
-                 "with it this shard would need %.1f MiB, but its memory-limit leaves %.1f "
-                 "MiB for variables",
-                 (double)bytes / mib, (double)store->memory.limit_bytes / mib));
+                 "with it this shard would need %s, but its memory-limit leaves %s for variables",
+                 size_text(bytes).text, size_text(store->memory.limit_bytes).text));
 }
 
 /* From the last, which moves the least of the table. */

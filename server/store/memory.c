@@ -15,13 +15,12 @@ bool memory_holds_staged(const struct memory_budget *budget)
 static bool check_fits(const struct memory_budget *budget, uint64_t used, uint64_t bytes,
                        struct error *error)
 {
-    const double mib = 1 << 20;
     used += borrowed_bytes(budget);
     return used + bytes <= budget->limit_bytes ||
            fail(error, ERROR_EXHAUSTED,
-                "it needs %.1f MiB on this shard, which uses %.1f MiB of the %.1f MiB that its "
+                "it needs %s on this shard, which uses %s of the %s that its "
                 "memory-limit leaves for variables",
-                (double)bytes / mib, (double)used / mib, (double)budget->limit_bytes / mib);
+                size_text(bytes).text, size_text(used).text, size_text(budget->limit_bytes).text);
 }
 
 bool memory_check_fits(struct memory_budget *budget, uint64_t bytes, struct error *error)

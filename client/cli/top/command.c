@@ -46,8 +46,9 @@ static bool run_top(struct invocation *call, struct error *error)
     double interval = 1;
     uint64_t count = UINT64_MAX;
     struct monitor monitor = {call};
-    bool ok = parse_interval(call, &interval, error) && parse_count(call, "count", &count, error) &&
-              connect_lazily(call, error) && show_frames(&monitor, interval, count, error);
+    bool ok = parse_seconds(call, "interval", &interval, error) &&
+              parse_count(call, "count", &count, error) && connect_lazily(call, error) &&
+              show_frames(&monitor, interval, count, error);
     monitor_free(&monitor);
     return ok;
 }
