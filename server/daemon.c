@@ -2,7 +2,9 @@
 
 #include "server/daemon.h"
 
+#include <math.h>
 #include <signal.h>
+#include <stdio.h>
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
@@ -22,7 +24,16 @@ struct daemon {
     struct data_dir *dir; /* NULL without a data-dir, as the runner is */
     struct checkpoint_runner *runner;
     struct request_memory request_memory;
+    struct traffic traffic;
+    struct settings *running; /* a copy, which reloads keep current */
+
+    struct service service;
+    struct server *server; /* NULL while it is not serving, as the next is */
+    struct housekeeping *housekeeping;
+    bool has_stuck_calls; /* their threads are still running, so nothing may be freed */
 };
+
+static const double SAVE_RETRY_SECONDS = 5;
 
 /* Going on would serve weights that may be wrong. Clients learn of the loss when it is back. */
 static void on_device_fault(const char *message)
@@ -77,32 +88,37 @@ static bool take_up_data_dir(struct daemon *daemon, struct error *error)
     return daemon->runner || fail_no_memory(error);
 }
 
-static bool save_at_last(struct daemon *daemon, struct error *error)
+/* The port is taken first, so that a start that fails there leaves a clean shutdown clean. */
+static bool start_serving(struct daemon *daemon, struct error *error)
 {
-    bool whole = runner_stop(daemon->runner);
-    gate_shut(&daemon->shard->gate);
-    return (whole ? data_dir_save(daemon->dir, daemon->shard, error)
-                  : fail(error, ERROR_UNAVAILABLE, "a restore has not finished")) ||
-           fail_within(error, "this shard's variables could not be saved");
-}
-
-static int reload_until_stopped(struct daemon *daemon, struct timed_saves *timer)
-{
-    static struct settings running;
-    running = *daemon->settings;
-    for (int received;;) {
-        sd_notify(0, "READY=1\nSTATUS=serving");
-        sigwait(&daemon->signals, &received);
-        if (received != SIGHUP)
-            return received;
-        sd_notifyf(0, "RELOADING=1\nMONOTONIC_USEC=%.0f", clock_now() * 1e6);
-        reload(daemon->launch, &running, timer);
+    struct server *server = server_open(&daemon->service, error);
+    if (!server)
+        return false;
+    daemon->housekeeping = housekeeping_start(daemon->shard);
+    if (!(daemon->housekeeping || fail_no_memory(error)) ||
+        (daemon->dir && !data_dir_mark_serving(daemon->dir, error))) {
+        housekeeping_stop(daemon->housekeeping);
+        server_abandon(server);
+        return false;
     }
+    snprintf(daemon->service.address, sizeof daemon->service.address, "%s", server_address(server));
+    server_start(daemon->server = server);
+    return true;
 }
 
-static bool wait_for_stop(struct daemon *daemon, const char *address, struct error *error)
+static void stop_serving(struct daemon *daemon)
+{
+    if (!daemon->server)
+        return;
+    daemon->has_stuck_calls |= !server_stop(daemon->server);
+    housekeeping_stop(daemon->housekeeping);
+    daemon->server = NULL;
+}
+
+static bool wait_for_stop(struct daemon *daemon, struct error *error)
 {
     const struct settings *settings = daemon->settings;
+    const char *address = daemon->service.address;
     struct timed_saves *timer = NULL;
     if (settings_saves_on_timer(settings) &&
         !(timer = timed_saves_start(&daemon->shard->store, settings, address)))
@@ -110,39 +126,86 @@ static bool wait_for_stop(struct daemon *daemon, const char *address, struct err
     log_announce("%s: shard %u of %u in cluster '%s', %s kernels, %u threads, listening on %s",
                  PACKAGE_STRING, settings->shard, daemon->shard->store.config.map.shard_count,
                  settings->cluster_name, daemon->device->name, settings->threads, address);
-    int received = reload_until_stopped(daemon, timer);
+    int received;
+    for (;;) {
+        sd_notify(0, "READY=1\nSTATUS=serving");
+        sigwait(&daemon->signals, &received);
+        if (received != SIGHUP)
+            break;
+        sd_notifyf(0, "RELOADING=1\nMONOTONIC_USEC=%.0f", clock_now() * 1e6);
+        reload(daemon->launch, daemon->running, timer);
+    }
     sd_notifyf(0, "STOPPING=1\nSTATUS=%s", daemon->dir ? "saving its variables" : "stopping");
     log_info("stopping on %s", received == SIGTERM ? "SIGTERM" : "SIGINT");
     timed_saves_stop(timer);
     return true;
 }
 
-/* The port is taken first, so that a start that fails there leaves a clean shutdown clean. */
+/* False if it is told to stop again before then. */
+static bool wait_until(struct daemon *daemon, double deadline)
+{
+    for (double left; (left = deadline - clock_now()) > 0;) {
+        struct timespec wait = {(time_t)left, (long)(fmod(left, 1) * 1e9)};
+        int received = sigtimedwait(&daemon->signals, NULL, &wait);
+        if (received == SIGHUP)
+            reload(daemon->launch, daemon->running, NULL);
+        else if (received > 0)
+            return false;
+    }
+    return true;
+}
+
+/* Its memory may be the only copy, and a disk that is full can be cleared. So it goes on trying. */
+static bool save_at_last(struct daemon *daemon, struct error *error)
+{
+    double give_up_at = clock_now() + daemon->settings->stop_timeout_seconds;
+    for (bool is_last_try = false, is_shut = false;;) {
+        bool whole = runner_stop(daemon->runner);
+        if (!is_shut)
+            gate_shut(&daemon->shard->gate);
+        if (whole ? data_dir_save(daemon->dir, daemon->shard, error)
+                  : fail(error, ERROR_UNAVAILABLE, "a restore has not finished"))
+            return true;
+        error_prefix(error, "this shard's variables could not be saved");
+        if (!whole || is_last_try || clock_now() >= give_up_at)
+            return false;
+        log_error("%s; it keeps trying for %.0f s, or until another signal", error->message,
+                  ceil(give_up_at - clock_now()));
+        sd_notifyf(0, "STATUS=%s", error->message);
+
+        /* The save may have left its clean mark, so nothing may change until that is gone. */
+        struct error problem;
+        is_shut = !data_dir_mark_serving(daemon->dir, &problem);
+        if (!is_shut)
+            gate_reopen(&daemon->shard->gate);
+        if (is_shut || !runner_start(daemon->runner, &problem) || !start_serving(daemon, &problem))
+            log_warning("it cannot serve meanwhile: %s", problem.message);
+        is_last_try = !wait_until(daemon, fmin(clock_now() + SAVE_RETRY_SECONDS, give_up_at));
+        stop_serving(daemon);
+    }
+}
+
 static bool serve(struct daemon *daemon, struct metrics *metrics, struct error *error)
 {
-    struct service service = {daemon->settings,
-                              daemon->shard,
-                              daemon->runner,
-                              .access = daemon->launch->access,
-                              .request_memory = &daemon->request_memory,
-                              .metrics = metrics};
-    struct server *server = server_open(&service, error);
-    if (!server)
+    static struct settings running;
+    running = *daemon->settings;
+    daemon->running = &running;
+    daemon->service = (struct service){daemon->settings,
+                                       daemon->shard,
+                                       daemon->runner,
+                                       .started = clock_now(),
+                                       .access = daemon->launch->access,
+                                       .request_memory = &daemon->request_memory,
+                                       .traffic = &daemon->traffic,
+                                       .metrics = metrics};
+    snprintf(daemon->service.address, sizeof daemon->service.address, "%s", running.listen);
+    if (!start_serving(daemon, error))
         return false;
-    struct housekeeping *housekeeping = housekeeping_start(daemon->shard);
-    if (!(housekeeping || fail_no_memory(error)) ||
-        (daemon->dir && !data_dir_mark_serving(daemon->dir, error))) {
-        housekeeping_stop(housekeeping);
-        server_abandon(server);
-        return false;
-    }
-    server_start(server);
-    bool ok = wait_for_stop(daemon, server_address(server), error);
-    bool drained = server_stop(server);
-    housekeeping_stop(housekeeping);
+    bool ok = wait_for_stop(daemon, error);
+    stop_serving(daemon);
     if (daemon->dir)
         ok = save_at_last(daemon, error) && ok;
-    if (!drained) {
+    if (daemon->has_stuck_calls) {
         log_warning("exiting with calls unfinished%s%s", ok ? "" : "; ", ok ? "" : error->message);
         log_flush();
         _exit(ok ? EXIT_SUCCESS : EXIT_FAILURE);

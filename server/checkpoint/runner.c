@@ -51,6 +51,15 @@ static void *run_phases(void *argument)
     return NULL;
 }
 
+bool runner_start(struct checkpoint_runner *runner, struct error *error)
+{
+    pthread_mutex_lock(&runner->mutex);
+    runner->stopping = pthread_create(&runner->thread, NULL, run_phases, runner) != 0;
+    bool started = !runner->stopping;
+    pthread_mutex_unlock(&runner->mutex);
+    return started || fail(error, ERROR_EXHAUSTED, "cannot start a thread");
+}
+
 struct checkpoint_runner *runner_new(struct task_context context)
 {
     struct checkpoint_runner *runner = malloc(sizeof *runner);
@@ -58,7 +67,7 @@ struct checkpoint_runner *runner_new(struct task_context context)
         return NULL;
     *runner = (struct checkpoint_runner){context, .mutex = PTHREAD_MUTEX_INITIALIZER};
     clock_cond_init(&runner->changed);
-    if (pthread_create(&runner->thread, NULL, run_phases, runner) == 0)
+    if (runner_start(runner, &(struct error){0}))
         return runner;
     free(runner);
     return NULL;
@@ -67,12 +76,14 @@ struct checkpoint_runner *runner_new(struct task_context context)
 bool runner_stop(struct checkpoint_runner *runner)
 {
     pthread_mutex_lock(&runner->mutex);
+    bool has_thread = !runner->stopping;
     runner->stopping = true;
     if (runner->task)
         runner->task->progress.cancelled = true;
     pthread_cond_signal(&runner->changed);
     pthread_mutex_unlock(&runner->mutex);
-    pthread_join(runner->thread, NULL);
+    if (has_thread)
+        pthread_join(runner->thread, NULL);
     return !runner->context.half_loaded;
 }
 
@@ -80,8 +91,7 @@ void runner_free(struct checkpoint_runner *runner)
 {
     if (!runner)
         return;
-    if (!runner->stopping)
-        runner_stop(runner);
+    runner_stop(runner);
     task_free(runner->task);
     free(runner);
 }

@@ -18,6 +18,7 @@ enum {
     MAX_KEEP = 10000,
     MIN_REQUEST_MEMORY_MIB = 32,
     DEFAULT_KEEP = 3,
+    DEFAULT_STOP_TIMEOUT_SECONDS = 60,
     DAY_SECONDS = 86400
 };
 
@@ -114,6 +115,11 @@ static bool parse_seconds(const char *text, double least, double *out, struct er
 static bool parse_keepalive(struct settings *settings, const char *text, struct error *error)
 {
     return parse_seconds(text, 1, &settings->keepalive_seconds, error);
+}
+
+static bool parse_stop_timeout(struct settings *settings, const char *text, struct error *error)
+{
+    return parse_seconds(text, 0, &settings->stop_timeout_seconds, error);
 }
 
 static bool parse_keep(struct settings *settings, const char *text, struct error *error)
@@ -213,6 +219,8 @@ const struct setting setting_table[] = {
     {"keep", "N", "how many of those timed checkpoints to keep (default 3)", parse_keep},
     {"after-save", "COMMAND", "run by sh after each checkpoint, on each shard", parse_after_save,
      .is_command = true},
+    {"stop-timeout", "TIME", "to go on trying if the last save fails (default 60s)",
+     parse_stop_timeout},
     {"tls-cert", "FILE", "this shard's certificate, which turns TLS on", parse_tls_cert,
      .reloads = true},
     {"tls-key", "FILE", "its private key", parse_tls_key, .reloads = true},
@@ -251,6 +259,7 @@ void settings_init(struct settings *settings)
         .log_level = LOG_LEVEL_INFO,
         .instruction_set = instruction_set_best(),
         .keepalive_seconds = DEFAULT_KEEPALIVE_SECONDS,
+        .stop_timeout_seconds = DEFAULT_STOP_TIMEOUT_SECONDS,
     };
 }
 

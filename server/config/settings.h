@@ -10,7 +10,7 @@
 #include "proto/operations.h"
 #include "server/base/log.h"
 
-enum { CLUSTER_NAME_BYTES = 63, COMMAND_BYTES = 4095, NO_GPU = -1, SETTING_COUNT = 25 };
+enum { CLUSTER_NAME_BYTES = 63, COMMAND_BYTES = 4095, NO_GPU = -1, SETTING_COUNT = 26 };
 
 typedef char address_text[LIMIT_ADDRESS_BYTES + 1];
 
@@ -39,6 +39,7 @@ struct settings {
     double save_every_seconds;               /* 0 for never */
     unsigned keep;
     char after_save[COMMAND_BYTES + 1];
+    double stop_timeout_seconds;
     struct credential_files credentials;
     bool insecure;
     address_text metrics; /* empty for none */

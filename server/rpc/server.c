@@ -18,7 +18,6 @@ struct server {
     struct completion stopped;
     bool has_stopped;
     struct service service;
-    struct traffic traffic;
     struct listener listener;
     struct port port;
     struct watchdog watchdog;
@@ -102,8 +101,6 @@ struct server *server_open(const struct service *service, struct error *error)
     rpc_init();
     server->stopped.done = on_stopped;
     server->service = *service;
-    server->service.traffic = &server->traffic;
-    server->service.started = clock_now();
     server->port.access = service->access;
     poll_backoff_init(&server->backoff, settings->threads);
     watchdog_init(&server->watchdog, settings->threads);
@@ -116,9 +113,9 @@ struct server *server_open(const struct service *service, struct error *error)
     clock_cond_init(&listener->changed);
     grpc_server_register_completion_queue(listener->server, listener->queue, NULL);
 
-    bool opened = port_open(&server->port, listener->server, settings->listen,
+    bool opened = port_open(&server->port, listener->server, service->address,
                             server->service.address, error) ||
-                  fail_within(error, "cannot listen on %s", settings->listen);
+                  fail_within(error, "cannot listen on %s", service->address);
     if (!opened || !start_threads(server, settings->threads, error)) {
         server_free(server);
         return NULL;

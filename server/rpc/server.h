@@ -6,7 +6,7 @@
 
 struct server;
 
-/* Takes the port, and serves nothing yet. It fills in the service's address, traffic and start. */
+/* Takes the port of the service's address, and serves nothing yet. It copies the service. */
 struct server *server_open(const struct service *service, struct error *error);
 
 /* One or the other follows. */

@@ -22,3 +22,8 @@ void gate_shut(struct gate *gate)
 {
     pthread_rwlock_wrlock(&gate->lock);
 }
+
+void gate_reopen(struct gate *gate)
+{
+    pthread_rwlock_unlock(&gate->lock);
+}

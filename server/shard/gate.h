@@ -25,7 +25,8 @@ void gate_init(struct gate *gate);
 /* NULL if it is open. */
 const char *gate_closed_reason(const struct gate *gate);
 
-/* Returns once no request is running. Later ones wait until the process exits. */
+/* Returns once no request is running. Later ones wait until the same thread reopens it. */
 void gate_shut(struct gate *gate);
+void gate_reopen(struct gate *gate);
 
 #endif

@@ -29,7 +29,8 @@ SYSTEM_TESTS = \
 check_PROGRAMS += $(SYSTEM_TESTS)
 STOCK_TESTS = tests/system/access_test.py tests/system/operations_test.py \
 	tests/system/overload_test.py \
-	tests/system/service_test.py tests/system/stock_client_test.py
+	tests/system/service_test.py tests/system/stock_client_test.py \
+	tests/system/stress_test.py
 TESTS += $(SYSTEM_TESTS) $(STOCK_TESTS)
 CONCURRENT_TESTS += tests/system/concurrency_test tests/system/deadline_test tests/system/resend_test \
 	tests/system/checkpoint_test tests/system/group_test tests/system/shutdown_test \

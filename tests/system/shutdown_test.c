@@ -294,6 +294,7 @@ START_TEST(a_shutdown_that_cannot_save_says_so)
     start_counting();
     run_shell("rm -r data/shard-0; touch data/shard-0");
     kill(cluster.pid[0], SIGTERM);
+    kill(cluster.pid[0], SIGINT); /* or it would go on trying */
     ck_assert_int_eq(process_wait(cluster.pid[0]), EXIT_FAILURE);
     paramd_close(client);
 }
