@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "common/clock.h"
+#include "server/base/descriptors.h"
 #include "server/base/log.h"
 #include "server/housekeeping.h"
 #include "server/reload.h"
@@ -83,8 +84,9 @@ static bool take_up_data_dir(struct daemon *daemon, struct error *error)
     sd_notify(0, "STATUS=loading its variables");
     if (!data_dir_load(daemon->dir, daemon->shard, error))
         return false;
-    daemon->runner = runner_new((struct task_context){
-        daemon->shard, daemon->dir, settings->keep, {settings->after_save, settings->shard}});
+    struct after_save after = {settings->after_save, settings->shard, descriptors_given_limit()};
+    daemon->runner =
+        runner_new((struct task_context){daemon->shard, daemon->dir, settings->keep, after});
     return daemon->runner || fail_no_memory(error);
 }
 
@@ -158,31 +160,34 @@ static bool wait_until(struct daemon *daemon, double deadline)
 /* Its memory may be the only copy, and a disk that is full can be cleared. So it goes on trying. */
 static bool save_at_last(struct daemon *daemon, struct error *error)
 {
-    double give_up_at = clock_now() + daemon->settings->stop_timeout_seconds;
-    for (bool is_last_try = false, is_shut = false;;) {
-        bool whole = runner_stop(daemon->runner);
-        if (!is_shut)
-            gate_shut(&daemon->shard->gate);
-        if (whole ? data_dir_save(daemon->dir, daemon->shard, error)
-                  : fail(error, ERROR_UNAVAILABLE, "a restore has not finished"))
-            return true;
-        error_prefix(error, "this shard's variables could not be saved");
-        if (!whole || is_last_try || clock_now() >= give_up_at)
+    bool whole = runner_stop(daemon->runner);
+    gate_shut(&daemon->shard->gate);
+    if (!whole)
+        return fail(error, ERROR_UNAVAILABLE, "a restore has not finished");
+    daemon->service.is_stopping = true;
+    /* Only the waits count, since one try at a large shard can take longer than all of them. */
+    double seconds_left = daemon->settings->stop_timeout_seconds;
+    while (!data_dir_save(daemon->dir, daemon->shard, error)) {
+        if (seconds_left <= 0)
             return false;
-        log_error("%s; it keeps trying for %.0f s, or until another signal", error->message,
-                  ceil(give_up_at - clock_now()));
-        sd_notifyf(0, "STATUS=%s", error->message);
+        log_error("cannot save: %s; it keeps trying for %.0f s, or until another signal",
+                  error->message, ceil(seconds_left));
+        sd_notifyf(0, "STATUS=cannot save: %s", error->message);
 
         /* The save may have left its clean mark, so nothing may change until that is gone. */
         struct error problem;
-        is_shut = !data_dir_mark_serving(daemon->dir, &problem);
-        if (!is_shut)
+        bool reopens = data_dir_mark_serving(daemon->dir, &problem);
+        if (reopens)
             gate_reopen(&daemon->shard->gate);
-        if (is_shut || !runner_start(daemon->runner, &problem) || !start_serving(daemon, &problem))
+        if (!reopens || !start_serving(daemon, &problem))
             log_warning("it cannot serve meanwhile: %s", problem.message);
-        is_last_try = !wait_until(daemon, fmin(clock_now() + SAVE_RETRY_SECONDS, give_up_at));
+        double seconds = fmin(SAVE_RETRY_SECONDS, seconds_left);
+        seconds_left = wait_until(daemon, clock_now() + seconds) ? seconds_left - seconds : 0;
         stop_serving(daemon);
+        if (reopens)
+            gate_shut(&daemon->shard->gate);
     }
+    return true;
 }
 
 static bool serve(struct daemon *daemon, struct metrics *metrics, struct error *error)
@@ -203,8 +208,8 @@ static bool serve(struct daemon *daemon, struct metrics *metrics, struct error *
         return false;
     bool ok = wait_for_stop(daemon, error);
     stop_serving(daemon);
-    if (daemon->dir)
-        ok = save_at_last(daemon, error) && ok;
+    if (daemon->dir && !save_at_last(daemon, error))
+        ok = fail_within(error, "this shard's variables could not be saved");
     if (daemon->has_stuck_calls) {
         log_warning("exiting with calls unfinished%s%s", ok ? "" : "; ", ok ? "" : error->message);
         log_flush();

@@ -22,6 +22,8 @@ static bool check_data_dir(const char *given, struct error *error)
 {
     path_text copy, probe;
     char *path = memcpy(copy, given, strlen(given) + 1);
+    for (size_t end = strlen(path); end > 1 && path[end - 1] == '/';)
+        path[--end] = '\0'; /* or lstat would follow a link */
     while (lstat(path, &(struct stat){0}) != 0 && errno == ENOENT && strcmp(path, ".") != 0)
         path = dirname(path);
     struct stat status;
@@ -68,7 +70,7 @@ static int run(const struct launch *launch)
     }
     log_open(launch->settings->log_format, launch->settings->shard);
     log_set_level(launch->settings->log_level);
-    descriptors_init();
+    descriptors_init(launch->settings->shard_count);
     bool ok = daemon_run(launch, &error);
     if (!ok)
         log_error("%s", error.message);

@@ -6,28 +6,38 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <stdbool.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "common/limits.h"
 #include "server/base/log.h"
 
-/* A restore opens a file of each shard, and a timed save connects to each. */
-enum { MOST_KEPT_BACK = 2 * LIMIT_SHARDS + 64 };
-
+static int given_limit;
 static int connection_limit = INT_MAX;
 
-void descriptors_init(void)
+static int as_int(rlim_t count)
+{
+    return count < INT_MAX ? (int)count : INT_MAX;
+}
+
+void descriptors_init(unsigned shard_count)
 {
     struct rlimit limit;
     getrlimit(RLIMIT_NOFILE, &limit);
-    if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) == 0)
-        limit.rlim_cur = limit.rlim_max;
-    int count = limit.rlim_cur < INT_MAX ? (int)limit.rlim_cur : INT_MAX;
-    connection_limit = count - (count / 4 < MOST_KEPT_BACK ? count / 4 : MOST_KEPT_BACK);
+    given_limit = as_int(limit.rlim_cur);
+    bool raised = setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) == 0;
+    int count = raised ? as_int(limit.rlim_max) : given_limit;
+    /* A restore opens a file of each shard, and a timed save connects to each. */
+    int kept_back = 64 + 2 * (int)shard_count;
+    connection_limit = count - (kept_back < count / 4 ? kept_back : count / 4);
+}
+
+int descriptors_given_limit(void)
+{
+    return given_limit;
 }
 
 /* A new descriptor is the lowest that is free, so its number says how many are in use. */

@@ -3,6 +3,9 @@
 #define SERVER_BASE_DESCRIPTORS_H
 
 /* Before any thread starts. It raises the soft limit to the hard one. */
-void descriptors_init(void);
+void descriptors_init(unsigned shard_count);
+
+/* The soft limit from before that. Other programs may not cope with a higher one. */
+int descriptors_given_limit(void);
 
 #endif

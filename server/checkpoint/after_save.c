@@ -10,8 +10,9 @@
 #include "server/base/log.h"
 
 /* The names go in as arguments, so that no shell ever reads them as code. */
-static const char SCRIPT[] = "export PARAMD_CHECKPOINT=\"$1\" PARAMD_CHECKPOINT_DIR=\"$2\" "
-                             "PARAMD_SHARD=\"$3\"; exec /bin/sh -c \"$4\" </dev/null";
+static const char SCRIPT[] =
+    "export PARAMD_CHECKPOINT=\"$1\" PARAMD_CHECKPOINT_DIR=\"$2\" "
+    "PARAMD_SHARD=\"$3\"; ulimit -Sn \"$5\"; exec /bin/sh -c \"$4\" </dev/null";
 
 /* posix_spawn shares this process's memory until the exec, where fork would copy its page tables.
  */
@@ -47,10 +48,11 @@ void after_save_start(struct after_save *after, const char *name, const char *di
                   LIMIT_AFTER_SAVES);
         return;
     }
-    char shard[16];
+    char shard[16], limit[16];
     snprintf(shard, sizeof shard, "%u", after->shard);
-    const char *argv[] = {"/bin/sh", "-c",  SCRIPT,         "sh", name,
-                          directory, shard, after->command, NULL};
+    snprintf(limit, sizeof limit, "%d", after->descriptor_limit);
+    const char *argv[] = {"/bin/sh", "-c",  SCRIPT,         "sh",  name,
+                          directory, shard, after->command, limit, NULL};
     int problem = spawn(argv, &after->running[after->running_count]);
     if (problem)
         log_error("cannot run after-save for '%s': %s", name, strerror(problem));

@@ -10,6 +10,7 @@
 struct after_save {
     const char *command; /* may be empty */
     uint32_t shard;
+    int descriptor_limit; /* as it was before the daemon raised its own */
     pid_t running[LIMIT_AFTER_SAVES];
     size_t running_count;
 };

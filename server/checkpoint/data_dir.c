@@ -166,7 +166,7 @@ static bool load_newest(struct data_dir *dir, struct checkpoint_listing listing,
             continue;
         }
         if (load_one(save->saves, save->name, marked, shard, error)) {
-            snprintf(dir->started_from, sizeof dir->started_from, "%s", save->name);
+            snprintf(dir->fall_back, sizeof dir->fall_back, "%s", save->name);
             return true;
         }
         if (!try_next(save->saves, save->name, error))
@@ -209,7 +209,7 @@ bool data_dir_mark_serving(struct data_dir *dir, struct error *error)
            directory_sync(dir->shutdowns.path.text, error);
 }
 
-/* One stays as the fall-back: the one that this run began from, or else the newest. */
+/* One stays as the fall-back: the last that this run loaded or made, or else the newest. */
 static bool remove_old_shutdowns(struct data_dir *dir, struct error *error)
 {
     struct arena arena = {0};
@@ -217,7 +217,7 @@ static bool remove_old_shutdowns(struct data_dir *dir, struct error *error)
     bool ok = checkpoint_remove_unfinished(&dir->shutdowns, "", error) &&
               checkpoint_dir_list(&dir->shutdowns, &arena, &listing, error);
     size_t kept = 0;
-    while (kept + 1 < listing.count && strcmp(listing.all[kept].name, dir->started_from) != 0)
+    while (kept + 1 < listing.count && strcmp(listing.all[kept].name, dir->fall_back) != 0)
         kept++;
     for (size_t i = 0; ok && i < listing.count; i++)
         ok = i == kept || checkpoint_remove(&dir->shutdowns, listing.all[i].name, error);
@@ -249,8 +249,10 @@ bool data_dir_save(struct data_dir *dir, struct shard *shard, struct error *erro
         manifest ? manifest_parse(manifest, strlen(manifest), error) : NULL;
     bool loads = read_back;
     manifest_free(read_back);
-    bool ok = loads && checkpoint_commit(saves, name, save, manifest, error) &&
-              file_replace(saves->path.text, CLEAN_MARK, saves->shard, name, strlen(name), error);
+    bool ok = loads && checkpoint_commit(saves, name, save, manifest, error);
+    if (ok) /* should the mark fail, the next try must keep this one */
+        snprintf(dir->fall_back, sizeof dir->fall_back, "%s", name);
+    ok = ok && file_replace(saves->path.text, CLEAN_MARK, saves->shard, name, strlen(name), error);
     if (ok)
         log_info("saved to %s", checkpoint_path(saves, name).text);
     free(manifest);

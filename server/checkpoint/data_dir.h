@@ -12,7 +12,7 @@ struct data_dir {
     int64_t latest_us;             /* of all that it has seen */
     _Atomic int64_t checkpoint_us; /* of the newest that is not known to be damaged; 0 for none */
     _Atomic uint64_t changes_in_checkpoint; /* the state's, if a checkpoint has it as it is */
-    char started_from[LIMIT_CHECKPOINT_NAME_BYTES + 1];
+    char fall_back[LIMIT_CHECKPOINT_NAME_BYTES + 1]; /* the save that a later one must not remove */
 };
 
 /* Makes it if need be, and fails if another daemon has it open for this shard. */

@@ -51,15 +51,6 @@ static void *run_phases(void *argument)
     return NULL;
 }
 
-bool runner_start(struct checkpoint_runner *runner, struct error *error)
-{
-    pthread_mutex_lock(&runner->mutex);
-    runner->stopping = pthread_create(&runner->thread, NULL, run_phases, runner) != 0;
-    bool started = !runner->stopping;
-    pthread_mutex_unlock(&runner->mutex);
-    return started || fail(error, ERROR_EXHAUSTED, "cannot start a thread");
-}
-
 struct checkpoint_runner *runner_new(struct task_context context)
 {
     struct checkpoint_runner *runner = malloc(sizeof *runner);
@@ -67,7 +58,7 @@ struct checkpoint_runner *runner_new(struct task_context context)
         return NULL;
     *runner = (struct checkpoint_runner){context, .mutex = PTHREAD_MUTEX_INITIALIZER};
     clock_cond_init(&runner->changed);
-    if (runner_start(runner, &(struct error){0}))
+    if (pthread_create(&runner->thread, NULL, run_phases, runner) == 0)
         return runner;
     free(runner);
     return NULL;
@@ -76,14 +67,12 @@ struct checkpoint_runner *runner_new(struct task_context context)
 bool runner_stop(struct checkpoint_runner *runner)
 {
     pthread_mutex_lock(&runner->mutex);
-    bool has_thread = !runner->stopping;
     runner->stopping = true;
     if (runner->task)
         runner->task->progress.cancelled = true;
     pthread_cond_signal(&runner->changed);
     pthread_mutex_unlock(&runner->mutex);
-    if (has_thread)
-        pthread_join(runner->thread, NULL);
+    pthread_join(runner->thread, NULL);
     return !runner->context.half_loaded;
 }
 
@@ -91,7 +80,8 @@ void runner_free(struct checkpoint_runner *runner)
 {
     if (!runner)
         return;
-    runner_stop(runner);
+    if (!runner->stopping)
+        runner_stop(runner);
     task_free(runner->task);
     free(runner);
 }
@@ -204,11 +194,13 @@ static bool report(const struct checkpoint_runner *runner, const struct task_req
 static bool ask(struct checkpoint_runner *runner, const struct task_request *request,
                 struct task_answer *answer, struct error *error)
 {
-    bool own = runner->task && runner->task->id == request->id;
+    bool own = !runner->stopping && runner->task && runner->task->id == request->id;
     if (!own && request->phase == PHASE_END) {
         answer->state = TASK_DONE;
         return true;
     }
+    if (runner->stopping)
+        return fail(error, ERROR_ABORTED, "this shard is stopping");
     if (own ? runner->phase == PHASE_END && request->phase != PHASE_END
             : request->phase != PHASE_BEGIN || request->only_asks)
         return fail(error, ERROR_ABORTED, "this shard has restarted, or gone on to another task");

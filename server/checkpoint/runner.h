@@ -16,9 +16,6 @@ struct checkpoint_runner *runner_new(struct task_context context);
 /* Cancels any task, and runs no more. False if that leaves the variables half loaded. */
 bool runner_stop(struct checkpoint_runner *runner);
 
-/* For one that was stopped. */
-bool runner_start(struct checkpoint_runner *runner, struct error *error);
-
 /* Stops it first, if need be. NULL is fine. */
 void runner_free(struct checkpoint_runner *runner);
 

@@ -28,10 +28,12 @@ struct server {
 
 static void log_from_grpc(const char *message, bool fatal)
 {
-    if (fatal)
+    if (fatal) {
         log_error("gRPC: %s", message);
-    else
+        log_flush();
+    } else {
         log_warning("gRPC: %s", message);
+    }
 }
 
 /* False once the queue has shut down. */
@@ -103,7 +105,8 @@ struct server *server_open(const struct service *service, struct error *error)
     server->service = *service;
     server->port.access = service->access;
     poll_backoff_init(&server->backoff, settings->threads);
-    watchdog_init(&server->watchdog, settings->threads);
+    if (!service->is_stopping) /* or systemd would watch again, and kill a long save */
+        watchdog_init(&server->watchdog, settings->threads);
     struct listener *listener = &server->listener;
     *listener = (struct listener){
         &server->service,

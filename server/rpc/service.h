@@ -26,6 +26,7 @@ struct service {
     struct request_memory *request_memory;
     struct traffic *traffic;
     struct metrics *metrics; /* NULL without that setting */
+    bool is_stopping;        /* it serves between tries at the last save */
 };
 
 /* One request and its reply. All that they point to lives in the arena, but for the output. */

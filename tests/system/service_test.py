@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import json
 import os
+import resource
 import socket
 import time
 from pathlib import Path
@@ -158,6 +159,23 @@ def test_it_is_never_ready_if_it_cannot_restore(notice, notify_environment, star
     assert notice() == ["STATUS=loading its variables"]
     with pytest.raises(TimeoutError):
         notice(0.01)
+
+
+def test_serving_between_tries_to_save_leaves_the_watchdog_off(
+    notice, notify_environment, start, tmp_path
+):
+    environment = notify_environment | {"WATCHDOG_USEC": "200000"}
+    daemon = start(f"--data-dir={tmp_path}", "--stop-timeout=1", environment=environment)
+    create(connect(daemon), "w", (100_000, 2))
+    resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (100_000, 100_000))
+    daemon.process.terminate()
+    while not notice()[0].startswith("STATUS=cannot save"):
+        pass
+    assert daemon.process.wait(PATIENCE) == 1
+    with pytest.raises(TimeoutError):
+        notice(0.01)
+    daemon.start()  # so that there is one to stop
+    daemon.wait_until_listening()
 
 
 @contextlib.contextmanager

@@ -29,9 +29,10 @@ def when_ready(daemon, address=None):
     return channel
 
 
-def test_too_many_connections_neither_deafen_it_nor_stop_its_saves(cleanup, tmp_path):
+def test_too_many_connections_neither_deafen_it_nor_take_its_files(cleanup, tmp_path):
     require("prlimit")
-    flags = ["--listen=127.0.0.1:0", f"--data-dir={tmp_path}"]
+    report = "--after-save=echo after-save may open $(ulimit -n) >&2"
+    flags = ["--listen=127.0.0.1:0", f"--data-dir={tmp_path}", report]
     daemon = cleanup.enter_context(Daemon("--nofile=100:200", PARAMD, *flags, program="prlimit"))
     early = connect(daemon)
     create(early, "w")
@@ -44,6 +45,8 @@ def test_too_many_connections_neither_deafen_it_nor_stop_its_saves(cleanup, tmp_
         push_once(early)
         assert not call(early, "Checkpoints").checkpoints  # which has to open the directory
     assert step_of(when_ready(daemon)) == 1
+    daemon.paramctl("save", "x")
+    assert daemon.wait_for("after-save may open").split()[-1] == "100"
 
 
 def test_a_log_that_nobody_reads_holds_up_no_request_and_no_stop(cleanup):
@@ -87,7 +90,8 @@ def test_a_shard_that_cannot_save_serves_on_and_loses_nothing_once_it_can(on_a_f
     assert "File too large" in daemon.wait_for("it keeps trying")
     # paramctl resends, since each new try closes the connections.
     daemon.paramctl("set", "w", "lr=0.5")
-    daemon.paramctl("ls")
+    refused = run(PARAMCTL, f"--server={daemon.address}", "save", "x")
+    assert refused.returncode and "this shard is stopping" in refused.stderr
 
     limit_files(daemon, resource.RLIM_INFINITY)
     assert daemon.process.wait(PATIENCE) == 0
@@ -108,6 +112,26 @@ def test_it_gives_up_after_the_stop_timeout_or_at_a_second_signal(on_a_full_disk
     assert "could not be saved" in daemon.log[-1]
     daemon.start()  # so that there is one to stop
     daemon.wait_until_listening()
+
+
+def test_a_failed_try_keeps_the_save_that_the_try_before_it_made(start, tmp_path):
+    daemon = start(f"--data-dir={tmp_path}", "--stop-timeout=10m")
+    create(connect(daemon), "w", (100_000, 2))
+    daemon.stop()
+    daemon.start()
+    push_once(connect(daemon))
+    in_the_way = tmp_path / "shard-0/clean/directory"
+    in_the_way.mkdir(parents=True)
+    daemon.process.terminate()
+    daemon.wait_for("it cannot serve meanwhile")
+
+    limit_files(daemon, 100_000)
+    daemon.process.terminate()
+    assert daemon.process.wait(PATIENCE) == 1
+    in_the_way.rmdir()
+    in_the_way.parent.rmdir()
+    daemon.start()
+    assert step_of(connect(daemon)) == 1
 
 
 def test_the_largest_counts_that_it_accepts_come_through_a_restart(start, tmp_path):
@@ -144,6 +168,7 @@ def test_the_largest_counts_that_it_accepts_come_through_a_restart(start, tmp_pa
         ("s3://bucket/x", "is a URL"),
         ("/proc/paramd", "no directory can be made"),
         ("unmounted/data", "No such file"),
+        ("unmounted/", "No such file"),
     ],
 )
 def test_a_data_dir_that_would_not_work_fails_the_check(tmp_path, path, cause):
