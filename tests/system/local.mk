@@ -45,6 +45,8 @@ tests_system_host_memory_test_CFLAGS = $(AM_CFLAGS)
 OPTIMIZER_TEST_SUPPORT = \
 	tests/system/shared_daemons.c tests/system/shared_daemons.h \
 	tests/system/shorthand.c tests/system/shorthand.h
+tests_system_extremes_test_SOURCES = \
+	tests/system/extremes_test.c tests/system/shorthand.c tests/system/shorthand.h
 tests_system_half_test_SOURCES = \
 	tests/system/half_test.c $(OPTIMIZER_TEST_SUPPORT)
 tests_system_option_refusal_test_SOURCES = \
