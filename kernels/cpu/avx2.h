@@ -27,4 +27,7 @@ KERNEL_INLINE vec vec_sqrt(vec value)
     return BY_PRECISION(_mm256_sqrt_ps, _mm256_sqrt_pd)(value);
 }
 
+#define VEC_MAX BY_PRECISION(_mm256_max_ps, _mm256_max_pd)
+#define VEC_MIN BY_PRECISION(_mm256_min_ps, _mm256_min_pd)
+
 #endif

@@ -26,4 +26,7 @@ KERNEL_INLINE vec vec_sqrt(vec value)
     return BY_PRECISION(_mm512_sqrt_ps, _mm512_sqrt_pd)(value);
 }
 
+#define VEC_MAX BY_PRECISION(_mm512_max_ps, _mm512_max_pd)
+#define VEC_MIN BY_PRECISION(_mm512_min_ps, _mm512_min_pd)
+
 #endif

@@ -9,7 +9,7 @@ enum { ADAGRAD_LR, ADAGRAD_EPS };
 KERNEL_INLINE vec adagrad_step(vec g, struct place at, const struct constants *c)
 {
     vec a;
-    UPDATE(a, slot(at, ADAGRAD_A), a + g * g);
+    UPDATE(a, slot(at, ADAGRAD_A), capped(a + g * g));
     return divide_or_zero(c->k[ADAGRAD_LR] * g, vec_sqrt(a) + c->k[ADAGRAD_EPS]);
 }
 

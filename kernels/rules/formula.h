@@ -75,14 +75,6 @@ KERNEL_INLINE void cell_store(struct cell cell, vec value)
     ((name) = *(cell).address, *(cell).address = (name) = (expression))
 #endif
 
-KERNEL_INLINE real add_to_one(real *sum, real term)
-{
-    struct cell cell = {sum, 1};
-    real value;
-    UPDATE_ONE(value, cell, value + term);
-    return value;
-}
-
 /*
  * Every target sums a row's squares in one order. Element i goes to partial sum i mod SUM_LANES,
  * and those are folded by halves. With a penalty, that is done for each TILE elements in turn.
@@ -101,19 +93,52 @@ typedef real row_fn(struct row_place row, const struct coefficients *c);
 typedef vec step_fn(vec g, struct place at, const struct constants *c);
 typedef void element_fn(vec input, struct place at, const struct constants *c);
 
+/* A target may bring instructions that do just this, also for NaN and for zeros of either sign. */
+#ifndef VEC_MAX
+#define VEC_MAX(a, b) vec_select((a) > (b), a, b)
+#define VEC_MIN(a, b) vec_select((a) < (b), a, b)
+#endif
+
 KERNEL_INLINE vec vec_max(vec a, vec b)
 {
-    return vec_select(a > b, a, b);
+    return VEC_MAX(a, b);
 }
 
 KERNEL_INLINE vec vec_min(vec a, vec b)
 {
-    return vec_select(a < b, a, b);
+    return VEC_MIN(a, b);
 }
 
 KERNEL_INLINE vec vec_clamp(vec a, vec most)
 {
     return vec_max(vec_min(a, most), -most);
+}
+
+/*
+ * A slot that can outgrow its type stops at the largest number, since infinity would stay in it for
+ * good. A valid gradient's square is finite, so moving averages of either need no such stop.
+ */
+KERNEL_INLINE vec capped(vec never_negative)
+{
+    return vec_min(never_negative, vec_splat(REAL_MAX));
+}
+
+KERNEL_INLINE vec capped_both_ways(vec sum)
+{
+    return vec_clamp(sum, vec_splat(REAL_MAX));
+}
+
+KERNEL_INLINE real capped_one(real never_negative)
+{
+    return never_negative < REAL_MAX ? never_negative : REAL_MAX;
+}
+
+KERNEL_INLINE real add_to_one(real *sum, real term)
+{
+    struct cell cell = {sum, 1};
+    real value;
+    UPDATE_ONE(value, cell, capped_one(value + term));
+    return value;
 }
 
 KERNEL_INLINE vec vec_abs(vec a)

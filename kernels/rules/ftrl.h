@@ -17,13 +17,13 @@ KERNEL_INLINE vec ftrl_step(vec g, struct place at, const struct constants *c)
     vec zero = vec_splat(0);
     vec x = cell_load(weight(at));
     vec before = cell_load(slot(at, FTRL_N));
-    vec n = vec_min(before + g * g, vec_splat(REAL_MAX)); /* infinity minus itself is NaN */
+    vec n = capped(before + g * g);
     cell_store(slot(at, FTRL_N), n);
     vec power = ftrl_power(n, c);
     vec change =
         g + c->k[FTRL_TWO_SHRINKAGE] * x - x * (power - ftrl_power(before, c)) * c->k[FTRL_OVER_LR];
     vec z;
-    UPDATE(z, slot(at, FTRL_Z), vec_clamp(z + change, vec_splat(REAL_MAX)));
+    UPDATE(z, slot(at, FTRL_Z), capped_both_ways(z + change));
     vec denominator = power * c->k[FTRL_OVER_LR] + c->k[FTRL_TWO_L2];
     vec solved =
         vec_select(denominator == zero, x, (c->k[FTRL_L1] * vec_sign(z) - z) / denominator);

@@ -21,7 +21,7 @@ KERNEL_INLINE vec rmsprop_step(vec g, struct place at, const struct constants *c
     vec scaled = pytorch ? divide_or_zero(g, vec_sqrt(v) + c->k[RMSPROP_EPS])
                          : divide_or_zero(c->k[RMSPROP_LR] * g, vec_sqrt(v + c->k[RMSPROP_EPS]));
     vec u;
-    UPDATE(u, slot(at, RMSPROP_U), c->k[RMSPROP_MU] * u + scaled);
+    UPDATE(u, slot(at, RMSPROP_U), capped_both_ways(c->k[RMSPROP_MU] * u + scaled));
     return pytorch ? c->k[RMSPROP_LR] * u : u;
 }
 

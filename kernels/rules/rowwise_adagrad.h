@@ -7,7 +7,7 @@
 KERNEL_INLINE real rowwise_adagrad_row(struct row_place row, const struct coefficients *c)
 {
     real *sum = (real *)row.state + row.index;
-    real h = row.dry ? *sum + row.mean_square : add_to_one(sum, row.mean_square);
+    real h = row.dry ? capped_one(*sum + row.mean_square) : add_to_one(sum, row.mean_square);
     real denominator = real_sqrt(h) + (real)c->k[ADAGRAD_EPS];
     return denominator == 0 ? 0 : (real)c->k[ADAGRAD_LR] / denominator;
 }

@@ -22,7 +22,7 @@ KERNEL_INLINE vec variational_sgd_step(vec g, struct place at, const struct cons
     } else {
         vec a = cell_load(slot(at, VARIATIONAL_A));
         vec move = c->k[VARIATIONAL_ONE_MINUS_RHO] * (g - a);
-        v = rho * v + rho * move * (g - a);
+        v = capped(rho * v + rho * move * (g - a));
         cell_store(slot(at, VARIATIONAL_A), a + move);
         cell_store(slot(at, VARIATIONAL_V), v);
     }

@@ -2,10 +2,10 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "tests/support/fixture.h"
 #include "tests/support/threads.h"
+#include "tests/system/shorthand.h"
 
-enum { ROWS = 12 };
+enum { ROWS = 12, WIDE_ROW = 67 };
 
 static void read_floats(const paramd_variable *variable, float *out, size_t count)
 {
@@ -88,6 +88,78 @@ START_TEST(huge_gradients_leave_the_weights_finite)
 }
 END_TEST
 
+/* In each, a slot's true value, or its rounded one, is more than the dtype holds. */
+static const char *const overflowing[] = {
+    "adagrad",
+    "adagrad weight_decay=0.01",
+    "rowwise_adagrad",
+    "rowwise_adagrad penalty=l2 penalty_scale=1",
+    "ftrl",
+    "variational_sgd examples=1 rho=0.3",
+    "rmsprop lr=1e38 momentum=0.9",
+};
+
+static void assert_slots_finite(const paramd_variable *variable, const char *recipe)
+{
+    struct paramd_description *description;
+    assert_ok(paramd_describe(client, "x", &description, &last_error));
+    for (size_t s = 0; s < description->slot_count; s++) {
+        double wide[WIDE_ROW];
+        float narrow[WIDE_ROW];
+        bool is_wide = paramd_variable_dtype(variable) == PARAMD_FLOAT64;
+        struct paramd_pull_item item = {variable,
+                                        ALL_ROWS,
+                                        is_wide ? (void *)wide : narrow,
+                                        description->slot_widths[s],
+                                        paramd_variable_dtype(variable),
+                                        .slot = description->slots[s]};
+        assert_ok(paramd_pull(client, &item, 1, &last_error));
+        for (size_t i = 0; i < item.count; i++)
+            ck_assert_msg(isfinite(is_wide ? wide[i] : narrow[i]), "%s: %s is not finite", recipe,
+                          item.slot);
+    }
+    paramd_free(description);
+}
+
+static void push_everywhere(const paramd_variable *variable, double value)
+{
+    double gradient[WIDE_ROW];
+    for (size_t i = 0; i < WIDE_ROW; i++)
+        gradient[i] = value;
+    push(variable, ALL_ROWS, gradient);
+}
+
+START_TEST(slots_stop_at_the_largest_number_and_the_row_still_moves)
+{
+    const struct paramd_definition definitions[] = {
+        {"x", PARAMD_FLOAT32, SHAPE(1, WIDE_ROW)},
+        {"x", PARAMD_FLOAT64, SHAPE(1, WIDE_ROW)},
+        {"x", PARAMD_FLOAT32, SHAPE(1, WIDE_ROW), .locking = PARAMD_LOCK_FREE}};
+    const struct paramd_definition *definition = &definitions[_i];
+    double largest =
+        definition->dtype == PARAMD_FLOAT64 ? nextafter(0x1p512, 0) : nextafterf(0x1p64F, 0);
+    start(1, NULL);
+    for (size_t i = 0; i < COUNT(overflowing); i++) {
+        paramd_variable *x;
+        enum paramd_code code = try_create(overflowing[i], definition, &x);
+        if (code && strstr(last_error.message, "lock_free"))
+            continue;
+        assert_ok(code);
+        for (int step = 0; step < 8; step++) {
+            push_everywhere(x, step % 2 ? -largest : largest);
+            assert_slots_finite(x, overflowing[i]);
+        }
+        write_rows(x, PARAMD_ASSIGN, ALL_ROWS, (const double[WIDE_ROW]){0});
+        push_everywhere(x, largest / 1024);
+        double *weights = pull(x, ALL_ROWS, NULL);
+        ck_assert_msg(isfinite(*weights) && *weights != 0, "%s gave %g", overflowing[i], *weights);
+        free(weights);
+        drop("x");
+    }
+    stop();
+}
+END_TEST
+
 START_TEST(a_batch_that_cannot_be_clipped_is_refused)
 {
     start(1, NULL);
@@ -151,6 +223,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, each_new_client_rounds_with_new_random_bits, 0, 2);
     tcase_add_test(tests, a_sum_too_large_for_the_weights_changes_no_shard);
     tcase_add_test(tests, huge_gradients_leave_the_weights_finite);
+    tcase_add_loop_test(tests, slots_stop_at_the_largest_number_and_the_row_still_moves, 0, 3);
     tcase_add_test(tests, a_batch_that_cannot_be_clipped_is_refused);
     tcase_add_test(tests, an_option_that_would_be_ignored_is_refused);
     tcase_add_test(tests, ftrl_loses_no_update_even_under_hogwild);

@@ -140,6 +140,28 @@ static void reset(struct trial *trial, const struct slot_spec *slots, unsigned v
         (struct initializer){INIT_TRUNCATED_NORMAL, .stddev = 1, .storage = trial->extras.storage});
 }
 
+/* Gradients whose squares only just fit, so that slots reach their limit. */
+static uint64_t run_huge_steps(struct trial *trial, kernel_fn *kernel,
+                               const struct coefficients *coefficients, uint64_t hash)
+{
+    double largest = trial->precision == PRECISION_F32 ? 0x1.fffffep63 : 0x1.fffffffffffffp511;
+    struct job job = trial->extras;
+    job.count = ROWS;
+    job.input = array(trial, INPUT);
+    job.coefficients = coefficients;
+    for (size_t step = 0; step < STEPS; step++) {
+        fill(trial, INPUT, (struct initializer){.value = step % 2 ? -largest : largest});
+        struct kernel_scope scope = kernels_enter(false);
+        kernel(&job);
+        kernels_leave(scope);
+    }
+    for (size_t which = 0; which < MAX_SLOTS; which++)
+        hash = digest(trial, which, hash);
+    for (size_t row = 0; row < ROWS; row++)
+        hash = mix(hash, (double)trial->row_state[row]);
+    return hash;
+}
+
 static uint64_t run_rule(struct trial *trial, enum rule_id id, unsigned variant)
 {
     double option[OPTION_COUNT] = {[OPTION_CONVENTION] = (variant & OTHER_CONVENTION) != 0};
@@ -162,7 +184,7 @@ static uint64_t run_rule(struct trial *trial, enum rule_id id, unsigned variant)
         rules[id]->prepare(&facts, &coefficients);
         hash = run_step(trial, trial->kernels->run[id], &coefficients, step, hash);
     }
-    return hash;
+    return run_huge_steps(trial, trial->kernels->run[id], &coefficients, hash);
 }
 
 static void run_all(struct trial *trial)
