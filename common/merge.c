@@ -102,13 +102,13 @@ bool merge_check(const struct id_groups *groups, size_t positions, struct row_fo
     if (stored != DTYPE_F16 &&
         values_within(values, positions * format.width, format.dtype, BOUND_MODEST))
         return true;
-    if (!values_check(values, positions * format.width, format.dtype, bound, error))
+    if (!values_check(values, positions * format.width, format.dtype, bound, format.dtype, error))
         return false;
     const char *sum = merge_sum_all(groups, format, values, arena);
     if (!sum)
         return fail_no_memory(error);
     for (size_t i = 0; i < groups->count; i++, sum += row_bytes(format)) {
-        if (!values_check(sum, format.width, format.dtype, bound, error) ||
+        if (!values_check(sum, format.width, format.dtype, bound, format.dtype, error) ||
             !values_check_fit(sum, format.width, format.dtype, stored, error))
             return fail_within(error, "in the sum for the repeated id %" PRId64,
                                groups->groups[i].id);

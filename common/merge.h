@@ -54,7 +54,10 @@ static inline size_t row_bytes(struct row_format format)
 void merge_rows(const struct id_groups *groups, size_t first, size_t count, enum merge_kind kind,
                 struct row_format format, const void *values, void *out);
 
-/* Checks `values`, and what MERGE_SUM will make of them, which must also fit in `stored`. */
+/*
+ * Checks `values`, which are of the variable's arithmetic, and what MERGE_SUM will make of them,
+ * which must also fit in `stored`.
+ */
 bool merge_check(const struct id_groups *groups, size_t positions, struct row_format format,
                  const void *values, enum value_bound bound, enum dtype stored, struct arena *arena,
                  struct error *error);

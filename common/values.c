@@ -110,19 +110,20 @@ bool values_within(const void *values, size_t count, enum dtype dtype, enum valu
 }
 
 bool values_check(const void *values, size_t count, enum dtype dtype, enum value_bound bound,
-                  struct error *error)
+                  enum dtype of_variable, struct error *error)
 {
-    if (values_within(values, count, dtype, bound))
+    enum value_bound as_given = bound_before_widening(bound, dtype, of_variable);
+    if (values_within(values, count, dtype, as_given))
         return true;
     size_t at = 0;
     const char *bytes = values;
-    while (at + 1 < count && values_within(bytes + at * dtype_size(dtype), 1, dtype, bound))
+    while (at + 1 < count && values_within(bytes + at * dtype_size(dtype), 1, dtype, as_given))
         at++;
     double value = value_at(values, dtype, at);
     const char *what = bound == BOUND_FINITE ? "value" : "gradient";
     if (isfinite(value))
         return fail(error, ERROR_INVALID, "the %s at offset %zu is %g, whose square overflows %s",
-                    what, at, value, dtype_name(dtype_arithmetic(dtype)));
+                    what, at, value, dtype_name(dtype_arithmetic(of_variable)));
     return fail(error, ERROR_INVALID, "the %s at offset %zu is %s", what, at,
                 isnan(value) ? "NaN" : "infinite");
 }

@@ -105,9 +105,16 @@ enum value_bound {
 
 bool values_within(const void *values, size_t count, enum dtype dtype, enum value_bound bound);
 
-/* Names the first value that is out of bounds, and its offset. */
+/* The bound for `given` data that a variable will widen: float64 can square any narrower number. */
+static inline enum value_bound bound_before_widening(enum value_bound bound, enum dtype given,
+                                                     enum dtype of_variable)
+{
+    return of_variable == DTYPE_F64 && given != DTYPE_F64 ? BOUND_FINITE : bound;
+}
+
+/* Names the first value that is out of bounds in the variable's arithmetic, and its offset. */
 bool values_check(const void *values, size_t count, enum dtype dtype, enum value_bound bound,
-                  struct error *error);
+                  enum dtype of_variable, struct error *error);
 
 /* Refuses a finite value that would be infinite in `target`. */
 bool values_check_fit(const void *values, size_t count, enum dtype dtype, enum dtype target,

@@ -373,6 +373,22 @@ START_TEST(a_gradient_that_overflows_on_the_way_is_refused)
 }
 END_TEST
 
+START_TEST(a_float64_variable_takes_any_finite_bfloat16_gradient)
+{
+    struct route route = join_route(4 * PARAMD_FLOAT64 + 2 * (_i % 2) + 1);
+    ck_assert_int_eq(route.narrow, PARAMD_BFLOAT16);
+    struct paramd_rows rows[] = {ALL_ROWS, IDS(0), IDS(0, 0)};
+    double gradient[SIZE] = {0x1p126, -0x1p64};
+    gradient[WIDTH] = _i / 2 == 2 ? 0x1p126 : 0;
+    assert_ok(try_push_as(route.transport, route.variable, rows[_i / 2], gradient));
+    gradient[0] += gradient[WIDTH];
+    gradient[WIDTH] = 0;
+    assert_received(route.variable, gradient);
+    assert_push_refused(route, IDS(4, 4), 0x1p127, "repeated id 4");
+    leave();
+}
+END_TEST
+
 /* An offset would point into the client's own buffer of sums, which the caller never sees. */
 START_TEST(a_sum_that_overflows_is_reported_by_its_id)
 {
@@ -410,6 +426,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, the_sum_for_a_repeated_id_is_rounded_once, 0, ROUTES);
     tcase_add_loop_test(tests, weights_and_slots_arrive_rounded_to_the_nearest, 0, ROUTES);
     tcase_add_loop_test(tests, a_gradient_that_overflows_on_the_way_is_refused, 0, ROUTES);
+    tcase_add_loop_test(tests, a_float64_variable_takes_any_finite_bfloat16_gradient, 0, 6);
     tcase_add_test(tests, a_sum_that_overflows_is_reported_by_its_id);
     tcase_add_loop_test(tests, a_value_that_a_float16_variable_cannot_hold_is_refused, 0, 2);
 }

@@ -166,14 +166,16 @@ static bool sum_then_narrow(struct call *call, struct transfer *transfer, struct
     if (!sum || !sums)
         return fail_no_memory(error);
     values_convert(sum, wide.dtype, sums, wire.dtype, count);
-    bool all_fit = values_within(sums, count, wire.dtype, bound) &&
+    enum dtype of_variable = transfer->variable->format.dtype;
+    enum value_bound on_wire = bound_before_widening(bound, wire.dtype, of_variable);
+    bool all_fit = values_within(sums, count, wire.dtype, on_wire) &&
                    values_check_fit(sums, count, wire.dtype, stored_dtype(transfer), error);
     for (size_t i = 0; !all_fit && i < transfer->ids.count; i++, sum += row_bytes(wide)) {
         const struct id_group *group = &transfer->ids.groups[i];
         const char *row = sums + i * row_bytes(wire);
-        bool in_bounds = values_within(row, wire.width, wire.dtype, bound) ||
+        bool in_bounds = values_within(row, wire.width, wire.dtype, on_wire) ||
                          (values_check_fit(sum, wire.width, wide.dtype, wire.dtype, error) &&
-                          values_check(row, wire.width, wire.dtype, bound, error));
+                          values_check(row, wire.width, wire.dtype, bound, of_variable, error));
         if (!in_bounds ||
             !values_check_fit(row, wire.width, wire.dtype, stored_dtype(transfer), error))
             return fail_within(
@@ -190,19 +192,20 @@ static bool prepare_input(struct call *call, struct transfer *transfer, struct t
                           enum value_bound bound, struct error *error)
 {
     enum dtype given = (enum dtype)tensor.dtype;
+    enum dtype of_variable = transfer->variable->format.dtype;
     struct row_format wire = transfer->format;
     bool sums = transfer->has_ids && transfer->merge == MERGE_SUM &&
                 transfer->ids.count < tensor.rows.count;
     if (sums && !dtype_half(wire.dtype))
         return merge_check(&transfer->ids, tensor.rows.count, wire, transfer->input, bound,
                            stored_dtype(transfer), &call->arena, error);
-    if (!values_check(transfer->input, tensor.count, given, bound, error))
+    if (!values_check(transfer->input, tensor.count, given, bound, of_variable, error))
         return false;
     if (sums)
         return sum_then_narrow(call, transfer, tensor, bound, error);
     return given == wire.dtype ||
            (convert_input(call, transfer, tensor.count, given, wire.dtype, error) &&
-            values_check(transfer->input, tensor.count, wire.dtype, bound, error));
+            values_check(transfer->input, tensor.count, wire.dtype, bound, of_variable, error));
 }
 
 static bool prefix_variable(const struct transfer *transfer, struct error *error)
