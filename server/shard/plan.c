@@ -137,7 +137,7 @@ static bool plan_input(struct plan *plan, struct planned_item *planned, enum mer
     const void *input = planned->input = take_input(plan, bytes);
     if (!input)
         return fail_no_memory(error);
-    return (values_check(input, count, rows->dtype, bound, error) ||
+    return (values_check(input, count, rows->dtype, bound, definition->dtype, error) ||
             refuse_values(planned, bound, error)) &&
            (plan->kind != DATA_WRITE ||
             values_check_fit(input, count, rows->dtype, definition->dtype, error)) &&
