@@ -128,6 +128,22 @@ bool values_check(const void *values, size_t count, enum dtype dtype, enum value
                 isnan(value) ? "NaN" : "infinite");
 }
 
+size_t values_count_not_finite(const void *values, size_t count, enum dtype dtype)
+{
+    if (values_within(values, count, dtype, BOUND_FINITE))
+        return 0;
+    size_t found = 0;
+    for (size_t done = 0; done < count; done += TILE) {
+        double wide[TILE];
+        size_t length = count - done < TILE ? count - done : TILE;
+        values_convert((const char *)values + done * dtype_size(dtype), dtype, wide, DTYPE_F64,
+                       length);
+        for (size_t i = 0; i < length; i++)
+            found += !isfinite(wide[i]);
+    }
+    return found;
+}
+
 bool values_check_fit(const void *values, size_t count, enum dtype dtype, enum dtype target,
                       struct error *error)
 {

@@ -116,6 +116,8 @@ static inline enum value_bound bound_before_widening(enum value_bound bound, enu
 bool values_check(const void *values, size_t count, enum dtype dtype, enum value_bound bound,
                   enum dtype of_variable, struct error *error);
 
+size_t values_count_not_finite(const void *values, size_t count, enum dtype dtype);
+
 /* Refuses a finite value that would be infinite in `target`. */
 bool values_check_fit(const void *values, size_t count, enum dtype dtype, enum dtype target,
                       struct error *error);

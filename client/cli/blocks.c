@@ -1,8 +1,11 @@
 #include "client/cli/blocks.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
+#include "client/cli/format.h"
 #include "client/cli/interruption.h"
+#include "common/values.h"
 
 enum { BLOCK_BYTES = 8 << 20 }; /* or one row, if that is larger */
 
@@ -31,7 +34,7 @@ static size_t rows_at(const struct blocks *blocks, size_t first)
 
 bool blocks_download(struct invocation *call, const struct selection *selection,
                      enum paramd_dtype dtype, struct replacement *file, struct progress *progress,
-                     struct error *error)
+                     uint64_t *not_finite, struct error *error)
 {
     struct blocks blocks = blocks_new(selection->rows, selection->width, dtype, selection->ids);
     size_t first = 0;
@@ -51,12 +54,27 @@ bool blocks_download(struct invocation *call, const struct selection *selection,
         size_t bytes = item.count * paramd_dtype_size(dtype);
         ok = succeeded(call, paramd_pull(call->client, &item, 1, &call->problem), error) &&
              replacement_write(file, item.values, bytes, error);
+        if (ok)
+            *not_finite += values_count_not_finite(item.values, item.count, (enum dtype)dtype);
         if (ok && progress)
             progress_advance(progress, bytes);
         first += rows;
     } while (ok && rows_at(&blocks, first));
     free(blocks.buffer);
     return ok;
+}
+
+void blocks_warn_not_finite(const struct selection *selection, uint64_t count)
+{
+    if (!count)
+        return;
+    struct phrase slot = {""};
+    if (selection->slot && selection->slot[0])
+        phrase_append(&slot, "the slot '%s' of ", selection->slot);
+    fflush(stdout); /* so that the warning comes last */
+    fprintf(stderr, "paramctl: warning: %svariable '%s' has %s that %s not finite\n", slot.text,
+            format_shown(paramd_variable_name(selection->variable)).text,
+            format_counted(count, "value").text, count == 1 ? "is" : "are");
 }
 
 bool blocks_upload(struct invocation *call, const paramd_variable *variable, const void *ids,

@@ -16,6 +16,7 @@ struct export_item {
     struct selection selection; /* whose shape is the tensor's */
     struct key_list keys;       /* if it is keyed */
     char *keys_name;            /* NULL unless it is keyed */
+    uint64_t not_finite;        /* how many of the values written */
 };
 
 struct export_plan {
@@ -32,7 +33,7 @@ struct export_plan {
 /* A tensor, and where its bytes come from. */
 struct part {
     const struct tensor_entry *entry;
-    const struct export_item *item;
+    struct export_item *item;
 };
 
 static bool is_chosen(const struct export_plan *plan, const char *name)
@@ -118,7 +119,7 @@ static int compare_offsets(const void *a, const void *b)
 static struct part *parts_in_order(const struct export_plan *plan)
 {
     struct part *parts = allocated(calloc(2 * plan->listing->count, sizeof *parts));
-    const struct export_item *item = plan->items;
+    struct export_item *item = plan->items;
     for (size_t i = 0; i < plan->table.count; i++) {
         parts[i] = (struct part){&plan->table.entries[i], item};
         item += parts[i].entry->name != item->keys_name;
@@ -130,10 +131,11 @@ static struct part *parts_in_order(const struct export_plan *plan)
 static bool write_part(const struct export_plan *plan, struct part part, struct replacement *file,
                        struct progress *progress, struct error *error)
 {
-    const struct export_item *item = part.item;
+    struct export_item *item = part.item;
     enum paramd_dtype dtype = item->variable->definition->dtype;
     if (!item->keys_name)
-        return blocks_download(plan->call, &item->selection, dtype, file, progress, error);
+        return blocks_download(plan->call, &item->selection, dtype, file, progress,
+                               &item->not_finite, error);
     struct selection block = item->selection;
     block.ids = allocated(calloc(BLOCK_KEYS, sizeof *block.ids));
     bool ok = true;
@@ -143,7 +145,8 @@ static bool write_part(const struct export_plan *plan, struct part part, struct 
             ok = ok && replacement_write(file, block.ids, block.rows * sizeof *block.ids, error);
             progress_advance(progress, block.rows * sizeof *block.ids);
         } else {
-            ok = ok && blocks_download(plan->call, &block, dtype, file, progress, error);
+            ok = ok && blocks_download(plan->call, &block, dtype, file, progress, &item->not_finite,
+                                       error);
         }
     }
     free(block.ids);
@@ -186,11 +189,13 @@ static json_t *tensors_json(const struct export_plan *plan)
     json_t *tensors = json_array();
     for (const struct export_item *item = plan->items; item < plan->items + plan->count; item++) {
         const struct paramd_definition *definition = item->variable->definition;
-        json_array_append_new(tensors,
-                              json_pack("{ss so ss ss? ss*}", "name", definition->name, "shape",
-                                        shape_json(item->selection.shape, definition->rank),
-                                        "dtype", dtype_words[definition->dtype], "slot", item->slot,
-                                        "keys", item->keys_name));
+        json_array_append_new(
+            tensors,
+            json_pack("{ss so ss ss? ss* so*}", "name", definition->name, "shape",
+                      shape_json(item->selection.shape, definition->rank), "dtype",
+                      dtype_words[definition->dtype], "slot", item->slot, "keys", item->keys_name,
+                      "not_finite",
+                      item->not_finite ? json_integer((json_int_t)item->not_finite) : NULL));
     }
     return tensors;
 }
@@ -224,6 +229,8 @@ static bool run_export(struct invocation *call, struct error *error)
               choose_variables(&plan, error) && write_file(&plan, error);
     if (ok)
         report(&plan);
+    for (size_t i = 0; ok && i < plan.count; i++)
+        blocks_warn_not_finite(&plan.items[i].selection, plan.items[i].not_finite);
     for (size_t i = 0; i < plan.count; i++)
         free(plan.items[i].keys_name);
     free(plan.items);

@@ -19,14 +19,19 @@ static bool write_file(struct invocation *call, const struct selection *selectio
     char header[NPY_WRITTEN_HEADER_BYTES];
     size_t size = npy_write_header(dtype, selection->shape, selection->rank, header);
     struct replacement file;
+    uint64_t not_finite = 0;
     bool ok = replacement_open(&file, call->operands[1], error) &&
               replacement_write(&file, header, size, error) &&
-              blocks_download(call, selection, dtype, &file, NULL, error) &&
+              blocks_download(call, selection, dtype, &file, NULL, &not_finite, error) &&
               replacement_commit(&file, error);
     replacement_close(&file);
-    if (ok)
-        selection_report(selection, dtype, call, "wrote", "to");
-    return ok;
+    if (!ok)
+        return false;
+    selection_report(selection, dtype, call, "wrote", "to");
+    if (call->json && not_finite)
+        json_object_set_new(call->json, "not_finite", json_integer((json_int_t)not_finite));
+    blocks_warn_not_finite(selection, not_finite);
+    return true;
 }
 
 static bool run_get(struct invocation *call, struct error *error)

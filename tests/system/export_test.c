@@ -146,6 +146,46 @@ START_TEST(the_average_stands_in_for_the_weights_that_have_one)
 }
 END_TEST
 
+START_TEST(values_that_are_not_finite_are_written_with_a_warning)
+{
+    /* The large one takes two blocks, and has such values in each. */
+    numpy("g = np.zeros((2100, 1000), 'f4'); g[0, :2] = 1e19; g[-1, -1] = -1e19; np.save('g', g)\n"
+          "np.save('row', g[:1, :3])");
+    shell(0,
+          "paramctl create large --shape 2100x1000 --rule sgd lr=1e20; paramctl push large g.npy\n"
+          "paramctl create keyed --shape keyed,3 --rule sgd lr=1e20 weight_decay=0.1\n"
+          "paramctl push keyed row.npy --ids 7; paramctl push keyed row.npy --ids 7\n"
+          "paramctl create fine --shape 3 --init 3e38");
+    const struct process_output *output = shell(0, "paramctl export out --json >answer");
+    ck_assert_str_eq(output->err,
+                     "paramctl: warning: variable 'keyed' has 2 values that are not finite\n"
+                     "paramctl: warning: variable 'large' has 3 values that are not finite\n");
+    numpy("told = {t['name']: t.get('not_finite') for t in json.load(open('answer'))['tensors']}\n"
+          "assert told == dict(fine=None, keyed=2, large=3) and "
+          "np.isnan(load('out')['keyed']).any()\n"
+          "assert all((~np.isfinite(load('out')[name])).sum() == (told[name] or 0) for name in "
+          "told)");
+    assert_contains(shell(0, "paramctl export out large")->err, "'large' has 3 values");
+
+    ck_assert_str_eq(shell(0, "paramctl get large x.npy --ids 2099 --json >answer")->err,
+                     "paramctl: warning: variable 'large' has 1 value that is not finite\n");
+    numpy(
+        "assert json.load(open('answer'))['not_finite'] == np.isinf(np.load('x.npy')).sum() == 1");
+    ck_assert_str_eq(shell(0, "paramctl get fine x.npy; paramctl export out fine")->err, "");
+}
+END_TEST
+
+START_TEST(an_average_that_overflows_the_files_dtype_is_counted)
+{
+    numpy("np.save('g', np.array([-1e6, 1, 0], 'f4'))");
+    shell(0, "paramctl create w --shape 3 --dtype float16 --rule sgd lr=1 average=0.5\n"
+             "paramctl push w g.npy");
+    ck_assert_str_eq(shell(0, "paramctl export out")->err, "");
+    assert_contains(shell(0, "paramctl export out --average")->err,
+                    "the slot 'average' of variable 'w' has 1 value that is not finite");
+}
+END_TEST
+
 START_TEST(a_failed_export_leaves_the_old_file)
 {
     shell(0, "echo old >out");
@@ -181,6 +221,8 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_refused_file_changes_nothing);
     tcase_add_test(tests, a_header_that_lies_is_refused_with_the_cause);
     tcase_add_test(tests, the_average_stands_in_for_the_weights_that_have_one);
+    tcase_add_test(tests, values_that_are_not_finite_are_written_with_a_warning);
+    tcase_add_test(tests, an_average_that_overflows_the_files_dtype_is_counted);
     tcase_add_test(tests, a_failed_export_leaves_the_old_file);
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__) /* They keep freed memory. */
     tcase_add_test(tests, neither_holds_the_model_in_memory);
