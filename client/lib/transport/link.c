@@ -196,13 +196,10 @@ static bool take_hello(struct link *link, const Paramd__StreamReply *reply, stru
     return true;
 }
 
-/* A shard that is out of memory, or closed, may refuse a resend before it looks for the original.
- */
+/* A shard may refuse a resend before it looks for the original, and no code says that it looked. */
 static bool leaves_doubt(const struct message *message, enum error_code code)
 {
-    return code == ERROR_OUTCOME_UNKNOWN || code == ERROR_INTERNAL ||
-           ((code == ERROR_EXHAUSTED || code == ERROR_UNAVAILABLE || code == ERROR_FORBIDDEN) &&
-            message->header.resend);
+    return code == ERROR_OUTCOME_UNKNOWN || code == ERROR_INTERNAL || message->header.resend;
 }
 
 static bool take_payload(struct message *message, struct payload *payload, struct arena *arena,
