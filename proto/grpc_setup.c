@@ -111,20 +111,26 @@ static grpc_channel_args make_args(grpc_arg *args, double keepalive_seconds)
     return (grpc_channel_args){ARG_COUNT, args};
 }
 
-grpc_channel *rpc_channel_new(const char *address, double keepalive_seconds, struct channel_tls tls)
+grpc_channel *rpc_channel_with(const char *address, double keepalive_seconds,
+                               grpc_channel_credentials *credentials)
 {
     /* The scheme keeps a host named "unix", say, from being read as one. */
     char target[LIMIT_ADDRESS_BYTES + sizeof "dns:///"];
     snprintf(target, sizeof target, "dns:///%s", address);
     grpc_arg storage[ARG_COUNT];
     grpc_channel_args args = make_args(storage, keepalive_seconds);
+    grpc_channel *channel = grpc_channel_create(target, credentials, &args);
+    grpc_channel_credentials_release(credentials);
+    return channel;
+}
+
+grpc_channel *rpc_channel_new(const char *address, double keepalive_seconds, struct channel_tls tls)
+{
     grpc_ssl_pem_key_cert_pair pair = {tls.key, tls.certificate};
     grpc_channel_credentials *credentials =
         tls.ca ? grpc_ssl_credentials_create(tls.ca, tls.key ? &pair : NULL, NULL, NULL)
                : grpc_insecure_credentials_create();
-    grpc_channel *channel = grpc_channel_create(target, credentials, &args);
-    grpc_channel_credentials_release(credentials);
-    return channel;
+    return rpc_channel_with(address, keepalive_seconds, credentials);
 }
 
 grpc_server *rpc_server_new(double keepalive_seconds, size_t buffer_bytes)

@@ -50,6 +50,10 @@ struct channel_tls {
 grpc_channel *rpc_channel_new(const char *address, double keepalive_seconds,
                               struct channel_tls tls);
 
+/* The same, with credentials of any kind, which it releases. */
+grpc_channel *rpc_channel_with(const char *address, double keepalive_seconds,
+                               grpc_channel_credentials *credentials);
+
 /* Past `buffer_bytes` of what it has received, gRPC cancels calls. */
 grpc_server *rpc_server_new(double keepalive_seconds, size_t buffer_bytes);
 

@@ -1,13 +1,21 @@
 #include "client/lib/transport/grpc_transport.h"
 
+#include <arpa/inet.h>
 #include <grpc/byte_buffer.h>
 #include <grpc/support/time.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/address.h"
+#include "common/clock.h"
 #include "proto/grpc_setup.h"
 #include "proto/operations.h"
 #include "proto/secrets.h"
+
+/* How long a scout is kept: once it has failed, and while it waits for an answer. */
+static const double FAILED_SCOUT_SECONDS = 1;
+static const double WAITING_SCOUT_SECONDS = 2;
 
 struct poller {
     struct transport base;
@@ -21,8 +29,11 @@ struct channel {
     struct poller *poller;
     const struct connection_events *events;
     void *context;
+    char address[LIMIT_ADDRESS_BYTES + 1];
+    struct credentials credentials;
     grpc_channel *grpc;
-    bool has_tls;
+    grpc_channel *scout; /* NULL unless `grpc` is failing: see look_up_again */
+    double scout_made;
     grpc_slice token; /* empty if there is none */
     struct stream *stream;
 };
@@ -154,9 +165,17 @@ static void receive_message(struct stream *stream, bool is_first)
     start_batch(stream, &stream->received, ops, is_first ? 2 : 1);
 }
 
+static void dismiss_scout(struct channel *channel)
+{
+    if (channel->scout)
+        grpc_channel_destroy(channel->scout);
+    channel->scout = NULL;
+}
+
 static void deliver(struct stream *stream, grpc_byte_buffer *buffer)
 {
     struct channel *channel = stream->channel;
+    dismiss_scout(channel);
     size_t count = buffer->data.raw.slice_buffer.count;
     if (count > stream->part_capacity) {
         struct iovec *grown = reallocarray(stream->parts, 2 * count, sizeof *grown);
@@ -212,11 +231,59 @@ static void on_ended(struct completion *completion, bool ok)
                       (int)GRPC_SLICE_LENGTH(stream->status_text),
                       GRPC_SLICE_START_PTR(stream->status_text));
             end.refused = end.reason.code && metadata_find(&stream->trailers, REFUSED_KEY);
-            end.hint = tls_hint(stream->channel->has_tls, end.reason.message);
+            end.hint =
+                tls_hint(stream->channel->credentials.texts[CREDENTIAL_CA], end.reason.message);
         }
         end_stream(stream->channel, &end);
     }
     end_batch(stream);
+}
+
+static grpc_channel *new_grpc_channel(const struct channel *channel)
+{
+    const char *const *texts = channel->credentials.texts;
+    struct channel_tls tls = {texts[CREDENTIAL_CA], texts[CREDENTIAL_CERTIFICATE],
+                              texts[CREDENTIAL_KEY]};
+    return rpc_channel_new(channel->address, channel->poller->keepalive_seconds, tls);
+}
+
+static bool has_host_name(const char *text)
+{
+    struct address address;
+    struct in6_addr number;
+    return address_parse(text, false, &address, &(struct error){0}) &&
+           inet_pton(AF_INET, address.host, &number) != 1 &&
+           inet_pton(AF_INET6, address.host, &number) != 1;
+}
+
+/*
+ * After lookups that fail, gRPC waits up to two minutes for the next, and has no setting for that.
+ * So a failing channel has a scout: a new channel, which looks the name up at once, and takes over
+ * if it connects. Until then the old one stays, since the addresses that it knows may work again.
+ */
+static void look_up_again(struct channel *channel)
+{
+    if (channel->scout) {
+        grpc_connectivity_state state = grpc_channel_check_connectivity_state(channel->scout, true);
+        if (state == GRPC_CHANNEL_READY) {
+            grpc_channel_destroy(channel->grpc);
+            channel->grpc = channel->scout;
+            channel->scout = NULL;
+            return;
+        }
+        bool has_failed = state == GRPC_CHANNEL_TRANSIENT_FAILURE;
+        if (clock_now() - channel->scout_made <
+            (has_failed ? FAILED_SCOUT_SECONDS : WAITING_SCOUT_SECONDS))
+            return;
+        dismiss_scout(channel);
+    }
+    if (grpc_channel_check_connectivity_state(channel->grpc, false) !=
+            GRPC_CHANNEL_TRANSIENT_FAILURE ||
+        !has_host_name(channel->address))
+        return;
+    channel->scout = new_grpc_channel(channel);
+    channel->scout_made = clock_now();
+    grpc_channel_check_connectivity_state(channel->scout, true);
 }
 
 static bool open_stream(struct connection *connection)
@@ -226,6 +293,7 @@ static bool open_stream(struct connection *connection)
     struct stream *stream = malloc(sizeof *stream);
     if (!stream)
         return false;
+    look_up_again(channel);
     *stream = (struct stream){{on_sent}, {on_received}, {on_ended}, 0, poller, channel};
     stream->authorization = (grpc_metadata){grpc_slice_from_static_string(AUTHORIZATION_KEY),
                                             grpc_slice_ref(channel->token)};
@@ -249,8 +317,10 @@ static void close_channel(struct connection *connection)
 {
     struct channel *channel = CHANNEL_OF(connection);
     cancel_stream(connection);
+    dismiss_scout(channel);
     grpc_channel_destroy(channel->grpc);
     grpc_slice_unref(channel->token);
+    credentials_free(&channel->credentials);
     free(channel);
 }
 
@@ -263,13 +333,16 @@ static struct connection *connect_channel(struct transport *transport, const cha
     struct channel *channel = malloc(sizeof *channel);
     if (!channel)
         return NULL;
-    const char *const *texts = credentials->texts;
-    struct channel_tls tls = {texts[CREDENTIAL_CA], texts[CREDENTIAL_CERTIFICATE],
-                              texts[CREDENTIAL_KEY]};
-    *channel = (struct channel){{&ops}, POLLER_OF(transport), events, context, .has_tls = tls.ca};
-    channel->grpc = rpc_channel_new(address, channel->poller->keepalive_seconds, tls);
-    channel->token =
-        grpc_slice_from_copied_string(texts[CREDENTIAL_TOKEN] ? texts[CREDENTIAL_TOKEN] : "");
+    *channel = (struct channel){{&ops}, POLLER_OF(transport), events, context};
+    if (!credentials_copy(credentials, &channel->credentials, &(struct error){0})) {
+        credentials_free(&channel->credentials);
+        free(channel);
+        return NULL;
+    }
+    snprintf(channel->address, sizeof channel->address, "%s", address);
+    channel->grpc = new_grpc_channel(channel);
+    const char *token = credentials->texts[CREDENTIAL_TOKEN];
+    channel->token = grpc_slice_from_copied_string(token ? token : "");
     return &channel->base;
 }
 
