@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "common/limits.h"
+#include "proto/certificate_dates.h"
 
 enum { LEAST_SECURITY_BITS = 112 }; /* as of RSA with 2,048 */
 
@@ -98,27 +99,6 @@ char *authority_read(const char *path, struct arena *arena, struct error *error)
     return certificates ? pem : NULL;
 }
 
-static time_t seconds_at(const ASN1_TIME *moment)
-{
-    struct tm utc;
-    return ASN1_TIME_to_tm(moment, &utc) ? timegm(&utc) : 0;
-}
-
-static bool check_dates(const X509 *certificate, const char *path, struct error *error)
-{
-    time_t begins = seconds_at(X509_get0_notBefore(certificate));
-    time_t ends = seconds_at(X509_get0_notAfter(certificate));
-    time_t now = time(NULL);
-    if (begins <= now && now <= ends)
-        return true;
-    char date[32];
-    struct tm utc;
-    strftime(date, sizeof date, "%Y-%m-%d %H:%M:%S UTC",
-             gmtime_r(now > ends ? &ends : &begins, &utc));
-    return fail(error, ERROR_INVALID, "%s: the certificate %s %s", path,
-                now > ends ? "expired on" : "is not valid until", date);
-}
-
 static bool check_key(const X509 *certificate, const char *pem, const char *path,
                       struct error *error)
 {
@@ -143,8 +123,8 @@ bool identity_read(const char *certificate_path, const char *key_path, struct ar
     if (!chain)
         return fail_within(error, "the certificate");
     const X509 *own = sk_X509_value(chain, 0);
-    out->expiry = (double)seconds_at(X509_get0_notAfter(own));
-    bool ok = check_dates(own, certificate_path, error) &&
+    out->expiry = (double)certificate_expiry(own);
+    bool ok = (dates_check(own, own, "the", error) || fail_within(error, "%s", certificate_path)) &&
               ((out->key = read_text(key_path, arena, error)) || fail_within(error, "the key")) &&
               check_key(own, out->key, key_path, error);
     certificates_free(chain);

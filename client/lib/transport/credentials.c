@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "proto/certificate_dates.h"
 #include "proto/secrets.h"
 
 static const char *const variables[CREDENTIAL_COUNT] = {"PARAMD_CA_FILE", "PARAMD_CERT_FILE",
@@ -74,6 +75,17 @@ bool credentials_copy(const struct credentials *from, struct credentials *out, s
 void credentials_free(struct credentials *credentials)
 {
     arena_free(&credentials->arena);
+}
+
+bool credentials_check_dates(const struct credentials *credentials, struct error *error)
+{
+    const char *pem = credentials->texts[CREDENTIAL_CERTIFICATE];
+    STACK_OF(X509) *chain = pem ? certificates_parse(pem) : NULL;
+    bool ok = true;
+    for (int i = 0; ok && i < sk_X509_num(chain); i++)
+        ok = dates_check(sk_X509_value(chain, i), sk_X509_value(chain, 0), "this client's", error);
+    certificates_free(chain);
+    return ok;
 }
 
 void credentials_refresh(struct credentials *credentials)

@@ -31,6 +31,9 @@ bool credentials_read(const struct paramd_connect_options *options, struct crede
 bool credentials_copy(const struct credentials *from, struct credentials *out, struct error *error);
 void credentials_free(struct credentials *credentials);
 
+/* The client's certificate, if it has one, was valid when it was read, but may not be now. */
+bool credentials_check_dates(const struct credentials *credentials, struct error *error);
+
 /* Reads the files again, and takes what they hold if all of it is good. */
 void credentials_refresh(struct credentials *credentials);
 

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/lib/transport/certificate_probe.h"
 #include "common/address.h"
 #include "common/clock.h"
 #include "proto/grpc_setup.h"
@@ -34,6 +35,7 @@ struct channel {
     grpc_channel *grpc;
     grpc_channel *scout; /* NULL unless `grpc` is failing: see look_up_again */
     double scout_made;
+    struct certificate_probe probe;
     grpc_slice token; /* empty if there is none */
     struct stream *stream;
 };
@@ -176,6 +178,7 @@ static void deliver(struct stream *stream, grpc_byte_buffer *buffer)
 {
     struct channel *channel = stream->channel;
     dismiss_scout(channel);
+    certificate_probe_stop(&channel->probe);
     size_t count = buffer->data.raw.slice_buffer.count;
     if (count > stream->part_capacity) {
         struct iovec *grown = reallocarray(stream->parts, 2 * count, sizeof *grown);
@@ -218,6 +221,23 @@ static const char *tls_hint(bool has_tls, const char *failure)
     return was_cut ? "the shard may want a client certificate from its tls-client-ca" : NULL;
 }
 
+/* A certificate's dates go in the reason, since a hint is only for a client that is new. */
+static void explain_failure(struct channel *channel, struct stream_end *end)
+{
+    const char *ca = channel->credentials.texts[CREDENTIAL_CA];
+    end->hint = tls_hint(ca, end->reason.message);
+    if (!ca || !end->hint || end->refused)
+        return;
+    struct error dates;
+    if (strstr(end->reason.message, "andshake") &&
+        !certificate_probe_check(&channel->probe, channel->address, ca, &dates)) {
+        error_set(&end->reason, end->reason.code, "%s", dates.message);
+        end->hint = NULL;
+    } else if (!credentials_check_dates(&channel->credentials, &dates)) {
+        error_prefix(&end->reason, "%s", dates.message); /* the shard may not have asked for it */
+    }
+}
+
 static void on_ended(struct completion *completion, bool ok)
 {
     (void)ok;
@@ -231,8 +251,7 @@ static void on_ended(struct completion *completion, bool ok)
                       (int)GRPC_SLICE_LENGTH(stream->status_text),
                       GRPC_SLICE_START_PTR(stream->status_text));
             end.refused = end.reason.code && metadata_find(&stream->trailers, REFUSED_KEY);
-            end.hint =
-                tls_hint(stream->channel->credentials.texts[CREDENTIAL_CA], end.reason.message);
+            explain_failure(stream->channel, &end);
         }
         end_stream(stream->channel, &end);
     }
@@ -318,6 +337,7 @@ static void close_channel(struct connection *connection)
     struct channel *channel = CHANNEL_OF(connection);
     cancel_stream(connection);
     dismiss_scout(channel);
+    certificate_probe_stop(&channel->probe);
     grpc_channel_destroy(channel->grpc);
     grpc_slice_unref(channel->token);
     credentials_free(&channel->credentials);
