@@ -2,6 +2,7 @@
 noinst_LTLIBRARIES += proto/libwire.la
 proto_libwire_la_LIBADD = $(GRPC_LIBS) $(PROTOBUF_C_LIBS) $(OPENSSL_LIBS)
 proto_libwire_la_SOURCES = \
+	proto/certificate_dates.c proto/certificate_dates.h \
 	proto/frame.c proto/frame.h \
 	proto/operations.c proto/operations.h \
 	proto/secrets.c proto/secrets.h \

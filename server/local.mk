@@ -130,6 +130,7 @@ server_libdaemon_la_SOURCES = \
 	server/rpc/checkpoint_handlers.c \
 	server/rpc/cursor_handlers.c \
 	server/rpc/data_handlers.c \
+	server/rpc/expiry_log.c server/rpc/expiry_log.h \
 	server/rpc/group_handlers.c \
 	server/rpc/listener.c server/rpc/listener.h \
 	server/rpc/poll_backoff.c server/rpc/poll_backoff.h \

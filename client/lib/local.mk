@@ -40,6 +40,7 @@ CLIENT_LIBRARY_FILES = \
 	client/lib/routing/rows.c client/lib/routing/rows.h \
 	client/lib/routing/transfer.c client/lib/routing/transfer.h \
 	client/lib/transport/call.c client/lib/transport/call.h \
+	client/lib/transport/certificate_probe.c client/lib/transport/certificate_probe.h \
 	client/lib/transport/cluster.c client/lib/transport/cluster.h \
 	client/lib/transport/credentials.c client/lib/transport/credentials.h \
 	client/lib/transport/engine.c client/lib/transport/engine.h \

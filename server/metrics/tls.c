@@ -4,6 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/certificate_dates.h"
+#include "server/base/log.h"
+
 struct tls_keys {
     uint64_t version; /* of the auth config */
     unsigned references;
@@ -51,6 +54,26 @@ bool tls_keys_refresh(struct tls_keys **keys, const struct auth_config *auth, st
     return false;
 }
 
+/* GnuTLS tells it of each certificate that it has judged. */
+static int log_wrong_dates(gnutls_x509_crt_t judged, gnutls_x509_crt_t issuer,
+                           gnutls_x509_crl_t revoked, unsigned status)
+{
+    (void)issuer, (void)revoked;
+    unsigned dates = GNUTLS_CERT_EXPIRED | GNUTLS_CERT_NOT_ACTIVATED;
+    gnutls_datum_t der;
+    if (!(status & dates) || status & ~(dates | GNUTLS_CERT_INVALID) ||
+        gnutls_x509_crt_export2(judged, GNUTLS_X509_FMT_DER, &der) < 0)
+        return 0;
+    X509 *certificate = d2i_X509(NULL, &(const unsigned char *){der.data}, der.size);
+    struct error error;
+    if (certificate && !dates_check(certificate, certificate, "its", &error))
+        log_warning("refused %s at the metrics port: %s", subject_text(certificate).text,
+                    error.message);
+    X509_free(certificate);
+    gnutls_free(der.data);
+    return 0;
+}
+
 struct tls_keys *tls_keys_apply(struct tls_keys *keys, gnutls_session_t session)
 {
     static gnutls_typed_vdata_st purpose = {GNUTLS_DT_KEY_PURPOSE_OID,
@@ -58,6 +81,7 @@ struct tls_keys *tls_keys_apply(struct tls_keys *keys, gnutls_session_t session)
     if (keys->checks_clients) {
         gnutls_certificate_server_set_request(session, GNUTLS_CERT_REQUIRE);
         gnutls_session_set_verify_cert2(session, &purpose, 1, 0);
+        gnutls_session_set_verify_output_function(session, log_wrong_dates);
     }
     if (gnutls_credentials_set(session, GNUTLS_CRD_CERTIFICATE, keys->credentials) < 0)
         return NULL;

@@ -7,6 +7,7 @@
 
 #include "proto/grpc_setup.h"
 #include "server/base/resolve.h"
+#include "server/rpc/expiry_log.h"
 
 static int bind_error(const struct addrinfo *address)
 {
@@ -64,6 +65,7 @@ static grpc_server_credentials *make_credentials(struct port *port)
     auth_config_release(auth);
     if (!encrypts)
         return grpc_insecure_server_credentials_create();
+    expiry_log_start();
     return grpc_ssl_server_credentials_create_with_options(
         grpc_ssl_server_credentials_create_options_using_config_fetcher(demand, give_certificate,
                                                                         port));

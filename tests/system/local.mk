@@ -28,6 +28,7 @@ SYSTEM_TESTS = \
 	tests/system/worked_values_test
 check_PROGRAMS += $(SYSTEM_TESTS)
 STOCK_TESTS = tests/system/access_test.py tests/system/operations_test.py \
+	tests/system/certificate_dates_test.py \
 	tests/system/overload_test.py tests/system/refused_resend_test.py \
 	tests/system/service_test.py tests/system/stock_client_test.py \
 	tests/system/stress_test.py
