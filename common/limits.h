@@ -54,6 +54,7 @@ enum {
     LIMIT_REPLY_WAIT_SECONDS = 60, /* that a request waits for memory for its reply */
     LIMIT_HEALTH_CALLS = 256,      /* that a shard has open. They take no token */
     LIMIT_SHARD_CALLS = 8192,      /* streams and unary calls that a shard has open */
+    LIMIT_SPARE_THREADS = 256,     /* that serve while long requests occupy all `threads` */
     LIMIT_CLIENTS = 16384,         /* whose sequence numbers a shard remembers */
     LIMIT_RESEND_WINDOW = 256,     /* sequence numbers remembered for each */
     LIMIT_CLIENT_CALLS = 4096,     /* that one client has unfinished */

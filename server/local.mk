@@ -3,6 +3,7 @@ noinst_LTLIBRARIES += server/libshard.la
 server_libshard_la_CFLAGS = $(AM_CFLAGS) $(XXHASH_CFLAGS) -ftree-vectorize
 server_libshard_la_LIBADD = kernels/libkernels.la common/libcommon.la $(XXHASH_LIBS) -lunistring -lm
 server_libshard_la_SOURCES = \
+	server/groups/applying.c server/groups/applying.h \
 	server/groups/coordinator.c server/groups/coordinator.h \
 	server/groups/group.c server/groups/group.h \
 	server/shard/clients.c server/shard/clients.h \
@@ -134,6 +135,7 @@ server_libdaemon_la_SOURCES = \
 	server/rpc/group_handlers.c \
 	server/rpc/listener.c server/rpc/listener.h \
 	server/rpc/poll_backoff.c server/rpc/poll_backoff.h \
+	server/rpc/pollers.c server/rpc/pollers.h \
 	server/rpc/port.c server/rpc/port.h \
 	server/rpc/requests.c server/rpc/requests.h \
 	server/rpc/server.c server/rpc/server.h \
