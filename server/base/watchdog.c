@@ -4,23 +4,20 @@
 
 #include "common/clock.h"
 
-void watchdog_init(struct watchdog *watchdog, unsigned thread_count)
+void watchdog_init(struct watchdog *watchdog)
 {
     uint64_t microseconds;
     double allowed = sd_watchdog_enabled(0, &microseconds) > 0 ? (double)microseconds / 1e6 : 0;
-    *watchdog = (struct watchdog){allowed / 8, thread_count, .round = 1};
+    *watchdog = (struct watchdog){allowed / 8};
 }
 
-void watchdog_check_in(struct watchdog *watchdog, unsigned *last_round)
+bool watchdog_is_due(const struct watchdog *watchdog)
 {
-    unsigned round = watchdog->round;
-    if (watchdog->seconds == 0 || *last_round == round || clock_now() < watchdog->due)
-        return;
-    *last_round = round;
-    if (++watchdog->arrived < watchdog->thread_count)
-        return;
+    return watchdog->seconds > 0 && clock_now() >= watchdog->due;
+}
+
+void watchdog_feed(struct watchdog *watchdog)
+{
     sd_notify(0, "WATCHDOG=1");
-    watchdog->arrived = 0;
     watchdog->due = clock_now() + watchdog->seconds;
-    watchdog->round++;
 }

@@ -1,20 +1,17 @@
-/* Tells systemd that the shard is alive, for as long as every serving thread keeps coming round. */
+/* Tells systemd that the shard is alive. One thread uses it. */
 #ifndef SERVER_BASE_WATCHDOG_H
 #define SERVER_BASE_WATCHDOG_H
 
-#include <stdatomic.h>
+#include <stdbool.h>
 
+/* All zeros is never due. */
 struct watchdog {
     double seconds; /* between feeds; 0 if nobody is watching */
-    unsigned thread_count;
-    _Atomic double due;
-    atomic_uint round;
-    atomic_uint arrived;
+    double due;
 };
 
-void watchdog_init(struct watchdog *watchdog, unsigned thread_count);
-
-/* Each thread calls it between requests, and at least every `seconds`, with a word of its own. */
-void watchdog_check_in(struct watchdog *watchdog, unsigned *last_round);
+void watchdog_init(struct watchdog *watchdog);
+bool watchdog_is_due(const struct watchdog *watchdog);
+void watchdog_feed(struct watchdog *watchdog);
 
 #endif

@@ -29,6 +29,7 @@ struct coordinator {
     size_t group_count;
     struct group *groups[LIMIT_GROUPS];
     struct waiter *waiters[LIMIT_GROUPS]; /* of each */
+    struct applying *applying;            /* on every shard: see applying.h */
 };
 
 void coordinator_init(struct coordinator *coordinator, double (*clock)(void));

@@ -1,4 +1,5 @@
 /* Group, Apply and Workers. */
+#include "server/groups/applying.h"
 #include "server/rpc/service.h"
 #include "server/shard/groups.h"
 #include "server/shard/sync.h"
@@ -66,8 +67,14 @@ bool handle_apply(struct exchange *exchange)
         return fail(&exchange->error, ERROR_INVALID, "the request has no verdict");
     struct step_decision decision = {given->instance, given->step, given->gradients,
                                      given->n_gradients};
-    return shard_apply_step(exchange->service->shard, &decision, &exchange->arena,
-                            &exchange->error);
+    struct shard *shard = exchange->service->shard;
+    struct applying applying = {decision.instance};
+    exchange->parked = !applying_begin(&shard->coordinator, &applying, exchange->waiter);
+    if (exchange->parked)
+        return true;
+    bool ok = shard_apply_step(shard, &decision, &exchange->arena, &exchange->error);
+    applying_end(&shard->coordinator, &applying);
+    return ok;
 }
 
 bool handle_workers(struct exchange *exchange)

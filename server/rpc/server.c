@@ -1,18 +1,14 @@
 #include "server/rpc/server.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 #include "common/clock.h"
 #include "server/base/log.h"
-#include "server/base/watchdog.h"
 #include "server/rpc/listener.h"
-#include "server/rpc/poll_backoff.h"
+#include "server/rpc/pollers.h"
 #include "server/rpc/port.h"
 
 enum { STOP_SECONDS = 3, WAITING_CALLS = 16 };
-
-static const double ROUND_SECONDS = 0.5;
 
 struct server {
     struct completion stopped;
@@ -20,10 +16,7 @@ struct server {
     struct service service;
     struct listener listener;
     struct port port;
-    struct watchdog watchdog;
-    struct poll_backoff backoff;
-    unsigned thread_count;
-    pthread_t threads[];
+    struct pollers *pollers;
 };
 
 static void log_from_grpc(const char *message, bool fatal)
@@ -36,31 +29,11 @@ static void log_from_grpc(const char *message, bool fatal)
     }
 }
 
-/* False once the queue has shut down. */
-static bool serve_one(struct server *server, double seconds)
+static void do_chores(void *context)
 {
-    grpc_event event = rpc_next_event(server->listener.queue, seconds);
-    if (event.type == GRPC_OP_COMPLETE) {
-        struct completion *completion = event.tag;
-        poll_backoff_note(&server->backoff, completion);
-        completion->done(completion, event.success);
-    }
-    return event.type != GRPC_QUEUE_SHUTDOWN;
-}
-
-static void *poll_queue(void *argument)
-{
-    struct server *server = argument;
-    struct watchdog *watchdog = &server->watchdog;
-    double seconds = watchdog->seconds > 0 ? fmin(watchdog->seconds, ROUND_SECONDS) : ROUND_SECONDS;
-    unsigned last_round = 0;
-    pthread_setname_np(pthread_self(), "paramd-serve"); /* for top -H, perf and debuggers */
-    while (poll_backoff_rest(&server->backoff) || serve_one(server, seconds)) {
-        health_look(&server->listener.health);
-        request_memory_review(server->service.request_memory);
-        watchdog_check_in(watchdog, &last_round);
-    }
-    return NULL;
+    struct server *server = context;
+    health_look(&server->listener.health);
+    request_memory_review(server->service.request_memory);
 }
 
 static void on_stopped(struct completion *completion, bool ok)
@@ -75,26 +48,19 @@ static void on_stopped(struct completion *completion, bool ok)
 
 static void server_free(struct server *server)
 {
-    grpc_completion_queue_shutdown(server->listener.queue);
-    for (unsigned i = 0; i < server->thread_count; i++)
-        pthread_join(server->threads[i], NULL);
+    if (server->pollers)
+        pollers_stop(server->pollers);
+    else
+        grpc_completion_queue_shutdown(server->listener.queue);
     grpc_server_destroy(server->listener.server);
     grpc_completion_queue_destroy(server->listener.queue);
     free(server);
 }
 
-static bool start_threads(struct server *server, unsigned count, struct error *error)
-{
-    for (; server->thread_count < count; server->thread_count++)
-        if (pthread_create(&server->threads[server->thread_count], NULL, poll_queue, server) != 0)
-            return fail(error, ERROR_EXHAUSTED, "cannot start %u threads", count);
-    return true;
-}
-
 struct server *server_open(const struct service *service, struct error *error)
 {
     const struct settings *settings = service->settings;
-    struct server *server = calloc(1, sizeof *server + settings->threads * sizeof(pthread_t));
+    struct server *server = calloc(1, sizeof *server);
     if (!server) {
         (void)fail_no_memory(error);
         return NULL;
@@ -104,9 +70,6 @@ struct server *server_open(const struct service *service, struct error *error)
     server->stopped.done = on_stopped;
     server->service = *service;
     server->port.access = service->access;
-    poll_backoff_init(&server->backoff, settings->threads);
-    if (!service->is_stopping) /* or systemd would watch again, and kill a long save */
-        watchdog_init(&server->watchdog, settings->threads);
     struct listener *listener = &server->listener;
     *listener = (struct listener){
         &server->service,
@@ -119,7 +82,10 @@ struct server *server_open(const struct service *service, struct error *error)
     bool opened = port_open(&server->port, listener->server, service->address,
                             server->service.address, error) ||
                   fail_within(error, "cannot listen on %s", service->address);
-    if (!opened || !start_threads(server, settings->threads, error)) {
+    /* A feed while it is stopping would make systemd watch again, and kill a long save. */
+    struct poll_plan plan = {listener->queue, settings->threads, !service->is_stopping, do_chores,
+                             server};
+    if (!opened || !(server->pollers = pollers_start(plan, error))) {
         server_free(server);
         return NULL;
     }

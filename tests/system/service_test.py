@@ -5,7 +5,6 @@ import ctypes
 import json
 import os
 import resource
-import socket
 import time
 from pathlib import Path
 
@@ -13,6 +12,7 @@ import pytest
 
 from daemons import PARAMD, run
 from stock import Code, call, compile_proto, connect, create, fails_with, pb
+from systemd_stand_in import Manager
 from waiting import PATIENCE
 
 descriptors = pytest.importorskip("google.protobuf.descriptor_pb2")
@@ -114,21 +114,19 @@ def test_reflection_gives_the_protocol(start):
 
 
 @pytest.fixture
-def notify_environment(tmp_path_factory):
-    return {"NOTIFY_SOCKET": str(tmp_path_factory.mktemp("systemd") / "notify")}
+def manager(tmp_path_factory):
+    with Manager(tmp_path_factory.mktemp("systemd")) as manager:
+        yield manager
 
 
 @pytest.fixture
-def notice(notify_environment):
-    """notice() gives the lines of the next notice to systemd, which this stands in for."""
-    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
-        manager.bind(notify_environment["NOTIFY_SOCKET"])
+def notify_environment(manager):
+    return manager.environment
 
-        def receive(seconds=PATIENCE):
-            manager.settimeout(seconds)
-            return manager.recv(4096).decode().split("\n")
 
-        yield receive
+@pytest.fixture
+def notice(manager):
+    return manager.receive
 
 
 def test_it_is_ready_once_restored_and_tells_of_reloads_and_its_stop(
