@@ -50,6 +50,9 @@ enum {
     LIMIT_LOG_BYTES = 2048, /* of a message */
     LIMIT_LOG_BURST = 50,   /* lines of one kind, after which there is one a second */
 
+    LIMIT_AUDIT_BURST = 10000,        /* the same for changes, of which a model makes many */
+    LIMIT_AUDIT_OPTIONS_BURST = 1000, /* less, since a schedule may change options at every step */
+
     REQUEST_MEMORY_SHARES = 4,     /* equal ones: see server/base/request_memory.h */
     LIMIT_REPLY_WAIT_SECONDS = 60, /* that a request waits for memory for its reply */
     LIMIT_HEALTH_CALLS = 256,      /* that a shard has open. They take no token */

@@ -13,6 +13,7 @@ server_libshard_la_SOURCES = \
 	server/shard/groups.c server/shard/groups.h \
 	server/shard/keys.c server/shard/keys.h \
 	server/shard/mean.c server/shard/mean.h \
+	server/shard/news.c server/shard/news.h \
 	server/shard/plan.c server/shard/plan.h \
 	server/shard/removal.c server/shard/removal.h \
 	server/shard/request.h \
@@ -127,6 +128,7 @@ server_libdaemon_la_SOURCES = \
 	server/launch.h \
 	server/main.c \
 	server/reload.c server/reload.h \
+	server/rpc/audit.c server/rpc/audit.h \
 	server/rpc/call.c server/rpc/call.h \
 	server/rpc/checkpoint_handlers.c \
 	server/rpc/cursor_handlers.c \

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "common/clock.h"
+#include "server/shard/news.h"
 
 /* Another client may have the shard once a task's own has been silent this long. */
 static const double PATIENCE_SECONDS = 5;
@@ -153,6 +154,17 @@ static bool take_piece(struct task *task, const struct task_request *request, st
     return true;
 }
 
+/* As the phase starts, since its client need not stay to see it end. */
+static void add_news(const struct task *task, enum phase phase)
+{
+    if (phase == PHASE_WRITE)
+        news_add(NEWS_SAVE, "began to save %scheckpoint '%s'",
+                 task->kind == TASK_TIMED_SAVE ? "timed " : "", task->name);
+    else if (phase == PHASE_LOAD)
+        news_add(NEWS_RESTORE, "began to restore %scheckpoint '%s'",
+                 choice_is_everything(task->choice) ? "" : "part of ", task->name);
+}
+
 static bool go_on(struct checkpoint_runner *runner, const struct task_request *request,
                   struct error *error)
 {
@@ -169,6 +181,7 @@ static bool go_on(struct checkpoint_runner *runner, const struct task_request *r
         task->next_input_bytes = 0;
     }
     task->discards = request->discards;
+    add_news(task, request->phase);
     start_phase(runner, request->phase);
     return true;
 }
