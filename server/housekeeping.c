@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "common/alarm.h"
+#include "server/rpc/audit.h"
 #include "server/shard/groups.h"
 #include "server/shard/removal.h"
 
@@ -26,6 +27,7 @@ static void *sweep(void *argument)
         if (shard->gate.state == GATE_OPEN)
             shard_sweep(shard);
         pthread_rwlock_unlock(&shard->gate.lock);
+        audit_count_unlogged(false);
     }
     return NULL;
 }
@@ -33,8 +35,13 @@ static void *sweep(void *argument)
 static void *review_groups(void *argument)
 {
     struct housekeeping *housekeeping = argument;
-    while (alarm_sleep(&housekeeping->alarm, shard_review_groups(housekeeping->shard)))
-        continue;
+    double pause;
+    do {
+        struct news news;
+        audit_begin(&news);
+        pause = shard_review_groups(housekeeping->shard);
+        audit_end(&news, NULL);
+    } while (alarm_sleep(&housekeeping->alarm, pause));
     return NULL;
 }
 
@@ -67,5 +74,6 @@ void housekeeping_stop(struct housekeeping *housekeeping)
     alarm_stop(&housekeeping->alarm);
     while (housekeeping->thread_count)
         pthread_join(housekeeping->threads[--housekeeping->thread_count], NULL);
+    audit_count_unlogged(true);
     free(housekeeping);
 }

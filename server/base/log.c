@@ -38,12 +38,17 @@ bool log_wants(enum log_level level)
     return level >= least_level;
 }
 
+static double lines_allowed(const struct log_site *site, double now)
+{
+    return (site->burst ? site->burst : LIMIT_LOG_BURST) - fmax(site->paid_until - now, 0);
+}
+
 /* Each line costs a second. Gives how many went unwritten before this one. */
 static bool may_write(struct log_site *site, unsigned long *dropped)
 {
     double now = clock_now();
     pthread_mutex_lock(&sites_mutex);
-    bool may = site->paid_until <= now + LIMIT_LOG_BURST - 1;
+    bool may = lines_allowed(site, now) >= 1;
     *dropped = site->dropped;
     site->dropped = may ? 0 : site->dropped + 1;
     if (may)
@@ -93,6 +98,25 @@ static bool write_text(const char *stamp, const char *level, const char *text,
     return log_output(line);
 }
 
+static bool write_message(enum log_level level, const char *message, unsigned long dropped)
+{
+    char text[ESCAPE_BYTES * LIMIT_LOG_BYTES];
+    escape(message, text);
+    char stamp[32];
+    time_t now = time(NULL);
+    struct tm utc;
+    strftime(stamp, sizeof stamp, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&now, &utc));
+    const char *name = log_level_names[level];
+    return (line_format == LOG_FORMAT_JSON ? write_json : write_text)(stamp, name, text, dropped);
+}
+
+static void add_dropped(struct log_site *site, unsigned long count)
+{
+    pthread_mutex_lock(&sites_mutex);
+    site->dropped += count;
+    pthread_mutex_unlock(&sites_mutex);
+}
+
 void log_line(struct log_site *site, enum log_level level, const char *format, ...)
 {
     unsigned long dropped;
@@ -103,17 +127,21 @@ void log_line(struct log_site *site, enum log_level level, const char *format, .
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-    char text[ESCAPE_BYTES * LIMIT_LOG_BYTES];
-    escape(message, text);
+    if (!write_message(level, message, dropped))
+        add_dropped(site, dropped + 1);
+}
 
-    char stamp[32];
-    time_t now = time(NULL);
-    struct tm utc;
-    strftime(stamp, sizeof stamp, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&now, &utc));
-    const char *name = log_level_names[level];
-    if ((line_format == LOG_FORMAT_JSON ? write_json : write_text)(stamp, name, text, dropped))
-        return;
+void log_count_dropped(struct log_site *site, const char *what, bool at_once)
+{
+    double now = clock_now();
     pthread_mutex_lock(&sites_mutex);
-    site->dropped += dropped + 1;
+    unsigned long dropped = at_once || lines_allowed(site, now) >= 2 ? site->dropped : 0;
+    site->dropped -= dropped;
     pthread_mutex_unlock(&sites_mutex);
+    if (!dropped)
+        return;
+    char message[LIMIT_LOG_BYTES];
+    snprintf(message, sizeof message, "%s that were not logged: %lu", what, dropped);
+    if (!write_message(LOG_LEVEL_WARNING, message, 0))
+        add_dropped(site, dropped);
 }

@@ -25,12 +25,19 @@ bool log_wants(enum log_level level);
 
 /* Each place in the code has a rate limit of its own, so a flood from one hides no other. */
 struct log_site {
+    unsigned burst; /* lines at once, after which it has one a second. 0 for the usual number */
     double paid_until;
     unsigned long dropped;
 };
 
 __attribute__((format(printf, 3, 4))) void log_line(struct log_site *site, enum log_level level,
                                                     const char *format, ...);
+
+/*
+ * A site's next line tells how many it has dropped, but none may come. This tells it in a line of
+ * its own, once the site has been quiet for a second, or `at_once`. `what` is a plural.
+ */
+void log_count_dropped(struct log_site *site, const char *what, bool at_once);
 
 #define log_at(level, wanted, ...)                \
     do {                                          \

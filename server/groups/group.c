@@ -91,11 +91,6 @@ void group_free(struct group *group)
     free(group);
 }
 
-static bool is_present(const struct member *member)
-{
-    return member->state == MEMBER_WORKING || member_waits(member);
-}
-
 /* Others may have to wait for it. */
 static bool is_awaited(const struct member *member)
 {
@@ -114,7 +109,7 @@ uint32_t group_present(const struct group *group)
 {
     uint32_t count = 0;
     FOR_MEMBERS(member, group)
-        count += is_present(member);
+        count += member_is_present(member);
     return count;
 }
 
@@ -148,7 +143,7 @@ static struct state_counts drop_overdue(struct group *group, double now)
     struct state_counts counts = {0};
     uint64_t leader = 0;
     FOR_MEMBERS(member, group) {
-        if (is_present(member) && now > member->lease_ends)
+        if (member_is_present(member) && now > member->lease_ends)
             member->state = MEMBER_EXPIRED;
         counts.in[member->state]++;
         if (member->state == MEMBER_WAITING && member->step > leader)
@@ -317,7 +312,7 @@ static void act(struct group *group, struct member *member, const struct group_r
     bool fresh = member->id != request->member;
     if (request->action == GROUP_RENEW && !fresh && member->state != MEMBER_EXPIRED)
         return;
-    if (fresh || !is_present(member)) {
+    if (fresh || !member_is_present(member)) {
         admit(group, member);
         member->id = request->member;
         snprintf(member->process, sizeof member->process, "%s", request->process);

@@ -117,4 +117,9 @@ static inline bool member_waits(const struct member *member)
     return member->state == MEMBER_WAITING || member->state == MEMBER_AT_BARRIER;
 }
 
+static inline bool member_is_present(const struct member *member)
+{
+    return member->state == MEMBER_WORKING || member_waits(member);
+}
+
 #endif

@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "common/clock.h"
+#include "server/base/log.h"
+#include "server/rpc/audit.h"
 
 /* An empty batch completes at once, and so brings the request to a polling thread again. */
 static void release_hold(struct call *call)
@@ -34,6 +36,15 @@ static struct exchange begin_exchange(struct call *call, struct session **pinned
         call->listener->service,           .pinned = pinned,
         .role = call->caller.role,         .message_bytes = grpc_byte_buffer_length(call->received),
         .reservation = &call->reservation, .waiter = waiter};
+}
+
+static bool handle(struct call *call, struct exchange *exchange)
+{
+    struct news news;
+    audit_begin(&news);
+    bool handled = service_handle(exchange, call->operation);
+    audit_end(&news, call);
+    return handled;
 }
 
 static void park(struct call *call, struct exchange *exchange)
@@ -88,7 +99,7 @@ void on_unary_request(struct completion *completion, bool ok)
     struct exchange exchange = begin_exchange(call, NULL);
     exchange.request = frame_decode(call->received, operations[call->operation].request,
                                     &exchange.arena, &exchange.input, &exchange.error);
-    bool handled = exchange.request && service_handle(&exchange, call->operation);
+    bool handled = exchange.request && handle(call, &exchange);
     if (exchange.parked) {
         park(call, &exchange);
         return;
@@ -108,7 +119,7 @@ static bool handle_enclosed(struct call *call, struct exchange *exchange,
             continue;
         call->operation = id;
         exchange->request = request->hello;
-        if (!service_handle(exchange, id))
+        if (!handle(call, exchange))
             return false;
         reply->reply_case = (Paramd__StreamReply__ReplyCase)operations[id].stream_field;
         reply->hello = exchange->reply;

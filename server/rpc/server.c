@@ -7,6 +7,7 @@
 #include "server/rpc/listener.h"
 #include "server/rpc/pollers.h"
 #include "server/rpc/port.h"
+#include "server/shard/news.h"
 
 enum { STOP_SECONDS = 3, WAITING_CALLS = 16 };
 
@@ -67,6 +68,7 @@ struct server *server_open(const struct service *service, struct error *error)
     }
     rpc_log_to(log_from_grpc);
     rpc_init();
+    news_watch(service->shard);
     server->stopped.done = on_stopped;
     server->service = *service;
     server->port.access = service->access;

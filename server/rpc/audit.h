@@ -1,0 +1,15 @@
+/* Logs the shard's news, with who asked for it. Any thread may call any function. */
+#ifndef RPC_AUDIT_H
+#define RPC_AUDIT_H
+
+#include "server/rpc/call.h"
+#include "server/shard/news.h"
+
+/* Around work on one thread, outside its locks. `call` is NULL if nobody asked for the work. */
+void audit_begin(struct news *news);
+void audit_end(struct news *news, const struct call *call);
+
+/* Says how many lines the rate limits have held back: those of floods that are over, or `all`. */
+void audit_count_unlogged(bool all);
+
+#endif
