@@ -45,6 +45,7 @@ struct message {
     uint64_t id;
     bool in_doubt; /* it was sent, and the shard has not said what became of it */
 
+    double ended_at; /* when it was answered, or failed; 0 if it was never submitted */
     enum error_code code;
     const char *problem;
     void *reply; /* if it succeeded */

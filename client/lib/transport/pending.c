@@ -27,6 +27,7 @@ void pending_complete(struct pending_calls *pending, struct message *message,
                       const struct error *error)
 {
     struct call *call = message->call;
+    message->ended_at = clock_now();
     if (error)
         message_fail(message, error);
     if (--call->unanswered)
