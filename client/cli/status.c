@@ -27,6 +27,7 @@ static json_t *shard_json(size_t index, const struct paramd_shard_status *shard,
     json_object_set_new(object, "version", json_string(shard->version));
     json_object_set_new(object, "instruction_set", json_string(shard->instruction_set));
     json_object_set_new(object, "uptime_seconds", json_real(shard->uptime));
+    json_object_set_new(object, "round_trip_seconds", json_real(shard->round_trip));
     const struct {
         const char *key;
         uint64_t value;

@@ -115,7 +115,7 @@ void paramd_free(void *result);
 
 struct paramd_shard_status {
     const char *address;
-    enum paramd_code code; /* unless PARAMD_OK, `problem` says why the rest is zero */
+    enum paramd_code code; /* unless PARAMD_OK, `problem` says why its figures are zero */
     const char *problem;
     const char *version;
     const char *instruction_set;
@@ -133,6 +133,7 @@ struct paramd_shard_status {
     uint64_t request_errors;
     uint64_t bytes_received;
     uint64_t bytes_sent;
+    double round_trip; /* seconds until this shard answered or failed, with any time to connect */
 };
 
 struct paramd_cluster_status {

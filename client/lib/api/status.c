@@ -1,4 +1,6 @@
 /* Asks every shard how it is, on the caller's thread. A shard that fails does not fail the call. */
+#include <math.h>
+
 #include "client/lib/api/boundary.h"
 #include "client/lib/api/client.h"
 #include "client/lib/api/shard_calls.h"
@@ -10,6 +12,7 @@ static struct paramd_shard_status *read_shard_status(struct arena *arena, const 
     static const Paramd__StatusReply none = PARAMD__STATUS_REPLY__INIT;
     const Paramd__StatusReply *given = message->code ? &none : message->reply;
     const Paramd__StatusReply *reply = given->closed[0] ? &none : given;
+    const struct deadline *deadline = &message->call->deadline;
     struct paramd_shard_status status = {
         .address = arena_string(arena, address),
         .code = given->closed[0] ? PARAMD_UNAVAILABLE : (enum paramd_code)message->code,
@@ -30,6 +33,7 @@ static struct paramd_shard_status *read_shard_status(struct arena *arena, const 
         .request_errors = reply->request_errors,
         .bytes_received = reply->bytes_received,
         .bytes_sent = reply->bytes_sent,
+        .round_trip = fmax(message->ended_at - (deadline->at - deadline->timeout), 0),
     };
     bool whole = status.address && status.problem && status.version && status.instruction_set;
     return whole ? arena_copy(arena, &status, 1, sizeof status) : NULL;
