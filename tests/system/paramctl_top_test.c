@@ -5,20 +5,22 @@
 #include <pty.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/wait.h>
 #include <unistd.h>
 #include <uniwidth.h>
 
 #include "client/cli/top/sparkline.h"
 #include "tests/system/paramctl_fixture.h"
 
-static pid_t start_top(int out, const char *flag, double timeout)
+static pid_t start_top(int out, const char *flag, double interval, double timeout)
 {
-    char limit[32];
+    char pace[32], limit[32];
+    snprintf(pace, sizeof pace, "--interval=%g", interval);
     snprintf(limit, sizeof limit, "--timeout=%g", timeout);
     const char *program = BUILT("paramctl");
-    pid_t pid = process_start((const char *[]){program, "top", "--interval=0.05", "--server",
-                                               cluster.address[0], flag, limit, NULL},
-                              out, -1);
+    pid_t pid = process_start(
+        (const char *[]){program, "top", pace, "--server", cluster.address[0], flag, limit, NULL},
+        out, -1);
     close(out);
     return pid;
 }
@@ -52,12 +54,12 @@ static void finish(struct top *top, int status)
 }
 
 /* Reads the first frame. It allows more time if paramctl gave up before that. */
-static struct top start_json_top(double timeout)
+static struct top start_json_top(double interval, double timeout)
 {
     for (;; timeout = doubled(timeout)) {
         int ends[2];
         ck_assert_int_eq(pipe2(ends, O_CLOEXEC), 0);
-        struct top top = {start_top(ends[1], "--json", timeout), fdopen(ends[0], "r")};
+        struct top top = {start_top(ends[1], "--json", interval, timeout), fdopen(ends[0], "r")};
         if (read_frame(&top))
             return top;
         finish(&top, 1);
@@ -91,7 +93,7 @@ START_TEST(rates_add_up)
     shell(0, "paramctl create w --shape %d --rule sgd; paramctl get w w.npy", ROWS);
     struct paramd_description *w;
     assert_ok(paramd_describe(client, "w", &w, &last_error));
-    struct top top = start_json_top(120);
+    struct top top = start_json_top(0.05, 120);
 
     json_t *frame = top.frame;
     double uptime = number_of(frame, "uptime_seconds"), rows = 0;
@@ -113,7 +115,7 @@ END_TEST
 START_TEST(it_outlasts_a_shard)
 {
     shell(0, "paramctl create w --shape 100000");
-    struct top top = start_json_top(1);
+    struct top top = start_json_top(0.05, 1);
     json_t *frame = top.frame;
     while (!shard_is_up(frame, 0) || !member(frame, "variables", 0, "name"))
         frame = next_frame(&top);
@@ -133,6 +135,71 @@ START_TEST(it_outlasts_a_shard)
 }
 END_TEST
 
+static const double FREEZE_SECONDS = 0.27;
+
+/* Freezes shard 1 for nine tenths of the time, until it is killed. */
+static pid_t start_freezer(void)
+{
+    char script[200];
+    snprintf(script, sizeof script,
+             "while kill -STOP %d; do sleep %g; kill -CONT %d; sleep %g; done", (int)cluster.pid[1],
+             FREEZE_SECONDS, (int)cluster.pid[1], FREEZE_SECONDS / 9);
+    return process_start((const char *[]){"/bin/sh", "-c", script, NULL}, -1, -1);
+}
+
+static double round_trip_of(json_t *frame, size_t shard)
+{
+    json_t *seconds = member(frame, "shards", shard, "round_trip_seconds");
+    ck_assert(json_is_real(seconds));
+    return json_real_value(seconds);
+}
+
+/* With the freezes' own beat, at which one probe a frame could always find it awake. */
+START_TEST(a_shard_that_is_mostly_frozen_stands_out)
+{
+    shell(0, "paramctl create w --shape 100000");
+    struct top top = start_json_top(FREEZE_SECONDS / 0.9, 120);
+    pid_t freezer = start_freezer();
+    /* A busy machine may hold up shard 0 or the freezer, but not for ever. */
+    for (int in_a_row = 0; in_a_row < 4;) {
+        json_t *frame = next_frame(&top);
+        bool stands_out = round_trip_of(frame, 1) > FREEZE_SECONDS / 3 &&
+                          round_trip_of(frame, 0) < round_trip_of(frame, 1) / 2;
+        in_a_row = stands_out ? in_a_row + 1 : 0;
+    }
+    kill(freezer, SIGKILL);
+    process_wait(freezer);
+    kill(cluster.pid[1], SIGCONT);
+    while (round_trip_of(next_frame(&top), 1) > FREEZE_SECONDS / 3)
+        continue;
+    stop_json_top(&top);
+}
+END_TEST
+
+START_TEST(each_shard_has_its_own_round_trip)
+{
+    assert_contains(shell(0, "paramctl status --json")->out, "\"round_trip_seconds\"");
+    bool kept_up = false;
+    for (double timeout = 0.25; !kept_up; timeout = doubled(timeout)) {
+        paramd_client *hasty = NULL;
+        struct paramd_connect_options options = {.timeout = timeout};
+        if (paramd_connect(cluster.address[0], &options, &hasty, NULL) != PARAMD_OK)
+            continue;
+        struct paramd_cluster_status *status;
+        kill(cluster.pid[0], SIGSTOP);
+        waitpid(cluster.pid[0], NULL, WUNTRACED);
+        assert_ok(paramd_status(hasty, &status, &last_error));
+        kill(cluster.pid[0], SIGCONT);
+        ck_assert_int_eq(status->shards[0]->code, PARAMD_TIMEOUT);
+        ck_assert_double_ge(status->shards[0]->round_trip, timeout * 0.999);
+        ck_assert_double_gt(status->shards[1]->round_trip, 0);
+        kept_up = status->shards[1]->round_trip < timeout / 2;
+        paramd_free(status);
+        paramd_close(hasty);
+    }
+}
+END_TEST
+
 static const struct winsize sizes[] = {{24, 80}, {12, 37}, {4, 9}, {1, 1}, {50, 200}};
 
 START_TEST(it_fits_the_terminal)
@@ -143,7 +210,7 @@ START_TEST(it_fits_the_terminal)
     ck_assert_int_eq(openpty(&terminal, &program_side, NULL, NULL, &sizes[_i]), 0);
     setenv("TERM", "xterm", 1);
     setenv("LC_ALL", "C.UTF-8", 1);
-    pid_t top = start_top(program_side, "--count=1", 120);
+    pid_t top = start_top(program_side, "--count=1", 0.05, 120);
     static char text[1 << 16];
     size_t filled = 0;
     for (ssize_t got; (got = read(terminal, text + filled, sizeof text - 1 - filled)) > 0;)
@@ -156,7 +223,8 @@ START_TEST(it_fits_the_terminal)
     if (sizes[_i].ws_col >= 80) {
         assert_contains(frame, "█");
         assert_contains(frame, "重~");
-        assert_contains(frame, "CALLS");
+        assert_contains(frame, "RTT");
+        assert_contains(frame, sizes[_i].ws_col > 80 ? "CALLS" : "MEM");
     }
     int lines = 0;
     for (char *line; (line = strstr(frame, "\033[K")); lines++) {
@@ -198,6 +266,8 @@ void add_tests(TCase *tests)
     add_paramctl_fixture(tests);
     tcase_add_test(tests, rates_add_up);
     tcase_add_test(tests, it_outlasts_a_shard);
+    tcase_add_test(tests, a_shard_that_is_mostly_frozen_stands_out);
+    tcase_add_test(tests, each_shard_has_its_own_round_trip);
     tcase_add_loop_test(tests, it_fits_the_terminal, 0, COUNT(sizes));
     tcase_add_test(tests, a_pipe_gets_plain_frames);
     tcase_add_test(tests, a_sparkline_is_scaled_to_what_it_shows);

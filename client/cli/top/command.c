@@ -7,6 +7,11 @@
 #include "client/cli/parse.h"
 #include "client/cli/top/views.h"
 #include "common/clock.h"
+#include "common/random_id.h"
+
+/* A shard that is frozen for nine tenths of the time escapes ten probes once in 10^10 frames. */
+enum { PROBES_IN_A_FRAME = 10 };
+static const double SHORTEST_GAP_SECONDS = 0.005, LONGEST_GAP_SECONDS = 0.1;
 
 /* In short naps, since a signal may be taken by one of the library's threads. */
 static void pause_until(double deadline)
@@ -16,6 +21,19 @@ static void pause_until(double deadline)
         poll(NULL, 0, (int)fmin(ceil(left * 1000), nap_ms));
 }
 
+/* The gaps vary, or the probes could keep step with a shard that stalls at a steady beat. */
+static bool probe_until(struct monitor *monitor, double due, double interval, struct error *error)
+{
+    double gap =
+        fmin(fmax(interval / PROBES_IN_A_FRAME, SHORTEST_GAP_SECONDS), LONGEST_GAP_SECONDS);
+    do {
+        pause_until(fmin(clock_now() + gap * (0.5 + (double)random_id() * 0x1p-64), due));
+        if (interruption_came(NULL) || !monitor_probe(monitor, error))
+            return false;
+    } while (clock_now() < due);
+    return true;
+}
+
 /* Frame 0 has no rates. An interrupt is the usual way to end, and no failure. */
 static bool show_frames(struct monitor *monitor, double interval, uint64_t count,
                         struct error *error)
@@ -23,9 +41,12 @@ static bool show_frames(struct monitor *monitor, double interval, uint64_t count
     static char buffer[1 << 16]; /* a frame in one write does not flicker */
     setvbuf(stdout, buffer, _IOFBF, sizeof buffer);
     interruption_catch();
+    double due = 0;
     for (uint64_t frame = 0; !interruption_came(NULL); frame++) {
-        double began = clock_now();
-        bool ok = monitor_update(monitor, error);
+        bool ok = probe_until(monitor, due, interval, error);
+        double probed = clock_now();
+        if (ok)
+            monitor_update(monitor);
         if (interruption_came(NULL))
             break;
         if (!ok)
@@ -36,7 +57,8 @@ static bool show_frames(struct monitor *monitor, double interval, uint64_t count
             screen_draw(monitor);
         if (fflush(stdout) != 0 || frame == count)
             break; /* main reports a failed write */
-        pause_until(began + interval);
+        /* Listing waits for a frozen shard too, and must not use up the time for probes. */
+        due = fmax(probed + interval, clock_now() + interval / 2);
     }
     return true;
 }
@@ -65,8 +87,9 @@ const struct command top_command = {
     .flags = top_flags,
     .summary = "watch the shards, variables and workers live",
     .details =
-        "Shows each shard's requests, errors, bytes, and rows pushed and pulled a second, then\n"
-        "the busiest variables and the workers that lag most. It goes on while a shard is down.\n"
+        "Shows each shard's longest round trip (RTT), and its requests, errors, bytes, and rows\n"
+        "pushed and pulled a second. Then come the busiest variables and the workers that lag\n"
+        "most. It goes on while a shard is down.\n"
         "In a pipe each frame follows the one before, and with --json each is one line.\n",
     .examples = "  paramctl top\n"
                 "  paramctl top --interval 5 --count 12 >top.txt\n"

@@ -22,6 +22,9 @@ static json_t *shard_frame(const struct monitor *monitor, size_t index)
         json_t *value = json_real(monitor->shards[index].rates[rate]);
         json_object_set_new(object, keys[rate], value ? value : json_null());
     }
+    if (!shard->code)
+        json_object_set_new(object, "round_trip_seconds",
+                            json_real(monitor->shards[index].round_trip));
     json_t *frame = json_pack("{sI ss}", "shard", (json_int_t)index, "address",
                               format_printable(shard->address).text);
     json_object_set_new(frame, "state", json_string(paramd_code_name(shard->code)));

@@ -20,13 +20,19 @@ static void follow_shard(struct shard_trend *trend, const struct paramd_shard_st
                          const struct paramd_shard_status *now)
 {
     double seconds = before->code || now->code ? 0 : now->uptime - before->uptime;
-    trend->rates[RATE_REQUESTS] = rate_of(before->requests, now->requests, seconds);
+    /* Its own probes, but for one, would make an idle shard look busy. */
+    uint64_t own = trend->probes_answered ? trend->probes_answered - 1 : 0;
+    trend->rates[RATE_REQUESTS] = rate_of(before->requests + own, now->requests, seconds);
     trend->rates[RATE_ERRORS] = rate_of(before->request_errors, now->request_errors, seconds);
     trend->rates[RATE_RECEIVED] = rate_of(before->bytes_received, now->bytes_received, seconds);
     trend->rates[RATE_SENT] = rate_of(before->bytes_sent, now->bytes_sent, seconds);
     trend->rates[RATE_PUSHED] = rate_of(before->rows_pushed, now->rows_pushed, seconds);
     trend->rates[RATE_PULLED] = rate_of(before->rows_pulled, now->rows_pulled, seconds);
     sparkline_add(&trend->requests, trend->rates[RATE_REQUESTS]);
+    /* The first one includes connecting. */
+    trend->round_trip = before == now ? NAN : trend->longest_probe;
+    trend->longest_probe = 0;
+    trend->probes_answered = 0;
 }
 
 static bool any_has(const struct paramd_cluster_status *status, enum paramd_code code)
@@ -37,7 +43,7 @@ static bool any_has(const struct paramd_cluster_status *status, enum paramd_code
     return false;
 }
 
-static bool update_shards(struct monitor *monitor, struct error *error)
+bool monitor_probe(struct monitor *monitor, struct error *error)
 {
     struct invocation *call = monitor->call;
     struct paramd_cluster_status *status;
@@ -50,12 +56,25 @@ static bool update_shards(struct monitor *monitor, struct error *error)
         return false;
     if (!monitor->shards)
         monitor->shards = allocated(calloc(status->shard_count, sizeof *monitor->shards));
+    for (size_t i = 0; i < status->shard_count; i++) {
+        struct shard_trend *trend = &monitor->shards[i];
+        trend->longest_probe = fmax(trend->longest_probe, status->shards[i]->round_trip);
+        trend->probes_answered += status->shards[i]->code == PARAMD_OK;
+    }
+    paramd_free(monitor->probe);
+    monitor->probe = status;
+    return true;
+}
+
+static void update_shards(struct monitor *monitor)
+{
+    struct paramd_cluster_status *status = monitor->probe;
     const struct paramd_cluster_status *before = monitor->status ? monitor->status : status;
     for (size_t i = 0; i < status->shard_count; i++)
         follow_shard(&monitor->shards[i], before->shards[i], status->shards[i]);
     paramd_free(monitor->status);
     monitor->status = status;
-    return true;
+    monitor->probe = NULL;
 }
 
 static int compare_with_trend(const void *name, const void *trend)
@@ -101,10 +120,9 @@ static void update_variables(struct monitor *monitor)
     monitor->listing = listing;
 }
 
-bool monitor_update(struct monitor *monitor, struct error *error)
+void monitor_update(struct monitor *monitor)
 {
-    if (!update_shards(monitor, error))
-        return false;
+    update_shards(monitor);
     const struct paramd_cluster_status *status = monitor->status;
     size_t answering = 0;
     for (size_t i = 0; i < status->shard_count; i++)
@@ -116,12 +134,12 @@ bool monitor_update(struct monitor *monitor, struct error *error)
     paramd_free(monitor->workers);
     if (status->shards[0]->code || paramd_workers(monitor->call->client, &monitor->workers, NULL))
         monitor->workers = NULL;
-    return true;
 }
 
 void monitor_free(struct monitor *monitor)
 {
     paramd_free(monitor->status);
+    paramd_free(monitor->probe);
     paramd_free(monitor->listing);
     paramd_free(monitor->workers);
     free(monitor->shards);

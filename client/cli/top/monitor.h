@@ -18,6 +18,10 @@ enum rate {
 struct shard_trend {
     double rates[RATE_COUNT]; /* a second */
     struct sparkline requests;
+    double round_trip; /* the longest since the update before */
+
+    double longest_probe; /* these two are since the latest update */
+    uint64_t probes_answered;
 };
 
 struct variable_trend {
@@ -31,6 +35,7 @@ struct monitor {
     struct invocation *call;
     struct paramd_cluster_status *status;
     struct shard_trend *shards;
+    struct paramd_cluster_status *probe; /* the latest since then, or NULL */
 
     struct paramd_listing *listing;   /* the latest that could be had */
     struct variable_trend *variables; /* as many, in its order */
@@ -40,8 +45,11 @@ struct monitor {
     struct paramd_worker_listing *workers; /* NULL while shard 0 does not answer */
 };
 
-/* A shard that does not answer is no failure. */
-bool monitor_update(struct monitor *monitor, struct error *error);
+/* Times each shard's answer. A shard that does not answer is no failure. */
+bool monitor_probe(struct monitor *monitor, struct error *error);
+
+/* After one probe or more. */
+void monitor_update(struct monitor *monitor);
 void monitor_free(struct monitor *monitor);
 
 #endif

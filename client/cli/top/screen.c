@@ -23,7 +23,8 @@ enum {
     TITLE_LINES = 2,
     TABLE_LINES = 2, /* a blank one, and the headings */
     ROWS_IN_A_PIPE = 10,
-    SHORTEST_SPARKLINE = 8
+    SHORTEST_SPARKLINE = 8,
+    FIGURES_WIDTH = 86 /* of the shards' table with that sparkline, up to the addresses */
 };
 
 struct screen {
@@ -72,10 +73,23 @@ static struct phrase rate_cell(double rate)
     return out;
 }
 
+/* As wide, as "0.4ms", "120ms" or "1.8s". */
+static struct phrase time_cell(double seconds)
+{
+    struct phrase out = {""};
+    if (isnan(seconds))
+        phrase_append(&out, "%5s", "-");
+    else if (seconds < 0.9995)
+        phrase_append(&out, "%3.*fms", seconds < 0.00995, seconds * 1e3);
+    else
+        phrase_append(&out, "%4.*fs", seconds < 99.95, seconds);
+    return out;
+}
+
 static struct phrase draw_trend(const struct screen *screen, const struct sparkline *line)
 {
-    int length =
-        screen->height ? (screen->width - 80) / 4 + SHORTEST_SPARKLINE : 2 * SHORTEST_SPARKLINE;
+    int length = screen->height ? (screen->width - FIGURES_WIDTH) / 4 + SHORTEST_SPARKLINE
+                                : 2 * SHORTEST_SPARKLINE;
     return sparkline_draw(line, (size_t)fmin(fmax(length, SHORTEST_SPARKLINE), SPARKLINE_LENGTH),
                           screen->in_ascii);
 }
@@ -125,6 +139,7 @@ static void add_shard(const struct screen *screen, struct table *table, size_t i
                       100 * (double)shard->memory_bytes / (double)shard->memory_limit_bytes);
     table_row(
         table, format_count(index).text, shard->code ? "DOWN" : format_duration(shard->uptime).text,
+        time_cell(shard->code ? NAN : trend->round_trip).text,
         draw_trend(screen, &trend->requests).text, rate_cell(trend->rates[RATE_REQUESTS]).text,
         rate_cell(trend->rates[RATE_ERRORS]).text, rate_cell(trend->rates[RATE_RECEIVED]).text,
         rate_cell(trend->rates[RATE_SENT]).text, rate_cell(trend->rates[RATE_PUSHED]).text,
@@ -154,9 +169,9 @@ static size_t draw_shards(const struct screen *screen)
     for (size_t i = 0; i < status->shard_count; i++)
         if (status->shards[i]->code)
             draw_problem(screen, i);
-    struct table table = {"rrlrrrrrrrrl"};
-    table_row(&table, "SHARD", "UPTIME", "TREND", "REQ/S", "ERR/S", "IN/S", "OUT/S", "PUSH/S",
-              "PULL/S", "MEM", "CALLS", "ADDRESS");
+    struct table table = {"rrrlrrrrrrrrl"};
+    table_row(&table, "SHARD", "UPTIME", "RTT", "TREND", "REQ/S", "ERR/S", "IN/S", "OUT/S",
+              "PUSH/S", "PULL/S", "MEM", "CALLS", "ADDRESS");
     for (size_t i = 0; i < status->shard_count; i++)
         add_shard(screen, &table, i);
     fputc('\n', screen->out);
