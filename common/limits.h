@@ -42,6 +42,9 @@ enum {
     LIMIT_DATA_DIR_BYTES = 3000,
     LIMIT_MANIFEST_BYTES = LIMIT_PAYLOAD_BYTES,
     LIMIT_AFTER_SAVES = 8, /* that a shard has running */
+    LIMIT_REMEMBERED_DROPS = 4096,
+    LIMIT_RUNS = 16,        /* of a shard, by which it knows that it is not an old copy */
+    LIMIT_LOSS_BYTES = 400, /* of the cause of a loss, which may quote a name */
 
     LIMIT_SECRET_FILE_BYTES = 1 << 20,
     LIMIT_TOKENS = 256, /* of each role */
@@ -67,6 +70,7 @@ enum {
 
 #define LIMIT_VARIABLE_ELEMENTS (UINT64_C(1) << 44)
 #define LIMIT_COUNT (UINT64_C(1) << 62) /* of a step or revision, which then still fits JSON */
+#define LIMIT_TIME_US (INT64_MAX / 2)
 #define LIMIT_KEYED_ROWS UINT64_C(4000000000) /* of a variable on one shard */
 
 #endif

@@ -4,6 +4,7 @@ proto_libwire_la_LIBADD = $(GRPC_LIBS) $(PROTOBUF_C_LIBS) $(OPENSSL_LIBS)
 proto_libwire_la_SOURCES = \
 	proto/certificate_dates.c proto/certificate_dates.h \
 	proto/frame.c proto/frame.h \
+	proto/history.c proto/history.h \
 	proto/operations.c proto/operations.h \
 	proto/secrets.c proto/secrets.h \
 	proto/grpc_setup.c proto/grpc_setup.h

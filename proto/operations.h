@@ -37,7 +37,9 @@ enum role { ROLE_NONE, ROLE_READER, ROLE_WORKER, ROLE_ADMIN, ROLE_COUNT };
     X(CHECKPOINTS, checkpoints, Checkpoints, false, READER) \
     X(DELETE, delete, Delete, true, WORKER)                 \
     X(SCAN, scan, Scan, false, READER)                      \
-    X(FOLLOW, follow, Follow, false, READER)
+    X(FOLLOW, follow, Follow, false, READER)                \
+    X(ACCEPT, accept, Accept, false, ADMIN)                 \
+    X(DIAGNOSE, diagnose, Diagnose, false, READER)
 
 #define OPERATION_ID(id, name, method, changes, role) OPERATION_##id,
 enum operation_id { FOR_EACH_OPERATION(OPERATION_ID) OPERATION_COUNT };

@@ -11,6 +11,7 @@
 #include "common/clock.h"
 #include "server/base/descriptors.h"
 #include "server/base/log.h"
+#include "server/checkpoint/start.h"
 #include "server/housekeeping.h"
 #include "server/reload.h"
 #include "server/rpc/server.h"
@@ -98,7 +99,7 @@ static bool start_serving(struct daemon *daemon, struct error *error)
         return false;
     daemon->housekeeping = housekeeping_start(daemon->shard);
     if (!(daemon->housekeeping || fail_no_memory(error)) ||
-        (daemon->dir && !data_dir_mark_serving(daemon->dir, error))) {
+        (daemon->dir && !data_dir_mark_serving(daemon->dir, daemon->shard, error))) {
         housekeeping_stop(daemon->housekeeping);
         server_abandon(server);
         return false;
@@ -176,7 +177,7 @@ static bool save_at_last(struct daemon *daemon, struct error *error)
 
         /* The save may have left its clean mark, so nothing may change until that is gone. */
         struct error problem;
-        bool reopens = data_dir_mark_serving(daemon->dir, &problem);
+        bool reopens = data_dir_mark_serving(daemon->dir, daemon->shard, &problem);
         if (reopens)
             gate_reopen(&daemon->shard->gate);
         if (!reopens || !start_serving(daemon, &problem))
@@ -202,7 +203,9 @@ static bool serve(struct daemon *daemon, struct metrics *metrics, struct error *
                                        .access = daemon->launch->access,
                                        .request_memory = &daemon->request_memory,
                                        .traffic = &daemon->traffic,
-                                       .metrics = metrics};
+                                       .metrics = metrics,
+                                       .dir = daemon->dir,
+                                       .started_us = clock_stamp_after(0)};
     snprintf(daemon->service.address, sizeof daemon->service.address, "%s", running.listen);
     if (!start_serving(daemon, error))
         return false;
@@ -250,7 +253,8 @@ bool daemon_run(const struct launch *launch, struct error *error)
 
     struct data_dir dir;
     if (settings->data_dir[0] &&
-        !data_dir_open(daemon.dir = &dir, settings->data_dir, settings->shard, error))
+        !data_dir_open(daemon.dir = &dir, settings->data_dir,
+                       (struct owner){settings->cluster_name, settings->shard}, error))
         return false;
     bool ok = open_device(&daemon, error) && make_shard(&daemon, error) &&
               (!daemon.dir || take_up_data_dir(&daemon, error)) &&

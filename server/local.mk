@@ -9,8 +9,10 @@ server_libshard_la_SOURCES = \
 	server/shard/clients.c server/shard/clients.h \
 	server/shard/commit.c server/shard/commit.h \
 	server/shard/data.c server/shard/data.h \
+	server/shard/drops.c server/shard/drops.h \
 	server/shard/gate.c server/shard/gate.h \
 	server/shard/groups.c server/shard/groups.h \
+	server/shard/history.c server/shard/history.h \
 	server/shard/keys.c server/shard/keys.h \
 	server/shard/mean.c server/shard/mean.h \
 	server/shard/news.c server/shard/news.h \
@@ -33,6 +35,7 @@ server_libshard_la_SOURCES = \
 	server/store/definition.c server/store/definition.h \
 	server/store/device.h \
 	server/store/export.c \
+	server/store/finite.c server/store/finite.h \
 	server/store/follow.c server/store/follow.h \
 	server/store/import.c \
 	server/store/keyed/admission.c server/store/keyed/admission.h \
@@ -63,6 +66,7 @@ server_libcheckpoint_la_SOURCES = \
 	server/base/allocator.c server/base/allocator.h \
 	server/base/log.c server/base/log.h \
 	server/base/log_output.c server/base/log_output.h \
+	server/base/problems.c server/base/problems.h \
 	server/base/resolve.c server/base/resolve.h \
 	server/checkpoint/after_save.c server/checkpoint/after_save.h \
 	server/checkpoint/checksum.h \
@@ -70,16 +74,21 @@ server_libcheckpoint_la_SOURCES = \
 	server/checkpoint/description.c server/checkpoint/description.h \
 	server/checkpoint/directory.c server/checkpoint/directory.h \
 	server/checkpoint/files.c server/checkpoint/files.h \
+	server/checkpoint/history.c server/checkpoint/history.h \
 	server/checkpoint/json.h \
+	server/checkpoint/listing.c server/checkpoint/listing.h \
 	server/checkpoint/load.c server/checkpoint/load.h \
 	server/checkpoint/load_rows.c server/checkpoint/load_rows.h \
 	server/checkpoint/manifest.c server/checkpoint/manifest.h \
-	server/checkpoint/merge.c \
+	server/checkpoint/merge.c server/checkpoint/merge.h \
+	server/checkpoint/notes.c server/checkpoint/notes.h \
+	server/checkpoint/owner.c server/checkpoint/owner.h \
 	server/checkpoint/reader.c server/checkpoint/reader.h \
 	server/checkpoint/resume.c server/checkpoint/resume.h \
 	server/checkpoint/resume_groups.c server/checkpoint/resume_groups.h \
 	server/checkpoint/runner.c server/checkpoint/runner.h \
 	server/checkpoint/save.c server/checkpoint/save.h \
+	server/checkpoint/start.c server/checkpoint/start.h \
 	server/checkpoint/task.c server/checkpoint/task.h \
 	server/checkpoint/tensors.c server/checkpoint/tensors.h
 
@@ -135,6 +144,7 @@ server_libdaemon_la_SOURCES = \
 	server/rpc/data_handlers.c \
 	server/rpc/expiry_log.c server/rpc/expiry_log.h \
 	server/rpc/group_handlers.c \
+	server/rpc/history_handlers.c \
 	server/rpc/listener.c server/rpc/listener.h \
 	server/rpc/poll_backoff.c server/rpc/poll_backoff.h \
 	server/rpc/pollers.c server/rpc/pollers.h \

@@ -11,6 +11,7 @@
 
 #include "server/base/descriptors.h"
 #include "server/base/log.h"
+#include "server/checkpoint/owner.h"
 #include "server/config/exposure.h"
 #include "server/daemon.h"
 
@@ -40,6 +41,17 @@ static bool check_data_dir(const char *given, struct error *error)
     return true;
 }
 
+static bool check_own_data_dir(const struct settings *settings, struct error *error)
+{
+    struct owner who = {settings->cluster_name, settings->shard};
+    if (!check_data_dir(settings->data_dir, error))
+        return false;
+    if (owner_check(settings->data_dir, who, error))
+        return true;
+    error->code = ERROR_INVALID;
+    return fail_within(error, "data-dir");
+}
+
 static void print_summary(const struct launch *launch)
 {
     const struct settings *settings = launch->settings;
@@ -63,7 +75,7 @@ static int run(const struct launch *launch)
 {
     struct error error;
     if (launch->line->only_checks) {
-        if (launch->settings->data_dir[0] && !check_data_dir(launch->settings->data_dir, &error))
+        if (launch->settings->data_dir[0] && !check_own_data_dir(launch->settings, &error))
             return refuse(&error);
         print_summary(launch);
         return EXIT_SUCCESS;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "server/base/log.h"
+#include "server/base/problems.h"
 
 static void warn_of_the_rest(const struct settings *running, const struct settings *fresh)
 {
@@ -49,9 +50,11 @@ void reload(const struct launch *launch, struct settings *running, struct timed_
         ok = settings_finish(&merged, &error) && access_reload(launch->access, &merged, &error);
     }
     if (!ok) {
+        problem_set(CHECK_RELOAD_FAILED, "its last reload failed: %s", error.message);
         log_error("cannot reload, so all stays as it was: %s", error.message);
         return;
     }
+    problem_clear(CHECK_RELOAD_FAILED);
     *running = merged;
     timed_saves_set_credentials(timer, &running->credentials);
     log_set_level(fresh.log_level);

@@ -7,10 +7,11 @@
 #include "client/lib/api/checkpoint.h"
 #include "common/alarm.h"
 #include "server/base/log.h"
-#include "server/checkpoint/directory.h"
+#include "server/base/problems.h"
+#include "server/checkpoint/listing.h"
 #include "server/store/catalog.h"
 
-/* A variable that was being created, or a shard that was restarting, fails a save but once. */
+/* A shard that was restarting fails a save but once. */
 static const double RETRY_SECONDS = 10;
 
 struct timed_saves {
@@ -51,8 +52,10 @@ static bool save(struct timed_saves *timer)
     struct paramd_error error;
     bool saved = !paramd_connect(timer->address, &options, &client, &error) &&
                  !checkpoint_save_timed(client, name, &error);
-    if (!saved && !timer->alarm.stopped)
+    if (!saved && !timer->alarm.stopped) {
+        problem_set(CHECK_SAVE_FAILED, "the last timed save failed: %s", error.message);
         log_error("the timed save has failed: %s", error.message);
+    }
     paramd_close(client);
     return saved;
 }

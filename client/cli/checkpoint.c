@@ -14,17 +14,45 @@ struct operation {
     const char *done; /* for the report */
 };
 
+/* Warnings wait for the end, so that they do not break up the line of progress. */
+struct watch {
+    struct progress progress;
+    json_t *warnings;
+};
+
+static void note_progress(void *watch, const char *phase, uint64_t done, uint64_t total)
+{
+    progress_report(&((struct watch *)watch)->progress, phase, done, total);
+}
+
+static void note_warning(void *watch, const char *message)
+{
+    json_array_append_new(((struct watch *)watch)->warnings,
+                          json_string(format_printable(message).text));
+}
+
+static void report_warnings(struct invocation *call, const char *name, json_t *warnings)
+{
+    for (size_t i = 0; i < json_array_size(warnings); i++)
+        fprintf(stderr, "paramctl: warning: checkpoint %s: %s\n", format_shown(name).text,
+                format_shown(json_string_value(json_array_get(warnings, i))).text);
+    if (call->json && json_array_size(warnings))
+        json_object_set(call->json, "warnings", warnings);
+    json_decref(warnings);
+}
+
 static bool perform(struct invocation *call, struct operation operation, const char *name,
                     double started, struct error *error)
 {
     struct word_list only = flag_values(call, "only");
-    struct progress progress = progress_start();
+    struct watch watch = {progress_start()};
     struct paramd_checkpoint_options options = {
         .variables = (const char *const *)only.words,
         .variable_count = only.count,
         .weights_only = flag_value(call, "weights-only"),
-        .progress = progress_report,
-        .progress_context = &progress,
+        .progress = note_progress,
+        .progress_context = &watch,
+        .warn = note_warning,
     };
     if (!parse_seconds(call, "timeout", &options.timeout, error))
         return false;
@@ -33,8 +61,10 @@ static bool perform(struct invocation *call, struct operation operation, const c
     if (options.timeout)
         options.timeout = options.timeout > spent ? options.timeout - spent : LEAST_TIMEOUT_SECONDS;
     interruption_catch();
+    watch.warnings = json_array();
     enum paramd_code code = operation.call(call->client, name, &options, &call->problem);
-    progress_finish(&progress);
+    progress_finish(&watch.progress);
+    report_warnings(call, name, watch.warnings);
     if (succeeded(call, code, error))
         return true;
     if (operation.call == paramd_restore && call->problem.outcome != PARAMD_NOT_APPLIED)
@@ -61,6 +91,8 @@ static void report(struct invocation *call, const char *done, const char *name, 
 static bool run(struct invocation *call, struct operation operation, struct error *error)
 {
     double started = clock_now();
+    if (call->operand_count && flag_value(call, "consistent"))
+        return fail_usage(error, "--consistent chooses the checkpoint, so it takes no name");
     if (!connect_cluster(call, error))
         return false;
     /* The library could pick the newest, but would not say which that was. */
@@ -105,6 +137,7 @@ const struct command save_command = {
 };
 
 static const struct flag restore_flags[] = {
+    {"consistent", NULL, "the newest checkpoint that is not from after a loss, or rolled back"},
     {"only", "VARIABLE", "this variable alone; may be repeated"},
     {"weights-only", NULL, "a variable that exists keeps its optimizer, slots and step"},
     {NULL},
@@ -121,7 +154,7 @@ const struct command restore_command = {
         "of shards. It does not ask first. With --only or --weights-only, all else is left\n"
         "alone. The shards verify the files first, and a failure then changes nothing. After\n"
         "a failure while loading, they refuse requests until a restore succeeds.\n" TIMEOUT_DETAILS,
-    .examples = "  paramctl restore\n"
+    .examples = "  paramctl restore --consistent   # after a shard has lost state\n"
                 "  paramctl restore epoch-3 --only emb --only bias --weights-only\n",
     .run = run_restore,
 };

@@ -3,6 +3,7 @@
 
 const struct command *const commands[] = {
     &status_command,
+    &doctor_command,
     &top_command,
     &ls_command,
     &describe_command,
@@ -22,6 +23,7 @@ const struct command *const commands[] = {
     &restore_command,
     &verify_command,
     &checkpoints_command,
+    &accept_loss_command,
     &export_command,
     &import_command,
     NULL,

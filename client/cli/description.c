@@ -114,13 +114,14 @@ json_t *description_json(const struct paramd_description *description)
         json_array_append_new(shard_rows, json_integer((json_int_t)description->shard_rows[i]));
     json_t *object = definition_json(description->definition);
     json_object_update_new(object,
-                           json_pack("{so sI so sI sb sI so sb}", "options",
+                           json_pack("{so sI so sI sb sI so sb sI}", "options",
                                      options_json(description->options, description->option_count),
                                      "step", (json_int_t)description->step, "slots", slots,
                                      "memory_bytes", (json_int_t)description->memory_bytes, "keyed",
                                      description_keyed(description), "rows",
                                      (json_int_t)description_rows(description), "shard_rows",
-                                     shard_rows, "complete", description->complete));
+                                     shard_rows, "complete", description->complete, "least_step",
+                                     (json_int_t)description->least_step));
     return object;
 }
 
@@ -171,7 +172,7 @@ void description_print(const struct paramd_description *description)
     table_row(&table, "locking", locking_words[definition->locking]);
     table_row(&table, "layout", layout_words[definition->layout]);
     add_optimizer(&table, description);
-    table_row(&table, "step", format_count(description->step).text);
+    table_row(&table, "step", format_steps(description->least_step, description->step).text);
     table_row(&table, "memory", format_bytes(description->memory_bytes).text);
     if (description_keyed(description))
         table_row(&table, "rows", format_count(description_rows(description)).text);

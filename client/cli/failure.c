@@ -8,6 +8,8 @@ const char *failure_name(enum error_code code)
 {
     if (code == ERROR_USAGE)
         return "usage";
+    if (code == ERROR_UNSAFE)
+        return "unsafe";
     return code == ERROR_FILE ? "file" : paramd_code_name((enum paramd_code)code);
 }
 

@@ -7,9 +7,10 @@
 
 #include "common/error.h"
 
-/* Beside the library's codes: a wrong command line, and a file that cannot be read or written. */
+/* Beside the library's codes: a wrong command line, a file that cannot be used, and doctor's no. */
 #define ERROR_USAGE ((enum error_code)64)
 #define ERROR_FILE ((enum error_code)65)
+#define ERROR_UNSAFE ((enum error_code)66)
 
 #define fail_usage(error, ...) fail(error, ERROR_USAGE, __VA_ARGS__)
 #define fail_file(error, verb, path) \

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unictype.h>
 #include <unistr.h>
 
@@ -109,4 +110,22 @@ struct phrase format_shown(const char *text)
             phrase_append(&out, "%.*s", (int)(next - at), at);
     }
     return format_printable(out.text); /* it may have been cut within a character */
+}
+
+struct phrase format_time(double seconds)
+{
+    struct phrase out = {"?"};
+    struct tm parts;
+    /* It comes from a file, so it may be beyond any time_t. */
+    if (seconds >= 0 && seconds < 0x1p62 && gmtime_r(&(time_t){(time_t)seconds}, &parts))
+        strftime(out.text, sizeof out.text, "%Y-%m-%dT%H:%M:%SZ", &parts);
+    return out;
+}
+
+struct phrase format_steps(uint64_t least, uint64_t most)
+{
+    struct phrase out = format_count(least);
+    if (least != most)
+        phrase_append(&out, "..%s", format_count(most).text);
+    return out;
 }

@@ -18,6 +18,8 @@ struct phrase format_counted(uint64_t count, const char *noun); /* "1 row", "2 r
 struct phrase format_number(double number);                     /* as short as reads back exactly */
 struct phrase format_bytes(uint64_t bytes);
 struct phrase format_duration(double seconds);
+struct phrase format_time(double seconds);                 /* since 1970, in UTC */
+struct phrase format_steps(uint64_t least, uint64_t most); /* "11", or "1..11" if shards differ */
 
 /* As --shape takes it: "1000x64", "keyed,64" or "scalar". */
 struct phrase format_shape(const int64_t *shape, size_t rank);

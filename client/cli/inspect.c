@@ -12,7 +12,8 @@ static void print_listing(const struct paramd_listing *listing)
         const struct paramd_definition *definition = variable->definition;
         table_row(&table, definition->name, format_shape(definition->shape, definition->rank).text,
                   format_count(description_rows(variable)).text, dtype_words[definition->dtype],
-                  definition->rule ? definition->rule : "none", format_count(variable->step).text,
+                  definition->rule ? definition->rule : "none",
+                  format_steps(variable->least_step, variable->step).text,
                   format_bytes(variable->memory_bytes).text,
                   variable->complete ? "complete" : "incomplete");
     }

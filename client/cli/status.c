@@ -51,14 +51,23 @@ static json_t *shard_json(size_t index, const struct paramd_shard_status *shard,
     return object;
 }
 
+static json_t *loss_json(const struct paramd_loss *loss)
+{
+    return !loss ? json_null()
+                 : json_pack("{si ss ss}", "shard", (int)loss->shard, "time",
+                             format_time(loss->time).text, "cause",
+                             format_printable(loss->cause).text);
+}
+
 static json_t *status_json(const struct paramd_cluster_status *status,
                            const struct paramd_listing *listing)
 {
     json_t *shards = json_array();
     for (size_t i = 0; i < status->shard_count; i++)
         json_array_append_new(shards, shard_json(i, status->shards[i], listing));
-    return json_pack("{ss sI so}", "cluster", format_printable(status->name).text, "epoch",
-                     (json_int_t)status->epoch, "shards", shards);
+    return json_pack("{ss sI so so}", "cluster", format_printable(status->name).text, "epoch",
+                     (json_int_t)status->epoch, "shards", shards, "state_lost",
+                     loss_json(status->loss));
 }
 
 static void add_shard(struct table *table, size_t index, const struct paramd_shard_status *shard,
@@ -87,6 +96,11 @@ static void print_status(const struct paramd_cluster_status *status,
     for (size_t i = 0; i < status->shard_count; i++)
         add_shard(&table, i, status->shards[i], listing);
     table_finish(&table);
+    if (status->loss)
+        printf("STATE LOST on shard %u, noticed at %s: %s\n"
+               "The model may mix rows of different moments. Run 'paramctl doctor'.\n",
+               status->loss->shard, format_time(status->loss->time).text,
+               format_shown(status->loss->cause).text);
 }
 
 static bool check_shards(const struct paramd_cluster_status *status, struct error *error)
@@ -127,7 +141,8 @@ const struct command status_command = {
     .summary = "show the state of each shard",
     .details =
         "Shows each shard's state, keys, memory, and rows pushed and pulled. One that is down,\n"
-        "or disagrees about the cluster, has the problem in its row, and the command fails.\n",
+        "or disagrees about the cluster, has the problem in its row, and the command fails.\n"
+        "Lost state is reported below the table, and does not make it fail: doctor does.\n",
     .examples = "  paramctl status\n"
                 "  paramctl status --server ps0:7470 --timeout 60   # wait for it to start\n",
     .run = run_status,

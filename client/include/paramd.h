@@ -136,16 +136,46 @@ struct paramd_shard_status {
     double round_trip; /* seconds until this shard answered or failed, with any time to connect */
 };
 
+/* A shard has lost pushes, so the model may mix rows of different moments. See docs/recovery.md. */
+struct paramd_loss {
+    unsigned shard;
+    double time; /* when it was noticed, in seconds since 1970 */
+    const char *cause;
+};
+
 struct paramd_cluster_status {
     const char *name;
     uint64_t epoch;
     size_t shard_count;
     const struct paramd_shard_status *const *shards;
+    const struct paramd_loss *loss; /* the first since the last restore or accepted loss; or NULL */
 };
 
 /* Asks every shard. One that fails does not fail the call. Release it with paramd_free. */
 enum paramd_code paramd_status(paramd_client *client, struct paramd_cluster_status **status,
                                struct paramd_error *error);
+
+/* Goes on from the model as it is: the loss is no longer reported, nor are checkpoints marked. */
+enum paramd_code paramd_accept_loss(paramd_client *client, struct paramd_error *error);
+
+struct paramd_finding {
+    const char *check; /* such as "state_lost" or "disk_low": see docs/recovery.md */
+    int shard;         /* or -1 */
+    const char *problem;
+    const char *remedy;
+};
+
+struct paramd_diagnosis {
+    const struct paramd_finding *const *findings; /* none if the cluster is safe */
+    size_t count;
+};
+
+/*
+ * Makes the checks of `paramctl doctor`. With `reads_values` the shards read all their rows, for up
+ * to ten minutes, to find values that are not finite. Release it with paramd_free.
+ */
+enum paramd_code paramd_diagnose(paramd_client *client, bool reads_values,
+                                 struct paramd_diagnosis **diagnosis, struct paramd_error *error);
 
 /* ---- Variables */
 
@@ -249,7 +279,8 @@ struct paramd_description {
     uint64_t memory_bytes;      /* of weights, slots and keys, on all shards */
     const uint64_t *shard_rows; /* of a keyed variable: the keys that have one */
     size_t shard_count;
-    bool complete; /* false while it is being created, or if a shard has lost it */
+    bool complete;       /* false while it is being created, or if a shard has lost it */
+    uint64_t least_step; /* of any shard that has its rows. `step` is the highest */
 };
 
 /* Release it with paramd_free. */
@@ -606,14 +637,21 @@ struct paramd_checkpoint_options {
      */
     void (*progress)(void *context, const char *phase, uint64_t done_bytes, uint64_t total_bytes);
     void *progress_context;
-    uint64_t reserved[8];
+
+    /* If set, it gets progress_context and each thing that is amiss with the checkpoint, such as
+     * being from after a loss. The call still succeeds. */
+    void (*warn)(void *context, const char *message);
+
+    /* With no name, for paramd_restore and paramd_verify: the newest checkpoint that is not from
+     * after a loss, and that no restore has rejected. */
+    bool consistent;
+    uint64_t reserved[6];
 };
 
 /*
  * Saves every variable while training goes on, and replaces any checkpoint of that name once the
  * new one is complete. A name has 1 to 200 bytes of UTF-8, with no control character, '/' or
- * leading
- * '.'. Here and below, `options` may be NULL.
+ * leading '.'. Here and below, `options` may be NULL.
  */
 enum paramd_code paramd_save(paramd_client *client, const char *name,
                              const struct paramd_checkpoint_options *options,
@@ -641,11 +679,16 @@ struct paramd_checkpoint {
     unsigned shard_count;
     uint64_t variables;
     uint64_t bytes;
+    const char *cluster_name;  /* of the cluster that saved it; empty if version 0.1 did */
+    uint64_t step, least_step; /* of the variable that had got furthest, as in its description */
+    bool after_loss;           /* so it may mix rows of different moments */
+    bool rolled_back;          /* the latest restore went back to before it */
 };
 
 struct paramd_checkpoint_listing {
     const struct paramd_checkpoint *const *checkpoints; /* oldest first */
     size_t count;
+    const char *consistent; /* what that option would choose; NULL if there is none */
 };
 
 /* The complete ones, as shard 0 has them. Release it with paramd_free. */

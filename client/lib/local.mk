@@ -23,6 +23,7 @@ CLIENT_LIBRARY_FILES = \
 	client/lib/api/create.c \
 	client/lib/api/cursor.c client/lib/api/cursor.h \
 	client/lib/api/definition.c client/lib/api/definition.h \
+	client/lib/api/diagnosis.c \
 	client/lib/api/follower.c client/lib/api/follower.h \
 	client/lib/api/group.c \
 	client/lib/api/keys.c \
@@ -49,4 +50,5 @@ CLIENT_LIBRARY_FILES = \
 	client/lib/transport/losses.c client/lib/transport/losses.h \
 	client/lib/transport/pending.c client/lib/transport/pending.h \
 	client/lib/transport/threads.c client/lib/transport/threads.h \
-	client/lib/transport/transport.h
+	client/lib/transport/transport.h \
+	client/lib/transport/witness.c client/lib/transport/witness.h

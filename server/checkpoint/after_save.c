@@ -8,6 +8,13 @@
 #include <unistd.h>
 
 #include "server/base/log.h"
+#include "server/base/problems.h"
+
+#define report_failure(...)                                \
+    do {                                                   \
+        problem_set(CHECK_AFTER_SAVE_FAILED, __VA_ARGS__); \
+        log_error(__VA_ARGS__);                            \
+    } while (0)
 
 /* The names go in as arguments, so that no shell ever reads them as code. */
 static const char SCRIPT[] =
@@ -44,8 +51,8 @@ void after_save_start(struct after_save *after, const char *name, const char *di
         return;
     after_save_reap(after);
     if (after->running_count == LIMIT_AFTER_SAVES) {
-        log_error("after-save is not run for '%s': %d earlier ones have not ended", name,
-                  LIMIT_AFTER_SAVES);
+        report_failure("after-save is not run for '%s': %d earlier ones have not ended", name,
+                       LIMIT_AFTER_SAVES);
         return;
     }
     char shard[16], limit[16];
@@ -55,7 +62,7 @@ void after_save_start(struct after_save *after, const char *name, const char *di
                           directory, shard, after->command, limit, NULL};
     int problem = spawn(argv, &after->running[after->running_count]);
     if (problem)
-        log_error("cannot run after-save for '%s': %s", name, strerror(problem));
+        report_failure("cannot run after-save for '%s': %s", name, strerror(problem));
     else
         after->running_count++;
 }
@@ -67,8 +74,10 @@ void after_save_reap(struct after_save *after)
         if (waitpid(after->running[i], &status, WNOHANG) == 0)
             continue;
         after->running[i] = after->running[--after->running_count];
-        if (status)
-            log_error("after-save failed with status %d",
-                      WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
+        if (!status)
+            problem_clear(CHECK_AFTER_SAVE_FAILED);
+        else
+            report_failure("after-save failed with status %d",
+                           WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
     }
 }

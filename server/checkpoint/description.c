@@ -27,14 +27,16 @@ static json_t *write_options(const struct optimizer *optimizer)
     return json;
 }
 
-json_t *description_write(const struct definition *definition, const struct progress *progress)
+json_t *description_write(const struct saved_variable *variable)
 {
+    const struct definition *definition = &variable->definition;
+    const struct progress *progress = &variable->progress;
     const struct initializer *init = &definition->init;
     const struct rule *rule = definition->optimizer.rule;
     json_t *shape = json_array();
     for (size_t axis = 0; axis < definition->rank; axis++)
         json_append(&shape, json_integer(definition->shape[axis]));
-    return json_pack(
+    json_t *json = json_pack(
         "{ss ss so s{ss sf sf sf sf sf} so ss so ss ss s{so si} so sI sI sf so}", "name",
         definition->name, "dtype", dtypes[definition->dtype], "shape", shape, "init", "kind",
         inits[init->kind], "value", init->value, "low", init->low, "high", init->high, "mean",
@@ -45,6 +47,11 @@ json_t *description_write(const struct definition *definition, const struct prog
         "options", write_options(&progress->optimizer), "revision", (json_int_t)progress->revision,
         "step", (json_int_t)progress->step, "carried",
         isfinite(progress->carried) ? progress->carried : 0, "draws", json_hex(progress->draws));
+    if (variable->least_step != progress->step)
+        json_put(&json, "least_step", json_integer((json_int_t)variable->least_step));
+    if (variable->not_finite)
+        json_put(&json, "not_finite", json_integer((json_int_t)variable->not_finite));
+    return json;
 }
 
 struct option_list {
@@ -116,6 +123,9 @@ static bool read_state(json_t *json, struct saved_variable *out, struct error *e
         (struct placement){json_hex_value(salt), (unsigned)block_shift, out->definition.keyed};
     out->progress = (struct progress){(uint64_t)step, out->definition.optimizer, (uint64_t)revision,
                                       json_hex_value(draws), carried};
+    const json_t *least_step = json_object_get(json, "least_step");
+    out->least_step = (uint64_t)(least_step ? json_integer_value(least_step) : step);
+    out->not_finite = (uint64_t)json_integer_value(json_object_get(json, "not_finite"));
     struct option_list list;
     return read_options(options, &list, error) &&
            optimizer_change(&out->progress.optimizer, list.options, list.count, error);

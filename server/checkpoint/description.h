@@ -9,11 +9,13 @@
 struct saved_variable {
     struct definition definition;
     struct progress progress;
+    uint64_t least_step;        /* on any shard that had rows of it */
+    uint64_t not_finite;        /* of its values */
     struct placement placement; /* of its rows in the files, whatever this version would choose */
 };
 
 /* NULL if memory has run out. */
-json_t *description_write(const struct definition *definition, const struct progress *progress);
+json_t *description_write(const struct saved_variable *variable);
 
 bool description_read(json_t *json, struct saved_variable *out, struct error *error);
 

@@ -2,7 +2,6 @@
 
 #include <fnmatch.h>
 #include <stdio.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #define DATA_SUFFIX ".safetensors"
@@ -10,6 +9,7 @@
 
 /* An empty file beside a data file, from before that is written until its shard has committed. */
 #define MARK_SUFFIX ".unfinished"
+#define PENDING_SUFFIX ".pending"
 
 struct file_name {
     char text[NAME_MAX + 1];
@@ -46,18 +46,12 @@ struct manifest *checkpoint_open(const struct checkpoint_dir *saves, const char 
     return manifest;
 }
 
-static int compare_times(const void *a, const void *b)
+/* That is one which has no mark. */
+const char *checkpoint_find_committed(const struct checkpoint_dir *saves, const char *name,
+                                      struct arena *arena)
 {
-    const struct checkpoint_entry *left = a;
-    const struct checkpoint_entry *right = b;
-    if (left->time_us != right->time_us)
-        return left->time_us < right->time_us ? -1 : 1;
-    return strcmp(left->name, right->name);
-}
-
-/* A data file that has no mark was committed. NULL if there is none. */
-static const char *find_committed(const char *directory, struct arena *arena)
-{
+    struct path path = checkpoint_path(saves, name);
+    const char *directory = path.text;
     struct names files;
     if (!directory_list(directory, arena, &files, &(struct error){0}))
         return NULL;
@@ -72,71 +66,6 @@ static const char *find_committed(const char *directory, struct arena *arena)
             return file;
     }
     return NULL;
-}
-
-/* `error` says why its manifest cannot be used. */
-static bool add_unusable(const struct checkpoint_dir *saves, const char *name, struct error error,
-                         struct arena *arena, struct checkpoint_listing *listing)
-{
-    struct path directory = checkpoint_path(saves, name);
-    const char *dated = MANIFEST_NAME;
-    if (error.code == ERROR_NOT_FOUND) {
-        if (!(dated = find_committed(directory.text, arena)))
-            return true;
-        error_set(&error, ERROR_DAMAGED, "%s lacks its " MANIFEST_NAME, directory.text);
-    }
-    struct stat facts = {0};
-    stat(path_join(directory.text, dated).text, &facts);
-    struct checkpoint_entry *listed = &listing->all[listing->count++];
-    *listed = (struct checkpoint_entry){saves, name, arena_copy(arena, &error, 1, sizeof error),
-                                        .time_us = facts.st_mtim.tv_sec * 1000000 +
-                                                   facts.st_mtim.tv_nsec / 1000};
-    return listed->problem;
-}
-
-static bool add_shelved(const struct checkpoint_dir *saves, const char *name, struct arena *arena,
-                        struct checkpoint_listing *listing)
-{
-    struct error error;
-    if (!checkpoint_check_name("its name", name, &error))
-        return true;
-    struct manifest *manifest = checkpoint_open(saves, name, &error);
-    if (!manifest)
-        return add_unusable(saves, name, error, arena, listing);
-    /* Whoever has renamed one means to keep it. */
-    if (manifest->kind == CHECKPOINT_TIMED && fnmatch(TIMED_PREFIX "[0-9]*Z", name, 0) != 0)
-        manifest->kind = CHECKPOINT_NAMED;
-    struct checkpoint_entry *listed = &listing->all[listing->count++];
-    *listed = (struct checkpoint_entry){saves,
-                                        name,
-                                        NULL,
-                                        manifest->kind,
-                                        manifest->time_us,
-                                        manifest->shard_count,
-                                        manifest->variable_count};
-    for (uint32_t shard = 0; shard < manifest->shard_count; shard++)
-        listed->bytes += manifest->files[shard].bytes;
-    manifest_free(manifest);
-    return true;
-}
-
-bool checkpoint_dir_list(const struct checkpoint_dir *saves, struct arena *arena,
-                         struct checkpoint_listing *listing, struct error *error)
-{
-    struct names names;
-    if (!directory_list(saves->path.text, arena, &names, error))
-        return false;
-    struct checkpoint_entry *all = arena_array(arena, listing->count + names.count, sizeof *all);
-    if (!all)
-        return fail_no_memory(error);
-    for (size_t i = 0; i < listing->count; i++)
-        all[i] = listing->all[i];
-    listing->all = all;
-    for (size_t i = 0; i < names.count; i++)
-        if (!add_shelved(saves, names.names[i], arena, listing))
-            return fail_no_memory(error);
-    qsort(all, listing->count, sizeof *all, compare_times);
-    return true;
 }
 
 /* A data file that outlived its mark would look like a checkpoint that has lost its manifest. */
@@ -189,6 +118,23 @@ bool checkpoint_commit(const struct checkpoint_dir *saves, const char *name, uin
            directory_sync(directory.text, error);
 }
 
+bool checkpoint_prepare(const struct checkpoint_dir *saves, const char *name, uint64_t save,
+                        const char *manifest, struct error *error)
+{
+    return file_replace(checkpoint_path(saves, name).text,
+                        name_of(saves, save, PENDING_SUFFIX).text, saves->shard, manifest,
+                        strlen(manifest), error);
+}
+
+bool checkpoint_confirm(const struct checkpoint_dir *saves, const char *name, uint64_t save,
+                        struct error *error)
+{
+    struct path directory = checkpoint_path(saves, name);
+    return file_rename(directory.text, name_of(saves, save, PENDING_SUFFIX).text, MANIFEST_NAME,
+                       error) &&
+           remove_own(saves, directory.text, save, false, error);
+}
+
 static bool is_listed(const struct manifest *manifest, const char *file)
 {
     for (uint32_t shard = 0; manifest && shard < manifest->shard_count; shard++)
@@ -197,22 +143,54 @@ static bool is_listed(const struct manifest *manifest, const char *file)
     return false;
 }
 
-/* Another shard that shares the directory may have committed a save that this one did not. */
-static bool remove_marked(const struct checkpoint_dir *saves, const char *name, const char *mark,
-                          struct error *error)
+/* One of this shard's files, with the checkpoint and the save that it belongs to. */
+struct own_file {
+    const struct checkpoint_dir *saves;
+    const char *name;
+    uint64_t save;
+};
+
+typedef bool file_visitor(struct own_file file, void *context, struct error *error);
+
+static bool visit_own(const struct checkpoint_dir *saves, const char *suffix, file_visitor *visit,
+                      void *context, struct error *error)
 {
-    const char *digits = strrchr(mark, '-');
-    uint64_t save = digits ? strtoull(digits + 1, NULL, 16) : 0;
-    if (strcmp(mark, name_of(saves, save, MARK_SUFFIX).text) != 0)
+    struct arena arena = {0};
+    struct names names;
+    bool ok = directory_list(saves->path.text, &arena, &names, error);
+    for (size_t i = 0; ok && i < names.count; i++) {
+        struct names files;
+        if (strcmp(names.names[i], "lost+found") == 0 ||
+            !directory_list(checkpoint_path(saves, names.names[i]).text, &arena, &files, error))
+            continue; /* somebody else's */
+        for (size_t f = 0; ok && f < files.count; f++) {
+            const char *digits = strrchr(files.names[f], '-');
+            uint64_t save = digits ? strtoull(digits + 1, NULL, 16) : 0;
+            if (strcmp(files.names[f], name_of(saves, save, suffix).text) == 0)
+                ok = visit((struct own_file){saves, names.names[i], save}, context, error);
+        }
+    }
+    arena_free(&arena);
+    return ok;
+}
+
+/* Another shard that shares the directory may have committed a save that this one did not. */
+static bool remove_unless_pending(struct own_file mark, void *context, struct error *error)
+{
+    (void)context;
+    const struct checkpoint_dir *saves = mark.saves;
+    struct path directory = checkpoint_path(saves, mark.name);
+    struct file_name pending = name_of(saves, mark.save, PENDING_SUFFIX);
+    if (access(path_join(directory.text, pending.text).text, F_OK) == 0)
         return true;
-    struct manifest *manifest = checkpoint_open(saves, name, error);
+    struct manifest *manifest = checkpoint_open(saves, mark.name, error);
     if (!manifest && error->code != ERROR_NOT_FOUND)
         return true; /* there is no telling */
-    bool listed = is_listed(manifest, name_of(saves, save, DATA_SUFFIX).text);
+    bool listed = is_listed(manifest, name_of(saves, mark.save, DATA_SUFFIX).text);
     manifest_free(manifest);
-    struct path directory = checkpoint_path(saves, name);
     return file_abandon_replacing(directory.text, MANIFEST_NAME, saves->shard, error) &&
-           remove_own(saves, directory.text, save, !listed, error);
+           file_abandon_replacing(directory.text, pending.text, saves->shard, error) &&
+           remove_own(saves, directory.text, mark.save, !listed, error);
 }
 
 bool checkpoint_remove_unfinished(const struct checkpoint_dir *saves, const char *next,
@@ -220,20 +198,46 @@ bool checkpoint_remove_unfinished(const struct checkpoint_dir *saves, const char
 {
     struct arena arena = {0};
     struct names names;
-    bool ok = directory_list(saves->path.text, &arena, &names, error);
-    for (size_t i = 0; ok && i < names.count; i++) {
-        struct names files;
-        struct path directory = checkpoint_path(saves, names.names[i]);
-        if (strcmp(names.names[i], "lost+found") == 0 ||
-            !directory_list(directory.text, &arena, &files, error))
-            continue; /* somebody else's */
-        for (size_t f = 0; ok && f < files.count; f++)
-            ok = remove_marked(saves, names.names[i], files.names[f], error);
-        if (strcmp(names.names[i], next) != 0)
-            directory_remove_if_empty(directory.text);
-    }
+    bool ok = visit_own(saves, MARK_SUFFIX, remove_unless_pending, NULL, error) &&
+              directory_list(saves->path.text, &arena, &names, error);
+    for (size_t i = 0; ok && i < names.count; i++)
+        if (strcmp(names.names[i], next) != 0 && strcmp(names.names[i], "lost+found") != 0)
+            directory_remove_if_empty(checkpoint_path(saves, names.names[i]).text);
     arena_free(&arena);
     return ok;
+}
+
+static bool list_save(struct own_file file, void *list, struct error *error)
+{
+    return json_array_append_new(list, json_hex(file.save)) == 0 || fail_no_memory(error);
+}
+
+json_t *checkpoint_list_saves(const struct checkpoint_dir *saves, struct error *error)
+{
+    json_t *list = json_array();
+    if ((list || fail_no_memory(error)) && visit_own(saves, DATA_SUFFIX, list_save, list, error))
+        return list;
+    json_decref(list);
+    return NULL;
+}
+
+static bool settle(struct own_file file, void *committed, struct error *error)
+{
+    for (size_t i = 0; i < json_array_size(committed); i++)
+        if (json_hex_value(json_array_get(committed, i)) == file.save)
+            return checkpoint_confirm(file.saves, file.name, file.save, error);
+    struct path directory = checkpoint_path(file.saves, file.name);
+    bool ok =
+        file_remove(directory.text, name_of(file.saves, file.save, PENDING_SUFFIX).text, error) &&
+        remove_unless_pending(file, NULL, error);
+    directory_remove_if_empty(directory.text);
+    return ok;
+}
+
+bool checkpoint_settle_pending(const struct checkpoint_dir *saves, const json_t *committed,
+                               struct error *error)
+{
+    return visit_own(saves, PENDING_SUFFIX, settle, (void *)committed, error);
 }
 
 /* Anything else that somebody has put there stays. */
@@ -266,17 +270,5 @@ bool checkpoint_remove(const struct checkpoint_dir *saves, const char *name, str
               (directory_sync(directory.text, error) || error->code == ERROR_NOT_FOUND) &&
               file_remove(directory.text, MANIFEST_NAME, error);
     directory_remove_if_empty(directory.text);
-    return ok;
-}
-
-bool checkpoint_keep_timed(const struct checkpoint_dir *saves, unsigned keep, struct error *error)
-{
-    struct arena arena = {0};
-    struct checkpoint_listing listing = {0};
-    bool ok = checkpoint_dir_list(saves, &arena, &listing, error);
-    for (size_t i = listing.count, seen = 0; ok && i--;)
-        if (!listing.all[i].problem && listing.all[i].kind == CHECKPOINT_TIMED && ++seen > keep)
-            ok = checkpoint_remove(saves, listing.all[i].name, error);
-    arena_free(&arena);
     return ok;
 }

@@ -10,12 +10,10 @@
 #include "server/checkpoint/files.h"
 #include "server/checkpoint/save.h"
 
-/* And then the time. */
-#define TIMED_PREFIX "auto-"
-
 struct checkpoint_dir {
     struct path path;
     uint32_t shard;
+    const char *cluster; /* its name */
 };
 
 static inline struct path checkpoint_path(const struct checkpoint_dir *saves, const char *name)
@@ -29,24 +27,9 @@ char *checkpoint_read_manifest(const struct checkpoint_dir *saves, const char *n
 struct manifest *checkpoint_open(const struct checkpoint_dir *saves, const char *name,
                                  struct error *error);
 
-struct checkpoint_entry {
-    const struct checkpoint_dir *saves;
-    const char *name;
-    const struct error *problem; /* if set, the time is that of one of its files */
-    enum checkpoint_kind kind;
-    int64_t time_us;
-    uint32_t shard_count;
-    uint64_t variables, bytes;
-};
-
-struct checkpoint_listing {
-    struct checkpoint_entry *all;
-    size_t count;
-};
-
-/* Adds those that were committed, and sorts the listing: the oldest first. */
-bool checkpoint_dir_list(const struct checkpoint_dir *saves, struct arena *arena,
-                         struct checkpoint_listing *listing, struct error *error);
+/* A data file of it that was committed, or NULL. */
+const char *checkpoint_find_committed(const struct checkpoint_dir *saves, const char *name,
+                                      struct arena *arena);
 
 /* Writes this shard's file, whose name `save` makes new, and gives its part. A failure leaves none.
  */
@@ -58,13 +41,30 @@ json_t *checkpoint_write(const struct checkpoint_dir *saves, const char *name, u
 bool checkpoint_commit(const struct checkpoint_dir *saves, const char *name, uint64_t save,
                        const char *manifest, struct error *error);
 
+/*
+ * Only shard 0's commit makes a checkpoint. Another shard keeps the manifest pending until it hears
+ * of that, so that it never counts, or starts from, a save that has failed.
+ */
+bool checkpoint_prepare(const struct checkpoint_dir *saves, const char *name, uint64_t save,
+                        const char *manifest, struct error *error);
+bool checkpoint_confirm(const struct checkpoint_dir *saves, const char *name, uint64_t save,
+                        struct error *error);
+
+/* For shard 0: the ids of the saves that it has a file of, as a list of hex. NULL on failure. */
+json_t *checkpoint_list_saves(const struct checkpoint_dir *saves, struct error *error);
+
+/* For another: confirms each save that is still pending if it is in that list, or else removes it.
+ */
+bool checkpoint_settle_pending(const struct checkpoint_dir *saves, const json_t *committed,
+                               struct error *error);
+
 /* Removes this shard's file of a save that no shard has been told to commit. */
 bool checkpoint_discard(const struct checkpoint_dir *saves, const char *name, uint64_t save,
                         struct error *error);
 
 /*
- * Removes what this shard wrote for earlier saves that it never committed. No shard may still be
- * committing one. Others may be beginning the save that is named `next`.
+ * Removes what this shard wrote for earlier saves that it never prepared or committed. No shard may
+ * still be committing one. Others may be beginning the save that is named `next`.
  */
 bool checkpoint_remove_unfinished(const struct checkpoint_dir *saves, const char *next,
                                   struct error *error);
@@ -74,8 +74,5 @@ bool checkpoint_remove_replaced(const struct checkpoint_dir *saves, const char *
                                 struct error *error);
 
 bool checkpoint_remove(const struct checkpoint_dir *saves, const char *name, struct error *error);
-
-/* Removes all timed checkpoints but the newest `keep`. */
-bool checkpoint_keep_timed(const struct checkpoint_dir *saves, unsigned keep, struct error *error);
 
 #endif

@@ -153,6 +153,14 @@ bool file_replace(const char *directory, const char *name, unsigned writer, cons
     return ok && directory_sync(directory, error);
 }
 
+bool file_rename(const char *directory, const char *name, const char *new_name, struct error *error)
+{
+    struct path final = path_join(directory, new_name);
+    return (file_calls.rename(path_join(directory, name).text, final.text) == 0 ||
+            fail_to("replace", final.text, error)) &&
+           directory_sync(directory, error);
+}
+
 static bool remove_path(const char *path, struct error *error)
 {
     return file_calls.unlink(path) == 0 || errno == ENOENT || fail_to("remove", path, error);

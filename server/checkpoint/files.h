@@ -52,7 +52,11 @@ char *file_read_whole(const char *path, size_t most_bytes, size_t *bytes, struct
 bool file_replace(const char *directory, const char *name, unsigned writer, const void *text,
                   size_t bytes, struct error *error);
 
-/* Removes what a crash during that has left. */
+/* Durably, over whatever has the new name. */
+bool file_rename(const char *directory, const char *name, const char *new_name,
+                 struct error *error);
+
+/* Removes what a crash during file_replace has left. */
 bool file_abandon_replacing(const char *directory, const char *name, unsigned writer,
                             struct error *error);
 

@@ -3,6 +3,7 @@
 #include "server/base/allocator.h"
 #include "server/checkpoint/load_rows.h"
 #include "server/shard/sync.h"
+#include "server/store/finite.h"
 
 struct load {
     struct reader *reader;
@@ -54,6 +55,18 @@ static bool read_targets(struct load *load, enum rows_action action, struct erro
     return action != ROWS_NAME_FILES || reader_open(load->reader, source.needed, error);
 }
 
+/* The manifest's count is the cluster's, so this shard must count its own. */
+static bool note_not_finite(const struct load *load, struct error *error)
+{
+    const struct manifest *manifest = load->reader->manifest;
+    const struct restore_target *target = load->restore.targets;
+    for (size_t i = 0; i < manifest->variable_count; target += load->chosen[i++])
+        if (load->chosen[i] && manifest->variables[i].not_finite &&
+            !variable_count_not_finite(&load->restore.shard->store, target->variable, error))
+            return false;
+    return true;
+}
+
 /* What is quick to check comes first. That also gives the total for the progress. Free it anyway.
  */
 static bool load_begin(struct load *load, struct shard *shard, struct reader *reader,
@@ -87,7 +100,8 @@ bool load_apply(struct shard *shard, struct reader *reader, struct load_choice c
         restore_make_way(&load.restore);
         allocator_give_back();
     }
-    ok = ok && restore_install(&load.restore, error) && read_targets(&load, ROWS_LOAD, error);
+    ok = ok && restore_install(&load.restore, error) && read_targets(&load, ROWS_LOAD, error) &&
+         note_not_finite(&load, error);
     load_free(&load);
     return ok;
 }

@@ -21,11 +21,11 @@ bool checkpoint_check_name(const char *what, const char *name, struct error *err
                  what, name));
 }
 
-json_t *manifest_begin(enum checkpoint_kind kind, int64_t time_us, uint32_t shard_count)
+json_t *manifest_begin(int version, enum checkpoint_kind kind, int64_t time_us,
+                       uint32_t shard_count)
 {
-    return json_pack("{ss si ss sI si}", "format", FORMAT_NAME, "version", CHECKPOINT_VERSION,
-                     "kind", kinds[kind], "time_us", (json_int_t)time_us, "shards",
-                     (int)shard_count);
+    return json_pack("{ss si ss sI si}", "format", FORMAT_NAME, "version", version, "kind",
+                     kinds[kind], "time_us", (json_int_t)time_us, "shards", (int)shard_count);
 }
 
 char *manifest_format(json_t *json, struct error *error)
@@ -113,10 +113,16 @@ static bool read_members(struct manifest *manifest, struct error *error)
     while (manifest->kind < CHECKPOINT_KIND_COUNT && strcmp(kinds[manifest->kind], kind) != 0)
         manifest->kind++;
     if (manifest->kind == CHECKPOINT_KIND_COUNT || shards < 1 || shards > LIMIT_SHARDS ||
-        time_us < 0 || time_us > INT64_MAX / 2)
+        time_us < 0 || time_us > LIMIT_TIME_US)
         return fail(error, ERROR_DAMAGED, "its kind, time or number of shards is impossible");
     manifest->time_us = time_us;
     manifest->shard_count = (uint32_t)shards;
+    json_t *history = json_object_get(manifest->json, "history");
+    if (history && !history_from_json(history, &manifest->cluster, &manifest->history, error))
+        return false;
+    manifest->has_changes = manifest->kind == CHECKPOINT_SHUTDOWN &&
+                            !json_is_true(json_object_get(manifest->json, "in_a_checkpoint"));
+    manifest->level_us = json_integer_value(json_object_get(manifest->json, "checkpoint_us"));
     for (size_t i = 0; i < json_array_size(files); i++)
         if (!read_file(json_array_get(files, i), manifest, error))
             return false;
@@ -161,4 +167,39 @@ const struct saved_variable *manifest_find(const struct manifest *manifest, cons
 {
     return bsearch(name, manifest->variables, manifest->variable_count, sizeof *manifest->variables,
                    compare_name);
+}
+
+static void warn_of_more(struct error *warning, size_t count)
+{
+    if (count > 1)
+        error_append(warning, ", and so for %zu more variables", count - 1);
+}
+
+void manifest_warn(const struct manifest *manifest, struct manifest_warnings *warnings)
+{
+    struct error *next = warnings->all;
+    const struct loss *loss = &manifest->history.known.loss;
+    if (loss->time_us)
+        error_set(next++, ERROR_NONE,
+                  "it was saved after a loss of state, so it may mix rows of different moments "
+                  "(shard %u: %s)",
+                  loss->shard, loss->cause);
+    size_t not_finite = 0;
+    for (size_t i = 0; i < manifest->variable_count; i++) {
+        const struct saved_variable *variable = &manifest->variables[i];
+        if (variable->not_finite && !not_finite++)
+            error_set(next++, ERROR_NONE,
+                      "variable '%s' has values that are not finite (%" PRIu64 ")",
+                      variable->definition.name, variable->not_finite);
+    }
+    if (not_finite)
+        warn_of_more(next - 1, not_finite);
+    const json_t *left_out = json_object_get(manifest->json, "left_out");
+    const char *first = json_string_value(json_array_get(left_out, 0));
+    if (first) {
+        error_set(next, ERROR_NONE,
+                  "variable '%s' was half created or half dropped, and is left out", first);
+        warn_of_more(next++, json_array_size(left_out));
+    }
+    warnings->count = (size_t)(next - warnings->all);
 }

@@ -4,10 +4,12 @@
 #define CHECKPOINT_MANIFEST_H
 
 #include "server/checkpoint/description.h"
+#include "server/checkpoint/history.h"
 
 #define MANIFEST_NAME "manifest.json"
 
-enum { CHECKPOINT_VERSION = 1 };
+/* Shards of version 0.1 read only the first, so parts have that, as has a save that they are in. */
+enum { CHECKPOINT_FIRST_VERSION = 1, CHECKPOINT_VERSION = 2 };
 
 enum checkpoint_kind {
     CHECKPOINT_NAMED,
@@ -31,13 +33,20 @@ struct manifest {
     struct saved_file files[LIMIT_SHARDS];
     struct saved_variable *variables; /* by name */
     size_t variable_count;
+    const char *cluster; /* its name. NULL if version 0.1 wrote it; the history is then all zeros */
+    struct shard_history history;
+
+    /* Of a shutdown save. */
+    bool has_changes; /* that no checkpoint has */
+    int64_t level_us; /* the time of the checkpoint that the shard last saved or loaded, or 0 */
 };
 
 /* Of a checkpoint or of a file in one, which therefore cannot reach outside its directory. */
 bool checkpoint_check_name(const char *what, const char *name, struct error *error);
 
 /* A manifest with no files or variables yet. NULL if memory has run out. */
-json_t *manifest_begin(enum checkpoint_kind kind, int64_t time_us, uint32_t shard_count);
+json_t *manifest_begin(int version, enum checkpoint_kind kind, int64_t time_us,
+                       uint32_t shard_count);
 
 /* With its checksum, from malloc. It takes over `json`, which may be NULL. */
 char *manifest_format(json_t *json, struct error *error);
@@ -49,8 +58,12 @@ void manifest_free(struct manifest *manifest);
 /* NULL if it is not there. */
 const struct saved_variable *manifest_find(const struct manifest *manifest, const char *name);
 
-/* From all the parts, each of which ends in a NUL. It fails if a shard lacks a variable of its own.
- */
-char *manifest_merge(const char *parts, size_t bytes, struct error *error);
+/* What its user should know of a checkpoint. */
+enum { MANIFEST_WARNINGS = 3 };
+struct manifest_warnings {
+    struct error all[MANIFEST_WARNINGS];
+    size_t count;
+};
+void manifest_warn(const struct manifest *manifest, struct manifest_warnings *warnings);
 
 #endif

@@ -1,5 +1,4 @@
-/* From the shards' parts to a checkpoint's manifest. Every shard makes the same one. */
-#include "server/checkpoint/manifest.h"
+#include "server/checkpoint/merge.h"
 
 struct merge {
     struct manifest *parts[LIMIT_SHARDS];
@@ -42,56 +41,101 @@ static const struct saved_variable *earliest(const struct merge *merge)
     return first;
 }
 
-/* Takes it from every part that has it. Fails unless those are all that should. */
-static bool take(struct merge *merge, struct saved_variable *variable, struct error *error)
+enum presence { WHOLE, HALF_MADE, LOST };
+
+/* Takes it from every part that has it. */
+static enum presence take(struct merge *merge, struct saved_variable *variable, struct error *error)
 {
     const struct definition *definition = &variable->definition;
-    struct shard_range owners = placement_shards(variable->placement, &merge->map);
-    bool whole = true;
+    bool whole = true, excused = false;
+    variable->least_step = UINT64_MAX;
+    variable->not_finite = 0;
     for (uint32_t shard = 0; shard < merge->count; shard++) {
         const struct saved_variable *own = next_of(merge, shard);
         bool named = own && strcmp(own->definition.name, definition->name) == 0;
+        bool has_rows = placement_has_shard(variable->placement, &merge->map, shard);
         merge->taken[shard] += named;
-        if (named && own->definition.fingerprint == definition->fingerprint)
+        if (named && own->definition.fingerprint == definition->fingerprint) {
             progress_merge(&variable->progress, &own->progress);
-        else if (shard >= owners.first && shard < owners.end)
+            variable->not_finite += own->not_finite;
+            if (has_rows && own->progress.step < variable->least_step)
+                variable->least_step = own->progress.step;
+            continue;
+        }
+        /* Shard 0 describes every variable, and is the last to finish creating one. */
+        if (has_rows || shard == 0)
+            excused |= !named && notes_excuse_absence(merge->parts[shard], definition->name);
+        if (has_rows)
             whole = fail(error, ERROR_ABORTED,
-                         "shard %u lacks variable '%s'; unless that was being created or dropped, "
-                         "create it again to repair it, or drop it",
+                         "shard %u lacks variable '%s'; restore a checkpoint, create it again to "
+                         "repair it, or drop it",
                          shard, definition->name);
     }
-    return whole;
+    return whole ? WHOLE : excused ? HALF_MADE : LOST;
+}
+
+/* With the history of those shards that have one. Only if all do is it of the present version. */
+static json_t *begin_manifest(const struct merge *merge)
+{
+    const struct shard_history *histories[LIMIT_SHARDS] = {0};
+    const char *cluster = NULL;
+    int version = CHECKPOINT_VERSION;
+    int64_t time_us = 0;
+    for (uint32_t shard = 0; shard < merge->count; shard++) {
+        const struct manifest *part = merge->parts[shard];
+        time_us = part->time_us > time_us ? part->time_us : time_us;
+        if (part->cluster) {
+            cluster = part->cluster;
+            histories[shard] = &part->history;
+        } else {
+            version = CHECKPOINT_FIRST_VERSION;
+        }
+    }
+    json_t *json = manifest_begin(version, merge->parts[0]->kind, time_us, merge->count);
+    struct shard_history history = {0};
+    history_survey(histories, merge->count, &history.known);
+    /* A loss that this save has found must have the same time on every shard. */
+    if (history.known.loss.time_us > time_us)
+        history.known.loss.time_us = time_us ? time_us : 1;
+    if (cluster)
+        json_put(&json, "history", history_to_json(cluster, merge->count, &history));
+    return json;
 }
 
 static char *merge_parts(struct merge *merge, struct error *error)
 {
     cluster_map_init(&merge->map, merge->count);
     json_t *variables = json_array();
-    for (const struct saved_variable *first; (first = earliest(merge));) {
+    json_t *left_out = json_array();
+    enum presence presence = WHOLE;
+    for (const struct saved_variable *first; presence != LOST && (first = earliest(merge));) {
         struct saved_variable variable = *first;
-        if (!take(merge, &variable, error)) {
-            json_decref(variables);
-            return NULL;
-        }
-        json_append(&variables, description_write(&variable.definition, &variable.progress));
+        if ((presence = take(merge, &variable, error)) == WHOLE)
+            json_append(&variables, description_write(&variable));
+        else
+            json_append(&left_out, json_string(variable.definition.name));
     }
     json_t *files = json_array();
-    int64_t time_us = 0;
-    for (uint32_t shard = 0; shard < merge->count; shard++) {
-        const struct manifest *part = merge->parts[shard];
-        json_append(&files, json_incref(json_array_get(json_object_get(part->json, "files"), 0)));
-        time_us = part->time_us > time_us ? part->time_us : time_us;
-    }
-    json_t *json = manifest_begin(merge->parts[0]->kind, time_us, merge->count);
+    for (uint32_t shard = 0; shard < merge->count; shard++)
+        json_append(&files, json_incref(json_array_get(
+                                json_object_get(merge->parts[shard]->json, "files"), 0)));
+    json_t *json = begin_manifest(merge);
+    json_put(&json, "left_out", left_out);
     json_put(&json, "variables", variables);
     json_put(&json, "files", files);
-    return manifest_format(json, error);
+    if (presence != LOST)
+        return manifest_format(json, error);
+    json_decref(json);
+    return NULL;
 }
 
-char *manifest_merge(const char *parts, size_t bytes, struct error *error)
+char *manifest_merge(const char *parts, size_t bytes, struct agreement *agreement,
+                     struct error *error)
 {
     struct merge merge = {0};
     char *text = read_parts(&merge, parts, bytes, error) ? merge_parts(&merge, error) : NULL;
+    if (text)
+        *agreement = notes_agree(merge.parts, merge.count);
     while (merge.count)
         manifest_free(merge.parts[--merge.count]);
     return text;

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "server/checkpoint/notes.h"
 #include "server/checkpoint/resume_groups.h"
 #include "server/shard/clients.h"
 #include "server/shard/restore.h"
@@ -83,11 +84,12 @@ json_t *resume_write(struct shard *shard, struct arena *arena, struct save_reque
     json_t *clients = json_array();
     for (size_t i = 0; i < shard->sessions.count; i++)
         write_session(&clients, &shard->sessions.all[i]->state);
-    return json_pack("{so ss so sI so so so}", "incarnation", json_hex(shard->gate.incarnation),
+    return json_pack("{so ss so sI so so so so}", "incarnation", json_hex(shard->gate.incarnation),
                      "history", shard->gate.history, "serials", write_serials(store), "last_serial",
                      (json_int_t)store->last_serial, "clients", clients, "groups",
                      resume_write_groups(shard, arena), "staging",
-                     resume_write_staging(shard, arena, request));
+                     resume_write_staging(shard, arena, request), "absent",
+                     notes_write_absent(shard, UINT64_MAX));
 }
 
 bool resume_read(struct shard *shard, struct reader *reader, struct error *error)
@@ -112,6 +114,8 @@ bool resume_read(struct shard *shard, struct reader *reader, struct error *error
     if (!resume_read_staging(shard, staging, reader, error) ||
         !resume_read_groups(shard, groups, error))
         return false;
+    notes_adopt_absent(
+        shard, json_object_get(json_object_get(reader->manifest->json, "resume"), "absent"));
     shard_open(shard, json_hex_value(incarnation), "%s", history);
     return true;
 }

@@ -7,7 +7,7 @@
 
 /* Another client may have the shard once a task's own has been silent this long. */
 static const double PATIENCE_SECONDS = 5;
-static const double REAP_SECONDS = 1;
+static const double REAP_SECONDS = 0.1, LOOK_SECONDS = 1;
 
 struct checkpoint_runner {
     struct task_context context;
@@ -24,14 +24,27 @@ struct checkpoint_runner {
     double last_heard;
 };
 
+/* It has the mutex, and waits a while for a phase. */
+static void look_around(struct checkpoint_runner *runner)
+{
+    struct task_context *context = &runner->context;
+    after_save_reap(&context->after_save);
+    double seconds = context->after_save.running_count ? REAP_SECONDS : LOOK_SECONDS;
+    clock_cond_wait(&runner->changed, &runner->mutex, clock_now() + seconds);
+    if (runner->running || runner->stopping)
+        return;
+    pthread_mutex_unlock(&runner->mutex);
+    data_dir_check_space(context->dir, context->shard);
+    pthread_mutex_lock(&runner->mutex);
+}
+
 static void *run_phases(void *argument)
 {
     struct checkpoint_runner *runner = argument;
     pthread_mutex_lock(&runner->mutex);
     while (!runner->stopping) {
         if (!runner->running) {
-            after_save_reap(&runner->context.after_save);
-            clock_cond_wait(&runner->changed, &runner->mutex, clock_now() + REAP_SECONDS);
+            look_around(runner);
             continue;
         }
         enum phase phase = runner->phase;
@@ -200,6 +213,7 @@ static bool report(const struct checkpoint_runner *runner, const struct task_req
         return false;
     }
     memcpy(answer->name, task->name, sizeof answer->name);
+    answer->warnings = task->warnings;
     return !request->wants_output || !task->output || (answer->output = strdup(task->output)) ||
            fail_no_memory(error);
 }
@@ -243,10 +257,4 @@ bool runner_ask(struct checkpoint_runner *runner, const struct task_request *req
     bool ok = ask(runner, request, answer, error);
     pthread_mutex_unlock(&runner->mutex);
     return ok;
-}
-
-bool runner_list(const struct checkpoint_runner *runner, struct arena *arena,
-                 struct checkpoint_listing *listing, struct error *error)
-{
-    return checkpoint_dir_list(&runner->context.dir->checkpoints, arena, listing, error);
 }

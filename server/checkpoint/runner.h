@@ -1,7 +1,7 @@
 /*
  * Runs a shard's checkpoint tasks, one at a time, on a thread of its own. A client leads each task
  * through its phases, and asks again until a phase is done, so no serving thread waits for a
- * phase. Only runner_list reads the disk on its caller's thread.
+ * phase.
  */
 #ifndef CHECKPOINT_RUNNER_H
 #define CHECKPOINT_RUNNER_H
@@ -43,13 +43,11 @@ struct task_answer {
     uint64_t done_bytes, total_bytes;
     char name[LIMIT_CHECKPOINT_NAME_BYTES + 1];
     char *output; /* from malloc, or NULL */
+    struct manifest_warnings warnings;
 };
 
 /* Fails with the phase's own error, once that is known. A request may be repeated. */
 bool runner_ask(struct checkpoint_runner *runner, const struct task_request *request,
                 struct task_answer *answer, struct error *error);
-
-bool runner_list(const struct checkpoint_runner *runner, struct arena *arena,
-                 struct checkpoint_listing *listing, struct error *error);
 
 #endif

@@ -3,6 +3,7 @@
 #include "server/checkpoint/checksum.h"
 #include "server/checkpoint/files.h"
 #include "server/store/catalog.h"
+#include "server/store/finite.h"
 
 /* Of each variable, in the order of the file. */
 static const enum row_set saved_sets[] = {ROWS_FULL, ROWS_WAITING};
@@ -17,6 +18,7 @@ struct saving {
     struct row_export *exports; /* one for each of those; all zeros if the shard has none of it */
     struct tensor_table table;  /* each variable's columns in turn, and then the attachments */
     size_t tensors_written;
+    uint64_t not_finite; /* of the variable that is being written */
     struct file file;
     json_t *checksums;
     json_t *descriptions;
@@ -56,9 +58,27 @@ static bool list_variable(struct saving *saving, struct variable *variable,
     return true;
 }
 
+/* Or a variable that is dropped and created again could have its old rows on only some shards. */
+static void leave_out_new(struct saving *saving)
+{
+    struct variable_list *list = &saving->variables;
+    size_t kept = 0;
+    for (size_t i = 0; i < list->count; i++) {
+        struct variable_view view;
+        variable_describe(list->variables[i], &view);
+        if (view.ready_at <= saving->request->begun)
+            list->variables[kept++] = list->variables[i];
+        else
+            variable_release(saving->store, list->variables[i]);
+    }
+    list->count = kept;
+}
+
 static bool list_tensors(struct saving *saving)
 {
     const struct save_request *request = saving->request;
+    if (request->kind != CHECKPOINT_SHUTDOWN)
+        leave_out_new(saving);
     struct tensor_table *table = &saving->table;
     size_t count = saving->variables.count;
     size_t tensor_count = 0;
@@ -91,6 +111,7 @@ static bool write_rows(struct saving *saving, struct row_export *export, enum ro
         XXH3_64bits_reset(&hashes[i]);
     for (uint64_t written = 0; ok && written < export->rows[set]; written += chunk.count) {
         ok = rows_export(export, &chunk, error);
+        saving->not_finite += ok ? row_chunk_count_not_finite(&chunk) : 0;
         for (size_t i = 0; ok && i < chunk.list.count; i++) {
             size_t row_bytes = chunk.list.columns[i].row_bytes;
             XXH3_64bits_update(&hashes[i], chunk.columns[i], chunk.count * row_bytes);
@@ -118,14 +139,18 @@ static bool write_attachment(struct saving *saving, const void *bytes, struct er
 static bool write_tensors(struct saving *saving, struct error *error)
 {
     for (size_t i = 0; i < saving->variables.count; i++) {
+        saving->not_finite = 0;
         for (size_t s = 0; saving->exports[i].variable && s < SAVED_SET_COUNT; s++)
             if (!write_rows(saving, &saving->exports[i], saved_sets[s], error))
                 return false;
         /* After the rows, so that the step count covers every push that is in them. */
         struct variable_view view;
         variable_describe(saving->variables.variables[i], &view);
+        variable_stats(saving->variables.variables[i])->not_finite = saving->not_finite;
+        struct saved_variable saved = {view.definition, view.progress, view.progress.step,
+                                       saving->not_finite};
         if (is_saved(saving, saving->variables.variables[i]))
-            json_append(&saving->descriptions, description_write(&view.definition, &view.progress));
+            json_append(&saving->descriptions, description_write(&saved));
     }
     for (size_t i = 0; i < saving->request->attachment_count; i++)
         if (!write_attachment(saving, saving->request->attachments[i].bytes, error))
@@ -151,7 +176,10 @@ static json_t *write_file(struct saving *saving, struct error *error)
     free(head);
     if (!ok)
         return NULL;
-    json_t *part = manifest_begin(request->kind, request->time_us, config->map.shard_count);
+    int version =
+        request->kind == CHECKPOINT_SHUTDOWN ? CHECKPOINT_VERSION : CHECKPOINT_FIRST_VERSION;
+    json_t *part =
+        manifest_begin(version, request->kind, request->time_us, config->map.shard_count);
     json_put(&part, "variables", json_incref(saving->descriptions));
     json_put(&part, "files",
              json_pack("[{si ss sI so sO}]", "shard", (int)config->shard, "name",

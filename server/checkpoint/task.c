@@ -5,6 +5,8 @@
 
 #include "server/base/allocator.h"
 #include "server/base/log.h"
+#include "server/base/problems.h"
+#include "server/shard/history.h"
 #include "server/shard/restore.h"
 
 static bool write_part(struct task *task, struct error *error)
@@ -20,35 +22,92 @@ static bool write_part(struct task *task, struct error *error)
     struct save_request request = {.kind = task->kind == TASK_SAVE ? CHECKPOINT_NAMED
                                                                    : CHECKPOINT_TIMED,
                                    data_dir_stamp(context->dir)};
-    json_t *part = checkpoint_write(saves, task->name, task->id, &context->shard->store, request,
-                                    &task->progress, error);
-    return part && (task->output = manifest_format(part, error));
+    request.begun = task->begun;
+    json_t *committed = saves->shard ? json_null() : checkpoint_list_saves(saves, error);
+    json_t *part = committed ? checkpoint_write(saves, task->name, task->id, &context->shard->store,
+                                                request, &task->progress, error)
+                             : NULL;
+    if (!part) {
+        json_decref(committed);
+        return false;
+    }
+    json_put(&part, "history", owner_history(saves, context->shard));
+    json_put(&part, "notes", notes_write(context->shard, task->begun, context->keep, committed));
+    return (task->output = manifest_format(part, error));
 }
 
 static bool commit(struct task *task, struct error *error)
 {
     struct data_dir *dir = task->context->dir;
-    char *text = manifest_merge(task->input, task->input_bytes, error);
-    task->manifest = text ? manifest_parse(text, strlen(text), error) : NULL;
-    bool ok =
-        task->manifest && checkpoint_commit(&dir->checkpoints, task->name, task->id, text, error);
-    if (ok && task->manifest->time_us > dir->latest_us)
-        dir->latest_us = task->manifest->time_us;
+    const struct checkpoint_dir *saves = &dir->checkpoints;
+    char *text = manifest_merge(task->input, task->input_bytes, &task->agreement, error);
+    struct manifest *manifest = text ? manifest_parse(text, strlen(text), error) : NULL;
+    bool ok = (task->manifest = manifest);
+    /* After a loss, shard 0 may lack a save only because it has lost its directory. */
+    if (ok && json_is_array(task->agreement.saves) && !manifest->history.known.loss.time_us &&
+        !checkpoint_settle_pending(saves, task->agreement.saves, error))
+        log_warning("the files of an unfinished save are left: %s", error->message);
+    ok = ok && (saves->shard ? checkpoint_prepare : checkpoint_commit)(saves, task->name, task->id,
+                                                                       text, error);
+    if (ok && manifest->time_us > dir->latest_us)
+        dir->latest_us = manifest->time_us;
     if (ok)
-        dir->checkpoint_us = task->manifest->time_us;
+        manifest_warn(manifest, &task->warnings);
     free(text);
     return ok;
 }
 
-/* The checkpoint is complete by now, so nothing here fails it. */
+/* So that training goes on as it would from the checkpoint. */
+static void level(const struct task *task)
+{
+    const struct manifest *manifest = task->manifest;
+    for (size_t i = 0; i < manifest->variable_count; i++) {
+        const struct saved_variable *saved = &manifest->variables[i];
+        if (shard_level(task->context->shard, task->begun, saved->definition.name,
+                        &saved->progress))
+            log_warning(
+                "variable '%s' was behind the other shards, and is now at their step %" PRIu64,
+                saved->definition.name, saved->progress.step);
+    }
+}
+
+static void take_in_manifest(struct task *task)
+{
+    struct shard *shard = task->context->shard;
+    const struct manifest *manifest = task->manifest;
+    log_loss(shard_hear(shard, &manifest->history.known));
+    if (task->agreement.at_rest)
+        level(task);
+    /* A drop that is still half done must be remembered for the next save. */
+    const json_t *left_out = json_object_get(manifest->json, "left_out");
+    for (size_t i = 0; i < json_array_size(left_out); i++) {
+        const char *name = json_string_value(json_array_get(left_out, i));
+        if (drops_have(&shard->drops, name))
+            drops_add(&shard->drops, drops_hash(name));
+    }
+    manifest_warn(manifest, &task->warnings);
+    for (size_t i = 0; i < task->warnings.count; i++)
+        log_warning("checkpoint '%s': %s", task->name, task->warnings.all[i].message);
+}
+
+/* The checkpoint is complete by now. A shard that cannot record that leaves it to the next save. */
 static bool tidy(struct task *task, struct error *error)
 {
     struct task_context *context = task->context;
-    const struct checkpoint_dir *saves = &context->dir->checkpoints;
-    context->dir->changes_in_checkpoint = task->changes;
+    struct data_dir *dir = context->dir;
+    const struct checkpoint_dir *saves = &dir->checkpoints;
+    take_in_manifest(task);
+    if (saves->shard && !checkpoint_confirm(saves, task->name, task->id, error))
+        return false;
+    dir->checkpoint_us = dir->level_us = task->manifest->time_us;
+    dir->changes_in_checkpoint = task->changes;
+    problem_clear(CHECK_SAVE_FAILED);
     log_info("saved checkpoint '%s'", task->name);
+    /* Keeping fewer than shard 0 would break checkpoints that it lists. */
+    unsigned keep = context->keep > task->agreement.keep ? context->keep : task->agreement.keep;
     if (!checkpoint_remove_replaced(saves, task->name, error) ||
-        (task->kind == TASK_TIMED_SAVE && !checkpoint_keep_timed(saves, context->keep, error)))
+        (task->kind == TASK_TIMED_SAVE &&
+         !checkpoint_keep_timed(saves, keep, task->manifest->history.known.rollback, error)))
         log_warning("old checkpoint files are left: %s", error->message);
     after_save_start(&context->after_save, task->name, checkpoint_path(saves, task->name).text);
     return true;
@@ -74,6 +133,8 @@ static bool read_manifest(struct task *task, struct error *error)
         return false;
     struct manifest *manifest = manifest_parse(task->output, bytes, error);
     bool intact = manifest;
+    if (intact)
+        manifest_warn(manifest, &task->warnings);
     manifest_free(manifest);
     return intact ||
            fail_within(error, "%s/" MANIFEST_NAME, checkpoint_path(saves, task->name).text);
@@ -119,6 +180,30 @@ static bool load(struct task *task, struct error *error)
     return ok;
 }
 
+/* A checkpoint from after a loss brings that loss back. */
+static void begin_line(const struct task *task)
+{
+    struct data_dir *dir = task->context->dir;
+    struct shard *shard = task->context->shard;
+    const struct manifest *manifest = task->manifest;
+    struct shard_history before;
+    shard_history(shard, &before);
+    const int64_t earlier[] = {before.known.line.since_us, before.known.rollback.at_us,
+                               manifest->time_us};
+    for (size_t i = 0; i < sizeof earlier / sizeof *earlier; i++)
+        dir->latest_us = earlier[i] > dir->latest_us ? earlier[i] : dir->latest_us;
+    int64_t now_us = data_dir_stamp(dir);
+    struct history known = {{task->id, now_us}, {manifest->time_us, now_us}};
+    if (manifest->history.known.loss.time_us)
+        known.loss =
+            loss_of(manifest->history.known.loss.shard,
+                    "the restored checkpoint '%s' was saved after it lost state", task->name);
+    shard_set_history(shard, &known, NULL);
+    owner_write(&dir->shutdowns, shard);
+    dir->level_us = manifest->time_us;
+    log_loss(known.loss);
+}
+
 static bool reopen(struct task *task, struct error *error)
 {
     (void)error;
@@ -126,6 +211,8 @@ static bool reopen(struct task *task, struct error *error)
     context->half_loaded = false;
     context->dir->changes_in_checkpoint = context->shard->changes;
     context->shard->changes += !choice_is_everything(task->choice);
+    if (choice_is_everything(task->choice))
+        begin_line(task);
     shard_open(context->shard, task->id, "it has been restored from checkpoint '%s'", task->name);
     log_info("restored checkpoint '%s'", task->name);
     return true;
@@ -133,8 +220,11 @@ static bool reopen(struct task *task, struct error *error)
 
 static bool begin(struct task *task, struct error *error)
 {
-    (void)task;
     (void)error;
+    struct shard *shard = task->context->shard;
+    pthread_rwlock_rdlock(&shard->store.catalog_lock); /* so that no creation is half counted */
+    task->begun = shard->changes;
+    pthread_rwlock_unlock(&shard->store.catalog_lock);
     return true;
 }
 
@@ -183,10 +273,15 @@ bool task_run(struct task *task, enum phase phase, struct error *error)
 {
     free(task->output);
     task->output = NULL;
+    task->warnings.count = 0;
     bool ok = phases[phase].run(task, error);
     allocator_give_back(); /* a manifest's JSON, before the next phase builds another */
     task->phases_done |= (uint32_t)ok << phase;
-    return ok || (task->name[0] && fail_within(error, "checkpoint '%s'", task->name));
+    if (!ok && task->name[0])
+        error_prefix(error, "checkpoint '%s'", task->name);
+    if (!ok && task->kind <= TASK_TIMED_SAVE && error->code != ERROR_CANCELLED)
+        problem_set(CHECK_SAVE_FAILED, "its last save failed: %s", error->message);
+    return ok;
 }
 
 void task_free(struct task *task)
@@ -195,6 +290,7 @@ void task_free(struct task *task)
         return;
     reader_close(&task->reader);
     manifest_free(task->manifest);
+    json_decref(task->agreement.saves);
     free(task->input);
     free(task->next_input);
     free(task->output);

@@ -5,6 +5,7 @@
 #include "server/checkpoint/after_save.h"
 #include "server/checkpoint/data_dir.h"
 #include "server/checkpoint/load.h"
+#include "server/checkpoint/merge.h"
 
 /* These two are numbered as in paramd.proto, which says what they mean. */
 enum task_kind { TASK_SAVE, TASK_TIMED_SAVE, TASK_RESTORE, TASK_VERIFY, TASK_KIND_COUNT };
@@ -43,10 +44,10 @@ struct task {
 
     uint32_t phases_done; /* a bit for each */
     struct task_progress progress;
-    atomic_bool discards; /* its client has told no shard to commit, and never will */
-    uint64_t changes;     /* the shard's, when it began to write */
-    uint64_t digest;      /* of what it restores */
-    char *input;          /* of the phase; from malloc */
+    atomic_bool discards;    /* its client has told no shard to commit, and never will */
+    uint64_t begun, changes; /* the shard's count, when the task and the writing began */
+    uint64_t digest;         /* of what it restores */
+    char *input;             /* of the phase; from malloc */
     size_t input_bytes;
     char *next_input; /* as far as it has come; the runner's, even while a phase runs */
     size_t next_input_bytes;
@@ -55,6 +56,8 @@ struct task {
     struct path directory;
     struct manifest *manifest;
     struct reader reader;
+    struct agreement agreement;
+    struct manifest_warnings warnings; /* of the latest phase */
 };
 
 /* Whether the phase may come next. */

@@ -1,9 +1,8 @@
 /* The metrics of the shard as a whole, of its checkpoints and of each variable. */
 #include "config.h"
 
-#include <math.h>
-
-#include "server/metrics/collect.h"
+#include "server/metrics/diagnosis.h"
+#include "server/shard/history.h"
 #include "server/store/catalog.h"
 
 static void collect_identity(const struct metrics_sources *sources, struct scrape *scrape)
@@ -53,10 +52,29 @@ static void collect_checkpoints(const struct metrics_sources *sources, double st
     double saved = (double)sources->dir->checkpoint_us / 1e6;
     scrape_add(scrape, METRIC_CHECKPOINT_TIME, NULL, saved);
     scrape_add(scrape, METRIC_CHECKPOINT_AGE, NULL,
-               fmax(0, wall_clock_now() - (saved > 0 ? saved : started)));
+               diagnosis_checkpoint_age(sources->dir, started));
     scrape_add(scrape, METRIC_CHECKPOINT_BEHIND, NULL,
                sources->shard->changes != sources->dir->changes_in_checkpoint);
+    scrape_add(scrape, METRIC_CRASH_TIME, NULL, sources->dir->came_back_behind ? started : 0);
     scrape_add(scrape, METRIC_CHECKPOINT_INTERVAL, NULL, sources->settings->save_every_seconds);
+}
+
+static void collect_problems(const struct metrics_sources *sources, double started,
+                             struct scrape *scrape)
+{
+    struct shard_history history;
+    shard_history(sources->shard, &history);
+    scrape_add(scrape, METRIC_STATE_LOST, NULL, history.known.loss.time_us != 0);
+    diagnosis_check_times(sources, started);
+    for (enum check check = 0; check < CHECK_COUNT; check++)
+        scrape_add(scrape, METRIC_PROBLEM, scrape_label(scrape, NULL, "check", checks[check].name),
+                   problem_get(check, &(struct error){0}));
+    struct common_setting settings[COMMON_SETTINGS];
+    for (size_t i = 0, count = diagnosis_settings(sources->settings, settings); i < count; i++) {
+        const char *labels = scrape_label(scrape, NULL, "setting", settings[i].name);
+        scrape_add(scrape, METRIC_SETTING, scrape_label(scrape, labels, "value", settings[i].value),
+                   1);
+    }
 }
 
 /* One with no rows here is left out, or every shard would repeat every small variable. */
@@ -108,9 +126,11 @@ bool collect_shard(const struct metrics_sources *sources, double started, bool b
     /* Only a restore or the last save wants the gate exclusively, and then nothing is served. */
     bool entered = pthread_rwlock_tryrdlock(&shard->gate.lock) == 0;
     bool serving = entered && shard->gate.state == GATE_OPEN;
-    bool ok = !serving || collect_variables(&shard->store, by_variable, scrape);
+    bool ok = !serving || (collect_variables(&shard->store, by_variable, scrape) &&
+                           diagnosis_check_values(&shard->store, false, &(struct error){0}));
     if (entered)
         pthread_rwlock_unlock(&shard->gate.lock);
     scrape_add(scrape, METRIC_SERVING, NULL, serving);
+    collect_problems(sources, started, scrape);
     return ok;
 }

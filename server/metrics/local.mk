@@ -6,6 +6,7 @@ server_libmetrics_la_SOURCES = \
 	server/metrics/collect_groups.c \
 	server/metrics/collect_process.c \
 	server/metrics/collect_shard.c \
+	server/metrics/diagnosis.c server/metrics/diagnosis.h \
 	server/metrics/endpoint.c server/metrics/endpoint.h \
 	server/metrics/listener.c server/metrics/listener.h \
 	server/metrics/metrics.c server/metrics/metrics.h \

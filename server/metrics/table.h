@@ -6,6 +6,13 @@
 #define FOR_EACH_METRIC(X)                                                                       \
     X(BUILD, paramd_build_info, gauge, "Always 1. Its labels say what this shard is.")           \
     X(SERVING, paramd_serving, gauge, "1, or 0 while a restore is under way or has failed.")     \
+    X(STATE_LOST, paramd_state_lost, gauge,                                                      \
+      "1 from a loss of state until a restore, or until it is accepted.")                        \
+    X(CRASH_TIME, paramd_crash_recovery_timestamp_seconds, gauge,                                \
+      "When the daemon started, if it had lost state by then; or 0.")                            \
+    X(PROBLEM, paramd_problem, gauge, "1 if that check of paramctl doctor fails on this shard.") \
+    X(SETTING, paramd_setting_info, gauge,                                                       \
+      "Always 1, for each setting in which the shards should agree.")                            \
     X(CERTIFICATE_EXPIRY, paramd_certificate_expiry_timestamp_seconds, gauge,                    \
       "When the shard's certificate expires.")                                                   \
     X(REQUESTS, paramd_requests_total, counter, "Requests answered, with errors.")               \

@@ -19,6 +19,7 @@ static struct {
     [NEWS_OPTIONS] = {"option changes", {LIMIT_AUDIT_OPTIONS_BURST}},
     [NEWS_SAVE] = {"saves", {LIMIT_AUDIT_BURST}},
     [NEWS_RESTORE] = {"restores", {LIMIT_AUDIT_BURST}},
+    [NEWS_ACCEPT] = {"accepted losses", {LIMIT_AUDIT_BURST}},
     [NEWS_TAKEOVER] = {"takeovers of ranks", {LIMIT_AUDIT_BURST}},
     [NEWS_OVERDUE] = {"dropped workers", {LIMIT_AUDIT_BURST}},
 };

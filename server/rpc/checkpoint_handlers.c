@@ -1,5 +1,6 @@
 /* Checkpoint and Checkpoints. */
 #include "server/rpc/service.h"
+#include "server/shard/history.h"
 
 _Static_assert((int)TASK_VERIFY == PARAMD__CHECKPOINT_REQUEST__KIND__VERIFICATION, "one numbering");
 _Static_assert((int)PHASE_END == PARAMD__CHECKPOINT_REQUEST__PHASE__END, "one numbering");
@@ -29,19 +30,23 @@ bool handle_checkpoint(struct exchange *exchange)
     if (given->n_variables)
         request.choice.variables =
             (struct names){(const char **)given->variables, given->n_variables};
-    struct task_answer answer;
-    if (!(request.input = exchange_take_input(exchange, exchange->input.size)) ||
-        !(reply->name = arena_array(&exchange->arena, sizeof answer.name, 1)))
+    /* In the arena, since the reply points into it. */
+    struct task_answer *answer = arena_array(&exchange->arena, 1, sizeof *answer);
+    if (!answer || !(request.input = exchange_take_input(exchange, exchange->input.size)) ||
+        !(reply->warnings = arena_array(&exchange->arena, MANIFEST_WARNINGS, sizeof(char *))))
         return fail_no_memory(&exchange->error);
     if (!check_has_data_dir(exchange) ||
-        !runner_ask(exchange->service->runner, &request, &answer, &exchange->error))
+        !runner_ask(exchange->service->runner, &request, answer, &exchange->error))
         return false;
-    reply->state = (Paramd__CheckpointReply__State)answer.state;
-    reply->done_bytes = answer.done_bytes;
-    reply->total_bytes = answer.total_bytes;
-    memcpy(reply->name, answer.name, sizeof answer.name);
-    exchange->output = answer.output;
-    exchange->output_bytes = answer.output ? strlen(answer.output) + 1 : 0;
+    reply->state = (Paramd__CheckpointReply__State)answer->state;
+    reply->done_bytes = answer->done_bytes;
+    reply->total_bytes = answer->total_bytes;
+    reply->name = answer->name;
+    for (; reply->n_warnings < answer->warnings.count; reply->n_warnings++)
+        reply->warnings[reply->n_warnings] =
+            error_as_text(&answer->warnings.all[reply->n_warnings]);
+    exchange->output = answer->output;
+    exchange->output_bytes = answer->output ? strlen(answer->output) + 1 : 0;
     return true;
 }
 
@@ -50,12 +55,15 @@ bool handle_checkpoints(struct exchange *exchange)
     Paramd__CheckpointsReply *reply = exchange->reply;
     struct checkpoint_listing listing = {0};
     if (!check_has_data_dir(exchange) ||
-        !runner_list(exchange->service->runner, &exchange->arena, &listing, &exchange->error))
+        !checkpoint_dir_list(&exchange->service->dir->checkpoints, &exchange->arena, &listing,
+                             &exchange->error))
         return false;
     reply->checkpoints =
         messages_new(&exchange->arena, &paramd__checkpoint_entry__descriptor, listing.count);
     if (!reply->checkpoints)
         return fail_no_memory(&exchange->error);
+    struct shard_history history;
+    shard_history(exchange->service->shard, &history);
     for (; reply->n_checkpoints < listing.count; reply->n_checkpoints++) {
         const struct checkpoint_entry *listed = &listing.all[reply->n_checkpoints];
         Paramd__CheckpointEntry *entry = reply->checkpoints[reply->n_checkpoints];
@@ -69,6 +77,15 @@ bool handle_checkpoints(struct exchange *exchange)
         entry->shard_count = listed->shard_count;
         entry->variables = listed->variables;
         entry->bytes = listed->bytes;
+        entry->cluster = (char *)(listed->cluster ? listed->cluster : "");
+        entry->step = listed->step;
+        entry->least_step = listed->least_step;
+        entry->after_loss = listed->after_loss;
+        entry->rolled_back = rollback_rejects(history.known.rollback, listed->time_us);
     }
+    listing_follow_history(&listing, history.known.rollback);
+    const struct checkpoint_entry *consistent = listing_consistent(listing, false);
+    reply->choice_case = PARAMD__CHECKPOINTS_REPLY__CHOICE_CONSISTENT;
+    reply->consistent = (char *)(consistent ? consistent->name : "");
     return true;
 }

@@ -130,11 +130,16 @@ bool service_handle(struct exchange *exchange, enum operation_id operation)
         exchange->work_bytes = request_memory_begin_work(
             exchange->service->request_memory, exchange->message_bytes - exchange->input.size,
             exchange->input.size);
+    if (operation == OPERATION_HELLO)
+        service_hear(exchange);
     pthread_rwlock_t *gate = &exchange->service->shard->gate.lock;
     pthread_rwlock_rdlock(gate);
     bool ok =
         read_header(exchange) && check_open(exchange, operation) && handlers[operation](exchange);
     pthread_rwlock_unlock(gate);
+    struct session *session = exchange->pinned ? *exchange->pinned : NULL;
+    if (session && !exchange->parked && exchange->origin.sequence > session->finished)
+        session->finished = exchange->origin.sequence;
     return ok;
 }
 
@@ -184,7 +189,8 @@ bool handle_hello(struct exchange *exchange)
     reply->payload_limit_bytes = request_memory_payload_limit(exchange->service->request_memory);
     reply->history = arena_string(&exchange->arena, exchange->service->shard->gate.history);
     reply->cluster = describe_cluster(exchange->service, &exchange->arena);
-    if (!reply->cluster || !reply->history)
+    reply->shard_history = service_history(exchange);
+    if (!reply->cluster || !reply->history || !reply->shard_history)
         return fail_no_memory(&exchange->error);
     /* A reader changes nothing, and must not crowd out those who do. */
     return !request->client || exchange->role == ROLE_READER || remember_client(exchange, request);
@@ -213,5 +219,5 @@ bool handle_status(struct exchange *exchange)
     reply->request_errors = service->traffic->errors;
     reply->bytes_received = service->traffic->bytes_received;
     reply->bytes_sent = service->traffic->bytes_sent;
-    return true;
+    return (reply->history = service_history(exchange)) || fail_no_memory(&exchange->error);
 }

@@ -3,6 +3,7 @@
 #define RPC_SERVICE_H
 
 #include "proto/frame.h"
+#include "proto/history.h"
 #include "proto/operations.h"
 #include "server/checkpoint/runner.h"
 #include "server/config/settings.h"
@@ -27,6 +28,8 @@ struct service {
     struct traffic *traffic;
     struct metrics *metrics; /* NULL without that setting */
     bool is_stopping;        /* it serves between tries at the last save */
+    struct data_dir *dir;    /* NULL without a data-dir */
+    int64_t started_us;      /* since 1970 */
 };
 
 /* One request and its reply. All that they point to lives in the arena, but for the output. */
@@ -68,6 +71,12 @@ enum admission_result exchange_admit_output(void *context, size_t bytes, struct 
 
 /* For a stream that has closed. Others may then take over the variables that its client holds. */
 void service_hang_up(const struct service *service, struct session *pinned);
+
+/* Before the gate is taken for a Hello. */
+void service_hear(struct exchange *exchange);
+
+/* NULL if memory has run out. */
+Paramd__ShardHistory *service_history(struct exchange *exchange);
 
 /* A message may quote a client's bytes, or be cut short, and protobuf strings must be UTF-8. */
 char *error_as_text(struct error *error);

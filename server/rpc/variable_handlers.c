@@ -1,5 +1,6 @@
 /* Create, Commit, Describe, List, Set and Drop. */
 #include "server/rpc/service.h"
+#include "server/shard/history.h"
 #include "server/shard/variables.h"
 
 /* The store's enums are numbered as the wire's, so that they convert by a cast. */
@@ -181,9 +182,13 @@ bool handle_commit(struct exchange *exchange)
     static const Paramd__Progress none = PARAMD__PROGRESS__INIT;
     const Paramd__Progress *progress = request->progress ? request->progress : &none;
     struct option_change change = {.revision = progress->revision};
-    return read_options(exchange, progress->options, progress->n_options, &change) &&
-           shard_finish_create(shard, request->variable, exchange->origin.client, progress->step,
-                               progress->carried, &change, &exchange->error);
+    if (!read_options(exchange, progress->options, progress->n_options, &change) ||
+        !shard_finish_create(shard, request->variable, exchange->origin.client, progress->step,
+                             progress->carried, &change, &exchange->error))
+        return false;
+    if (progress->step)
+        log_loss(shard_note_repair(shard, request->variable));
+    return true;
 }
 
 bool handle_describe(struct exchange *exchange)

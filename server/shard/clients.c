@@ -51,6 +51,9 @@ bool shard_adopt_client(struct shard *shard, const struct session_state *state, 
         prepare_session(sessions, state->client, state->known_from, &forgotten, error);
     if (session) {
         session->state = *state;
+        for (size_t i = 0; i < LIMIT_RESEND_WINDOW; i++)
+            if (state->window[i].sequence > session->finished)
+                session->finished = session->spread_push = state->window[i].sequence;
         shard_commit(shard, &(struct record){RECORD_CLIENT, .client = {session, forgotten}});
     }
     pthread_mutex_unlock(&sessions->mutex);

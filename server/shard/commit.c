@@ -4,11 +4,15 @@
 
 #include "server/store/catalog.h"
 
-static void apply_gate(struct gate *gate, const struct record *record)
+static void apply_gate(struct shard *shard, const struct record *record)
 {
+    struct gate *gate = &shard->gate;
     if (record->gate.state == GATE_OPEN) {
         gate->incarnation = record->gate.incarnation;
         snprintf(gate->history, sizeof gate->history, "%s", record->gate.history);
+        pthread_mutex_lock(&shard->past.mutex);
+        shard->past.history.incarnation = gate->incarnation;
+        pthread_mutex_unlock(&shard->past.mutex);
     }
     gate->state = record->gate.state;
 }
@@ -47,6 +51,8 @@ static void apply(struct shard *shard, const struct record *record)
         break;
     case RECORD_UPDATES:
         updates_apply(record->updates);
+        if (record->outcome && updates_step_all_shards(record->updates, &shard->store.config.map))
+            record->outcome->session->spread_push = record->outcome->entry.sequence;
         break;
     case RECORD_STAGE:
         staged_group_add(record->staged.group, record->staged.items);
@@ -61,8 +67,13 @@ static void apply(struct shard *shard, const struct record *record)
     case RECORD_GROUP:
         coordinator_apply(&shard->coordinator, record->group);
         break;
+    case RECORD_HISTORY:
+        shard->past.history.known = *record->history.known;
+        if (record->history.runs)
+            shard->past.history.runs = *record->history.runs;
+        break;
     case RECORD_GATE:
-        apply_gate(&shard->gate, record);
+        apply_gate(shard, record);
         break;
     case RECORD_RELOAD:
         if (record->reload.progress)

@@ -14,7 +14,8 @@
  * - A new variable's initial values. They follow from its definition, and nobody can read them
  *   before the RECORD_HOLD that comes after its RECORD_CREATE.
  * - What only steers this process's later decisions: reserved step numbers, the sweeper's place and
- *   samples, the groups' clock, and how recently each client and staged group was used.
+ *   samples, the groups' clock, how recently each client and staged group was used, how far each
+ *   client has got, and which variables were dropped.
  * - Spare capacity, where blocks are stored, waiters, metrics, and the stamps that followers read.
  */
 #ifndef SHARD_COMMIT_H
@@ -44,6 +45,7 @@ enum record_kind {
     RECORD_FORGET_STAGED, /* staged.group alone; the staging */
     RECORD_GROUP,         /* group; the coordinator */
 
+    RECORD_HISTORY, /* history; the past */
     RECORD_GATE,    /* gate; the gate */
     RECORD_RELOAD,  /* reload. This and the rest come while the gate is closed, or before serving */
     RECORD_ROWS,    /* rows */
@@ -80,6 +82,10 @@ struct record {
             struct gradient_tag tag;
         } staged;
         struct group_change group;
+        struct {
+            const struct history *known;
+            const struct runs *runs; /* NULL leaves them */
+        } history;
         struct {
             enum gate_state state;
             uint64_t incarnation; /* these two are for GATE_OPEN */

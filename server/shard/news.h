@@ -16,6 +16,7 @@ enum news_kind {
     NEWS_OPTIONS,
     NEWS_SAVE,
     NEWS_RESTORE,
+    NEWS_ACCEPT,   /* of a loss */
     NEWS_TAKEOVER, /* of a worker's rank */
     NEWS_OVERDUE,  /* a worker was dropped, which nobody asked for */
     NEWS_KIND_COUNT

@@ -154,6 +154,7 @@ bool restore_install(const struct restore *restore, struct error *error)
         const struct restore_target *target = &restore->targets[i];
         if (target->is_new && !create(restore, target->variable, error))
             return fail_within(error, "variable '%s'", target->variable->definition.name);
+        target->variable->stats.not_finite = 0;
         const struct progress *progress = restore->weights_only ? NULL : target->progress;
         shard_commit(restore->shard,
                      &(struct record){RECORD_RELOAD, .reload = {target->variable, progress}});
@@ -173,6 +174,29 @@ bool shard_import(struct shard *shard, struct row_chunk *chunk, struct error *er
         shard_commit(shard, &(struct record){RECORD_ROWS, .rows = &import});
     device->end(batch);
     return ok;
+}
+
+bool shard_level(struct shard *shard, uint64_t changes, const char *name,
+                 const struct progress *saved)
+{
+    struct store *store = &shard->store;
+    struct variable *variable = catalog_acquire(store, name, &(struct error){0});
+    if (!variable)
+        return false;
+    struct progress own = variable_progress(variable);
+    bool levels =
+        (own.step < saved->step && placement_has_shard(variable->definition.placement,
+                                                       &store->config.map, store->config.shard)) ||
+        own.revision < saved->revision;
+    if (levels) {
+        gate_shut(&shard->gate);
+        levels = shard->changes == changes;
+        if (levels)
+            shard_commit(shard, &(struct record){RECORD_RELOAD, .reload = {variable, saved}});
+        gate_reopen(&shard->gate);
+    }
+    variable_release(store, variable);
+    return levels;
 }
 
 /* Staged gradients and the order of locks rely on no two being the same, now or later. */

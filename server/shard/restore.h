@@ -48,6 +48,13 @@ bool restore_install(const struct restore *restore, struct error *error);
 /* A keyed variable needs rows_reserve_keys first. It may change the chunk. */
 bool shard_import(struct shard *shard, struct row_chunk *chunk, struct error *error);
 
+/*
+ * Gives a variable the step and options that a checkpoint of it has, if it is behind them. It does
+ * nothing if the shard has had more than `changes`. The caller must not hold the gate.
+ */
+bool shard_level(struct shard *shard, uint64_t changes, const char *name,
+                 const struct progress *saved);
+
 /* Gives the variables, by name, the serials that they had before a shutdown. */
 bool shard_adopt_serials(struct shard *shard, const int64_t *serials, int64_t last,
                          struct error *error);

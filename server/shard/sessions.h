@@ -33,6 +33,10 @@ struct session {
     struct session_state state;
     uint64_t refused_sequence; /* only the latest refusal keeps its words */
     char *refusal;
+
+    /* Sequence numbers, by which a save tells whether a push is still on its way to some shard. */
+    _Atomic uint64_t spread_push; /* the latest that every shard is to count */
+    _Atomic uint64_t finished;    /* the latest request of any kind */
 };
 
 struct sessions {

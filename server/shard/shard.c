@@ -12,6 +12,10 @@ struct shard *shard_new(const struct store_config *config, size_t client_limit)
     staging_init(&shard->staging, &shard->store.memory);
     coordinator_init(&shard->coordinator, config->clock);
     gate_init(&shard->gate);
+    pthread_mutex_init(&shard->drops.mutex, NULL);
+    pthread_mutex_init(&shard->past.mutex, NULL);
+    shard->past.history.incarnation = shard->gate.incarnation;
+    runs_begin(&shard->past.history.runs);
     if (store_init(&shard->store, config) && sessions_init(&shard->sessions, client_limit))
         return shard;
     shard_free(shard);

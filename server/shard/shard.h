@@ -8,7 +8,9 @@
 #ifndef SHARD_SHARD_H
 #define SHARD_SHARD_H
 
+#include "common/history.h"
 #include "server/groups/coordinator.h"
+#include "server/shard/drops.h"
 #include "server/shard/gate.h"
 #include "server/shard/sessions.h"
 #include "server/shard/staging.h"
@@ -16,12 +18,24 @@
 
 struct record;
 
+struct past {
+    pthread_mutex_t mutex;
+    struct shard_history history;
+
+    /* These only steer history.c's decisions. */
+    uint64_t resumed_incarnation; /* that it took from a shutdown save, or 0 */
+    uint64_t expected_line;
+    bool has_accepted; /* a loss, in this run */
+};
+
 struct shard {
     struct store store;
     struct sessions sessions;
     struct staging staging;
     struct coordinator coordinator; /* only shard 0's has groups */
     struct gate gate;
+    struct past past;
+    struct drops drops;
 
     _Atomic uint64_t changes; /* rises after each record that a checkpoint from before it lacks */
     _Atomic uint64_t rows_pushed, rows_pulled;

@@ -10,6 +10,8 @@
 static void commit_hold(struct shard *shard, struct variable *variable, struct hold hold,
                         const struct progress *progress)
 {
+    if (hold.state == VARIABLE_READY)
+        hold.ready_at = shard->changes + 1;
     shard_commit(shard, &(struct record){RECORD_HOLD, .hold = {variable, hold, progress}});
 }
 
@@ -298,8 +300,10 @@ static bool drop(struct shard *shard, const char *name, struct dedup_guard *guar
 {
     pthread_rwlock_wrlock(&shard->store.catalog_lock);
     struct variable *variable = catalog_find(&shard->store, name);
-    if (variable)
+    if (variable) {
+        drops_add(&shard->drops, drops_hash(name));
         commit_drop(shard, variable, dedup_applied(guard, NULL));
+    }
     unlock_and_release(&shard->store, variable);
     return variable || fail_no_variable(name, error);
 }

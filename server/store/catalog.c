@@ -112,7 +112,8 @@ struct variable_stats *variable_stats(struct variable *variable)
 void variable_describe(struct variable *variable, struct variable_view *view)
 {
     *view = (struct variable_view){variable->definition, variable_progress(variable),
-                                   variable->serial, variable->hold.state != VARIABLE_READY};
+                                   variable->serial, variable->hold.state != VARIABLE_READY,
+                                   .ready_at = variable->hold.ready_at};
     if (variable->hold.state == VARIABLE_INITIALIZING)
         return;
     view->local_rows = variable->keyed ? variable->keyed->row_count : variable->index.row_count;

@@ -17,6 +17,7 @@ struct variable_view {
     bool held;
     uint64_t local_rows;
     uint64_t local_bytes;
+    uint64_t ready_at; /* as in struct hold */
 };
 
 bool catalog_describe(struct store *store, const char *name, struct variable_view *view,

@@ -10,6 +10,7 @@
 /* All zeros is a new one. */
 struct variable_stats {
     _Atomic uint64_t refused_gradients;
+    _Atomic uint64_t not_finite; /* values, when its rows were last all read */
     _Atomic uint64_t lock_waits, lock_wait_ns;
 
     /* One push is measured after each reading of the norm, so with no reader it costs nothing. */

@@ -59,6 +59,15 @@ void updates_apply(const struct update_set *set)
         note_changes(&set->updates[i].pass);
 }
 
+bool updates_step_all_shards(const struct update_set *set, const struct cluster_map *map)
+{
+    for (const struct update *update = set->updates; update < set->updates + set->count; update++)
+        if (update->step &&
+            !placement_on_one_shard(update->pass.variable->definition.placement, map))
+            return true;
+    return false;
+}
+
 struct coefficients pending_decay(const struct progress *progress)
 {
     return (struct coefficients){.k[PENDING_BETA] = progress->optimizer.option[OPTION_BETA],

@@ -31,6 +31,9 @@ void updates_run(const struct update_set *set);
 /* For pushes and writes: counts their steps, runs them, and tells followers. */
 void updates_apply(const struct update_set *set);
 
+/* Whether it is a push that every shard counts. */
+bool updates_step_all_shards(const struct update_set *set, const struct cluster_map *map);
+
 /* For a pass that has to show the decay which the sign rules leave pending on idle rows. */
 struct coefficients pending_decay(const struct progress *progress);
 

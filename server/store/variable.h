@@ -32,6 +32,7 @@ struct hold {
     uint64_t creation;
     uint32_t attempt;
     double expires;
+    uint64_t ready_at; /* the shard's count of changes with that one; 0 if it was loaded */
 };
 
 /* The furthest counts that pushes and writes have been given. They may not be applied yet. */

@@ -94,7 +94,9 @@ static void merge(const char *text, uint32_t shard_count)
     for (size_t i = 0; i < count; i++)
         memcpy(parts + i * bytes, text, bytes);
     struct error error = {0};
-    char *merged = manifest_merge(parts, count * bytes, &error);
+    struct agreement agreement = {0};
+    char *merged = manifest_merge(parts, count * bytes, &agreement, &error);
+    json_decref(agreement.saves);
     if (merged)
         manifest_free(parse(merged, strlen(merged)));
     else

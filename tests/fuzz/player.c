@@ -64,10 +64,12 @@ void player_start(struct player *player, const Fuzz__Script *script, uint64_t me
 static void start_runner(struct player *player)
 {
     scratch = scratch_make(access("/dev/shm", W_OK) == 0 ? "/dev/shm" : NULL);
-    require(data_dir_open(&player->dir, scratch, settings.shard, &player->error));
+    require(data_dir_open(&player->dir, scratch,
+                          (struct owner){settings.cluster_name, settings.shard}, &player->error));
     player->service.runner =
         runner_new((struct task_context){player->shard, &player->dir, settings.keep, {""}});
     require(player->service.runner);
+    player->service.dir = &player->dir;
 }
 
 static void hang_up(struct player *player)

@@ -111,6 +111,12 @@ class Daemon:
         self.process.kill()
         self.process.wait()
 
+    def discard(self) -> None:
+        """Kills it, in place of the end of a `with`."""
+        with self._log_file:
+            self.kill()
+            print(*self.log, sep="\n")
+
     @property
     def log(self) -> list[str]:
         """The whole lines so far."""

@@ -158,7 +158,7 @@ static const struct {
     {"shard = 0\nthreads = many\n", 2, "threads: 'many' is not a whole number"},
     {"device = cuda:x\n", 1, "'cuda:x' is not cpu, or cuda:K"},
     {"data-dir = $HOME/paramd\n", 1, "without quotes, ~ or $"},
-    {"save-every = 15 minutes\n", 1, "such as 90, 15m or 2h"},
+    {"save-every = 15 minutes\n", 1, "such as 90, 15m or 1h30m"},
     {"save-every = never\nkeep = 0\n", 2, "keep: '0'"},
     {"save-every = 1h\n", 0, "save-every needs a data-dir"},
     {"after-save = sync ; echo saved\n", 1, "a ; after a space begins a comment"},

@@ -27,10 +27,16 @@ SYSTEM_TESTS = \
 	tests/system/vectors_test \
 	tests/system/worked_values_test
 check_PROGRAMS += $(SYSTEM_TESTS)
-STOCK_TESTS = tests/system/access_test.py tests/system/operations_test.py \
+STOCK_TESTS = \
+	tests/system/access_test.py \
+	tests/system/audit_test.py \
 	tests/system/certificate_dates_test.py \
-	tests/system/overload_test.py tests/system/refused_resend_test.py \
-	tests/system/service_test.py tests/system/stock_client_test.py \
+	tests/system/long_requests_test.py \
+	tests/system/operations_test.py \
+	tests/system/overload_test.py \
+	tests/system/refused_resend_test.py \
+	tests/system/service_test.py \
+	tests/system/stock_client_test.py \
 	tests/system/stress_test.py
 TESTS += $(SYSTEM_TESTS) $(STOCK_TESTS)
 CONCURRENT_TESTS += tests/system/concurrency_test tests/system/deadline_test tests/system/resend_test \

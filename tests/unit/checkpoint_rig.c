@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "common/clock.h"
+#include "server/checkpoint/start.h"
 #include "tests/support/scratch.h"
 
 enum { MEMORY_LIMIT_BYTES = 64 << 20, TIMED_KEPT = 1 };
@@ -36,7 +37,8 @@ static void start_shard(uint32_t index)
     *shard = (struct rig_shard){state, .context = {state, &shard->dir, TIMED_KEPT, {""}}};
     char name[32];
     snprintf(name, sizeof name, "disk-%u", rig.layout.separate ? index : 0);
-    assert_done(data_dir_open(&shard->dir, path_join(root, name).text, index, &rig.error));
+    assert_done(data_dir_open(&shard->dir, path_join(root, name).text, (struct owner){"rig", index},
+                              &rig.error));
 }
 
 void rig_set_up(void)
@@ -85,7 +87,7 @@ bool rig_load(void)
 {
     for (struct rig_shard *shard = rig.shards; shard < rig.shards + rig.layout.shard_count; shard++)
         if (!data_dir_load(&shard->dir, shard->state, &rig.error) ||
-            !data_dir_mark_serving(&shard->dir, &rig.error))
+            !data_dir_mark_serving(&shard->dir, shard->state, &rig.error))
             return false;
     return true;
 }
@@ -173,8 +175,9 @@ bool rig_save(enum task_kind kind, const char *name)
     uint32_t count = rig.layout.shard_count;
     struct task *tasks[RIG_MAX_SHARDS] = {0};
     bool ok = write_parts(tasks, kind, name);
-    ok = ok && run_round(tasks, PHASE_COMMIT, 1, count) && run_round(tasks, PHASE_COMMIT, 0, 1) &&
-         run_on_all(tasks, PHASE_TIDY);
+    ok = ok && run_round(tasks, PHASE_COMMIT, 1, count) && run_round(tasks, PHASE_COMMIT, 0, 1);
+    if (ok)
+        run_on_all(tasks, PHASE_TIDY); /* the checkpoint exists whether or not this succeeds */
     end_tasks(tasks);
     return ok;
 }

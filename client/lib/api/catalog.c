@@ -67,6 +67,7 @@ static bool describe(struct arena *arena, const struct views *views, struct para
         .shard_rows = shard_rows,
         .shard_count = views->count,
         .complete = check_complete(views, &ignored),
+        .least_step = UINT64_MAX,
     };
     for (uint32_t shard = 0; shard_rows && shard < views->count; shard++) {
         const Paramd__Variable *view = views->by_shard[shard];
@@ -75,7 +76,12 @@ static bool describe(struct arena *arena, const struct views *views, struct para
         shard_rows[shard] = view->local_rows;
         out->memory_bytes += view->local_bytes;
         out->step = view->progress->step > out->step ? view->progress->step : out->step;
+        /* A shard counts the pushes to a variable that is whole on one only if it is that one. */
+        bool counts = view->local_rows || view->placement->block_shift != WHOLE_BLOCK_SHIFT;
+        if (counts && view->progress->step < out->least_step)
+            out->least_step = view->progress->step;
     }
+    out->least_step = out->least_step < out->step ? out->least_step : out->step;
     return shard_rows && out->definition && out->options;
 }
 

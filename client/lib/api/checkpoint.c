@@ -10,6 +10,7 @@
 #include "client/lib/api/definition.h"
 #include "client/lib/api/shard_calls.h"
 #include "common/clock.h"
+#include "common/history.h"
 #include "common/random_id.h"
 
 #define PHASE(name) PARAMD__CHECKPOINT_REQUEST__PHASE__##name
@@ -108,6 +109,10 @@ static bool take_replies(struct task *task, struct round *round, const struct ca
         round->states[message->shard] = done ? DONE : STARTED;
         if (done && round->phase == PHASE(READ))
             snprintf(task->name, sizeof task->name, "%s", reply->name);
+        /* Every shard has the same, and shard 0's are of the manifest that counts. */
+        bool warns = done && message->shard == 0 && round->phase != PHASE(TIDY);
+        for (size_t i = 0; warns && task->options->warn && i < reply->n_warnings; i++)
+            task->options->warn(task->options->progress_context, reply->warnings[i]);
         if (!done || !message->receive_bytes)
             continue;
         struct bytes *result = &task->results[message->shard];
@@ -203,7 +208,9 @@ static enum paramd_code save(struct task *task)
         (code = run_round(task, (struct round){PHASE(COMMIT), 0, 1, parts})))
         return code;
     task->outcome = PARAMD_APPLIED;
-    code = run_round(task, (struct round){PHASE(TIDY), 0, shards});
+    /* Shard 0 first, so that it never lists a checkpoint that the others have pruned. */
+    if ((code = run_round(task, (struct round){PHASE(TIDY), 0, 1})) != PARAMD_CANCELLED)
+        code = run_round(task, (struct round){PHASE(TIDY), 1, shards});
     return code == PARAMD_CANCELLED ? code : PARAMD_OK;
 }
 
@@ -251,6 +258,9 @@ static bool read_options(struct task *task, const char *name, struct error *erro
         ((name || saves) &&
          !text_check("a checkpoint's name", name, LIMIT_CHECKPOINT_NAME_BYTES, error)))
         return false;
+    if (options->consistent && (name || saves))
+        return fail(error, ERROR_INVALID,
+                    "'consistent' chooses a checkpoint to read, so it takes no name");
     if (!options->variables != !options->variable_count)
         return fail(error, ERROR_INVALID, "the list of variables is empty, or NULL with a count");
     for (size_t i = 0; i < options->variable_count; i++)
@@ -266,6 +276,21 @@ static bool read_options(struct task *task, const char *name, struct error *erro
     return true;
 }
 
+static enum paramd_code name_consistent(struct task *task)
+{
+    struct paramd_checkpoint_listing *listing;
+    enum paramd_code code = paramd_checkpoints(task->client, &listing, task->error);
+    if (code)
+        return code;
+    struct error problem;
+    if (listing->consistent)
+        snprintf(task->name, sizeof task->name, "%s", listing->consistent);
+    else
+        error_set(&problem, ERROR_NOT_FOUND, NO_CONSISTENT_CHECKPOINT);
+    paramd_free(listing);
+    return task->name[0] ? PARAMD_OK : report(&problem, task->error);
+}
+
 static enum paramd_code run_task(paramd_client *client, Paramd__CheckpointRequest__Kind kind,
                                  enum paramd_code (*phases)(struct task *), const char *name,
                                  const struct paramd_checkpoint_options *options,
@@ -278,8 +303,8 @@ static enum paramd_code run_task(paramd_client *client, Paramd__CheckpointReques
     struct error problem;
     if (!read_options(&task, name, &problem))
         return report(&problem, error);
-    enum paramd_code code = run_round(&task, (struct round){PHASE(BEGIN), 0, 1});
-    if (!code)
+    enum paramd_code code = task.options->consistent ? name_consistent(&task) : PARAMD_OK;
+    if (!code && !(code = run_round(&task, (struct round){PHASE(BEGIN), 0, 1})))
         code = phases(&task);
     end(&task);
     arena_free(&task.arena);

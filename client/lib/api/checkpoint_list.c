@@ -1,4 +1,6 @@
 /* Lists the checkpoints that shard 0 has, on the caller's thread. */
+#include <string.h>
+
 #include "client/lib/api/boundary.h"
 #include "client/lib/api/client.h"
 #include "client/lib/api/shard_calls.h"
@@ -18,9 +20,16 @@ static bool read_listing(const Paramd__CheckpointsReply *reply,
                                                entry->time,
                                                entry->shard_count,
                                                entry->variables,
-                                               entry->bytes};
+                                               entry->bytes,
+                                               arena_string(arena, entry->cluster),
+                                               entry->step,
+                                               entry->least_step,
+                                               entry->after_loss,
+                                               entry->rolled_back};
         all[i] = arena_copy(arena, &checkpoint, 1, sizeof checkpoint);
-        ok = all[i] && checkpoint.name && checkpoint.problem;
+        ok = all[i] && checkpoint.name && checkpoint.problem && checkpoint.cluster_name;
+        if (reply->choice_case && strcmp(entry->name, reply->consistent) == 0)
+            listing->consistent = checkpoint.name;
     }
     return ok;
 }

@@ -26,7 +26,8 @@ struct call *call_prepare(struct engine *engine, struct deadline deadline,
     }
     if (call)
         call->ignores_losses = operation == OPERATION_STATUS || operation == OPERATION_GROUP ||
-                               operation == OPERATION_CHECKPOINTS;
+                               operation == OPERATION_CHECKPOINTS ||
+                               operation == OPERATION_DIAGNOSE;
     return call;
 }
 

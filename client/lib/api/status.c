@@ -1,10 +1,12 @@
-/* Asks every shard how it is, on the caller's thread. A shard that fails does not fail the call. */
+/* Asks every shard how it is, and accepts a loss that they report, on the caller's thread. */
 #include <math.h>
+#include <stdlib.h>
 
 #include "client/lib/api/boundary.h"
 #include "client/lib/api/client.h"
 #include "client/lib/api/shard_calls.h"
 #include "client/lib/transport/threads.h"
+#include "common/random_id.h"
 
 static struct paramd_shard_status *read_shard_status(struct arena *arena, const char *address,
                                                      const struct message *message)
@@ -39,6 +41,31 @@ static struct paramd_shard_status *read_shard_status(struct arena *arena, const 
     return whole ? arena_copy(arena, &status, 1, sizeof status) : NULL;
 }
 
+/* The shards may not all know of it, since they take no reader's word. */
+static bool find_loss(const struct cluster *cluster, const struct call *call,
+                      struct paramd_cluster_status *status)
+{
+    struct shard_history *all = calloc(cluster->map.shard_count, sizeof *all);
+    if (!all)
+        return false;
+    const struct shard_history *answers[LIMIT_SHARDS] = {0};
+    for (const struct message *message = call->messages; message; message = message->next) {
+        const Paramd__StatusReply *reply = message->reply;
+        if (!message->code && !reply->closed[0] &&
+            shard_history_read(reply->history, cluster_identity(cluster), &all[message->shard]))
+            answers[message->shard] = &all[message->shard];
+    }
+    struct history history;
+    history_survey(answers, cluster->map.shard_count, &history);
+    free(all);
+    if (!history.loss.time_us)
+        return true;
+    struct arena *arena = result_arena(status);
+    struct paramd_loss loss = {history.loss.shard, (double)history.loss.time_us / 1e6,
+                               arena_string(arena, history.loss.cause)};
+    return loss.cause && (status->loss = arena_copy(arena, &loss, 1, sizeof loss));
+}
+
 static bool read_cluster_status(const struct cluster *cluster, const struct call *call,
                                 struct paramd_cluster_status *status)
 {
@@ -53,7 +80,7 @@ static bool read_cluster_status(const struct cluster *cluster, const struct call
             read_shard_status(arena, cluster->addresses[message->shard], message);
         ok = shards[message->shard];
     }
-    return ok;
+    return ok && find_loss(cluster, call, status);
 }
 
 enum paramd_code paramd_status(paramd_client *client, struct paramd_cluster_status **status,
@@ -77,4 +104,20 @@ enum paramd_code paramd_status(paramd_client *client, struct paramd_cluster_stat
     paramd_free(*status);
     *status = NULL;
     return report_no_memory(error);
+}
+
+enum paramd_code paramd_accept_loss(paramd_client *client, struct paramd_error *error)
+{
+    struct deadline deadline = deadline_after(client->timeout);
+    Paramd__AcceptRequest request = PARAMD__ACCEPT_REQUEST__INIT;
+    request.line = random_id();
+    enum paramd_code code = PARAMD_OK;
+    for (int round = 0; !code && round < 2; round++) {
+        request.only_announces = round == 0;
+        code = call_finish(&client->engine,
+                           call_shards(&client->engine, deadline, OPERATION_ACCEPT, &request, 0,
+                                       client_map(client)->shard_count),
+                           error);
+    }
+    return code;
 }

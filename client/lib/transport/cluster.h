@@ -7,6 +7,7 @@
 
 #include "common/error.h"
 #include "common/placement.h"
+#include "proto/history.h"
 #include "proto/operations.h"
 
 /* Stands for the address that the user gave, whose shard is not known yet. */
@@ -18,6 +19,11 @@ struct cluster {
     const char **addresses;
     struct cluster_map map; /* shard_count is 0 until the seed has answered */
 };
+
+static inline struct cluster_identity cluster_identity(const struct cluster *cluster)
+{
+    return (struct cluster_identity){cluster->name, cluster->map.shard_count};
+}
 
 /* Adopts the seed's view of the cluster, or checks that a shard's agrees with it. */
 bool cluster_accept(struct cluster *cluster, uint32_t shard, const Paramd__HelloReply *hello,

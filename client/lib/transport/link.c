@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "common/clock.h"
+#include "common/random_id.h"
 
 static const double RETRY_SECONDS = 0.02;
 static const double RESTORE_RETRY_SECONDS = 0.25;
@@ -36,8 +37,18 @@ void link_explain_timeout(const struct link *link, double timeout, struct error 
     prefix_shard(link, error);
 }
 
+/* Has every link advanced, if the witness has learnt something since it had that version. */
+static void spread_news(struct link_context *context, unsigned version)
+{
+    if (context->witness.version != version)
+        pending_wake_by(&context->pending, clock_now());
+}
+
 void link_enqueue(struct link *link, struct message *message)
 {
+    unsigned version = link->context->witness.version;
+    witness_note_request(&link->context->witness, message->operation);
+    spread_news(link->context, version);
     message->queued = true;
     TAILQ_INSERT_TAIL(&link->messages, message, queue);
     if (!link->unsent)
@@ -160,8 +171,9 @@ static bool check_reply(const Paramd__StreamReply *reply, enum operation_id oper
            fail(error, ERROR_INTERNAL, "its reply is of the wrong kind");
 }
 
-/* Fails what was meant for the shard's earlier incarnation. */
-static void handle_loss(struct link *link, const char *history)
+/* Fails what was meant for the shard's earlier state. Shards that one restore changed share `id`.
+ */
+static void handle_loss(struct link *link, uint64_t id, const char *history)
 {
     enum { HISTORY_BYTES = 399 }; /* so that the error keeps its end, which has the outcome */
     struct losses *losses = &link->context->losses;
@@ -172,12 +184,23 @@ static void handle_loss(struct link *link, const char *history)
                   ? history
                   : "it has restarted and lost its state; create the variables again to go on");
     prefix_shard(link, &error);
-    losses_record(losses, link->shard, link->incarnation, pending->last_sequence, &error);
+    losses_record(losses, link->shard, id, pending->last_sequence, &error);
     for (struct message *message = TAILQ_FIRST(&link->messages), *next; message; message = next) {
         next = TAILQ_NEXT(message, queue);
         if (losses_stop_queued(losses, message->call))
             link_complete(link, message, losses_attach(losses, message));
     }
+}
+
+/* Returns whether the shard has gone back to before a run that this client saw. */
+static bool take_history(struct link *link, const Paramd__HelloReply *hello)
+{
+    struct link_context *context = link->context;
+    unsigned version = context->witness.version;
+    bool is_behind =
+        witness_hear(&context->witness, &context->cluster, link->shard, hello->shard_history);
+    spread_news(context, version);
+    return is_behind;
 }
 
 static bool take_hello(struct link *link, const Paramd__StreamReply *reply, struct error *error)
@@ -190,9 +213,12 @@ static bool take_hello(struct link *link, const Paramd__StreamReply *reply, stru
     link->last_failure[0] = '\0';
     bool changed = link->incarnation && link->incarnation != reply->hello->incarnation;
     link->incarnation = reply->hello->incarnation;
+    bool is_behind = take_history(link, reply->hello);
     /* A client that is still connecting has lost nothing. */
     if (changed && link->shard != SEED_SHARD)
-        handle_loss(link, reply->hello->history);
+        handle_loss(link, link->incarnation, reply->hello->history);
+    else if (is_behind) /* a shard does not take a reader's word for that */
+        handle_loss(link, random_id(), HISTORY_BEHIND);
     return true;
 }
 
@@ -271,7 +297,10 @@ static void on_received(void *context, struct payload bytes)
         frame_parse(bytes, &paramd__stream_reply__descriptor, &arena, &payload, &error);
     if (reply)
         link->window_bytes = reply->window_bytes;
-    if (reply && link->stream == STREAM_READY)
+    if (reply && link->stream == STREAM_READY && !reply->id &&
+        reply->reply_case == PARAMD__STREAM_REPLY__REPLY_HELLO)
+        take_history(link, reply->hello);
+    else if (reply && link->stream == STREAM_READY)
         take_answer(link, reply, &payload, &arena);
     else if (!reply || !take_hello(link, reply, &error))
         fail_queue(link, &error);
@@ -329,15 +358,31 @@ static bool renew_connection(struct link *link)
     return link->connection;
 }
 
-static void open_stream(struct link *link)
+/* A later one on the same stream only brings news, and is left out if there is none. */
+static bool send_hello(struct link *link)
 {
+    struct link_context *context = link->context;
+    bool is_first = link->stream == STREAM_AWAITS_HELLO;
+    struct arena arena = {0};
     Paramd__HelloRequest hello = PARAMD__HELLO_REQUEST__INIT;
     hello.protocol_version = PROTOCOL_VERSION;
-    hello.client = link->shard == SEED_SHARD ? 0 : link->context->client_id;
     hello.next_sequence = link->highest_sequence_sent + 1;
+    if (link->shard != SEED_SHARD) {
+        hello.client = is_first ? context->client_id : 0;
+        hello.history =
+            witness_tell(&context->witness, &context->cluster, link->shard, !is_first, &arena);
+    }
+    link->told_version = context->witness.version;
+    bool ok = !(is_first || hello.history) || send_request(link, 0, OPERATION_HELLO, &hello, NULL);
+    arena_free(&arena);
+    return ok;
+}
+
+static void open_stream(struct link *link)
+{
     if (renew_connection(link) && link->connection->ops->open(link->connection)) {
         link->stream = STREAM_AWAITS_HELLO;
-        if (send_request(link, 0, OPERATION_HELLO, &hello, NULL))
+        if (send_hello(link))
             return;
     }
     struct error error;
@@ -378,6 +423,9 @@ void link_advance(struct link *link)
         else
             pending_wake_by(pending, link->retry_at);
     }
+    if (link->stream == STREAM_READY && link->connection->can_send &&
+        link->told_version != link->context->witness.version)
+        send_hello(link);
     while (link->stream == STREAM_READY && link->connection->can_send && link->unsent &&
            within_resend_window(link, link->unsent) && within_byte_window(link, link->unsent))
         send_message(link, link->unsent);

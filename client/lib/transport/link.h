@@ -16,6 +16,7 @@
 #include "client/lib/transport/losses.h"
 #include "client/lib/transport/pending.h"
 #include "client/lib/transport/transport.h"
+#include "client/lib/transport/witness.h"
 #include "common/limits.h"
 
 /* What a client's links share. */
@@ -27,6 +28,7 @@ struct link_context {
     struct cluster cluster;
     struct pending_calls pending;
     struct losses losses;
+    struct witness witness;
 };
 
 struct link {
@@ -51,6 +53,7 @@ struct link {
     TAILQ_HEAD(, message) messages;
     struct message *unsent; /* the first that this stream has not carried */
     uint64_t highest_sequence_sent;
+    unsigned told_version; /* the witness's, when the shard was last brought up to date */
 };
 
 void link_init(struct link *link, struct link_context *context, uint32_t shard,

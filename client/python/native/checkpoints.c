@@ -4,12 +4,28 @@
 typedef enum paramd_code task_fn(paramd_client *, const char *,
                                  const struct paramd_checkpoint_options *, struct paramd_error *);
 
+struct watch {
+    PyObject *progress, *warnings;
+};
+
 /* What it raises stays with the thread, which then finds itself interrupted. */
-static void show_progress(void *callback, const char *phase, uint64_t done, uint64_t total)
+static void show_progress(void *context, const char *phase, uint64_t done, uint64_t total)
 {
     PyGILState_STATE state = PyGILState_Ensure();
     if (!PyErr_Occurred())
-        Py_XDECREF(PyObject_CallFunction(callback, "sKK", phase, done, total));
+        Py_XDECREF(
+            PyObject_CallFunction(((struct watch *)context)->progress, "sKK", phase, done, total));
+    PyGILState_Release(state);
+}
+
+static void warn(void *context, const char *message)
+{
+    PyGILState_STATE state = PyGILState_Ensure();
+    PyObject *warnings = ((struct watch *)context)->warnings;
+    PyObject *text = PyErr_Occurred() ? NULL : message_text(message);
+    if (text)
+        PyList_Append(warnings, text);
+    Py_XDECREF(text);
     PyGILState_Release(state);
 }
 
@@ -33,10 +49,11 @@ static PyObject *run_task(struct client *self, PyObject *args, task_fn *task)
     struct paramd_checkpoint_options options = {0};
     const char *name;
     PyObject *variables;
-    PyObject *progress;
-    int weights_only;
-    if (!PyArg_ParseTuple(args, "zO!pO&O", &name, &PyTuple_Type, &variables, &weights_only,
-                          positive_or_none, &options.timeout, &progress))
+    struct watch watch;
+    int weights_only, consistent;
+    if (!PyArg_ParseTuple(args, "zO!ppO&OO!", &name, &PyTuple_Type, &variables, &weights_only,
+                          &consistent, positive_or_none, &options.timeout, &watch.progress,
+                          &PyList_Type, &watch.warnings))
         return refuse_argument();
     options.variable_count = (size_t)PyTuple_Size(variables);
     const char **names = read_names(variables, options.variable_count);
@@ -44,8 +61,10 @@ static PyObject *run_task(struct client *self, PyObject *args, task_fn *task)
         return refuse_argument();
     options.variables = options.variable_count ? names : NULL;
     options.weights_only = weights_only;
-    options.progress = progress == Py_None ? NULL : show_progress;
-    options.progress_context = progress;
+    options.progress = watch.progress == Py_None ? NULL : show_progress;
+    options.progress_context = &watch;
+    options.warn = warn;
+    options.consistent = consistent;
     bool ok = CLIENT_CALL(self, task(self->library, name, &options, &error));
     PyMem_Free(names);
     return ok ? Py_NewRef(Py_None) : NULL;
@@ -69,9 +88,10 @@ PyObject *client_verify(struct client *self, PyObject *args)
 static PyObject *checkpoint_at(const void *checkpoints, size_t i)
 {
     const struct paramd_checkpoint *one = ((const struct paramd_checkpoint *const *)checkpoints)[i];
-    return Py_BuildValue("sNNdIKK", one->name, message_text(one->problem),
+    return Py_BuildValue("sNNdIKKNKKNN", one->name, message_text(one->problem),
                          PyBool_FromLong(one->timed), one->time, one->shard_count, one->variables,
-                         one->bytes);
+                         one->bytes, message_text(one->cluster_name), one->step, one->least_step,
+                         PyBool_FromLong(one->after_loss), PyBool_FromLong(one->rolled_back));
 }
 
 PyObject *client_checkpoints(struct client *self, PyObject *Py_UNUSED(args))

@@ -127,6 +127,7 @@ static void client_dealloc(struct client *self)
 }
 
 static PyMethodDef methods[] = {
+    METHOD("accept_loss", client_accept_loss, METH_NOARGS),
     METHOD("checkpoints", client_checkpoints, METH_NOARGS),
     METHOD("close", client_close, METH_NOARGS),
     METHOD("create", client_create, METH_VARARGS),

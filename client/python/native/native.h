@@ -132,6 +132,7 @@ PyObject *client_set(struct client *self, PyObject *args);
 PyObject *client_drop(struct client *self, PyObject *args);
 PyObject *client_penalty(struct client *self, PyObject *handle);
 PyObject *client_distribution(struct client *self, PyObject *args);
+PyObject *client_accept_loss(struct client *self, PyObject *Py_UNUSED(args));
 PyObject *client_status(struct client *self, PyObject *Py_UNUSED(args));
 PyObject *client_workers(struct client *self, PyObject *Py_UNUSED(args));
 

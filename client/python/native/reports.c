@@ -25,7 +25,7 @@ static PyObject *description_at(const void *descriptions, size_t i)
     const struct paramd_definition *created = now->definition;
     const struct paramd_init *init = &created->init;
     return Py_BuildValue(
-        "{ss si sN s(iddddd) sK sz sN si si sN sK sN sK sN sN}", "name", created->name, "dtype",
+        "{ss si sN s(iddddd) sK sz sN si si sN sK sN sK sN sN sK}", "name", created->name, "dtype",
         created->dtype, "shape", list_of(created->shape, created->rank, number_at), "init",
         init->kind, init->value, init->low, init->high, init->mean, init->stddev, "seed",
         created->seed, "rule", created->rule, "created_options",
@@ -33,7 +33,7 @@ static PyObject *description_at(const void *descriptions, size_t i)
         "layout", created->layout, "options", list_of(now->options, now->option_count, option_at),
         "step", now->step, "slots", list_of(now, now->slot_count, slot_at), "memory_bytes",
         now->memory_bytes, "shard_rows", list_of(now->shard_rows, now->shard_count, number_at),
-        "complete", PyBool_FromLong(now->complete));
+        "complete", PyBool_FromLong(now->complete), "least_step", now->least_step);
 }
 
 PyObject *client_describe(struct client *self, PyObject *args)
@@ -70,15 +70,27 @@ static PyObject *shard_at(const void *shards, size_t i)
                          shard->bytes_sent);
 }
 
+static PyObject *loss_of(const struct paramd_loss *loss)
+{
+    return loss ? Py_BuildValue("IdN", loss->shard, loss->time, message_text(loss->cause))
+                : Py_NewRef(Py_None);
+}
+
 PyObject *client_status(struct client *self, PyObject *Py_UNUSED(args))
 {
     struct paramd_cluster_status *status = NULL;
     bool ok = CLIENT_CALL(self, paramd_status(self->library, &status, &error));
-    PyObject *result = ok ? Py_BuildValue("sKN", status->name, status->epoch,
-                                          list_of(status->shards, status->shard_count, shard_at))
+    PyObject *result = ok ? Py_BuildValue("sKNN", status->name, status->epoch,
+                                          list_of(status->shards, status->shard_count, shard_at),
+                                          loss_of(status->loss))
                           : NULL;
     paramd_free(status);
     return result;
+}
+
+PyObject *client_accept_loss(struct client *self, PyObject *Py_UNUSED(args))
+{
+    return CLIENT_CALL(self, paramd_accept_loss(self->library, &error)) ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *worker_at(const void *workers, size_t i)

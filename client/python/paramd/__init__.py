@@ -7,6 +7,7 @@ from paramd._definition import Normal, Optimizer, TruncatedNormal, Uniform
 from paramd._errors import (
     AbortedError,
     CancelledError,
+    CheckpointWarning,
     ConflictError,
     DamagedError,
     Error,
@@ -28,7 +29,7 @@ from paramd._future import Future
 from paramd._group import Group, Step
 from paramd._items import Pull, Push, Write
 from paramd._replica import Replica, ReplicaStatus, ReplicaVariable
-from paramd._reports import Checkpoint, Description, ShardStatus, Status, WorkerStatus
+from paramd._reports import Checkpoint, Description, Loss, ShardStatus, Status, WorkerStatus
 from paramd._variable import Variable
 
 __version__ = _native.version()
@@ -38,6 +39,7 @@ __all__ = [
     "CancelledError",
     "Changes",
     "Checkpoint",
+    "CheckpointWarning",
     "Client",
     "ConflictError",
     "DamagedError",
@@ -51,6 +53,7 @@ __all__ = [
     "InternalError",
     "InvalidError",
     "LocalCluster",
+    "Loss",
     "MismatchError",
     "Normal",
     "NotFoundError",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import os
 import threading
+import warnings
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self, TypeVar
@@ -34,7 +35,7 @@ from paramd._enums import (
     number_of,
     unsigned,
 )
-from paramd._errors import InvalidError, NotFoundError
+from paramd._errors import CheckpointWarning, InvalidError, NotFoundError
 from paramd._follower import Follower
 from paramd._future import Future
 from paramd._group import Group
@@ -51,6 +52,7 @@ from paramd._replica import Replica
 from paramd._reports import (
     Checkpoint,
     Description,
+    Loss,
     ShardStatus,
     Status,
     WorkerStatus,
@@ -93,6 +95,14 @@ def connect(
     return Client(address, native)
 
 
+def _run_task(task: Callable[..., None], *arguments: object) -> None:
+    """A save, a restore or a verification, whose warnings are raised once it has succeeded."""
+    messages: list[str] = []
+    task(*arguments, messages)
+    for message in messages:
+        warnings.warn(f"paramd checkpoint: {message}", CheckpointWarning, stacklevel=3)
+
+
 class Client:
     """A connection to a cluster, from `connect`. Threads may share it, but not processes."""
 
@@ -118,8 +128,9 @@ class Client:
 
     def status(self) -> Status:
         """Asks every shard. One that fails does not fail the call."""
-        name, epoch, shards = self._connection.native().status()
-        return Status(name, epoch, [ShardStatus(*shard) for shard in shards])
+        name, epoch, shards, loss = self._connection.native().status()
+        statuses = [ShardStatus(*shard) for shard in shards]
+        return Status(name, epoch, statuses, Loss(*loss) if loss else None)
 
     def create(
         self,
@@ -351,7 +362,7 @@ class Client:
         `timeout` is for the whole, and an hour by default. `progress` is called with the phase, the
         bytes that are done, and all of them.
         """
-        self._connection.native().save(name, (), False, timeout, progress)
+        _run_task(self._connection.native().save, name, (), False, False, timeout, progress)
 
     def restore(
         self,
@@ -361,15 +372,18 @@ class Client:
         weights_only: bool = False,
         timeout: float | None = None,
         progress: Progress | None = None,
+        consistent: bool = False,
     ) -> None:
         """Makes the cluster what it was at a checkpoint, by default the newest.
 
+        With `consistent` that is the newest that is not from after a loss of state.
         With `variables` or `weights_only` it is a warm start, which leaves all else alone.
         """
         names = () if variables is None else names_of(variables)
         if variables is not None and not names:
             raise InvalidError("the list of variables to restore is empty")
-        self._connection.native().restore(name, names, weights_only, timeout, progress)
+        restore = self._connection.native().restore
+        _run_task(restore, name, names, weights_only, consistent, timeout, progress)
 
     def verify(
         self,
@@ -377,9 +391,14 @@ class Client:
         *,
         timeout: float | None = None,
         progress: Progress | None = None,
+        consistent: bool = False,
     ) -> None:
         """Has the shards read a checkpoint, and raises unless it is intact."""
-        self._connection.native().verify(name, (), False, timeout, progress)
+        _run_task(self._connection.native().verify, name, (), False, consistent, timeout, progress)
+
+    def accept_loss(self) -> None:
+        """Goes on from the model as it is, after a shard has lost state. See docs/recovery.md."""
+        self._connection.native().accept_loss()
 
     def checkpoints(self) -> builtins.list[Checkpoint]:
         """The complete ones, oldest first."""

@@ -125,6 +125,10 @@ class StateLostError(Error):
     code = "state_lost"
 
 
+class CheckpointWarning(UserWarning):
+    """A checkpoint is from after a loss, has values that are not finite, or lacks a variable."""
+
+
 _CLASS_BY_CODE = {subclass.code: subclass for subclass in Error.__subclasses__()}
 
 

@@ -15,9 +15,15 @@ Init: TypeAlias = tuple[int, float, float, float, float, float]
 # operation, handle, rows, values, dtype, the wire or a write's kind, and then a push's lr, a
 # write's (decay, result) or a pull's slot
 Item: TypeAlias = tuple[int, object, Rows, NDArray[Any], int, int, object]
-# name, variables, weights_only, timeout, progress
+# name, variables, weights_only, consistent, timeout, progress, and a list that gets the warnings
 Task: TypeAlias = tuple[
-    str | None, tuple[str, ...], bool, float | None, Callable[[str, int, int], object] | None
+    str | None,
+    tuple[str, ...],
+    bool,
+    bool,
+    float | None,
+    Callable[[str, int, int], object] | None,
+    builtins.list[str],
 ]
 # names, interval, average, wire, cursor
 Following: TypeAlias = tuple[tuple[str, ...], float | None, bool, int, str | None]
@@ -105,8 +111,9 @@ class Client:
     def save(self, *task: *Task) -> None: ...
     def restore(self, *task: *Task) -> None: ...
     def verify(self, *task: *Task) -> None: ...
+    def accept_loss(self) -> None: ...
     def checkpoints(self) -> builtins.list[tuple[Any, ...]]: ...
-    def status(self) -> tuple[str, int, builtins.list[tuple[Any, ...]]]: ...
+    def status(self) -> tuple[str, int, builtins.list[tuple[Any, ...]], tuple[int, float, str] | None]: ...
     def workers(self) -> builtins.list[tuple[Any, ...]]: ...
 
 def connect(

@@ -35,6 +35,7 @@ class Description:
     memory_bytes: int
     shard_rows: list[int]
     complete: bool  # False while it is being created, or if a shard has lost it
+    least_step: int = 0  # of any shard that has its rows. `step` is the highest
 
     @property
     def rows(self) -> int:
@@ -67,10 +68,20 @@ class ShardStatus:
 
 
 @dataclass(frozen=True)
+class Loss:
+    """A shard has lost pushes, so the model may mix rows of different moments."""
+
+    shard: int
+    time: float  # when it was noticed, as from time.time()
+    cause: str
+
+
+@dataclass(frozen=True)
 class Status:
     name: str
     epoch: int
     shards: list[ShardStatus]
+    loss: Loss | None = None  # until a restore, or until it is accepted
 
 
 @dataclass(frozen=True)
@@ -96,6 +107,11 @@ class Checkpoint:
     shards: int
     variables: int
     bytes: int
+    cluster_name: str = ""
+    step: int = 0  # these two are of the variable that had got furthest
+    least_step: int = 0
+    after_loss: bool = False  # so it may mix rows of different moments
+    rolled_back: bool = False  # the latest restore went back to before it
 
 
 def read_description(fields: dict[str, Any]) -> Description:

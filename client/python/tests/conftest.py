@@ -1,5 +1,6 @@
 """Every test gets daemons of its own, which take a few hundredths of a second to start."""
 
+import contextlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import paramd
+from hosts import Hosts
 from support import Cluster
 
 # Programs that the tests start must import the same package.
@@ -23,3 +25,17 @@ def cluster() -> Iterator[Cluster]:
 def ps(cluster: Cluster) -> Iterator[paramd.Client]:
     with cluster.connect() as client:
         yield client
+
+
+@pytest.fixture
+def start_hosts(tmp_path_factory):
+    """start_hosts(shards, *flags) gives Hosts that are serving."""
+    with contextlib.ExitStack() as running:
+
+        def start(shards, *flags, **options):
+            root = tmp_path_factory.mktemp("hosts")
+            hosts = running.enter_context(Hosts(root, shards, *flags, **options))
+            hosts.start()
+            return hosts
+
+        yield start

@@ -1,0 +1,211 @@
+/* Whether a cluster is safe: what each shard finds in itself, and what only comparing them shows.
+ */
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "client/lib/api/boundary.h"
+#include "client/lib/api/client.h"
+#include "client/lib/api/shard_calls.h"
+
+enum { NO_SHARD = -1, READING_SECONDS = 600 };
+
+/* Long enough for a push, a create or a drop that is under way to reach every shard. */
+enum { SECOND_LOOK_MICROSECONDS = 500000 };
+
+struct examination {
+    paramd_client *client;
+    struct arena *arena;
+    const struct paramd_finding **findings; /* from malloc */
+    size_t count;
+    bool out_of_memory;
+    struct paramd_error *error;
+};
+
+__attribute__((format(printf, 5, 6))) static void add(struct examination *exam, const char *check,
+                                                      int shard, const char *remedy,
+                                                      const char *format, ...)
+{
+    char text[2 * ERROR_MESSAGE_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    struct arena *arena = exam->arena;
+    struct paramd_finding finding = {arena_string(arena, check), shard, arena_string(arena, text),
+                                     arena_string(arena, remedy)};
+    const struct paramd_finding *kept = arena_copy(arena, &finding, 1, sizeof finding);
+    void *grown = reallocarray(exam->findings, exam->count + 1, sizeof *exam->findings);
+    if (grown) {
+        exam->findings = grown;
+        exam->findings[exam->count++] = kept;
+    }
+    exam->out_of_memory |= !grown || !kept || !finding.check || !finding.problem || !finding.remedy;
+}
+
+static void add_loss(struct examination *exam, const struct paramd_loss *loss)
+{
+    add(exam, "state_lost", (int)loss->shard,
+        "Run `paramctl restore --consistent`, which takes every shard back to one moment. If a "
+        "shard's data directory was lost or replaced, first put its checkpoints back. Or run "
+        "`paramctl accept-loss`, to train on from the model as it is.",
+        "it has lost state: %s", loss->cause);
+}
+
+/* Sets `usable` for each shard that serves. */
+static enum paramd_code check_status(struct examination *exam, bool *usable)
+{
+    struct paramd_cluster_status *status;
+    enum paramd_code code = paramd_status(exam->client, &status, exam->error);
+    if (code)
+        return code;
+    for (size_t i = 0; i < status->shard_count; i++) {
+        const struct paramd_shard_status *shard = status->shards[i];
+        usable[i] = !shard->code;
+        if (shard->code == PARAMD_UNAVAILABLE)
+            add(exam, "not_serving", (int)i,
+                "Wait for the restore. If it has failed, mend the cause and repeat it.", "%s",
+                shard->problem);
+        else if (shard->code)
+            add(exam, "unreachable", (int)i,
+                "Read its log. Start it if it is down, with the same cluster settings as the "
+                "others.",
+                "%s", shard->problem);
+    }
+    if (status->loss)
+        add_loss(exam, status->loss);
+    paramd_free(status);
+    return PARAMD_OK;
+}
+
+static void compare_settings(struct examination *exam, uint32_t shard,
+                             const Paramd__DiagnoseReply *own, const Paramd__DiagnoseReply *first)
+{
+    for (size_t i = 0; i < own->n_settings && i < first->n_settings; i++) {
+        const Paramd__Option *a = own->settings[i], *b = first->settings[i];
+        if (a->value_case == PARAMD__OPTION__VALUE_TEXT && b->value_case == a->value_case &&
+            strcmp(a->name, b->name) == 0 && strcmp(a->text, b->text) != 0)
+            add(exam, "settings_differ", (int)shard,
+                "Give all shards the same, and restart those that change, one at a time.",
+                "%s is %s here, but %s on shard 0", a->name, a->text, b->text);
+    }
+}
+
+static void take_diagnosis(struct examination *exam, const struct message *message,
+                           const struct message *first)
+{
+    int shard = (int)message->shard;
+    const Paramd__DiagnoseReply *reply = message->reply;
+    if (message->code == ERROR_UNSUPPORTED)
+        add(exam, "settings_differ", shard, "Upgrade it.",
+            "its version is too old to keep a history, or to be checked");
+    else if (message->code)
+        add(exam, "unreachable", shard, "Read its log, and try again.", "%s", message->problem);
+    if (message->code)
+        return;
+    for (size_t i = 0; i < reply->n_problems; i++)
+        add(exam, reply->problems[i]->check, shard, reply->problems[i]->remedy, "%s",
+            reply->problems[i]->text);
+    if (first->shard == 0 && !first->code)
+        compare_settings(exam, message->shard, reply, first->reply);
+}
+
+static enum paramd_code check_shards(struct examination *exam, const bool *usable,
+                                     bool reads_values)
+{
+    paramd_client *client = exam->client;
+    Paramd__DiagnoseRequest request = PARAMD__DIAGNOSE_REQUEST__INIT;
+    request.reads_values = reads_values;
+    double timeout = client->timeout + (reads_values ? READING_SECONDS : 0);
+    struct call *call = call_chosen(&client->engine, deadline_after(timeout), OPERATION_DIAGNOSE,
+                                    &request, 0, client_map(client)->shard_count, usable);
+    if (!call || call->interrupted)
+        return call_finish(&client->engine, call, exam->error);
+    for (const struct message *message = call->messages; message; message = message->next)
+        take_diagnosis(exam, message, call->messages);
+    call_free(call);
+    return PARAMD_OK;
+}
+
+static void compare_looks(struct examination *exam, const struct paramd_description *before,
+                          const struct paramd_description *now)
+{
+    const char *name = now->definition->name;
+    if (!before->complete && !now->complete)
+        add(exam, "variable_incomplete", NO_SHARD,
+            "If a drop or a create was cut short, finish it, as with `paramctl drop NAME`. If "
+            "state "
+            "was lost, see to that first. A large create may simply still be under way.",
+            "variable '%s' is missing on some shards", name);
+    else if (now->complete && now->least_step < before->step && now->step >= before->step)
+        add(exam, "steps_apart", NO_SHARD,
+            "Unless state was lost, pause the workers and run `paramctl save NAME`, which brings "
+            "the counts level.",
+            "variable '%s' is at step %" PRIu64 " on one shard, and at %" PRIu64 " on another",
+            name, now->least_step, now->step);
+}
+
+static bool looks_wrong(const struct paramd_listing *listing)
+{
+    bool wrong = false;
+    for (size_t i = 0; i < listing->count; i++)
+        wrong |= !listing->variables[i]->complete ||
+                 listing->variables[i]->least_step < listing->variables[i]->step;
+    return wrong;
+}
+
+/* Shards answer at different moments, so only what outlasts a second look counts. */
+static enum paramd_code check_variables(struct examination *exam)
+{
+    struct paramd_listing *before, *now = NULL;
+    enum paramd_code code = paramd_list(exam->client, &before, exam->error);
+    if (!code && looks_wrong(before)) {
+        usleep(SECOND_LOOK_MICROSECONDS);
+        code = paramd_list(exam->client, &now, exam->error);
+    }
+    for (size_t b = 0, n = 0; now && b < before->count && n < now->count;) {
+        int order =
+            strcmp(before->variables[b]->definition->name, now->variables[n]->definition->name);
+        if (!order)
+            compare_looks(exam, before->variables[b], now->variables[n]);
+        b += order <= 0;
+        n += order >= 0;
+    }
+    paramd_free(before);
+    paramd_free(now);
+    return code;
+}
+
+static enum paramd_code examine(struct examination *exam, bool reads_values)
+{
+    bool usable[LIMIT_SHARDS], all_usable = true;
+    enum paramd_code code = check_status(exam, usable);
+    if (code || (code = check_shards(exam, usable, reads_values)))
+        return code;
+    for (uint32_t shard = 0; shard < client_map(exam->client)->shard_count; shard++)
+        all_usable &= usable[shard];
+    return all_usable ? check_variables(exam) : PARAMD_OK;
+}
+
+enum paramd_code paramd_diagnose(paramd_client *client, bool reads_values,
+                                 struct paramd_diagnosis **diagnosis, struct paramd_error *error)
+{
+    struct paramd_diagnosis *result = *diagnosis = result_new(sizeof *result);
+    if (!result)
+        return report_no_memory(error);
+    struct examination exam = {client, result_arena(result), .error = error};
+    enum paramd_code code = examine(&exam, reads_values);
+    *result = (struct paramd_diagnosis){
+        arena_copy(exam.arena, exam.findings, exam.count, sizeof *exam.findings), exam.count};
+    free(exam.findings);
+    if (!code && (exam.out_of_memory || !result->findings))
+        code = report_no_memory(error);
+    if (code) {
+        paramd_free(result);
+        *diagnosis = NULL;
+    }
+    return code;
+}

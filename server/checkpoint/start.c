@@ -1,0 +1,315 @@
+#include "server/checkpoint/start.h"
+
+#include <stdio.h>
+#include <xxhash.h>
+
+#include "common/random_id.h"
+#include "server/base/log.h"
+#include "server/checkpoint/load.h"
+#include "server/checkpoint/resume.h"
+#include "server/shard/history.h"
+#include "server/shard/restore.h"
+
+struct start {
+    struct data_dir *dir;
+    struct shard *shard;
+    uint32_t shard_count;
+    struct checkpoint_listing listing;
+
+    /* The shard's last run, as far as the directory tells of it. */
+    bool has_run;
+    struct shard_history past;
+    const char *clean;  /* the save in the clean mark, or NULL */
+    bool stopped_clean; /* and its manifest is sound */
+    int64_t level_us;   /* of the last checkpoint that it saved or loaded */
+
+    /* What it has started from. */
+    struct manifest *loaded; /* or NULL */
+    const char *name;
+    bool resumed;
+    bool met_damage;
+};
+
+/* A shutdown save of another cluster size cannot be loaded, and may be passed over if that loses
+ * nothing. */
+static bool check_redundant(const struct start *start, const struct checkpoint_entry *save,
+                            struct error *error)
+{
+    return !save->has_changes ||
+           fail(
+               error, ERROR_MISMATCH,
+               "%s is from a cluster of %u shards, not %u, and has changes that no checkpoint has; "
+               "start that cluster and save, or move this away to discard them",
+               checkpoint_path(save->saves, save->name).text, save->shard_count,
+               start->shard_count);
+}
+
+static void open_loaded(struct start *start, struct reader *reader, bool clean)
+{
+    const struct manifest *manifest = start->loaded;
+    struct error error;
+    start->resumed = clean && resume_read(start->shard, reader, &error);
+    if (start->resumed) {
+        log_info("resumed from %s", reader->directory);
+        return;
+    }
+    if (clean) {
+        log_error("cannot take up where %s left off: %s", reader->directory, error.message);
+        start->met_damage = true;
+    }
+    if (manifest->shard_count == start->shard_count)
+        log_warning("loaded %s; any later push to this shard is lost", reader->directory);
+    else
+        log_info("loaded %s, which %u shards saved", reader->directory, manifest->shard_count);
+    shard_open(start->shard, random_id(), "it has restarted from %s '%s', and lost what came after",
+               manifest->kind == CHECKPOINT_SHUTDOWN ? "its earlier save" : "checkpoint",
+               start->name);
+}
+
+/* Nothing is served meanwhile, so one pass does, and a failure takes back what it had loaded. */
+static bool load_one(struct start *start, const struct checkpoint_entry *save, bool clean,
+                     struct error *error)
+{
+    struct path directory = checkpoint_path(save->saves, save->name);
+    struct manifest *manifest = checkpoint_open(save->saves, save->name, error);
+    struct reader reader = {directory.text, manifest, &(struct task_progress){0}};
+    bool ok = manifest && load_apply(start->shard, &reader, (struct load_choice){0}, error);
+    if (ok) {
+        start->loaded = manifest;
+        start->name = save->name;
+        open_loaded(start, &reader, clean);
+    } else {
+        restore_make_way(&(struct restore){start->shard, .drops_others = true});
+        /* They were not copied here. Other shards may have them, so this one must not go back. */
+        if (manifest && reader.lacks_files && manifest->shard_count != start->shard_count) {
+            error->code = ERROR_MISMATCH;
+            error_prefix(error, "it is the newest checkpoint, and %u shards saved it",
+                         manifest->shard_count);
+        }
+        manifest_free(manifest);
+    }
+    reader_close(&reader);
+    return ok;
+}
+
+/* Only damage is reason to go back. A full memory, or a version too new, is for the operator. */
+static bool try_next(const struct checkpoint_entry *save, struct error *error)
+{
+    struct path directory = checkpoint_path(save->saves, save->name);
+    if (error->code != ERROR_DAMAGED && error->code != ERROR_NOT_FOUND)
+        return fail_within(error, "cannot load %s", directory.text);
+    log_error("%s CANNOT BE USED: %s", directory.text, error->message);
+    return true;
+}
+
+static bool is_clean(const struct start *start, const struct checkpoint_entry *save)
+{
+    return start->clean && save->saves == &start->dir->shutdowns &&
+           strcmp(save->name, start->clean) == 0;
+}
+
+/*
+ * The save in the clean mark is the newest, whatever the clocks say, unless a cluster of another
+ * size has gone on without this shard. It is tried even if it is not listed, so that the log says
+ * why.
+ */
+static bool clean_comes_first(const struct start *start)
+{
+    for (size_t i = start->listing.count; i--;) {
+        const struct checkpoint_entry *save = &start->listing.all[i];
+        if (!save->problem && save->shard_count != start->shard_count)
+            return false;
+        if (is_clean(start, save))
+            break;
+    }
+    return true;
+}
+
+static bool load_newest(struct start *start, struct error *error)
+{
+    struct data_dir *dir = start->dir;
+    struct checkpoint_listing listing = start->listing;
+    if (!clean_comes_first(start))
+        start->clean = NULL;
+    bool has_had_variables = false;
+    for (size_t i = listing.count + (start->clean ? 1 : 0); i--;) {
+        bool marked = i == listing.count;
+        struct checkpoint_entry *save =
+            marked ? &(struct checkpoint_entry){&dir->shutdowns, start->clean} : &listing.all[i];
+        if (!marked && is_clean(start, save))
+            continue;
+        if (save->kind == CHECKPOINT_SHUTDOWN && save->shard_count != start->shard_count) {
+            if (!check_redundant(start, save, error))
+                return false;
+            has_had_variables |= save->variables > 0;
+            continue;
+        }
+        if (load_one(start, save, marked, error))
+            return true;
+        if (!try_next(save, error))
+            return false;
+        save->problem = error;
+        start->met_damage = has_had_variables = true;
+    }
+    return !has_had_variables ||
+           fail(
+               error, ERROR_DAMAGED,
+               "none of this shard's saved states can be used; to start empty, move %s and %s away",
+               dir->shutdowns.path.text, dir->checkpoints.path.text);
+}
+
+/* The shutdown save is later than the record, which is from the start or from a restore. */
+static bool read_past(struct start *start, struct error *error)
+{
+    const struct checkpoint_dir *shutdowns = &start->dir->shutdowns;
+    if (!owner_read(shutdowns, &start->past, error)) {
+        if (error->code != ERROR_NOT_FOUND && error->code != ERROR_DAMAGED)
+            return false;
+        start->past = (struct shard_history){0};
+        start->has_run = error->code == ERROR_DAMAGED;
+    }
+    start->has_run |= start->past.runs.count > 0;
+    for (size_t i = 0; i < start->listing.count; i++)
+        start->has_run |= start->listing.all[i].saves == shutdowns;
+    struct manifest *last = start->clean ? checkpoint_open(shutdowns, start->clean, error) : NULL;
+    if (!last)
+        return true;
+    bool is_own = !last->cluster || strcmp(last->cluster, shutdowns->cluster) == 0 ||
+                  fail(error, ERROR_MISMATCH, "%s belongs to the cluster '%s', not '%s'",
+                       shutdowns->path.text, last->cluster, shutdowns->cluster);
+    start->past = last->history;
+    start->stopped_clean = true;
+    start->level_us = last->level_us;
+    manifest_free(last);
+    return is_own;
+}
+
+/* A shard that started empty for want of the files must load them once they have been copied. */
+static void pass_over_blank_saves(struct start *start)
+{
+    struct checkpoint_listing *listing = &start->listing;
+    const struct checkpoint_entry *newest = NULL;
+    for (size_t i = 0; i < listing->count; i++)
+        if (listing->all[i].saves == &start->dir->checkpoints)
+            newest = &listing->all[i];
+    if (!newest || !newest->variables)
+        return;
+    size_t kept = 0;
+    for (size_t i = 0; i < listing->count; i++) {
+        if (!listing->all[i].is_blank) {
+            listing->all[kept++] = listing->all[i];
+        } else if (is_clean(start, &listing->all[i])) {
+            start->clean = NULL;
+            start->past = (struct shard_history){0};
+        }
+    }
+    listing->count = kept;
+}
+
+static struct loss find_loss(const struct start *start)
+{
+    const struct manifest *loaded = start->loaded;
+    uint32_t shard = start->dir->shutdowns.shard;
+    const char *name = loaded ? start->name : "";
+    if (start->met_damage)
+        return loss_of(shard, "its newest saved state cannot be used, and it has loaded '%s'",
+                       name);
+    /* A smaller cluster has gone on without this shard, so how that stopped no longer matters. */
+    if (loaded && shard >= loaded->shard_count && loaded->time_us > runs_latest(&start->past.runs))
+        return (struct loss){0};
+    /* Version 0.1 left no record, but it did leave its own directory. */
+    bool has_run = start->has_run || (loaded && !loaded->cluster && !start->dir->is_new &&
+                                      loaded->shard_count == start->shard_count);
+    if (has_run && !start->stopped_clean)
+        return loaded ? loss_of(shard, "it did not stop cleanly, and has gone back to '%s'", name)
+                      : loss_of(shard, "it did not stop cleanly, and had saved nothing");
+    if (loaded && !start->resumed &&
+        (loaded->time_us < start->level_us ||
+         rollback_rejects(start->past.known.rollback, loaded->time_us)))
+        return loss_of(shard, "its latest checkpoint is gone, and it has loaded '%s'", name);
+    return (struct loss){0};
+}
+
+/* Every shard that loads this checkpoint into a cluster of this size works out the same line. */
+static struct line line_after_resize(const struct start *start)
+{
+    const int64_t facts[] = {start->loaded->time_us, start->shard_count};
+    const struct history *saved = &start->loaded->history.known;
+    int64_t latest_us = facts[0] > saved->line.since_us ? facts[0] : saved->line.since_us;
+    return (struct line){XXH3_64bits(facts, sizeof facts), latest_us + (latest_us < LIMIT_TIME_US)};
+}
+
+static void begin_run(struct start *start)
+{
+    const struct manifest *loaded = start->loaded;
+    struct history known = start->past.known;
+    struct loss loss = find_loss(start);
+    if (loss.time_us) {
+        known.loss = loss;
+    } else if (!start->resumed) {
+        /* Nothing is wrong as far as it can tell. A shard that has seen more of it will say so. */
+        known = (struct history){.rollback = known.rollback};
+        if (loaded) {
+            const struct history *saved = &loaded->history.known;
+            known.line =
+                loaded->shard_count == start->shard_count ? saved->line : line_after_resize(start);
+            history_merge(&known, &(struct history){known.line, saved->rollback, saved->loss});
+        }
+    }
+    runs_begin(&start->past.runs);
+    shard_set_history(start->shard, &known, &start->past.runs);
+    if (start->resumed)
+        start->shard->past.resumed_incarnation = start->shard->gate.incarnation;
+    start->dir->came_back_behind = loss.time_us;
+    log_loss(known.loss);
+}
+
+static void note_saves(const struct start *start)
+{
+    struct data_dir *dir = start->dir;
+    const struct manifest *loaded = start->loaded;
+    dir->latest_us = start->past.known.rollback.at_us;
+    for (size_t i = 0; i < start->listing.count; i++) {
+        const struct checkpoint_entry *save = &start->listing.all[i];
+        dir->latest_us = save->time_us > dir->latest_us ? save->time_us : dir->latest_us;
+        if (save->saves == &dir->checkpoints && !save->problem)
+            dir->checkpoint_us = save->time_us;
+    }
+    if (!loaded)
+        return;
+    snprintf(dir->fall_back, sizeof dir->fall_back, "%s", start->name);
+    dir->level_us = loaded->kind == CHECKPOINT_SHUTDOWN ? loaded->level_us : loaded->time_us;
+    start->shard->changes = loaded->has_changes;
+}
+
+bool data_dir_load(struct data_dir *dir, struct shard *shard, struct error *error)
+{
+    struct arena arena = {0};
+    struct start start = {dir, shard, shard->store.config.map.shard_count};
+    size_t bytes;
+    char *clean = file_read_whole(path_join(dir->shutdowns.path.text, CLEAN_MARK).text,
+                                  LIMIT_CHECKPOINT_NAME_BYTES, &bytes, error);
+    if (clean && checkpoint_check_name("the mark", clean, &(struct error){0}))
+        start.clean = clean;
+    bool ok = (clean || error->code == ERROR_NOT_FOUND || error->code == ERROR_DAMAGED) &&
+              checkpoint_dir_list(&dir->checkpoints, &arena, &start.listing, error) &&
+              checkpoint_dir_list(&dir->shutdowns, &arena, &start.listing, error) &&
+              read_past(&start, error);
+    size_t listed = start.listing.count;
+    if (ok)
+        listing_follow_history(&start.listing, start.past.known.rollback);
+    if (listed && !start.listing.count)
+        log_warning("%s has only another cluster's checkpoints, so this shard starts empty; "
+                    "`paramctl restore NAME` loads one",
+                    dir->checkpoints.path.text);
+    pass_over_blank_saves(&start);
+    ok = ok && load_newest(&start, error);
+    if (ok) {
+        begin_run(&start);
+        note_saves(&start);
+    }
+    manifest_free(start.loaded);
+    free(clean);
+    arena_free(&arena);
+    return ok;
+}

@@ -1,0 +1,86 @@
+/* The history in Hello and Status, and Accept and Diagnose. */
+#include <unistr.h>
+
+#include "server/base/log.h"
+#include "server/metrics/diagnosis.h"
+#include "server/rpc/service.h"
+#include "server/shard/history.h"
+
+static struct cluster_identity cluster_of(const struct service *service)
+{
+    return (struct cluster_identity){service->settings->cluster_name,
+                                     service->shard->store.config.map.shard_count};
+}
+
+/* A reader changes nothing, so it cannot have checkpoints marked either. */
+void service_hear(struct exchange *exchange)
+{
+    const Paramd__HelloRequest *request = exchange->request;
+    struct history heard;
+    if (exchange->role >= ROLE_WORKER && request->protocol_version == PROTOCOL_VERSION &&
+        history_read(request->history, cluster_of(exchange->service), &heard) &&
+        !u8_check((const uint8_t *)heard.loss.cause, strlen(heard.loss.cause)))
+        log_loss(shard_hear(exchange->service->shard, &heard));
+}
+
+Paramd__ShardHistory *service_history(struct exchange *exchange)
+{
+    struct shard_history history;
+    shard_history(exchange->service->shard, &history);
+    return shard_history_write(&exchange->arena, cluster_of(exchange->service), &history);
+}
+
+bool handle_accept(struct exchange *exchange)
+{
+    const Paramd__AcceptRequest *request = exchange->request;
+    if (!request->line)
+        return fail(&exchange->error, ERROR_INVALID, "the new line needs a random id");
+    (request->only_announces ? shard_expect_line : shard_accept_loss)(exchange->service->shard,
+                                                                      request->line);
+    return true;
+}
+
+static bool write_problems(struct arena *arena, Paramd__DiagnoseReply *reply)
+{
+    struct error *texts = arena_array(arena, CHECK_COUNT, sizeof *texts);
+    if (!texts ||
+        !(reply->problems = messages_new(arena, &paramd__problem__descriptor, CHECK_COUNT)))
+        return false;
+    for (enum check check = 0; check < CHECK_COUNT; check++) {
+        if (!problem_get(check, &texts[check]))
+            continue;
+        Paramd__Problem *problem = reply->problems[reply->n_problems++];
+        problem->check = (char *)checks[check].name;
+        problem->text = error_as_text(&texts[check]);
+        problem->remedy = (char *)checks[check].remedy;
+    }
+    return true;
+}
+
+static bool write_settings(struct exchange *exchange, Paramd__DiagnoseReply *reply)
+{
+    struct common_setting *all = arena_array(&exchange->arena, COMMON_SETTINGS, sizeof *all);
+    reply->settings = messages_new(&exchange->arena, &paramd__option__descriptor, COMMON_SETTINGS);
+    if (!all || !reply->settings)
+        return false;
+    reply->n_settings = diagnosis_settings(exchange->service->settings, all);
+    for (size_t i = 0; i < reply->n_settings; i++)
+        option_fill(reply->settings[i], all[i].name, 0, all[i].value);
+    return true;
+}
+
+bool handle_diagnose(struct exchange *exchange)
+{
+    const Paramd__DiagnoseRequest *request = exchange->request;
+    const struct service *service = exchange->service;
+    if (service->dir)
+        data_dir_check_space(service->dir, service->shard);
+    struct metrics_sources sources = {service->settings, service->shard, service->dir,
+                                      service->access};
+    diagnosis_check_times(&sources, (double)service->started_us / 1e6);
+    return diagnosis_check_values(&service->shard->store, request->reads_values,
+                                  &exchange->error) &&
+           ((write_problems(&exchange->arena, exchange->reply) &&
+             write_settings(exchange, exchange->reply)) ||
+            fail_no_memory(&exchange->error));
+}
