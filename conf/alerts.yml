@@ -24,14 +24,54 @@ groups:
             Run `paramctl status`. If a restore is under way, wait. If it has failed, mend the cause
             that the shard's log gives, and run `paramctl restore` again.
 
-      - alert: ParamdShardRestarting
-        expr: changes(process_start_time_seconds{job="paramd"}[30m]) >= 3
+      - alert: ParamdStateLost
+        expr: paramd_state_lost == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} reports lost state, so the model may mix rows of different moments."
+          action: >-
+            Run `paramctl doctor` for the cause, and tell the owner of the training job. Then run
+            `paramctl restore --consistent` to go back to one moment, or `paramctl accept-loss` to
+            train on.
+
+      - alert: ParamdProblem
+        # Two of the checks have alerts of their own below.
+        expr: paramd_problem{check!~"save_old|certificate_expiring"} == 1
+        for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "Shard {{ $labels.instance }} keeps restarting. Each crash loses its work since the last save."
+          summary: "The check {{ $labels.check }} fails on {{ $labels.instance }}."
+          action: Run `paramctl doctor`, which gives the cause and the remedy.
+
+      - alert: ParamdStepsApart
+        # Shards are scraped at different moments, so the slowest is held to where others once were.
+        expr: >-
+          min without (instance) (paramd_variable_step)
+          < max without (instance) (min_over_time(paramd_variable_step[5m]))
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The shards' step counts of '{{ $labels.variable }}' differ, and so may its learning rate."
+          action: Run `paramctl doctor`. If no state was lost, pause the workers and run `paramctl save NAME`.
+
+      - alert: ParamdShardsDiffer
+        expr: >-
+          count without (value) (count without (instance) (paramd_setting_info)) > 1
+          or max without (instance) (paramd_variables) != min without (instance) (paramd_variables)
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: 'The shards differ in {{ or $labels.setting "their variables" }}.'
+          action: Run `paramctl doctor`, which gives the shard and the remedy.
+
+      - alert: ParamdShardRestarting
+        expr: changes((paramd_crash_recovery_timestamp_seconds > 0)[30m:1m]) >= 2
+        labels: {severity: warning}
+        annotations:
+          summary: "Shard {{ $labels.instance }} keeps crashing. Each crash loses its work since the last save."
           action: >-
-            Read `journalctl -u 'paramd@*'` and `journalctl -k` on its host for why it ends. Tell the
-            owner of the training job, who may want to restore the last checkpoint.
+            Read `journalctl -u 'paramd@*'` and `journalctl -k` on its host for why it ends. Mend that
+            before you restore a checkpoint.
 
       - alert: ParamdRequestsFailing
         # Clients cause not_found and conflict in the ordinary way, by asking whether something exists.

@@ -55,7 +55,6 @@ static void collect_checkpoints(const struct metrics_sources *sources, double st
                diagnosis_checkpoint_age(sources->dir, started));
     scrape_add(scrape, METRIC_CHECKPOINT_BEHIND, NULL,
                sources->shard->changes != sources->dir->changes_in_checkpoint);
-    scrape_add(scrape, METRIC_CRASH_TIME, NULL, sources->dir->came_back_behind ? started : 0);
     scrape_add(scrape, METRIC_CHECKPOINT_INTERVAL, NULL, sources->settings->save_every_seconds);
 }
 
@@ -65,6 +64,8 @@ static void collect_problems(const struct metrics_sources *sources, double start
     struct shard_history history;
     shard_history(sources->shard, &history);
     scrape_add(scrape, METRIC_STATE_LOST, NULL, history.known.loss.time_us != 0);
+    bool began_behind = !sources->dir || sources->dir->came_back_behind;
+    scrape_add(scrape, METRIC_CRASH_TIME, NULL, began_behind ? started : 0);
     diagnosis_check_times(sources, started);
     for (enum check check = 0; check < CHECK_COUNT; check++)
         scrape_add(scrape, METRIC_PROBLEM, scrape_label(scrape, NULL, "check", checks[check].name),

@@ -74,6 +74,38 @@ def test_a_shutdown_save_keeps_the_variables(release, today, saved, tmp_path):
             model.assert_state(ps, saved.later)
 
 
+def test_a_restore_in_a_half_upgraded_cluster_is_no_loss_later(release, today, tmp_path):
+    with MixedCluster(tmp_path / "data", 2) as cluster:
+        cluster.start(release.daemon)
+        with cluster.connect() as ps:
+            w = ps.create("w", (9000, 2), optimizer=SGD, layout="spread")
+            cluster.upgrade(0, today.daemon)
+            ps.save("half")
+            ps.restore("half")
+            cluster.upgrade(1, today.daemon)
+            w.push(np.ones((9000, 2)))
+            ps.save("whole")
+            assert ps.status().loss is None
+            assert [each.after_loss for each in ps.checkpoints()] == [False, False]
+
+
+def test_a_save_that_a_released_client_leads_is_marked_after_a_loss(install, today, tmp_path):
+    old = install("new_daemon")
+    with MixedCluster(tmp_path / "data", 2) as cluster:
+        cluster.start(today.daemon)
+        paramctl = old.paramctl, f"--server={cluster.addresses[0]}", f"--timeout={PATIENCE}"
+        old.output_of(*paramctl, "create", "w", "--shape=9000x2", "--layout=spread")
+        old.output_of(*paramctl, "save", "good")
+        cluster.stop(1)
+        shutil.rmtree(cluster.data_dir / "shard-1")
+        (cluster.data_dir / "shard-1").mkdir()
+        cluster.start(today.daemon, shards=[1])
+        old.output_of(*paramctl, "save", "marked")
+        old.assert_ran(old.library)
+        with cluster.connect() as ps:
+            assert [each.after_loss for each in ps.checkpoints()] == [False, True]
+
+
 @pytest.mark.parametrize("upgrades", [True, False])
 def test_a_push_whose_reply_was_lost_is_applied_once(release, today, tmp_path, upgrades):
     """The release's resend window works for today's library, and comes through a shutdown save."""

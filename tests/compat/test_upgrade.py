@@ -79,6 +79,7 @@ def test_no_push_is_lost_or_doubled_and_every_save_restores(
         assert {ps[name].step for name in ("dense", "sparse", "keyed")} == {sum(pushes)}
         assert (ps["shared"].pull() == max(report["steps"] for report in reports)).all()
 
+        assert ps.status().loss is None
         for name, (before, after) in bounds.items():
             ps.restore(name)
             restored = counts(ps)

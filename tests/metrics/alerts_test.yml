@@ -22,8 +22,51 @@ tests:
 
   - interval: 1m
     input_series:
-      - {series: 'process_start_time_seconds{job="paramd", instance="bad"}', values: 1 2 3 4 4 4}
-      - {series: 'process_start_time_seconds{job="paramd", instance="upgraded"}', values: 1 2x4}
+      - {series: 'paramd_state_lost{instance="bad"}', values: 0 1 1}
+      - {series: 'paramd_state_lost{instance="restored"}', values: 1 1 0}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 2m
+        exp_samples: [{labels: '{alertname="ParamdStateLost", instance="bad"}', value: 1}]
+
+  - interval: 1m
+    input_series:
+      - {series: 'paramd_problem{instance="bad", check="disk_low"}', values: 1x15}
+      - {series: 'paramd_problem{instance="mended", check="save_failed"}', values: 1x9 0x5}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples: [{labels: '{alertname="ParamdProblem", instance="bad"}', value: 1}]
+
+  - interval: 1m
+    input_series:
+      - {series: 'paramd_variable_step{variable="bad", instance="a"}', values: 5x20}
+      - {series: 'paramd_variable_step{variable="bad", instance="b"}', values: 0x20}
+      - {series: 'paramd_variable_step{variable="training", instance="a"}', values: 50+100x20}
+      - {series: 'paramd_variable_step{variable="training", instance="b"}', values: 0+100x20}
+    promql_expr_test:
+      - expr: count by (alertname, variable) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples: [{labels: '{alertname="ParamdStepsApart", variable="bad"}', value: 1}]
+
+  - interval: 1m
+    input_series:
+      - {series: 'paramd_setting_info{job="bad", instance="a", setting="keep", value="3"}', values: 1x35}
+      - {series: 'paramd_setting_info{job="bad", instance="b", setting="keep", value="9"}', values: 1x35}
+      - {series: 'paramd_setting_info{job="same", instance="a", setting="keep", value="3"}', values: 1x35}
+      - {series: 'paramd_setting_info{job="same", instance="b", setting="keep", value="3"}', values: 1x35}
+      - {series: 'paramd_variables{job="same", instance="a"}', values: 2x35}
+      - {series: 'paramd_variables{job="same", instance="b"}', values: 2x35}
+    promql_expr_test:
+      - expr: count by (alertname, job) (ALERTS{alertstate="firing"})
+        eval_time: 35m
+        exp_samples: [{labels: '{alertname="ParamdShardsDiffer", job="bad"}', value: 1}]
+
+  - interval: 1m
+    input_series:
+      - {series: 'paramd_crash_recovery_timestamp_seconds{instance="bad"}', values: 0 2 3 4 4 4}
+      - {series: 'paramd_crash_recovery_timestamp_seconds{instance="once"}', values: 0 2 0 0 0 0}
+      - {series: 'process_start_time_seconds{job="paramd", instance="once"}', values: 1 2 3 4 5 6}
     promql_expr_test:
       - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
         eval_time: 5m

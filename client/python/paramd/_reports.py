@@ -65,6 +65,7 @@ class ShardStatus:
     request_errors: int
     bytes_received: int
     bytes_sent: int
+    round_trip: float = 0  # seconds that this shard took to answer
 
 
 @dataclass(frozen=True)
