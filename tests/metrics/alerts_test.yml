@@ -167,14 +167,14 @@ tests:
 
   - interval: 1m
     input_series:
-      - {series: 'paramd_gradient_norm{instance="bad"}', values: 1x40 500x9}
-      - {series: 'paramd_variable_step{instance="bad"}', values: 0+10x50}
-      - {series: 'paramd_gradient_norm{instance="spike"}', values: 1x48 500x1}
-      - {series: 'paramd_variable_step{instance="spike"}', values: 0+10x50}
-      - {series: 'paramd_gradient_norm{instance="begun"}', values: 0x40 1x9}
-      - {series: 'paramd_variable_step{instance="begun"}', values: 0+10x50}
-      - {series: 'paramd_gradient_norm{instance="stopped"}', values: 1x40 500x9}
-      - {series: 'paramd_variable_step{instance="stopped"}', values: 7x50}
+      - {series: 'paramd_gradient_norm{variable="bad", instance="bad"}', values: 1x40 500x9}
+      - {series: 'paramd_variable_step{variable="bad", instance="bad"}', values: 0+10x50}
+      - {series: 'paramd_gradient_norm{variable="spike", instance="spike"}', values: 1x48 500x1}
+      - {series: 'paramd_variable_step{variable="spike", instance="spike"}', values: 0+10x50}
+      - {series: 'paramd_gradient_norm{variable="begun", instance="begun"}', values: 0x40 1x9}
+      - {series: 'paramd_variable_step{variable="begun", instance="begun"}', values: 0+10x50}
+      - {series: 'paramd_gradient_norm{variable="stopped", instance="stopped"}', values: 1x40 500x9}
+      - {series: 'paramd_variable_step{variable="stopped", instance="stopped"}', values: 7x50}
     promql_expr_test:
       - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
         eval_time: 50m

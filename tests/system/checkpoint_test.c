@@ -439,7 +439,7 @@ START_TEST(a_name_cannot_leave_the_data_directory)
                  "control character");
     assert_fails(restore("absent", NULL), PARAMD_NOT_FOUND, "checkpoint 'absent'");
     assert_fails(restore(NULL, NULL), PARAMD_NOT_FOUND, "there is no checkpoint");
-    run_shell("test \"$(find . -type f)\" = ./data/shard-0/lock");
+    run_shell("test \"$(find . -type f ! -name identity.json)\" = ./data/shard-0/lock");
     stop();
     start(1, NULL);
     assert_fails(paramd_save(client, "x", NULL, &last_error), PARAMD_UNSUPPORTED,

@@ -77,7 +77,8 @@ START_TEST(the_newest_is_listed_last_and_is_the_default)
 {
     start_training();
     ck_assert_str_eq(shell(0, "paramctl checkpoints")->out, "there are no checkpoints\n");
-    ck_assert_str_eq(shell(0, "paramctl checkpoints --json")->out, "{\"checkpoints\": []}\n");
+    ck_assert_str_eq(shell(0, "paramctl checkpoints --json")->out,
+                     "{\"checkpoints\": [], \"consistent\": null}\n");
     assert_refused("paramctl restore", 1, "there is no usable checkpoint");
     shell(0, "paramctl save older; paramctl save 'a \"é\" %%s'");
     ck_assert_str_eq(shell(0, "paramctl checkpoints | cut -d ' ' -f 1")->out, "NAME\nolder\na\n");

@@ -286,14 +286,14 @@ END_TEST
 START_TEST(a_newer_version_is_refused_by_name_and_stops_a_start)
 {
     assert_done(rig_save(TASK_SAVE, "b"));
-    const char newer[] = "{\"format\": \"paramd checkpoint\", \"version\": 2}";
+    const char newer[] = "{\"format\": \"paramd checkpoint\", \"version\": 3}";
     write_file(manifest_path("a"), newer, strlen(newer));
-    assert_restore_refused(ERROR_UNSUPPORTED, "format version 2");
+    assert_restore_refused(ERROR_UNSUPPORTED, "format version 3");
 
     struct timespec tomorrow[2] = {{time(NULL) + 86400}, {time(NULL) + 86400}};
     ck_assert(utimensat(AT_FDCWD, manifest_path("a").text, tomorrow, 0) == 0);
     rig_restart(rig.layout);
-    assert_refused(rig_load(), ERROR_UNSUPPORTED, "format version 2");
+    assert_refused(rig_load(), ERROR_UNSUPPORTED, "format version 3");
 }
 END_TEST
 

@@ -130,7 +130,8 @@ END_TEST
 
 START_TEST(a_timed_save_removes_the_one_before_only_once_it_is_safe)
 {
-    try_every_moment(layouts[0], mishaps[_i], TASK_TIMED_SAVE, "auto-2Z");
+    try_every_moment(layouts[_i % COUNT(layouts)], mishaps[_i / COUNT(layouts)], TASK_TIMED_SAVE,
+                     "auto-2Z");
 }
 END_TEST
 
@@ -274,7 +275,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_save_that_is_cancelled_during_its_commit_leaves_the_old_or_the_new,
                         0, COUNT(layouts));
     tcase_add_loop_test(tests, a_timed_save_removes_the_one_before_only_once_it_is_safe, 0,
-                        COUNT(mishaps));
+                        COUNT(mishaps) * COUNT(layouts));
     tcase_add_loop_test(tests, a_save_that_fills_the_disk_leaves_nothing_behind, 0, COUNT(layouts));
     tcase_add_loop_test(tests,
                         a_shutdown_leaves_its_own_state_or_the_one_before_and_never_hides_a_loss, 0,

@@ -25,7 +25,7 @@ bool witness_hear(struct witness *witness, struct cluster *cluster, uint32_t sha
 
 void witness_note_request(struct witness *witness, enum operation_id operation)
 {
-    bool changes = operations[operation].changes || operation == OPERATION_CREATE ||
+    bool changes = operations[operation].changes || operation == OPERATION_COMMIT ||
                    operation == OPERATION_APPLY;
     witness->version += changes && !witness->changes_state;
     witness->changes_state |= changes;
