@@ -99,6 +99,32 @@ bool resume_read_groups(struct shard *shard, json_t *groups, struct error *error
     return ok;
 }
 
+static json_t *write_tag(struct gradient_tag tag)
+{
+    return json_pack("{si so sI so so so}", "rank", (int)tag.rank, "member", json_hex(tag.member),
+                     "step", (json_int_t)tag.step, "gradient", json_hex(tag.gradient), "client",
+                     json_hex(tag.client), "sequence", json_hex(tag.sequence));
+}
+
+/* An older save names no client. */
+static bool read_tag(json_t *json, uint64_t instance, struct gradient_tag *tag, struct error *error)
+{
+    int rank;
+    json_int_t step;
+    json_t *member, *gradient, *client = NULL, *sequence = NULL;
+    if (!json_read(json, error, "{si so sI so s?o s?o}", "rank", &rank, "member", &member, "step",
+                   &step, "gradient", &gradient, "client", &client, "sequence", &sequence))
+        return false;
+    *tag = (struct gradient_tag){instance,
+                                 (uint64_t)step,
+                                 json_hex_value(gradient),
+                                 (uint32_t)rank,
+                                 json_hex_value(member),
+                                 json_hex_value(client),
+                                 json_hex_value(sequence)};
+    return true;
+}
+
 static json_t *write_item(const struct staged_item *staged, struct attachment *attachment,
                           size_t number, struct arena *arena)
 {
@@ -106,14 +132,16 @@ static json_t *write_item(const struct staged_item *staged, struct attachment *a
     snprintf(name, sizeof name, "staged/%zu", number);
     *attachment = (struct attachment){arena_string(arena, name), staged + 1,
                                       (int64_t)(staged->bytes - sizeof *staged)};
-    return json_pack("{si so ss ss sI sI so sb sf sI sb sI sI}", "rank", (int)staged->tag.rank,
-                     "member", json_hex(staged->tag.member), "tensor", attachment->name, "variable",
-                     staged->name, "serial", (json_int_t)staged->serial, "step",
-                     (json_int_t)staged->tag.step, "gradient", json_hex(staged->tag.gradient),
-                     "has_lr", staged->has_lr, "lr", staged->has_lr ? staged->lr : 0, "ids",
-                     staged->ids ? (json_int_t)staged->row_count : -1, "has_range",
-                     staged->has_range, "begin", (json_int_t)staged->begin, "end",
-                     (json_int_t)staged->end);
+    json_t *json =
+        json_pack("{ss ss sI sb sf sI sb sI sI}", "tensor", attachment->name, "variable",
+                  staged->name, "serial", (json_int_t)staged->serial, "has_lr", staged->has_lr,
+                  "lr", staged->has_lr ? staged->lr : 0, "ids",
+                  staged->ids ? (json_int_t)staged->row_count : -1, "has_range", staged->has_range,
+                  "begin", (json_int_t)staged->begin, "end", (json_int_t)staged->end);
+    if (json_object_update_new(json, write_tag(staged->tag)) == 0)
+        return json;
+    json_decref(json);
+    return NULL;
 }
 
 json_t *resume_write_staging(struct shard *shard, struct arena *arena, struct save_request *request)
@@ -122,7 +150,7 @@ json_t *resume_write_staging(struct shard *shard, struct arena *arena, struct sa
     const struct staged_group *group;
     TAILQ_FOREACH(group, &shard->staging.groups, by_use)
         for (const struct staged_item *staged = group->items; staged; staged = staged->next)
-            count++;
+            count += !staged->is_lost;
     struct attachment *attachments = arena_array(arena, count, sizeof *attachments);
     if (!attachments)
         return NULL;
@@ -132,12 +160,17 @@ json_t *resume_write_staging(struct shard *shard, struct arena *arena, struct sa
     json_t *groups = json_array();
     count = 0;
     TAILQ_FOREACH(group, &shard->staging.groups, by_use) {
-        json_t *items = json_array();
-        for (const struct staged_item *staged = group->items; staged;
-             staged = staged->next, count++)
-            json_append(&items, write_item(staged, &attachments[count], count, arena));
-        json_append(&groups, json_pack("{so sI so}", "instance", json_hex(group->instance),
-                                       "applied", (json_int_t)group->applied, "parts", items));
+        json_t *items = json_array(), *lost = json_array();
+        for (const struct staged_item *staged = group->items; staged; staged = staged->next) {
+            if (staged->is_lost)
+                json_append(&lost, write_tag(staged->tag));
+            else
+                json_append(&items, write_item(staged, &attachments[count], count, arena));
+            count += !staged->is_lost;
+        }
+        json_append(&groups,
+                    json_pack("{so sI so so}", "instance", json_hex(group->instance), "applied",
+                              (json_int_t)group->applied, "parts", items, "lost", lost));
     }
     return groups;
 }
@@ -167,13 +200,13 @@ static bool read_item(struct shard *shard, uint64_t instance, json_t *json, stru
                       struct arena *arena, struct error *error)
 {
     const char *tensor, *name;
-    json_int_t serial, step, id_count, begin, end;
-    json_t *gradient, *member;
-    int rank, has_lr, has_range;
+    json_int_t serial, id_count, begin, end;
+    int has_lr, has_range;
     double lr;
-    if (!json_read(json, error, "{si so ss ss sI sI so sb sF sI sb sI sI}", "rank", &rank, "member",
-                   &member, "tensor", &tensor, "variable", &name, "serial", &serial, "step", &step,
-                   "gradient", &gradient, "has_lr", &has_lr, "lr", &lr, "ids", &id_count,
+    struct gradient_tag tag;
+    if (!read_tag(json, instance, &tag, error) ||
+        !json_read(json, error, "{ss ss sI sb sF sI sb sI sI}", "tensor", &tensor, "variable",
+                   &name, "serial", &serial, "has_lr", &has_lr, "lr", &lr, "ids", &id_count,
                    "has_range", &has_range, "begin", &begin, "end", &end))
         return false;
     struct variable_view view;
@@ -193,24 +226,27 @@ static bool read_item(struct shard *shard, uint64_t instance, json_t *json, stru
         return fail(error, ERROR_DAMAGED, "tensor '%s' is too short for its ids", tensor);
     size_t id_bytes = item.rows.id_count * sizeof(int64_t);
     item.rows.ids = (const int64_t *)data;
-    struct gradient_tag tag = {instance, (uint64_t)step, json_hex_value(gradient), (uint32_t)rank,
-                               json_hex_value(member)};
     struct data_request request = {{0}, &item, 1, data + id_bytes, bytes - id_bytes, arena};
-    return shard_stage(shard, &request, tag, error);
+    return shard_adopt_staged(shard, &request, tag, error);
 }
 
 static bool read_staged_group(struct shard *shard, json_t *json, struct reader *reader,
                               struct error *error)
 {
-    json_t *instance, *parts;
+    json_t *instance, *parts, *lost = NULL;
     json_int_t applied;
-    if (!json_read(json, error, "{so sI so}", "instance", &instance, "applied", &applied, "parts",
-                   &parts))
+    if (!json_read(json, error, "{so sI so s?o}", "instance", &instance, "applied", &applied,
+                   "parts", &parts, "lost", &lost))
         return false;
     struct arena arena = {0};
     struct step_decision without_gradients = {json_hex_value(instance), (uint64_t)applied};
-    bool ok = shard_apply_step(shard, &without_gradients, &arena, error);
-    for (size_t i = 0; ok && i < json_array_size(parts); i++) {
+    bool ok = shard_apply_step(shard, &without_gradients, &(struct origin){0}, &arena, error);
+    for (size_t i = 0; ok && i < json_array_size(lost); i++) {
+        struct gradient_tag tag;
+        ok = read_tag(json_array_get(lost, i), without_gradients.instance, &tag, error) &&
+             shard_adopt_lost(shard, tag, error);
+    }
+    for (size_t i = json_array_size(parts); ok && i--;) { /* in the order of their arrival */
         ok = read_item(shard, without_gradients.instance, json_array_get(parts, i), reader, &arena,
                        error);
         arena_free(&arena);

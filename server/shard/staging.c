@@ -20,7 +20,7 @@ void staged_items_free(struct staging *staging, struct staged_item *items)
 {
     for (struct staged_item *next; items; items = next) {
         next = items->next;
-        staging->budget->staged_bytes -= items->bytes;
+        staging->budget->staged_bytes -= staged_cost(items);
         free(items);
     }
 }
@@ -61,43 +61,32 @@ void staged_group_add(struct staged_group *group, struct staged_item *items)
     group->items = items;
 }
 
-static bool is_in_scope(struct gradient_tag staged, enum discard_scope scope,
+static bool is_in_scope(const struct staged_item *item, enum discard_scope scope,
                         struct gradient_tag given)
 {
     if (scope == DISCARD_UP_TO_STEP)
-        return staged.step <= given.step;
-    return staged.step == given.step && staged.rank == given.rank &&
-           staged.gradient != given.gradient &&
-           (scope == DISCARD_ALL_EARLIER_TRIES || staged.member == given.member);
-}
-
-static void discard(struct staging *staging, struct staged_item **items, enum discard_scope scope,
-                    struct gradient_tag given)
-{
-    while (*items) {
-        struct staged_item *item = *items;
-        if (!is_in_scope(item->tag, scope, given)) {
-            items = &item->next;
-            continue;
-        }
-        *items = item->next;
-        item->next = NULL;
-        staged_items_free(staging, item);
-    }
+        return item->tag.step <= given.step && !item->is_lost;
+    return scope == DISCARD_ALL || same_gradient(item->tag, given);
 }
 
 void staged_group_discard(struct staging *staging, struct staged_group *group,
                           enum discard_scope scope, struct gradient_tag tag)
 {
-    discard(staging, &group->items, scope, tag);
-    if (scope == DISCARD_ALL_EARLIER_TRIES)
-        for (struct staged_item *item = group->items; item; item = item->next)
-            discard(staging, &item->next, scope, item->tag);
+    for (struct staged_item **link = &group->items; *link;) {
+        struct staged_item *item = *link;
+        if (!is_in_scope(item, scope, tag)) {
+            link = &item->next;
+            continue;
+        }
+        *link = item->next;
+        item->next = NULL;
+        staged_items_free(staging, item);
+    }
 }
 
 void staging_mark_applied(struct staging *staging, const struct applied_step *applied)
 {
     applied->group->applied = applied->step;
-    discard(staging, &applied->group->items, DISCARD_UP_TO_STEP,
-            (struct gradient_tag){.step = applied->step});
+    staged_group_discard(staging, applied->group, DISCARD_UP_TO_STEP,
+                         (struct gradient_tag){.step = applied->step});
 }

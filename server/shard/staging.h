@@ -18,14 +18,21 @@ struct gradient_tag {
     uint64_t gradient;
     uint32_t rank;
     uint64_t member;
+    uint64_t client, sequence; /* of the push that staged it, if that had them */
 };
+
+static inline bool same_gradient(struct gradient_tag a, struct gradient_tag b)
+{
+    return a.step == b.step && a.rank == b.rank && a.gradient == b.gradient;
+}
 
 /* One checked item of a push. It holds no reference, so it keeps no dropped variable alive. */
 struct staged_item {
     struct staged_item *next;
     size_t bytes; /* of its one allocation, in which the ids and values follow it */
     struct gradient_tag tag;
-    size_t rank; /* among those that the step counts */
+    size_t rank;  /* among those that the step counts */
+    bool is_lost; /* it only marks a gradient that was discarded, and has none of the rest */
 
     uint64_t serial;
     char name[LIMIT_NAME_BYTES + 1];
@@ -38,6 +45,12 @@ struct staged_item {
     size_t row_count;
     const char *values; /* in the variable's arithmetic */
 };
+
+/* What it counts against the memory limit. */
+static inline size_t staged_cost(const struct staged_item *item)
+{
+    return item->bytes;
+}
 
 struct staged_group {
     TAILQ_ENTRY(staged_group) by_use; /* these four are under the staging's mutex */
@@ -76,11 +89,10 @@ void staging_forget(struct staging *staging, struct staged_group *group);
 /* The rest need the group's mutex. This takes over a list of items. */
 void staged_group_add(struct staged_group *group, struct staged_item *items);
 
-/* A worker catches up before it stages for a step again, and that withdraws its rank's last try. */
 enum discard_scope {
-    DISCARD_OWN_EARLIER_TRIES, /* for the tag's step and rank, from the tag's process */
-    DISCARD_ALL_EARLIER_TRIES, /* from any process, and each other rank's but for its newest */
-    DISCARD_UP_TO_STEP
+    DISCARD_GRADIENT,   /* the tag's, or its marker */
+    DISCARD_UP_TO_STEP, /* the tag's, but not the markers */
+    DISCARD_ALL
 };
 
 void staged_group_discard(struct staging *staging, struct staged_group *group,

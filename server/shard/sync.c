@@ -7,6 +7,7 @@
 #include "server/shard/commit.h"
 #include "server/shard/mean.h"
 #include "server/shard/plan.h"
+#include "server/shard/tries.h"
 
 /* No step stays open this long, so what such a group has staged is from workers that died. */
 static void forget_abandoned(struct shard *shard, double now)
@@ -39,13 +40,6 @@ static void unlock_group(struct shard *shard, struct staged_group *group)
     pthread_mutex_lock(&shard->staging.mutex);
     group->users--;
     pthread_mutex_unlock(&shard->staging.mutex);
-}
-
-static void discard(struct shard *shard, struct staged_group *group, enum discard_scope scope,
-                    struct gradient_tag tag)
-{
-    if (group->items)
-        shard_commit(shard, &(struct record){RECORD_UNSTAGE, .staged = {group, NULL, scope, tag}});
 }
 
 /* A copy of a planned push's input. NULL if memory has run out. */
@@ -88,35 +82,31 @@ static bool copy_items(const struct plan *plan, struct gradient_tag tag, struct 
         struct staged_item *staged = copy_item(&plan->items[i], tag);
         if (!staged)
             return fail_no_memory(error);
-        plan->shard->store.memory.staged_bytes += staged->bytes;
+        plan->shard->store.memory.staged_bytes += staged_cost(staged);
         staged->next = *items;
         *items = staged;
     }
     return true;
 }
 
-/* If it keeps them, it leaves *items NULL. */
+/* If it keeps them, it leaves *items NULL. With no guard they are a save's, and are never refused.
+ */
 static bool keep_items(struct shard *shard, struct staged_item **items, struct dedup_guard *guard,
-                       struct error *error)
+                       struct arena *arena, struct error *error)
 {
     struct gradient_tag tag = (*items)->tag;
     struct staged_group *group = lock_group(shard, tag.group);
     if (!group)
         return fail_no_memory(error);
-    /* Other processes' tries go only for want of memory: this one may have lost its rank to them.
-     */
-    discard(shard, group, DISCARD_OWN_EARLIER_TRIES, tag);
-    if (!memory_holds_staged(&shard->store.memory))
-        discard(shard, group, DISCARD_ALL_EARLIER_TRIES, tag);
-    bool fits = memory_holds_staged(&shard->store.memory);
-    if (fits && tag.step > group->applied) { /* a late one's worker will hear that it is */
+    bool is_late = tag.step <= group->applied; /* its worker will hear that it is */
+    bool ok = is_late || !guard || tries_make_way(shard, group, tag, arena, error);
+    if (ok && !is_late) {
         shard_commit(shard, &(struct record){RECORD_STAGE, .staged = {group, *items},
                                              .outcome = dedup_applied(guard, NULL)});
         *items = NULL;
     }
     unlock_group(shard, group);
-    return fits || fail(error, ERROR_EXHAUSTED,
-                        "the gradients that are staged on this shard would pass its memory-limit");
+    return ok;
 }
 
 static bool stage(struct shard *shard, struct data_request *request, struct gradient_tag tag,
@@ -127,7 +117,7 @@ static bool stage(struct shard *shard, struct data_request *request, struct grad
     bool ok = plan_request(&plan, error);
     plan_unlock(&plan); /* before the group's lock, which is held while a step takes these */
     ok = ok && copy_items(&plan, tag, &items, error) &&
-         (!items || keep_items(shard, &items, guard, error));
+         (!items || keep_items(shard, &items, guard, request->arena, error));
     staged_items_free(&shard->staging, items);
     plan_release(&plan);
     return ok;
@@ -136,10 +126,43 @@ static bool stage(struct shard *shard, struct data_request *request, struct grad
 bool shard_stage(struct shard *shard, struct data_request *request, struct gradient_tag tag,
                  struct error *error)
 {
+    tag.client = request->origin.client;
+    tag.sequence = request->origin.sequence;
     struct dedup_guard guard;
     return dedup_begin(shard, &request->origin, &guard, error) &&
            dedup_end(shard, &guard, guard.repeat || stage(shard, request, tag, &guard, error),
                      error);
+}
+
+bool shard_adopt_staged(struct shard *shard, struct data_request *request, struct gradient_tag tag,
+                        struct error *error)
+{
+    return stage(shard, request, tag, NULL, error);
+}
+
+bool shard_adopt_lost(struct shard *shard, struct gradient_tag tag, struct error *error)
+{
+    struct staged_group *group = lock_group(shard, tag.group);
+    if (!group)
+        return fail_no_memory(error);
+    bool ok = tries_lose(shard, group, tag, error);
+    unlock_group(shard, group);
+    return ok;
+}
+
+/* For a mean that no try could apply. The step ends with every gradient lost. */
+static void give_up(struct shard *shard, const struct step_decision *decision,
+                    const struct applied_step *applied, struct error *error)
+{
+    for (const struct staged_item *staged = applied->group->items; staged;) {
+        if (staged->is_lost || staged->rank == decision->count)
+            staged = staged->next;
+        else if (tries_lose(shard, applied->group, staged->tag, error))
+            staged = applied->group->items;
+        else
+            return;
+    }
+    shard_commit(shard, &(struct record){RECORD_MARKS_ONLY, .applied = applied});
 }
 
 static bool apply(struct shard *shard, struct staged_group *group,
@@ -151,32 +174,32 @@ static bool apply(struct shard *shard, struct staged_group *group,
     struct staged_item **counted = arena_array(arena, count, sizeof *counted);
     if (!counted)
         return fail_no_memory(error);
+    tries_settle(shard, group, decision);
     count = 0;
     for (struct staged_item *staged = group->items; staged; staged = staged->next) {
-        staged->rank = 0;
-        while (staged->rank < decision->count &&
-               decision->gradients[staged->rank] != staged->tag.gradient)
-            staged->rank++;
-        if (staged->rank < decision->count && staged->tag.step == decision->step)
+        staged->rank = decision_place(decision, staged->tag);
+        if (staged->rank < decision->count && !staged->is_lost)
             counted[count++] = staged;
     }
     struct applied_step applied = {group, decision->step};
     bool ok = push_mean(shard, counted, count, decision->count, &applied, arena, error);
     /* After any other failure, the next worker to bring the step tries it again. */
     if (!ok && error->code == ERROR_INVALID)
-        shard_commit(shard, &(struct record){RECORD_MARKS_ONLY, .applied = &applied});
+        give_up(shard, decision, &applied, error);
     return ok;
 }
 
 bool shard_apply_step(struct shard *shard, const struct step_decision *decision,
-                      struct arena *arena, struct error *error)
+                      const struct origin *caller, struct arena *arena, struct error *error)
 {
     if (decision->count > LIMIT_GROUP_SIZE)
         return fail(error, ERROR_INVALID, "a step has at most %d gradients", LIMIT_GROUP_SIZE);
     struct staged_group *group = lock_group(shard, decision->instance);
     if (!group)
         return fail_no_memory(error);
-    bool ok = decision->step <= group->applied || apply(shard, group, decision, arena, error);
+    bool is_new = decision->step > group->applied;
+    bool ok = (!is_new || apply(shard, group, decision, arena, error)) &&
+              tries_check_none_lost(shard, group, decision->step, caller, is_new, error);
     unlock_group(shard, group);
     return ok;
 }
@@ -185,5 +208,7 @@ void shard_discard_staged(struct shard *shard)
 {
     for (struct staged_group *group = TAILQ_FIRST(&shard->staging.groups); group;
          group = TAILQ_NEXT(group, by_use))
-        discard(shard, group, DISCARD_UP_TO_STEP, (struct gradient_tag){.step = UINT64_MAX});
+        if (group->items)
+            shard_commit(shard,
+                         &(struct record){RECORD_UNSTAGE, .staged = {group, NULL, DISCARD_ALL}});
 }

@@ -9,9 +9,17 @@
 bool shard_stage(struct shard *shard, struct data_request *request, struct gradient_tag tag,
                  struct error *error);
 
-/* Pushes the mean of the gradients that the step counts, unless it has already. */
+/*
+ * Pushes the mean of the gradients that the step counts, unless it has already. ERROR_ABORTED means
+ * that the step is over, but lacked one of them.
+ */
 bool shard_apply_step(struct shard *shard, const struct step_decision *decision,
-                      struct arena *arena, struct error *error);
+                      const struct origin *caller, struct arena *arena, struct error *error);
+
+/* For a shutdown save's items and markers. They were acknowledged, so no limit refuses them. */
+bool shard_adopt_staged(struct shard *shard, struct data_request *request, struct gradient_tag tag,
+                        struct error *error);
+bool shard_adopt_lost(struct shard *shard, struct gradient_tag tag, struct error *error);
 
 /* For a restore. Each group's latest applied step stays. */
 void shard_discard_staged(struct shard *shard);

@@ -1,21 +1,23 @@
 #include "server/store/memory.h"
 
-static uint64_t borrowed_bytes(const struct memory_budget *budget)
+uint64_t memory_borrowed(const struct memory_budget *budget)
 {
     uint64_t staged = budget->staged_bytes;
     return staged > budget->staged_share_bytes ? staged - budget->staged_share_bytes : 0;
 }
 
-bool memory_holds_staged(const struct memory_budget *budget)
+uint64_t memory_staged_excess(const struct memory_budget *budget)
 {
-    uint64_t borrowed = borrowed_bytes(budget);
-    return !borrowed || budget->used_bytes + borrowed <= budget->limit_bytes;
+    uint64_t used = budget->used_bytes;
+    uint64_t unused = used < budget->limit_bytes ? budget->limit_bytes - used : 0;
+    uint64_t borrowed = memory_borrowed(budget);
+    return borrowed > unused ? borrowed - unused : 0;
 }
 
 static bool check_fits(const struct memory_budget *budget, uint64_t used, uint64_t bytes,
                        struct error *error)
 {
-    used += borrowed_bytes(budget);
+    used += memory_borrowed(budget);
     return used + bytes <= budget->limit_bytes ||
            fail(error, ERROR_EXHAUSTED,
                 "it needs %s on this shard, which uses %s of the %s that its "

@@ -17,7 +17,10 @@ struct memory_budget {
     uint64_t staged_share_bytes;
 };
 
-bool memory_holds_staged(const struct memory_budget *budget);
+/* What staged gradients take beyond their share, and how much of that the variables cannot spare.
+ */
+uint64_t memory_borrowed(const struct memory_budget *budget);
+uint64_t memory_staged_excess(const struct memory_budget *budget);
 
 /* Fails with the sizes. */
 bool memory_check_fits(struct memory_budget *budget, uint64_t bytes, struct error *error);
