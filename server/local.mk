@@ -25,6 +25,7 @@ server_libshard_la_SOURCES = \
 	server/shard/staging.c server/shard/staging.h \
 	server/shard/step.c server/shard/step.h \
 	server/shard/sync.c server/shard/sync.h \
+	server/shard/tries.c server/shard/tries.h \
 	server/shard/variables.c server/shard/variables.h \
 	server/store/catalog.c server/store/catalog.h \
 	server/store/changes.c server/store/changes.h \

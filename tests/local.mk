@@ -27,7 +27,7 @@ TEST_EXTENSIONS += .py
 PY_LOG_COMPILER = $(top_srcdir)/tests/support/run_pytest.sh $(PYTHON)
 EXTRA_DIST += tests/conftest.py tests/support/daemons.py tests/support/run_pytest.sh \
 	tests/support/slow_disk.c tests/support/stock.py tests/support/systemd_stand_in.py \
-	tests/support/waiting.py
+	tests/support/staging.py tests/support/waiting.py
 
 include tests/standin/local.mk
 include tests/unit/local.mk

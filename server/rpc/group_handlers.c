@@ -72,7 +72,8 @@ bool handle_apply(struct exchange *exchange)
     exchange->parked = !applying_begin(&shard->coordinator, &applying, exchange->waiter);
     if (exchange->parked)
         return true;
-    bool ok = shard_apply_step(shard, &decision, &exchange->arena, &exchange->error);
+    bool ok =
+        shard_apply_step(shard, &decision, &exchange->origin, &exchange->arena, &exchange->error);
     applying_end(&shard->coordinator, &applying);
     return ok;
 }

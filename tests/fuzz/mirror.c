@@ -164,7 +164,7 @@ static struct staged_item *twin_items(const struct staged_item *items)
     for (struct staged_item **link = &first; items; items = items->next, link = &(*link)->next) {
         require((*link = malloc(items->bytes)));
         memcpy(*link, items, items->bytes); /* the mirror works out no mean, so never reads them */
-        mirror->store.memory.staged_bytes += items->bytes;
+        mirror->store.memory.staged_bytes += staged_cost(items);
     }
     return first;
 }

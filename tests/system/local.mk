@@ -31,6 +31,7 @@ STOCK_TESTS = \
 	tests/system/access_test.py \
 	tests/system/audit_test.py \
 	tests/system/certificate_dates_test.py \
+	tests/system/late_gradient_test.py \
 	tests/system/long_requests_test.py \
 	tests/system/operations_test.py \
 	tests/system/overload_test.py \

@@ -42,7 +42,7 @@ LAYERS = {
 PRIVATE = re.compile(
     r"server/store/(keyed|cpu|cuda)/.*"
     r"|server/store/(chunk_copy|pass|row_index|update|variable|whole_tensor)\.h"
-    r"|server/shard/(commit|keys|mean|plan)\.h"
+    r"|server/shard/(commit|keys|mean|plan|tries)\.h"
 )
 INSIDERS = {"server/store", "server/shard"}
 

@@ -27,8 +27,8 @@ static void let_time_pass(void)
         pause_for(TICK_MS);
     pause_for(3 * LIMIT_GROUP_SECONDS * 1000);
     struct arena arena = {0};
-    ck_assert(
-        shard_apply_step(player.shard, &(struct step_decision){UINT64_MAX}, &arena, &player.error));
+    ck_assert(shard_apply_step(player.shard, &(struct step_decision){UINT64_MAX},
+                               &(struct origin){0}, &arena, &player.error));
 
     size_t count = player.shard->store.variable_count;
     int64_t *serials = arena_array(&arena, count, sizeof *serials);
