@@ -49,16 +49,15 @@ static char *output_of(const struct plan *plan, const struct planned_item *plann
     return returns ? (char *)plan->request->output + planned->output_offset : NULL;
 }
 
-static void sample_gradient(const struct planned_item *planned, uint64_t step)
+static void sample_gradient(const struct update *update)
 {
-    const struct pass *pass = planned->pass;
-    const struct item *item = planned->item;
+    const struct pass *pass = &update->pass;
     struct row_format format = variable_format(pass->variable);
-    size_t rows = item->rows.has_ids ? pass->ref_count : pass->run_count;
+    size_t rows = pass->refs ? pass->ref_count : pass->run_count;
     stats_sample_gradient(&pass->variable->stats,
-                          (struct gradient_chunk){step, !item->continues, !item->goes_on,
-                                                  planned->input, rows * format.width,
-                                                  format.dtype});
+                          (struct gradient_chunk){update->step, !update->continues,
+                                                  !update->goes_on, pass->update.input,
+                                                  rows * format.width, format.dtype});
 }
 
 /* All chunks of a push share the step and the options that its first one found. */
@@ -101,15 +100,14 @@ static void decide(const struct plan *plan, const struct planned_item *planned,
     update->draw = step.draw;
 }
 
-static void carry_out(const struct plan *plan, struct dedup_guard *guard,
-                      const struct applied_step *applied)
+static void carry_out(const struct plan *plan, struct dedup_guard *guard)
 {
     struct open_step opened = {0};
     uint64_t rows = 0;
     for (size_t i = 0; i < plan->set.count; i++) {
         decide(plan, &plan->items[i], &plan->set.updates[i], &opened);
         if (plan->kind == DATA_PUSH)
-            sample_gradient(&plan->items[i], plan->set.updates[i].step);
+            sample_gradient(&plan->set.updates[i]);
         rows += plan->items[i].row_count;
     }
     if (plan->kind == DATA_PUSH)
@@ -122,16 +120,15 @@ static void carry_out(const struct plan *plan, struct dedup_guard *guard,
         return;
     }
     const struct outcome *outcome = dedup_applied(guard, opened.sequence ? &opened : NULL);
-    shard_commit(plan->shard, &(struct record){RECORD_UPDATES, .updates = &plan->set,
-                                               .outcome = outcome, .applied = applied});
+    shard_commit(plan->shard,
+                 &(struct record){RECORD_UPDATES, .updates = &plan->set, .outcome = outcome});
 }
 
-static bool run(struct plan *plan, struct dedup_guard *guard, const struct applied_step *applied,
-                struct error *error)
+static bool run(struct plan *plan, struct dedup_guard *guard, struct error *error)
 {
     bool ok = plan_request(plan, error);
     if (ok)
-        carry_out(plan, guard, applied);
+        carry_out(plan, guard);
     plan_unlock(plan);
     for (size_t i = 0; ok && i < plan->set.count; i++) {
         const struct planned_item *planned = &plan->items[i];
@@ -157,7 +154,7 @@ static bool run_once(struct shard *shard, struct data_request *request, enum dat
     struct session *session = guard.outcome.session;
     struct plan plan = {shard, request, kind, guard.repeat,
                         .open_step = session ? &session->state.open_step : NULL};
-    bool ok = (guard.repeat && !reads) || run(&plan, &guard, NULL, error);
+    bool ok = (guard.repeat && !reads) || run(&plan, &guard, error);
     if (!ok && guard.repeat) {
         error->code = ERROR_OUTCOME_UNKNOWN;
         error_prefix(error, "the write was applied, but its result is lost");
@@ -168,12 +165,12 @@ static bool run_once(struct shard *shard, struct data_request *request, enum dat
 
 bool shard_pull(struct shard *shard, struct data_request *request, struct error *error)
 {
-    return run(&(struct plan){shard, request, DATA_PULL}, NULL, NULL, error);
+    return run(&(struct plan){shard, request, DATA_PULL}, NULL, error);
 }
 
 bool shard_measure(struct shard *shard, struct data_request *request, struct error *error)
 {
-    return run(&(struct plan){shard, request, DATA_DRY_RUN}, NULL, NULL, error);
+    return run(&(struct plan){shard, request, DATA_DRY_RUN}, NULL, error);
 }
 
 bool shard_push(struct shard *shard, struct data_request *request, struct error *error)
@@ -186,9 +183,86 @@ bool shard_write(struct shard *shard, struct data_request *request, struct error
     return run_once(shard, request, DATA_WRITE, error);
 }
 
-bool shard_push_step(struct shard *shard, struct data_request *request,
+/* The updates whose input is in the pieces' space, with those between them that have their own. */
+struct filling {
+    const struct pieces *pieces;
+    struct update_set set;
+    const struct pass **passes;
+    size_t used_bytes;
+};
+
+static void commit_filling(struct shard *shard, struct filling *filling,
+                           const struct applied_step *applied)
+{
+    for (size_t i = 0; i < filling->set.count; i++) {
+        sample_gradient(&filling->set.updates[i]);
+        filling->passes[i] = &filling->set.updates[i].pass;
+    }
+    shard_commit(shard,
+                 &(struct record){RECORD_UPDATES, .updates = &filling->set, .applied = applied});
+    filling->set.count = filling->used_bytes = 0;
+}
+
+/* Its pieces are applied as the chunks of a client's push are, and so give the same bits. */
+static void fill_in_pieces(struct shard *shard, struct filling *filling, size_t item,
+                           const struct update *whole)
+{
+    const struct pieces *pieces = filling->pieces;
+    size_t row = row_bytes(variable_format(whole->pass.variable));
+    for (uint64_t done = 0, left = whole->pass.run_count; left;) {
+        if (filling->used_bytes + row > pieces->bytes)
+            commit_filling(shard, filling, NULL);
+        uint64_t count = (pieces->bytes - filling->used_bytes) / row;
+        count = count < left ? count : left;
+        char *input = pieces->space + filling->used_bytes;
+        pieces->make(pieces->context, item, done, count, input);
+        filling->used_bytes += count * row;
+
+        struct update *piece = &filling->set.updates[filling->set.count++];
+        *piece = *whole;
+        piece->pass.run_first += done;
+        piece->pass.run_count = count;
+        piece->pass.update.input = input;
+        piece->continues = done > 0;
+        piece->goes_on = count < left;
+        done += count;
+        left -= count;
+    }
+}
+
+static void carry_out_step(const struct plan *plan, struct filling *filling,
+                           const struct applied_step *applied)
+{
+    filling->set.batch = plan->set.batch;
+    filling->set.scratch = plan->set.scratch;
+    filling->set.together = plan->set.together ? filling->passes : NULL;
+    for (size_t i = 0; i < plan->set.count; i++) {
+        const struct planned_item *planned = &plan->items[i];
+        struct update *update = &plan->set.updates[i];
+        decide(plan, planned, update, &(struct open_step){0});
+        plan->shard->rows_pushed += planned->row_count;
+        if (planned->row_count &&
+            push_can_be_split(update->pass.variable, planned->item->rows.has_ids))
+            fill_in_pieces(plan->shard, filling, i, update);
+        else
+            filling->set.updates[filling->set.count++] = *update;
+    }
+    commit_filling(plan->shard, filling, applied);
+}
+
+bool shard_push_step(struct shard *shard, struct data_request *request, const struct pieces *pieces,
                      const struct applied_step *applied, struct error *error)
 {
-    return run(&(struct plan){shard, request, DATA_PUSH, .passes_limit = true}, NULL, applied,
-               error);
+    struct filling filling = {pieces};
+    filling.set.updates = arena_array(request->arena, request->item_count, sizeof(struct update));
+    filling.passes = arena_array(request->arena, request->item_count, sizeof *filling.passes);
+    if (!filling.set.updates || !filling.passes)
+        return fail_no_memory(error);
+    struct plan plan = {shard, request, DATA_PUSH, .passes_limit = true, .in_pieces = true};
+    bool ok = plan_request(&plan, error);
+    if (ok)
+        carry_out_step(&plan, &filling, applied);
+    plan_unlock(&plan);
+    plan_release(&plan);
+    return ok;
 }

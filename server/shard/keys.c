@@ -170,6 +170,15 @@ static void look_up(const struct resolution *resolution, struct demand *demand)
         need(demand, LEVEL_ADD);
 }
 
+size_t keys_miss_work_bytes(const struct store *store, struct variable *variable)
+{
+    enum { MISS_WORK_BYTES = 140 }; /* list_misses's arrays and tables, and an evicted row */
+    struct eviction_policy policy = policy_now(store, variable);
+    bool may_miss = definition_admits(&variable->definition) || policy_has_idle(&policy) ||
+                    (policy.evicts && policy.max_rows);
+    return may_miss ? MISS_WORK_BYTES : 0;
+}
+
 static bool list_misses(struct demand *demand, struct arena *arena, struct error *error)
 {
     size_t count = demand->miss_count;
@@ -358,13 +367,14 @@ static void place_lookups(struct demand *demand, bool using)
     }
 }
 
-static bool gather_demands(struct resolution *resolution, const struct key_lookups *lookups)
+static bool gather_demands(struct resolution *resolution, const struct key_lookups *lookups,
+                           struct arena *arena)
 {
-    resolution->demands = arena_zeros(resolution->arena, lookups->count, sizeof(struct demand));
+    resolution->demands = arena_zeros(arena, lookups->count, sizeof(struct demand));
     size_t total = 0;
     for (size_t i = 0; i < lookups->count; i++)
         total += lookups->lookups[i]->count;
-    uint32_t *rows = arena_array(resolution->arena, total, sizeof *rows);
+    uint32_t *rows = arena_array(arena, total, sizeof *rows);
     if (!resolution->demands || !rows)
         return false;
     for (size_t i = 0; i < lookups->count; i++) {
@@ -422,8 +432,9 @@ static void lock_indexes(const struct resolution *resolution, enum lock_action a
 bool keys_resolve(struct shard *shard, struct batch *batch, struct key_lookups *lookups,
                   struct arena *arena, struct error *error)
 {
-    struct resolution resolution = {shard, batch, arena, lookups->passes_limit, LEVEL_LOOK_UP};
-    if (!gather_demands(&resolution, lookups))
+    struct arena lists = {0}; /* of one attempt, since the next makes them all again */
+    struct resolution resolution = {shard, batch, &lists, lookups->passes_limit, LEVEL_LOOK_UP};
+    if (!gather_demands(&resolution, lookups, arena))
         return fail_no_memory(error);
     for (enum lock_level needs = LEVEL_LOOK_UP;; resolution.level = needs) {
         if (resolution.level == LEVEL_REARRANGE) {
@@ -433,6 +444,7 @@ bool keys_resolve(struct shard *shard, struct batch *batch, struct key_lookups *
         lock_indexes(&resolution, resolution.level == LEVEL_LOOK_UP ? SHARED : EXCLUSIVE);
         bool ok = attempt(&resolution, &needs, error);
         lock_indexes(&resolution, UNLOCK);
+        arena_free(&lists);
         if (!ok || needs <= resolution.level)
             return ok;
     }

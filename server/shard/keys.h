@@ -40,4 +40,7 @@ bool keys_resolve(struct shard *shard, struct batch *batch, struct key_lookups *
 
 void keys_release(struct key_lookups *lookups);
 
+/* What a push takes for each key that lacks a row, or 0 if its staged keys all keep theirs. */
+size_t keys_miss_work_bytes(const struct store *store, struct variable *variable);
+
 #endif

@@ -232,7 +232,8 @@ static bool plan_push(struct plan *plan, struct planned_item *planned, struct er
         plan_run(pass, &planned->item->rows);
     if (whole_tensor_scratch_bytes(pass->variable) > plan->scratch_bytes)
         plan->scratch_bytes = whole_tensor_scratch_bytes(pass->variable);
-    return plan_input(plan, planned, MERGE_SUM, BOUND_GRADIENT, error);
+    return (plan->in_pieces && push_can_be_split(pass->variable, planned->item->rows.has_ids)) ||
+           plan_input(plan, planned, MERGE_SUM, BOUND_GRADIENT, error);
 }
 
 static bool plan_write(struct plan *plan, struct planned_item *planned, struct error *error)

@@ -31,6 +31,7 @@ struct plan {
     enum data_kind kind;
     bool repeat;                       /* a write that has been applied, and now only reads */
     bool passes_limit;                 /* max_rows must not refuse it */
+    bool in_pieces;                    /* a push that can be split has no input yet */
     const struct open_step *open_step; /* the client's; NULL for an anonymous request */
 
     /* The rest is plan_request's. */
@@ -41,6 +42,11 @@ struct plan {
     size_t output_bytes;
     size_t scratch_bytes;
 };
+
+static inline bool push_can_be_split(const struct variable *variable, bool has_ids)
+{
+    return !has_ids && !variable->definition.push_rules.whole_tensor;
+}
 
 /* Its updates lack only their steps. Whether or not it fails, the next two must follow in turn. */
 bool plan_request(struct plan *plan, struct error *error);

@@ -29,7 +29,8 @@ static inline bool same_gradient(struct gradient_tag a, struct gradient_tag b)
 /* One checked item of a push. It holds no reference, so it keeps no dropped variable alive. */
 struct staged_item {
     struct staged_item *next;
-    size_t bytes; /* of its one allocation, in which the ids and values follow it */
+    size_t bytes;      /* of its one allocation, in which the ids and values follow it */
+    size_t work_bytes; /* set aside for working out the mean */
     struct gradient_tag tag;
     size_t rank;  /* among those that the step counts */
     bool is_lost; /* it only marks a gradient that was discarded, and has none of the rest */
@@ -44,12 +45,13 @@ struct staged_item {
     uint64_t begin, end;
     size_t row_count;
     const char *values; /* in the variable's arithmetic */
+    bool is_modest;     /* they are within BOUND_MODEST */
 };
 
 /* What it counts against the memory limit. */
 static inline size_t staged_cost(const struct staged_item *item)
 {
-    return item->bytes;
+    return item->bytes + item->work_bytes;
 }
 
 struct staged_group {

@@ -43,12 +43,14 @@ static void unlock_group(struct shard *shard, struct staged_group *group)
 }
 
 /* A copy of a planned push's input. NULL if memory has run out. */
-static struct staged_item *copy_item(const struct planned_item *planned, struct gradient_tag tag)
+static struct staged_item *copy_item(const struct store *store, const struct planned_item *planned,
+                                     struct gradient_tag tag)
 {
     const struct item *item = planned->item;
     const struct pass *pass = planned->pass;
-    const struct variable *variable = pass->variable;
-    size_t row = row_bytes(variable_format(variable));
+    struct variable *variable = pass->variable;
+    struct row_format format = variable_format(variable);
+    size_t row = row_bytes(format);
     size_t rows = item->rows.has_ids ? pass->ref_count : pass->run_count;
     size_t bytes = sizeof(struct staged_item) + pass->ref_count * sizeof(int64_t) + rows * row;
     struct staged_item *staged = malloc(bytes);
@@ -57,19 +59,22 @@ static struct staged_item *copy_item(const struct planned_item *planned, struct 
     int64_t *ids = (int64_t *)(staged + 1);
     for (size_t i = 0; i < pass->ref_count; i++)
         ids[pass->refs[i].position] = (int64_t)pass->refs[i].id;
-    *staged =
-        (struct staged_item){.bytes = bytes,
-                             .tag = tag,
-                             .serial = variable->serial,
-                             .has_lr = item->has_lr,
-                             .lr = item->lr,
-                             .ids = item->rows.has_ids ? ids : NULL,
-                             .run_first = pass->run_first,
-                             .has_range = item->rows.has_range,
-                             .begin = item->rows.begin,
-                             .end = item->rows.end,
-                             .row_count = rows,
-                             .values = memcpy(ids + pass->ref_count, planned->input, rows * row)};
+    *staged = (struct staged_item){
+        .bytes = bytes,
+        .work_bytes = rows * mean_row_work_bytes(store, variable, item->rows.has_ids),
+        .tag = tag,
+        .serial = variable->serial,
+        .has_lr = item->has_lr,
+        .lr = item->lr,
+        .ids = item->rows.has_ids ? ids : NULL,
+        .run_first = pass->run_first,
+        .has_range = item->rows.has_range,
+        .begin = item->rows.begin,
+        .end = item->rows.end,
+        .row_count = rows,
+        .values = memcpy(ids + pass->ref_count, planned->input, rows * row)};
+    staged->is_modest =
+        values_within(staged->values, rows * format.width, format.dtype, BOUND_MODEST);
     memcpy(staged->name, variable->definition.name, sizeof staged->name);
     return staged;
 }
@@ -79,7 +84,7 @@ static bool copy_items(const struct plan *plan, struct gradient_tag tag, struct 
                        struct error *error)
 {
     for (size_t i = 0; i < plan->set.count; i++) {
-        struct staged_item *staged = copy_item(&plan->items[i], tag);
+        struct staged_item *staged = copy_item(&plan->shard->store, &plan->items[i], tag);
         if (!staged)
             return fail_no_memory(error);
         plan->shard->store.memory.staged_bytes += staged_cost(staged);
