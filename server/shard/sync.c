@@ -87,7 +87,7 @@ static bool copy_items(const struct plan *plan, struct gradient_tag tag, struct 
         struct staged_item *staged = copy_item(&plan->shard->store, &plan->items[i], tag);
         if (!staged)
             return fail_no_memory(error);
-        plan->shard->store.memory.staged_bytes += staged_cost(staged);
+        memory_count_staged(&plan->shard->store.memory, staged_cost(staged));
         staged->next = *items;
         *items = staged;
     }

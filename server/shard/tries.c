@@ -30,7 +30,7 @@ bool tries_lose(struct shard *shard, struct staged_group *group, struct gradient
     if (!marker)
         return fail_no_memory(error);
     *marker = (struct staged_item){.bytes = sizeof *marker, .tag = tag, .is_lost = true};
-    shard->store.memory.staged_bytes += staged_cost(marker);
+    memory_count_staged(&shard->store.memory, staged_cost(marker));
     discard(shard, group, tag);
     shard_commit(shard, &(struct record){RECORD_STAGE, .staged = {group, marker}});
     return true;

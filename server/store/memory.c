@@ -30,6 +30,32 @@ bool memory_check_fits(struct memory_budget *budget, uint64_t bytes, struct erro
     return check_fits(budget, budget->used_bytes, bytes, error);
 }
 
+/*
+ * The allocator keeps freed memory for some seconds, and cannot use it for large arrays or for
+ * every thread. That is fast while it fits in what is unused of the limit, and it goes once it does
+ * not.
+ */
+static void make_room(struct memory_budget *budget, uint64_t bytes)
+{
+    enum { LEAST_HEADROOM_BYTES = 2 << 20 }; /* asking the allocator takes time */
+    if (!budget->trim ||
+        atomic_fetch_sub(&budget->headroom_bytes, (int64_t)bytes) >= (int64_t)bytes)
+        return;
+    uint64_t all = budget->limit_bytes + budget->staged_share_bytes;
+    uint64_t held = budget->used_bytes + budget->staged_bytes;
+    /* Requests' working copies have a share of the same size, and are freed all the time. */
+    uint64_t most = (all > held ? all - held : 0) + budget->staged_share_bytes;
+    /* Only a part, since tables that grow leave freed memory behind too. */
+    int64_t headroom = (int64_t)((most - budget->trim(most)) / 4);
+    budget->headroom_bytes = headroom > LEAST_HEADROOM_BYTES ? headroom : LEAST_HEADROOM_BYTES;
+}
+
+void memory_count_staged(struct memory_budget *budget, uint64_t bytes)
+{
+    budget->staged_bytes += bytes;
+    make_room(budget, bytes);
+}
+
 bool memory_reserve(struct memory_budget *budget, uint64_t bytes, struct error *error)
 {
     uint64_t used = budget->used_bytes;
@@ -37,5 +63,6 @@ bool memory_reserve(struct memory_budget *budget, uint64_t bytes, struct error *
         if (!check_fits(budget, used, bytes, error))
             return false;
     } while (!atomic_compare_exchange_weak(&budget->used_bytes, &used, used + bytes));
+    make_room(budget, bytes);
     return true;
 }

@@ -8,6 +8,9 @@
 
 #include "server/store/device.h"
 
+/* Has the allocator keep at most that much freed memory, and gives how much it does keep. */
+typedef uint64_t memory_trim_fn(uint64_t most_bytes);
+
 struct memory_budget {
     uint64_t limit_bytes;
     _Atomic uint64_t used_bytes;
@@ -15,6 +18,9 @@ struct memory_budget {
     /* Staged gradients have a share of their own, and then borrow. */
     _Atomic uint64_t staged_bytes;
     uint64_t staged_share_bytes;
+
+    memory_trim_fn *trim;           /* may be NULL */
+    _Atomic int64_t headroom_bytes; /* that may be taken before it asks the allocator again */
 };
 
 /* What staged gradients take beyond their share, and how much of that the variables cannot spare.
@@ -27,6 +33,9 @@ bool memory_check_fits(struct memory_budget *budget, uint64_t bytes, struct erro
 
 /* Counts them, before the caller allocates them. */
 bool memory_reserve(struct memory_budget *budget, uint64_t bytes, struct error *error);
+
+/* Counts a staged item, whether or not it fits. */
+void memory_count_staged(struct memory_budget *budget, uint64_t bytes);
 
 static inline bool fail_device_full(size_t bytes, struct error *error)
 {
