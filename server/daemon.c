@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "common/clock.h"
+#include "server/base/allocator.h"
 #include "server/base/descriptors.h"
 #include "server/base/log.h"
 #include "server/checkpoint/start.h"
@@ -76,7 +77,10 @@ static bool make_shard(struct daemon *daemon, struct error *error)
         .clock = clock_now,
     };
     cluster_map_init(&config.map, settings->shard_count ? settings->shard_count : 1);
-    return (daemon->shard = shard_new(&config, LIMIT_CLIENTS)) || fail_no_memory(error);
+    if (!(daemon->shard = shard_new(&config, LIMIT_CLIENTS)))
+        return fail_no_memory(error);
+    daemon->shard->store.memory.trim = allocator_trim;
+    return true;
 }
 
 static bool take_up_data_dir(struct daemon *daemon, struct error *error)
