@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "common/streaming.h"
@@ -54,6 +55,13 @@ void *pages_grow(void *memory, size_t bytes, size_t new_bytes)
             free(memory);
         }
         return grown;
+    }
+    /* An aligned place takes the addresses twice for a moment, when another thread may need them.
+     */
+    struct rlimit addresses;
+    if (getrlimit(RLIMIT_AS, &addresses) == 0 && addresses.rlim_cur != RLIM_INFINITY) {
+        void *moved = mremap(memory, bytes, new_bytes, MREMAP_MAYMOVE);
+        return moved == MAP_FAILED ? NULL : moved;
     }
     void *place = map_aligned(new_bytes, PROT_NONE);
     if (place && mremap(memory, bytes, new_bytes, MREMAP_MAYMOVE | MREMAP_FIXED, place) != place) {

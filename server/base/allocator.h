@@ -9,6 +9,9 @@
 __attribute__((weak)) int mallctl(const char *name, void *old, size_t *old_bytes, void *new,
                                   size_t new_bytes);
 
+/* Its settings, which it reads once, before main. */
+extern const char *malloc_conf;
+
 /* Returns freed memory to the system now, and not over the next seconds. */
 void allocator_give_back(void);
 

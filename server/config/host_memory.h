@@ -12,9 +12,14 @@ struct memory_plan {
     uint64_t request_bytes;
     uint64_t staged_bytes; /* that sync groups may stage without taking from the variables' */
     uint64_t host_bytes;
+    bool is_cut; /* to fit a ulimit */
 };
 
 bool memory_plan_make(const struct settings *settings, uint64_t host_bytes,
                       struct memory_plan *plan, struct error *error);
+
+/* Cuts a plan down to the addresses that a ulimit leaves, or fails if it cannot. */
+bool memory_plan_fit(const struct settings *settings, uint64_t space_bytes,
+                     struct memory_plan *plan, struct error *error);
 
 #endif

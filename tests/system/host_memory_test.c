@@ -86,8 +86,38 @@ START_TEST(the_limit_is_divided_between_variables_and_requests)
 }
 END_TEST
 
+static const struct {
+    uint64_t space, limit, requests;
+    uint64_t for_variables, for_requests; /* 0 if it is refused */
+} fits[] = {
+    {1 << 30, 0, 0, 7168, 1024},
+    {4128, 0, 0, 2787, 516},
+    {756, 8192, 0, 400, 128},
+    {756, 256, 0, 224, 128},
+    {150, 0, 0, 40, 50},
+    {164, 0, 32, 80, 32},
+    {64, 0, 0, 0, 0},
+    {500, 0, 400, 0, 0},
+};
+
+START_TEST(a_ulimit_cuts_the_plan_down_or_is_refused)
+{
+    static struct settings settings = {.gpu = NO_GPU};
+    settings.memory_limit_bytes = fits[_i].limit * MIB;
+    settings.request_memory_bytes = fits[_i].requests * MIB;
+    struct memory_plan plan;
+    struct error error;
+    ck_assert(memory_plan_make(&settings, 10240 * MIB, &plan, &error));
+    if (!memory_plan_fit(&settings, fits[_i].space * MIB, &plan, &error))
+        plan = (struct memory_plan){0};
+    ck_assert_uint_eq(plan.variable_bytes / MIB, fits[_i].for_variables);
+    ck_assert_uint_eq(plan.request_bytes / MIB, fits[_i].for_requests);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_loop_test(tests, a_ulimit_cuts_the_plan_down_or_is_refused, 0, COUNT(fits));
     tcase_add_test(tests, the_tightest_cgroup_on_the_path_counts);
     tcase_add_test(tests, a_cpu_quota_counts_as_so_many_cpus);
     tcase_add_loop_test(tests, the_limit_is_divided_between_variables_and_requests, 0,
