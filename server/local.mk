@@ -121,6 +121,7 @@ server_libdaemon_la_CFLAGS = $(AM_CFLAGS)
 server_libdaemon_la_LIBADD = server/libcheckpoint.la server/libmetrics.la client/lib/libclient.la \
 	proto/libwire.la $(SYSTEMD_LIBS)
 server_libdaemon_la_SOURCES = \
+	server/base/address_space.c server/base/address_space.h \
 	server/base/descriptors.c server/base/descriptors.h \
 	server/base/request_memory.c server/base/request_memory.h \
 	server/base/watchdog.c server/base/watchdog.h \

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "server/base/address_space.h"
 #include "server/base/descriptors.h"
 #include "server/base/log.h"
 #include "server/checkpoint/owner.h"
@@ -83,6 +84,10 @@ static int run(const struct launch *launch)
     log_open(launch->settings->log_format, launch->settings->shard);
     log_set_level(launch->settings->log_level);
     descriptors_init(launch->settings->shard_count);
+    if (launch->memory.is_cut)
+        log_warning("ulimit -v or -d lowers the memory-limit: variables get %s, and requests %s",
+                    size_text(launch->memory.variable_bytes).text,
+                    size_text(launch->memory.request_bytes).text);
     bool ok = daemon_run(launch, &error);
     if (!ok)
         log_error("%s", error.message);
@@ -108,6 +113,8 @@ int main(int argc, char **argv)
     struct error error;
     if (!command_line_settings(&line, &settings, &error) || !exposure_check(&settings, &error) ||
         !memory_plan_make(&settings, host_memory_bytes(""), &launch.memory, &error) ||
+        !memory_plan_fit(&settings, address_space_prepare(settings.threads), &launch.memory,
+                         &error) ||
         !(launch.access = access_open(&settings, &error)))
         return refuse(&error);
     int status = run(&launch);

@@ -36,9 +36,11 @@ STOCK_TESTS = \
 	tests/system/operations_test.py \
 	tests/system/overload_test.py \
 	tests/system/refused_resend_test.py \
+	tests/system/resident_memory_test.py \
 	tests/system/service_test.py \
 	tests/system/stock_client_test.py \
-	tests/system/stress_test.py
+	tests/system/stress_test.py \
+	tests/system/sync_mean_test.py
 TESTS += $(SYSTEM_TESTS) $(STOCK_TESTS)
 CONCURRENT_TESTS += tests/system/concurrency_test tests/system/deadline_test tests/system/resend_test \
 	tests/system/checkpoint_test tests/system/group_test tests/system/shutdown_test \
