@@ -33,7 +33,7 @@ bool tries_lose(struct shard *shard, struct staged_group *group, struct gradient
     memory_count_staged(&shard->store.memory, staged_cost(marker));
     discard(shard, group, tag);
     shard_commit(shard, &(struct record){RECORD_STAGE, .staged = {group, marker}});
-    return true;
+    return true; // NOLINT(clang-analyzer-unix.Malloc): the group has taken the marker over
 }
 
 static bool is_lost(const struct staged_group *group, struct gradient_tag tag)
