@@ -265,6 +265,10 @@ bool push_mean(struct shard *shard, struct staged_item **staged, size_t count, s
     struct mean *means = arena_array(arena, count, sizeof *means);
     if (!means)
         return fail_no_memory(error);
+    uint64_t work_bytes = 0;
+    for (size_t i = 0; i < count; i++)
+        work_bytes += staged[i]->work_bytes;
+    memory_make_room(&store->memory, work_bytes);
     qsort(staged, count, sizeof *staged, compare_staged);
     size_t mean_count = 0;
     for (size_t first = 0, end = 0; first < count; first = end) {

@@ -137,7 +137,11 @@ static bool plan_input(struct plan *plan, struct planned_item *planned, enum mer
     const void *input = planned->input = take_input(plan, bytes);
     if (!input)
         return fail_no_memory(error);
-    return (values_check(input, count, rows->dtype, bound, definition->dtype, error) ||
+    /* The stricter check takes the usual one's place, and spares a step the check of its mean. */
+    planned->is_modest =
+        plan->kind == DATA_STAGE && values_within(input, count, rows->dtype, BOUND_MODEST);
+    return (planned->is_modest ||
+            values_check(input, count, rows->dtype, bound, definition->dtype, error) ||
             refuse_values(planned, bound, error)) &&
            (plan->kind != DATA_WRITE ||
             values_check_fit(input, count, rows->dtype, definition->dtype, error)) &&

@@ -14,7 +14,8 @@ struct planned_item {
     const void *input;
     uint64_t row_count; /* in the input or output, with repeats */
     struct id_groups repeats;
-    bool merged; /* the pass has one row for each of those groups */
+    bool merged;    /* the pass has one row for each of those groups */
+    bool is_modest; /* a staged push's input is within BOUND_MODEST */
     bool has_output;
     size_t output_offset;
     void *gathered; /* for an output that must be expanded or narrowed first */

@@ -49,8 +49,7 @@ static struct staged_item *copy_item(const struct store *store, const struct pla
     const struct item *item = planned->item;
     const struct pass *pass = planned->pass;
     struct variable *variable = pass->variable;
-    struct row_format format = variable_format(variable);
-    size_t row = row_bytes(format);
+    size_t row = row_bytes(variable_format(variable));
     size_t rows = item->rows.has_ids ? pass->ref_count : pass->run_count;
     size_t bytes = sizeof(struct staged_item) + pass->ref_count * sizeof(int64_t) + rows * row;
     struct staged_item *staged = malloc(bytes);
@@ -73,8 +72,7 @@ static struct staged_item *copy_item(const struct store *store, const struct pla
         .end = item->rows.end,
         .row_count = rows,
         .values = memcpy(ids + pass->ref_count, planned->input, rows * row)};
-    staged->is_modest =
-        values_within(staged->values, rows * format.width, format.dtype, BOUND_MODEST);
+    staged->is_modest = planned->is_modest && !planned->merged;
     memcpy(staged->name, variable->definition.name, sizeof staged->name);
     return staged;
 }

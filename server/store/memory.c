@@ -35,9 +35,9 @@ bool memory_check_fits(struct memory_budget *budget, uint64_t bytes, struct erro
  * every thread. That is fast while it fits in what is unused of the limit, and it goes once it does
  * not.
  */
-static void make_room(struct memory_budget *budget, uint64_t bytes)
+void memory_make_room(struct memory_budget *budget, uint64_t bytes)
 {
-    enum { LEAST_HEADROOM_BYTES = 2 << 20 }; /* asking the allocator takes time */
+    enum { LEAST_HEADROOM_BYTES = 8 << 20 }; /* asking the allocator takes time */
     if (!budget->trim ||
         atomic_fetch_sub(&budget->headroom_bytes, (int64_t)bytes) >= (int64_t)bytes)
         return;
@@ -53,7 +53,7 @@ static void make_room(struct memory_budget *budget, uint64_t bytes)
 void memory_count_staged(struct memory_budget *budget, uint64_t bytes)
 {
     budget->staged_bytes += bytes;
-    make_room(budget, bytes);
+    memory_make_room(budget, bytes);
 }
 
 bool memory_reserve(struct memory_budget *budget, uint64_t bytes, struct error *error)
@@ -63,6 +63,6 @@ bool memory_reserve(struct memory_budget *budget, uint64_t bytes, struct error *
         if (!check_fits(budget, used, bytes, error))
             return false;
     } while (!atomic_compare_exchange_weak(&budget->used_bytes, &used, used + bytes));
-    make_room(budget, bytes);
+    memory_make_room(budget, bytes);
     return true;
 }

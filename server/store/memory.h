@@ -34,6 +34,9 @@ bool memory_check_fits(struct memory_budget *budget, uint64_t bytes, struct erro
 /* Counts them, before the caller allocates them. */
 bool memory_reserve(struct memory_budget *budget, uint64_t bytes, struct error *error);
 
+/* For bytes that were counted earlier, and are about to be allocated. */
+void memory_make_room(struct memory_budget *budget, uint64_t bytes);
+
 /* Counts a staged item, whether or not it fits. */
 void memory_count_staged(struct memory_budget *budget, uint64_t bytes);
 
