@@ -19,9 +19,9 @@ bool runs_have(const struct runs *runs, int64_t run)
     return found;
 }
 
-void runs_begin(struct runs *runs)
+void runs_begin(struct runs *runs, int64_t after_us)
 {
-    int64_t run = clock_stamp_after(runs_latest(runs));
+    int64_t run = clock_stamp_after(after_us > runs_latest(runs) ? after_us : runs_latest(runs));
     if (runs->count == LIMIT_RUNS)
         memmove(runs->all, runs->all + 1, --runs->count * sizeof *runs->all);
     runs->all[runs->count++] = run;
@@ -93,8 +93,9 @@ struct loss history_judge(const struct history *heard, uint32_t shard,
     /* A restore names its line after the incarnation, which is all that version 0.1 kept of it. */
     bool is_restored = heard->line.id == own->incarnation;
     if (line_is_later(heard->line, own->known.line) && !is_restored)
-        return loss_of(shard, "its state is from before the other shards' latest restore or "
-                              "resize, or from another cluster of the same name");
+        return loss_of(shard,
+                       "it has missed the other shards' latest restore, resize or accepted loss, "
+                       "as with an empty, old or wrong data directory");
     if (heard->line.id == own->known.line.id && !runs_have(&own->runs, heard->seen[shard]))
         return loss_of(shard, "it has come back without changes that it had taken, as from an "
                               "empty, old or wrong data directory");
@@ -110,9 +111,11 @@ void history_survey(const struct shard_history *const *shards, uint32_t count, s
     for (uint32_t shard = 0; shard < count; shard++) {
         if (!shards[shard])
             continue;
-        struct loss found = history_judge(out, shard, shards[shard]);
         keep_first(&out->loss, &shards[shard]->known.loss);
-        keep_first(&out->loss, &found);
+        /* By each witness in turn, since the merge keeps only the latest run that any has seen. */
+        for (uint32_t by = 0; by < count && !out->loss.time_us; by++)
+            if (shards[by])
+                out->loss = history_judge(&shards[by]->known, shard, shards[shard]);
         out->seen[shard] = runs_latest(&shards[shard]->runs);
     }
 }

@@ -62,8 +62,8 @@ int64_t runs_latest(const struct runs *runs);
 /* One that is too old to be listed counts as there, as does 0. */
 bool runs_have(const struct runs *runs, int64_t run);
 
-/* It begins now, or after the latest if the clock is behind that. */
-void runs_begin(struct runs *runs);
+/* It begins now, unless the clock is behind the latest, or behind `after_us`. */
+void runs_begin(struct runs *runs, int64_t after_us);
 
 bool line_is_later(struct line line, struct line other);
 

@@ -682,7 +682,7 @@ struct paramd_checkpoint {
     const char *cluster_name;  /* of the cluster that saved it; empty if version 0.1 did */
     uint64_t step, least_step; /* of the variable that had got furthest, as in its description */
     bool after_loss;           /* so it may mix rows of different moments */
-    bool rolled_back;          /* the latest restore went back to before it */
+    bool rolled_back;          /* a restore went back to before it */
 };
 
 struct paramd_checkpoint_listing {

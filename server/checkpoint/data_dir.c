@@ -101,7 +101,7 @@ bool data_dir_mark_serving(struct data_dir *dir, struct shard *shard, struct err
 }
 
 /* One stays as the fall-back: the last that this run loaded or made, or else the newest. */
-static bool remove_old_shutdowns(struct data_dir *dir, struct error *error)
+static bool remove_old_shutdowns(struct data_dir *dir, struct shard *shard, struct error *error)
 {
     struct arena arena = {0};
     struct checkpoint_listing listing = {0};
@@ -110,8 +110,15 @@ static bool remove_old_shutdowns(struct data_dir *dir, struct error *error)
     size_t kept = 0;
     while (kept + 1 < listing.count && strcmp(listing.all[kept].name, dir->fall_back) != 0)
         kept++;
+    /* Until something changes, a resize can be undone, which takes the last save from before it. */
+    size_t before_resize = SIZE_MAX;
+    for (size_t i = 0; shard->changes == dir->changes_in_checkpoint && i < listing.count; i++)
+        if (!listing.all[i].problem && listing.all[i].time_us > dir->level_us &&
+            listing.all[i].shard_count != shard->store.config.map.shard_count)
+            before_resize = i;
     for (size_t i = 0; ok && i < listing.count; i++)
-        ok = i == kept || checkpoint_remove(&dir->shutdowns, listing.all[i].name, error);
+        ok = i == kept || i == before_resize ||
+             checkpoint_remove(&dir->shutdowns, listing.all[i].name, error);
     arena_free(&arena);
     return ok;
 }
@@ -119,7 +126,7 @@ static bool remove_old_shutdowns(struct data_dir *dir, struct error *error)
 bool data_dir_save(struct data_dir *dir, struct shard *shard, struct error *error)
 {
     const struct checkpoint_dir *saves = &dir->shutdowns;
-    if (!remove_old_shutdowns(dir, error))
+    if (!remove_old_shutdowns(dir, shard, error))
         log_warning("%s", error->message);
     struct arena arena = {0};
     struct save_request request = {.kind = CHECKPOINT_SHUTDOWN, data_dir_stamp(dir)};

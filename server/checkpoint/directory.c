@@ -207,6 +207,35 @@ bool checkpoint_remove_unfinished(const struct checkpoint_dir *saves, const char
     return ok;
 }
 
+bool checkpoint_has_own_file(const struct checkpoint_dir *saves, const char *name)
+{
+    struct arena arena = {0};
+    struct names files = {0};
+    char pattern[64];
+    snprintf(pattern, sizeof pattern, "shard-%u-*" DATA_SUFFIX, saves->shard);
+    bool found = false;
+    if (directory_list(checkpoint_path(saves, name).text, &arena, &files, &(struct error){0}))
+        for (size_t i = 0; i < files.count; i++)
+            found |= fnmatch(pattern, files.names[i], 0) == 0;
+    arena_free(&arena);
+    return found;
+}
+
+bool checkpoint_link(const struct checkpoint_dir *saves, const char *name, const char *new_name,
+                     struct error *error)
+{
+    struct path from = checkpoint_path(saves, name), to = checkpoint_path(saves, new_name);
+    struct manifest *manifest = checkpoint_open(saves, name, error);
+    bool ok = manifest && directory_make(to.text, error);
+    for (uint32_t shard = 0; ok && shard < manifest->shard_count; shard++)
+        ok = !manifest->files[shard].name ||
+             file_link(from.text, to.text, manifest->files[shard].name, error) ||
+             error->code == ERROR_NOT_FOUND;
+    manifest_free(manifest);
+    return ok && directory_sync(to.text, error) &&
+           file_link(from.text, to.text, MANIFEST_NAME, error) && directory_sync(to.text, error);
+}
+
 static bool list_save(struct own_file file, void *list, struct error *error)
 {
     return json_array_append_new(list, json_hex(file.save)) == 0 || fail_no_memory(error);

@@ -58,6 +58,12 @@ json_t *checkpoint_list_saves(const struct checkpoint_dir *saves, struct error *
 bool checkpoint_settle_pending(const struct checkpoint_dir *saves, const json_t *committed,
                                struct error *error);
 
+bool checkpoint_has_own_file(const struct checkpoint_dir *saves, const char *name);
+
+/* Gives a checkpoint a second name, by hard links to the files of it that are here. */
+bool checkpoint_link(const struct checkpoint_dir *saves, const char *name, const char *new_name,
+                     struct error *error);
+
 /* Removes this shard's file of a save that no shard has been told to commit. */
 bool checkpoint_discard(const struct checkpoint_dir *saves, const char *name, uint64_t save,
                         struct error *error);

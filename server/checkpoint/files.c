@@ -161,6 +161,13 @@ bool file_rename(const char *directory, const char *name, const char *new_name, 
            directory_sync(directory, error);
 }
 
+bool file_link(const char *directory, const char *other, const char *name, struct error *error)
+{
+    struct path path = path_join(other, name);
+    return link(path_join(directory, name).text, path.text) == 0 || errno == EEXIST ||
+           fail_to("link", path.text, error);
+}
+
 static bool remove_path(const char *path, struct error *error)
 {
     return file_calls.unlink(path) == 0 || errno == ENOENT || fail_to("remove", path, error);

@@ -56,6 +56,9 @@ bool file_replace(const char *directory, const char *name, unsigned writer, cons
 bool file_rename(const char *directory, const char *name, const char *new_name,
                  struct error *error);
 
+/* Unless the other directory has that name already. */
+bool file_link(const char *directory, const char *other, const char *name, struct error *error);
+
 /* Removes what a crash during file_replace has left. */
 bool file_abandon_replacing(const char *directory, const char *name, unsigned writer,
                             struct error *error);

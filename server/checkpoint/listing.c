@@ -1,8 +1,8 @@
 #include "server/checkpoint/listing.h"
 
 #include <fnmatch.h>
+#include <stdio.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 static int compare_order(const void *a, const void *b)
 {
@@ -54,10 +54,7 @@ static void summarize(const struct manifest *manifest, struct checkpoint_entry *
             listed->least_step = manifest->variables[i].least_step;
         }
     }
-    const char *own = manifest->files[listed->saves->shard].name;
-    listed->has_own_file =
-        own &&
-        access(path_join(checkpoint_path(listed->saves, listed->name).text, own).text, F_OK) == 0;
+    listed->rollback = manifest->history.known.rollback;
 }
 
 static bool add_entry(const struct checkpoint_dir *saves, const char *name, struct arena *arena,
@@ -103,8 +100,22 @@ static bool is_foreign(const struct checkpoint_entry *entry)
     return entry->cluster && strcmp(entry->cluster, entry->saves->cluster) != 0;
 }
 
+/* Back through time. Past one restore, the saves from before it tell of the one before that. */
+void listing_mark_rolled_back(struct checkpoint_listing listing, struct rollback rollback)
+{
+    for (size_t i = listing.count; i--;) {
+        struct checkpoint_entry *entry = &listing.all[i];
+        if (entry->problem || is_foreign(entry))
+            continue;
+        entry->rolled_back = rollback_rejects(rollback, entry->time_us);
+        if (entry->time_us <= rollback.checkpoint_us)
+            rollback = entry->rollback;
+    }
+}
+
 void listing_follow_history(struct checkpoint_listing *listing, struct rollback rollback)
 {
+    listing_mark_rolled_back(*listing, rollback);
     size_t kept = 0;
     for (size_t i = 0; i < listing->count; i++) {
         struct checkpoint_entry entry = listing->all[i];
@@ -112,7 +123,7 @@ void listing_follow_history(struct checkpoint_listing *listing, struct rollback 
             entry.order = rollback.at_us;
         else if (is_foreign(&entry))
             continue;
-        else if (!entry.problem && rollback_rejects(rollback, entry.time_us))
+        else if (entry.rolled_back)
             entry.order -= LIMIT_TIME_US;
         listing->all[kept++] = entry;
     }
@@ -125,11 +136,30 @@ const struct checkpoint_entry *listing_consistent(struct checkpoint_listing list
 {
     for (size_t i = listing.count; i--;) {
         const struct checkpoint_entry *entry = &listing.all[i];
-        if (!entry->problem && !entry->after_loss && entry->order >= 0 &&
+        if (!entry->problem && !entry->after_loss && !entry->rolled_back &&
             (!only_timed || entry->kind == CHECKPOINT_TIMED))
             return entry;
     }
     return NULL;
+}
+
+bool checkpoint_spare_consistent(const struct checkpoint_dir *saves, const char *name,
+                                 struct rollback rollback, struct error *error)
+{
+    struct arena arena = {0};
+    struct checkpoint_listing listing = {0};
+    bool ok = checkpoint_dir_list(saves, &arena, &listing, error);
+    if (ok)
+        listing_follow_history(&listing, rollback);
+    const struct checkpoint_entry *consistent = listing_consistent(listing, false);
+    if (ok && consistent && strcmp(consistent->name, name) == 0) {
+        char spare[64];
+        snprintf(spare, sizeof spare, "before-loss-%" PRId64, consistent->time_us);
+        ok = checkpoint_link(saves, name, spare, error) ||
+             fail_within(error, "it would replace the last one from before a loss");
+    }
+    arena_free(&arena);
+    return ok;
 }
 
 bool checkpoint_keep_timed(const struct checkpoint_dir *saves, unsigned keep,

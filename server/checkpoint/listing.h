@@ -18,7 +18,8 @@ struct checkpoint_entry {
     const char *cluster;       /* NULL in format 1 */
     uint64_t step, least_step; /* of the variable that had got furthest */
     bool after_loss;
-    bool has_own_file;
+    struct rollback rollback; /* the latest when it was saved */
+    bool rolled_back;
     bool has_changes; /* a shutdown save that no checkpoint equals */
     bool is_blank;    /* one of a shard that never had a variable */
     int64_t order;
@@ -33,6 +34,9 @@ struct checkpoint_listing {
 bool checkpoint_dir_list(const struct checkpoint_dir *saves, struct arena *arena,
                          struct checkpoint_listing *listing, struct error *error);
 
+/* In a listing that is sorted by time. */
+void listing_mark_rolled_back(struct checkpoint_listing listing, struct rollback rollback);
+
 /*
  * Sorts by history in place of time. The restored checkpoint counts from its restore, and those
  * that the restore rejected come before all others. Any other of another cluster is taken out.
@@ -42,6 +46,11 @@ void listing_follow_history(struct checkpoint_listing *listing, struct rollback 
 /* From such a listing: the newest that holds one moment of this history, or NULL. */
 const struct checkpoint_entry *listing_consistent(struct checkpoint_listing listing,
                                                   bool only_timed);
+
+/* Before a marked save takes that name: if it is the consistent one, it stays as before-loss-TIME.
+ */
+bool checkpoint_spare_consistent(const struct checkpoint_dir *saves, const char *name,
+                                 struct rollback rollback, struct error *error);
 
 /* Removes this cluster's timed checkpoints, but for the newest `keep` and the consistent one. */
 bool checkpoint_keep_timed(const struct checkpoint_dir *saves, unsigned keep,

@@ -92,7 +92,7 @@ static bool check_is_shared(const char *path, struct owner who, uint32_t other, 
         if (save->problem || (save->kind == CHECKPOINT_SHUTDOWN && !save->has_changes))
             continue;
         ok = !save->variables || who.shard >= save->shard_count ||
-             (save->saves == &checkpoints && save->has_own_file) ||
+             (save->saves == &checkpoints && checkpoint_has_own_file(&checkpoints, save->name)) ||
              fail(error, ERROR_MISMATCH,
                   "%s is the data directory of shard %u, and this is shard %u; if the two really "
                   "share it, make the directory %s",

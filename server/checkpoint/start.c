@@ -256,10 +256,11 @@ static void begin_run(struct start *start)
             history_merge(&known, &(struct history){known.line, saved->rollback, saved->loss});
         }
     }
-    runs_begin(&start->past.runs);
+    runs_begin(&start->past.runs, loaded ? loaded->time_us : 0);
     shard_set_history(start->shard, &known, &start->past.runs);
     if (start->resumed)
         start->shard->past.resumed_incarnation = start->shard->gate.incarnation;
+    start->shard->past.own_loss = loss;
     start->dir->came_back_behind = loss.time_us;
     log_loss(known.loss);
 }
@@ -302,6 +303,10 @@ bool data_dir_load(struct data_dir *dir, struct shard *shard, struct error *erro
         log_warning("%s has only another cluster's checkpoints, so this shard starts empty; "
                     "`paramctl restore NAME` loads one",
                     dir->checkpoints.path.text);
+    if (ok && !listed && dir->is_new)
+        log_warning("starting empty, since %s is new; if it should not be, stop, and check the "
+                    "volume and data-dir",
+                    dir->shutdowns.path.text);
     pass_over_blank_saves(&start);
     ok = ok && load_newest(&start, error);
     if (ok) {

@@ -31,7 +31,14 @@ static bool write_part(struct task *task, struct error *error)
         json_decref(committed);
         return false;
     }
-    json_put(&part, "history", owner_history(saves, context->shard));
+    /* If a loss was accepted meanwhile, a shard that wrote sooner is still on the line before. */
+    struct shard_history now;
+    shard_history(context->shard, &now);
+    const struct shard_history *history =
+        now.known.line.id == task->history.known.line.id ? &now : &task->history;
+    json_put(
+        &part, "history",
+        history_to_json(saves->cluster, context->shard->store.config.map.shard_count, history));
     json_put(&part, "notes", notes_write(context->shard, task->begun, context->keep, committed));
     return (task->output = manifest_format(part, error));
 }
@@ -47,6 +54,9 @@ static bool commit(struct task *task, struct error *error)
     if (ok && json_is_array(task->agreement.saves) && !manifest->history.known.loss.time_us &&
         !checkpoint_settle_pending(saves, task->agreement.saves, error))
         log_warning("the files of an unfinished save are left: %s", error->message);
+    if (ok && manifest->history.known.loss.time_us)
+        ok =
+            checkpoint_spare_consistent(saves, task->name, manifest->history.known.rollback, error);
     ok = ok && (saves->shard ? checkpoint_prepare : checkpoint_commit)(saves, task->name, task->id,
                                                                        text, error);
     if (ok && manifest->time_us > dir->latest_us)
@@ -75,7 +85,7 @@ static void take_in_manifest(struct task *task)
 {
     struct shard *shard = task->context->shard;
     const struct manifest *manifest = task->manifest;
-    log_loss(shard_hear(shard, &manifest->history.known));
+    log_loss(shard_hear(shard, &manifest->history.known, NULL));
     if (task->agreement.at_rest)
         level(task);
     /* A drop that is still half done must be remembered for the next save. */
@@ -180,28 +190,34 @@ static bool load(struct task *task, struct error *error)
     return ok;
 }
 
-/* A checkpoint from after a loss brings that loss back. */
-static void begin_line(const struct task *task)
+static void begin_line(const struct task *task, struct history *known)
 {
     struct data_dir *dir = task->context->dir;
-    struct shard *shard = task->context->shard;
-    const struct manifest *manifest = task->manifest;
-    struct shard_history before;
-    shard_history(shard, &before);
-    const int64_t earlier[] = {before.known.line.since_us, before.known.rollback.at_us,
-                               manifest->time_us};
+    int64_t saved_us = task->manifest->time_us;
+    const int64_t earlier[] = {known->line.since_us, known->rollback.at_us, saved_us};
     for (size_t i = 0; i < sizeof earlier / sizeof *earlier; i++)
         dir->latest_us = earlier[i] > dir->latest_us ? earlier[i] : dir->latest_us;
     int64_t now_us = data_dir_stamp(dir);
-    struct history known = {{task->id, now_us}, {manifest->time_us, now_us}};
-    if (manifest->history.known.loss.time_us)
-        known.loss =
-            loss_of(manifest->history.known.loss.shard,
-                    "the restored checkpoint '%s' was saved after it lost state", task->name);
-    shard_set_history(shard, &known, NULL);
-    owner_write(&dir->shutdowns, shard);
-    dir->level_us = manifest->time_us;
-    log_loss(known.loss);
+    *known = (struct history){{task->id, now_us}, {saved_us, now_us}};
+    dir->level_us = saved_us;
+}
+
+/* Any part of a checkpoint from after a loss brings that loss back. */
+static void note_restore(const struct task *task)
+{
+    struct shard *shard = task->context->shard;
+    const struct loss *saved = &task->manifest->history.known.loss;
+    struct shard_history history;
+    shard_history(shard, &history);
+    struct history *known = &history.known;
+    if (choice_is_everything(task->choice))
+        begin_line(task, known);
+    if (saved->time_us && !known->loss.time_us)
+        log_loss(known->loss = loss_of(saved->shard,
+                                       "the restored checkpoint '%s' was saved after it lost state",
+                                       task->name));
+    shard_set_history(shard, known, NULL);
+    owner_write(&task->context->dir->shutdowns, shard);
 }
 
 static bool reopen(struct task *task, struct error *error)
@@ -211,8 +227,7 @@ static bool reopen(struct task *task, struct error *error)
     context->half_loaded = false;
     context->dir->changes_in_checkpoint = context->shard->changes;
     context->shard->changes += !choice_is_everything(task->choice);
-    if (choice_is_everything(task->choice))
-        begin_line(task);
+    note_restore(task);
     shard_open(context->shard, task->id, "it has been restored from checkpoint '%s'", task->name);
     log_info("restored checkpoint '%s'", task->name);
     return true;
@@ -225,6 +240,7 @@ static bool begin(struct task *task, struct error *error)
     pthread_rwlock_rdlock(&shard->store.catalog_lock); /* so that no creation is half counted */
     task->begun = shard->changes;
     pthread_rwlock_unlock(&shard->store.catalog_lock);
+    shard_history(shard, &task->history);
     return true;
 }
 

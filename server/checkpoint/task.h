@@ -56,6 +56,7 @@ struct task {
     struct path directory;
     struct manifest *manifest;
     struct reader reader;
+    struct shard_history history; /* when the task began */
     struct agreement agreement;
     struct manifest_warnings warnings; /* of the latest phase */
 };

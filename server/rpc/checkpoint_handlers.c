@@ -64,6 +64,7 @@ bool handle_checkpoints(struct exchange *exchange)
         return fail_no_memory(&exchange->error);
     struct shard_history history;
     shard_history(exchange->service->shard, &history);
+    listing_mark_rolled_back(listing, history.known.rollback);
     for (; reply->n_checkpoints < listing.count; reply->n_checkpoints++) {
         const struct checkpoint_entry *listed = &listing.all[reply->n_checkpoints];
         Paramd__CheckpointEntry *entry = reply->checkpoints[reply->n_checkpoints];
@@ -81,7 +82,7 @@ bool handle_checkpoints(struct exchange *exchange)
         entry->step = listed->step;
         entry->least_step = listed->least_step;
         entry->after_loss = listed->after_loss;
-        entry->rolled_back = rollback_rejects(history.known.rollback, listed->time_us);
+        entry->rolled_back = listed->rolled_back;
     }
     listing_follow_history(&listing, history.known.rollback);
     const struct checkpoint_entry *consistent = listing_consistent(listing, false);

@@ -17,10 +17,14 @@ void service_hear(struct exchange *exchange)
 {
     const Paramd__HelloRequest *request = exchange->request;
     struct history heard;
-    if (exchange->role >= ROLE_WORKER && request->protocol_version == PROTOCOL_VERSION &&
-        history_read(request->history, cluster_of(exchange->service), &heard) &&
-        !u8_check((const uint8_t *)heard.loss.cause, strlen(heard.loss.cause)))
-        log_loss(shard_hear(exchange->service->shard, &heard));
+    if (exchange->role < ROLE_WORKER || request->protocol_version != PROTOCOL_VERSION ||
+        !history_read(request->history, cluster_of(exchange->service), &heard) ||
+        u8_check((const uint8_t *)heard.loss.cause, strlen(heard.loss.cause)))
+        return;
+    static const int64_t none[LIMIT_SHARDS];
+    const Paramd__History *given = request->history;
+    log_loss(shard_hear(exchange->service->shard, &heard,
+                        given->n_replaces == given->n_seen ? given->replaces : none));
 }
 
 Paramd__ShardHistory *service_history(struct exchange *exchange)
@@ -75,12 +79,21 @@ bool handle_diagnose(struct exchange *exchange)
     const struct service *service = exchange->service;
     if (service->dir)
         data_dir_check_space(service->dir, service->shard);
+    if (request->checkpoint[0] &&
+        !checkpoint_check_name("a checkpoint's name", request->checkpoint, &exchange->error))
+        return false;
+    Paramd__DiagnoseReply *reply = exchange->reply;
+    struct loss own_loss = shard_own_loss(service->shard);
+    reply->own_loss = arena_string(&exchange->arena, own_loss.cause);
+    reply->lacks_checkpoint =
+        request->checkpoint[0] &&
+        !(service->dir && checkpoint_has_own_file(&service->dir->checkpoints, request->checkpoint));
     struct metrics_sources sources = {service->settings, service->shard, service->dir,
                                       service->access};
     diagnosis_check_times(&sources, (double)service->started_us / 1e6);
     return diagnosis_check_values(&service->shard->store, request->reads_values,
                                   &exchange->error) &&
-           ((write_problems(&exchange->arena, exchange->reply) &&
-             write_settings(exchange, exchange->reply)) ||
+           ((reply->own_loss && write_problems(&exchange->arena, reply) &&
+             write_settings(exchange, reply)) ||
             fail_no_memory(&exchange->error));
 }

@@ -69,6 +69,8 @@ static void apply(struct shard *shard, const struct record *record)
         break;
     case RECORD_HISTORY:
         shard->past.history.known = *record->history.known;
+        if (!record->history.known->loss.time_us)
+            shard->past.own_loss = (struct loss){0};
         if (record->history.runs)
             shard->past.history.runs = *record->history.runs;
         break;

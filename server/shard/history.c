@@ -12,6 +12,14 @@ void shard_history(struct shard *shard, struct shard_history *out)
     pthread_mutex_unlock(&shard->past.mutex);
 }
 
+struct loss shard_own_loss(struct shard *shard)
+{
+    pthread_mutex_lock(&shard->past.mutex);
+    struct loss loss = shard->past.own_loss;
+    pthread_mutex_unlock(&shard->past.mutex);
+    return loss;
+}
+
 /* It needs the mutex. */
 static struct loss commit_history(struct shard *shard, const struct history *known)
 {
@@ -28,7 +36,8 @@ void shard_set_history(struct shard *shard, const struct history *known, const s
 }
 
 /* It needs the gate, and sets *fooled if clients may take an old state for the latest. */
-static struct loss hear(struct shard *shard, const struct history *heard, bool *fooled)
+static struct loss hear(struct shard *shard, const struct history *heard, const int64_t *replaces,
+                        bool *fooled)
 {
     struct past *past = &shard->past;
     uint32_t number = shard->store.config.shard;
@@ -41,11 +50,18 @@ static struct loss hear(struct shard *shard, const struct history *heard, bool *
     struct loss found = accepts ? (struct loss){0} : history_judge(heard, number, &past->history);
     if (accepts || !own.loss.time_us)
         own.loss = found;
-    bool learnt = history_merge(&known, heard);
+    struct history taken = *heard;
+    for (uint32_t each = 0; replaces && each < shard->store.config.map.shard_count; each++)
+        if (each == number || (heard->line.id == known.line.id && known.seen[each] &&
+                               known.seen[each] != replaces[each]))
+            taken.seen[each] = 0;
+    bool learnt = history_merge(&known, &taken);
     own.line = known.line;
     learnt |= history_merge(&known, &own);
     if (learnt)
         news = commit_history(shard, &known);
+    if (found.time_us && !past->own_loss.time_us)
+        news = past->own_loss = found;
     past->has_accepted |= accepts;
     *fooled = past->resumed_incarnation == shard->gate.incarnation &&
               (found.time_us || (news.time_us && news.shard == number));
@@ -53,7 +69,7 @@ static struct loss hear(struct shard *shard, const struct history *heard, bool *
     return news;
 }
 
-struct loss shard_hear(struct shard *shard, const struct history *heard)
+struct loss shard_hear(struct shard *shard, const struct history *heard, const int64_t *replaces)
 {
     struct gate *gate = &shard->gate;
     struct loss news = {0};
@@ -61,7 +77,7 @@ struct loss shard_hear(struct shard *shard, const struct history *heard)
     pthread_rwlock_rdlock(&gate->lock);
     /* During a restore, other shards may be on its line already. */
     if (gate->state == GATE_OPEN)
-        news = hear(shard, heard, &fooled);
+        news = hear(shard, heard, replaces, &fooled);
     pthread_rwlock_unlock(&gate->lock);
     if (!fooled)
         return news;

@@ -7,15 +7,21 @@
 /* Any thread may call it, with or without the gate. */
 void shard_history(struct shard *shard, struct shard_history *out);
 
+/* This shard's own latest, since the cluster was last sound. */
+struct loss shard_own_loss(struct shard *shard);
+
 /* Replaces it: at the start, or while the gate is closed. */
 void shard_set_history(struct shard *shard, const struct history *known, const struct runs *runs);
 
 /*
  * Takes in what a client or a save knows. The caller must not hold the gate: a shard that turns out
- * to be behind takes a new incarnation, so that all its clients hear of that. It gives the loss, if
- * this is the first that the shard knows of one.
+ * to be behind takes a new incarnation, so that all its clients hear of that. It gives any loss
+ * that is news: the cluster's first, or this shard's own.
+ *
+ * A client may be out of date, so it gives the runs that it believes its own to replace. A save has
+ * compared them all, and gives NULL.
  */
-struct loss shard_hear(struct shard *shard, const struct history *heard);
+struct loss shard_hear(struct shard *shard, const struct history *heard, const int64_t *replaces);
 
 /* A variable has been created here with the other shards' progress. It gives the same. */
 struct loss shard_note_repair(struct shard *shard, const char *name);

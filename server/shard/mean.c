@@ -195,7 +195,7 @@ static bool check_pieces(const struct mean *mean, const struct pieces *pieces, s
         count = count < mean->row_count - first ? count : mean->row_count - first;
         work_out(mean, 0, first, count, pieces->space);
         if (!values_check(pieces->space, count * format.width, format.dtype, BOUND_GRADIENT,
-                          error)) {
+                          format.dtype, error)) {
             mean->variable->stats.refused_gradients++;
             return fail_within(error, "variable '%s'", mean->variable->definition.name);
         }

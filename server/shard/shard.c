@@ -15,7 +15,7 @@ struct shard *shard_new(const struct store_config *config, size_t client_limit)
     pthread_mutex_init(&shard->drops.mutex, NULL);
     pthread_mutex_init(&shard->past.mutex, NULL);
     shard->past.history.incarnation = shard->gate.incarnation;
-    runs_begin(&shard->past.history.runs);
+    runs_begin(&shard->past.history.runs, 0);
     if (store_init(&shard->store, config) && sessions_init(&shard->sessions, client_limit))
         return shard;
     shard_free(shard);

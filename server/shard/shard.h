@@ -22,6 +22,8 @@ struct past {
     pthread_mutex_t mutex;
     struct shard_history history;
 
+    struct loss own_loss; /* the history has only the cluster's first */
+
     /* These only steer history.c's decisions. */
     uint64_t resumed_incarnation; /* that it took from a shutdown save, or 0 */
     uint64_t expected_line;

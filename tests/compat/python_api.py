@@ -61,7 +61,8 @@ def describe_class(name: str, kind: Any) -> None:
             facts.append(f"{name} is a paramd.{base.__name__}")
     if issubclass(kind, tuple):  # callers unpack it, so it cannot grow
         facts.append(f"{name} unpacks to {getattr(kind, '_fields', ())}")
-    if kind.__name__ not in MADE_BY_THE_PACKAGE:
+    # A warning takes what Python's own do, for which there is no signature.
+    if kind.__name__ not in MADE_BY_THE_PACKAGE and not issubclass(kind, Warning):
         describe_function(name, kind)
     for attribute in attributes_of(kind):
         facts.append(f"{name} has {attribute}")

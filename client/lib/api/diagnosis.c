@@ -21,6 +21,7 @@ struct examination {
     struct arena *arena;
     const struct paramd_finding **findings; /* from malloc */
     size_t count;
+    int first_lost; /* the shard of the cluster's loss */
     bool out_of_memory;
     struct paramd_error *error;
 };
@@ -46,13 +47,14 @@ __attribute__((format(printf, 5, 6))) static void add(struct examination *exam, 
     exam->out_of_memory |= !grown || !kept || !finding.check || !finding.problem || !finding.remedy;
 }
 
-static void add_loss(struct examination *exam, const struct paramd_loss *loss)
+static void add_loss(struct examination *exam, int shard, const char *cause)
 {
-    add(exam, "state_lost", (int)loss->shard,
-        "Run `paramctl restore --consistent`, which takes every shard back to one moment. If a "
-        "shard's data directory was lost or replaced, first put its checkpoints back. Or run "
-        "`paramctl accept-loss`, to train on from the model as it is.",
-        "it has lost state: %s", loss->cause);
+    add(exam, "state_lost", shard,
+        "If the shard was started from the wrong data directory, restart it from the right one, "
+        "or put its checkpoints back from a backup. If this finding stays, run `paramctl restore "
+        "--consistent` to take every shard back to the last checkpoint from before the loss. Or "
+        "run `paramctl accept-loss`, to train on from the model as it is.",
+        "it has lost state: %s", cause);
 }
 
 /* Sets `usable` for each shard that serves. */
@@ -76,7 +78,7 @@ static enum paramd_code check_status(struct examination *exam, bool *usable)
                 "%s", shard->problem);
     }
     if (status->loss)
-        add_loss(exam, status->loss);
+        add_loss(exam, exam->first_lost = (int)status->loss->shard, status->loss->cause);
     paramd_free(status);
     return PARAMD_OK;
 }
@@ -106,6 +108,8 @@ static void take_diagnosis(struct examination *exam, const struct message *messa
         add(exam, "unreachable", shard, "Read its log, and try again.", "%s", message->problem);
     if (message->code)
         return;
+    if (reply->own_loss[0] && shard != exam->first_lost)
+        add_loss(exam, shard, reply->own_loss);
     for (size_t i = 0; i < reply->n_problems; i++)
         add(exam, reply->problems[i]->check, shard, reply->problems[i]->remedy, "%s",
             reply->problems[i]->text);
@@ -130,20 +134,62 @@ static enum paramd_code check_shards(struct examination *exam, const bool *usabl
     return PARAMD_OK;
 }
 
+/* Empty if there is none whose files each shard must have one of, or if there is no telling. */
+static void name_consistent(paramd_client *client, char name[LIMIT_CHECKPOINT_NAME_BYTES + 1])
+{
+    struct paramd_checkpoint_listing *listing;
+    name[0] = '\0';
+    if (paramd_checkpoints(client, &listing, NULL))
+        return;
+    for (size_t i = 0; i < listing->count; i++)
+        if (listing->checkpoints[i]->name == listing->consistent &&
+            listing->checkpoints[i]->shard_count == client_map(client)->shard_count)
+            snprintf(name, LIMIT_CHECKPOINT_NAME_BYTES + 1, "%s", listing->consistent);
+    paramd_free(listing);
+}
+
+/* A timed save may push it out meanwhile, so it counts only if it is still the one to recover from.
+ */
+static void check_checkpoint(struct examination *exam)
+{
+    paramd_client *client = exam->client;
+    char name[LIMIT_CHECKPOINT_NAME_BYTES + 1], again[sizeof name];
+    name_consistent(client, name);
+    if (!name[0])
+        return;
+    Paramd__DiagnoseRequest request = PARAMD__DIAGNOSE_REQUEST__INIT;
+    request.checkpoint = name;
+    struct call *call =
+        call_shards(&client->engine, deadline_after(client->timeout), OPERATION_DIAGNOSE, &request,
+                    0, client_map(client)->shard_count);
+    exam->out_of_memory |= !call;
+    name_consistent(client, again);
+    for (const struct message *message = call ? call->messages : NULL; message;
+         message = message->next)
+        if (!message->code && ((const Paramd__DiagnoseReply *)message->reply)->lacks_checkpoint &&
+            strcmp(name, again) == 0)
+            add(exam, "checkpoint_incomplete", (int)message->shard,
+                "Put the file back from a backup. Or, if no state is lost, run `paramctl save "
+                "NAME`.",
+                "it lacks its file of '%s', which is the checkpoint to recover from", name);
+    call_free(call);
+}
+
 static void compare_looks(struct examination *exam, const struct paramd_description *before,
                           const struct paramd_description *now)
 {
     const char *name = now->definition->name;
     if (!before->complete && !now->complete)
         add(exam, "variable_incomplete", NO_SHARD,
-            "If a drop or a create was cut short, finish it, as with `paramctl drop NAME`. If "
-            "state "
-            "was lost, see to that first. A large create may simply still be under way.",
+            "If the variable is still needed, restore a checkpoint, or have its job create it "
+            "again, "
+            "which starts the missing rows afresh. If it was being dropped, drop it again. A large "
+            "create may simply still be under way.",
             "variable '%s' is missing on some shards", name);
     else if (now->complete && now->least_step < before->step && now->step >= before->step)
         add(exam, "steps_apart", NO_SHARD,
             "Unless state was lost, pause the workers and run `paramctl save NAME`, which brings "
-            "the counts level.",
+            "the counts level. The rows that missed a push still lack it.",
             "variable '%s' is at step %" PRIu64 " on one shard, and at %" PRIu64 " on another",
             name, now->least_step, now->step);
 }
@@ -187,7 +233,10 @@ static enum paramd_code examine(struct examination *exam, bool reads_values)
         return code;
     for (uint32_t shard = 0; shard < client_map(exam->client)->shard_count; shard++)
         all_usable &= usable[shard];
-    return all_usable ? check_variables(exam) : PARAMD_OK;
+    if (!all_usable)
+        return PARAMD_OK;
+    check_checkpoint(exam);
+    return check_variables(exam);
 }
 
 enum paramd_code paramd_diagnose(paramd_client *client, bool reads_values,
@@ -196,7 +245,8 @@ enum paramd_code paramd_diagnose(paramd_client *client, bool reads_values,
     struct paramd_diagnosis *result = *diagnosis = result_new(sizeof *result);
     if (!result)
         return report_no_memory(error);
-    struct examination exam = {client, result_arena(result), .error = error};
+    struct examination exam = {client, result_arena(result), .first_lost = NO_SHARD,
+                               .error = error};
     enum paramd_code code = examine(&exam, reads_values);
     *result = (struct paramd_diagnosis){
         arena_copy(exam.arena, exam.findings, exam.count, sizeof *exam.findings), exam.count};

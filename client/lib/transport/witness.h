@@ -10,7 +10,7 @@
 
 struct witness {
     struct history known;         /* all that the shards have said */
-    struct shard_history *shards; /* by shard: what it knows, as far as this client can tell */
+    struct shard_history *shards; /* by shard: its latest answer */
 
     /*
      * Only a client that changes things vouches for the shards' runs, or spreads a loss. Until one

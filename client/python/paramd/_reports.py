@@ -112,7 +112,7 @@ class Checkpoint:
     step: int = 0  # these two are of the variable that had got furthest
     least_step: int = 0
     after_loss: bool = False  # so it may mix rows of different moments
-    rolled_back: bool = False  # the latest restore went back to before it
+    rolled_back: bool = False  # a restore went back to before it
 
 
 def read_description(fields: dict[str, Any]) -> Description:

@@ -1,6 +1,7 @@
 """Each finding of `paramctl doctor` comes with its cause, has a metric, and goes with its remedy."""
 
 import os
+import shutil
 import time
 
 import numpy as np
@@ -88,6 +89,15 @@ def test_changes_with_no_recent_checkpoint(start_hosts):
         assert_only(hosts, "save_old", 0, "a crash would lose")
         assert problem(hosts, 0, "save_old") == 1
         ps.save("new")
+    assert not hosts.findings()
+
+
+def test_a_checkpoint_that_a_shard_lacks(start_hosts):
+    hosts = start_hosts(2)
+    hosts.ctl("save", "only")
+    shutil.rmtree(hosts.directory(1) / "checkpoints/only")
+    assert_only(hosts, "checkpoint_incomplete", 1, "'only'")
+    hosts.ctl("save", "next")
     assert not hosts.findings()
 
 

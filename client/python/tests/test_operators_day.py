@@ -35,7 +35,12 @@ class Day:
 
     def train(self):
         amount = self.random.randrange(1, 1000)
-        train(self.ps, amount)
+        if self.random.random() < 0.5:
+            carry_on(self.ps)  # which has slept since it last trained
+            train(self.ps, amount)
+        else:
+            with self.hosts.connect() as passer_by:
+                train(passer_by, amount)
         self.value += amount
         self.moments.add(self.value)
 
@@ -127,11 +132,13 @@ class Day:
         if self.hosts.checks():
             self.save()
         assert not self.hosts.checks()
+        carry_on(self.ps)
         assert weights(self.ps) == {self.value}
 
     def check(self):
-        carry_on(self.ps)
-        is_right = weights(self.ps) == {self.value}
+        with self.hosts.connect() as observer:
+            carry_on(observer)
+            is_right = weights(observer) == {self.value}
         says_lost = "state_lost" in self.hosts.checks()
         assert is_right or says_lost, "a wrong model passes for a safe one"
         assert self.is_hurt or (is_right and not says_lost), "a false alarm"

@@ -98,6 +98,34 @@ def test_a_loss_outlasts_restarts_and_warm_starts_until_it_is_accepted(start_hos
     assert not hosts.checks()
 
 
+@pytest.mark.parametrize("shared", [False, True])
+def test_saving_to_one_name_after_a_loss_keeps_the_last_good_checkpoint(start_hosts, shared):
+    hosts = start_hosts(2, shared=shared)
+    train_briefly(hosts)
+    hosts.ctl("save", "latest")
+    train_briefly(hosts, 10)
+    hosts.crash(1)
+    for _ in range(2):
+        hosts.ctl("save", "latest")
+    assert len(hosts.checkpoints()) == 2
+    assert hosts.ctl("restore", "--consistent")["name"].startswith("before-loss-")
+    assert seen(hosts) == {1}
+    hosts.ctl("restore", "latest", "--weights-only")
+    assert seen(hosts) == {1, 11} and hosts.loss()
+
+
+def test_a_save_that_is_under_way_does_not_undo_accepting_a_loss(start_hosts):
+    hosts = start_hosts(2)
+    with hosts.connect() as ps:
+        # All on one shard, which is then still writing when the other has finished.
+        ps.create("large", (2**12, 2**12), layout="whole")
+        ps.save("good")
+    hosts.crash(1)
+    with hosts.connect() as ps, pytest.warns(paramd.CheckpointWarning):
+        ps.save("during", progress=lambda *_: hosts.ctl("accept-loss"))
+    assert hosts.loss() is None
+
+
 def test_with_no_checkpoint_from_before_the_loss_none_is_consistent(start_hosts):
     hosts = start_hosts(1)
     train_briefly(hosts)
@@ -128,6 +156,19 @@ def test_an_empty_directory_is_a_loss_and_costs_no_good_checkpoint(start_hosts, 
     assert hosts.loss()
     hosts.ctl("restore", "--consistent")
     assert seen(hosts) == {1} and hosts.loss() is None
+
+
+def test_a_second_loss_is_named_beside_the_first(start_hosts):
+    hosts = start_hosts(2)
+    train_briefly(hosts)
+    hosts.ctl("save", "x")
+    hosts.crash(1)
+    hosts.stop(0)
+    shutil.rmtree(hosts.directory(0))
+    hosts.start(0)
+    hosts.daemons[0].wait_for("warning: starting empty")
+    assert [f["shard"] for f in hosts.findings() if f["check"] == "state_lost"] == [1, 0]
+    hosts.daemons[0].wait_for("STATE LOST on shard 0")
 
 
 def test_mounting_the_volume_before_anything_has_changed_loses_nothing(start_hosts):
@@ -161,8 +202,11 @@ def test_resizing_and_going_back_before_any_change_loses_nothing(start_hosts, sh
     hosts = start_hosts(2, shared=shared)
     train_briefly(hosts)
     hosts.ctl("save", "resize")
+    hosts.ctl("restore", "resize")
     for size in 1, 2, 3, 2:
         hosts.resize(size)
+        hosts.stop(0)
+        hosts.start(0)
         assert not hosts.checks() and seen(hosts) == {1}
 
 
@@ -233,6 +277,8 @@ def test_a_crash_after_a_restore_does_not_bring_back_the_rejected_checkpoint(sta
     hosts.crash(1)
     assert seen(hosts) == {1}
     assert [each["rolled_back"] for each in hosts.checkpoints()] == [False, True]
+    hosts.ctl("save", "marked")
+    hosts.ctl("restore", "marked")
     assert hosts.ctl("restore", "--consistent")["name"] == "older"
 
 
@@ -275,6 +321,17 @@ def test_another_shard_notices_an_old_copy_when_no_client_is_left_to(start_hosts
     train_briefly(hosts, 11)
     go_back_to_a_copy(hosts, shard, lambda: train_briefly(hosts, 99))
     assert hosts.loss()["shard"] == shard
+
+
+def test_a_worker_that_slept_through_a_run_does_not_cover_up_its_loss(start_hosts):
+    hosts = start_hosts(2)
+    with hosts.connect() as sleeper:
+        create(sleeper)
+        train(sleeper)
+        go_back_to_a_copy(hosts, 1, lambda: train_briefly(hosts, 10))
+        with pytest.raises(paramd.StateLostError):
+            eventually(lambda: train(sleeper))
+    assert hosts.loss()["shard"] == 1
 
 
 def test_an_old_copy_that_lacks_nothing_is_no_loss(start_hosts):
