@@ -143,14 +143,22 @@ const struct checkpoint_entry *listing_consistent(struct checkpoint_listing list
     return NULL;
 }
 
+static bool list_by_history(const struct checkpoint_dir *saves, struct rollback rollback,
+                            struct arena *arena, struct checkpoint_listing *listing,
+                            struct error *error)
+{
+    if (!checkpoint_dir_list(saves, arena, listing, error))
+        return false;
+    listing_follow_history(listing, rollback);
+    return true;
+}
+
 bool checkpoint_spare_consistent(const struct checkpoint_dir *saves, const char *name,
                                  struct rollback rollback, struct error *error)
 {
     struct arena arena = {0};
     struct checkpoint_listing listing = {0};
-    bool ok = checkpoint_dir_list(saves, &arena, &listing, error);
-    if (ok)
-        listing_follow_history(&listing, rollback);
+    bool ok = list_by_history(saves, rollback, &arena, &listing, error);
     const struct checkpoint_entry *consistent = listing_consistent(listing, false);
     if (ok && consistent && strcmp(consistent->name, name) == 0) {
         char spare[64];
@@ -167,9 +175,7 @@ bool checkpoint_keep_timed(const struct checkpoint_dir *saves, unsigned keep,
 {
     struct arena arena = {0};
     struct checkpoint_listing listing = {0};
-    bool ok = checkpoint_dir_list(saves, &arena, &listing, error);
-    if (ok)
-        listing_follow_history(&listing, rollback);
+    bool ok = list_by_history(saves, rollback, &arena, &listing, error);
     const struct checkpoint_entry *consistent = listing_consistent(listing, true);
     for (size_t i = listing.count, seen = 0; ok && i--;) {
         const struct checkpoint_entry *entry = &listing.all[i];

@@ -245,6 +245,10 @@ static void begin_run(struct start *start)
     struct history known = start->past.known;
     struct loss loss = find_loss(start);
     if (loss.time_us) {
+        /* The record is from the last start, and the save may have seen more of the other shards.
+         */
+        if (loaded && loaded->history.known.line.id == known.line.id)
+            history_merge(&known, &loaded->history.known);
         known.loss = loss;
     } else if (!start->resumed) {
         /* Nothing is wrong as far as it can tell. A shard that has seen more of it will say so. */

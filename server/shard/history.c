@@ -60,11 +60,11 @@ static struct loss hear(struct shard *shard, const struct history *heard, const 
     learnt |= history_merge(&known, &own);
     if (learnt)
         news = commit_history(shard, &known);
+    *fooled = past->resumed_incarnation == shard->gate.incarnation && news.time_us &&
+              (found.time_us || news.shard == number);
     if (found.time_us && !past->own_loss.time_us)
         news = past->own_loss = found;
     past->has_accepted |= accepts;
-    *fooled = past->resumed_incarnation == shard->gate.incarnation &&
-              (found.time_us || (news.time_us && news.shard == number));
     pthread_mutex_unlock(&past->mutex);
     return news;
 }

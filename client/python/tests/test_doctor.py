@@ -1,4 +1,4 @@
-"""Each finding of `paramctl doctor` comes with its cause, has a metric, and goes with its remedy."""
+"""Each finding of `paramctl doctor` names its cause, has a metric, and goes with its remedy."""
 
 import os
 import shutil

@@ -1,7 +1,7 @@
 """Mishaps and chores in a seeded order, against real daemons.
 
-After each, the model is right or `paramctl doctor` fails, and its advice then gives a model from one
-moment. PARAMD_DAYS=N plays that many seeds.
+After each, the model is right or `paramctl doctor` fails, and its advice then gives a model from
+one moment. PARAMD_DAYS=N plays that many seeds.
 """
 
 import os
@@ -136,6 +136,8 @@ class Day:
         assert weights(self.ps) == {self.value}
 
     def check(self):
+        if self.hosts.size == 1:  # a lone shard has no other witness
+            carry_on(self.ps)
         with self.hosts.connect() as observer:
             carry_on(observer)
             is_right = weights(observer) == {self.value}
