@@ -11,6 +11,7 @@ enum {
     LIMIT_VARIABLES = 100000,
     VARIABLE_OVERHEAD_BYTES = 32 << 10, /* its description, and the JSON of that in a save */
     LIMIT_NAME_BYTES = 255,
+    LIMIT_JOB_BYTES = 85, /* so that it is a file's name even if every byte is escaped */
     LIMIT_RANK = 32,
     LIMIT_ROW_ELEMENTS = 1 << 24,      /* so that any row fits in a message */
     LIMIT_WHOLE_TENSOR_ROWS = 1 << 20, /* of a variable that is pushed in one message */

@@ -11,6 +11,7 @@ common_libcommon_la_SOURCES = \
 	common/duration.c common/duration.h \
 	common/error.c common/error.h \
 	common/history.c common/history.h \
+	common/job.c common/job.h \
 	common/key_table.c common/key_table.h \
 	common/limits.h \
 	common/locks.h \

@@ -18,6 +18,7 @@ struct timed_saves {
     struct store *store;
     const char *address;
     double seconds;
+    bool incremental;
     pthread_t thread;
     struct alarm alarm;
     struct credential_files credentials; /* under the alarm's mutex */
@@ -51,7 +52,7 @@ static bool save(struct timed_saves *timer)
     paramd_client *client;
     struct paramd_error error;
     bool saved = !paramd_connect(timer->address, &options, &client, &error) &&
-                 !checkpoint_save_timed(client, name, &error);
+                 !checkpoint_save_timed(client, name, timer->incremental, &error);
     if (!saved && !timer->alarm.stopped) {
         problem_set(CHECK_SAVE_FAILED, "the last timed save failed: %s", error.message);
         log_error("the timed save has failed: %s", error.message);
@@ -82,7 +83,8 @@ struct timed_saves *timed_saves_start(struct store *store, const struct settings
     *timer = (struct timed_saves){
         store,
         settings->credentials.tls_cert[0] && settings->shard_count ? settings->cluster[0] : address,
-        settings->save_every_seconds, .credentials = settings->credentials};
+        settings->save_every_seconds, settings->save_incremental,
+        .credentials = settings->credentials};
     alarm_init(&timer->alarm);
     if (pthread_create(&timer->thread, NULL, run_timer, timer) == 0)
         return timer;

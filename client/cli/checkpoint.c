@@ -53,6 +53,8 @@ static bool perform(struct invocation *call, struct operation operation, const c
         .progress = note_progress,
         .progress_context = &watch,
         .warn = note_warning,
+        .incremental = flag_value(call, "incremental"),
+        .job = flag_value(call, "job"),
     };
     if (!parse_seconds(call, "timeout", &options.timeout, error))
         return false;
@@ -123,11 +125,18 @@ static bool run_verify(struct invocation *call, struct error *error)
 
 #define TIMEOUT_DETAILS "--timeout is for the whole, and defaults to an hour. Ctrl-C cancels.\n"
 
+static const struct flag save_flags[] = {
+    {"job", "JOB", "only this job's variables, in a checkpoint of its own"},
+    {"incremental", NULL, "write only the rows that changed since the last save"},
+    {NULL},
+};
+
 const struct command save_command = {
     .name = "save",
     .operands = "NAME",
     .min_operands = 1,
     .max_operands = 1,
+    .flags = save_flags,
     .summary = "save a checkpoint in the daemons' data directory",
     .details =
         "Saves every variable, with its optimizer's state, while training goes on. An old\n"
@@ -138,6 +147,7 @@ const struct command save_command = {
 
 static const struct flag restore_flags[] = {
     {"consistent", NULL, "the newest checkpoint that is not from after a loss, or rolled back"},
+    {"job", "JOB", "one of this job's checkpoints; other jobs are left alone"},
     {"only", "VARIABLE", "this variable alone; may be repeated"},
     {"weights-only", NULL, "a variable that exists keeps its optimizer, slots and step"},
     {NULL},

@@ -645,7 +645,11 @@ struct paramd_checkpoint_options {
     /* With no name, for paramd_restore and paramd_verify: the newest checkpoint that is not from
      * after a loss, and that no restore has rejected. */
     bool consistent;
-    uint64_t reserved[6];
+
+    bool incremental; /* for paramd_save: write only the rows that changed since the last save */
+    const char
+        *job; /* only this job's variables, in a checkpoint of its own; NULL for the cluster */
+    uint64_t reserved[5];
 };
 
 /*

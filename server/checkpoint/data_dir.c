@@ -28,7 +28,9 @@ bool data_dir_open(struct data_dir *dir, const char *given, struct owner who, st
                     LIMIT_DATA_DIR_BYTES);
     if (!owner_check(path, who, error))
         return false;
-    *dir = (struct data_dir){owner_checkpoints(path, who), owner_shutdowns(path, who), -1};
+    *dir = (struct data_dir){
+        .checkpoints = owner_checkpoints(path, who), owner_shutdowns(path, who), -1};
+    snprintf(dir->path.text, sizeof dir->path.text, "%s", path);
     dir->is_new = access(dir->shutdowns.path.text, F_OK) != 0;
     if (!directory_make(dir->checkpoints.path.text, error) ||
         !directory_make(dir->shutdowns.path.text, error))
@@ -53,6 +55,18 @@ void data_dir_close(struct data_dir *dir)
     dir->lock = -1;
 }
 
+struct checkpoint_dir data_dir_checkpoints(const struct data_dir *dir, const char *job)
+{
+    struct checkpoint_dir saves = dir->checkpoints;
+    char name[3 * LIMIT_JOB_BYTES + 1], *end = name;
+    for (const char *at = job; *at; at++)
+        end += sprintf(end, *at == '/' || *at == '%' || (*at == '.' && at == job) ? "%%%02X" : "%c",
+                       *at);
+    if (job[0])
+        saves.path = path_join(path_join(dir->path.text, "jobs").text, name);
+    return saves;
+}
+
 int64_t data_dir_stamp(struct data_dir *dir)
 {
     return dir->latest_us = clock_stamp_after(dir->latest_us);
@@ -60,10 +74,9 @@ int64_t data_dir_stamp(struct data_dir *dir)
 
 static unsigned count_sharers(const struct data_dir *dir, uint32_t shard_count)
 {
-    struct path parent = path_join(dir->shutdowns.path.text, "..");
     unsigned count = 0;
     for (struct owner who = {0}; who.shard < shard_count; who.shard++)
-        count += access(owner_shutdowns(parent.text, who).path.text, F_OK) == 0;
+        count += access(owner_shutdowns(dir->path.text, who).path.text, F_OK) == 0;
     return count;
 }
 

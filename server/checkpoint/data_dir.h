@@ -8,6 +8,7 @@
 #define CLEAN_MARK "clean"
 
 struct data_dir {
+    struct path path;
     struct checkpoint_dir checkpoints; /* the cluster's */
     struct checkpoint_dir shutdowns;   /* this shard's own */
     int lock;
@@ -23,6 +24,9 @@ struct data_dir {
 /* Makes it if need be, and fails if it is not this shard's, or another daemon has it open. */
 bool data_dir_open(struct data_dir *dir, const char *given, struct owner who, struct error *error);
 void data_dir_close(struct data_dir *dir);
+
+/* Where a job's checkpoints are, or for "" the cluster's. The directory may not exist. */
+struct checkpoint_dir data_dir_checkpoints(const struct data_dir *dir, const char *job);
 
 /* The time for a new save: now, unless the clock is behind an earlier one. */
 int64_t data_dir_stamp(struct data_dir *dir);

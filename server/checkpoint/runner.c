@@ -4,6 +4,7 @@
 
 #include "common/clock.h"
 #include "server/shard/news.h"
+#include "server/store/name.h"
 
 /* Another client may have the shard once a task's own has been silent this long. */
 static const double PATIENCE_SECONDS = 5;
@@ -132,6 +133,11 @@ static bool begin(struct checkpoint_runner *runner, const struct task_request *r
         return false;
     if (saves && !choice_is_everything(request->choice))
         return fail(error, ERROR_INVALID, "a save takes all variables, with their slots");
+    job_text job = "";
+    if (request->job && request->job[0] &&
+        !(job_read(request->job, job, error) &&
+          check_name("a job's name", job, LIMIT_JOB_BYTES, error)))
+        return false;
     struct task *task = calloc(1, sizeof *task);
     if (!task || !copy_choice(task, request->choice)) {
         task_free(task);
@@ -140,6 +146,9 @@ static bool begin(struct checkpoint_runner *runner, const struct task_request *r
     task->context = &runner->context;
     task->id = request->id;
     task->kind = request->kind;
+    memcpy(task->job, job, sizeof job);
+    task->saves = data_dir_checkpoints(runner->context.dir, job);
+    task->incremental = request->incremental;
     snprintf(task->name, sizeof task->name, "%s", request->name);
     runner->task = task;
     start_phase(runner, PHASE_BEGIN);

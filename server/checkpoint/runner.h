@@ -33,6 +33,9 @@ struct task_request {
     size_t input_bytes;
     uint64_t input_offset; /* of that piece, in the next phase's input */
     bool wants_output;
+
+    const char *job; /* these two are read by PHASE_BEGIN too. It may be NULL */
+    bool incremental;
 };
 
 /* Numbered as in paramd.proto. */

@@ -1,5 +1,6 @@
 #include "server/checkpoint/save.h"
 
+#include "common/job.h"
 #include "server/checkpoint/checksum.h"
 #include "server/checkpoint/files.h"
 #include "server/store/catalog.h"
@@ -58,15 +59,17 @@ static bool list_variable(struct saving *saving, struct variable *variable,
     return true;
 }
 
-/* Or a variable that is dropped and created again could have its old rows on only some shards. */
-static void leave_out_new(struct saving *saving)
+/* New ones are left out, or a variable that is dropped and created again could have its old rows on
+ * only some shards. */
+static void choose_variables(struct saving *saving)
 {
     struct variable_list *list = &saving->variables;
     size_t kept = 0;
     for (size_t i = 0; i < list->count; i++) {
         struct variable_view view;
         variable_describe(list->variables[i], &view);
-        if (view.ready_at <= saving->request->begun)
+        if (view.ready_at <= saving->request->begun &&
+            (!saving->request->job || job_has(saving->request->job, view.definition.name)))
             list->variables[kept++] = list->variables[i];
         else
             variable_release(saving->store, list->variables[i]);
@@ -78,7 +81,7 @@ static bool list_tensors(struct saving *saving)
 {
     const struct save_request *request = saving->request;
     if (request->kind != CHECKPOINT_SHUTDOWN)
-        leave_out_new(saving);
+        choose_variables(saving);
     struct tensor_table *table = &saving->table;
     size_t count = saving->variables.count;
     size_t tensor_count = 0;

@@ -12,7 +12,7 @@
 static bool write_part(struct task *task, struct error *error)
 {
     struct task_context *context = task->context;
-    const struct checkpoint_dir *saves = &context->dir->checkpoints;
+    const struct checkpoint_dir *saves = &task->saves;
     if (context->half_loaded)
         return fail(error, ERROR_UNAVAILABLE, "%s", gate_closed_reason(&context->shard->gate));
     /* Every shard has begun this task, so none is still busy with an earlier one. */
@@ -23,6 +23,8 @@ static bool write_part(struct task *task, struct error *error)
                                                                    : CHECKPOINT_TIMED,
                                    data_dir_stamp(context->dir)};
     request.begun = task->begun;
+    request.job = task->job;
+    request.incremental = task->incremental;
     json_t *committed = saves->shard ? json_null() : checkpoint_list_saves(saves, error);
     json_t *part = committed ? checkpoint_write(saves, task->name, task->id, &context->shard->store,
                                                 request, &task->progress, error)
@@ -46,7 +48,7 @@ static bool write_part(struct task *task, struct error *error)
 static bool commit(struct task *task, struct error *error)
 {
     struct data_dir *dir = task->context->dir;
-    const struct checkpoint_dir *saves = &dir->checkpoints;
+    const struct checkpoint_dir *saves = &task->saves;
     char *text = manifest_merge(task->input, task->input_bytes, &task->agreement, error);
     struct manifest *manifest = text ? manifest_parse(text, strlen(text), error) : NULL;
     bool ok = (task->manifest = manifest);
@@ -105,7 +107,7 @@ static bool tidy(struct task *task, struct error *error)
 {
     struct task_context *context = task->context;
     struct data_dir *dir = context->dir;
-    const struct checkpoint_dir *saves = &dir->checkpoints;
+    const struct checkpoint_dir *saves = &task->saves;
     take_in_manifest(task);
     if (saves->shard && !checkpoint_confirm(saves, task->name, task->id, error))
         return false;
@@ -126,7 +128,7 @@ static bool tidy(struct task *task, struct error *error)
 static bool name_newest(struct task *task, struct error *error)
 {
     struct checkpoint_listing listing = {0};
-    if (!checkpoint_dir_list(&task->context->dir->checkpoints, &task->arena, &listing, error))
+    if (!checkpoint_dir_list(&task->saves, &task->arena, &listing, error))
         return false;
     if (!listing.count)
         return fail(error, ERROR_NOT_FOUND, "there is no checkpoint");
@@ -136,7 +138,7 @@ static bool name_newest(struct task *task, struct error *error)
 
 static bool read_manifest(struct task *task, struct error *error)
 {
-    const struct checkpoint_dir *saves = &task->context->dir->checkpoints;
+    const struct checkpoint_dir *saves = &task->saves;
     size_t bytes;
     if ((!task->name[0] && !name_newest(task, error)) ||
         !(task->output = checkpoint_read_manifest(saves, task->name, &bytes, error)))
@@ -171,7 +173,7 @@ static bool verify(struct task *task, struct error *error)
                     "an earlier restore did not finish; repeat it, or restore a whole checkpoint");
     if (!(task->manifest = manifest_parse(task->input, task->input_bytes, error)))
         return false;
-    task->directory = checkpoint_path(&context->dir->checkpoints, task->name);
+    task->directory = checkpoint_path(&task->saves, task->name);
     task->reader = (struct reader){task->directory.text, task->manifest, &task->progress};
     return load_verify(context->shard, &task->reader, task->choice, restores, error);
 }
@@ -251,7 +253,7 @@ static bool end(struct task *task, struct error *error)
         shard_close(context->shard, GATE_CLOSED_FOR_GOOD);
     bool uncommitted = task->kind <= TASK_TIMED_SAVE && !(task->phases_done & 1U << PHASE_COMMIT);
     if (uncommitted && task->discards &&
-        !checkpoint_discard(&context->dir->checkpoints, task->name, task->id, error))
+        !checkpoint_discard(&task->saves, task->name, task->id, error))
         log_warning("the file of an unfinished save is left: %s", error->message);
     return true;
 }

@@ -2,6 +2,7 @@
 #ifndef CHECKPOINT_TASK_H
 #define CHECKPOINT_TASK_H
 
+#include "common/job.h"
 #include "server/checkpoint/after_save.h"
 #include "server/checkpoint/data_dir.h"
 #include "server/checkpoint/load.h"
@@ -39,6 +40,9 @@ struct task {
     uint64_t id;
     enum task_kind kind;
     char name[LIMIT_CHECKPOINT_NAME_BYTES + 1];
+    job_text job;                /* empty for the whole cluster */
+    struct checkpoint_dir saves; /* that job's */
+    bool incremental;
     struct load_choice choice;
     struct arena arena;
 

@@ -158,6 +158,11 @@ static bool parse_save_every(struct settings *settings, const char *text, struct
     return parse_interval(text, &settings->save_every_seconds, error);
 }
 
+static bool parse_save_incremental(struct settings *settings, const char *text, struct error *error)
+{
+    return parse_switch(text, &settings->save_incremental, error);
+}
+
 #define CREDENTIAL_PARSER(name, member)                                                        \
     static bool parse_##name(struct settings *settings, const char *text, struct error *error) \
     {                                                                                          \
@@ -216,6 +221,8 @@ const struct setting setting_table[] = {
      parse_data_dir},
     {"save-every", "TIME", "save the cluster on a timer, such as 15m (default: never)",
      parse_save_every},
+    {"save-incremental", NULL, "timed saves write only the rows that have changed",
+     parse_save_incremental},
     {"keep", "N", "how many of those timed checkpoints to keep (default 3)", parse_keep},
     {"after-save", "COMMAND", "run by sh after each checkpoint, on each shard", parse_after_save,
      .is_command = true},

@@ -10,7 +10,7 @@
 #include "proto/operations.h"
 #include "server/base/log.h"
 
-enum { CLUSTER_NAME_BYTES = 63, COMMAND_BYTES = 4095, NO_GPU = -1, SETTING_COUNT = 26 };
+enum { CLUSTER_NAME_BYTES = 63, COMMAND_BYTES = 4095, NO_GPU = -1, SETTING_COUNT = 27 };
 
 typedef char address_text[LIMIT_ADDRESS_BYTES + 1];
 
@@ -37,6 +37,7 @@ struct settings {
     double keepalive_seconds;
     char data_dir[LIMIT_DATA_DIR_BYTES + 1]; /* empty for none */
     double save_every_seconds;               /* 0 for never */
+    bool save_incremental;
     unsigned keep;
     char after_save[COMMAND_BYTES + 1];
     double stop_timeout_seconds;

@@ -26,7 +26,9 @@ bool handle_checkpoint(struct exchange *exchange)
                                    .choice.weights_only = given->weights_only,
                                    .input_bytes = exchange->input.size,
                                    .input_offset = given->payload_offset,
-                                   .wants_output = given->wants_payload};
+                                   .wants_output = given->wants_payload,
+                                   .job = given->job,
+                                   .incremental = given->incremental};
     if (given->n_variables)
         request.choice.variables =
             (struct names){(const char **)given->variables, given->n_variables};

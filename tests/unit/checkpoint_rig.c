@@ -127,6 +127,7 @@ static void make_tasks(struct task **tasks, enum task_kind kind, const char *nam
     for (uint32_t shard = 0; shard < RIG_MAX_SHARDS; shard++) {
         tasks[shard] = malloc(sizeof **tasks);
         *tasks[shard] = (struct task){&rig.shards[shard].context, last_task, kind};
+        tasks[shard]->saves = rig.shards[shard].dir.checkpoints;
         snprintf(tasks[shard]->name, sizeof tasks[shard]->name, "%s", name);
     }
 }

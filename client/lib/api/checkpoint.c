@@ -11,6 +11,7 @@
 #include "client/lib/api/shard_calls.h"
 #include "common/clock.h"
 #include "common/history.h"
+#include "common/job.h"
 #include "common/random_id.h"
 
 #define PHASE(name) PARAMD__CHECKPOINT_REQUEST__PHASE__##name
@@ -33,6 +34,7 @@ struct task {
     struct deadline deadline;
     Paramd__CheckpointRequest begin;
     char name[LIMIT_CHECKPOINT_NAME_BYTES + 1];
+    job_text job;
     enum paramd_outcome outcome; /* if it were to fail now */
     uint32_t shards_taken;
     struct arena arena;
@@ -261,6 +263,10 @@ static bool read_options(struct task *task, const char *name, struct error *erro
     if (options->consistent && (name || saves))
         return fail(error, ERROR_INVALID,
                     "'consistent' chooses a checkpoint to read, so it takes no name");
+    if (options->incremental && !saves)
+        return fail(error, ERROR_INVALID, "only a save can be incremental");
+    if (options->job && !job_read(options->job, task->job, error))
+        return false;
     if (!options->variables != !options->variable_count)
         return fail(error, ERROR_INVALID, "the list of variables is empty, or NULL with a count");
     for (size_t i = 0; i < options->variable_count; i++)
@@ -273,6 +279,8 @@ static bool read_options(struct task *task, const char *name, struct error *erro
     task->begin.variables = (char **)options->variables;
     task->begin.n_variables = options->variable_count;
     task->begin.weights_only = options->weights_only;
+    task->begin.incremental = options->incremental;
+    task->begin.job = task->job;
     return true;
 }
 
@@ -318,10 +326,11 @@ enum paramd_code paramd_save(paramd_client *client, const char *name,
     return run_task(client, KIND(SAVE), save, name, options, error);
 }
 
-enum paramd_code checkpoint_save_timed(paramd_client *client, const char *name,
+enum paramd_code checkpoint_save_timed(paramd_client *client, const char *name, bool incremental,
                                        struct paramd_error *error)
 {
-    return run_task(client, KIND(TIMED_SAVE), save, name, NULL, error);
+    struct paramd_checkpoint_options options = {.incremental = incremental};
+    return run_task(client, KIND(TIMED_SAVE), save, name, &options, error);
 }
 
 /* If opening one fails, so will its handle's next use, and say why. */

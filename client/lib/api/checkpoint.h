@@ -11,7 +11,7 @@
 #include <paramd.h>
 
 /* As paramd_save, for a checkpoint that later timed ones push out. */
-enum paramd_code checkpoint_save_timed(paramd_client *client, const char *name,
+enum paramd_code checkpoint_save_timed(paramd_client *client, const char *name, bool incremental,
                                        struct paramd_error *error);
 
 #endif

@@ -50,10 +50,10 @@ static PyObject *run_task(struct client *self, PyObject *args, task_fn *task)
     const char *name;
     PyObject *variables;
     struct watch watch;
-    int weights_only, consistent;
-    if (!PyArg_ParseTuple(args, "zO!ppO&OO!", &name, &PyTuple_Type, &variables, &weights_only,
-                          &consistent, positive_or_none, &options.timeout, &watch.progress,
-                          &PyList_Type, &watch.warnings))
+    int weights_only, consistent, incremental;
+    if (!PyArg_ParseTuple(args, "zzO!pppO&OO!", &name, &options.job, &PyTuple_Type, &variables,
+                          &weights_only, &consistent, &incremental, positive_or_none,
+                          &options.timeout, &watch.progress, &PyList_Type, &watch.warnings))
         return refuse_argument();
     options.variable_count = (size_t)PyTuple_Size(variables);
     const char **names = read_names(variables, options.variable_count);
@@ -65,6 +65,7 @@ static PyObject *run_task(struct client *self, PyObject *args, task_fn *task)
     options.progress_context = &watch;
     options.warn = warn;
     options.consistent = consistent;
+    options.incremental = incremental;
     bool ok = CLIENT_CALL(self, task(self->library, name, &options, &error));
     PyMem_Free(names);
     return ok ? Py_NewRef(Py_None) : NULL;

@@ -95,10 +95,21 @@ def connect(
     return Client(address, native)
 
 
-def _run_task(task: Callable[..., None], *arguments: object) -> None:
+def _run_task(
+    task: Callable[..., None],
+    name: str | None,
+    job: str | None,
+    timeout: float | None,
+    progress: Progress | None,
+    *,
+    variables: tuple[str, ...] = (),
+    weights_only: bool = False,
+    consistent: bool = False,
+    incremental: bool = False,
+) -> None:
     """A save, a restore or a verification, whose warnings are raised once it has succeeded."""
     messages: list[str] = []
-    task(*arguments, messages)
+    task(name, job, variables, weights_only, consistent, incremental, timeout, progress, messages)
     for message in messages:
         warnings.warn(f"paramd checkpoint: {message}", CheckpointWarning, stacklevel=3)
 
@@ -355,14 +366,23 @@ class Client:
         return [read_worker(fields) for fields in self._connection.native().workers()]
 
     def save(
-        self, name: str, *, timeout: float | None = None, progress: Progress | None = None
+        self,
+        name: str,
+        *,
+        timeout: float | None = None,
+        progress: Progress | None = None,
+        job: str | None = None,
+        incremental: bool = False,
     ) -> None:
         """Saves a checkpoint under the daemons' data directory. See docs/checkpoints.md.
 
         `timeout` is for the whole, and an hour by default. `progress` is called with the phase, the
-        bytes that are done, and all of them.
+        bytes that are done, and all of them. With `job` it saves only that job's variables. An
+        `incremental` save writes only the rows that changed since the last save.
         """
-        _run_task(self._connection.native().save, name, (), False, False, timeout, progress)
+        _run_task(
+            self._connection.native().save, name, job, timeout, progress, incremental=incremental
+        )
 
     def restore(
         self,
@@ -373,17 +393,28 @@ class Client:
         timeout: float | None = None,
         progress: Progress | None = None,
         consistent: bool = False,
+        job: str | None = None,
     ) -> None:
         """Makes the cluster what it was at a checkpoint, by default the newest.
 
         With `consistent` that is the newest that is not from after a loss of state.
+        With `job` it is one of that job's checkpoints, and other jobs are left alone.
         With `variables` or `weights_only` it is a warm start, which leaves all else alone.
         """
         names = () if variables is None else names_of(variables)
         if variables is not None and not names:
             raise InvalidError("the list of variables to restore is empty")
         restore = self._connection.native().restore
-        _run_task(restore, name, names, weights_only, consistent, timeout, progress)
+        _run_task(
+            restore,
+            name,
+            job,
+            timeout,
+            progress,
+            variables=names,
+            weights_only=weights_only,
+            consistent=consistent,
+        )
 
     def verify(
         self,
@@ -392,9 +423,12 @@ class Client:
         timeout: float | None = None,
         progress: Progress | None = None,
         consistent: bool = False,
+        job: str | None = None,
     ) -> None:
         """Has the shards read a checkpoint, and raises unless it is intact."""
-        _run_task(self._connection.native().verify, name, (), False, consistent, timeout, progress)
+        _run_task(
+            self._connection.native().verify, name, job, timeout, progress, consistent=consistent
+        )
 
     def accept_loss(self) -> None:
         """Goes on from the model as it is, after a shard has lost state. See docs/recovery.md."""

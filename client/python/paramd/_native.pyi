@@ -15,10 +15,13 @@ Init: TypeAlias = tuple[int, float, float, float, float, float]
 # operation, handle, rows, values, dtype, the wire or a write's kind, and then a push's lr, a
 # write's (decay, result) or a pull's slot
 Item: TypeAlias = tuple[int, object, Rows, NDArray[Any], int, int, object]
-# name, variables, weights_only, consistent, timeout, progress, and a list that gets the warnings
+# name, job, variables, weights_only, consistent, incremental, timeout, progress, and a list that
+# gets the warnings
 Task: TypeAlias = tuple[
     str | None,
+    str | None,
     tuple[str, ...],
+    bool,
     bool,
     bool,
     float | None,

@@ -1,0 +1,28 @@
+/* A job is the variables and groups whose names begin with "JOB/". Jobs nest. */
+#ifndef COMMON_JOB_H
+#define COMMON_JOB_H
+
+#include <stdbool.h>
+#include <string.h>
+
+#include "common/error.h"
+#include "common/limits.h"
+
+typedef char job_text[LIMIT_JOB_BYTES + 1];
+
+/* Copies a job's name as a user gives it, which may end in a '/'. */
+bool job_read(const char *given, job_text job, struct error *error);
+
+/* The empty job is the whole cluster. */
+static inline bool job_has(const char *job, const char *name)
+{
+    size_t length = strlen(job);
+    return !length || (strncmp(name, job, length) == 0 && name[length] == '/');
+}
+
+static inline bool job_is_within(const char *job, const char *outer)
+{
+    return strcmp(job, outer) == 0 || job_has(outer, job);
+}
+
+#endif
