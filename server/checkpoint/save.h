@@ -19,8 +19,11 @@ struct save_request {
     int64_t time_us;
     const struct attachment *attachments;
     size_t attachment_count;
-    uint64_t
-        begun; /* the shard's count of changes. A checkpoint leaves out what was created later */
+    const char *job; /* only its variables; NULL or empty for all */
+    bool incremental;
+
+    /* The shard's count of changes. A checkpoint leaves out what was created later. */
+    uint64_t begun;
 };
 
 /* Writes the file and syncs it, and gives a manifest of it alone. */
