@@ -43,6 +43,12 @@ struct loss loss_of(uint32_t shard, const char *cause, ...)
     return loss;
 }
 
+void loss_hide_cause(struct loss *loss)
+{
+    if (loss->time_us)
+        snprintf(loss->cause, sizeof loss->cause, "the cause is in the shard's log");
+}
+
 static bool is_time(int64_t us)
 {
     return us >= 0 && us <= LIMIT_TIME_US;

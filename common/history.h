@@ -75,6 +75,9 @@ static inline bool rollback_rejects(struct rollback rollback, int64_t saved_us)
 /* One that is noticed now. */
 __attribute__((format(printf, 2, 3))) struct loss loss_of(uint32_t shard, const char *cause, ...);
 
+/* For a job, since a cause may name another job's variable. */
+void loss_hide_cause(struct loss *loss);
+
 /* For one that has come from a client or a file: whether it can be worked with, and saved. */
 bool history_is_possible(const struct history *history);
 

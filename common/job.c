@@ -12,3 +12,42 @@ bool job_read(const char *given, job_text job, struct error *error)
     *(char *)mempcpy(job, given, length) = '\0';
     return true;
 }
+
+bool job_outermost(const char *name, job_text job)
+{
+    size_t length = strcspn(name, "/");
+    if (!name[length] || !length || length > LIMIT_JOB_BYTES)
+        return false;
+    *(char *)mempcpy(job, name, length) = '\0';
+    return true;
+}
+
+bool job_scope_read(const char *list, struct job_scope *scope, struct error *error)
+{
+    char copy[LIMIT_SCOPE_BYTES + 1], *rest = copy, *end = scope->names;
+    if (strlen(list) > LIMIT_SCOPE_BYTES)
+        return fail(error, ERROR_INVALID, "a token's jobs have at most %d bytes",
+                    LIMIT_SCOPE_BYTES);
+    memcpy(copy, list, strlen(list) + 1);
+    *scope = (struct job_scope){0};
+    for (job_text job; rest; end = stpcpy(end, job) + 1)
+        if (!job_read(strsep(&rest, ","), job, error))
+            return false;
+    return true;
+}
+
+bool job_scope_has(const struct job_scope *scope, const char *name)
+{
+    const char *own = scope->names;
+    while (*own && !job_has(own, name))
+        own += strlen(own) + 1;
+    return *own;
+}
+
+bool job_scope_has_job(const struct job_scope *scope, const char *job)
+{
+    const char *own = scope->names;
+    while (*own && !job_is_within(job, own))
+        own += strlen(own) + 1;
+    return *own;
+}

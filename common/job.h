@@ -25,4 +25,19 @@ static inline bool job_is_within(const char *job, const char *outer)
     return strcmp(job, outer) == 0 || job_has(outer, job);
 }
 
+/* False, with `job` left alone, for a name that is in none. */
+bool job_outermost(const char *name, job_text job);
+
+/* The jobs that a token is limited to: names that each end in a NUL, up to an empty one. */
+struct job_scope {
+    char names[LIMIT_SCOPE_BYTES + 2];
+};
+
+/* From a list with commas. */
+bool job_scope_read(const char *list, struct job_scope *scope, struct error *error);
+
+/* For a variable or a group, and for a job. */
+bool job_scope_has(const struct job_scope *scope, const char *name);
+bool job_scope_has_job(const struct job_scope *scope, const char *job);
+
 #endif

@@ -11,7 +11,10 @@ enum {
     LIMIT_VARIABLES = 100000,
     VARIABLE_OVERHEAD_BYTES = 32 << 10, /* its description, and the JSON of that in a save */
     LIMIT_NAME_BYTES = 255,
-    LIMIT_JOB_BYTES = 85, /* so that it is a file's name even if every byte is escaped */
+    LIMIT_JOB_BYTES = 85,      /* so that it is a file's name even if every byte is escaped */
+    LIMIT_JOBS = 1024,         /* whose quota or restore a shard keeps */
+    LIMIT_HEARD_RESTORES = 64, /* of jobs, that a client remembers having reported */
+    LIMIT_SCOPE_BYTES = 510,   /* of the names of a token's jobs */
     LIMIT_RANK = 32,
     LIMIT_ROW_ELEMENTS = 1 << 24,      /* so that any row fits in a message */
     LIMIT_WHOLE_TENSOR_ROWS = 1 << 20, /* of a variable that is pushed in one message */
@@ -71,6 +74,7 @@ enum {
 
 #define LIMIT_VARIABLE_ELEMENTS (UINT64_C(1) << 44)
 #define LIMIT_COUNT (UINT64_C(1) << 62) /* of a step or revision, which then still fits JSON */
+#define LIMIT_QUOTA_BYTES (UINT64_C(1) << 60)
 #define LIMIT_TIME_US (INT64_MAX / 2)
 #define LIMIT_KEYED_ROWS UINT64_C(4000000000) /* of a variable on one shard */
 

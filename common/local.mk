@@ -19,6 +19,7 @@ common_libcommon_la_SOURCES = \
 	common/pages.c common/pages.h \
 	common/placement.c common/placement.h \
 	common/random_id.h \
+	common/size.c common/size.h \
 	common/streaming.h \
 	common/values.c common/values.h
 

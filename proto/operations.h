@@ -39,7 +39,9 @@ enum role { ROLE_NONE, ROLE_READER, ROLE_WORKER, ROLE_ADMIN, ROLE_COUNT };
     X(SCAN, scan, Scan, false, READER)                      \
     X(FOLLOW, follow, Follow, false, READER)                \
     X(ACCEPT, accept, Accept, false, ADMIN)                 \
-    X(DIAGNOSE, diagnose, Diagnose, false, READER)
+    X(DIAGNOSE, diagnose, Diagnose, false, READER)          \
+    X(JOBS, jobs, Jobs, false, READER)                      \
+    X(QUOTA, quota, Quota, false, ADMIN)
 
 #define OPERATION_ID(id, name, method, changes, role) OPERATION_##id,
 enum operation_id { FOR_EACH_OPERATION(OPERATION_ID) OPERATION_COUNT };

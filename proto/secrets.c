@@ -131,9 +131,12 @@ bool identity_read(const char *certificate_path, const char *key_path, struct ar
     return ok;
 }
 
+#define JOBS_PREFIX "jobs="
+
 /* Gives NULL for a line that has none. */
-static bool token_on_line(char *line, char **token, struct error *error)
+static bool token_on_line(char *line, char **token, char **jobs, struct error *error)
 {
+    *jobs = NULL;
     line += strspn(line, BLANKS);
     *token = *line && *line != '#' ? line : NULL;
     if (!*token)
@@ -141,10 +144,18 @@ static bool token_on_line(char *line, char **token, struct error *error)
     size_t length = 0;
     while (line[length] > ' ' && line[length] <= '~' && !strchr("\"'", line[length]))
         length++;
-    const char *rest = line + length + strspn(line + length, BLANKS);
+    char *rest = line + length + strspn(line + length, BLANKS);
+    if (rest > line + length && strncmp(rest, JOBS_PREFIX, strlen(JOBS_PREFIX)) == 0) {
+        *jobs = rest + strlen(JOBS_PREFIX);
+        char *end = *jobs + strcspn(*jobs, BLANKS "\"'");
+        rest = end + strspn(end, BLANKS);
+        if (rest > end) /* or what follows is refused below */
+            *end = '\0';
+    }
     if (*rest && *rest != '#')
         return fail(error, ERROR_INVALID,
-                    "a line has one token, of ASCII without spaces or quotes");
+                    "a line has one token, of ASCII without spaces or quotes, and may go on "
+                    "with " JOBS_PREFIX "JOB,JOB");
     line[length] = '\0';
     return (length >= LIMIT_TOKEN_LEAST_BYTES && length <= LIMIT_TOKEN_BYTES) ||
            fail(error, ERROR_INVALID, "a token has %d to %d characters; try `openssl rand -hex 32`",
@@ -157,14 +168,18 @@ bool tokens_read(const char *path, struct arena *arena, struct token_list *out, 
     if (!text)
         return false;
     *out = (struct token_list){arena_array(arena, LIMIT_TOKENS, sizeof *out->tokens)};
-    if (!out->tokens)
+    if (!out->tokens || !(out->scopes = arena_zeros(arena, LIMIT_TOKENS, sizeof *out->scopes)))
         return fail_no_memory(error);
     for (size_t line = 1; text; line++) {
-        char *token;
-        if (!token_on_line(strsep(&text, "\n"), &token, error))
+        char *token, *jobs;
+        if (!token_on_line(strsep(&text, "\n"), &token, &jobs, error))
             return fail_within(error, "%s:%zu", path, line);
         if (token && out->count == LIMIT_TOKENS)
             return fail(error, ERROR_INVALID, "%s: it has over %d tokens", path, LIMIT_TOKENS);
+        if (jobs && !(out->scopes[out->count] = arena_array(arena, 1, sizeof **out->scopes)))
+            return fail_no_memory(error);
+        if (jobs && !job_scope_read(jobs, out->scopes[out->count], error))
+            return fail_within(error, "%s:%zu", path, line);
         if (token)
             out->tokens[out->count++] = token;
     }

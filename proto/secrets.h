@@ -9,6 +9,7 @@
 
 #include "common/arena.h"
 #include "common/error.h"
+#include "common/job.h"
 
 #define AUTHORIZATION_KEY "authorization"
 #define BEARER_PREFIX "Bearer "
@@ -31,7 +32,8 @@ void certificates_free(STACK_OF(X509) * certificates);
 
 struct token_list {
     char **tokens;
-    size_t count; /* at least 1 */
+    size_t count;              /* at least 1 */
+    struct job_scope **scopes; /* of each; NULL if it is for the whole cluster */
 };
 
 bool tokens_read(const char *path, struct arena *arena, struct token_list *out,

@@ -13,6 +13,7 @@ server_libshard_la_SOURCES = \
 	server/shard/gate.c server/shard/gate.h \
 	server/shard/groups.c server/shard/groups.h \
 	server/shard/history.c server/shard/history.h \
+	server/shard/jobs.c server/shard/jobs.h \
 	server/shard/keys.c server/shard/keys.h \
 	server/shard/mean.c server/shard/mean.h \
 	server/shard/news.c server/shard/news.h \
@@ -39,6 +40,7 @@ server_libshard_la_SOURCES = \
 	server/store/finite.c server/store/finite.h \
 	server/store/follow.c server/store/follow.h \
 	server/store/import.c \
+	server/store/jobs.c server/store/jobs.h \
 	server/store/keyed/admission.c server/store/keyed/admission.h \
 	server/store/keyed/eviction.c server/store/keyed/eviction.h \
 	server/store/keyed/keyed.c server/store/keyed/keyed.h \
@@ -49,6 +51,7 @@ server_libshard_la_SOURCES = \
 	server/store/pass.c server/store/pass.h \
 	server/store/progress.h \
 	server/store/queries.c server/store/queries.h \
+	server/store/quota.c server/store/quota.h \
 	server/store/row_index.c server/store/row_index.h \
 	server/store/rows.c server/store/rows.h \
 	server/store/scan.c server/store/scan.h \
@@ -76,6 +79,8 @@ server_libcheckpoint_la_SOURCES = \
 	server/checkpoint/directory.c server/checkpoint/directory.h \
 	server/checkpoint/files.c server/checkpoint/files.h \
 	server/checkpoint/history.c server/checkpoint/history.h \
+	server/checkpoint/job_task.c server/checkpoint/job_task.h \
+	server/checkpoint/jobs.c server/checkpoint/jobs.h \
 	server/checkpoint/json.h \
 	server/checkpoint/listing.c server/checkpoint/listing.h \
 	server/checkpoint/load.c server/checkpoint/load.h \
@@ -91,6 +96,7 @@ server_libcheckpoint_la_SOURCES = \
 	server/checkpoint/save.c server/checkpoint/save.h \
 	server/checkpoint/start.c server/checkpoint/start.h \
 	server/checkpoint/task.c server/checkpoint/task.h \
+	server/checkpoint/task_state.h \
 	server/checkpoint/tensors.c server/checkpoint/tensors.h
 
 CUDA_DEVICE_FILES = \
@@ -147,11 +153,13 @@ server_libdaemon_la_SOURCES = \
 	server/rpc/expiry_log.c server/rpc/expiry_log.h \
 	server/rpc/group_handlers.c \
 	server/rpc/history_handlers.c \
+	server/rpc/job_handlers.c \
 	server/rpc/listener.c server/rpc/listener.h \
 	server/rpc/poll_backoff.c server/rpc/poll_backoff.h \
 	server/rpc/pollers.c server/rpc/pollers.h \
 	server/rpc/port.c server/rpc/port.h \
 	server/rpc/requests.c server/rpc/requests.h \
+	server/rpc/scope.c server/rpc/scope.h \
 	server/rpc/server.c server/rpc/server.h \
 	server/rpc/service.c server/rpc/service.h \
 	server/rpc/standard/health.c server/rpc/standard/health.h \

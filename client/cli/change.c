@@ -23,8 +23,33 @@ static bool run_set(struct invocation *call, struct error *error)
     return true;
 }
 
+static bool drop_job(struct invocation *call, const char *job, struct error *error)
+{
+    struct paramd_listing *listing;
+    if (!connect_cluster(call, error) ||
+        !succeeded(call, paramd_job_list(call->client, job, &listing, &call->problem), error))
+        return false;
+    size_t count = listing->count;
+    paramd_free(listing);
+    if (!succeeded(call, paramd_drop_job(call->client, job, &call->problem), error))
+        return false;
+    if (call->json)
+        json_object_update_new(call->json, json_pack("{ss sI}", "job", format_printable(job).text,
+                                                     "variables", (json_int_t)count));
+    else
+        printf("dropped %s of job %s\n", format_counted(count, "variable").text,
+               format_shown(job).text);
+    return true;
+}
+
 static bool run_drop(struct invocation *call, struct error *error)
 {
+    const char *job = flag_value(call, "job");
+    if (!job == !call->operand_count)
+        return fail_usage(error, job ? "drop takes NAME or --job, not both"
+                                     : "drop needs NAME, or --job JOB");
+    if (job)
+        return drop_job(call, job, error);
     const char *name = call->operands[0];
     if (!connect_cluster(call, error) ||
         !succeeded(call, paramd_drop(call->client, name, &call->problem), error))
@@ -50,12 +75,17 @@ const struct command set_command = {
     .run = run_set,
 };
 
+static const struct flag drop_flags[] = {
+    {"job", "JOB", "in place of NAME: all of this job's variables"},
+    {NULL},
+};
+
 const struct command drop_command = {
     .name = "drop",
-    .operands = "NAME",
-    .min_operands = 1,
+    .operands = "[NAME]",
     .max_operands = 1,
-    .summary = "delete a variable",
+    .flags = drop_flags,
+    .summary = "delete a variable, or a job's",
     .details = "Deletes a variable and its slots from every shard. It does not ask first.\n",
     .examples = "  paramctl drop emb\n",
     .run = run_drop,

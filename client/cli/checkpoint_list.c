@@ -7,7 +7,10 @@
 static bool fetch(struct invocation *call, struct paramd_checkpoint_listing **listing,
                   struct error *error)
 {
-    return succeeded(call, paramd_checkpoints(call->client, listing, &call->problem), error);
+    return succeeded(
+        call,
+        paramd_job_checkpoints(call->client, flag_value(call, "job"), listing, &call->problem),
+        error);
 }
 
 bool checkpoint_list_newest(struct invocation *call, struct phrase *name, struct error *error)
@@ -84,8 +87,26 @@ static void print_listing(const struct paramd_checkpoint_listing *listing)
     table_finish(&table);
 }
 
+static bool delete_checkpoint(struct invocation *call, const char *name, struct error *error)
+{
+    struct paramd_checkpoint_options options = {.job = flag_value(call, "job")};
+    if (!connect_cluster(call, error) ||
+        !succeeded(call, paramd_delete_checkpoint(call->client, name, &options, &call->problem),
+                   error))
+        return false;
+    if (call->json)
+        json_object_set_new(call->json, "deleted", json_string(format_printable(name).text));
+    else
+        printf("deleted checkpoint %s\n", format_shown(name).text);
+    return true;
+}
+
 static bool run_checkpoints(struct invocation *call, struct error *error)
 {
+    if (flag_values(call, "delete").count > 1)
+        return fail_usage(error, "--delete takes one checkpoint at a time");
+    if (flag_value(call, "delete"))
+        return delete_checkpoint(call, flag_value(call, "delete"), error);
     struct paramd_checkpoint_listing *listing;
     if (!connect_lazily(call, error) || !fetch(call, &listing, error))
         return false;
@@ -102,10 +123,17 @@ static bool run_checkpoints(struct invocation *call, struct error *error)
     return true;
 }
 
+static const struct flag checkpoints_flags[] = {
+    {"job", "JOB", "this job's checkpoints, in place of the cluster's"},
+    {"delete", "NAME", "remove that one from every shard, without asking"},
+    {NULL},
+};
+
 const struct command checkpoints_command = {
     .name = "checkpoints",
     .operands = "",
-    .summary = "list the checkpoints",
+    .flags = checkpoints_flags,
+    .summary = "list the checkpoints, or delete one",
     .details =
         "Lists the complete checkpoints that shard 0 has, oldest first. A 'timed' one is from\n"
         "save-every, and is deleted in its turn; a 'named' one stays. It reads only the\n"

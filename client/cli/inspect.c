@@ -32,7 +32,9 @@ static bool run_ls(struct invocation *call, struct error *error)
 {
     struct paramd_listing *listing;
     if (!connect_cluster(call, error) ||
-        !succeeded(call, paramd_list(call->client, &listing, &call->problem), error))
+        !succeeded(call,
+                   paramd_job_list(call->client, flag_value(call, "job"), &listing, &call->problem),
+                   error))
         return false;
     if (call->json)
         json_object_set_new(call->json, "variables", listing_json(listing));
@@ -55,9 +57,15 @@ static bool run_describe(struct invocation *call, struct error *error)
     return true;
 }
 
+static const struct flag ls_flags[] = {
+    {"job", "JOB", "only this job's variables"},
+    {NULL},
+};
+
 const struct command ls_command = {
     .name = "ls",
     .operands = "",
+    .flags = ls_flags,
     .summary = "list the variables",
     .details =
         "Lists the variables by name. Memory counts weights, slots and keys, on all shards.\n",

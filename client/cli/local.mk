@@ -29,6 +29,7 @@ paramctl_SOURCES = \
 	client/cli/inspect.c \
 	client/cli/interruption.c client/cli/interruption.h \
 	client/cli/invocation.c \
+	client/cli/jobs.c \
 	client/cli/json_line.h \
 	client/cli/key_spool.c client/cli/key_spool.h \
 	client/cli/keys_tensor.h \

@@ -700,6 +700,48 @@ enum paramd_code paramd_checkpoints(paramd_client *client,
                                     struct paramd_checkpoint_listing **listing,
                                     struct paramd_error *error);
 
+/* Removes it from every shard. Of the options it reads `job` and `timeout`. */
+enum paramd_code paramd_delete_checkpoint(paramd_client *client, const char *name,
+                                          const struct paramd_checkpoint_options *options,
+                                          struct paramd_error *error);
+
+/* ---- Jobs: the variables and groups whose names begin with "JOB/". See docs/jobs.md. */
+
+/* It counts the jobs within it too. */
+struct paramd_job {
+    const char *name;
+    uint64_t variables;
+    uint64_t memory_bytes; /* on all shards */
+    uint64_t quota_bytes;  /* 0 for none */
+    uint64_t step;         /* of its furthest variable */
+    uint64_t workers;      /* that are in its groups now */
+    bool unfinished;       /* a restore of it is under way, or has failed */
+};
+
+struct paramd_job_listing {
+    const struct paramd_job *const *jobs; /* by name */
+    size_t count;
+};
+
+/* Release it with paramd_free. */
+enum paramd_code paramd_jobs(paramd_client *client, struct paramd_job_listing **listing,
+                             struct paramd_error *error);
+
+/* As paramd_list and paramd_checkpoints, which are these with a NULL job. */
+enum paramd_code paramd_job_list(paramd_client *client, const char *job,
+                                 struct paramd_listing **listing, struct paramd_error *error);
+enum paramd_code paramd_job_checkpoints(paramd_client *client, const char *job,
+                                        struct paramd_checkpoint_listing **listing,
+                                        struct paramd_error *error);
+
+/* Drops all its variables, if it has any. Its checkpoints and its quota stay. */
+enum paramd_code paramd_drop_job(paramd_client *client, const char *job,
+                                 struct paramd_error *error);
+
+/* Over the whole cluster; 0 for none. Past it, the job gets no new variables or keys. */
+enum paramd_code paramd_set_quota(paramd_client *client, const char *job, uint64_t bytes,
+                                  struct paramd_error *error);
+
 #pragma GCC visibility pop
 
 #ifdef __cplusplus

@@ -26,6 +26,7 @@ CLIENT_LIBRARY_FILES = \
 	client/lib/api/diagnosis.c \
 	client/lib/api/follower.c client/lib/api/follower.h \
 	client/lib/api/group.c \
+	client/lib/api/jobs.c \
 	client/lib/api/keys.c \
 	client/lib/api/local_copy.c client/lib/api/local_copy.h \
 	client/lib/api/membership.c client/lib/api/membership.h \

@@ -15,6 +15,7 @@ client_python_native_la_SOURCES = \
 	client/python/native/client.c \
 	client/python/native/follower.c \
 	client/python/native/group.c \
+	client/python/native/jobs.c \
 	client/python/native/keys.c \
 	client/python/native/module.c \
 	client/python/native/native.h \

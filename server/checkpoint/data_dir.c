@@ -12,6 +12,7 @@
 #include "common/random_id.h"
 #include "server/base/log.h"
 #include "server/base/problems.h"
+#include "server/checkpoint/jobs.h"
 #include "server/checkpoint/resume.h"
 #include "server/store/catalog.h"
 
@@ -106,10 +107,14 @@ void data_dir_check_space(const struct data_dir *dir, struct shard *shard)
 
 bool data_dir_mark_serving(struct data_dir *dir, struct shard *shard, struct error *error)
 {
-    if (!file_remove(dir->shutdowns.path.text, CLEAN_MARK, error) ||
+    if (!jobs_read_file(&dir->shutdowns, shard, error) ||
+        !file_remove(dir->shutdowns.path.text, CLEAN_MARK, error) ||
         !directory_sync(dir->shutdowns.path.text, error))
         return false;
     owner_write(&dir->shutdowns, shard);
+    struct error jobs;
+    if (dir->came_back_behind && jobs_name_restored_since(shard, dir->level_us, &jobs))
+        log_error("this shard may have undone the latest restore of job %s", jobs.message);
     return true;
 }
 
@@ -155,6 +160,7 @@ bool data_dir_save(struct data_dir *dir, struct shard *shard, struct error *erro
     json_put(&part, "in_a_checkpoint", json_boolean(shard->changes == dir->changes_in_checkpoint));
     json_put(&part, "checkpoint_us", json_integer(dir->level_us));
     json_put(&part, "history", owner_history(saves, shard));
+    json_put(&part, "jobs", jobs_to_json(shard, JOB_QUOTAS));
     json_put(&part, "resume", resume);
     char *manifest = written ? manifest_format(part, error) : NULL;
     /* Or the shard would exit with 0, and then fail to start. */

@@ -1,6 +1,7 @@
 #include "server/checkpoint/load.h"
 
 #include "server/base/allocator.h"
+#include "server/checkpoint/jobs.h"
 #include "server/checkpoint/load_rows.h"
 #include "server/shard/sync.h"
 #include "server/store/finite.h"
@@ -72,7 +73,8 @@ static bool note_not_finite(const struct load *load, struct error *error)
 static bool load_begin(struct load *load, struct shard *shard, struct reader *reader,
                        struct load_choice choice, struct error *error)
 {
-    *load = (struct load){reader, {shard, choice.weights_only, choice_is_everything(choice)}};
+    *load = (struct load){
+        reader, {shard, choice.weights_only, choice_is_everything(choice), .job = choice.job}};
     reader->progress->done_bytes = reader->progress->total_bytes = 0;
     return find_targets(load, choice, error) && read_targets(load, ROWS_NAME_FILES, error) &&
            read_targets(load, ROWS_CHECK_SHAPES, error);
@@ -96,12 +98,15 @@ bool load_apply(struct shard *shard, struct reader *reader, struct load_choice c
     bool ok = load_begin(&load, shard, reader, choice, error);
     if (ok) {
         /* First, so that the old and the new are never in memory together. */
-        shard_discard_staged(shard);
+        if (!choice.job)
+            shard_discard_staged(shard);
         restore_make_way(&load.restore);
         allocator_give_back();
     }
     ok = ok && restore_install(&load.restore, error) && read_targets(&load, ROWS_LOAD, error) &&
-         note_not_finite(&load, error);
+         note_not_finite(&load, error) &&
+         (choice.job || jobs_from_json(shard, json_object_get(reader->manifest->json, "jobs"),
+                                       JOB_QUOTAS, error));
     load_free(&load);
     return ok;
 }

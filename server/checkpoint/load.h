@@ -12,6 +12,7 @@
 struct load_choice {
     struct names variables; /* all, if its `names` is NULL */
     bool weights_only;
+    const char *job; /* or NULL. All of the above is then within that job, and the rest stays */
 };
 
 static inline bool choice_is_everything(struct load_choice choice)
@@ -23,7 +24,8 @@ static inline bool choice_is_everything(struct load_choice choice)
 bool load_verify(struct shard *shard, struct reader *reader, struct load_choice choice,
                  bool must_fit, struct error *error);
 
-/* No request may be running. After a failure the chosen variables hold anything. */
+/* No request for those variables may be running. After a failure the chosen variables hold
+ * anything. */
 bool load_apply(struct shard *shard, struct reader *reader, struct load_choice choice,
                 struct error *error);
 

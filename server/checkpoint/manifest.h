@@ -59,7 +59,7 @@ void manifest_free(struct manifest *manifest);
 const struct saved_variable *manifest_find(const struct manifest *manifest, const char *name);
 
 /* What its user should know of a checkpoint. */
-enum { MANIFEST_WARNINGS = 3 };
+enum { MANIFEST_WARNINGS = 5 /* its own three, and two of a restore's */ };
 struct manifest_warnings {
     struct error all[MANIFEST_WARNINGS];
     size_t count;

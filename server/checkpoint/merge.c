@@ -120,6 +120,9 @@ static char *merge_parts(struct merge *merge, struct error *error)
         json_append(&files, json_incref(json_array_get(
                                 json_object_get(merge->parts[shard]->json, "files"), 0)));
     json_t *json = begin_manifest(merge);
+    json_t *jobs = json_object_get(merge->parts[0]->json, "jobs");
+    if (json_array_size(jobs))
+        json_put(&json, "jobs", json_incref(jobs));
     json_put(&json, "left_out", left_out);
     json_put(&json, "variables", variables);
     json_put(&json, "files", files);

@@ -8,6 +8,9 @@
  */
 enum { MOST_LISTED_CLIENTS = 1024 };
 
+/* Of a client's id. A job sees its own save's parts, and must not pass for another job's client. */
+enum { HIDDEN_BITS = 24 };
+
 struct hex_key {
     char text[HEX_DIGITS + 1];
 };
@@ -51,7 +54,7 @@ static json_t *write_clients(struct sessions *sessions)
     for (size_t i = 0; i < sessions->count; i++) {
         const struct session *session = sessions->all[i];
         if (session->users || sessions->count <= MOST_LISTED_CLIENTS)
-            json_put(&clients, key_of(session->state.client).text,
+            json_put(&clients, key_of(session->state.client >> HIDDEN_BITS).text,
                      json_pack("[oo]", json_hex(session->finished),
                                json_hex(session->users ? session->spread_push : 0)));
     }

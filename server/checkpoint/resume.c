@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "server/checkpoint/jobs.h"
 #include "server/checkpoint/notes.h"
 #include "server/checkpoint/resume_groups.h"
 #include "server/shard/clients.h"
@@ -84,12 +85,13 @@ json_t *resume_write(struct shard *shard, struct arena *arena, struct save_reque
     json_t *clients = json_array();
     for (size_t i = 0; i < shard->sessions.count; i++)
         write_session(&clients, &shard->sessions.all[i]->state);
-    return json_pack("{so ss so sI so so so so}", "incarnation", json_hex(shard->gate.incarnation),
-                     "history", shard->gate.history, "serials", write_serials(store), "last_serial",
-                     (json_int_t)store->last_serial, "clients", clients, "groups",
-                     resume_write_groups(shard, arena), "staging",
-                     resume_write_staging(shard, arena, request), "absent",
-                     notes_write_absent(shard, UINT64_MAX));
+    return json_pack(
+        "{so ss so sI so so so so so sI}", "incarnation", json_hex(shard->gate.incarnation),
+        "history", shard->gate.history, "serials", write_serials(store), "last_serial",
+        (json_int_t)store->last_serial, "clients", clients, "groups",
+        resume_write_groups(shard, arena), "staging", resume_write_staging(shard, arena, request),
+        "absent", notes_write_absent(shard, UINT64_MAX), "jobs", jobs_to_json(shard, JOB_RESTORES),
+        "jobs_forgotten", (json_int_t)store->jobs.forgotten);
 }
 
 bool resume_read(struct shard *shard, struct reader *reader, struct error *error)
@@ -114,8 +116,12 @@ bool resume_read(struct shard *shard, struct reader *reader, struct error *error
     if (!resume_read_staging(shard, staging, reader, error) ||
         !resume_read_groups(shard, groups, error))
         return false;
-    notes_adopt_absent(
-        shard, json_object_get(json_object_get(reader->manifest->json, "resume"), "absent"));
+    const json_t *resume = json_object_get(reader->manifest->json, "resume");
+    notes_adopt_absent(shard, json_object_get(resume, "absent"));
     shard_open(shard, json_hex_value(incarnation), "%s", history);
+    if (!jobs_from_json(shard, json_object_get(resume, "jobs"), JOB_RESTORES, error))
+        return false;
+    uint64_t forgotten = (uint64_t)json_integer_value(json_object_get(resume, "jobs_forgotten"));
+    store->jobs.forgotten = forgotten < store->jobs.restores ? forgotten : store->jobs.restores;
     return true;
 }

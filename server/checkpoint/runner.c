@@ -134,10 +134,10 @@ static bool begin(struct checkpoint_runner *runner, const struct task_request *r
     if (saves && !choice_is_everything(request->choice))
         return fail(error, ERROR_INVALID, "a save takes all variables, with their slots");
     job_text job = "";
-    if (request->job && request->job[0] &&
-        !(job_read(request->job, job, error) &&
-          check_name("a job's name", job, LIMIT_JOB_BYTES, error)))
+    if (request->job && request->job[0] && !check_job(request->job, job, error))
         return false;
+    if (job[0] && request->kind == TASK_TIMED_SAVE)
+        return fail(error, ERROR_INVALID, "a timed save is of the whole cluster");
     struct task *task = calloc(1, sizeof *task);
     if (!task || !copy_choice(task, request->choice)) {
         task_free(task);
@@ -149,6 +149,7 @@ static bool begin(struct checkpoint_runner *runner, const struct task_request *r
     memcpy(task->job, job, sizeof job);
     task->saves = data_dir_checkpoints(runner->context.dir, job);
     task->incremental = request->incremental;
+    task->choice.job = job[0] ? task->job : NULL;
     snprintf(task->name, sizeof task->name, "%s", request->name);
     runner->task = task;
     start_phase(runner, PHASE_BEGIN);
@@ -230,7 +231,8 @@ static bool report(const struct checkpoint_runner *runner, const struct task_req
 static bool ask(struct checkpoint_runner *runner, const struct task_request *request,
                 struct task_answer *answer, struct error *error)
 {
-    bool own = !runner->stopping && runner->task && runner->task->id == request->id;
+    bool own = !runner->stopping && runner->task && runner->task->id == request->id &&
+               strcmp(runner->task->job, request->job ? request->job : "") == 0;
     if (!own && request->phase == PHASE_END) {
         answer->state = TASK_DONE;
         return true;

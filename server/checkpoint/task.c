@@ -6,7 +6,10 @@
 #include "server/base/allocator.h"
 #include "server/base/log.h"
 #include "server/base/problems.h"
+#include "server/checkpoint/job_task.h"
+#include "server/checkpoint/jobs.h"
 #include "server/shard/history.h"
+#include "server/shard/jobs.h"
 #include "server/shard/restore.h"
 
 static bool write_part(struct task *task, struct error *error)
@@ -36,8 +39,12 @@ static bool write_part(struct task *task, struct error *error)
     /* If a loss was accepted meanwhile, a shard that wrote sooner is still on the line before. */
     struct shard_history now;
     shard_history(context->shard, &now);
-    const struct shard_history *history =
+    struct shard_history *history =
         now.known.line.id == task->history.known.line.id ? &now : &task->history;
+    if (task->job[0])
+        job_task_adapt_history(task, &history->known);
+    else
+        json_put(&part, "jobs", jobs_to_json(context->shard, JOB_QUOTAS));
     json_put(
         &part, "history",
         history_to_json(saves->cluster, context->shard->store.config.map.shard_count, history));
@@ -51,7 +58,7 @@ static bool commit(struct task *task, struct error *error)
     const struct checkpoint_dir *saves = &task->saves;
     char *text = manifest_merge(task->input, task->input_bytes, &task->agreement, error);
     struct manifest *manifest = text ? manifest_parse(text, strlen(text), error) : NULL;
-    bool ok = (task->manifest = manifest);
+    bool ok = (task->manifest = manifest) && job_task_check_manifest(task, error);
     /* After a loss, shard 0 may lack a save only because it has lost its directory. */
     if (ok && json_is_array(task->agreement.saves) && !manifest->history.known.loss.time_us &&
         !checkpoint_settle_pending(saves, task->agreement.saves, error))
@@ -61,7 +68,7 @@ static bool commit(struct task *task, struct error *error)
             checkpoint_spare_consistent(saves, task->name, manifest->history.known.rollback, error);
     ok = ok && (saves->shard ? checkpoint_prepare : checkpoint_commit)(saves, task->name, task->id,
                                                                        text, error);
-    if (ok && manifest->time_us > dir->latest_us)
+    if (ok && !task->job[0] && manifest->time_us > dir->latest_us)
         dir->latest_us = manifest->time_us;
     if (ok)
         manifest_warn(manifest, &task->warnings);
@@ -87,7 +94,13 @@ static void take_in_manifest(struct task *task)
 {
     struct shard *shard = task->context->shard;
     const struct manifest *manifest = task->manifest;
-    log_loss(shard_hear(shard, &manifest->history.known, NULL));
+    struct error error;
+    /* A job's own client has handed the parts round, so they say nothing for the cluster. */
+    if (!task->job[0]) {
+        log_loss(shard_hear(shard, &manifest->history.known, NULL));
+        if (!jobs_from_json(shard, json_object_get(manifest->json, "jobs"), JOB_QUOTAS, &error))
+            log_warning("shard 0's quotas cannot be taken over: %s", error.message);
+    }
     if (task->agreement.at_rest)
         level(task);
     /* A drop that is still half done must be remembered for the next save. */
@@ -102,19 +115,50 @@ static void take_in_manifest(struct task *task)
         log_warning("checkpoint '%s': %s", task->name, task->warnings.all[i].message);
 }
 
+/* Shard 0 has the list. Another may have no part of it, or share shard 0's directory. */
+static bool delete_checkpoint(struct task *task, struct error *error)
+{
+    struct data_dir *dir = task->context->dir;
+    struct manifest *manifest = checkpoint_open(&task->saves, task->name, error);
+    if (!manifest && error->code == ERROR_NOT_FOUND && task->saves.shard == 0 &&
+        !checkpoint_has_own_file(&task->saves, task->name))
+        return false;
+    manifest_free(manifest);
+    if (!checkpoint_remove(&task->saves, task->name, error))
+        return false;
+    log_info("deleted checkpoint '%s'%s", task->name, task_of_job(task).text);
+    if (task->job[0])
+        return true;
+    struct checkpoint_listing listing = {0};
+    bool ok = checkpoint_dir_list(&task->saves, &task->arena, &listing, error), is_level = false;
+    dir->checkpoint_us = 0;
+    for (size_t i = 0; ok && i < listing.count; i++) {
+        is_level |= listing.all[i].time_us == dir->level_us;
+        if (!listing.all[i].problem)
+            dir->checkpoint_us = listing.all[i].time_us;
+    }
+    if (!is_level && dir->level_us)
+        dir->changes_in_checkpoint = UINT64_MAX; /* no checkpoint has its state any longer */
+    return ok;
+}
+
 /* The checkpoint is complete by now. A shard that cannot record that leaves it to the next save. */
 static bool tidy(struct task *task, struct error *error)
 {
     struct task_context *context = task->context;
     struct data_dir *dir = context->dir;
     const struct checkpoint_dir *saves = &task->saves;
+    if (task->kind == TASK_DELETE)
+        return delete_checkpoint(task, error);
     take_in_manifest(task);
     if (saves->shard && !checkpoint_confirm(saves, task->name, task->id, error))
         return false;
-    dir->checkpoint_us = dir->level_us = task->manifest->time_us;
-    dir->changes_in_checkpoint = task->changes;
-    problem_clear(CHECK_SAVE_FAILED);
-    log_info("saved checkpoint '%s'", task->name);
+    if (!task->job[0]) {
+        dir->checkpoint_us = dir->level_us = task->manifest->time_us;
+        dir->changes_in_checkpoint = task->changes;
+        problem_clear(CHECK_SAVE_FAILED);
+    }
+    log_info("saved checkpoint '%s'%s", task->name, task_of_job(task).text);
     /* Keeping fewer than shard 0 would break checkpoints that it lists. */
     unsigned keep = context->keep > task->agreement.keep ? context->keep : task->agreement.keep;
     if (!checkpoint_remove_replaced(saves, task->name, error) ||
@@ -147,6 +191,8 @@ static bool read_manifest(struct task *task, struct error *error)
     bool intact = manifest;
     if (intact)
         manifest_warn(manifest, &task->warnings);
+    if (intact && task->kind == TASK_RESTORE && choice_is_everything(task->choice))
+        job_task_warn_of_effects(task, manifest);
     manifest_free(manifest);
     return intact ||
            fail_within(error, "%s/" MANIFEST_NAME, checkpoint_path(saves, task->name).text);
@@ -167,11 +213,12 @@ static bool verify(struct task *task, struct error *error)
     struct task_context *context = task->context;
     bool restores = task->kind == TASK_RESTORE;
     task->digest = digest_of(task);
-    if (restores && context->half_loaded && !choice_is_everything(task->choice) &&
-        task->digest != context->half_loaded_digest)
+    if (restores && context->half_loaded && (task->job[0] || !choice_is_everything(task->choice)) &&
+        (task->job[0] || task->digest != context->half_loaded_digest))
         return fail(error, ERROR_UNAVAILABLE,
                     "an earlier restore did not finish; repeat it, or restore a whole checkpoint");
-    if (!(task->manifest = manifest_parse(task->input, task->input_bytes, error)))
+    if (!(task->manifest = manifest_parse(task->input, task->input_bytes, error)) ||
+        !job_task_check_manifest(task, error))
         return false;
     task->directory = checkpoint_path(&task->saves, task->name);
     task->reader = (struct reader){task->directory.text, task->manifest, &task->progress};
@@ -181,6 +228,8 @@ static bool verify(struct task *task, struct error *error)
 static bool load(struct task *task, struct error *error)
 {
     struct task_context *context = task->context;
+    if (task->job[0])
+        return job_task_load(task, error);
     shard_close(context->shard, GATE_LOADING);
     context->half_loaded = true;
     context->half_loaded_digest = task->digest;
@@ -212,8 +261,10 @@ static void note_restore(const struct task *task)
     struct shard_history history;
     shard_history(shard, &history);
     struct history *known = &history.known;
-    if (choice_is_everything(task->choice))
+    if (!task->job[0] && choice_is_everything(task->choice)) {
         begin_line(task, known);
+        shard_mend_jobs(shard, "");
+    }
     if (saved->time_us && !known->loss.time_us)
         log_loss(known->loss = loss_of(saved->shard,
                                        "the restored checkpoint '%s' was saved after it lost state",
@@ -226,6 +277,11 @@ static bool reopen(struct task *task, struct error *error)
 {
     (void)error;
     struct task_context *context = task->context;
+    if (task->job[0]) {
+        note_restore(task);
+        job_task_open(task);
+        return true;
+    }
     context->half_loaded = false;
     context->dir->changes_in_checkpoint = context->shard->changes;
     context->shard->changes += !choice_is_everything(task->choice);
@@ -251,6 +307,8 @@ static bool end(struct task *task, struct error *error)
     struct task_context *context = task->context;
     if (context->half_loaded)
         shard_close(context->shard, GATE_CLOSED_FOR_GOOD);
+    if (task->job[0])
+        job_task_end(task);
     bool uncommitted = task->kind <= TASK_TIMED_SAVE && !(task->phases_done & 1U << PHASE_COMMIT);
     if (uncommitted && task->discards &&
         !checkpoint_discard(&task->saves, task->name, task->id, error))
@@ -260,7 +318,8 @@ static bool end(struct task *task, struct error *error)
 
 enum {
     SAVES = 1 << TASK_SAVE | 1 << TASK_TIMED_SAVE,
-    READS = 1 << TASK_RESTORE | 1 << TASK_VERIFY
+    READS = 1 << TASK_RESTORE | 1 << TASK_VERIFY,
+    ALL = SAVES | READS | 1 << TASK_DELETE
 };
 
 static const struct {
@@ -268,22 +327,22 @@ static const struct {
     unsigned kinds;
     unsigned needs; /* a bit for each phase */
 } phases[PHASE_COUNT] = {
-    [PHASE_BEGIN] = {begin, SAVES | READS},
+    [PHASE_BEGIN] = {begin, ALL},
     [PHASE_WRITE] = {write_part, SAVES},
     [PHASE_COMMIT] = {commit, SAVES, 1 << PHASE_WRITE},
-    [PHASE_TIDY] = {tidy, SAVES, 1 << PHASE_COMMIT},
+    [PHASE_TIDY] = {tidy, SAVES | 1 << TASK_DELETE, 1 << PHASE_COMMIT},
     [PHASE_READ] = {read_manifest, READS},
     [PHASE_VERIFY] = {verify, READS},
     [PHASE_LOAD] = {load, 1 << TASK_RESTORE, 1 << PHASE_VERIFY},
     [PHASE_OPEN] = {reopen, 1 << TASK_RESTORE, 1 << PHASE_LOAD},
-    [PHASE_END] = {end, SAVES | READS},
+    [PHASE_END] = {end, ALL},
 };
 
 bool task_check_phase(const struct task *task, enum phase phase, struct error *error)
 {
     bool named = task->name[0] || phase == PHASE_READ || phase == PHASE_END;
     return (named && phases[phase].kinds & 1U << task->kind &&
-            !(phases[phase].needs & ~task->phases_done)) ||
+            (task->kind == TASK_DELETE || !(phases[phase].needs & ~task->phases_done))) ||
            fail(error, ERROR_INVALID, "phase number %u cannot come next", phase);
 }
 
@@ -296,8 +355,8 @@ bool task_run(struct task *task, enum phase phase, struct error *error)
     allocator_give_back(); /* a manifest's JSON, before the next phase builds another */
     task->phases_done |= (uint32_t)ok << phase;
     if (!ok && task->name[0])
-        error_prefix(error, "checkpoint '%s'", task->name);
-    if (!ok && task->kind <= TASK_TIMED_SAVE && error->code != ERROR_CANCELLED)
+        error_prefix(error, "checkpoint '%s'%s", task->name, task_of_job(task).text);
+    if (!ok && !task->job[0] && task->kind <= TASK_TIMED_SAVE && error->code != ERROR_CANCELLED)
         problem_set(CHECK_SAVE_FAILED, "its last save failed: %s", error->message);
     return ok;
 }

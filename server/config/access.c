@@ -13,6 +13,7 @@
 struct known_token {
     uint8_t digest[SHA256_DIGEST_LENGTH];
     enum role role;
+    const struct job_scope *scope; /* or NULL */
 };
 
 struct access {
@@ -33,6 +34,15 @@ static enum role role_of(const struct auth_config *auth, const uint8_t *digest)
     return (enum role)role;
 }
 
+/* Only for a token that is known, so that its time tells a stranger nothing. */
+static const struct job_scope *scope_of(const struct auth_config *auth, const uint8_t *digest)
+{
+    for (size_t i = 0; i < auth->token_count; i++)
+        if (CRYPTO_memcmp(auth->tokens[i].digest, digest, SHA256_DIGEST_LENGTH) == 0)
+            return auth->tokens[i].scope;
+    return NULL;
+}
+
 static bool add_tokens(struct auth_config *auth, enum role role, const char *path,
                        struct error *error)
 {
@@ -40,12 +50,15 @@ static bool add_tokens(struct auth_config *auth, enum role role, const char *pat
     if (!tokens_read(path, &auth->arena, &list, error))
         return false;
     for (size_t i = 0; i < list.count; i++) {
-        struct known_token token = {.role = role};
+        struct known_token token = {.role = role, list.scopes[i]};
         SHA256((const uint8_t *)list.tokens[i], strlen(list.tokens[i]), token.digest);
         enum role other = role_of(auth, token.digest);
         if (other && other != role)
             return fail(error, ERROR_INVALID, "%s: one of its tokens is also a %s's", path,
                         role_names[other]);
+        if (other && (token.scope || scope_of(auth, token.digest)))
+            return fail(error, ERROR_INVALID, "%s: a token that is limited to jobs is there twice",
+                        path);
         auth->tokens[auth->token_count++] = token;
     }
     return true;
@@ -176,6 +189,8 @@ bool access_identify(struct access *access, struct caller *caller, struct error 
         caller->role = !auth->token_count  ? ROLE_ADMIN
                        : caller->has_token ? role_of(auth, caller->digest)
                                            : ROLE_NONE;
+        const struct job_scope *scope = caller->role ? scope_of(auth, caller->digest) : NULL;
+        caller->scope = scope ? *scope : (struct job_scope){0};
         auth_config_release(auth);
     }
     return caller->role ||

@@ -7,6 +7,7 @@
 
 #include <stdatomic.h>
 
+#include "common/job.h"
 #include "proto/operations.h"
 #include "server/config/settings.h"
 
@@ -41,6 +42,7 @@ struct caller {
     uint8_t digest[32];
     uint64_t version;
     enum role role;
+    struct job_scope scope; /* with no names, it is for the whole cluster */
 };
 
 /* From the value of an `authorization` header, which may be NULL. */

@@ -11,7 +11,6 @@
 
 bool parse_number(const char *text, unsigned low, unsigned high, unsigned *out,
                   struct error *error);
-bool parse_size(const char *text, uint64_t *out, struct error *error);
 bool parse_switch(const char *text, bool *out, struct error *error);
 
 /* Seconds, and 0 for never. */

@@ -8,6 +8,7 @@
 #include <xxhash.h>
 
 #include "common/duration.h"
+#include "common/size.h"
 #include "proto/grpc_setup.h"
 #include "server/config/cgroup.h"
 #include "server/config/setting_values.h"
@@ -138,12 +139,12 @@ static bool parse_after_save(struct settings *settings, const char *text, struct
 
 static bool parse_memory_limit(struct settings *settings, const char *text, struct error *error)
 {
-    return parse_size(text, &settings->memory_limit_bytes, error);
+    return size_parse(text, &settings->memory_limit_bytes, error);
 }
 
 static bool parse_request_memory(struct settings *settings, const char *text, struct error *error)
 {
-    return parse_size(text, &settings->request_memory_bytes, error) &&
+    return size_parse(text, &settings->request_memory_bytes, error) &&
            (settings->request_memory_bytes >> 20 >= MIN_REQUEST_MEMORY_MIB ||
             fail(error, ERROR_INVALID, "it is at least %dM", MIN_REQUEST_MEMORY_MIB));
 }

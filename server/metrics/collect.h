@@ -23,6 +23,7 @@ double wall_clock_now(void);
 /* `started` is on that clock. False if memory has run out. */
 bool collect_shard(const struct metrics_sources *sources, double started, bool by_variable,
                    struct scrape *scrape);
+bool collect_jobs(struct store *store, bool all_outermost, struct scrape *scrape);
 bool collect_groups(struct coordinator *coordinator, struct scrape *scrape);
 void collect_process(double started, struct scrape *scrape);
 

@@ -128,6 +128,7 @@ bool collect_shard(const struct metrics_sources *sources, double started, bool b
     bool entered = pthread_rwlock_tryrdlock(&shard->gate.lock) == 0;
     bool serving = entered && shard->gate.state == GATE_OPEN;
     bool ok = !serving || (collect_variables(&shard->store, by_variable, scrape) &&
+                           collect_jobs(&shard->store, by_variable, scrape) &&
                            diagnosis_check_values(&shard->store, false, &(struct error){0}));
     if (entered)
         pthread_rwlock_unlock(&shard->gate.lock);

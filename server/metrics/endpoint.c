@@ -138,7 +138,10 @@ static bool identify(const struct endpoint *endpoint, struct MHD_Connection *con
     const char *header =
         MHD_lookup_connection_value(connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_AUTHORIZATION);
     struct caller caller = caller_from_header(header, header ? strlen(header) : 0);
-    return access_identify(endpoint->access, &caller, error);
+    return access_identify(endpoint->access, &caller, error) &&
+           (!caller.scope.names[0] ||
+            fail(error, ERROR_FORBIDDEN,
+                 "the metrics are of all jobs, and the token is only for some"));
 }
 
 static enum MHD_Result on_request(void *context, struct MHD_Connection *connection,

@@ -4,6 +4,7 @@ server_libmetrics_la_LIBADD = $(HTTPD_LIBS)
 server_libmetrics_la_SOURCES = \
 	server/metrics/collect.h \
 	server/metrics/collect_groups.c \
+	server/metrics/collect_jobs.c \
 	server/metrics/collect_process.c \
 	server/metrics/collect_shard.c \
 	server/metrics/diagnosis.c server/metrics/diagnosis.h \

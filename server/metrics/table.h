@@ -48,6 +48,12 @@
       "1 if the variables have changes that no checkpoint has.")                                 \
     X(CHECKPOINT_INTERVAL, paramd_checkpoint_interval_seconds, gauge,                            \
       "The setting save-every, or 0.")                                                           \
+    X(JOB_MEMORY, paramd_job_memory_bytes, gauge,                                                \
+      "A job's weights, slots and keys on this shard.")                                          \
+    X(JOB_VARIABLES, paramd_job_variables, gauge, "A job's variables.")                          \
+    X(JOB_UNFINISHED, paramd_job_unfinished, gauge,                                              \
+      "1 while a restore of the job is under way or has failed.")                                \
+    X(JOB_QUOTA, paramd_job_quota_bytes, gauge, "A job's quota, over the whole cluster.")        \
     X(GROUP_STEP, paramd_group_step, gauge, "The step of a group's furthest worker.")            \
     X(GROUP_WORKERS, paramd_group_workers, gauge, "A group's ranks in each state.")              \
     X(WORKER_LAG, paramd_worker_lag_steps, gauge, "Steps behind the furthest of its group.")     \

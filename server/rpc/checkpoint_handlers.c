@@ -1,8 +1,9 @@
 /* Checkpoint and Checkpoints. */
 #include "server/rpc/service.h"
 #include "server/shard/history.h"
+#include "server/store/name.h"
 
-_Static_assert((int)TASK_VERIFY == PARAMD__CHECKPOINT_REQUEST__KIND__VERIFICATION, "one numbering");
+_Static_assert((int)TASK_DELETE == PARAMD__CHECKPOINT_REQUEST__KIND__DELETION, "one numbering");
 _Static_assert((int)PHASE_END == PARAMD__CHECKPOINT_REQUEST__PHASE__END, "one numbering");
 _Static_assert((int)TASK_BUSY == PARAMD__CHECKPOINT_REPLY__STATE__BUSY, "one numbering");
 
@@ -56,9 +57,13 @@ bool handle_checkpoints(struct exchange *exchange)
 {
     Paramd__CheckpointsReply *reply = exchange->reply;
     struct checkpoint_listing listing = {0};
+    const Paramd__CheckpointsRequest *request = exchange->request;
+    job_text job = "";
     if (!check_has_data_dir(exchange) ||
-        !checkpoint_dir_list(&exchange->service->dir->checkpoints, &exchange->arena, &listing,
-                             &exchange->error))
+        (request->job[0] && !check_job(request->job, job, &exchange->error)))
+        return false;
+    struct checkpoint_dir saves = data_dir_checkpoints(exchange->service->dir, job);
+    if (!checkpoint_dir_list(&saves, &exchange->arena, &listing, &exchange->error))
         return false;
     reply->checkpoints =
         messages_new(&exchange->arena, &paramd__checkpoint_entry__descriptor, listing.count);
@@ -66,6 +71,8 @@ bool handle_checkpoints(struct exchange *exchange)
         return fail_no_memory(&exchange->error);
     struct shard_history history;
     shard_history(exchange->service->shard, &history);
+    if (job[0])
+        history.known.rollback = jobs_get(&exchange->service->shard->store.jobs, job).rollback;
     listing_mark_rolled_back(listing, history.known.rollback);
     for (; reply->n_checkpoints < listing.count; reply->n_checkpoints++) {
         const struct checkpoint_entry *listed = &listing.all[reply->n_checkpoints];

@@ -1,6 +1,6 @@
 /* Group, Apply and Workers. */
 #include "server/groups/applying.h"
-#include "server/rpc/service.h"
+#include "server/rpc/scope.h"
 #include "server/shard/groups.h"
 #include "server/shard/sync.h"
 
@@ -82,11 +82,13 @@ bool handle_workers(struct exchange *exchange)
 {
     const Paramd__WorkersRequest *request = exchange->request;
     Paramd__WorkersReply *reply = exchange->reply;
-    struct group_view view;
-    if (!check_coordinates(exchange) ||
-        !coordinator_next(&exchange->service->shard->coordinator, request->after, &exchange->arena,
-                          &view, &exchange->error))
-        return false;
+    struct group_view view = {request->after};
+    do {
+        if (!check_coordinates(exchange) ||
+            !coordinator_next(&exchange->service->shard->coordinator, view.name, &exchange->arena,
+                              &view, &exchange->error))
+            return false;
+    } while (view.name && !scope_sees(exchange, view.name));
     if (!view.name)
         return true;
     reply->group = (char *)view.name;

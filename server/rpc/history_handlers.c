@@ -21,6 +21,14 @@ void service_hear(struct exchange *exchange)
         !history_read(request->history, cluster_of(exchange->service), &heard) ||
         u8_check((const uint8_t *)heard.loss.cause, strlen(heard.loss.cause)))
         return;
+    /* What it says could change which checkpoints are kept, so one job is believed only so far. */
+    if (exchange->scope) {
+        struct shard_history own;
+        shard_history(exchange->service->shard, &own);
+        if (heard.line.id != own.known.line.id)
+            return;
+        heard.rollback = (struct rollback){0};
+    }
     static const int64_t none[LIMIT_SHARDS];
     const Paramd__History *given = request->history;
     log_loss(shard_hear(exchange->service->shard, &heard,
@@ -31,6 +39,8 @@ Paramd__ShardHistory *service_history(struct exchange *exchange)
 {
     struct shard_history history;
     shard_history(exchange->service->shard, &history);
+    if (exchange->scope)
+        loss_hide_cause(&history.known.loss);
     return shard_history_write(&exchange->arena, cluster_of(exchange->service), &history);
 }
 

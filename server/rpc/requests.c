@@ -32,10 +32,13 @@ static struct exchange begin_exchange(struct call *call, struct session **pinned
     call->reservation.wake = on_reserved;
     call->holds = 2;
     call->was_parked = false;
-    return (struct exchange){
-        call->listener->service,           .pinned = pinned,
-        .role = call->caller.role,         .message_bytes = grpc_byte_buffer_length(call->received),
-        .reservation = &call->reservation, .waiter = waiter};
+    return (struct exchange){call->listener->service,
+                             .pinned = pinned,
+                             .role = call->caller.role,
+                             .scope = call->caller.scope.names[0] ? &call->caller.scope : NULL,
+                             .message_bytes = grpc_byte_buffer_length(call->received),
+                             .reservation = &call->reservation,
+                             .waiter = waiter};
 }
 
 static bool handle(struct call *call, struct exchange *exchange)
@@ -161,6 +164,7 @@ void on_stream_request(struct completion *completion, bool ok)
     if (!handled) {
         reply.code = exchange.error.code;
         reply.passing = exchange.retryable;
+        reply.restore = exchange.restore_id;
         reply.error = error_as_text(&exchange.error);
     }
     if (exchange.parked) {

@@ -8,9 +8,12 @@
 #include <unistr.h>
 
 #include "common/clock.h"
+#include "server/rpc/scope.h"
 #include "server/shard/clients.h"
+#include "server/shard/jobs.h"
 #include "server/shard/variables.h"
 #include "server/store/catalog.h"
+#include "server/store/quota.h"
 
 void exchange_free(struct exchange *exchange)
 {
@@ -76,7 +79,9 @@ char *error_as_text(struct error *error)
 static bool check_role(struct exchange *exchange, enum operation_id operation)
 {
     const struct operation *wanted = &operations[operation];
-    return exchange->role >= wanted->role ||
+    /* A worker that is limited to jobs is their admin, since it can harm no other. */
+    bool owns_jobs = exchange->scope && exchange->role >= ROLE_WORKER;
+    return exchange->role >= wanted->role || owns_jobs ||
            fail(&exchange->error, ERROR_FORBIDDEN, "%s takes the %s role, and the token is a %s's",
                 wanted->method + strlen(METHOD_PREFIX), role_names[wanted->role],
                 role_names[exchange->role]);
@@ -85,8 +90,9 @@ static bool check_role(struct exchange *exchange, enum operation_id operation)
 static bool check_open(struct exchange *exchange, enum operation_id operation)
 {
     static const bool needs_no_variables[OPERATION_COUNT] = {
-        [OPERATION_HELLO] = true,   [OPERATION_STATUS] = true,     [OPERATION_GROUP] = true,
-        [OPERATION_WORKERS] = true, [OPERATION_CHECKPOINT] = true, [OPERATION_CHECKPOINTS] = true};
+        [OPERATION_HELLO] = true,      [OPERATION_STATUS] = true, [OPERATION_GROUP] = true,
+        [OPERATION_WORKERS] = true,    [OPERATION_JOBS] = true,   [OPERATION_CHECKPOINT] = true,
+        [OPERATION_CHECKPOINTS] = true};
     const struct gate *gate = &exchange->service->shard->gate;
     if (gate->state == GATE_OPEN || needs_no_variables[operation])
         return true;
@@ -100,7 +106,7 @@ static bool read_header(struct exchange *exchange)
     const Paramd__Header *header = *request_header(exchange->request);
     if (!header)
         return true;
-    if (header->incarnation && header->incarnation != service->shard->gate.incarnation)
+    if (header->incarnation && !shard_knows_incarnation(service->shard, header->incarnation))
         return fail(&exchange->error, ERROR_STATE_LOST,
                     "this shard has lost its state, or been restored, since the client's Hello");
     if (header->epoch && header->epoch != service->shard->store.config.map.epoch)
@@ -117,7 +123,8 @@ bool service_handle(struct exchange *exchange, enum operation_id operation)
 #define HANDLER(id, name, method, changes, role) handle_##name,
     static bool (*const handlers[])(struct exchange *) = {FOR_EACH_OPERATION(HANDLER)};
 
-    if (!check_role(exchange, operation))
+    if (!check_role(exchange, operation) ||
+        (exchange->scope && !scope_check_token(exchange, operation)))
         return false;
     /* Hello comes from clients of any version, and must get far enough to say which this is. */
     if (operation != OPERATION_HELLO &&
@@ -134,8 +141,8 @@ bool service_handle(struct exchange *exchange, enum operation_id operation)
         service_hear(exchange);
     pthread_rwlock_t *gate = &exchange->service->shard->gate.lock;
     pthread_rwlock_rdlock(gate);
-    bool ok =
-        read_header(exchange) && check_open(exchange, operation) && handlers[operation](exchange);
+    bool ok = read_header(exchange) && check_open(exchange, operation) &&
+              scope_check_jobs(exchange, operation) && handlers[operation](exchange);
     pthread_rwlock_unlock(gate);
     struct session *session = exchange->pinned ? *exchange->pinned : NULL;
     if (session && !exchange->parked && exchange->origin.sequence > session->finished)
@@ -185,15 +192,34 @@ bool handle_hello(struct exchange *exchange)
                     request->protocol_version);
     reply->protocol_version = PROTOCOL_VERSION;
     reply->shard = exchange->service->settings->shard;
-    reply->incarnation = exchange->service->shard->gate.incarnation;
+    const struct shard *shard = exchange->service->shard;
+    bool keeps = request->incarnation && shard_knows_incarnation(shard, request->incarnation);
+    reply->incarnation = keeps ? request->incarnation : shard_incarnation(shard);
     reply->payload_limit_bytes = request_memory_payload_limit(exchange->service->request_memory);
-    reply->history = arena_string(&exchange->arena, exchange->service->shard->gate.history);
+    reply->history = arena_string(&exchange->arena, shard->gate.history);
+    if (!request->incarnation && shard->store.jobs.restores) /* all that version 0.1 can be told */
+        reply->history = "it has been restarted or restored, or one of its jobs has been restored";
     reply->cluster = describe_cluster(exchange->service, &exchange->arena);
     reply->shard_history = service_history(exchange);
     if (!reply->cluster || !reply->history || !reply->shard_history)
         return fail_no_memory(&exchange->error);
     /* A reader changes nothing, and must not crowd out those who do. */
     return !request->client || exchange->role == ROLE_READER || remember_client(exchange, request);
+}
+
+/* A token for some jobs is told only of their use. */
+static void limit_status(const struct exchange *exchange, Paramd__StatusReply *reply)
+{
+    reply->variables = reply->memory_bytes = reply->rows_pushed = reply->rows_pulled = 0;
+    reply->repeats_dropped = reply->requests = reply->request_errors = 0;
+    reply->bytes_received = reply->bytes_sent = reply->calls = 0;
+    for (const char *job = exchange->scope->names; *job; job += strlen(job) + 1) {
+        if (job_scope_has(exchange->scope, job))
+            continue; /* it is within another */
+        struct job_use use = job_use(&exchange->service->shard->store, job);
+        reply->variables += use.variables;
+        reply->memory_bytes += use.local_bytes;
+    }
 }
 
 bool handle_status(struct exchange *exchange)
@@ -219,5 +245,7 @@ bool handle_status(struct exchange *exchange)
     reply->request_errors = service->traffic->errors;
     reply->bytes_received = service->traffic->bytes_received;
     reply->bytes_sent = service->traffic->bytes_sent;
+    if (exchange->scope)
+        limit_status(exchange, reply);
     return (reply->history = service_history(exchange)) || fail_no_memory(&exchange->error);
 }

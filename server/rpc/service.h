@@ -38,6 +38,7 @@ struct exchange {
     struct arena arena;
     struct session **pinned; /* where a stream keeps its client; NULL for a unary call */
     enum role role;
+    const struct job_scope *scope; /* of its token; NULL for the whole cluster */
     struct reservation
         *reservation; /* for the output, if that is to be counted. Waiting for it parks it too */
 
@@ -56,7 +57,8 @@ struct exchange {
     void *output; /* the reply's payload, from malloc */
     size_t output_bytes;
     struct error error;
-    bool retryable; /* that error is */
+    bool retryable;      /* that error is */
+    uint64_t restore_id; /* of the job's restore that it reports, or 0 */
 };
 
 /* Needs the request and its input. Makes the reply, or fails with the error. */

@@ -1,7 +1,9 @@
 /* Create, Commit, Describe, List, Set and Drop. */
-#include "server/rpc/service.h"
+#include "server/rpc/scope.h"
 #include "server/shard/history.h"
+#include "server/shard/jobs.h"
 #include "server/shard/variables.h"
+#include "server/store/name.h"
 
 /* The store's enums are numbered as the wire's, so that they convert by a cast. */
 _Static_assert((int)DTYPE_BF16 == PARAMD__DTYPE__BFLOAT16, "dtype");
@@ -205,6 +207,16 @@ bool handle_describe(struct exchange *exchange)
 
 enum { LIST_REPLY_BYTES = 1024 * LIMIT_LIST_PAGE };
 
+static bool next_seen(const struct exchange *exchange, const char *after,
+                      struct variable_view *view)
+{
+    struct store *store = &exchange->service->shard->store;
+    bool found = catalog_next(store, after, view);
+    while (found && !scope_sees(exchange, view->definition.name))
+        found = catalog_next(store, view->definition.name, view);
+    return found;
+}
+
 bool handle_list(struct exchange *exchange)
 {
     const Paramd__ListRequest *request = exchange->request;
@@ -216,7 +228,7 @@ bool handle_list(struct exchange *exchange)
         return fail_no_memory(&exchange->error);
     const char *after = request->after;
     struct variable_view view;
-    while ((reply->more = catalog_next(&exchange->service->shard->store, after, &view)) &&
+    while ((reply->more = next_seen(exchange, after, &view)) &&
            reply->n_variables < LIMIT_LIST_PAGE) {
         Paramd__Variable *variable = write_variable(&exchange->arena, &view);
         if (!variable)
@@ -244,6 +256,12 @@ bool handle_set(struct exchange *exchange)
 bool handle_drop(struct exchange *exchange)
 {
     const Paramd__DropRequest *request = exchange->request;
+    job_text job;
+    if (request->job[0] && request->variable[0])
+        return fail(&exchange->error, ERROR_INVALID, "a drop names a variable or a job, not both");
+    if (request->job[0])
+        return check_job(request->job, job, &exchange->error) &&
+               shard_drop_job(exchange->service->shard, &exchange->origin, job, &exchange->error);
     return shard_drop(exchange->service->shard, &exchange->origin, request->variable,
                       &exchange->error);
 }

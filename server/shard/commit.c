@@ -9,6 +9,7 @@ static void apply_gate(struct shard *shard, const struct record *record)
     struct gate *gate = &shard->gate;
     if (record->gate.state == GATE_OPEN) {
         gate->incarnation = record->gate.incarnation;
+        jobs_forget_ordinals(&shard->store.jobs);
         snprintf(gate->history, sizeof gate->history, "%s", record->gate.history);
         pthread_mutex_lock(&shard->past.mutex);
         shard->past.history.incarnation = gate->incarnation;
@@ -66,6 +67,9 @@ static void apply(struct shard *shard, const struct record *record)
         break;
     case RECORD_GROUP:
         coordinator_apply(&shard->coordinator, record->group);
+        break;
+    case RECORD_JOB:
+        jobs_put(&shard->store.jobs, record->job.place, record->job.entry);
         break;
     case RECORD_HISTORY:
         shard->past.history.known = *record->history.known;

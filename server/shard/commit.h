@@ -45,9 +45,11 @@ enum record_kind {
     RECORD_FORGET_STAGED, /* staged.group alone; the staging */
     RECORD_GROUP,         /* group; the coordinator */
 
+    RECORD_JOB,     /* job; the table of jobs */
     RECORD_HISTORY, /* history; the past */
     RECORD_GATE,    /* gate; the gate */
-    RECORD_RELOAD,  /* reload. This and the rest come while the gate is closed, or before serving */
+    RECORD_RELOAD,  /* reload. This and the rest come while the gate or the job is closed, or before
+                       serving */
     RECORD_ROWS,    /* rows */
     RECORD_SERIALS, /* serials; the catalog */
     RECORD_KIND_COUNT
@@ -82,6 +84,10 @@ struct record {
             struct gradient_tag tag;
         } staged;
         struct group_change group;
+        struct {
+            const struct job_entry *entry;
+            size_t place;
+        } job;
         struct {
             const struct history *known;
             const struct runs *runs; /* NULL leaves them */

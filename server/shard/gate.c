@@ -1,5 +1,9 @@
 #include "server/shard/gate.h"
 
+#include <time.h>
+#include <unistd.h>
+
+#include "common/clock.h"
 #include "common/locks.h"
 #include "common/random_id.h"
 
@@ -26,4 +30,19 @@ void gate_shut(struct gate *gate)
 void gate_reopen(struct gate *gate)
 {
     pthread_rwlock_unlock(&gate->lock);
+}
+
+/* Others wait behind each try, so tries start short, and a long request is waited out between them.
+ */
+void gate_drain(struct gate *gate)
+{
+    enum { FIRST_TRY_US = 10000, LONGEST_TRY_US = 1000000, PAUSES = 9 };
+    for (int64_t try_us = FIRST_TRY_US;; try_us += try_us < LONGEST_TRY_US ? try_us / 2 : 0) {
+        int64_t until_us = clock_stamp_after(0) + try_us;
+        struct timespec until = {until_us / 1000000, until_us % 1000000 * 1000};
+        if (pthread_rwlock_timedwrlock(&gate->lock, &until) == 0)
+            break;
+        usleep((useconds_t)(PAUSES * try_us));
+    }
+    gate_reopen(gate);
 }

@@ -29,4 +29,7 @@ const char *gate_closed_reason(const struct gate *gate);
 void gate_shut(struct gate *gate);
 void gate_reopen(struct gate *gate);
 
+/* Returns once the requests that were running have ended, and holds later ones up only briefly. */
+void gate_drain(struct gate *gate);
+
 #endif

@@ -6,6 +6,9 @@
 
 #include "server/shard/commit.h"
 #include "server/store/catalog.h"
+#include "server/store/quota.h"
+
+enum { DROPS_AT_ONCE = 1024 };
 
 static void commit_under(struct shard *shard, pthread_rwlock_t *lock, const struct record *record)
 {
@@ -41,10 +44,10 @@ bool restore_add(struct restore *restore, const struct definition *definition,
 {
     struct store *store = &restore->shard->store;
     struct variable *existing = catalog_acquire(store, definition->name, error);
-    bool kept =
-        existing &&
-        (restore->weights_only ||
-         (!definition->keyed && definition_check_same(&existing->definition, definition, error)));
+    /* A job's get new serials, so that gradients which were staged for the old ones are void. */
+    bool kept = existing && (restore->weights_only ||
+                             (!restore->job && !definition->keyed &&
+                              definition_check_same(&existing->definition, definition, error)));
     if (existing && !kept)
         variable_release(store, existing);
     struct variable *variable = kept ? existing : variable_new(definition);
@@ -59,8 +62,11 @@ bool restore_add(struct restore *restore, const struct definition *definition,
 
 void restore_release(struct restore *restore)
 {
-    while (restore->count)
-        variable_release(&restore->shard->store, restore->targets[--restore->count].variable);
+    while (restore->count) {
+        struct variable *variable = restore->targets[--restore->count].variable;
+        variable->is_restoring = false;
+        variable_release(&restore->shard->store, variable);
+    }
 }
 
 static int compare_target(const void *name, const void *target)
@@ -68,18 +74,25 @@ static int compare_target(const void *name, const void *target)
     return strcmp(name, ((const struct restore_target *)target)->variable->definition.name);
 }
 
+static const struct restore_target *find_target(const struct restore *restore,
+                                                const struct variable *variable)
+{
+    return restore->count ? bsearch(variable->definition.name, restore->targets, restore->count,
+                                    sizeof *restore->targets, compare_target)
+                          : NULL;
+}
+
 static bool makes_way(const struct restore *restore, const struct variable *variable)
 {
-    const struct restore_target *target =
-        restore->count ? bsearch(variable->definition.name, restore->targets, restore->count,
-                                 sizeof *target, compare_target)
-                       : NULL;
-    return target ? target->variable != variable : restore->drops_others;
+    const struct restore_target *target = find_target(restore, variable);
+    return target ? target->variable != variable
+                  : restore->drops_others &&
+                        (!restore->job || job_has(restore->job, variable->definition.name));
 }
 
 /* What it will take beyond what it has. */
 static bool add_growth(struct store *store, const struct restore_target *target, uint64_t *bytes,
-                       struct error *error)
+                       uint64_t *quota_bytes, struct error *error)
 {
     struct variable *variable = target->variable;
     if (target->is_new && !variable_plan(store, variable, error))
@@ -89,6 +102,7 @@ static bool add_growth(struct store *store, const struct restore_target *target,
                           ? keyed_bytes_for(variable, keys ? keys : 1)
                           : variable_array_bytes(variable, variable->index.stored_rows);
     uint64_t has = variable->bytes;
+    *quota_bytes += quota_bytes_of(store, variable, needed > has ? needed : has);
     *bytes += needed > has ? needed - has : 0;
     return true;
 }
@@ -96,10 +110,10 @@ static bool add_growth(struct store *store, const struct restore_target *target,
 bool restore_check_fit(const struct restore *restore, struct error *error)
 {
     struct store *store = &restore->shard->store;
-    uint64_t bytes = 0;
+    uint64_t bytes = 0, quota_bytes = 0;
     size_t count = 0;
     for (size_t i = 0; i < restore->count; i++) {
-        if (!add_growth(store, &restore->targets[i], &bytes, error))
+        if (!add_growth(store, &restore->targets[i], &bytes, &quota_bytes, error))
             return false;
         count += restore->targets[i].is_new;
     }
@@ -110,26 +124,40 @@ bool restore_check_fit(const struct restore *restore, struct error *error)
         bool stays = !makes_way(restore, present.variables[i]);
         bytes += stays ? present.variables[i]->bytes : 0;
         count += stays;
+        struct variable *variable = present.variables[i];
+        if (restore->job && job_has(restore->job, variable->definition.name) && stays &&
+            !find_target(restore, variable))
+            quota_bytes += quota_bytes_of(store, variable, variable->bytes);
     }
     variable_list_release(store, &present);
     bytes += count * store->config.overhead_bytes;
     return (count <= LIMIT_VARIABLES || fail_too_many_variables(error)) &&
+           (!restore->job || quota_check_replacing(store, restore->job, quota_bytes, error)) &&
            (bytes <= store->memory.limit_bytes ||
             fail(error, ERROR_EXHAUSTED,
                  "with it this shard would need %s, but its memory-limit leaves %s for variables",
                  size_text(bytes).text, size_text(store->memory.limit_bytes).text));
 }
 
-/* From the last, which moves the least of the table. */
+/* From the last, which moves the least of the table. Rows are freed without the lock. */
 void restore_make_way(const struct restore *restore)
 {
     struct store *store = &restore->shard->store;
-    pthread_rwlock_wrlock(&store->catalog_lock);
-    for (size_t i = store->variable_count; i--;)
-        if (makes_way(restore, store->variables[i]))
-            shard_commit(restore->shard,
-                         &(struct record){RECORD_DROP, .variable = store->variables[i]});
-    pthread_rwlock_unlock(&store->catalog_lock);
+    for (bool more = true; more;) {
+        struct variable *removed[DROPS_AT_ONCE];
+        size_t count = 0;
+        pthread_rwlock_wrlock(&store->catalog_lock);
+        for (size_t i = store->variable_count; count < DROPS_AT_ONCE && i--;) {
+            struct variable *variable = store->variables[i];
+            if (!makes_way(restore, variable))
+                continue;
+            (removed[count++] = variable)->references++;
+            shard_commit(restore->shard, &(struct record){RECORD_DROP, .variable = variable});
+        }
+        pthread_rwlock_unlock(&store->catalog_lock);
+        for (more = count == DROPS_AT_ONCE; count;)
+            variable_release(store, removed[--count]);
+    }
 }
 
 /* Slots that are not loaded start afresh. */
@@ -139,19 +167,35 @@ static bool create(const struct restore *restore, struct variable *variable, str
     if (!variable_plan(store, variable, error) || !variable_allocate(store, variable, error) ||
         (restore->weights_only && !variable_initialize(store, variable, error)))
         return false;
-    if (store->variable_count == LIMIT_VARIABLES)
-        return fail_too_many_variables(error);
-    variable->hold.state = VARIABLE_READY;
+    pthread_rwlock_wrlock(&store->catalog_lock);
+    bool fits = store->variable_count < LIMIT_VARIABLES || fail_too_many_variables(error);
+    variable->hold.state = restore->job ? VARIABLE_LOADING : VARIABLE_READY;
     variable->serial = store->last_serial + 1;
-    commit_under(restore->shard, &store->catalog_lock,
-                 &(struct record){RECORD_CREATE, .variable = variable});
-    return true;
+    if (fits)
+        shard_commit(restore->shard, &(struct record){RECORD_CREATE, .variable = variable});
+    pthread_rwlock_unlock(&store->catalog_lock);
+    return fits;
+}
+
+/* The sweeper, a sync step or a reading of all values would reach it without naming it. */
+static void hide_kept(const struct restore *restore)
+{
+    struct shard *shard = restore->shard;
+    for (size_t i = 0; i < restore->count; i++)
+        if (!restore->targets[i].is_new)
+            commit_under(shard, &shard->store.catalog_lock,
+                         &(struct record){RECORD_HOLD, .hold = {restore->targets[i].variable,
+                                                                {VARIABLE_LOADING}}});
+    gate_drain(&shard->gate);
 }
 
 bool restore_install(const struct restore *restore, struct error *error)
 {
+    if (restore->job && restore->weights_only)
+        hide_kept(restore);
     for (size_t i = 0; i < restore->count; i++) {
         const struct restore_target *target = &restore->targets[i];
+        target->variable->is_restoring = true;
         if (target->is_new && !create(restore, target->variable, error))
             return fail_within(error, "variable '%s'", target->variable->definition.name);
         target->variable->stats.not_finite = 0;

@@ -30,6 +30,7 @@ struct restore {
     bool drops_others;              /* the shard ends with the targets and no other variable */
     struct restore_target *targets; /* by name, in the caller's array */
     size_t count;
+    const char *job; /* if set, only that job is closed, and `drops_others` is within it */
 };
 
 /* In the order of their names. `progress` must last. Release the restore even if it fails. */
@@ -40,7 +41,8 @@ void restore_release(struct restore *restore);
 /* It changes nothing, so the shard may be serving. */
 bool restore_check_fit(const struct restore *restore, struct error *error);
 
-/* The rest need the gate closed. These two come in turn, and leave the targets without their rows.
+/* The rest need the gate or the job closed. These two come in turn, and leave the targets without
+ * their rows.
  */
 void restore_make_way(const struct restore *restore);
 bool restore_install(const struct restore *restore, struct error *error);

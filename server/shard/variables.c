@@ -315,3 +315,18 @@ bool shard_drop(struct shard *shard, const struct origin *origin, const char *na
     return dedup_begin(shard, origin, &guard, error) &&
            dedup_end(shard, &guard, guard.repeat || drop(shard, name, &guard, error), error);
 }
+
+void shard_drop_within(struct shard *shard, const char *job)
+{
+    struct store *store = &shard->store;
+    for (bool more = true; more;) {
+        struct variable *removed = NULL;
+        pthread_rwlock_wrlock(&store->catalog_lock);
+        struct catalog_range range = catalog_range(store, job);
+        if ((more = range.end > range.first)) {
+            removed = commit_drop(shard, store->variables[range.end - 1], NULL);
+            drops_add(&shard->drops, drops_hash(removed->definition.name));
+        }
+        unlock_and_release(store, removed);
+    }
+}

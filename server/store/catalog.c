@@ -1,5 +1,6 @@
 #include "server/store/catalog.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -25,6 +26,14 @@ struct variable *catalog_find(const struct store *store, const char *name)
     bool found =
         at < store->variable_count && strcmp(store->variables[at]->definition.name, name) == 0;
     return found ? store->variables[at] : NULL;
+}
+
+struct catalog_range catalog_range(const struct store *store, const char *job)
+{
+    char first[LIMIT_JOB_BYTES + 2], end[sizeof first];
+    snprintf(first, sizeof first, "%s/", job);
+    snprintf(end, sizeof end, "%s%c", job, '/' + 1);
+    return (struct catalog_range){position_of(store, first), position_of(store, end)};
 }
 
 void catalog_insert(struct store *store, struct variable *variable)

@@ -5,6 +5,7 @@
 #include "common/locks.h"
 #include "server/store/keyed/keyed.h"
 #include "server/store/pass.h"
+#include "server/store/quota.h"
 
 enum { STRIPE_BLOCK_ELEMENTS = 4096 }; /* a few microseconds of work for each lock taken */
 
@@ -103,7 +104,8 @@ bool variable_allocate(struct store *store, struct variable *variable, struct er
     bool keyed = variable->definition.keyed;
     uint64_t rows = variable->index.stored_rows;
     uint64_t bytes = keyed ? 0 : variable_array_bytes(variable, rows);
-    if (!memory_check_fits(&store->memory, bytes + store->config.overhead_bytes, error) ||
+    if (!quota_claim(store, variable, 0, error) ||
+        !memory_check_fits(&store->memory, bytes + store->config.overhead_bytes, error) ||
         !memory_reserve(&store->memory, store->config.overhead_bytes, error))
         return false;
     variable->overhead_bytes = store->config.overhead_bytes;

@@ -19,3 +19,8 @@ bool check_name(const char *what, const char *name, size_t most_bytes, struct er
                         what, character);
     return true;
 }
+
+bool check_job(const char *given, job_text job, struct error *error)
+{
+    return job_read(given, job, error) && check_name("a job's name", job, LIMIT_JOB_BYTES, error);
+}

@@ -12,10 +12,14 @@ bool store_init(struct store *store, const struct store_config *config)
         config->memory_limit_bytes ? config->memory_limit_bytes : config->device->memory_bytes;
     store->memory.staged_share_bytes = config->staged_bytes;
     fair_rwlock_init(&store->catalog_lock);
-    return (store->variables = calloc(LIMIT_VARIABLES, sizeof *store->variables));
+    fair_rwlock_init(&store->jobs.lock);
+    pthread_mutex_init(&store->jobs.quota_mutex, NULL);
+    return (store->variables = calloc(LIMIT_VARIABLES, sizeof *store->variables)) &&
+           (store->jobs.all = calloc(LIMIT_JOBS, sizeof *store->jobs.all));
 }
 
 void store_destroy(struct store *store)
 {
+    free(store->jobs.all);
     free(store->variables);
 }

@@ -10,6 +10,7 @@
 #include <pthread.h>
 
 #include "common/placement.h"
+#include "server/store/jobs.h"
 #include "server/store/memory.h"
 
 struct store_config {
@@ -26,6 +27,7 @@ struct store {
     struct store_config config;
     struct memory_budget memory;
     atomic_size_t keyed_variables;
+    struct job_table jobs; /* its locks come before the catalog's */
 
     pthread_rwlock_t catalog_lock; /* guards the rest, and each variable's `hold` */
     struct variable **variables;   /* by name */

@@ -23,7 +23,8 @@ struct stripe {
     alignas(64) pthread_rwlock_t lock;
 };
 
-enum variable_state { VARIABLE_INITIALIZING, VARIABLE_HELD, VARIABLE_READY };
+/* One that a job's restore is filling is LOADING, since the shard serves meanwhile. */
+enum variable_state { VARIABLE_INITIALIZING, VARIABLE_HELD, VARIABLE_READY, VARIABLE_LOADING };
 
 /* How far its creation has got. The store reads only the state; the rest is shard/variables.c's. */
 struct hold {
@@ -77,6 +78,8 @@ struct variable {
     uint64_t capacity;      /* in stored rows */
     _Atomic uint64_t bytes; /* that it counts against the memory limit, besides the next */
     size_t overhead_bytes;
+    _Atomic uint64_t claimed_bytes; /* see quota.h */
+    atomic_bool is_restoring;
 };
 
 /* The weights, a slot, or a count for each row. */

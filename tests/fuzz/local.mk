@@ -12,6 +12,7 @@ PLAYER_TEXTS = \
 	tests/fuzz/scripts/dense.txtpb \
 	tests/fuzz/scripts/held.txtpb \
 	tests/fuzz/scripts/history.txtpb \
+	tests/fuzz/scripts/job.txtpb \
 	tests/fuzz/scripts/keyed.txtpb \
 	tests/fuzz/scripts/large.txtpb \
 	tests/fuzz/scripts/mean.txtpb \

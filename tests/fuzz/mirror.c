@@ -231,6 +231,7 @@ static void translate(struct record *record)
         record->rows = twin_import(record->rows);
         break;
     case RECORD_MARKS_ONLY:
+    case RECORD_JOB:
     case RECORD_HISTORY:
     case RECORD_GATE:
     case RECORD_SERIALS:

@@ -28,6 +28,7 @@ def scrapes_with_everything(start, make_credentials, tmp_path):
     require(STANDIN_PARAMD)
     shard = start("--device=cuda:0", "--data-dir", tmp_path / "data", program=STANDIN_PARAMD)
     channel = connect(shard)
+    shard.paramctl("quota", "ads", "1M")
     name = 'w"\\ 重\u202e'
     create(channel, name)
     push(channel, rows([0], name), pack(1, 2))

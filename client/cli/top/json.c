@@ -52,7 +52,15 @@ json_t *frame_json(const struct monitor *monitor)
     json_t *workers = monitor->workers ? json_array() : NULL;
     for (size_t i = 0; workers && i < monitor->workers->count; i++)
         json_array_append_new(workers, worker_json(monitor->workers->workers[i]));
-    return json_pack("{sI ss so so? so?}", "time", (json_int_t)time(NULL), "cluster",
+    json_t *jobs = monitor->lists ? json_array() : NULL;
+    for (size_t i = 0; jobs && i < monitor->job_count; i++) {
+        const struct job_trend *job = &monitor->jobs[i];
+        json_array_append_new(jobs, json_pack("{ss sI sI so?}", "name", job->name, "variables",
+                                              (json_int_t)job->variables, "memory_bytes",
+                                              (json_int_t)job->memory_bytes, "steps_per_second",
+                                              json_real(job->step_rate)));
+    }
+    return json_pack("{sI ss so so? so? so?}", "time", (json_int_t)time(NULL), "cluster",
                      format_printable(monitor->status->name).text, "shards", shards, "variables",
-                     variables, "workers", workers);
+                     variables, "workers", workers, "jobs", jobs);
 }

@@ -98,6 +98,26 @@ static struct variable_trend follow_variable(const struct monitor *monitor,
     return trend;
 }
 
+static void sum_jobs(struct monitor *monitor)
+{
+    free(monitor->jobs);
+    monitor->jobs = allocated(calloc(monitor->listing->count + 1, sizeof *monitor->jobs));
+    monitor->job_count = 0;
+    for (size_t i = 0; i < monitor->listing->count; i++) {
+        const struct variable_trend *variable = &monitor->variables[i];
+        struct job_trend next = {.step_rate = NAN};
+        if (!job_outermost(variable->description->definition->name, next.name))
+            continue;
+        if (!monitor->job_count ||
+            strcmp(monitor->jobs[monitor->job_count - 1].name, next.name) != 0)
+            monitor->jobs[monitor->job_count++] = next;
+        struct job_trend *job = &monitor->jobs[monitor->job_count - 1];
+        job->variables++;
+        job->memory_bytes += variable->description->memory_bytes;
+        job->step_rate = fmax(job->step_rate, variable->step_rate);
+    }
+}
+
 static void update_variables(struct monitor *monitor)
 {
     double began = clock_now();
@@ -118,6 +138,7 @@ static void update_variables(struct monitor *monitor)
     paramd_free(monitor->listing);
     monitor->variables = trends;
     monitor->listing = listing;
+    sum_jobs(monitor);
 }
 
 void monitor_update(struct monitor *monitor)
@@ -138,6 +159,7 @@ void monitor_update(struct monitor *monitor)
 
 void monitor_free(struct monitor *monitor)
 {
+    free(monitor->jobs);
     paramd_free(monitor->status);
     paramd_free(monitor->probe);
     paramd_free(monitor->listing);

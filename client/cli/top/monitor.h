@@ -4,6 +4,7 @@
 
 #include "client/cli/command.h"
 #include "client/cli/top/sparkline.h"
+#include "common/job.h"
 
 enum rate {
     RATE_REQUESTS,
@@ -30,6 +31,13 @@ struct variable_trend {
     struct sparkline steps;
 };
 
+/* An outermost job. */
+struct job_trend {
+    job_text name;
+    uint64_t variables, memory_bytes;
+    double step_rate; /* of its fastest variable */
+};
+
 /* All zeros, but for the call, has seen nothing yet. */
 struct monitor {
     struct invocation *call;
@@ -39,7 +47,9 @@ struct monitor {
 
     struct paramd_listing *listing;   /* the latest that could be had */
     struct variable_trend *variables; /* as many, in its order */
-    bool lists;                       /* whether that is up to date */
+    struct job_trend *jobs;           /* in its order too */
+    size_t job_count;
+    bool lists; /* whether that is up to date */
     double listed_at, next_listing;
 
     struct paramd_worker_listing *workers; /* NULL while shard 0 does not answer */

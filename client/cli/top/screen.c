@@ -217,6 +217,30 @@ static void draw_variables(const struct screen *screen, size_t rows)
     free(order);
 }
 
+static int compare_jobs(const void *a, const void *b)
+{
+    const struct job_trend *left = a, *right = b;
+    if (left->memory_bytes != right->memory_bytes)
+        return left->memory_bytes > right->memory_bytes ? -1 : 1;
+    return strcmp(left->name, right->name);
+}
+
+static void draw_jobs(const struct screen *screen, size_t rows)
+{
+    size_t count = screen->monitor->job_count;
+    struct job_trend *order = allocated(calloc(count, sizeof *order));
+    qsort(memcpy(order, screen->monitor->jobs, count * sizeof *order), count, sizeof *order,
+          compare_jobs);
+    struct table table = {"lrrr"};
+    table_row(&table, "JOB", "STEPS/S", "MEMORY", "VARIABLES");
+    for (size_t i = 0; i < rows; i++)
+        table_row(&table, order[i].name, format_rate(order[i].step_rate).text,
+                  format_bytes(order[i].memory_bytes).text, format_count(order[i].variables).text);
+    fputc('\n', screen->out);
+    table_finish_within(&table, screen->out, screen->width);
+    free(order);
+}
+
 static int compare_workers(const void *a, const void *b)
 {
     const struct paramd_worker *left = *(const struct paramd_worker *const *)a;
@@ -261,10 +285,17 @@ static size_t rows_within(size_t lines, size_t wanted)
     return wanted < available ? wanted : available;
 }
 
-/* Variables and workers have half each of what the shards leave, and what the other cannot use. */
+/* Jobs have up to a third of what the shards leave. Variables and workers share the rest. */
 static void draw_frame(const struct screen *screen)
 {
     size_t used = draw_shards(screen);
+    size_t lines = !screen->height         ? lines_for(ROWS_IN_A_PIPE)
+                   : screen->height > used ? (screen->height - used) / 3
+                                           : 0;
+    size_t jobs = rows_within(lines, screen->monitor->lists ? screen->monitor->job_count : 0);
+    if (jobs)
+        draw_jobs(screen, jobs);
+    used += lines_for(jobs);
     size_t variables = screen->monitor->lists ? screen->monitor->listing->count : 0;
     size_t workers;
     const struct paramd_worker **order = order_workers(screen->monitor, &workers);

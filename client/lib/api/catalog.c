@@ -9,6 +9,7 @@
 #include "client/lib/api/client.h"
 #include "client/lib/api/definition.h"
 #include "client/lib/api/shard_calls.h"
+#include "common/job.h"
 
 /* One variable as each shard sees it: NULL where a shard lacks it. */
 struct views {
@@ -153,6 +154,7 @@ struct lister {
     struct arena *arena;
     const struct paramd_description **variables; /* from malloc */
     size_t count;
+    const char *job; /* empty for all */
     const char *after;
     bool more;
 };
@@ -201,6 +203,18 @@ static bool merge_pages(struct lister *lister, const struct call *call, struct e
     size_t taken[LIMIT_SHARDS] = {0};
     lister->more = false;
     for (struct views views; next_views(call, taken, &views, &lister->more);) {
+        const char *name = views.newest->definition->name;
+        if (!job_has(lister->job, name) && strncmp(name, lister->job, strlen(lister->job)) == 0 &&
+            (uint8_t)name[strlen(lister->job)] < '/') {
+            lister->after = arena_string(lister->arena, name); /* it comes before the job's */
+            if (!lister->after)
+                return fail_no_memory(error);
+            continue;
+        }
+        if (!job_has(lister->job, name)) {
+            lister->more = false;
+            break;
+        }
         struct paramd_description *description = arena_array(lister->arena, 1, sizeof *description);
         if (!description || !describe(lister->arena, &views, description))
             return fail_no_memory(error);
@@ -210,11 +224,11 @@ static bool merge_pages(struct lister *lister, const struct call *call, struct e
     return true;
 }
 
-static enum paramd_code list(paramd_client *client, struct paramd_listing *listing,
+static enum paramd_code list(paramd_client *client, const char *job, struct paramd_listing *listing,
                              struct paramd_error *out)
 {
     struct deadline deadline = deadline_after(client->timeout);
-    struct lister lister = {result_arena(listing), .after = "", .more = true};
+    struct lister lister = {result_arena(listing), .job = job, .after = job, .more = true};
     enum paramd_code code = PARAMD_OK;
     while (!code && lister.more) {
         Paramd__ListRequest request = PARAMD__LIST_REQUEST__INIT;
@@ -236,8 +250,19 @@ static enum paramd_code list(paramd_client *client, struct paramd_listing *listi
 enum paramd_code paramd_list(paramd_client *client, struct paramd_listing **listing,
                              struct paramd_error *error)
 {
+    return paramd_job_list(client, NULL, listing, error);
+}
+
+enum paramd_code paramd_job_list(paramd_client *client, const char *job,
+                                 struct paramd_listing **listing, struct paramd_error *error)
+{
+    job_text name = "";
+    struct error problem;
+    *listing = NULL;
+    if (job && !job_read(job, name, &problem))
+        return report(&problem, error);
     struct paramd_listing *result = result_new(sizeof *result);
-    enum paramd_code code = result ? list(client, result, error) : report_no_memory(error);
+    enum paramd_code code = result ? list(client, name, result, error) : report_no_memory(error);
     if (code)
         paramd_free(result);
     *listing = code ? NULL : result;

@@ -58,7 +58,7 @@ static bool fails_on_loss(const struct task *task, Paramd__CheckpointRequest__Ph
 {
     const Paramd__CheckpointRequest *begin = &task->begin;
     if (begin->kind == KIND(RESTORE))
-        return (begin->n_variables || begin->weights_only) && phase < PHASE(LOAD);
+        return (begin->n_variables || begin->weights_only || task->job[0]) && phase < PHASE(LOAD);
     return begin->kind == KIND(SAVE) && phase < PHASE(TIDY);
 }
 
@@ -237,8 +237,21 @@ static enum paramd_code restore(struct task *task)
     task->outcome = PARAMD_PARTLY_APPLIED;
     if ((code = run_round(task, (struct round){PHASE(LOAD), 0, shards, .label = "loading"})))
         return code;
-    engine_expect_incarnation(&task->client->engine, task->begin.task);
+    (task->job[0] ? engine_expect_job_restore : engine_expect_incarnation)(&task->client->engine,
+                                                                           task->begin.task);
     return run_round(task, (struct round){PHASE(OPEN), 0, shards});
+}
+
+/* Shard 0 first, so that it never lists a checkpoint of which another has no part. */
+static enum paramd_code delete_checkpoint(struct task *task)
+{
+    uint32_t shards = client_map(task->client)->shard_count;
+    enum paramd_code code;
+    if ((code = run_round(task, (struct round){PHASE(BEGIN), 1, shards})) ||
+        (code = run_round(task, (struct round){PHASE(TIDY), 0, 1})))
+        return code;
+    task->outcome = PARAMD_PARTLY_APPLIED;
+    return run_round(task, (struct round){PHASE(TIDY), 1, shards});
 }
 
 /* If this does not get through, the next task takes the shards over. */
@@ -257,7 +270,7 @@ static bool read_options(struct task *task, const char *name, struct error *erro
     bool saves = task->begin.kind <= KIND(TIMED_SAVE);
     if (!check_reserved(options, error) ||
         !seconds_read(options->timeout, "timeout", &timeout, error) ||
-        ((name || saves) &&
+        ((name || saves || task->begin.kind == KIND(DELETION)) &&
          !text_check("a checkpoint's name", name, LIMIT_CHECKPOINT_NAME_BYTES, error)))
         return false;
     if (options->consistent && (name || saves))
@@ -287,7 +300,8 @@ static bool read_options(struct task *task, const char *name, struct error *erro
 static enum paramd_code name_consistent(struct task *task)
 {
     struct paramd_checkpoint_listing *listing;
-    enum paramd_code code = paramd_checkpoints(task->client, &listing, task->error);
+    enum paramd_code code =
+        paramd_job_checkpoints(task->client, task->options->job, &listing, task->error);
     if (code)
         return code;
     struct error problem;
@@ -358,4 +372,11 @@ enum paramd_code paramd_verify(paramd_client *client, const char *name,
                                struct paramd_error *error)
 {
     return run_task(client, KIND(VERIFICATION), verify, name, options, error);
+}
+
+enum paramd_code paramd_delete_checkpoint(paramd_client *client, const char *name,
+                                          const struct paramd_checkpoint_options *options,
+                                          struct paramd_error *error)
+{
+    return run_task(client, KIND(DELETION), delete_checkpoint, name, options, error);
 }

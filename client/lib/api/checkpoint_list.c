@@ -4,6 +4,7 @@
 #include "client/lib/api/boundary.h"
 #include "client/lib/api/client.h"
 #include "client/lib/api/shard_calls.h"
+#include "common/job.h"
 
 static bool read_listing(const Paramd__CheckpointsReply *reply,
                          struct paramd_checkpoint_listing *listing)
@@ -38,7 +39,20 @@ enum paramd_code paramd_checkpoints(paramd_client *client,
                                     struct paramd_checkpoint_listing **listing,
                                     struct paramd_error *error)
 {
-    static const Paramd__CheckpointsRequest request = PARAMD__CHECKPOINTS_REQUEST__INIT;
+    return paramd_job_checkpoints(client, NULL, listing, error);
+}
+
+enum paramd_code paramd_job_checkpoints(paramd_client *client, const char *job,
+                                        struct paramd_checkpoint_listing **listing,
+                                        struct paramd_error *error)
+{
+    job_text name = "";
+    struct error problem;
+    *listing = NULL;
+    if (job && !job_read(job, name, &problem))
+        return report(&problem, error);
+    Paramd__CheckpointsRequest request = PARAMD__CHECKPOINTS_REQUEST__INIT;
+    request.job = name;
     struct call *call = call_shards(&client->engine, deadline_after(client->timeout),
                                     OPERATION_CHECKPOINTS, &request, 0, 1);
     enum paramd_code code = call_result(&client->engine, call, error);

@@ -175,6 +175,21 @@ static void check_checkpoint(struct examination *exam)
     call_free(call);
 }
 
+static void check_jobs(struct examination *exam)
+{
+    struct paramd_job_listing *listing;
+    if (paramd_jobs(exam->client, &listing, NULL))
+        return; /* whatever is wrong, another check has found it */
+    for (size_t i = 0; i < listing->count; i++)
+        if (listing->jobs[i]->unfinished)
+            add(exam, "job_unfinished", NO_SHARD,
+                "Wait for the restore. If it has failed, repeat it with `paramctl restore --job "
+                "JOB "
+                "NAME`, or run `paramctl drop --job JOB`.",
+                "a restore of job '%s' has not finished", listing->jobs[i]->name);
+    paramd_free(listing);
+}
+
 static void compare_looks(struct examination *exam, const struct paramd_description *before,
                           const struct paramd_description *now)
 {
@@ -236,6 +251,7 @@ static enum paramd_code examine(struct examination *exam, bool reads_values)
     if (!all_usable)
         return PARAMD_OK;
     check_checkpoint(exam);
+    check_jobs(exam);
     return check_variables(exam);
 }
 

@@ -45,7 +45,8 @@ struct message {
     uint64_t id;
     bool in_doubt; /* it was sent, and the shard has not said what became of it */
 
-    double ended_at; /* when it was answered, or failed; 0 if it was never submitted */
+    double ended_at;     /* when it was answered, or failed; 0 if it was never submitted */
+    uint64_t restore_id; /* of the job's restore that it was refused for, or 0 */
     enum error_code code;
     const char *problem;
     void *reply; /* if it succeeded */

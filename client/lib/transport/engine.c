@@ -225,7 +225,7 @@ void engine_cancel(struct engine *engine, struct call *call)
 void engine_loss_reported(struct engine *engine, const struct call *call)
 {
     pthread_mutex_lock(&engine->mutex);
-    losses_mark_reported(&engine->context.losses, call);
+    losses_mark_reported(&engine->context.losses, call, engine->context.pending.last_sequence);
     pthread_mutex_unlock(&engine->mutex);
 }
 
@@ -233,6 +233,13 @@ void engine_expect_incarnation(struct engine *engine, uint64_t incarnation)
 {
     pthread_mutex_lock(&engine->mutex);
     losses_expect(&engine->context.losses, incarnation, engine->context.pending.last_sequence);
+    pthread_mutex_unlock(&engine->mutex);
+}
+
+void engine_expect_job_restore(struct engine *engine, uint64_t restore_id)
+{
+    pthread_mutex_lock(&engine->mutex);
+    losses_hear_of_job(&engine->context.losses, restore_id, engine->context.pending.last_sequence);
     pthread_mutex_unlock(&engine->mutex);
 }
 

@@ -62,9 +62,10 @@ void engine_run(struct engine *engine, struct call *call);
 
 void engine_cancel(struct engine *engine, struct call *call);
 
-/* As losses_mark_reported and losses_expect. */
+/* As losses_mark_reported, losses_expect and losses_hear_of_job. */
 void engine_loss_reported(struct engine *engine, const struct call *call);
 void engine_expect_incarnation(struct engine *engine, uint64_t incarnation);
+void engine_expect_job_restore(struct engine *engine, uint64_t restore_id);
 
 /* Those in use, whatever has become of their files. Free the copy in any case. */
 bool engine_copy_credentials(struct engine *engine, struct credentials *out, struct error *error);

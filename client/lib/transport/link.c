@@ -147,6 +147,8 @@ static void send_message(struct link *link, struct message *message)
     message->header.sequence = message->call->sequence;
     message->header.epoch = message->call->map->epoch;
     message->header.resend = message->in_doubt;
+    message->header.heard = link->context->losses.heard;
+    message->header.n_heard = losses_heard_by(&link->context->losses, message->call);
     *request_header(message->request) = &message->header;
     struct error error;
     bool sent = check_payload_limit(link, message, &error) &&
@@ -267,7 +269,7 @@ static void take_answer(struct link *link, const Paramd__StreamReply *reply,
         return;
     }
     /* It has been restored. A new Hello tells from what, and decides what becomes of the queue. */
-    if (reply->code == ERROR_STATE_LOST) {
+    if (reply->code == ERROR_STATE_LOST && !(message->restore_id = reply->restore)) {
         message->in_doubt = message->header.resend;
         abandon_stream(link);
         link_advance(link);
@@ -367,6 +369,7 @@ static bool send_hello(struct link *link)
     Paramd__HelloRequest hello = PARAMD__HELLO_REQUEST__INIT;
     hello.protocol_version = PROTOCOL_VERSION;
     hello.next_sequence = link->highest_sequence_sent + 1;
+    hello.incarnation = link->incarnation;
     if (link->shard != SEED_SHARD) {
         hello.client = is_first ? context->client_id : 0;
         hello.history =

@@ -7,6 +7,7 @@
 #define LIB_LOSSES_H
 
 #include "client/lib/transport/call.h"
+#include "common/limits.h"
 
 struct losses {
     uint64_t found;
@@ -17,7 +18,18 @@ struct losses {
     /* A restore gives all shards one incarnation, and is one loss: to the calls up to this one. */
     uint64_t latest_incarnation;
     uint64_t last_sequence_before;
+
+    /* Restores of jobs that the user knows of, the oldest first. Shards refuse the rest by
+     * themselves. */
+    uint64_t heard[LIMIT_HEARD_RESTORES];
+    uint64_t heard_after[LIMIT_HEARD_RESTORES]; /* calls up to that sequence number began unaware */
+    size_t heard_count;
 };
+
+void losses_hear_of_job(struct losses *losses, uint64_t restore_id, uint64_t last_sequence);
+
+/* How many of `heard` a call may claim. */
+size_t losses_heard_by(const struct losses *losses, const struct call *call);
 
 /* A shard has a new incarnation. `last_sequence` is that of the newest call so far. */
 void losses_record(struct losses *losses, uint32_t shard, uint64_t incarnation,
@@ -42,6 +54,6 @@ static inline bool losses_stop_queued(const struct losses *losses, const struct 
 const struct error *losses_attach(const struct losses *losses, struct message *message);
 
 /* The user has been given that call's error. */
-void losses_mark_reported(struct losses *losses, const struct call *call);
+void losses_mark_reported(struct losses *losses, const struct call *call, uint64_t last_sequence);
 
 #endif

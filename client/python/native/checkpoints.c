@@ -86,6 +86,11 @@ PyObject *client_verify(struct client *self, PyObject *args)
     return run_task(self, args, paramd_verify);
 }
 
+PyObject *client_delete_checkpoint(struct client *self, PyObject *args)
+{
+    return run_task(self, args, paramd_delete_checkpoint);
+}
+
 static PyObject *checkpoint_at(const void *checkpoints, size_t i)
 {
     const struct paramd_checkpoint *one = ((const struct paramd_checkpoint *const *)checkpoints)[i];
@@ -95,10 +100,13 @@ static PyObject *checkpoint_at(const void *checkpoints, size_t i)
                          PyBool_FromLong(one->after_loss), PyBool_FromLong(one->rolled_back));
 }
 
-PyObject *client_checkpoints(struct client *self, PyObject *Py_UNUSED(args))
+PyObject *client_checkpoints(struct client *self, PyObject *args)
 {
+    const char *job;
+    if (!PyArg_ParseTuple(args, "z:checkpoints", &job))
+        return refuse_argument();
     struct paramd_checkpoint_listing *listing = NULL;
-    bool ok = CLIENT_CALL(self, paramd_checkpoints(self->library, &listing, &error));
+    bool ok = CLIENT_CALL(self, paramd_job_checkpoints(self->library, job, &listing, &error));
     PyObject *result = ok ? list_of(listing->checkpoints, listing->count, checkpoint_at) : NULL;
     paramd_free(listing);
     return result;

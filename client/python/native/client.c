@@ -128,7 +128,11 @@ static void client_dealloc(struct client *self)
 
 static PyMethodDef methods[] = {
     METHOD("accept_loss", client_accept_loss, METH_NOARGS),
-    METHOD("checkpoints", client_checkpoints, METH_NOARGS),
+    METHOD("checkpoints", client_checkpoints, METH_VARARGS),
+    METHOD("delete_checkpoint", client_delete_checkpoint, METH_VARARGS),
+    METHOD("drop_job", client_drop_job, METH_VARARGS),
+    METHOD("jobs", client_jobs, METH_NOARGS),
+    METHOD("set_quota", client_set_quota, METH_VARARGS),
     METHOD("close", client_close, METH_NOARGS),
     METHOD("create", client_create, METH_VARARGS),
     METHOD("delete", client_delete, METH_VARARGS),
@@ -137,7 +141,7 @@ static PyMethodDef methods[] = {
     METHOD("drop", client_drop, METH_VARARGS),
     METHOD("follow", client_follow, METH_VARARGS),
     METHOD("join", client_join, METH_VARARGS),
-    METHOD("list", client_list, METH_NOARGS),
+    METHOD("list", client_list, METH_VARARGS),
     METHOD("open", client_open, METH_VARARGS),
     METHOD("penalty", client_penalty, METH_O),
     METHOD("replicate", client_replicate, METH_VARARGS),

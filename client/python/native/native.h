@@ -127,7 +127,7 @@ void leave_briefly(paramd_group *group);
 PyObject *client_create(struct client *self, PyObject *args);
 PyObject *client_open(struct client *self, PyObject *args);
 PyObject *client_describe(struct client *self, PyObject *args);
-PyObject *client_list(struct client *self, PyObject *Py_UNUSED(args));
+PyObject *client_list(struct client *self, PyObject *args);
 PyObject *client_set(struct client *self, PyObject *args);
 PyObject *client_drop(struct client *self, PyObject *args);
 PyObject *client_penalty(struct client *self, PyObject *handle);
@@ -144,7 +144,14 @@ const paramd_variable *variable_of(const struct client *client, PyObject *handle
 PyObject *client_save(struct client *self, PyObject *args);
 PyObject *client_restore(struct client *self, PyObject *args);
 PyObject *client_verify(struct client *self, PyObject *args);
-PyObject *client_checkpoints(struct client *self, PyObject *Py_UNUSED(args));
+PyObject *client_checkpoints(struct client *self, PyObject *args);
+PyObject *client_delete_checkpoint(struct client *self, PyObject *args);
+
+/* ---- jobs.c: methods of a client */
+
+PyObject *client_jobs(struct client *self, PyObject *Py_UNUSED(args));
+PyObject *client_drop_job(struct client *self, PyObject *args);
+PyObject *client_set_quota(struct client *self, PyObject *args);
 
 /* ---- keys.c: methods of a client */
 

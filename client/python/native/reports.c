@@ -48,10 +48,13 @@ PyObject *client_describe(struct client *self, PyObject *args)
     return result;
 }
 
-PyObject *client_list(struct client *self, PyObject *Py_UNUSED(args))
+PyObject *client_list(struct client *self, PyObject *args)
 {
+    const char *job;
+    if (!PyArg_ParseTuple(args, "z:list", &job))
+        return refuse_argument();
     struct paramd_listing *listing = NULL;
-    bool ok = CLIENT_CALL(self, paramd_list(self->library, &listing, &error));
+    bool ok = CLIENT_CALL(self, paramd_job_list(self->library, job, &listing, &error));
     PyObject *result = ok ? list_of(listing->variables, listing->count, description_at) : NULL;
     paramd_free(listing);
     return result;

@@ -29,7 +29,7 @@ from paramd._future import Future
 from paramd._group import Group, Step
 from paramd._items import Pull, Push, Write
 from paramd._replica import Replica, ReplicaStatus, ReplicaVariable
-from paramd._reports import Checkpoint, Description, Loss, ShardStatus, Status, WorkerStatus
+from paramd._reports import Checkpoint, Description, Job, Loss, ShardStatus, Status, WorkerStatus
 from paramd._variable import Variable
 
 __version__ = _native.version()
@@ -52,6 +52,7 @@ __all__ = [
     "Group",
     "InternalError",
     "InvalidError",
+    "Job",
     "LocalCluster",
     "Loss",
     "MismatchError",

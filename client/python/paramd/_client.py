@@ -52,11 +52,13 @@ from paramd._replica import Replica
 from paramd._reports import (
     Checkpoint,
     Description,
+    Job,
     Loss,
     ShardStatus,
     Status,
     WorkerStatus,
     read_description,
+    read_job,
     read_worker,
 )
 from paramd._variable import Variable, Variables, name_of, names_of
@@ -205,9 +207,9 @@ class Client:
     def describe(self, name: str) -> Description:
         return read_description(self._connection.native().describe(name))
 
-    def list(self) -> builtins.list[Description]:
-        """Describes every variable, in order of name."""
-        return [read_description(fields) for fields in self._connection.native().list()]
+    def list(self, *, job: str | None = None) -> builtins.list[Description]:
+        """Describes every variable, or a job's, in order of name."""
+        return [read_description(fields) for fields in self._connection.native().list(job)]
 
     def drop(self, variable: Variable | str) -> None:
         self._connection.native().drop(name_of(variable))
@@ -434,9 +436,26 @@ class Client:
         """Goes on from the model as it is, after a shard has lost state. See docs/recovery.md."""
         self._connection.native().accept_loss()
 
-    def checkpoints(self) -> builtins.list[Checkpoint]:
-        """The complete ones, oldest first."""
-        return [Checkpoint(*fields) for fields in self._connection.native().checkpoints()]
+    def checkpoints(self, *, job: str | None = None) -> builtins.list[Checkpoint]:
+        """The complete ones of the cluster, or of a job, oldest first."""
+        return [Checkpoint(*fields) for fields in self._connection.native().checkpoints(job)]
+
+    def delete_checkpoint(self, name: str, *, job: str | None = None) -> None:
+        _run_task(self._connection.native().delete_checkpoint, name, job, None, None)
+
+    def jobs(self) -> builtins.list[Job]:
+        """Every job, in order of name. See docs/jobs.md."""
+        return [read_job(fields) for fields in self._connection.native().jobs()]
+
+    def drop_job(self, job: str) -> None:
+        """Drops all its variables. Its checkpoints and its quota stay."""
+        self._connection.native().drop_job(job)
+
+    def set_quota(self, job: str, size: int | None) -> None:
+        """Limits a job to that many bytes over the whole cluster. None lifts the limit."""
+        if size is not None and size <= 0:
+            raise InvalidError(f"a quota is a positive number of bytes, or None, not {size}")
+        self._connection.native().set_quota(job, size or 0)
 
     def _start(
         self,

@@ -126,7 +126,7 @@ class StateLostError(Error):
 
 
 class CheckpointWarning(UserWarning):
-    """A checkpoint is from after a loss, has values that are not finite, or lacks a variable."""
+    """A checkpoint is from after a loss, has values that are not finite, or lacks some variable."""
 
 
 _CLASS_BY_CODE = {subclass.code: subclass for subclass in Error.__subclasses__()}

@@ -115,6 +115,24 @@ class Checkpoint:
     rolled_back: bool = False  # a restore went back to before it
 
 
+@dataclass(frozen=True)
+class Job:
+    """The variables and groups whose names begin with its name and a slash."""
+
+    name: str
+    variables: int
+    memory_bytes: int
+    quota_bytes: int | None
+    step: int  # of its furthest variable
+    workers: int
+    unfinished: bool  # a restore of it is under way, or has failed
+
+
+def read_job(fields: tuple[Any, ...]) -> Job:
+    name, variables, memory_bytes, quota_bytes, *rest = fields
+    return Job(name, variables, memory_bytes, quota_bytes or None, *rest)
+
+
 def read_description(fields: dict[str, Any]) -> Description:
     rule, created_options = fields.pop("rule"), decode_options(fields.pop("created_options"))
     key_options = {

@@ -115,9 +115,10 @@ class Hosts(contextlib.ExitStack):
         since = len(first.log)
         eventually(lambda: "\n".join(first.log[since:]).count("saved checkpoint 'auto-") > count)
 
-    def metric(self, shard, name):
+    def metric(self, shard, name, token=None):
         address = re.search(r"metrics are on (\S+)", self.daemons[shard].wait_for("metrics are"))[1]
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        opener.addheaders = [("Authorization", f"Bearer {token}")] if token else []
         with opener.open(f"http://{address}/metrics", timeout=PATIENCE) as reply:
             lines = reply.read().decode().splitlines()
         return next(float(line.split()[-1]) for line in lines if line.startswith(f"{name} "))

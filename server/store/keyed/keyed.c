@@ -6,6 +6,7 @@
 #include "common/locks.h"
 #include "common/random_id.h"
 #include "server/store/pass.h"
+#include "server/store/quota.h"
 
 enum { GROWTH_BYTES = 32 << 20 };
 
@@ -21,8 +22,8 @@ uint64_t keyed_bytes_for(struct variable *variable, uint64_t rows)
            variable_array_bytes(variable, rows);
 }
 
-static bool grow_to(struct store *store, struct batch *batch, struct variable *variable,
-                    uint64_t rows, struct error *error)
+static bool grow_arrays(struct store *store, struct batch *batch, struct variable *variable,
+                        uint64_t rows, struct error *error)
 {
     struct keyed *keyed = variable->keyed;
     uint64_t more = keyed_bytes_for(variable, rows) - variable->bytes;
@@ -36,6 +37,15 @@ static bool grow_to(struct store *store, struct batch *batch, struct variable *v
         variable->bytes += more;
     else
         store->memory.used_bytes -= more;
+    return ok;
+}
+
+static bool grow_to(struct store *store, struct batch *batch, struct variable *variable,
+                    uint64_t rows, struct error *error)
+{
+    bool ok = quota_claim(store, variable, keyed_bytes_for(variable, rows), error) &&
+              grow_arrays(store, batch, variable, rows, error);
+    variable->claimed_bytes = 0;
     return ok;
 }
 

@@ -1,0 +1,50 @@
+/* Jobs and Quota. */
+#include <inttypes.h>
+
+#include "common/clock.h"
+#include "server/checkpoint/jobs.h"
+#include "server/rpc/service.h"
+#include "server/shard/jobs.h"
+#include "server/shard/news.h"
+#include "server/store/name.h"
+
+bool handle_jobs(struct exchange *exchange)
+{
+    Paramd__JobsReply *reply = exchange->reply;
+    size_t count;
+    struct job_entry *all = jobs_copy(&exchange->service->shard->store.jobs, &count);
+    bool ok =
+        all && (reply->jobs = messages_new(&exchange->arena, &paramd__job__descriptor, count));
+    for (size_t i = 0; ok && i < count; i++) {
+        if (exchange->scope && !job_scope_has_job(exchange->scope, all[i].name))
+            continue;
+        Paramd__Job *job = reply->jobs[reply->n_jobs++];
+        job->quota_bytes = all[i].quota_bytes;
+        job->unfinished = all[i].state != JOB_OPEN;
+        ok = (job->name = arena_string(&exchange->arena, all[i].name));
+    }
+    free(all);
+    return ok || fail_no_memory(&exchange->error);
+}
+
+bool handle_quota(struct exchange *exchange)
+{
+    const Paramd__QuotaRequest *request = exchange->request;
+    const struct service *service = exchange->service;
+    struct error *error = &exchange->error;
+    job_text job;
+    if (!check_job(request->job, job, error))
+        return false;
+    if (request->bytes > LIMIT_QUOTA_BYTES)
+        return fail(error, ERROR_INVALID, "a quota is at most %" PRIu64 " bytes",
+                    LIMIT_QUOTA_BYTES);
+    int64_t time_us = clock_stamp_after(jobs_get(&service->shard->store.jobs, job).quota_us);
+    if (!shard_set_quota(service->shard, job, request->bytes, time_us, error))
+        return false;
+    news_add(NEWS_OPTIONS, "set the quota of job '%s' to %s", job,
+             request->bytes ? size_text(request->bytes).text : "none");
+    if (!service->dir || jobs_write_file(&service->dir->shutdowns, service->shard, error))
+        return true;
+    error->code = ERROR_OUTCOME_UNKNOWN;
+    return fail_within(error, "the quota is set, but a crash would lose it");
+}

@@ -1,0 +1,32 @@
+/*
+ * A job's quota is over the whole cluster, though shards do not talk. Each has every definition, so
+ * it knows the whole size of a fixed variable. Of a keyed one it takes every shard to hold as much
+ * as itself, so the sum is within the quota wherever the keys fall.
+ */
+#ifndef STORE_QUOTA_H
+#define STORE_QUOTA_H
+
+#include "server/store/store.h"
+
+/* What a variable counts for if it has, or is keyed and will have, `local_bytes` on this shard. */
+uint64_t quota_bytes_of(const struct store *store, struct variable *variable, uint64_t local_bytes);
+
+/*
+ * Fails, with the job's name, unless a variable that is in the catalog may have that much. The
+ * claim is left in its claimed_bytes, which for a keyed variable the caller clears once it has
+ * grown.
+ */
+bool quota_claim(struct store *store, struct variable *variable, uint64_t local_bytes,
+                 struct error *error);
+
+/* The same for a restore, which replaces all of a job by variables that count for `bytes`. */
+bool quota_check_replacing(struct store *store, const char *job, uint64_t bytes,
+                           struct error *error);
+
+struct job_use {
+    uint64_t variables, local_bytes;
+};
+
+struct job_use job_use(struct store *store, const char *job);
+
+#endif
