@@ -28,8 +28,8 @@ static void require_savable(struct shard *shard)
 {
     for (struct variable_view view = {0};
          catalog_next(&shard->store, view.definition.name, &view);) {
-        json_t *json = description_write(&view.definition, &view.progress);
-        struct saved_variable saved;
+        struct saved_variable saved = {view.definition, view.progress};
+        json_t *json = description_write(&saved);
         require(json && description_read(json, &saved, &(struct error){0}));
         require(saved.progress.step == view.progress.step &&
                 saved.progress.revision == view.progress.revision &&
