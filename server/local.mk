@@ -150,6 +150,7 @@ server_libdaemon_la_SOURCES = \
 	server/rpc/checkpoint_handlers.c \
 	server/rpc/cursor_handlers.c \
 	server/rpc/data_handlers.c \
+	server/rpc/dispatch.c server/rpc/dispatch.h \
 	server/rpc/expiry_log.c server/rpc/expiry_log.h \
 	server/rpc/group_handlers.c \
 	server/rpc/history_handlers.c \

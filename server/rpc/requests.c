@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/clock.h"
+#include "server/rpc/dispatch.h"
 #include "server/base/log.h"
 #include "server/rpc/audit.h"
 

@@ -1,4 +1,4 @@
-/* What every request goes through, and the operations on the shard as a whole. */
+/* An exchange's input and output, and the operations on the shard as a whole. */
 #include "config.h"
 
 #include "server/rpc/service.h"
@@ -8,7 +8,6 @@
 #include <unistr.h>
 
 #include "common/clock.h"
-#include "server/rpc/scope.h"
 #include "server/shard/clients.h"
 #include "server/shard/jobs.h"
 #include "server/shard/variables.h"
@@ -74,80 +73,6 @@ char *error_as_text(struct error *error)
     for (uint8_t *bad = text; (bad = (uint8_t *)u8_check(bad, u8_strlen(bad)));)
         *bad = '?';
     return error->message;
-}
-
-static bool check_role(struct exchange *exchange, enum operation_id operation)
-{
-    const struct operation *wanted = &operations[operation];
-    /* A worker that is limited to jobs is their admin, since it can harm no other. */
-    bool owns_jobs = exchange->scope && exchange->role >= ROLE_WORKER;
-    return exchange->role >= wanted->role || owns_jobs ||
-           fail(&exchange->error, ERROR_FORBIDDEN, "%s takes the %s role, and the token is a %s's",
-                wanted->method + strlen(METHOD_PREFIX), role_names[wanted->role],
-                role_names[exchange->role]);
-}
-
-static bool check_open(struct exchange *exchange, enum operation_id operation)
-{
-    static const bool needs_no_variables[OPERATION_COUNT] = {
-        [OPERATION_HELLO] = true,      [OPERATION_STATUS] = true, [OPERATION_GROUP] = true,
-        [OPERATION_WORKERS] = true,    [OPERATION_JOBS] = true,   [OPERATION_CHECKPOINT] = true,
-        [OPERATION_CHECKPOINTS] = true};
-    const struct gate *gate = &exchange->service->shard->gate;
-    if (gate->state == GATE_OPEN || needs_no_variables[operation])
-        return true;
-    exchange->retryable = gate->state == GATE_LOADING;
-    return fail(&exchange->error, ERROR_UNAVAILABLE, "%s", gate_closed_reason(gate));
-}
-
-static bool read_header(struct exchange *exchange)
-{
-    const struct service *service = exchange->service;
-    const Paramd__Header *header = *request_header(exchange->request);
-    if (!header)
-        return true;
-    if (header->incarnation && !shard_knows_incarnation(service->shard, header->incarnation))
-        return fail(&exchange->error, ERROR_STATE_LOST,
-                    "this shard has lost its state, or been restored, since the client's Hello");
-    if (header->epoch && header->epoch != service->shard->store.config.map.epoch)
-        return fail(&exchange->error, ERROR_MISMATCH,
-                    "the request is for epoch %" PRIu64 " of the cluster map, not %" PRIu64,
-                    header->epoch, service->shard->store.config.map.epoch);
-    exchange->origin =
-        (struct origin){header->client, header->sequence, header->chunk, header->resend};
-    return true;
-}
-
-bool service_handle(struct exchange *exchange, enum operation_id operation)
-{
-#define HANDLER(id, name, method, changes, role) handle_##name,
-    static bool (*const handlers[])(struct exchange *) = {FOR_EACH_OPERATION(HANDLER)};
-
-    if (!check_role(exchange, operation) ||
-        (exchange->scope && !scope_check_token(exchange, operation)))
-        return false;
-    /* Hello comes from clients of any version, and must get far enough to say which this is. */
-    if (operation != OPERATION_HELLO &&
-        !frame_check_understood(exchange->request, &exchange->input, &exchange->error))
-        return false;
-    exchange->reply = message_new(&exchange->arena, operations[operation].reply);
-    if (!exchange->reply)
-        return fail_no_memory(&exchange->error);
-    if (exchange->message_bytes)
-        exchange->work_bytes = request_memory_begin_work(
-            exchange->service->request_memory, exchange->message_bytes - exchange->input.size,
-            exchange->input.size);
-    if (operation == OPERATION_HELLO)
-        service_hear(exchange);
-    pthread_rwlock_t *gate = &exchange->service->shard->gate.lock;
-    pthread_rwlock_rdlock(gate);
-    bool ok = read_header(exchange) && check_open(exchange, operation) &&
-              scope_check_jobs(exchange, operation) && handlers[operation](exchange);
-    pthread_rwlock_unlock(gate);
-    struct session *session = exchange->pinned ? *exchange->pinned : NULL;
-    if (session && !exchange->parked && exchange->origin.sequence > session->finished)
-        session->finished = exchange->origin.sequence;
-    return ok;
 }
 
 static Paramd__ClusterMap *describe_cluster(const struct service *service, struct arena *arena)

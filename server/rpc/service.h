@@ -61,9 +61,6 @@ struct exchange {
     uint64_t restore_id; /* of the job's restore that it reports, or 0 */
 };
 
-/* Needs the request and its input. Makes the reply, or fails with the error. */
-bool service_handle(struct exchange *exchange, enum operation_id operation);
-
 /* All but its output. */
 void exchange_free(struct exchange *exchange);
 

@@ -5,6 +5,7 @@
 #include "server/checkpoint/files.h"
 #include "server/shard/groups.h"
 #include "server/shard/removal.h"
+#include "server/rpc/dispatch.h"
 #include "tests/fuzz/payload.h"
 #include "tests/fuzz/require.h"
 #include "tests/support/scratch.h"
