@@ -137,9 +137,12 @@ bool checkpoint_confirm(const struct checkpoint_dir *saves, const char *name, ui
 
 static bool is_listed(const struct manifest *manifest, const char *file)
 {
-    for (uint32_t shard = 0; manifest && shard < manifest->shard_count; shard++)
-        if (manifest->files[shard].name && strcmp(manifest->files[shard].name, file) == 0)
-            return true;
+    for (uint32_t shard = 0; manifest && shard < manifest->shard_count; shard++) {
+        struct shard_files files = manifest_shard_files(manifest, shard);
+        for (size_t i = 0; i < files.count; i++)
+            if (strcmp(files.all[i]->name, file) == 0)
+                return true;
+    }
     return false;
 }
 
@@ -227,10 +230,12 @@ bool checkpoint_link(const struct checkpoint_dir *saves, const char *name, const
     struct path from = checkpoint_path(saves, name), to = checkpoint_path(saves, new_name);
     struct manifest *manifest = checkpoint_open(saves, name, error);
     bool ok = manifest && directory_make(to.text, error);
-    for (uint32_t shard = 0; ok && shard < manifest->shard_count; shard++)
-        ok = !manifest->files[shard].name ||
-             file_link(from.text, to.text, manifest->files[shard].name, error) ||
-             error->code == ERROR_NOT_FOUND;
+    for (uint32_t shard = 0; ok && shard < manifest->shard_count; shard++) {
+        struct shard_files files = manifest_shard_files(manifest, shard);
+        for (size_t i = 0; ok && i < files.count; i++)
+            ok = file_link(from.text, to.text, files.all[i]->name, error) ||
+                 error->code == ERROR_NOT_FOUND;
+    }
     manifest_free(manifest);
     return ok && directory_sync(to.text, error) &&
            file_link(from.text, to.text, MANIFEST_NAME, error) && directory_sync(to.text, error);

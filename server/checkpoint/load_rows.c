@@ -5,7 +5,7 @@
 void row_source_init(struct row_source *source)
 {
     const struct store_config *config = &source->shard->store.config;
-    cluster_map_init(&source->saved_map, source->reader->manifest->shard_count);
+    source->saved_map = source->reader->manifest->map;
     for (size_t partition = 0; partition < PARTITION_COUNT; partition++)
         if (config->map.owners[partition] == config->shard)
             source->shares_partitions[source->saved_map.owners[partition]] = true;

@@ -21,11 +21,28 @@ bool checkpoint_check_name(const char *what, const char *name, struct error *err
                  what, name));
 }
 
-json_t *manifest_begin(int version, enum checkpoint_kind kind, int64_t time_us,
-                       uint32_t shard_count)
+/* As runs of partitions with one owner: the first of each, and that shard. */
+static json_t *write_map(const struct cluster_map *map)
 {
-    return json_pack("{ss si ss sI si}", "format", FORMAT_NAME, "version", version, "kind",
-                     kinds[kind], "time_us", (json_int_t)time_us, "shards", (int)shard_count);
+    json_t *runs = json_array();
+    for (int first = 0; first < PARTITION_COUNT; first++)
+        if (!first || map->owners[first] != map->owners[first - 1])
+            json_append(&runs, json_pack("[ii]", first, (int)map->owners[first]));
+    return runs;
+}
+
+json_t *manifest_begin(int version, enum checkpoint_kind kind, int64_t time_us,
+                       const struct cluster_map *map)
+{
+    return json_pack("{ss si ss sI si so}", "format", FORMAT_NAME, "version", version, "kind",
+                     kinds[kind], "time_us", (json_int_t)time_us, "shards", (int)map->shard_count,
+                     "partitions", write_map(map));
+}
+
+json_t *manifest_describe_file(const struct saved_file *file)
+{
+    return json_pack("{ss sI so sO}", "name", file->name, "bytes", (json_int_t)file->bytes,
+                     "head_checksum", json_hex(file->head_checksum), "checksums", file->checksums);
 }
 
 char *manifest_format(json_t *json, struct error *error)
@@ -66,21 +83,58 @@ static bool check_intact(json_t *json, const char *text, size_t bytes, struct er
            fail(error, ERROR_DAMAGED, "it does not match its checksum");
 }
 
-static bool read_file(json_t *json, struct manifest *manifest, struct error *error)
+static bool read_file(json_t *json, struct saved_file *file, struct error *error)
 {
-    struct saved_file file;
-    json_int_t shard, bytes;
+    json_int_t bytes;
     json_t *head_checksum;
-    if (!json_read(json, error, "{sI ss sI so so}", "shard", &shard, "name", &file.name, "bytes",
-                   &bytes, "head_checksum", &head_checksum, "checksums", &file.checksums) ||
-        !checkpoint_check_name("a file's name", file.name, error))
+    if (!json_read(json, error, "{ss sI so so}", "name", &file->name, "bytes", &bytes,
+                   "head_checksum", &head_checksum, "checksums", &file->checksums))
+        return false;
+    file->bytes = (uint64_t)bytes;
+    file->head_checksum = json_hex_value(head_checksum);
+    return checkpoint_check_name("a file's name", file->name, error);
+}
+
+static bool read_chain(json_t *json, struct manifest *manifest, struct error *error)
+{
+    json_int_t shard;
+    if (!json_read(json, error, "{sI}", "shard", &shard))
         return false;
     if (shard < 0 || shard >= manifest->shard_count || manifest->files[shard].name)
         return fail(error, ERROR_DAMAGED, "it has a stray file for shard %lld", shard);
-    file.bytes = (uint64_t)bytes;
-    file.head_checksum = json_hex_value(head_checksum);
-    manifest->files[shard] = file;
+    struct saved_file *file = &manifest->files[shard];
+    const json_t *bases = json_object_get(json, "bases");
+    size_t count = json_array_size(bases);
+    if (!read_file(json, file, error))
+        return false;
+    if (!bases)
+        return true;
+    if (!count || count >= MAX_CHAIN_FILES || manifest->version == CHECKPOINT_FIRST_VERSION)
+        return fail(error, ERROR_DAMAGED, "the bases of shard %lld are impossible", shard);
+    if (!(file->bases = calloc(count, sizeof *file->bases)))
+        return fail_no_memory(error);
+    for (; file->base_count < count; file->base_count++)
+        if (!read_file(json_array_get(bases, file->base_count), &file->bases[file->base_count],
+                       error))
+            return false;
     return true;
+}
+
+/* Version 0.1 wrote none, and knew only one map for each number of shards. */
+static bool read_map(const json_t *runs, struct manifest *manifest, struct error *error)
+{
+    struct cluster_map *map = &manifest->map;
+    cluster_map_init(map, manifest->shard_count);
+    json_int_t end = runs ? PARTITION_COUNT : 0;
+    for (size_t i = json_array_size(runs); i--;) {
+        json_int_t first, shard;
+        if (!json_read(json_array_get(runs, i), error, "[II!]", &first, &shard) || first < 0 ||
+            first >= end || shard < 0 || shard >= map->shard_count)
+            return fail(error, ERROR_DAMAGED, "run %zu of its partitions is impossible", i);
+        while (end > first)
+            map->owners[--end] = (uint32_t)shard;
+    }
+    return !end || fail(error, ERROR_DAMAGED, "its partitions do not begin at 0");
 }
 
 static bool read_variables(json_t *list, struct manifest *manifest, struct error *error)
@@ -117,6 +171,9 @@ static bool read_members(struct manifest *manifest, struct error *error)
         return fail(error, ERROR_DAMAGED, "its kind, time or number of shards is impossible");
     manifest->time_us = time_us;
     manifest->shard_count = (uint32_t)shards;
+    manifest->version = (int)json_integer_value(json_object_get(manifest->json, "version"));
+    if (!read_map(json_object_get(manifest->json, "partitions"), manifest, error))
+        return false;
     json_t *history = json_object_get(manifest->json, "history");
     if (history && !history_from_json(history, &manifest->cluster, &manifest->history, error))
         return false;
@@ -124,7 +181,7 @@ static bool read_members(struct manifest *manifest, struct error *error)
                             !json_is_true(json_object_get(manifest->json, "in_a_checkpoint"));
     manifest->level_us = json_integer_value(json_object_get(manifest->json, "checkpoint_us"));
     for (size_t i = 0; i < json_array_size(files); i++)
-        if (!read_file(json_array_get(files, i), manifest, error))
+        if (!read_chain(json_array_get(files, i), manifest, error))
             return false;
     bool ok = read_variables(variables, manifest, error);
     json_object_del(manifest->json, "variables"); /* which is most of its memory */
@@ -154,8 +211,22 @@ void manifest_free(struct manifest *manifest)
     if (!manifest)
         return;
     json_decref(manifest->json);
+    for (uint32_t shard = 0; shard < manifest->shard_count; shard++)
+        free(manifest->files[shard].bases);
     free(manifest->variables);
     free(manifest);
+}
+
+struct shard_files manifest_shard_files(const struct manifest *manifest, uint32_t shard)
+{
+    const struct saved_file *newest = &manifest->files[shard];
+    struct shard_files files = {0};
+    for (; newest->name && files.count <= newest->base_count; files.count++) {
+        files.all[files.count] =
+            files.count < newest->base_count ? &newest->bases[files.count] : newest;
+        files.bytes += files.all[files.count]->bytes;
+    }
+    return files;
 }
 
 static int compare_name(const void *name, const void *variable)

@@ -18,18 +18,26 @@ enum checkpoint_kind {
     CHECKPOINT_KIND_COUNT
 };
 
+/* A shard has one file, or a chain: a whole one, and then others that each hold what changed. */
+enum { MAX_CHAIN_FILES = 16 };
+
 struct saved_file {
     const char *name; /* NULL if the manifest has none from this shard */
     uint64_t bytes;
     uint64_t head_checksum;
     const json_t *checksums; /* by tensor */
+
+    struct saved_file *bases; /* of a shard's newest file: the rest of its chain, oldest first */
+    size_t base_count;
 };
 
 struct manifest {
     json_t *json; /* which the rest points into */
+    int version;
     enum checkpoint_kind kind;
     int64_t time_us;
     uint32_t shard_count;
+    struct cluster_map map; /* when it was saved */
     struct saved_file files[LIMIT_SHARDS];
     struct saved_variable *variables; /* by name */
     size_t variable_count;
@@ -46,7 +54,10 @@ bool checkpoint_check_name(const char *what, const char *name, struct error *err
 
 /* A manifest with no files or variables yet. NULL if memory has run out. */
 json_t *manifest_begin(int version, enum checkpoint_kind kind, int64_t time_us,
-                       uint32_t shard_count);
+                       const struct cluster_map *map);
+
+/* A member of `files`, or of a file's `bases`, but for its `shard` and `bases`. */
+json_t *manifest_describe_file(const struct saved_file *file);
 
 /* With its checksum, from malloc. It takes over `json`, which may be NULL. */
 char *manifest_format(json_t *json, struct error *error);
@@ -54,6 +65,14 @@ char *manifest_format(json_t *json, struct error *error);
 /* ERROR_UNSUPPORTED for a later version, and otherwise ERROR_DAMAGED. */
 struct manifest *manifest_parse(const char *text, size_t bytes, struct error *error);
 void manifest_free(struct manifest *manifest);
+
+/* Every file that holds some of a shard's part, oldest first. All are in the one directory. */
+struct shard_files {
+    const struct saved_file *all[MAX_CHAIN_FILES];
+    size_t count; /* 0 if the manifest has none from this shard */
+    uint64_t bytes;
+};
+struct shard_files manifest_shard_files(const struct manifest *manifest, uint32_t shard);
 
 /* NULL if it is not there. */
 const struct saved_variable *manifest_find(const struct manifest *manifest, const char *name);

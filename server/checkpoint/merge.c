@@ -4,7 +4,6 @@ struct merge {
     struct manifest *parts[LIMIT_SHARDS];
     size_t taken[LIMIT_SHARDS]; /* of each one's variables */
     uint32_t count;
-    struct cluster_map map;
 };
 
 static bool read_parts(struct merge *merge, const char *text, size_t bytes, struct error *error)
@@ -21,6 +20,23 @@ static bool read_parts(struct merge *merge, const char *text, size_t bytes, stru
         whole &= merge->parts[shard]->shard_count == merge->count &&
                  merge->parts[shard]->files[shard].name;
     return whole || fail(error, ERROR_INVALID, "a save needs one part from each shard, in order");
+}
+
+static bool check_parts_agree(const struct merge *merge, struct error *error)
+{
+    const struct cluster_map *map = &merge->parts[0]->map;
+    bool has_chain = false, has_old_shard = false;
+    for (uint32_t shard = 0; shard < merge->count; shard++) {
+        const struct manifest *part = merge->parts[shard];
+        if (memcmp(part->map.owners, map->owners, sizeof map->owners) != 0)
+            return fail(error, ERROR_ABORTED, "shards 0 and %u disagree about the partitions",
+                        shard);
+        has_chain |= part->files[shard].base_count > 0;
+        has_old_shard |= !part->cluster;
+    }
+    return !has_chain || !has_old_shard ||
+           fail(error, ERROR_UNSUPPORTED,
+                "a shard runs paramd 0.1, which cannot read an incremental save; save again");
 }
 
 static const struct saved_variable *next_of(const struct merge *merge, uint32_t shard)
@@ -53,7 +69,7 @@ static enum presence take(struct merge *merge, struct saved_variable *variable, 
     for (uint32_t shard = 0; shard < merge->count; shard++) {
         const struct saved_variable *own = next_of(merge, shard);
         bool named = own && strcmp(own->definition.name, definition->name) == 0;
-        bool has_rows = placement_has_shard(variable->placement, &merge->map, shard);
+        bool has_rows = placement_has_shard(variable->placement, &merge->parts[0]->map, shard);
         merge->taken[shard] += named;
         if (named && own->definition.fingerprint == definition->fingerprint) {
             progress_merge(&variable->progress, &own->progress);
@@ -91,7 +107,7 @@ static json_t *begin_manifest(const struct merge *merge)
             version = CHECKPOINT_FIRST_VERSION;
         }
     }
-    json_t *json = manifest_begin(version, merge->parts[0]->kind, time_us, merge->count);
+    json_t *json = manifest_begin(version, merge->parts[0]->kind, time_us, &merge->parts[0]->map);
     struct shard_history history = {0};
     history_survey(histories, merge->count, &history.known);
     /* A loss that this save has found must have the same time on every shard. */
@@ -104,7 +120,6 @@ static json_t *begin_manifest(const struct merge *merge)
 
 static char *merge_parts(struct merge *merge, struct error *error)
 {
-    cluster_map_init(&merge->map, merge->count);
     json_t *variables = json_array();
     json_t *left_out = json_array();
     enum presence presence = WHOLE;
@@ -133,7 +148,9 @@ char *manifest_merge(const char *parts, size_t bytes, struct agreement *agreemen
                      struct error *error)
 {
     struct merge merge = {0};
-    char *text = read_parts(&merge, parts, bytes, error) ? merge_parts(&merge, error) : NULL;
+    char *text = read_parts(&merge, parts, bytes, error) && check_parts_agree(&merge, error)
+                     ? merge_parts(&merge, error)
+                     : NULL;
     if (text)
         *agreement = notes_agree(merge.parts, merge.count);
     while (merge.count)

@@ -181,8 +181,7 @@ static json_t *write_file(struct saving *saving, struct error *error)
         return NULL;
     int version =
         request->kind == CHECKPOINT_SHUTDOWN ? CHECKPOINT_VERSION : CHECKPOINT_FIRST_VERSION;
-    json_t *part =
-        manifest_begin(version, request->kind, request->time_us, config->map.shard_count);
+    json_t *part = manifest_begin(version, request->kind, request->time_us, &config->map);
     json_put(&part, "variables", json_incref(saving->descriptions));
     json_put(&part, "files",
              json_pack("[{si ss sI so sO}]", "shard", (int)config->shard, "name",
