@@ -35,6 +35,7 @@ server_libshard_la_SOURCES = \
 	server/store/cpu/thread_pool.c server/store/cpu/thread_pool.h \
 	server/store/definition.c server/store/definition.h \
 	server/store/device.h \
+	server/store/difference.c server/store/difference.h \
 	server/store/export.c \
 	server/store/finite.c server/store/finite.h \
 	server/store/follow.c server/store/follow.h \
@@ -70,13 +71,16 @@ server_libcheckpoint_la_SOURCES = \
 	server/base/problems.c server/base/problems.h \
 	server/base/resolve.c server/base/resolve.h \
 	server/checkpoint/after_save.c server/checkpoint/after_save.h \
+	server/checkpoint/base.c server/checkpoint/base.h \
 	server/checkpoint/checksum.h \
 	server/checkpoint/data_dir.c server/checkpoint/data_dir.h \
 	server/checkpoint/description.c server/checkpoint/description.h \
 	server/checkpoint/directory.c server/checkpoint/directory.h \
 	server/checkpoint/files.c server/checkpoint/files.h \
 	server/checkpoint/history.c server/checkpoint/history.h \
+	server/checkpoint/increment.c server/checkpoint/increment.h \
 	server/checkpoint/json.h \
+	server/checkpoint/later_keys.c server/checkpoint/later_keys.h \
 	server/checkpoint/listing.c server/checkpoint/listing.h \
 	server/checkpoint/load.c server/checkpoint/load.h \
 	server/checkpoint/load_rows.c server/checkpoint/load_rows.h \

@@ -72,8 +72,10 @@ const char *checkpoint_find_committed(const struct checkpoint_dir *saves, const 
 static bool remove_own(const struct checkpoint_dir *saves, const char *directory, uint64_t save,
                        bool data_too, struct error *error)
 {
-    return (!data_too || (file_remove(directory, name_of(saves, save, DATA_SUFFIX).text, error) &&
-                          directory_sync(directory, error))) &&
+    struct file_name data = name_of(saves, save, DATA_SUFFIX);
+    return (!data_too ||
+            (base_remove_links(directory, data.text, error) &&
+             file_remove(directory, data.text, error) && directory_sync(directory, error))) &&
            file_remove(directory, name_of(saves, save, MARK_SUFFIX).text, error);
 }
 
@@ -86,6 +88,7 @@ json_t *checkpoint_write(const struct checkpoint_dir *saves, const char *name, u
     struct file mark = {0};
     request.directory = directory.text;
     request.file_name = data.text;
+    request.saves = saves->path.text;
     bool marked =
         directory_make(directory.text, error) &&
         file_create(path_join(directory.text, name_of(saves, save, MARK_SUFFIX).text).text, &mark,
@@ -281,7 +284,9 @@ static bool remove_data_but(const char *directory, const struct manifest *kept, 
     struct names files;
     bool ok = directory_list(directory, &arena, &files, error);
     for (size_t i = 0; ok && i < files.count; i++)
-        if (fnmatch(DATA_PATTERN, files.names[i], 0) == 0 && !is_listed(kept, files.names[i]))
+        if ((fnmatch(DATA_PATTERN, files.names[i], 0) == 0 ||
+             fnmatch(BASE_LINK_PATTERN, files.names[i], 0) == 0) &&
+            !is_listed(kept, files.names[i]))
             ok = file_remove(directory, files.names[i], error);
     arena_free(&arena);
     return ok;

@@ -19,7 +19,7 @@ static int open_with_mode(const char *path, int flags, mode_t mode)
 }
 
 struct file_calls file_calls = {open_with_mode, pread,  pwrite, fsync, close,
-                                rename,         unlink, mkdir,  rmdir};
+                                rename,         unlink, mkdir,  rmdir, link};
 
 static bool fail_to(const char *verb, const char *path, struct error *error)
 {
@@ -164,8 +164,30 @@ bool file_rename(const char *directory, const char *name, const char *new_name, 
 bool file_link(const char *directory, const char *other, const char *name, struct error *error)
 {
     struct path path = path_join(other, name);
-    return link(path_join(directory, name).text, path.text) == 0 || errno == EEXIST ||
+    return file_calls.link(path_join(directory, name).text, path.text) == 0 || errno == EEXIST ||
            fail_to("link", path.text, error);
+}
+
+bool file_link_as(const char *path, const char *new_path, struct error *error)
+{
+    return file_calls.link(path, new_path) == 0 || fail_to("make a link to", path, error);
+}
+
+struct file_identity file_identify(const char *path)
+{
+    struct stat facts;
+    if (lstat(path, &facts) != 0)
+        return (struct file_identity){0};
+    return (struct file_identity){facts.st_ino, (uint64_t)facts.st_size,
+                                  facts.st_mtim.tv_sec * INT64_C(1000000000) +
+                                      facts.st_mtim.tv_nsec};
+}
+
+bool file_is_still(const char *path, struct file_identity identity)
+{
+    struct file_identity now = file_identify(path);
+    return now.bytes && now.bytes == identity.bytes && now.inode == identity.inode &&
+           now.modified_ns == identity.modified_ns;
 }
 
 static bool remove_path(const char *path, struct error *error)

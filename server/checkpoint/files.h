@@ -20,6 +20,7 @@ extern struct file_calls {
     int (*unlink)(const char *path);
     int (*mkdir)(const char *path, mode_t mode);
     int (*rmdir)(const char *path);
+    int (*link)(const char *from, const char *to);
 } file_calls;
 
 /* Limits on the data directory and on names see to it that every path fits. */
@@ -58,6 +59,19 @@ bool file_rename(const char *directory, const char *name, const char *new_name,
 
 /* Unless the other directory has that name already. */
 bool file_link(const char *directory, const char *other, const char *name, struct error *error);
+
+/* The new path must not exist. */
+bool file_link_as(const char *path, const char *new_path, struct error *error);
+
+/* What tells a file from one that has replaced it, and from itself once it is written to. */
+struct file_identity {
+    uint64_t inode, bytes;
+    int64_t modified_ns;
+};
+
+/* All zeros, which no file is, if that cannot be known. */
+struct file_identity file_identify(const char *path);
+bool file_is_still(const char *path, struct file_identity identity);
 
 /* Removes what a crash during file_replace has left. */
 bool file_abandon_replacing(const char *directory, const char *name, unsigned writer,

@@ -1,5 +1,6 @@
 #include "server/checkpoint/load_rows.h"
 
+#include "server/checkpoint/later_keys.h"
 #include "server/store/catalog.h"
 
 void row_source_init(struct row_source *source)
@@ -36,8 +37,12 @@ struct saved_rows {
     struct row_source *source;
     struct variable *variable;
     enum row_set set;
-    struct run_cursor ids; /* of a fixed-size variable's rows in that file */
+    struct run_cursor ids; /* of a fixed-size variable's rows on that shard */
+    uint32_t file;         /* the reader's number for it */
+    size_t number;         /* 0 for the file that has it whole, and then up through its changes */
+    const struct later_keys *later; /* of a keyed variable that has changes */
 
+    const struct tensor_entry *changed_ids; /* of a fixed-size variable's changes */
     struct column_list list;
     const struct tensor_entry *tensors[MAX_COLUMNS];
     uint64_t count;
@@ -46,12 +51,12 @@ struct saved_rows {
 static bool check_row_count(const struct saved_rows *rows, size_t column, struct error *error)
 {
     const struct tensor_entry *tensor = rows->tensors[column];
-    const char *path = rows->source->reader->files[rows->ids.shard].path;
+    const char *path = reader_path(rows->source->reader, rows->file);
     uint64_t count = (uint64_t)tensor->shape[0];
-    if (variable_definition(rows->variable)->keyed)
+    if (variable_definition(rows->variable)->keyed || rows->changed_ids)
         return count == rows->count ||
-               fail(error, ERROR_DAMAGED, "tensor '%s' of %s does not have a row for each key",
-                    tensor->name, path);
+               fail(error, ERROR_DAMAGED, "tensor '%s' of %s does not have a row for each %s",
+                    tensor->name, path, rows->changed_ids ? "id" : "key");
     return count_rows(rows->ids, count) == count ||
            fail(error, ERROR_DAMAGED,
                 "tensor '%s' of %s has %" PRIu64
@@ -63,11 +68,17 @@ static bool find_tensors(struct saved_rows *rows, struct error *error)
 {
     const struct definition *definition = variable_definition(rows->variable);
     for (size_t i = 0; i < rows->list.count; i++)
-        if (!(rows->tensors[i] = reader_find_column(rows->source->reader, rows->ids.shard,
-                                                    definition, &rows->list.columns[i], error)))
+        if (!(rows->tensors[i] = reader_find_column(rows->source->reader, rows->file, definition,
+                                                    &rows->list.columns[i], error)))
             return false;
     rows->count = (uint64_t)rows->tensors[definition->keyed ? rows->list.keys : 0]->shape[0];
-    return true;
+    if (definition->keyed || !rows->number)
+        return true;
+    rows->changed_ids =
+        reader_find_column(rows->source->reader, rows->file, definition, &CHANGED_IDS, error);
+    if (rows->changed_ids)
+        rows->count = (uint64_t)rows->changed_ids->shape[0];
+    return rows->changed_ids;
 }
 
 static bool check_shapes(const struct saved_rows *rows, struct error *error)
@@ -77,6 +88,23 @@ static bool check_shapes(const struct saved_rows *rows, struct error *error)
             return false;
         rows->source->reader->progress->total_bytes += rows->tensors[i]->bytes;
     }
+    rows->source->reader->progress->total_bytes += rows->changed_ids ? rows->changed_ids->bytes : 0;
+    return true;
+}
+
+/* They are used before their checksum is known. */
+static bool read_ids(const struct saved_rows *rows, struct tensor_stream *stream, int64_t *ids,
+                     struct row_chunk *chunk, struct error *error)
+{
+    if (!stream_read(stream, ids, chunk->count * sizeof *ids, error))
+        return false;
+    for (size_t i = 0; i < chunk->count; i++)
+        if ((uint64_t)ids[i] >= rows->ids.end ||
+            placement_shard(rows->ids.placement, rows->ids.map, (uint64_t)ids[i]) !=
+                rows->ids.shard)
+            return fail(error, ERROR_DAMAGED, "tensor '%s' of %s has the stray id %" PRId64,
+                        stream->tensor->name, reader_path(stream->reader, rows->file), ids[i]);
+    row_chunk_set_ids(chunk, ids);
     return true;
 }
 
@@ -89,26 +117,32 @@ static bool read_chunks(struct saved_rows rows, size_t first, size_t end, enum c
     struct shard *shard = rows.source->shard;
     struct arena arena = {0};
     struct row_chunk chunk;
-    struct tensor_stream streams[MAX_COLUMNS];
+    struct tensor_stream streams[MAX_COLUMNS], id_stream;
     for (size_t i = first; i < end; i++)
-        stream_open(&streams[i], rows.source->reader, rows.ids.shard, rows.tensors[i]);
-    bool ok = row_chunk_init(&chunk, rows.variable, rows.set, rows.count, &arena) ||
+        stream_open(&streams[i], rows.source->reader, rows.file, rows.tensors[i]);
+    stream_open(&id_stream, rows.source->reader, rows.file, rows.changed_ids);
+    int64_t *ids = NULL;
+    bool ok = (row_chunk_init(&chunk, rows.variable, rows.set, rows.count, &arena) &&
+               (!rows.changed_ids || (ids = arena_array(&arena, chunk.capacity, sizeof *ids)))) ||
               fail_no_memory(error);
     for (uint64_t done = 0; ok && done < rows.count; done += chunk.capacity) {
         chunk.count = rows.count - done < chunk.capacity ? rows.count - done : chunk.capacity;
         for (size_t i = first; ok && i < end; i++)
             ok = stream_read(&streams[i], chunk.columns[i],
                              chunk.count * rows.list.columns[i].row_bytes, error);
+        ok = ok && (!ids || read_ids(&rows, &id_stream, ids, &chunk, error));
+        if (ok && rows.later && rows.set != ROWS_WAITING)
+            later_keys_apply(rows.later, rows.number, &chunk, first, end);
         if (ok && use == CHUNK_COUNT_KEYS)
             *new_keys += rows_count_new_keys(&shard->store, &chunk);
-        if (ok && use == CHUNK_IMPORT && chunk.runs)
+        if (ok && use == CHUNK_IMPORT && chunk.runs && !ids)
             row_chunk_name_rows(&chunk, &rows.ids);
         ok = ok && (use != CHUNK_IMPORT || shard_import(shard, &chunk, error));
     }
     arena_free(&arena);
     for (size_t i = first; ok && i < end; i++)
         ok = stream_check(&streams[i], error);
-    return ok;
+    return ok && (!rows.changed_ids || stream_check(&id_stream, error));
 }
 
 /* The keys are read once by themselves, so that it takes no more memory than was found to fit. */
@@ -121,11 +155,11 @@ static bool reserve_keys(const struct saved_rows *rows, struct error *error)
            rows_reserve_keys(&rows->source->shard->store, rows->variable, new_keys, error);
 }
 
-static bool read_set(struct row_source *source, struct restore_target *target, enum row_set set,
-                     struct run_cursor ids, enum rows_action action, struct error *error)
+static bool read_set(struct saved_rows rows, struct restore_target *target, enum row_set set,
+                     enum rows_action action, struct error *error)
 {
-    struct saved_rows rows = {source, target->variable, set, ids,
-                              rows_columns(target->variable, set)};
+    rows.set = set;
+    rows.list = rows_columns(target->variable, set);
     bool makes_rows = variable_definition(target->variable)->keyed && set != ROWS_WAITING;
     if (!rows.list.count)
         return true;
@@ -140,13 +174,29 @@ static bool read_set(struct row_source *source, struct restore_target *target, e
            read_chunks(rows, 0, rows.list.count, CHUNK_IMPORT, NULL, error);
 }
 
-static bool read_file(struct row_source *source, struct restore_target *target,
-                      struct run_cursor ids, enum rows_action action, struct error *error)
+/* The file that has it whole, and then each that has changes. Only the last has who is waiting. */
+static bool read_chain(struct row_source *source, struct restore_target *target,
+                       struct run_cursor ids, enum rows_action action, struct error *error)
 {
     const struct definition *definition = variable_definition(target->variable);
-    bool ok = source->weights_only ? read_set(source, target, ROWS_WEIGHTS, ids, action, error)
-                                   : read_set(source, target, ROWS_FULL, ids, action, error) &&
-                                         read_set(source, target, ROWS_WAITING, ids, action, error);
+    size_t depth;
+    if (!reader_count_changes(source->reader, ids.shard, definition, &depth, error))
+        return false;
+    struct saved_rows rows = {source, target->variable, .ids = ids};
+    struct later_keys later;
+    bool ok = true;
+    if (definition->keyed && depth && action != ROWS_CHECK_SHAPES) {
+        rows.later = &later;
+        ok = later_keys_read(&later, source->reader, ids.shard, depth, &source->shard->store,
+                             target->variable, error);
+    }
+    for (; ok && rows.number <= depth; rows.number++) {
+        rows.file = reader_file(ids.shard, depth - rows.number);
+        ok = read_set(rows, target, source->weights_only ? ROWS_WEIGHTS : ROWS_FULL, action, error);
+    }
+    ok = ok && (source->weights_only || read_set(rows, target, ROWS_WAITING, action, error));
+    if (rows.later)
+        later_keys_free(&later);
     return ok || (definition->keyed && fail_within(error, "variable '%s'", definition->name));
 }
 
@@ -183,7 +233,7 @@ bool rows_read(struct row_source *source, const struct saved_variable *saved,
             continue;
         }
         source->needed[shard] = true;
-        if (action != ROWS_NAME_FILES && !read_file(source, target, ids, action, error))
+        if (action != ROWS_NAME_FILES && !read_chain(source, target, ids, action, error))
             return false;
     }
     return true;

@@ -2,7 +2,7 @@
 
 #include "common/job.h"
 #include "server/checkpoint/checksum.h"
-#include "server/checkpoint/files.h"
+#include "server/checkpoint/increment.h"
 #include "server/store/catalog.h"
 #include "server/store/finite.h"
 
@@ -16,8 +16,10 @@ struct saving {
     struct task_progress *progress;
     struct arena arena;
     struct variable_list variables;
-    struct row_export *exports; /* one for each of those; all zeros if the shard has none of it */
-    struct tensor_table table;  /* each variable's columns in turn, and then the attachments */
+    struct saved_part *parts; /* one for each of those */
+    const struct base *base;  /* that it may build on, or NULL */
+    struct base *next;
+    struct tensor_table table; /* each variable's columns in turn, and then the attachments */
     size_t tensors_written;
     uint64_t not_finite; /* of the variable that is being written */
     struct file file;
@@ -35,28 +37,46 @@ static bool is_saved(const struct saving *saving, const struct variable *variabl
 }
 
 /* A keyed variable has its tensors even with no rows, since nothing else says how many it had. */
-static bool list_variable(struct saving *saving, struct variable *variable,
-                          struct row_export *export)
+static bool begin_part(struct saving *saving, struct variable *variable, struct saved_part *part)
 {
     const struct store_config *config = &saving->store->config;
     const struct definition *definition = variable_definition(variable);
     if (!placement_has_shard(definition->placement, &config->map, config->shard))
         return true;
-    if (!rows_export_begin(export, saving->store, variable, &saving->arena))
+    /* First, so that whatever the export misses is after it. */
+    struct row_mark mark = rows_mark(saving->store, variable, saving->request->incremental);
+    if (!rows_export_begin(&part->export, saving->store, variable, &saving->arena))
         return false;
-    if (!definition->keyed && !export->rows[ROWS_FULL])
-        *export = (struct row_export){0};
-    for (size_t s = 0; export->variable && s < SAVED_SET_COUNT; s++) {
-        struct column_list list = rows_columns(variable, saved_sets[s]);
-        for (size_t i = 0; i < list.count; i++) {
-            struct tensor_entry *entry = &saving->table.entries[saving->table.count++];
-            *entry = tensor_of(definition, &list.columns[i], export->rows[saved_sets[s]],
-                               &saving->arena);
-            if (!entry->name)
-                return false;
-        }
+    part->export.now = mark.now;
+    if (!definition->keyed && !part->export.rows[ROWS_FULL]) {
+        part->export = (struct row_export){0};
+        return true;
     }
+    part->noted = &saving->next->variables[saving->next->variable_count++];
+    *part->noted = (struct base_variable){mark, .is_whole = true};
     return true;
+}
+
+static bool list_tensor(struct saving *saving, const struct saved_part *part,
+                        const struct column *column, uint64_t rows)
+{
+    struct tensor_entry *entry = &saving->table.entries[saving->table.count++];
+    *entry = tensor_of(variable_definition(part->export.variable), column, rows, &saving->arena);
+    return entry->name;
+}
+
+static bool list_part(struct saving *saving, const struct saved_part *part)
+{
+    bool ok = true;
+    for (size_t s = 0; part->export.variable && s < SAVED_SET_COUNT; s++) {
+        struct column_list list = rows_columns(part->export.variable, saved_sets[s]);
+        for (size_t i = 0; ok && i < list.count; i++)
+            ok = list_tensor(saving, part, &list.columns[i], part->export.rows[saved_sets[s]]);
+    }
+    struct change_lists lists = increment_lists(&part->difference);
+    for (size_t i = 0; ok && i < lists.count; i++)
+        ok = list_tensor(saving, part, lists.all[i].column, lists.all[i].count);
+    return ok;
 }
 
 /* New ones are left out, or a variable that is dropped and created again could have its old rows on
@@ -84,16 +104,22 @@ static bool list_tensors(struct saving *saving)
         choose_variables(saving);
     struct tensor_table *table = &saving->table;
     size_t count = saving->variables.count;
-    size_t tensor_count = 0;
+    size_t tensor_count = saving->base ? count * MAX_CHANGE_LISTS : 0;
     for (size_t i = 0; i < count; i++)
         for (size_t s = 0; s < SAVED_SET_COUNT; s++)
             tensor_count += rows_columns(saving->variables.variables[i], saved_sets[s]).count;
     table->entries = arena_array(&saving->arena, tensor_count + request->attachment_count,
                                  sizeof *table->entries);
-    saving->exports = arena_zeros(&saving->arena, count, sizeof *saving->exports);
-    bool ok = table->entries && saving->exports;
+    saving->parts = arena_zeros(&saving->arena, count, sizeof *saving->parts);
+    saving->next = base_new(request->directory, count);
+    bool ok = table->entries && saving->parts && saving->next;
     for (size_t i = 0; ok && i < count; i++)
-        ok = list_variable(saving, saving->variables.variables[i], &saving->exports[i]);
+        ok = begin_part(saving, saving->variables.variables[i], &saving->parts[i]);
+    if (ok)
+        increment_plan(saving->parts, count, saving->base, saving->next, request->file_name,
+                       saving->progress);
+    for (size_t i = 0; ok && i < count; i++)
+        ok = list_part(saving, &saving->parts[i]);
     for (size_t i = 0; ok && i < request->attachment_count; i++)
         table->entries[table->count++] = (struct tensor_entry){request->attachments[i].name, "U8",
                                                                &request->attachments[i].count, 1};
@@ -131,7 +157,7 @@ static bool write_rows(struct saving *saving, struct row_export *export, enum ro
     return ok;
 }
 
-static bool write_attachment(struct saving *saving, const void *bytes, struct error *error)
+static bool write_bytes(struct saving *saving, const void *bytes, struct error *error)
 {
     const struct tensor_entry *entry = &saving->table.entries[saving->tensors_written++];
     json_put(&saving->checksums, entry->name, json_hex(XXH3_64bits(bytes, entry->bytes)));
@@ -139,13 +165,25 @@ static bool write_attachment(struct saving *saving, const void *bytes, struct er
     return file_write(&saving->file, bytes, entry->bytes, entry->offset, error);
 }
 
+static bool write_part(struct saving *saving, struct saved_part *part, struct error *error)
+{
+    for (size_t s = 0; s < SAVED_SET_COUNT; s++)
+        if (!write_rows(saving, &part->export, saved_sets[s], error))
+            return false;
+    part->noted->not_finite = saving->not_finite;
+    struct change_lists lists = increment_lists(&part->difference);
+    for (size_t i = 0; i < lists.count; i++)
+        if (!write_bytes(saving, lists.all[i].values, error))
+            return false;
+    return true;
+}
+
 static bool write_tensors(struct saving *saving, struct error *error)
 {
     for (size_t i = 0; i < saving->variables.count; i++) {
         saving->not_finite = 0;
-        for (size_t s = 0; saving->exports[i].variable && s < SAVED_SET_COUNT; s++)
-            if (!write_rows(saving, &saving->exports[i], saved_sets[s], error))
-                return false;
+        if (saving->parts[i].export.variable && !write_part(saving, &saving->parts[i], error))
+            return false;
         /* After the rows, so that the step count covers every push that is in them. */
         struct variable_view view;
         variable_describe(saving->variables.variables[i], &view);
@@ -156,9 +194,24 @@ static bool write_tensors(struct saving *saving, struct error *error)
             json_append(&saving->descriptions, description_write(&saved));
     }
     for (size_t i = 0; i < saving->request->attachment_count; i++)
-        if (!write_attachment(saving, saving->request->attachments[i].bytes, error))
+        if (!write_bytes(saving, saving->request->attachments[i].bytes, error))
             return false;
     return true;
+}
+
+/* The member of `files` for a chain. */
+static json_t *describe_files(const struct base *chain, uint32_t shard)
+{
+    size_t base_count = chain->file_count - 1;
+    json_t *json = manifest_describe_file(&chain->files[base_count].saved);
+    json_put(&json, "shard", json_integer(shard));
+    if (!base_count)
+        return json;
+    json_t *bases = json_array();
+    for (size_t i = 0; i < base_count; i++)
+        json_append(&bases, manifest_describe_file(&chain->files[i].saved));
+    json_put(&json, "bases", bases);
+    return json;
 }
 
 static json_t *write_file(struct saving *saving, struct error *error)
@@ -170,23 +223,28 @@ static json_t *write_file(struct saving *saving, struct error *error)
     char *head = safetensors_lay_out(saving->table, &head_bytes, &file_bytes, error);
     if (!head)
         return NULL;
-    saving->progress->total_bytes = file_bytes - head_bytes;
+    saving->progress->total_bytes += file_bytes - head_bytes;
     uint64_t head_checksum = XXH3_64bits(head, head_bytes);
-    bool ok =
-        file_create(path_join(request->directory, request->file_name).text, &saving->file, error) &&
-        file_write(&saving->file, head, head_bytes, 0, error) && write_tensors(saving, error) &&
-        file_sync(&saving->file, error) && directory_sync(request->directory, error);
+    struct path path = path_join(request->directory, request->file_name);
+    bool ok = file_create(path.text, &saving->file, error) &&
+              file_write(&saving->file, head, head_bytes, 0, error) &&
+              write_tensors(saving, error) && file_sync(&saving->file, error) &&
+              directory_sync(request->directory, error);
     free(head);
     if (!ok)
         return NULL;
-    int version =
-        request->kind == CHECKPOINT_SHUTDOWN ? CHECKPOINT_VERSION : CHECKPOINT_FIRST_VERSION;
+    file_close(&saving->file); /* a file server may date it only now */
+    base_add_file(
+        saving->next,
+        &(struct saved_file){request->file_name, file_bytes, head_checksum, saving->checksums},
+        file_identify(path.text));
+    /* A shard of version 0.1 must refuse a chain, since it would take the last file for all. */
+    int version = request->kind == CHECKPOINT_SHUTDOWN || saving->next->file_count > 1
+                      ? CHECKPOINT_VERSION
+                      : CHECKPOINT_FIRST_VERSION;
     json_t *part = manifest_begin(version, request->kind, request->time_us, &config->map);
     json_put(&part, "variables", json_incref(saving->descriptions));
-    json_put(&part, "files",
-             json_pack("[{si ss sI so sO}]", "shard", (int)config->shard, "name",
-                       request->file_name, "bytes", (json_int_t)file_bytes, "head_checksum",
-                       json_hex(head_checksum), "checksums", saving->checksums));
+    json_put(&part, "files", json_pack("[o]", describe_files(saving->next, config->shard)));
     if (!part)
         (void)fail_no_memory(error);
     return part;
@@ -195,11 +253,23 @@ static json_t *write_file(struct saving *saving, struct error *error)
 json_t *save_part(struct store *store, const struct save_request *request,
                   struct task_progress *progress, struct error *error)
 {
-    struct saving saving = {store, request, progress, .checksums = json_object(),
+    struct base *base = request->bases ? bases_take(request->bases, request->saves) : NULL;
+    struct saving saving = {store,
+                            request,
+                            progress,
+                            .base = request->incremental ? base : NULL,
+                            .checksums = json_object(),
                             .descriptions = json_array()};
     bool listed = (catalog_acquire_all(store, &saving.variables) && list_tensors(&saving)) ||
                   fail_no_memory(error);
     json_t *part = listed ? write_file(&saving, error) : NULL;
+    if (part && request->bases)
+        bases_keep(request->bases, request->saves, saving.next);
+    else
+        base_free(saving.next);
+    base_free(base);
+    for (size_t i = 0; saving.parts && i < saving.variables.count; i++)
+        difference_free(&saving.parts[i].difference);
     file_close(&saving.file);
     json_decref(saving.checksums);
     json_decref(saving.descriptions);

@@ -2,7 +2,7 @@
 #ifndef CHECKPOINT_SAVE_H
 #define CHECKPOINT_SAVE_H
 
-#include "server/checkpoint/manifest.h"
+#include "server/checkpoint/base.h"
 #include "server/checkpoint/tensors.h"
 
 /* Bytes that go in the file as one more tensor. */
@@ -24,9 +24,13 @@ struct save_request {
 
     /* The shard's count of changes. A checkpoint leaves out what was created later. */
     uint64_t begun;
+
+    /* Where it finds the base for `saves`, a directory of checkpoints, and leaves the next. */
+    struct bases *bases; /* may be NULL */
+    const char *saves;
 };
 
-/* Writes the file and syncs it, and gives a manifest of it alone. */
+/* Writes the file and syncs it, and gives a manifest of it and its bases alone. */
 json_t *save_part(struct store *store, const struct save_request *request,
                   struct task_progress *progress, struct error *error);
 

@@ -3,6 +3,12 @@
 #include <stdio.h>
 #include <string.h>
 
+const struct column CHANGED_IDS = {"changed_ids", 8, .one_a_row = true, .integers = "I64"};
+const struct column STALE_KEYS = {"stale_keys", 8, .one_a_row = true, .integers = "I64"};
+const struct column USED_KEYS = {"used_keys", 8, .one_a_row = true, .integers = "I64"};
+const struct column USED_IDLE = {"used_idle", 8, .one_a_row = true, .integers = "U64"};
+const struct column ELAPSED = {"elapsed", 8, .one_a_row = true, .integers = "U64"};
+
 struct tensor_entry tensor_of(const struct definition *definition, const struct column *column,
                               uint64_t rows, struct arena *arena)
 {

@@ -20,6 +20,9 @@ static inline bool task_progress_advance(struct task_progress *progress, uint64_
     return !progress->cancelled || fail(error, ERROR_CANCELLED, "it was cancelled");
 }
 
+/* What a file has of a variable besides its rows, if those are only the ones that have changed. */
+extern const struct column CHANGED_IDS, STALE_KEYS, USED_KEYS, USED_IDLE, ELAPSED;
+
 /* The name, dtype and shape of `rows` rows of a column. Its name is NULL if memory has run out. */
 struct tensor_entry tensor_of(const struct definition *definition, const struct column *column,
                               uint64_t rows, struct arena *arena);

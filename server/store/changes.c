@@ -37,7 +37,9 @@ void changes_forget(struct changes *changes)
     free(changes->deleted);
     if (changes->budget)
         changes->budget->used_bytes -= changes->bytes;
+    uint64_t rewrites = changes->rewrites;
     changes_init(changes);
+    changes->rewrites = rewrites + 1;
 }
 
 static void count_bytes(struct changes *changes, uint64_t bytes)
@@ -139,6 +141,22 @@ static bool is_of_use(const struct changes *changes, const struct follow_cursor 
            cursor->until < changes->version &&
            changes->deletions - cursor->deletions <= LIMIT_DELETED_KEYS &&
            cursor->deletions <= changes->deletions;
+}
+
+bool changes_are_noted(struct changes *changes)
+{
+    pthread_rwlock_rdlock(&changes->lock);
+    bool noted = changes->history;
+    pthread_rwlock_unlock(&changes->lock);
+    return noted;
+}
+
+bool changes_reach_back_to(struct changes *changes, const struct follow_cursor *cursor)
+{
+    pthread_rwlock_rdlock(&changes->lock);
+    bool reach = is_of_use(changes, cursor);
+    pthread_rwlock_unlock(&changes->lock);
+    return reach;
 }
 
 bool changes_open_round(struct changes *changes, struct memory_budget *budget, uint64_t rows,

@@ -1,6 +1,7 @@
 /*
- * Which rows of a variable have changed, and which keys were deleted, for its followers. It does
- * nothing until the first one asks, and its size does not depend on them.
+ * Which rows of a variable have changed, and which keys were deleted, for its followers and for
+ * incremental saves. It does nothing until the first one asks, and its size does not depend on
+ * them.
  *
  * A row is stamped with the open version after it has changed. A follower's round closes that
  * version, and then reads the rows with later stamps than the one that its last round closed.
@@ -31,6 +32,8 @@ struct changes {
     uint64_t deletions;
     struct memory_budget *budget; /* which counts `bytes` for all that */
     uint64_t bytes;
+
+    _Atomic uint64_t rewrites; /* how often rows may have changed without stamps */
 };
 
 void changes_init(struct changes *changes);
@@ -51,6 +54,18 @@ void changes_note_deleted(struct changes *changes, int64_t key);
 bool changes_open_round(struct changes *changes, struct memory_budget *budget, uint64_t rows,
                         bool keyed, struct follow_cursor *cursor, bool *starts_over,
                         struct error *error);
+
+bool changes_are_noted(struct changes *changes);
+
+/* Whether all that has happened since the cursor is still known. */
+bool changes_reach_back_to(struct changes *changes, const struct follow_cursor *cursor);
+
+/* Whether a row has changed since the cursor. The caller keeps the arrays from growing. */
+static inline bool changes_has_row(const struct changes *changes,
+                                   const struct follow_cursor *cursor, uint64_t row)
+{
+    return atomic_load_explicit(&changes->stamps[row], memory_order_relaxed) > cursor->since;
+}
 
 /* The keys that were deleted since the cursor, which moves past them. NULL without memory. */
 int64_t *changes_take_deleted(const struct changes *changes, struct follow_cursor *cursor,

@@ -33,6 +33,7 @@ static bool snapshot_keys(struct row_export *export, struct arena *arena)
         return false;
     list_waiting(export);
     keyed_hold(keyed);
+    export->now = timestamp_as_note(policy_now(export->store, export->variable).now);
     export->end = keyed->table.end;
     export->rows[ROWS_FULL] = keyed->table.count;
     export->taken =
@@ -55,10 +56,36 @@ static void export_fixed(struct row_export *export, struct chunk_copy *copy,
     const struct definition *definition = &export->variable->definition;
     struct run_cursor ids = {definition->placement, &config->map, config->shard, export->next_id,
                              definition->rows};
-    row_chunk_name_rows(chunk, &ids);
+    if (export->chosen)
+        row_chunk_set_ids(chunk, export->chosen + export->done[ROWS_FULL]);
+    else
+        row_chunk_name_rows(chunk, &ids);
     export->next_id = ids.row;
     chunk_copy_add_runs(copy);
     chunk_copy_flush(copy);
+}
+
+static void export_key(const struct row_export *export, struct row_chunk *chunk, size_t position,
+                       uint64_t row)
+{
+    const struct key_table *table = &export->variable->keyed->table;
+    struct timestamp now = {(uint32_t) export->now, (uint32_t)(export->now >> 32)};
+    ((int64_t *)chunk->columns[chunk->list.keys])[position] = table->entries[row].key;
+    ((uint64_t *)chunk->columns[chunk->list.keys + 1])[position] =
+        timestamp_as_note(idle_for(key_note(table, (uint32_t)row), now));
+}
+
+static void export_chosen_keys(struct row_export *export, struct chunk_copy *copy,
+                               struct row_chunk *chunk)
+{
+    const int64_t *rows = export->chosen + export->done[ROWS_FULL];
+    keyed_hold(export->variable->keyed);
+    for (size_t i = 0; i < chunk->count; i++) {
+        chunk_copy_add(copy, i, (struct row_span){(uint64_t)rows[i], 1});
+        export_key(export, chunk, i, (uint64_t)rows[i]);
+    }
+    chunk_copy_flush(copy);
+    keyed_release(export->variable->keyed);
 }
 
 /* Copies the next stretch of stored rows whole, and then leaves out those that were free. */
@@ -66,22 +93,16 @@ static void export_keyed(struct row_export *export, struct chunk_copy *copy,
                          struct row_chunk *chunk)
 {
     struct variable *variable = export->variable;
-    const struct key_table *table = &variable->keyed->table;
     while (!bit_at(export->taken, export->next_row))
         export->next_row++;
     uint64_t left = export->end - export->next_row;
     struct row_span rows = {export->next_row, left < chunk->capacity ? left : chunk->capacity};
-    int64_t *keys = (int64_t *)chunk->columns[chunk->list.keys];
-    uint64_t *idle = (uint64_t *)chunk->columns[chunk->list.keys + 1];
 
     keyed_hold(variable->keyed);
     chunk_copy_add(copy, 0, rows);
     chunk_copy_flush(copy);
-    struct timestamp now = policy_now(export->store, variable).now;
-    for (size_t i = 0; i < rows.count; i++) {
-        keys[i] = table->entries[rows.first + i].key;
-        idle[i] = timestamp_as_note(idle_for(key_note(table, (uint32_t)(rows.first + i)), now));
-    }
+    for (size_t i = 0; i < rows.count; i++)
+        export_key(export, chunk, i, rows.first + i);
     keyed_release(variable->keyed);
 
     chunk->count = 0;
@@ -98,8 +119,10 @@ static bool export_arrays(struct row_export *export, struct row_chunk *chunk, st
     if (!copy.batch)
         return false;
     bool ok = device->prepare_copies(copy.batch, chunk->capacity * chunk->list.row_bytes, error);
-    if (ok)
-        (export->variable->keyed ? export_keyed : export_fixed)(export, &copy, chunk);
+    if (ok && export->variable->keyed)
+        (export->chosen ? export_chosen_keys : export_keyed)(export, &copy, chunk);
+    else if (ok)
+        export_fixed(export, &copy, chunk);
     device->end(copy.batch);
     return ok;
 }

@@ -57,6 +57,12 @@ bool row_chunk_init(struct row_chunk *chunk, struct variable *variable, enum row
            (chunk->runs = arena_array(arena, chunk->capacity, sizeof *chunk->runs));
 }
 
+void row_chunk_set_ids(struct row_chunk *chunk, const int64_t *ids)
+{
+    for (chunk->run_count = 0; chunk->run_count < chunk->count; chunk->run_count++)
+        chunk->runs[chunk->run_count] = (struct id_run){(uint64_t)ids[chunk->run_count], 1};
+}
+
 void row_chunk_name_rows(struct row_chunk *chunk, struct run_cursor *ids)
 {
     chunk->run_count = 0;

@@ -54,6 +54,9 @@ struct row_chunk {
 bool row_chunk_init(struct row_chunk *chunk, struct variable *variable, enum row_set set,
                     uint64_t rows, struct arena *arena);
 
+/* Gives the chunk's rows these ids. */
+void row_chunk_set_ids(struct row_chunk *chunk, const int64_t *ids);
+
 /* Gives the chunk's rows the next ids of `ids`, which must have that many left. */
 void row_chunk_name_rows(struct row_chunk *chunk, struct run_cursor *ids);
 
@@ -66,6 +69,10 @@ struct row_export {
     struct store *store;
     struct variable *variable;
     uint64_t rows[ROW_SET_COUNT]; /* that it will give of each set; 0 for ROWS_WEIGHTS */
+    uint64_t now;                 /* a struct timestamp, which idle times count back from */
+
+    /* If set, ROWS_FULL is only these: ids, or a keyed variable's stored rows. */
+    const int64_t *chosen;
 
     /* The rest is its own. */
     uint64_t done[ROW_SET_COUNT];

@@ -91,6 +91,7 @@ static void settle_decay(struct batch *batch, struct variable *variable)
                                .row_state = variable->arrays.row_state};
     pass.coefficients = pending_decay(&variable->progress);
     pass_run(batch, &pass);
+    variable->changes.rewrites++; /* no weight has changed, so followers need no stamps */
 }
 
 void options_apply(struct batch *batch, struct variable *variable, const struct optimizer *changed,
