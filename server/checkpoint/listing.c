@@ -47,7 +47,7 @@ static void summarize(const struct manifest *manifest, struct checkpoint_entry *
     listed->is_blank = manifest->kind == CHECKPOINT_SHUTDOWN && !manifest->variable_count &&
                        !manifest->has_changes && !manifest->level_us;
     for (uint32_t shard = 0; shard < manifest->shard_count; shard++)
-        listed->bytes += manifest->files[shard].bytes;
+        listed->bytes += manifest_shard_files(manifest, shard).bytes;
     for (size_t i = 0; i < manifest->variable_count; i++) {
         if (manifest->variables[i].progress.step > listed->step) {
             listed->step = manifest->variables[i].progress.step;

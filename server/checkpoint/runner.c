@@ -98,6 +98,7 @@ void runner_free(struct checkpoint_runner *runner)
     if (!runner->stopping)
         runner_stop(runner);
     task_free(runner->task);
+    bases_free(&runner->context.bases);
     free(runner);
 }
 

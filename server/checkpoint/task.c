@@ -25,6 +25,7 @@ static bool write_part(struct task *task, struct error *error)
     request.begun = task->begun;
     request.job = task->job;
     request.incremental = task->incremental;
+    request.bases = &context->bases;
     json_t *committed = saves->shard ? json_null() : checkpoint_list_saves(saves, error);
     json_t *part = committed ? checkpoint_write(saves, task->name, task->id, &context->shard->store,
                                                 request, &task->progress, error)
@@ -113,6 +114,7 @@ static bool tidy(struct task *task, struct error *error)
         return false;
     dir->checkpoint_us = dir->level_us = task->manifest->time_us;
     dir->changes_in_checkpoint = task->changes;
+    bases_commit(&context->bases, saves->path.text, task->manifest);
     problem_clear(CHECK_SAVE_FAILED);
     log_info("saved checkpoint '%s'", task->name);
     /* Keeping fewer than shard 0 would break checkpoints that it lists. */
@@ -295,6 +297,8 @@ bool task_run(struct task *task, enum phase phase, struct error *error)
     bool ok = phases[phase].run(task, error);
     allocator_give_back(); /* a manifest's JSON, before the next phase builds another */
     task->phases_done |= (uint32_t)ok << phase;
+    if (!ok && error->code == ERROR_DAMAGED) /* the next save may share the damaged file */
+        base_free(bases_take(&task->context->bases, task->saves.path.text));
     if (!ok && task->name[0])
         error_prefix(error, "checkpoint '%s'", task->name);
     if (!ok && task->kind <= TASK_TIMED_SAVE && error->code != ERROR_CANCELLED)

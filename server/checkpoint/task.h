@@ -33,6 +33,8 @@ struct task_context {
     /* A load began and no restore has succeeded since. Only that one, or a whole one, mends it. */
     bool half_loaded;
     uint64_t half_loaded_digest;
+
+    struct bases bases;
 };
 
 struct task {
