@@ -36,7 +36,7 @@ struct row_mark rows_mark(struct store *store, struct variable *variable, bool s
     return mark;
 }
 
-static bool add(const struct row_difference *difference, struct numbers *list, int64_t number)
+static bool add(const struct row_difference *difference, struct number_list *list, int64_t number)
 {
     if (list->count == list->capacity) {
         size_t capacity = list->capacity ? 2 * list->capacity : 16;
@@ -46,7 +46,7 @@ static bool add(const struct row_difference *difference, struct numbers *list, i
         int64_t *all = fits ? realloc(list->all, bytes) : NULL;
         if (!all)
             return false;
-        *list = (struct numbers){all, list->count, capacity};
+        *list = (struct number_list){all, list->count, capacity};
     }
     list->all[list->count++] = number;
     return true;

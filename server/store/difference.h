@@ -18,7 +18,7 @@ struct row_mark {
 /* With `starts_noting`, its changes are noted from now on, if there is memory for that. */
 struct row_mark rows_mark(struct store *store, struct variable *variable, bool starts_noting);
 
-struct numbers {
+struct number_list {
     int64_t *all;
     size_t count, capacity;
 };
@@ -28,12 +28,12 @@ struct row_difference {
     struct variable *variable;
     struct row_mark from, to;
 
-    struct numbers rows; /* that have changed: their ids, or if it is keyed their stored rows */
+    struct number_list rows; /* that have changed: their ids, or if it is keyed their stored rows */
 
     /* Of a keyed variable. */
-    struct numbers stale_keys;           /* whose earlier rows are deleted or changed */
-    struct numbers used_keys, used_idle; /* that are unchanged, but have been used since */
-    uint64_t elapsed;                    /* a struct timestamp */
+    struct number_list stale_keys;           /* whose earlier rows are deleted or changed */
+    struct number_list used_keys, used_idle; /* that are unchanged, but have been used since */
+    uint64_t elapsed;                        /* a struct timestamp */
 
     uint64_t *same; /* a bit for each of the first `compared_rows` stored rows */
     uint64_t compared_rows;
