@@ -213,6 +213,20 @@ bool checkpoint_remove_unfinished(const struct checkpoint_dir *saves, const char
     return ok;
 }
 
+/* Of a checkpoint whose manifest is not here, there is no telling. */
+static bool lacks_listed_file(const struct checkpoint_dir *saves, const char *name)
+{
+    struct manifest *manifest = checkpoint_open(saves, name, &(struct error){0});
+    struct shard_files files =
+        manifest ? manifest_shard_files(manifest, saves->shard) : (struct shard_files){0};
+    struct path directory = checkpoint_path(saves, name);
+    bool lacks = false;
+    for (size_t i = 0; i < files.count; i++)
+        lacks |= access(path_join(directory.text, files.all[i]->name).text, F_OK) != 0;
+    manifest_free(manifest);
+    return lacks;
+}
+
 bool checkpoint_has_own_file(const struct checkpoint_dir *saves, const char *name)
 {
     struct arena arena = {0};
@@ -224,7 +238,7 @@ bool checkpoint_has_own_file(const struct checkpoint_dir *saves, const char *nam
         for (size_t i = 0; i < files.count; i++)
             found |= fnmatch(pattern, files.names[i], 0) == 0;
     arena_free(&arena);
-    return found;
+    return found && !lacks_listed_file(saves, name);
 }
 
 bool checkpoint_link(const struct checkpoint_dir *saves, const char *name, const char *new_name,

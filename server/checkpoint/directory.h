@@ -58,6 +58,7 @@ json_t *checkpoint_list_saves(const struct checkpoint_dir *saves, struct error *
 bool checkpoint_settle_pending(const struct checkpoint_dir *saves, const json_t *committed,
                                struct error *error);
 
+/* With every base that it needs. */
 bool checkpoint_has_own_file(const struct checkpoint_dir *saves, const char *name);
 
 /* Gives a checkpoint a second name, by hard links to the files of it that are here. */

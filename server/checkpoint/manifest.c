@@ -172,8 +172,6 @@ static bool read_members(struct manifest *manifest, struct error *error)
     manifest->time_us = time_us;
     manifest->shard_count = (uint32_t)shards;
     manifest->version = (int)json_integer_value(json_object_get(manifest->json, "version"));
-    if (!read_map(json_object_get(manifest->json, "partitions"), manifest, error))
-        return false;
     json_t *history = json_object_get(manifest->json, "history");
     if (history && !history_from_json(history, &manifest->cluster, &manifest->history, error))
         return false;
@@ -183,7 +181,8 @@ static bool read_members(struct manifest *manifest, struct error *error)
     for (size_t i = 0; i < json_array_size(files); i++)
         if (!read_chain(json_array_get(files, i), manifest, error))
             return false;
-    bool ok = read_variables(variables, manifest, error);
+    bool ok = read_map(json_object_get(manifest->json, "partitions"), manifest, error) &&
+              read_variables(variables, manifest, error);
     json_object_del(manifest->json, "variables"); /* which is most of its memory */
     return ok;
 }

@@ -29,8 +29,6 @@ static bool open_chain(struct reader *reader, uint32_t shard, struct error *miss
                        struct error *error)
 {
     struct shard_files files = manifest_shard_files(reader->manifest, shard);
-    if (!files.count)
-        return fail(error, ERROR_DAMAGED, "its manifest has no file for shard %u", shard);
     if (!reader->chains[shard] && !(reader->chains[shard] = arena_zeros(&reader->arena, files.count,
                                                                         sizeof(struct open_file))))
         return fail_no_memory(error);
@@ -57,10 +55,16 @@ static bool open_chain(struct reader *reader, uint32_t shard, struct error *miss
 
 bool reader_open(struct reader *reader, const bool *shards, struct error *error)
 {
+    const struct manifest *manifest = reader->manifest;
     struct error missing = {ERROR_NONE};
-    for (uint32_t shard = 0; shard < reader->manifest->shard_count; shard++)
+    for (uint32_t shard = 0; shard < manifest->shard_count; shard++) {
+        /* A checkpoint lists a file even of a shard that owns no partition. */
+        if (!manifest->files[shard].name &&
+            (shards[shard] || manifest->kind != CHECKPOINT_SHUTDOWN))
+            return fail(error, ERROR_DAMAGED, "its manifest has no file for shard %u", shard);
         if (shards[shard] && !open_chain(reader, shard, &missing, error))
             return false;
+    }
     if (missing.code)
         *error = missing;
     reader->lacks_files = missing.code;
