@@ -23,14 +23,20 @@ static void stop_shards(void)
 {
     while (rig.layout.shard_count) {
         struct rig_shard *shard = &rig.shards[--rig.layout.shard_count];
+        bases_free(&shard->context.bases);
         shard_free(shard->state);
         data_dir_close(&shard->dir);
     }
 }
 
+static double rig_clock(void)
+{
+    return rig.seconds ? rig.seconds : clock_now();
+}
+
 static void start_shard(uint32_t index)
 {
-    struct store_config config = {.shard = index, device, MEMORY_LIMIT_BYTES, clock_now};
+    struct store_config config = {.shard = index, device, MEMORY_LIMIT_BYTES, rig_clock};
     cluster_map_init(&config.map, rig.layout.shard_count);
     struct rig_shard *shard = &rig.shards[index];
     struct shard *state = shard_new(&config, 1);
@@ -127,6 +133,7 @@ static void make_tasks(struct task **tasks, enum task_kind kind, const char *nam
     for (uint32_t shard = 0; shard < RIG_MAX_SHARDS; shard++) {
         tasks[shard] = malloc(sizeof **tasks);
         *tasks[shard] = (struct task){&rig.shards[shard].context, last_task, kind};
+        tasks[shard]->incremental = rig.incremental;
         tasks[shard]->saves = rig.shards[shard].dir.checkpoints;
         snprintf(tasks[shard]->name, sizeof tasks[shard]->name, "%s", name);
     }
@@ -185,8 +192,15 @@ bool rig_save(enum task_kind kind, const char *name)
 
 bool rig_restore(const char *name)
 {
+    return rig_restore_part(name, (struct load_choice){0});
+}
+
+bool rig_restore_part(const char *name, struct load_choice choice)
+{
     struct task *tasks[RIG_MAX_SHARDS] = {0};
     make_tasks(tasks, TASK_RESTORE, name);
+    for (uint32_t shard = 0; shard < RIG_MAX_SHARDS; shard++)
+        tasks[shard]->choice = choice;
     bool ok = run_round(tasks, PHASE_READ, 0, 1);
     for (uint32_t shard = 1; shard < RIG_MAX_SHARDS; shard++)
         memcpy(tasks[shard]->name, tasks[0]->name, sizeof tasks[0]->name);

@@ -22,6 +22,8 @@ struct rig_shard {
 extern struct rig {
     struct rig_layout layout;
     struct rig_shard shards[RIG_MAX_SHARDS];
+    bool incremental;        /* its saves are */
+    double seconds;          /* the shards' clock, or 0 for the real one */
     struct error error;      /* of the last failure */
     enum phase failed_phase; /* of the last task that failed */
 } rig;
@@ -59,6 +61,7 @@ bool rig_save(enum task_kind kind, const char *name);
 
 /* An empty name is the newest. */
 bool rig_restore(const char *name);
+bool rig_restore_part(const char *name, struct load_choice choice);
 
 /* A save that shard 0 has ended by the time that the others commit it. */
 bool rig_cancel_during_commit(const char *name);

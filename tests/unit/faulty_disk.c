@@ -165,6 +165,14 @@ static int faulty_rename(const char *from, const char *to)
     return 0;
 }
 
+static int faulty_link(const char *from, const char *to)
+{
+    if (fails(CHANGES) || link(from, to) != 0)
+        return -1;
+    entry_at(to)->live = entry_at(from)->live;
+    return 0;
+}
+
 static int remove_with(int (*call)(const char *), const char *path)
 {
     if (fails(CHANGES) || call(path) != 0)
@@ -198,7 +206,7 @@ void disk_attach(const char *root)
     add_node(entry_at(root), true);
     file_calls =
         (struct file_calls){faulty_open,   faulty_pread,  faulty_pwrite, faulty_fsync, faulty_close,
-                            faulty_rename, faulty_unlink, faulty_mkdir,  faulty_rmdir};
+                            faulty_rename, faulty_unlink, faulty_mkdir,  faulty_rmdir, faulty_link};
 }
 
 void disk_plan(enum fault fault, uint64_t n)

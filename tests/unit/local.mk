@@ -26,19 +26,21 @@ TESTS += tests/unit/compiled_kernels.sh
 EXTRA_DIST += tests/unit/compiled_kernels.sh
 
 CHECKPOINT_TESTS = tests/unit/checkpoint_damage_test tests/unit/checkpoint_fault_test \
-	tests/unit/checkpoint_v1_test tests/system/crash_test
+	tests/unit/checkpoint_increment_test tests/unit/checkpoint_v1_test tests/system/crash_test
 check_PROGRAMS += $(CHECKPOINT_TESTS)
 TESTS += $(CHECKPOINT_TESTS)
-EXTRA_DIST += tests/data/checkpoint-v1
+EXTRA_DIST += tests/data/checkpoint-v1 tests/data/checkpoint-v2-chain
 
 check_LTLIBRARIES += tests/unit/librig.la
 tests_unit_librig_la_SOURCES = \
+	tests/unit/checkpoint_churn.c tests/unit/checkpoint_churn.h \
 	tests/unit/checkpoint_model.c tests/unit/checkpoint_model.h \
 	tests/unit/checkpoint_rig.c tests/unit/checkpoint_rig.h \
 	tests/unit/faulty_disk.c tests/unit/faulty_disk.h
 RIG_LIBS = tests/unit/librig.la tests/support/libcluster.la server/libcheckpoint.la $(UNIT_LIBS)
 tests_unit_checkpoint_damage_test_LDADD = $(RIG_LIBS)
 tests_unit_checkpoint_fault_test_LDADD = $(RIG_LIBS)
+tests_unit_checkpoint_increment_test_LDADD = $(RIG_LIBS)
 tests_unit_checkpoint_v1_test_LDADD = $(RIG_LIBS)
 
 check_PROGRAMS += tests/unit/allocation_test
