@@ -1,10 +1,13 @@
-/* A save and a restore of 2 GiB on one shard, beside plain writes and reads of as many bytes. */
+/* Saves and restores of 2 GiB on one shard, beside plain writes and reads of as many bytes. */
+#include <glob.h>
+#include <limits.h>
 #include <math.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <xxhash.h>
 
 #include "common/clock.h"
@@ -16,6 +19,7 @@
 #include "tests/support/scratch.h"
 
 enum { ROWS = 1 << 22, WIDTH = 64, PUSHED_ROWS = 256, PULLED_ROWS = 1 << 16 };
+enum { CHANGED_ROWS = ROWS / 100 };
 
 struct run {
     char *directory;
@@ -155,6 +159,58 @@ static void time_pushes_during_save(struct run *run)
            PUSHED_ROWS, seconds, pusher.longest_seconds * 1e3);
 }
 
+/* Each row once, chosen at random. */
+static void push_a_hundredth(struct run *run, const int64_t *ids)
+{
+    size_t count = (size_t)CHANGED_ROWS * WIDTH;
+    float *gradient = allocate(count, sizeof *gradient);
+    fill_gradient(gradient, count);
+    struct paramd_push_item item = {run->table, paramd_ids64(ids, CHANGED_ROWS), gradient, count};
+    must(paramd_push(run->client, &item, 1, &run->error), &run->error);
+    free(gradient);
+}
+
+/* Of its files that no other checkpoint has a link to. */
+static double bytes_written(const struct run *run, const char *name)
+{
+    char pattern[PATH_MAX];
+    snprintf(pattern, sizeof pattern, "%s/checkpoints/%s/*", run->directory, name);
+    glob_t found;
+    if (glob(pattern, 0, NULL, &found) != 0)
+        die("there is no %s", pattern);
+    double bytes = 0;
+    struct stat facts;
+    for (char **path = found.gl_pathv; *path; path++)
+        bytes += stat(*path, &facts) == 0 && facts.st_nlink == 1 ? (double)facts.st_size : 0;
+    globfree(&found);
+    return bytes;
+}
+
+/* The first has only the file to tell it what has changed. Rows are stamped from then on. */
+static void time_increments(struct run *run, double full_seconds, double full_bytes)
+{
+    static const char *const names[] = {"first", "second", "third", "fourth"};
+    int64_t *ids = shuffled_ids(ROWS);
+    printf("%-28s%9s%9s%12s%9s\n", "incremental, 1% of rows", "seconds", "MB", "of the time",
+           "bytes");
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        push_a_hundredth(run, ids + i * CHANGED_ROWS);
+        struct paramd_checkpoint_options options = {.incremental = true};
+        double start = clock_now();
+        must(paramd_save(run->client, names[i], &options, &run->error), &run->error);
+        double seconds = clock_now() - start, bytes = bytes_written(run, names[i]);
+        printf("%-28s%9.3f%9.1f%11.1f%%%8.2f%%\n", names[i], seconds, bytes / 1e6,
+               100 * seconds / full_seconds, 100 * bytes / full_bytes);
+    }
+    printf("target: at most 10%% of a full save's time, and 3%% of its bytes\n");
+    uint64_t digest = digest_weights(run);
+    push_a_hundredth(run, ids);
+    must(paramd_restore(run->client, "fourth", NULL, &run->error), &run->error);
+    if (digest_weights(run) != digest)
+        die("the weights from the chain are not the saved ones");
+    free(ids);
+}
+
 static void print_peak_memory(const struct run *run)
 {
     double peak_mib = memory_bytes(run->cluster.pid[0], "VmHWM:") / (1 << 20);
@@ -178,12 +234,15 @@ void bench_checkpoints(void)
            (double)run.model_bytes / (1 << 20));
     printf("%-28s%9s%9s%12s%9s\n", "", "seconds", "GB/s", "plain GB/s", "share");
     double plain_seconds = plain_write(run.directory, run.model_bytes);
-    print_rate(&run, "save, synced", time_save(&run, "idle"), plain_seconds);
+    double full_seconds = time_save(&run, "idle"), full_bytes = bytes_written(&run, "idle");
+    print_rate(&run, "save, synced", full_seconds, plain_seconds);
     time_restore(&run, checkpoint, true, digest);
     time_restore(&run, checkpoint, false, digest);
     printf("target: a share of 80%% or more\n");
     time_pushes_during_save(&run);
     print_peak_memory(&run);
+    time_save(&run, "busy"); /* again, so that it has every push */
+    time_increments(&run, full_seconds, full_bytes);
 
     paramd_close(run.client);
     cluster_kill_shard(&run.cluster, 0); /* or it would save once more */
