@@ -36,7 +36,7 @@ static bool check_parts_agree(const struct merge *merge, struct error *error)
     }
     return !has_chain || !has_old_shard ||
            fail(error, ERROR_UNSUPPORTED,
-                "a shard runs paramd 0.1, which cannot read an incremental save; save again");
+                "a shard runs paramd 0.1, which cannot read an incremental save");
 }
 
 static const struct saved_variable *next_of(const struct merge *merge, uint32_t shard)

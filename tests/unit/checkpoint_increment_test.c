@@ -192,6 +192,32 @@ START_TEST(a_missing_base_is_noticed_and_named)
 }
 END_TEST
 
+static void use_directory_of_job(size_t job)
+{
+    char name[32];
+    snprintf(name, sizeof name, "job-%zu", job);
+    rig.shards[0].dir.checkpoints = data_dir_checkpoints(&rig.shards[0].dir, name);
+}
+
+START_TEST(each_directory_has_its_own_base_and_the_least_recent_is_forgotten)
+{
+    start((struct rig_layout){1}, 2);
+    for (size_t job = 0; job <= MAX_BASES; job++) {
+        use_directory_of_job(job);
+        save("a", true);
+    }
+    change_two_rows();
+    uint64_t digest = 0;
+    for (size_t job = 3; job--;) {
+        use_directory_of_job(job);
+        digest = save("a", true);
+        ck_assert_uint_eq(count_files("a", 0), job ? 2 : 1);
+    }
+    use_directory_of_job(1);
+    assert_restores("a", digest);
+}
+END_TEST
+
 static void flip_last_byte(const char *path, bool keeps_time)
 {
     struct stat facts;
@@ -432,6 +458,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, the_first_incremental_save_is_small_though_nothing_was_noted);
     tcase_add_loop_test(tests, a_shard_that_doubts_its_base_writes_in_full, 0, DOUBT_COUNT);
     tcase_add_test(tests, a_missing_base_is_noticed_and_named);
+    tcase_add_test(tests, each_directory_has_its_own_base_and_the_least_recent_is_forgotten);
     tcase_add_test(tests, a_chain_is_bounded_so_silent_damage_is_outlived);
     tcase_add_test(tests, more_deletions_than_are_remembered_are_all_saved);
     tcase_add_test(tests, a_warm_start_takes_no_key_that_the_chain_has_deleted);
