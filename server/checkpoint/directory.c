@@ -72,8 +72,10 @@ const char *checkpoint_find_committed(const struct checkpoint_dir *saves, const 
 static bool remove_own(const struct checkpoint_dir *saves, const char *directory, uint64_t save,
                        bool data_too, struct error *error)
 {
-    return (!data_too || (file_remove(directory, name_of(saves, save, DATA_SUFFIX).text, error) &&
-                          directory_sync(directory, error))) &&
+    struct file_name data = name_of(saves, save, DATA_SUFFIX);
+    return (!data_too ||
+            (base_remove_links(directory, data.text, error) &&
+             file_remove(directory, data.text, error) && directory_sync(directory, error))) &&
            file_remove(directory, name_of(saves, save, MARK_SUFFIX).text, error);
 }
 
@@ -86,6 +88,7 @@ json_t *checkpoint_write(const struct checkpoint_dir *saves, const char *name, u
     struct file mark = {0};
     request.directory = directory.text;
     request.file_name = data.text;
+    request.saves = saves->path.text;
     bool marked =
         directory_make(directory.text, error) &&
         file_create(path_join(directory.text, name_of(saves, save, MARK_SUFFIX).text).text, &mark,
@@ -137,9 +140,12 @@ bool checkpoint_confirm(const struct checkpoint_dir *saves, const char *name, ui
 
 static bool is_listed(const struct manifest *manifest, const char *file)
 {
-    for (uint32_t shard = 0; manifest && shard < manifest->shard_count; shard++)
-        if (manifest->files[shard].name && strcmp(manifest->files[shard].name, file) == 0)
-            return true;
+    for (uint32_t shard = 0; manifest && shard < manifest->shard_count; shard++) {
+        struct shard_files files = manifest_shard_files(manifest, shard);
+        for (size_t i = 0; i < files.count; i++)
+            if (strcmp(files.all[i]->name, file) == 0)
+                return true;
+    }
     return false;
 }
 
@@ -207,6 +213,20 @@ bool checkpoint_remove_unfinished(const struct checkpoint_dir *saves, const char
     return ok;
 }
 
+/* Of a checkpoint whose manifest is not here, there is no telling. */
+static bool lacks_listed_file(const struct checkpoint_dir *saves, const char *name)
+{
+    struct manifest *manifest = checkpoint_open(saves, name, &(struct error){0});
+    struct shard_files files =
+        manifest ? manifest_shard_files(manifest, saves->shard) : (struct shard_files){0};
+    struct path directory = checkpoint_path(saves, name);
+    bool lacks = false;
+    for (size_t i = 0; i < files.count; i++)
+        lacks |= access(path_join(directory.text, files.all[i]->name).text, F_OK) != 0;
+    manifest_free(manifest);
+    return lacks;
+}
+
 bool checkpoint_has_own_file(const struct checkpoint_dir *saves, const char *name)
 {
     struct arena arena = {0};
@@ -218,7 +238,7 @@ bool checkpoint_has_own_file(const struct checkpoint_dir *saves, const char *nam
         for (size_t i = 0; i < files.count; i++)
             found |= fnmatch(pattern, files.names[i], 0) == 0;
     arena_free(&arena);
-    return found;
+    return found && !lacks_listed_file(saves, name);
 }
 
 bool checkpoint_link(const struct checkpoint_dir *saves, const char *name, const char *new_name,
@@ -227,10 +247,12 @@ bool checkpoint_link(const struct checkpoint_dir *saves, const char *name, const
     struct path from = checkpoint_path(saves, name), to = checkpoint_path(saves, new_name);
     struct manifest *manifest = checkpoint_open(saves, name, error);
     bool ok = manifest && directory_make(to.text, error);
-    for (uint32_t shard = 0; ok && shard < manifest->shard_count; shard++)
-        ok = !manifest->files[shard].name ||
-             file_link(from.text, to.text, manifest->files[shard].name, error) ||
-             error->code == ERROR_NOT_FOUND;
+    for (uint32_t shard = 0; ok && shard < manifest->shard_count; shard++) {
+        struct shard_files files = manifest_shard_files(manifest, shard);
+        for (size_t i = 0; ok && i < files.count; i++)
+            ok = file_link(from.text, to.text, files.all[i]->name, error) ||
+                 error->code == ERROR_NOT_FOUND;
+    }
     manifest_free(manifest);
     return ok && directory_sync(to.text, error) &&
            file_link(from.text, to.text, MANIFEST_NAME, error) && directory_sync(to.text, error);
@@ -276,7 +298,9 @@ static bool remove_data_but(const char *directory, const struct manifest *kept, 
     struct names files;
     bool ok = directory_list(directory, &arena, &files, error);
     for (size_t i = 0; ok && i < files.count; i++)
-        if (fnmatch(DATA_PATTERN, files.names[i], 0) == 0 && !is_listed(kept, files.names[i]))
+        if ((fnmatch(DATA_PATTERN, files.names[i], 0) == 0 ||
+             fnmatch(BASE_LINK_PATTERN, files.names[i], 0) == 0) &&
+            !is_listed(kept, files.names[i]))
             ok = file_remove(directory, files.names[i], error);
     arena_free(&arena);
     return ok;

@@ -28,6 +28,7 @@ static bool write_part(struct task *task, struct error *error)
     request.begun = task->begun;
     request.job = task->job;
     request.incremental = task->incremental;
+    request.bases = &context->bases;
     json_t *committed = saves->shard ? json_null() : checkpoint_list_saves(saves, error);
     json_t *part = committed ? checkpoint_write(saves, task->name, task->id, &context->shard->store,
                                                 request, &task->progress, error)
@@ -153,6 +154,7 @@ static bool tidy(struct task *task, struct error *error)
     take_in_manifest(task);
     if (saves->shard && !checkpoint_confirm(saves, task->name, task->id, error))
         return false;
+    bases_commit(&context->bases, saves->path.text, task->manifest);
     if (!task->job[0]) {
         dir->checkpoint_us = dir->level_us = task->manifest->time_us;
         dir->changes_in_checkpoint = task->changes;
@@ -354,6 +356,8 @@ bool task_run(struct task *task, enum phase phase, struct error *error)
     bool ok = phases[phase].run(task, error);
     allocator_give_back(); /* a manifest's JSON, before the next phase builds another */
     task->phases_done |= (uint32_t)ok << phase;
+    if (!ok && error->code == ERROR_DAMAGED) /* the next save may share the damaged file */
+        base_free(bases_take(&task->context->bases, task->saves.path.text));
     if (!ok && task->name[0])
         error_prefix(error, "checkpoint '%s'%s", task->name, task_of_job(task).text);
     if (!ok && !task->job[0] && task->kind <= TASK_TIMED_SAVE && error->code != ERROR_CANCELLED)
