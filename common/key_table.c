@@ -13,7 +13,9 @@ enum {
     USUAL_PROBES = 6,
     /* In percent. Between these, the index takes 9.5 to 11.5 bytes a key. */
     MOST_LOAD = 84,
-    LOAD_AFTER_GROWING = 70
+    LOAD_AFTER_GROWING = 70,
+    LEAST_LOAD = 60,          /* of a table that has shrunk */
+    SHRINKING_SLOTS = 1 << 16 /* that one call goes through, or else one part's */
 };
 
 struct key_slot {
@@ -151,19 +153,27 @@ static void place(struct key_part *part, struct key_slot slot)
     part->count++;
 }
 
-static bool reserve_slots(struct key_part *part, uint64_t count)
+static uint32_t slots_for(uint64_t count, unsigned load)
 {
-    if (count * 100 <= (uint64_t)part->size * MOST_LOAD)
-        return true;
-    struct key_part grown = {.size = (uint32_t)(count * 100 / LOAD_AFTER_GROWING + 7)};
-    if (!(grown.slots = calloc(grown.size, sizeof *grown.slots)))
+    return (uint32_t)(count * 100 / load + 7);
+}
+
+static bool resize_part(struct key_part *part, uint64_t count)
+{
+    struct key_part resized = {.size = slots_for(count, LOAD_AFTER_GROWING)};
+    if (!(resized.slots = calloc(resized.size, sizeof *resized.slots)))
         return false;
     for (uint32_t at = 0; at < part->size; at++)
         if (part->slots[at].row_plus_one)
-            place(&grown, part->slots[at]);
+            place(&resized, part->slots[at]);
     free(part->slots);
-    *part = grown;
+    *part = resized;
     return true;
+}
+
+static bool reserve_slots(struct key_part *part, uint64_t count)
+{
+    return count * 100 <= (uint64_t)part->size * MOST_LOAD || resize_part(part, count);
 }
 
 bool key_table_expect(struct key_table *table, const int64_t *keys, size_t count)
@@ -234,4 +244,107 @@ uint32_t key_table_next(const struct key_table *table, uint64_t row)
             return (uint32_t)(row + (uint64_t)__builtin_ctzll(later));
     }
     return table->end;
+}
+
+uint32_t key_table_next_free(const struct key_table *table, uint32_t row)
+{
+    for (; row < table->end; row = (row / 64 + 1) * 64) {
+        uint64_t later = ~table->taken[row / 64] >> row % 64;
+        if (later)
+            return row + (uint32_t)__builtin_ctzll(later);
+    }
+    return row;
+}
+
+void key_table_move(struct key_table *table, uint32_t from, uint32_t to)
+{
+    int64_t key = table->entries[from].key;
+    uint64_t hash = hash_of(table, key);
+    struct key_part *part = &table->parts[part_of(hash)];
+    uint32_t at = slot_of(table, part, (uint32_t)hash, key, home_of(part, (uint32_t)hash));
+    part->slots[at].row_plus_one = to + 1;
+    table->entries[to].key = key;
+    key_set_note(table, to, key_note(table, from));
+    bit_put(table->taken, to, true);
+    bit_put(table->taken, from, false);
+}
+
+void key_table_lower_end(struct key_table *table)
+{
+    size_t words = words_for(table->end);
+    while (words && !table->taken[words - 1])
+        words--;
+    table->end =
+        words ? (uint32_t)(words * 64 - (size_t)__builtin_clzll(table->taken[words - 1])) : 0;
+    if (table->search_from >= words)
+        table->search_from = 0;
+}
+
+bool key_table_shrink(struct key_table *table, uint32_t capacity)
+{
+    if (capacity >= table->capacity)
+        return true;
+    void *entries =
+        pages_shrink(table->entries, entry_bytes(table->capacity), entry_bytes(capacity));
+    if (!entries)
+        return false;
+    table->entries = entries;
+    table->capacity = capacity;
+    uint64_t *taken = reallocarray(table->taken, words_for(capacity), sizeof *taken);
+    if (taken) /* or else the longer one serves */
+        table->taken = taken;
+    return true;
+}
+
+bool key_table_shrink_index(struct key_table *table)
+{
+    uint64_t slots = 0;
+    for (size_t i = 0; i < PART_COUNT && slots < SHRINKING_SLOTS; i++) {
+        struct key_part *part = &table->parts[i];
+        uint32_t size = part->size;
+        if (size > slots_for(part->count, LEAST_LOAD) && resize_part(part, part->count))
+            slots += size;
+    }
+    return slots;
+}
+
+/* A place is the part, then the tag, and then the rest of the hash. So it follows the slots. */
+enum { REST_BITS = 32 - KEY_PART_BITS };
+
+static uint64_t place_of(uint64_t hash)
+{
+    return (uint64_t)part_of(hash) << (64 - KEY_PART_BITS) | (uint64_t)(uint32_t)hash << REST_BITS |
+           (hash >> 32 & ((1U << REST_BITS) - 1));
+}
+
+/* Only a tag at either end needs its key. */
+static bool lies_within(const struct key_table *table, struct key_slot slot, uint64_t first,
+                        uint64_t last)
+{
+    uint32_t low = (uint32_t)(first >> REST_BITS), high = (uint32_t)(last >> REST_BITS);
+    if (slot.tag != low && slot.tag != high)
+        return low < slot.tag && slot.tag < high;
+    uint64_t place = place_of(hash_of(table, table->entries[slot.row_plus_one - 1].key));
+    return first <= place && place <= last;
+}
+
+/* They lie from the first's home up to the first empty slot from the last's home on. */
+size_t key_table_list(const struct key_table *table, uint64_t first, uint64_t last, uint32_t *rows,
+                      size_t most)
+{
+    const struct key_part *part = &table->parts[part_of(first)];
+    uint32_t at = home_of(part, (uint32_t)(first >> REST_BITS));
+    uint32_t homes = home_of(part, (uint32_t)(last >> REST_BITS)) - at;
+    size_t count = 0;
+    for (uint32_t seen = 0; seen < part->size; seen++, at = after(part, at)) {
+        struct key_slot slot = part->slots[at];
+        if (!slot.row_plus_one && seen >= homes)
+            break;
+        if (!slot.row_plus_one || !lies_within(table, slot, first, last))
+            continue;
+        if (count == most)
+            return SIZE_MAX;
+        rows[count++] = slot.row_plus_one - 1;
+    }
+    return count;
 }

@@ -1,6 +1,6 @@
 /*
  * Gives each int64 key a row number, for a shard's keyed variable and for a replica of it. A key
- * keeps its row until it is removed, and freed rows are given out first. It has no lock.
+ * keeps its row until it is removed or moved, and freed rows are given out first. It has no lock.
  *
  * The hash index is in many parts that each grow by themselves, so no addition waits for all of it.
  * A slot has 32 bits of the hash, which is enough to move it, and the key is kept once, by row.
@@ -34,7 +34,7 @@ struct key_table {
     struct key_entry *entries;
     uint64_t *taken; /* a bit for each row */
     uint32_t capacity;
-    uint32_t end; /* no row from here on has been given out yet */
+    uint32_t end; /* no row from here on is taken */
     uint32_t count;
     uint32_t search_from;
     uint64_t seed;
@@ -58,6 +58,29 @@ void key_table_remove(struct key_table *table, uint32_t row);
 
 /* The first row from `row` on that has a key, or else `end`. */
 uint32_t key_table_next(const struct key_table *table, uint64_t row);
+
+/* The first row from `row` on that is free, which may be past `end`. */
+uint32_t key_table_next_free(const struct key_table *table, uint32_t row);
+
+/* Gives a row's key and note to a free row before `end`. */
+void key_table_move(struct key_table *table, uint32_t from, uint32_t to);
+
+/* Brings `end` down to just after the last row that has a key. */
+void key_table_lower_end(struct key_table *table);
+
+/* Gives back the room past `capacity`, which is not below `end`. False if memory has run out. */
+bool key_table_shrink(struct key_table *table, uint32_t capacity);
+
+/* Gives back some of the index's spare room, in a bounded time. False if there was none to give. */
+bool key_table_shrink_index(struct key_table *table);
+
+/*
+ * Each key has a place in an order of 64 bits, which does not depend on its row or on other keys.
+ * This lists the rows of the keys whose places are from `first` to `last`, which must agree in
+ * their top KEY_PART_BITS. It gives their number, or SIZE_MAX if there are more than `most`.
+ */
+size_t key_table_list(const struct key_table *table, uint64_t first, uint64_t last, uint32_t *rows,
+                      size_t most);
 
 static inline bool bit_at(const uint64_t *bits, uint64_t index)
 {

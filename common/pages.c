@@ -70,3 +70,17 @@ void *pages_grow(void *memory, size_t bytes, size_t new_bytes)
     }
     return place;
 }
+
+void *pages_shrink(void *memory, size_t bytes, size_t new_bytes)
+{
+    if (new_bytes == bytes)
+        return memory;
+    if (new_bytes >= HUGE_PAGE_BYTES)
+        return mremap(memory, bytes, new_bytes, 0) == MAP_FAILED ? NULL : memory;
+    void *smaller = pages_allocate(new_bytes);
+    if (smaller) {
+        memcpy(smaller, memory, new_bytes);
+        pages_free(memory, bytes);
+    }
+    return smaller;
+}

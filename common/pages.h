@@ -23,4 +23,7 @@ static inline size_t pages_round(size_t bytes)
 /* Moves pages in place of copying them. `memory` may be NULL, and is left alone on failure. */
 void *pages_grow(void *memory, size_t bytes, size_t new_bytes);
 
+/* The reverse, on the same terms. It copies only what will be less than a huge page. */
+void *pages_shrink(void *memory, size_t bytes, size_t new_bytes);
+
 #endif
