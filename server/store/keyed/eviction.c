@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-enum { SAMPLES = 16 };
+enum { SAMPLES = 16, ROWS_WALKED_A_DRAW = 256 /* in about the same time */ };
 
 static uint64_t share_of(const struct store *store, const struct variable *variable, uint64_t rows)
 {
@@ -59,15 +59,29 @@ bool has_idle_rows(struct variable *variable, const struct eviction_policy *poli
     return find_idle_rows(variable, policy, NULL);
 }
 
+/*
+ * A draw that falls among free rows is made again. Walking on to the next row would be slow in a
+ * table that is being emptied, and would only lengthen the stretch that it had walked.
+ */
+static uint32_t draw_row(struct keyed *keyed)
+{
+    const struct key_table *table = &keyed->table;
+    for (uint32_t draws_left = table->end / ROWS_WALKED_A_DRAW;; draws_left--) {
+        uint64_t random = (uint32_t)mix_bits(++keyed->samples * GOLDEN_RATIO_64);
+        uint64_t row = random * table->end >> 32;
+        if (table->taken[row / 64] >> row % 64 || !draws_left) {
+            row = key_table_next(table, row);
+            return row < table->end ? (uint32_t)row : key_table_next(table, 0);
+        }
+    }
+}
+
 static uint32_t least_used_sample(struct keyed *keyed, struct timestamp now)
 {
     const struct key_table *table = &keyed->table;
     uint32_t rows[SAMPLES];
     for (size_t i = 0; i < SAMPLES; i++) {
-        uint64_t random = (uint32_t)mix_bits(++keyed->samples * GOLDEN_RATIO_64);
-        rows[i] = key_table_next(table, random * table->end >> 32);
-        if (rows[i] == table->end)
-            rows[i] = key_table_next(table, 0);
+        rows[i] = draw_row(keyed);
         __builtin_prefetch(&table->entries[rows[i]]);
     }
     uint32_t oldest = rows[0];
