@@ -76,6 +76,21 @@ bool changes_grow(struct changes *changes, uint64_t rows)
     return ok;
 }
 
+void changes_shrink(struct changes *changes, uint64_t rows)
+{
+    pthread_rwlock_wrlock(&changes->lock);
+    size_t had = stamp_bytes(changes->rows);
+    void *stamps =
+        rows < changes->rows ? pages_shrink(changes->stamps, had, stamp_bytes(rows)) : NULL;
+    if (stamps) {
+        changes->stamps = stamps;
+        changes->rows = rows;
+        changes->budget->used_bytes -= had - stamp_bytes(rows);
+        changes->bytes -= had - stamp_bytes(rows);
+    }
+    pthread_rwlock_unlock(&changes->lock);
+}
+
 static uint32_t stamp_at(const _Atomic uint32_t *stamp)
 {
     return atomic_load_explicit(stamp, memory_order_relaxed);

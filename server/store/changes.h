@@ -41,6 +41,9 @@ void changes_forget(struct changes *changes);
 /* For a keyed variable whose arrays have grown. False if memory has run out. */
 bool changes_grow(struct changes *changes, uint64_t rows);
 
+/* The reverse. If memory has run out, it keeps what it has. */
+void changes_shrink(struct changes *changes, uint64_t rows);
+
 void changes_note_refs(struct changes *changes, const struct row_ref *refs, size_t count);
 void changes_note_run(struct changes *changes, uint64_t first, uint64_t count);
 

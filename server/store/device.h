@@ -32,7 +32,8 @@ struct device {
     /* Keeps the contents. `memory` is left alone on failure. No pass may be
      * unfinished on it, or in the batch. */
     void *(*grow)(struct batch *batch, void *memory, size_t bytes, size_t new_bytes);
-    bool grows_by_copying;
+    void *(*shrink)(struct batch *batch, void *memory, size_t bytes, size_t new_bytes);
+    bool grows_by_copying; /* and shrinks so */
 
     /* Within the device, on the same terms. It is done on return. */
     void (*copy)(struct batch *batch, void *to, const void *from, size_t bytes);
