@@ -73,8 +73,8 @@ static struct memory_layout lay_out(const struct variable *variable, const struc
                                     uint64_t rows)
 {
     bool keyed = variable->definition.keyed;
-    bool are_apart = variable->allocations[0].memory && !variable->arrays_share;
-    struct memory_layout layout = {!keyed && !are_apart &&
+    bool are_apart = keyed || (variable->allocations[0].memory && !variable->arrays_share);
+    struct memory_layout layout = {!are_apart &&
                                    rows * list->arrays[0].row_bytes < SHARE_BELOW_BYTES};
     for (size_t i = 0, next = 0; i < list->count; i++) {
         size_t bytes = rows * list->arrays[i].row_bytes;
@@ -158,6 +158,26 @@ bool variable_grow_arrays(struct batch *batch, struct variable *variable, uint64
                   : allocate_anew(batch, variable, &list, &layout, error);
     if (ok)
         variable->capacity = rows;
+    return ok;
+}
+
+bool variable_shrink_arrays(struct batch *batch, struct variable *variable, uint64_t rows)
+{
+    struct array_list list = variable_arrays(variable);
+    struct memory_layout layout = lay_out(variable, &list, rows);
+    variable->capacity = rows;
+    bool ok = true;
+    for (size_t i = 0; i < list.count; i++) {
+        struct allocation *has = &variable->allocations[i];
+        if (layout.bytes[i] >= has->bytes)
+            continue;
+        char *memory = batch->device->shrink(batch, has->memory, has->bytes, layout.bytes[i]);
+        ok = ok && memory;
+        if (memory) {
+            *has = (struct allocation){memory, layout.bytes[i]};
+            *list.arrays[i].place = memory + layout.offsets[i];
+        }
+    }
     return ok;
 }
 

@@ -105,6 +105,9 @@ uint64_t variable_array_bytes(struct variable *variable, uint64_t rows);
 bool variable_grow_arrays(struct batch *batch, struct variable *variable, uint64_t rows,
                           struct error *error);
 
+/* The reverse, for a keyed variable. After a failure it has space for `rows`, but keeps more. */
+bool variable_shrink_arrays(struct batch *batch, struct variable *variable, uint64_t rows);
+
 /* Of MAX_ARRAYS, up to the first that is empty. */
 void allocations_release(struct device *device, const struct allocation *allocations);
 

@@ -30,6 +30,12 @@ static void *cpu_grow(struct batch *batch, void *memory, size_t bytes, size_t ne
     return pages_grow(memory, bytes, new_bytes);
 }
 
+static void *cpu_shrink(struct batch *batch, void *memory, size_t bytes, size_t new_bytes)
+{
+    (void)batch;
+    return pages_shrink(memory, bytes, new_bytes);
+}
+
 static void cpu_copy(struct batch *batch, void *to, const void *from, size_t bytes)
 {
     (void)batch;
@@ -125,6 +131,7 @@ struct device *cpu_device_open(const struct instruction_set *set, unsigned threa
                                 .allocate = cpu_allocate,
                                 .release = cpu_release,
                                 .grow = cpu_grow,
+                                .shrink = cpu_shrink,
                                 .copy = cpu_copy,
                                 .begin = cpu_begin,
                                 .prepare = cpu_prepare,

@@ -44,14 +44,14 @@ static void cuda_copy(struct batch *batch, void *to, const void *from, size_t by
     gpu_must(stage->gpu, cudaStreamSynchronize(stage->stream));
 }
 
-static void *cuda_grow(struct batch *batch, void *memory, size_t bytes, size_t new_bytes)
+static void *cuda_resize(struct batch *batch, void *memory, size_t bytes, size_t new_bytes)
 {
-    void *grown = cuda_allocate(batch->device, new_bytes);
-    if (grown) {
-        cuda_copy(batch, grown, memory, bytes);
+    void *resized = cuda_allocate(batch->device, new_bytes);
+    if (resized) {
+        cuda_copy(batch, resized, memory, bytes < new_bytes ? bytes : new_bytes);
         cuda_release(batch->device, memory, bytes);
     }
-    return grown;
+    return resized;
 }
 
 static struct device_memory cuda_measure_memory(struct device *device)
@@ -190,7 +190,8 @@ struct device *cuda_device_open(int index, unsigned threads, device_fault_fn *on
     *cuda = (struct cuda_device){{.name = cuda->name,
                                   .allocate = cuda_allocate,
                                   .release = cuda_release,
-                                  .grow = cuda_grow,
+                                  .grow = cuda_resize,
+                                  .shrink = cuda_resize,
                                   .grows_by_copying = true,
                                   .copy = cuda_copy,
                                   .begin = cuda_begin,

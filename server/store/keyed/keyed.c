@@ -21,27 +21,44 @@ uint64_t keyed_bytes_for(struct variable *variable, uint64_t rows)
            variable_array_bytes(variable, rows);
 }
 
+static void give_back(struct store *store, struct variable *variable, uint64_t bytes)
+{
+    variable->bytes -= bytes;
+    store->memory.used_bytes -= bytes;
+}
+
 static bool grow_to(struct store *store, struct batch *batch, struct variable *variable,
                     uint64_t rows, struct error *error)
 {
     struct keyed *keyed = variable->keyed;
-    uint64_t more = keyed_bytes_for(variable, rows) - variable->bytes;
+    uint64_t bytes = keyed_bytes_for(variable, rows);
+    uint64_t more = bytes > variable->bytes ? bytes - variable->bytes : 0; /* if shrinking failed */
     if (!memory_reserve(&store->memory, more, error))
         return false;
+    variable->bytes += more;
     bool ok = variable_grow_arrays(batch, variable, rows, error) &&
               ((changes_grow(&variable->changes, rows) &&
                 key_table_grow(&keyed->table, (uint32_t)rows)) ||
                fail_no_memory(error));
-    if (ok)
-        variable->bytes += more;
-    else
-        store->memory.used_bytes -= more;
+    if (!ok)
+        give_back(store, variable, more);
     return ok;
+}
+
+bool keyed_shrink(struct store *store, struct batch *batch, struct variable *variable,
+                  uint64_t rows)
+{
+    if (!key_table_shrink(&variable->keyed->table, (uint32_t)rows) ||
+        !variable_shrink_arrays(batch, variable, rows))
+        return false;
+    changes_shrink(&variable->changes, rows);
+    give_back(store, variable, variable->bytes - keyed_bytes_for(variable, rows));
+    return true;
 }
 
 /* Small steps keep little memory idle, but a device that copies in order to grow needs long ones.
  */
-static uint64_t spare_rows(const struct device *device, struct variable *variable, uint64_t rows)
+uint64_t keyed_spare_rows(const struct device *device, struct variable *variable, uint64_t rows)
 {
     uint64_t step = GROWTH_BYTES / variable_arrays(variable).row_bytes;
     step = step > rows / 256 ? step : rows / 256;
@@ -57,7 +74,7 @@ bool keyed_grow(struct store *store, struct batch *batch, struct variable *varia
         return fail(error, ERROR_EXHAUSTED, "a shard has at most %" PRIu64 " rows of a variable",
                     LIMIT_KEYED_ROWS);
     most = most < LIMIT_KEYED_ROWS ? most : LIMIT_KEYED_ROWS;
-    uint64_t spare = spare_rows(batch->device, variable, rows);
+    uint64_t spare = keyed_spare_rows(batch->device, variable, rows);
     if (rows + spare > most)
         spare = most > rows ? most - rows : 0;
     for (; spare; spare /= 2)
@@ -151,6 +168,8 @@ void keyed_fill(struct batch *batch, struct variable *variable, struct row_ref *
 void keyed_apply(const struct key_change *change)
 {
     struct keyed *keyed = change->variable->keyed;
+    if (change->removed_count && keyed->table.count > keyed->peak_rows)
+        keyed->peak_rows = keyed->table.count;
     for (size_t i = 0; i < change->removed_count; i++)
         if (change->removed[i] != NO_ROW && bit_at(keyed->table.taken, change->removed[i]))
             keyed_remove(change->variable, change->removed[i]);

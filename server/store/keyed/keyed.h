@@ -1,12 +1,12 @@
 /*
- * What a keyed variable has besides: its keys, and arrays that grow. Once its keys have become row
- * numbers, a pass over it is like any other.
+ * What a keyed variable has besides: its keys, and arrays that grow and shrink. Once its keys have
+ * become row numbers, a pass over it is like any other.
  *
  * Two locks come before the stripes. `rows_lock` is shared from a lookup until the passes that use
- * its rows have finished, and is exclusive for what would pull rows from under them: growing and
- * removing. `index_lock` is held briefly inside it, and exclusively for adding keys, so that
- * does not wait for other requests' kernels. Several variables are locked in the order of their
- * serials, with every rows_lock first.
+ * its rows have finished, and is exclusive for what would pull rows from under them: growing,
+ * moving and removing. `index_lock` is held briefly inside it, and exclusively for adding keys, so
+ * that does not wait for other requests' kernels. Several variables are locked in the order of
+ * their serials, with every rows_lock first.
  */
 #ifndef KEYED_KEYED_H
 #define KEYED_KEYED_H
@@ -15,15 +15,30 @@
 #include "server/store/keyed/admission.h"
 #include "server/store/variable.h"
 
+/* The sweeper's own, for shrinking.c. Times are on the store's clock. */
+struct shrinking {
+    double due;         /* when it may begin, or 0 while the table has little to spare */
+    double ended;       /* when it last gave memory back */
+    uint64_t bytes;     /* that the table had then, or 0 once it has grown again */
+    unsigned doublings; /* of the wait */
+    uint32_t fill_from; /* where to look for free rows */
+    bool under_way;
+};
+
 struct keyed {
     pthread_rwlock_t rows_lock;
     pthread_rwlock_t index_lock;
     struct key_table table; /* each note is a struct timestamp: the row's last use */
     struct admission admission;
 
-    uint32_t scan_tag; /* tells its cursors from those of a table whose rows lay elsewhere */
+    uint32_t scan_tag; /* tells its cursors from those of a table whose keys had another order */
     uint64_t samples;  /* drawn so far, for eviction */
     _Atomic uint32_t sweep_from;
+
+    struct shrinking shrinking;
+    _Atomic uint32_t peak_rows; /* the most before any removal since the sweeper last looked */
+    _Atomic uint32_t pins;      /* see keyed_pin */
+    uint32_t moves;             /* it changes whenever rows do move */
 
     _Atomic uint64_t row_count; /* it may be read with no lock */
 };
@@ -45,6 +60,27 @@ void keyed_release_rows(struct keyed *keyed);
 /* Space for `rows`, and if it can, for more up to `most`. It needs rows_lock exclusively. */
 bool keyed_grow(struct store *store, struct batch *batch, struct variable *variable, uint64_t rows,
                 uint64_t most, struct error *error);
+
+/* How many rows keyed_grow adds to `rows`, at most. */
+uint64_t keyed_spare_rows(const struct device *device, struct variable *variable, uint64_t rows);
+
+/* Gives back the space past `rows`, which is not below the table's end. It needs the same lock. */
+bool keyed_shrink(struct store *store, struct batch *batch, struct variable *variable,
+                  uint64_t rows);
+
+/*
+ * For whoever keeps row numbers while it holds no lock. From the first keyed_hold after a pin until
+ * the unpin, no row moves and no space is given back.
+ */
+static inline void keyed_pin(struct keyed *keyed)
+{
+    keyed->pins++;
+}
+
+static inline void keyed_unpin(struct keyed *keyed)
+{
+    keyed->pins--;
+}
 
 /* What becomes of a key that has no row. */
 struct key_admission {
