@@ -202,6 +202,8 @@ json_t *save_part(struct store *store, const struct save_request *request,
                   fail_no_memory(error);
     json_t *part = listed ? write_file(&saving, error) : NULL;
     file_close(&saving.file);
+    for (size_t i = 0; saving.exports && i < saving.variables.count; i++)
+        rows_export_end(&saving.exports[i]);
     json_decref(saving.checksums);
     json_decref(saving.descriptions);
     variable_list_release(store, &saving.variables);

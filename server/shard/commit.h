@@ -16,7 +16,8 @@
  * - What only steers this process's later decisions: reserved step numbers, the sweeper's place and
  *   samples, the groups' clock, how recently each client and staged group was used, how far each
  *   client has got, and which variables were dropped.
- * - Spare capacity, where blocks are stored, waiters, metrics, and the stamps that followers read.
+ * - Spare capacity, where blocks and keyed rows are stored, waiters, metrics, and the stamps that
+ *   followers read.
  */
 #ifndef SHARD_COMMIT_H
 #define SHARD_COMMIT_H

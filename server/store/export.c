@@ -45,7 +45,16 @@ bool rows_export_begin(struct row_export *export, struct store *store, struct va
                        struct arena *arena)
 {
     *export = (struct row_export){store, variable, .rows[ROWS_FULL] = variable->index.row_count};
+    if (variable->keyed)
+        keyed_pin(variable->keyed);
     return !variable->keyed || snapshot_keys(export, arena);
+}
+
+void rows_export_end(struct row_export *export)
+{
+    if (export->variable && export->variable->keyed)
+        keyed_unpin(export->variable->keyed);
+    export->variable = NULL;
 }
 
 static void export_fixed(struct row_export *export, struct chunk_copy *copy,

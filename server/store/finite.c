@@ -28,6 +28,7 @@ bool variable_count_not_finite(struct store *store, struct variable *variable, s
         found += row_chunk_count_not_finite(&chunk);
     if (ok)
         variable_stats(variable)->not_finite = found;
+    rows_export_end(&export);
     arena_free(&arena);
     return ok;
 }

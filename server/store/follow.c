@@ -22,6 +22,29 @@ static size_t name_rows(const struct variable *variable, struct row_ref *refs, s
     return kept;
 }
 
+/*
+ * A keyed row may move behind a round that is under way. Its stamp brings it in the next round, so
+ * that one is then added to this. The top half of a position has `moves` as the round found it.
+ */
+static size_t take_rows(struct variable *variable, struct follow_request *request, uint64_t end,
+                        struct row_ref *refs, size_t most)
+{
+    struct follow_cursor *cursor = &request->cursor;
+    uint64_t moves = variable->keyed ? variable->keyed->moves : 0, began = moves;
+    if (variable->keyed && cursor->position) {
+        began = cursor->position >> 32;
+        cursor->position &= UINT32_MAX;
+    }
+    size_t count = changes_take_rows(&variable->changes, cursor, end, refs, most);
+    request->more = cursor->position < end || began != moves;
+    if (cursor->position < end)
+        cursor->position |= began << 32;
+    else
+        *cursor =
+            (struct follow_cursor){cursor->history, cursor->until, .deletions = cursor->deletions};
+    return count;
+}
+
 static bool choose_rows(struct store *store, struct pass *pass, struct follow_request *request,
                         struct error *error)
 {
@@ -40,14 +63,10 @@ static bool choose_rows(struct store *store, struct pass *pass, struct follow_re
         !(request->deleted = changes_take_deleted(&variable->changes, cursor, request->arena,
                                                   &request->deleted_count)))
         return fail_no_memory(error);
-    size_t changed = changes_take_rows(&variable->changes, cursor, end, pass->refs, most);
+    size_t changed = take_rows(variable, request, end, pass->refs, most);
     request->id_count = pass->ref_count = name_rows(variable, pass->refs, changed);
     for (size_t i = 0; i < pass->ref_count; i++)
         request->ids[i] = (int64_t)pass->refs[i].id;
-    request->more = cursor->position < end;
-    if (!request->more)
-        *cursor =
-            (struct follow_cursor){cursor->history, cursor->until, .deletions = cursor->deletions};
     return true;
 }
 

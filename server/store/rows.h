@@ -80,6 +80,9 @@ struct row_export {
 bool rows_export_begin(struct row_export *export, struct store *store, struct variable *variable,
                        struct arena *arena);
 
+/* Whatever the result of beginning, since no row moves until then. All zeros is fine. */
+void rows_export_end(struct row_export *export);
+
 /* Fills the chunk with the next rows of its set: a fixed-size variable's by id. None at the end. */
 bool rows_export(struct row_export *export, struct row_chunk *chunk, struct error *error);
 

@@ -141,6 +141,7 @@ static uint64_t copy_rows(struct shard *from, struct shard *to)
         assert_done(!chunk.count || shard_import(to, &arrived, &error));
         count += chunk.count;
     } while (chunk.count);
+    rows_export_end(&export);
     variable_release(&from->store, source);
     variable_release(&to->store, target);
     return count;

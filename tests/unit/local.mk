@@ -1,5 +1,5 @@
 UNIT_TESTS = tests/unit/blocks_test tests/unit/groups_test tests/unit/kernels_test \
-	tests/unit/key_table_test tests/unit/rows_test tests/unit/shard_test
+	tests/unit/key_table_test tests/unit/rows_test tests/unit/shard_test tests/unit/shrinking_test
 UNIT_LIBS = tests/support/libsuite.la server/libshard.la
 check_PROGRAMS += $(UNIT_TESTS)
 TESTS += $(UNIT_TESTS)
@@ -10,6 +10,7 @@ tests_unit_kernels_test_LDADD = $(UNIT_LIBS)
 tests_unit_key_table_test_LDADD = $(UNIT_LIBS)
 tests_unit_rows_test_LDADD = $(UNIT_LIBS)
 tests_unit_shard_test_LDADD = $(UNIT_LIBS)
+tests_unit_shrinking_test_LDADD = $(UNIT_LIBS)
 
 # One test for each instruction set. Their names are not files.
 check_PROGRAMS += tests/unit/kernel_digest
