@@ -4,6 +4,7 @@
 #include "server/shard/commit.h"
 #include "server/store/catalog.h"
 #include "server/store/keyed/eviction.h"
+#include "server/store/keyed/shrinking.h"
 
 enum {
     DELETE_BATCH = 1024, /* keys under one hold of the lock */
@@ -111,9 +112,13 @@ void shard_sweep(struct shard *shard)
     struct variable_list list;
     if (!shard->store.keyed_variables || !catalog_acquire_all(&shard->store, &list))
         return;
-    for (size_t i = 0; i < list.count; i++)
-        for (size_t round = 0; list.variables[i]->keyed && round < SWEEP_ROUNDS; round++)
+    for (size_t i = 0; i < list.count; i++) {
+        if (!list.variables[i]->keyed)
+            continue;
+        for (size_t round = 0; round < SWEEP_ROUNDS; round++)
             if (!sweep_once(shard, list.variables[i]))
                 break;
+        keyed_review_size(&shard->store, list.variables[i]);
+    }
     variable_list_release(&shard->store, &list);
 }

@@ -11,7 +11,10 @@ bool shard_delete(struct shard *shard, struct data_request *request, struct erro
 void shard_evict(struct shard *shard, struct variable *variable, const uint32_t *rows,
                  size_t count);
 
-/* Evicts some rows that are idle or past max_rows. Call it several times a second. */
+/*
+ * Evicts some rows that are idle or past max_rows, and gives back memory that tables no longer
+ * need. One thread calls it, several times a second.
+ */
 void shard_sweep(struct shard *shard);
 
 #endif
