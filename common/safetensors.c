@@ -81,7 +81,10 @@ char *safetensors_lay_out(struct tensor_table table, size_t *head_bytes, uint64_
     json_t *header = json_object();
     struct tensor_entry *end = table.entries + table.count;
     uint64_t used = 0;
-    bool ok = true;
+    bool ok =
+        !table.format ||
+        json_object_set_new(header, METADATA_KEY, json_pack("{ss}", "format", table.format)) == 0 ||
+        fail_no_memory(error);
     for (size_t size = WIDEST_ELEMENT; size; size /= 2) {
         for (struct tensor_entry *entry = table.entries; ok && entry < end; entry++) {
             if (safetensors_dtype_size(entry->dtype) != size)
@@ -125,8 +128,6 @@ static bool read_entry(const char *name, json_t *given, struct arena *arena,
                     &begin, &end) != 0 ||
         !json_is_array(axes) || begin < 0 || end < begin)
         return fail(error, ERROR_DAMAGED, "it lacks a dtype, a shape or data_offsets");
-    if (!safetensors_dtype_size(dtype))
-        return fail(error, ERROR_UNSUPPORTED, "paramd does not know the dtype '%.20s'", dtype);
     size_t rank = json_array_size(axes);
     int64_t *shape = arena_array(arena, rank, sizeof *shape);
     *entry =
@@ -138,7 +139,7 @@ static bool read_entry(const char *name, json_t *given, struct arena *arena,
         const json_t *length = json_array_get(axes, axis);
         shape[axis] = json_is_integer(length) ? json_integer_value(length) : -1;
     }
-    return bytes_of(entry) == entry->bytes ||
+    return bytes_of(entry) == (safetensors_dtype_size(dtype) ? entry->bytes : 0) ||
            fail(error, ERROR_DAMAGED, "its shape does not match its %" PRIu64 " bytes",
                 entry->bytes);
 }
@@ -173,13 +174,31 @@ static bool read_entries(json_t *header, struct arena *arena, struct tensor_tabl
     return true;
 }
 
+/*
+ * Jansson takes no NUL in a key, and C would cut a name short at one. So each becomes U+001A, the
+ * substitute character, which no variable's name may have either. NULL if memory has run out.
+ */
+static const char *without_nuls(const char *text, size_t length, struct arena *arena)
+{
+    static const char nul[6] = "\\u0000", substitute[6] = "\\u001a";
+    if (!memmem(text, length, nul, sizeof nul))
+        return text;
+    char *copy = arena_copy(arena, text, length, 1);
+    for (size_t i = 0; copy && i + sizeof nul <= length; i += copy[i] == '\\' ? 2 : 1)
+        if (memcmp(copy + i, nul, sizeof nul) == 0)
+            memcpy(copy + i, substitute, sizeof nul);
+    return copy;
+}
+
 bool safetensors_parse(const char *head, size_t head_bytes, uint64_t file_bytes,
                        struct arena *arena, struct tensor_table *table, struct error *error)
 {
+    size_t length = head_bytes - SAFETENSORS_LENGTH_BYTES;
+    const char *text = without_nuls(head + SAFETENSORS_LENGTH_BYTES, length, arena);
+    if (!text)
+        return fail_no_memory(error);
     json_error_t problem;
-    json_t *header =
-        json_loadb(head + SAFETENSORS_LENGTH_BYTES, head_bytes - SAFETENSORS_LENGTH_BYTES,
-                   JSON_REJECT_DUPLICATES, &problem);
+    json_t *header = json_loadb(text, length, JSON_REJECT_DUPLICATES, &problem);
     bool ok = json_is_object(header)
                   ? read_entries(header, arena, table, error)
                   : fail(error, ERROR_DAMAGED, "its header is not a JSON object%s%s",

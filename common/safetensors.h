@@ -26,6 +26,7 @@ struct tensor_entry {
 struct tensor_table {
     struct tensor_entry *entries;
     size_t count;
+    const char *format; /* if set, it is laid out as the metadata {"format": FORMAT} */
 };
 
 const char *safetensors_dtype_name(enum dtype dtype);
@@ -44,7 +45,9 @@ char *safetensors_lay_out(struct tensor_table table, size_t *head_bytes, uint64_
 bool safetensors_head_bytes(const void *start, uint64_t file_bytes, size_t *head_bytes,
                             struct error *error);
 
-/* The table, by name and in the arena. Fails with ERROR_DAMAGED unless it fills the file exactly.
+/*
+ * The table, by name and in the arena. Fails with ERROR_DAMAGED unless it fills the file exactly.
+ * Any dtype passes, but the shape is held against the bytes only for one with a known size.
  */
 bool safetensors_parse(const char *head, size_t head_bytes, uint64_t file_bytes,
                        struct arena *arena, struct tensor_table *table, struct error *error);

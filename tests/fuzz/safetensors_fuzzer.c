@@ -52,7 +52,7 @@ static void check_entries(struct tensor_table table, size_t head_bytes, size_t f
             require(entry->shape[axis] >= 0);
             bytes *= (double)entry->shape[axis];
         }
-        require(bytes == (double)entry->bytes);
+        require(bytes == (double)entry->bytes || !safetensors_dtype_size(entry->dtype));
         require(safetensors_find(table, entry->name) == entry);
         total += entry->bytes;
     }
@@ -65,6 +65,9 @@ static void lay_out_again(struct tensor_table table, struct arena *arena)
     size_t head_bytes;
     uint64_t file_bytes;
     struct tensor_table again;
+    for (size_t i = 0; i < table.count; i++)
+        if (!safetensors_dtype_size(table.entries[i].dtype))
+            return; /* paramd writes no such tensor */
     char *head = safetensors_lay_out(table, &head_bytes, &file_bytes, &error);
     require(head && safetensors_parse(head, head_bytes, file_bytes, arena, &again, &error));
     require(again.count == table.count);
