@@ -5,6 +5,7 @@
 #include "client/cli/description.h"
 #include "client/cli/key_spool.h"
 #include "client/cli/keys_tensor.h"
+#include "client/cli/renaming.h"
 #include "client/cli/words.h"
 #include "common/safetensors.h"
 
@@ -12,15 +13,18 @@ enum { BLOCK_KEYS = 1 << 17 };
 
 struct export_item {
     const struct paramd_description *variable;
+    const char *name;           /* the tensor's */
     const char *slot;           /* NULL for the weights */
     struct selection selection; /* whose shape is the tensor's */
     struct key_list keys;       /* if it is keyed */
-    char *keys_name;            /* NULL unless it is keyed */
+    const char *keys_name;      /* NULL unless it is keyed */
     uint64_t not_finite;        /* how many of the values written */
 };
 
 struct export_plan {
     struct invocation *call;
+    struct renaming renaming;
+    struct arena arena; /* for names */
     struct paramd_listing *listing;
     struct export_item *items; /* the chosen variables */
     size_t count;
@@ -39,7 +43,7 @@ struct part {
 static bool is_chosen(const struct export_plan *plan, const char *name)
 {
     struct word_list names = operands_after_first(plan->call);
-    return description_find(plan->listing, name) && (!names.count || word_list_has(names, name));
+    return job_has(plan->renaming.job, name) && (!names.count || word_list_has(names, name));
 }
 
 static bool add_item(struct export_plan *plan, const struct paramd_description *variable,
@@ -47,22 +51,44 @@ static bool add_item(struct export_plan *plan, const struct paramd_description *
 {
     struct export_item *item = &plan->items[plan->count++];
     item->variable = variable;
+    item->name = renaming_to_tensor(&plan->renaming, variable->definition->name, &plan->arena);
     /* Frozen layers and running statistics have no average, but are needed. */
     if (flag_value(plan->call, "average") && description_has_slot(variable, AVERAGE_SLOT)) {
         item->slot = AVERAGE_SLOT;
         plan->averaged++;
     }
-    if (description_keyed(variable)) {
-        const char *name = variable->definition->name;
-        item->keys_name = allocated(strdup(keys_tensor_name(name).text));
-        if (is_chosen(plan, item->keys_name))
-            return fail(error, ERROR_CONFLICT,
-                        "the keys of '%s' and the variable '%s' would be tensors of one name; "
-                        "export them to separate files",
-                        name, item->keys_name);
-    }
+    if (description_keyed(variable))
+        item->keys_name = allocated(arena_string(&plan->arena, keys_tensor_name(item->name).text));
     return description_check_complete(variable, error) &&
            selection_open_described(&item->selection, plan->call, variable, item->slot, error);
+}
+
+static bool check_tensor_names(struct export_plan *plan, struct error *error)
+{
+    struct renamed *names = allocated(arena_array(&plan->arena, plan->count, sizeof *names));
+    const struct export_item *end = plan->items + plan->count;
+    for (const struct export_item *item = plan->items; item < end; item++) {
+        const char *name = item->variable->definition->name;
+        names[item - plan->items] = (struct renamed){name, item->name};
+        for (const struct export_item *other = plan->items; item->keys_name && other < end; other++)
+            if (strcmp(other->name, item->keys_name) == 0)
+                return fail(error, ERROR_CONFLICT,
+                            "the keys of '%s' and the variable '%s' would be tensors of one name; "
+                            "export them to separate files",
+                            name, other->variable->definition->name);
+    }
+    return renaming_check(&plan->renaming, names, plan->count, "variable", error);
+}
+
+static bool check_named(const struct export_plan *plan, const char *name, struct error *error)
+{
+    const char *job = plan->renaming.job;
+    if (!job_has(job, name))
+        return fail(error, ERROR_INVALID,
+                    "'%s' is not in the job '%s'; give a variable's full name, with '%s/'", name,
+                    job, job);
+    return description_find(plan->listing, name) ||
+           fail(error, ERROR_NOT_FOUND, "there is no variable '%s'", name);
 }
 
 static bool choose_variables(struct export_plan *plan, struct error *error)
@@ -70,15 +96,20 @@ static bool choose_variables(struct export_plan *plan, struct error *error)
     const struct paramd_listing *listing = plan->listing;
     struct word_list names = operands_after_first(plan->call);
     for (size_t i = 0; i < names.count; i++)
-        if (!description_find(listing, names.words[i]))
-            return fail(error, ERROR_NOT_FOUND, "there is no variable '%s'", names.words[i]);
-    if (!listing->count) /* rather than replace a model with an empty file */
-        return fail(error, ERROR_NOT_FOUND, "the cluster has no variables to export");
-    plan->items = allocated(calloc(listing->count, sizeof *plan->items));
+        if (!check_named(plan, names.words[i], error))
+            return false;
+    plan->items = allocated(calloc(listing->count + 1, sizeof *plan->items));
     for (size_t i = 0; i < listing->count; i++)
         if (is_chosen(plan, listing->variables[i]->definition->name) &&
             !add_item(plan, listing->variables[i], error))
             return false;
+    if (!plan->count) /* rather than replace a model with an empty file */
+        return plan->renaming.job[0]
+                   ? fail(error, ERROR_NOT_FOUND, "the job '%s' has no variables to export",
+                          plan->renaming.job)
+                   : fail(error, ERROR_NOT_FOUND, "the cluster has no variables to export");
+    if (!check_tensor_names(plan, error))
+        return false;
     return !flag_value(plan->call, "average") || plan->averaged ||
            fail(error, ERROR_INVALID,
                 "none of the variables keeps an average; that takes the option 'average' at "
@@ -89,6 +120,7 @@ static bool choose_variables(struct export_plan *plan, struct error *error)
 static bool make_table(struct export_plan *plan, struct progress *progress, struct error *error)
 {
     struct tensor_table *table = &plan->table;
+    table->format = "pt"; /* transformers asks which framework a file is for */
     table->entries = allocated(calloc(2 * plan->listing->count, sizeof *table->entries));
     for (struct export_item *item = plan->items; item < plan->items + plan->count; item++) {
         const struct paramd_definition *definition = item->variable->definition;
@@ -101,9 +133,9 @@ static bool make_table(struct export_plan *plan, struct progress *progress, stru
             table->entries[table->count++] =
                 (struct tensor_entry){item->keys_name, KEYS_TENSOR_DTYPE, shape, 1};
         }
-        table->entries[table->count++] = (struct tensor_entry){
-            definition->name, safetensors_dtype_name((enum dtype)definition->dtype), shape,
-            definition->rank};
+        table->entries[table->count++] =
+            (struct tensor_entry){item->name, safetensors_dtype_name((enum dtype)definition->dtype),
+                                  shape, definition->rank};
     }
     return true;
 }
@@ -191,11 +223,12 @@ static json_t *tensors_json(const struct export_plan *plan)
         const struct paramd_definition *definition = item->variable->definition;
         json_array_append_new(
             tensors,
-            json_pack("{ss so ss ss? ss* so*}", "name", definition->name, "shape",
-                      shape_json(item->selection.shape, definition->rank), "dtype",
-                      dtype_words[definition->dtype], "slot", item->slot, "keys", item->keys_name,
-                      "not_finite",
-                      item->not_finite ? json_integer((json_int_t)item->not_finite) : NULL));
+            json_pack(
+                "{ss so ss ss? ss* so* ss*}", "name", item->name, "shape",
+                shape_json(item->selection.shape, definition->rank), "dtype",
+                dtype_words[definition->dtype], "slot", item->slot, "keys", item->keys_name,
+                "not_finite", item->not_finite ? json_integer((json_int_t)item->not_finite) : NULL,
+                "variable", strcmp(item->name, definition->name) != 0 ? definition->name : NULL));
     }
     return tensors;
 }
@@ -224,15 +257,14 @@ static void report(const struct export_plan *plan)
 static bool run_export(struct invocation *call, struct error *error)
 {
     struct export_plan plan = {call};
-    bool ok = connect_cluster(call, error) &&
+    bool ok = renaming_read(&plan.renaming, call, error) && connect_cluster(call, error) &&
               succeeded(call, paramd_list(call->client, &plan.listing, &call->problem), error) &&
               choose_variables(&plan, error) && write_file(&plan, error);
     if (ok)
         report(&plan);
     for (size_t i = 0; ok && i < plan.count; i++)
         blocks_warn_not_finite(&plan.items[i].selection, plan.items[i].not_finite);
-    for (size_t i = 0; i < plan.count; i++)
-        free(plan.items[i].keys_name);
+    arena_free(&plan.arena);
     free(plan.items);
     free(plan.table.entries);
     paramd_free(plan.listing);
@@ -241,6 +273,9 @@ static bool run_export(struct invocation *call, struct error *error)
 
 static const struct flag export_flags[] = {
     {"average", NULL, "the slot 'average' of each variable that has one, in place of its weights"},
+    {"job", "JOB", "that job's variables alone, without JOB/ in their names"},
+    {"strip-prefix", "TEXT", "then take this off each name that begins with it"},
+    {"add-prefix", "TEXT", "then put this in front of each name"},
     {NULL},
 };
 
@@ -257,6 +292,7 @@ const struct command export_command = {
         "one is whole. During training, rows may come from different steps. A keyed variable\n"
         "also gives an I64 tensor NAME:keys, with the key of each row in ascending order.\n",
     .examples = "  paramctl export model.safetensors\n"
-                "  paramctl export serving.safetensors emb bias --average\n",
+                "  paramctl export serving.safetensors emb bias --average\n"
+                "  paramctl export model.safetensors --job ranker --strip-prefix model/\n",
     .run = run_export,
 };

@@ -1,5 +1,5 @@
 /*
- * paramctl import: a safetensors file, into the weights of many variables.
+ * paramctl import: safetensors files, into the weights of many variables.
  *
  * Only the shards know whether a new variable is valid and fits. So all are created before any is
  * assigned, and a failure drops them again, which also leaves none that is partly zeros.
@@ -27,7 +27,7 @@ static bool read_optimizer(struct invocation *call, struct paramd_definition *co
 static bool create_variable(struct invocation *call, struct import_item *item,
                             struct paramd_definition definition, struct error *error)
 {
-    definition.name = item->tensor->name;
+    definition.name = item->name;
     definition.dtype = item->dtype;
     definition.rank = item->array.rank;
     int64_t shape[LIMIT_RANK];
@@ -51,7 +51,7 @@ static bool create_missing(struct invocation *call, struct import_plan *plan,
     for (struct import_item *item = plan->items; item < plan->items + plan->count; item++)
         if (!item->skipped && !item->variable &&
             !(interruption_check(error) && create_variable(call, item, *common, error)))
-            return fail_within(error, "%s: tensor '%.300s'", plan->file.path, item->tensor->name);
+            return import_plan_blame(plan, item, error);
     return true;
 }
 
@@ -68,8 +68,7 @@ static bool check_max_rows(struct invocation *call, const struct import_item *it
                            struct error *error)
 {
     struct paramd_description *variable;
-    if (!succeeded(call,
-                   paramd_describe(call->client, item->tensor->name, &variable, &call->problem),
+    if (!succeeded(call, paramd_describe(call->client, item->name, &variable, &call->problem),
                    error))
         return false;
     uint64_t keys = (uint64_t)item->array.shape[0], max_rows = max_rows_of(variable);
@@ -86,7 +85,7 @@ static bool check_all_fit(struct invocation *call, const struct import_plan *pla
 {
     for (const struct import_item *item = plan->items; item < plan->items + plan->count; item++)
         if (item->keys && !check_max_rows(call, item, error))
-            return fail_within(error, "%s: tensor '%.300s'", plan->file.path, item->tensor->name);
+            return import_plan_blame(plan, item, error);
     return true;
 }
 
@@ -98,8 +97,8 @@ static bool assign_all(struct invocation *call, const struct import_plan *plan,
     for (const struct import_item *item = plan->items; item < plan->items + plan->count; item++) {
         if (item->skipped)
             continue;
-        if (!blocks_upload(call, item->variable, item->keys, &plan->file, &item->array, progress,
-                           error)) {
+        const struct mapped_file *file = import_source_file(&plan->source, item->tensor);
+        if (!blocks_upload(call, item->variable, item->keys, file, &item->array, progress, error)) {
             if (overwritten)
                 error_append(error, "; before it, the import had assigned %s",
                              format_counted(overwritten, "existing variable").text);
@@ -120,8 +119,7 @@ static void drop_created(struct invocation *call, const struct import_plan *plan
         if (!item->created)
             continue;
         /* After one failure, each of the rest would wait out its timeout too. */
-        enum paramd_code code =
-            left ? PARAMD_TIMEOUT : paramd_drop(call->client, item->tensor->name, NULL);
+        enum paramd_code code = left ? PARAMD_TIMEOUT : paramd_drop(call->client, item->name, NULL);
         if (code == PARAMD_OK || code == PARAMD_NOT_FOUND)
             dropped++;
         else
@@ -138,11 +136,13 @@ static json_t *item_json(const struct import_item *item)
 {
     const struct tensor_entry *tensor = item->tensor;
     const char *outcome = item->skipped ? "skipped" : item->created ? "created" : "assigned";
-    return json_pack("{ss so ss ss ss* ss* ss*}", "name", format_printable(tensor->name).text,
-                     "shape", shape_json(tensor->shape, tensor->rank), "file_dtype", tensor->dtype,
-                     "outcome", outcome, "dtype", item->skipped ? NULL : dtype_words[item->dtype],
-                     "reason", item->skipped, "keys",
-                     item->keys ? keys_tensor_name(tensor->name).text : NULL);
+    bool renamed = !item->skipped && strcmp(item->name, tensor->name) != 0;
+    return json_pack("{ss so ss ss ss* ss* ss* ss*}", "name", format_printable(tensor->name).text,
+                     "shape", shape_json(tensor->shape, tensor->rank), "file_dtype",
+                     format_printable(tensor->dtype).text, "outcome", outcome, "dtype",
+                     item->skipped ? NULL : dtype_words[item->dtype], "reason", item->skipped,
+                     "keys", item->keys ? keys_tensor_name(tensor->name).text : NULL, "variable",
+                     renamed ? item->name : NULL);
 }
 
 static void report_json(json_t *json, const struct import_plan *plan)
@@ -152,7 +152,7 @@ static void report_json(json_t *json, const struct import_plan *plan)
         json_array_append_new(tensors, item_json(&plan->items[i]));
     json_object_update_new(
         json,
-        json_pack("{ss so}", "file", format_printable(plan->file.path).text, "tensors", tensors));
+        json_pack("{ss so}", "file", format_printable(plan->source.path).text, "tensors", tensors));
 }
 
 static void report_text(const struct import_plan *plan)
@@ -169,7 +169,7 @@ static void report_text(const struct import_plan *plan)
         created += item->created;
     }
     printf("imported %s: %zu assigned, %zu created, %zu skipped\n",
-           format_shown(plan->file.path).text, plan->count - created - skipped, created, skipped);
+           format_shown(plan->source.path).text, plan->count - created - skipped, created, skipped);
 }
 
 static bool carry_out(struct invocation *call, struct import_plan *plan,
@@ -205,6 +205,9 @@ static bool run_import(struct invocation *call, struct error *error)
 
 static const struct flag import_flags[] = {
     {"skip", "NAME", "leave this tensor out; may be repeated"},
+    {"strip-prefix", "TEXT", "take this off each tensor's name that begins with it"},
+    {"add-prefix", "TEXT", "then put this in front of each name"},
+    {"job", "JOB", "then put JOB/ in front, so that the variables are that job's"},
     {"rule", "RULE", "the optimizer of new variables; without one they take no pushes"},
     {"option", "OPTION=VALUE", "an option of that optimizer; may be repeated"},
     {NULL},
@@ -216,16 +219,19 @@ const struct command import_command = {
     .min_operands = 1,
     .max_operands = SIZE_MAX,
     .flags = import_flags,
-    .summary = "load weights from a safetensors file",
+    .summary = "load weights from a safetensors file or a model's folder",
     .details =
         "Loads all tensors of a safetensors file, or those named. A variable that exists gets\n"
         "the values in its own dtype, and keeps its optimizer, slots and step. Any other is\n"
         "created. Integer and bool tensors are skipped, and listed. A file that is refused\n"
         "changes nothing. To keep the workers' own definitions, let them create first.\n"
         "A tensor NAME with an I64 tensor NAME:keys beside it is a keyed variable's rows. Of\n"
-        "repeated keys the last wins, and keys that the file lacks keep their rows.\n",
+        "repeated keys the last wins, and keys that the file lacks keep their rows.\n"
+        "FILE may also be a Hugging Face model's folder, or its model.safetensors.index.json.\n"
+        "NAME and --skip take the names in the file.\n",
     .examples = "  paramctl import pretrained.safetensors\n"
                 "  paramctl import pretrained.safetensors emb.weight --rule adam --option lr=1e-4\n"
-                "  paramctl import gpt.safetensors --skip attn.mask\n",
+                "  paramctl import gpt.safetensors --skip attn.mask\n"
+                "  paramctl import models/t5-small --job ranker --add-prefix model/\n",
     .run = run_import,
 };

@@ -2,20 +2,10 @@
 
 #include "client/cli/description.h"
 #include "client/cli/keys_tensor.h"
+#include "client/cli/renaming.h"
 #include "client/cli/selection.h"
 
 enum { PROGRESS_ELEMENTS = 1 << 21 };
-
-static bool read_table(struct import_plan *plan, struct tensor_table *table, struct error *error)
-{
-    const struct mapped_file *file = &plan->file;
-    if (file->size < SAFETENSORS_LENGTH_BYTES)
-        return fail(error, ERROR_DAMAGED, "it is not a safetensors file: it has only %zu bytes",
-                    file->size);
-    size_t head_bytes;
-    return safetensors_head_bytes(file->bytes, file->size, &head_bytes, error) &&
-           safetensors_parse(file->bytes, head_bytes, file->size, &plan->arena, table, error);
-}
 
 static bool check_present(struct tensor_table table, struct word_list names, struct error *error)
 {
@@ -36,7 +26,7 @@ static const struct tensor_entry *keys_of(const struct import_plan *plan,
                                           const struct tensor_entry *tensor)
 {
     struct phrase name = keys_tensor_name(tensor->name);
-    const struct tensor_entry *keys = safetensors_find(plan->table, name.text);
+    const struct tensor_entry *keys = safetensors_find(plan->source.table, name.text);
     return keys && holds_integers(keys) && !holds_integers(tensor) &&
                    !word_list_has(flag_values(call, "skip"), name.text)
                ? keys
@@ -47,19 +37,17 @@ static bool choose_tensors(struct import_plan *plan, const struct invocation *ca
                            struct error *error)
 {
     struct word_list names = operands_after_first(call), unwanted = flag_values(call, "skip");
-    struct tensor_table table;
-    if (!read_table(plan, &table, error) || !check_present(table, names, error) ||
-        !check_present(table, unwanted, error))
-        return fail_within(error, "%s", plan->file.path);
+    struct tensor_table table = plan->source.table;
+    if (!check_present(table, names, error) || !check_present(table, unwanted, error))
+        return fail_within(error, "%s", plan->source.path);
     plan->items = allocated(arena_array(&plan->arena, table.count, sizeof *plan->items));
-    plan->table = table;
     bool *taken_as_keys = allocated(arena_zeros(&plan->arena, table.count, sizeof *taken_as_keys));
     for (size_t i = 0; i < table.count; i++) { /* By name, so rows come before their keys. */
         const char *name = table.entries[i].name;
         if (taken_as_keys[i] || (names.count && !word_list_has(names, name)))
             continue;
         plan->items[plan->count++] = (struct import_item){
-            &table.entries[i], word_list_has(unwanted, name) ? "--skip names it" : NULL};
+            &table.entries[i], .skipped = word_list_has(unwanted, name) ? "--skip names it" : NULL};
         const struct tensor_entry *keys = keys_of(plan, call, &table.entries[i]);
         if (keys)
             taken_as_keys[keys - table.entries] = true;
@@ -81,6 +69,19 @@ static const char *why_not_weights(const struct tensor_entry *tensor)
     return NULL;
 }
 
+static bool name_variables(struct import_plan *plan, struct renaming *renaming, struct error *error)
+{
+    struct renamed *names = allocated(arena_array(&plan->arena, plan->count, sizeof *names));
+    size_t count = 0;
+    for (struct import_item *item = plan->items; item < plan->items + plan->count; item++) {
+        item->name = renaming_to_variable(renaming, item->tensor->name, &plan->arena);
+        if (!item->skipped && !why_not_weights(item->tensor))
+            names[count++] = (struct renamed){item->tensor->name, item->name};
+    }
+    return renaming_check(renaming, names, count, "tensor", error) ||
+           fail_within(error, "%s", plan->source.path);
+}
+
 static bool locate_values(const struct mapped_file *file, const struct tensor_entry *tensor,
                           struct npy_array *array, struct error *error)
 {
@@ -88,7 +89,8 @@ static bool locate_values(const struct mapped_file *file, const struct tensor_en
     while (dtype < DTYPE_COUNT && strcmp(safetensors_dtype_name(dtype), tensor->dtype) != 0)
         dtype++;
     if (dtype == DTYPE_COUNT)
-        return fail(error, ERROR_UNSUPPORTED, "its dtype is %s, not F16, BF16, F32 or F64",
+        return fail(error, ERROR_UNSUPPORTED,
+                    "its dtype is %.20s, not F16, BF16, F32 or F64; --skip leaves a tensor out",
                     tensor->dtype);
     if (tensor->rank > LIMIT_RANK)
         return fail(error, ERROR_EXHAUSTED, "it has %zu axes, and a variable at most %d",
@@ -151,25 +153,27 @@ static bool plan_item(struct import_plan *plan, struct import_item *item, struct
 {
     if (item->skipped)
         return true;
-    const struct paramd_description *existing = description_find(listing, item->tensor->name);
+    const struct paramd_description *existing = description_find(listing, item->name);
     item->skipped = why_not_weights(item->tensor);
     if (item->skipped) {
         bool expected = existing || operands_after_first(call).count;
         return !expected || fail(error, ERROR_INVALID, "%s", item->skipped);
     }
     const struct tensor_entry *keys = keys_of(plan, call, item->tensor);
-    if (!locate_values(&plan->file, item->tensor, &item->array, error) ||
-        (keys && !locate_keys(&plan->file, keys, item, error)))
+    if (!locate_values(import_source_file(&plan->source, item->tensor), item->tensor, &item->array,
+                       error) ||
+        (keys && !locate_keys(import_source_file(&plan->source, keys), keys, item, error)))
         return false;
     plan->bytes += item->tensor->bytes;
     item->dtype = item->array.dtype;
     return !existing || match_variable(item, call, existing, error);
 }
 
-static bool blame(const struct import_plan *plan, const struct import_item *item,
-                  struct error *error)
+bool import_plan_blame(const struct import_plan *plan, const struct import_item *item,
+                       struct error *error)
 {
-    return fail_within(error, "%s: tensor '%.300s'", plan->file.path, item->tensor->name);
+    return fail_within(error, "%s: tensor '%.300s'",
+                       import_source_file(&plan->source, item->tensor)->path, item->tensor->name);
 }
 
 static bool plan_items(struct import_plan *plan, struct invocation *call, struct error *error)
@@ -179,24 +183,25 @@ static bool plan_items(struct import_plan *plan, struct invocation *call, struct
         return false;
     bool ok = true, any = false;
     for (struct import_item *item = plan->items; ok && item < plan->items + plan->count; item++) {
-        ok = plan_item(plan, item, call, listing, error) || blame(plan, item, error);
+        ok = plan_item(plan, item, call, listing, error) || import_plan_blame(plan, item, error);
         any |= !item->skipped;
     }
     paramd_free(listing);
     return ok && (any || fail(error, ERROR_INVALID, "%s: it has no tensor of floats to import",
-                              plan->file.path));
+                              plan->source.path));
 }
 
 static bool check_values(const struct import_plan *plan, const struct import_item *item,
                          struct progress *progress, struct error *error)
 {
     const struct npy_array *array = &item->array;
+    const struct mapped_file *file = import_source_file(&plan->source, item->tensor);
     for (size_t first = 0; first < array->count; first += PROGRESS_ELEMENTS) {
         size_t count =
             array->count - first < PROGRESS_ELEMENTS ? array->count - first : PROGRESS_ELEMENTS;
-        if (!mapped_file_read(&plan->file, array, first, count, item->dtype, NULL, error)) {
+        if (!mapped_file_read(file, array, first, count, item->dtype, NULL, error)) {
             error_append(error, "; --skip leaves a tensor out");
-            return blame(plan, item, error);
+            return import_plan_blame(plan, item, error);
         }
         progress_advance(progress, count * paramd_dtype_size(array->dtype));
     }
@@ -207,9 +212,11 @@ bool import_plan_make(struct import_plan *plan, struct invocation *call, struct 
                       struct error *error)
 {
     *plan = (struct import_plan){0};
-    if (!mapped_file_open(&plan->file, call->operands[0], error) ||
-        !choose_tensors(plan, call, error) || !connect_cluster(call, error) ||
-        !plan_items(plan, call, error))
+    struct renaming renaming;
+    if (!renaming_read(&renaming, call, error) ||
+        !import_source_open(&plan->source, call->operands[0], error) ||
+        !choose_tensors(plan, call, error) || !name_variables(plan, &renaming, error) ||
+        !connect_cluster(call, error) || !plan_items(plan, call, error))
         return false;
     progress_begin_phase(progress, "checking", plan->bytes);
     for (size_t i = 0; i < plan->count; i++)
@@ -221,5 +228,5 @@ bool import_plan_make(struct import_plan *plan, struct invocation *call, struct 
 void import_plan_free(struct import_plan *plan)
 {
     arena_free(&plan->arena);
-    mapped_file_close(&plan->file);
+    import_source_close(&plan->source);
 }

@@ -1,26 +1,25 @@
-/* What import will do with each tensor of a safetensors file. Making the plan changes nothing. */
+/* What import will do with each tensor of its source. Making the plan changes nothing. */
 #ifndef CLI_IMPORT_PLAN_H
 #define CLI_IMPORT_PLAN_H
 
 #include "client/cli/command.h"
-#include "client/cli/mapped_file.h"
+#include "client/cli/import_source.h"
 #include "client/cli/progress.h"
-#include "common/safetensors.h"
 
 struct import_item {
     const struct tensor_entry *tensor;
+    const char *name;    /* the variable's */
     const char *skipped; /* why, or NULL. If it is set, the rest is not */
     struct npy_array array;
-    const void *keys;          /* in the file, one for each row; NULL unless it is keyed */
+    const void *keys;          /* in their file, one for each row; NULL unless it is keyed */
     enum paramd_dtype dtype;   /* the variable's */
     paramd_variable *variable; /* NULL until it exists */
     bool created;              /* by this import */
 };
 
 struct import_plan {
-    struct mapped_file file;
+    struct import_source source;
     struct arena arena;
-    struct tensor_table table;
     struct import_item *items; /* by name, and without the tensors of keys */
     size_t count;
     uint64_t bytes; /* of the tensors that are not skipped */
@@ -29,6 +28,11 @@ struct import_plan {
 /* Connects too, and reads every value to check it. Free the plan whatever the result. */
 bool import_plan_make(struct import_plan *plan, struct invocation *call, struct progress *progress,
                       struct error *error);
+
+/* Puts the item's file and tensor in front of the error. It returns false. */
+bool import_plan_blame(const struct import_plan *plan, const struct import_item *item,
+                       struct error *error);
+
 void import_plan_free(struct import_plan *plan);
 
 #endif

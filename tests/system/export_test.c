@@ -14,7 +14,7 @@ START_TEST(every_dtype_and_shape_goes_in_and_comes_back)
                      "exported 9 variables to out: 18.7 MiB\n");
     numpy("assert bits(load('out')) == bits(load('in'))\n"
           "assert bits(load('some')) == bits({name: load('in')[name] for name in 'bd'})\n"
-          "assert b'__metadata__' not in open('some', 'rb').read()");
+          "assert b'\"__metadata__\":{\"format\":\"pt\"}' in open('some', 'rb').read()");
 }
 END_TEST
 
@@ -82,7 +82,8 @@ START_TEST(a_refused_file_changes_nothing)
         {"paramctl import good --skip absent", "it has no tensor 'absent'"},
         {"paramctl import none", "no tensor of floats"},
         {"paramctl import absent", "cannot read absent"},
-        {"paramctl import .", "not a regular file"},
+        {"paramctl import /dev/null", "not a regular file"},
+        {"paramctl import .", "the folder has no model.safetensors.index.json"},
     };
     numpy("good = dict(a=np.ones(2), new=np.ones(2)); save('good', **good); save('none')\n"
           "save('nan', **good, z=np.array([[1], [np.nan]]))\n"
