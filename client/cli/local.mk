@@ -26,6 +26,7 @@ paramctl_SOURCES = \
 	client/cli/ids.c client/cli/ids.h \
 	client/cli/import.c \
 	client/cli/import_plan.c client/cli/import_plan.h \
+	client/cli/import_source.c client/cli/import_source.h \
 	client/cli/inspect.c \
 	client/cli/interruption.c client/cli/interruption.h \
 	client/cli/invocation.c \
@@ -39,6 +40,7 @@ paramctl_SOURCES = \
 	client/cli/progress.c client/cli/progress.h \
 	client/cli/push.c \
 	client/cli/put.c \
+	client/cli/renaming.c client/cli/renaming.h \
 	client/cli/replacement.c client/cli/replacement.h \
 	client/cli/scan.c \
 	client/cli/selection.c client/cli/selection.h \
