@@ -24,6 +24,7 @@ from paramd._errors import (
     UnavailableError,
     UnsupportedError,
 )
+from paramd._files import FileTensor
 from paramd._follower import Changes, Follower
 from paramd._future import Future
 from paramd._group import Group, Step
@@ -46,6 +47,7 @@ __all__ = [
     "Description",
     "Error",
     "ExhaustedError",
+    "FileTensor",
     "Follower",
     "ForbiddenError",
     "Future",

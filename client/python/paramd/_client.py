@@ -36,6 +36,7 @@ from paramd._enums import (
     unsigned,
 )
 from paramd._errors import CheckpointWarning, InvalidError, NotFoundError
+from paramd._files import FilePath, FileTensor, connection_flags, optimizer_flags, transfer
 from paramd._follower import Follower
 from paramd._future import Future
 from paramd._group import Group
@@ -92,7 +93,10 @@ def connect(
     native = _native.connect(
         address, timeout, connect_timeout, keepalive, cluster_name, lazy, *paths
     )
-    return Client(address, native)
+    client = Client(address, native)
+    kinds = dict(zip(("ca", "cert", "key", "token"), files, strict=True))
+    client._paramctl_flags = connection_flags(address, timeout, kinds)
+    return client
 
 
 def _run_task(
@@ -120,6 +124,7 @@ class Client:
     def __init__(self, address: str, native: _native.Client) -> None:
         self.address = address
         self._connection = Connection(native)
+        self._paramctl_flags: dict[str, object] = {"server": address}
         self._variables: weakref.WeakValueDictionary[int, Variable] = weakref.WeakValueDictionary()
         self._variables_lock = threading.RLock()
         weakref.finalize(self, self._connection.close)
@@ -437,6 +442,43 @@ class Client:
     def checkpoints(self) -> builtins.list[Checkpoint]:
         """The complete ones, oldest first."""
         return [Checkpoint(*fields) for fields in self._connection.native().checkpoints()]
+
+    def export(
+        self,
+        path: FilePath,
+        variables: Variables | None = None,
+        *,
+        job: str | None = None,
+        strip_prefix: str = "",
+        add_prefix: str = "",
+        average: bool = False,
+    ) -> builtins.list[FileTensor]:
+        """Writes the weights to one safetensors file, as `paramctl export` does."""
+        flags = {"job": job, "strip-prefix": strip_prefix, "add-prefix": add_prefix}
+        names = None if variables is None else names_of(variables)
+        return transfer(
+            "export", path, names, {**self._paramctl_flags, **flags, "average": average}
+        )
+
+    def import_(
+        self,
+        path: FilePath,
+        tensors: Iterable[str] | str | None = None,
+        *,
+        job: str | None = None,
+        strip_prefix: str = "",
+        add_prefix: str = "",
+        skip: Iterable[str] | str = (),
+        optimizer: Optimizer | None = None,
+    ) -> builtins.list[FileTensor]:
+        """Loads a safetensors file, or a model's index or folder, as `paramctl import` does.
+
+        `optimizer` is for the variables that it creates.
+        """
+        flags = {"job": job, "strip-prefix": strip_prefix, "add-prefix": add_prefix}
+        names = None if tensors is None else names_of(tensors)
+        more = {"skip": names_of(skip), **optimizer_flags(optimizer)}
+        return transfer("import", path, names, {**self._paramctl_flags, **flags, **more})
 
     def _start(
         self,
