@@ -271,6 +271,8 @@ json_t *save_part(struct store *store, const struct save_request *request,
     for (size_t i = 0; saving.parts && i < saving.variables.count; i++)
         difference_free(&saving.parts[i].difference);
     file_close(&saving.file);
+    for (size_t i = 0; saving.parts && i < saving.variables.count; i++)
+        rows_export_end(&saving.parts[i].export);
     json_decref(saving.checksums);
     json_decref(saving.descriptions);
     variable_list_release(store, &saving.variables);

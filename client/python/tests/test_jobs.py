@@ -10,6 +10,7 @@ import pytest
 
 import paramd
 from hosts import SGD, SHAPES, create, train, weights
+from waiting import eventually
 
 MIB = 1 << 20
 
@@ -252,6 +253,29 @@ def test_a_quota_holds_over_the_cluster_and_for_nested_jobs(hosts, connect):
     ps.set_quota("ads", None)
     ps.create("ads/inner/large", (1024, 1024))
     assert ps.jobs()[0].quota_bytes is None
+
+
+def test_deleted_keys_free_the_quota_and_increments_follow_the_rows_that_move(hosts, connect):
+    ps = connect()
+    ps.set_quota("ads", 8 * MIB)
+    table = ps.create("ads/keyed", (None, 64), init=paramd.Normal(), optimizer=SGD)
+    fill(table)
+    ps.save("base", job="ads", incremental=True)
+    keys = np.sort(np.concatenate(list(table.scan())))
+    kept = keys[::50]
+    table.delete(np.setdiff1d(keys, kept))
+    eventually(lambda: ps.jobs()[0].memory_bytes < 2 * MIB)
+    ps.create("ads/fixed", (1024, 1024), optimizer=SGD)
+    table.push(np.ones((10, 64)), kept[-10:])
+    expected = table.pull(kept)
+    for name in "second", "third":
+        ps.save(name, job="ads", incremental=True)
+    assert list(hosts.directory(0).glob("jobs/ads/third/*.base-*"))
+    ps.delete_checkpoint("base", job="ads")
+    ps.drop_job("ads")
+    ps.restore("third", job="ads")
+    assert sorted(np.concatenate(list(table.scan()))) == kept.tolist()
+    assert (table.pull(kept) == expected).all()
 
 
 def test_a_quota_outlasts_restarts_crashes_restores_and_resizes(hosts):
