@@ -15,6 +15,7 @@
 #include "server/checkpoint/start.h"
 #include "server/housekeeping.h"
 #include "server/reload.h"
+#include "server/remote/remote.h"
 #include "server/rpc/server.h"
 #include "server/timed_saves.h"
 
@@ -26,6 +27,7 @@ struct daemon {
     struct shard *shard;
     struct data_dir *dir; /* NULL without a data-dir, as the runner is */
     struct checkpoint_runner *runner;
+    struct remote *remote; /* NULL without a checkpoint-remote */
     struct request_memory request_memory;
     struct traffic traffic;
     struct settings *running; /* a copy, which reloads keep current */
@@ -87,7 +89,11 @@ static bool take_up_data_dir(struct daemon *daemon, struct error *error)
 {
     const struct settings *settings = daemon->settings;
     sd_notify(0, "STATUS=loading its variables");
-    if (!data_dir_load(daemon->dir, daemon->shard, error))
+    if (settings->checkpoint_remote[0] &&
+        !(daemon->remote = remote_open(settings, daemon->dir, error)))
+        return false;
+    if (!data_dir_load(daemon->dir, daemon->shard, error) ||
+        (daemon->remote && !remote_start(daemon->remote, daemon->shard, error)))
         return false;
     struct after_save after = {settings->after_save, settings->shard, descriptors_given_limit()};
     daemon->runner =
@@ -217,6 +223,7 @@ static bool serve(struct daemon *daemon, struct metrics *metrics, struct error *
     stop_serving(daemon);
     if (daemon->dir && !save_at_last(daemon, error))
         ok = fail_within(error, "this shard's variables could not be saved");
+    remote_stop(daemon->remote);
     if (daemon->has_stuck_calls) {
         log_warning("exiting with calls unfinished%s%s", ok ? "" : "; ", ok ? "" : error->message);
         log_flush();
@@ -264,6 +271,7 @@ bool daemon_run(const struct launch *launch, struct error *error)
               (!daemon.dir || take_up_data_dir(&daemon, error)) &&
               serve_with_metrics(&daemon, error);
     runner_free(daemon.runner);
+    remote_free(daemon.remote);
     shard_free(daemon.shard);
     if (daemon.device)
         daemon.device->close(daemon.device);

@@ -21,6 +21,12 @@ const struct check_row checks[] = {
     [CHECK_CERTIFICATE_EXPIRING] = {"certificate_expiring",
                                     "Replace the files of tls-cert and tls-key, and reload the "
                                     "shard."},
+    [CHECK_REMOTE_FAILED] = {"remote_failed",
+                             "Mend that cause, and uploads go on by themselves. Delete or rename a "
+                             "checkpoint that cannot be uploaded."},
+    [CHECK_REMOTE_BEHIND] = {"remote_behind",
+                             "See that every shard is up and has checkpoint-remote. If the link is "
+                             "too slow, save less often, or set save-incremental."},
 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;

@@ -10,6 +10,9 @@
 #include "server/shard/history.h"
 #include "server/shard/restore.h"
 
+/* How long a start waits for the remote, if it can do without, and if not. */
+static const double GLANCE_SECONDS = 3, LOOK_SECONDS = 120;
+
 struct start {
     struct data_dir *dir;
     struct shard *shard;
@@ -71,8 +74,21 @@ static bool load_one(struct start *start, const struct checkpoint_entry *save, b
                      struct error *error)
 {
     struct path directory = checkpoint_path(save->saves, save->name);
-    struct manifest *manifest = checkpoint_open(save->saves, save->name, error);
-    struct reader reader = {directory.text, manifest, &(struct task_progress){0}};
+    /* Every shard must pass over it, even one whose own files are there. */
+    if (save->is_remote && save->problem) {
+        *error = *save->problem;
+        return false;
+    }
+    struct task_progress progress = {0};
+    size_t bytes = 0;
+    char *text = save->is_remote ? offsite_read_manifest(save->saves, save->name, true, &progress,
+                                                         &bytes, error)
+                                 : checkpoint_read_manifest(save->saves, save->name, &bytes, error);
+    struct manifest *manifest = text ? manifest_parse(text, bytes, error) : NULL;
+    if (text && !manifest)
+        error_prefix(error, "%s/" MANIFEST_NAME, directory.text);
+    struct reader reader = {directory.text, manifest, &progress,
+                            .offsite = {save->saves, save->name, text, bytes, save->is_remote}};
     bool ok = manifest && load_apply(start->shard, &reader, (struct load_choice){0}, error);
     if (ok) {
         start->loaded = manifest;
@@ -89,6 +105,7 @@ static bool load_one(struct start *start, const struct checkpoint_entry *save, b
         manifest_free(manifest);
     }
     reader_close(&reader);
+    free(text);
     return ok;
 }
 
@@ -184,6 +201,30 @@ static bool read_past(struct start *start, struct error *error)
     return is_own;
 }
 
+/* Silence is no proof that the remote is empty, so a shard with no state of its own needs an
+ * answer. */
+static bool add_remote(struct start *start, struct arena *arena, struct error *error)
+{
+    const struct checkpoint_dir *saves = &start->dir->checkpoints;
+    if (!saves->offsite)
+        return true;
+    bool has_state = false, has_this_size = false;
+    for (size_t i = 0; i < start->listing.count; i++) {
+        const struct checkpoint_entry *save = &start->listing.all[i];
+        bool counts = !save->problem && !save->is_blank && !checkpoint_is_foreign(save);
+        has_state |= counts;
+        has_this_size = counts ? save->shard_count == start->shard_count : has_this_size;
+    }
+    if (saves->offsite->look(saves->offsite, has_this_size ? GLANCE_SECONDS : LOOK_SECONDS, error))
+        return offsite_merge(saves, true, arena, &start->listing, &start->past.known.rollback,
+                             error);
+    if (!has_state)
+        return fail_within(error, "this shard has no saved state, and will not start empty while "
+                                  "checkpoint-remote may have some");
+    log_warning("starting from the data directory alone: %s", error->message);
+    return true;
+}
+
 /* A shard that started empty for want of the files must load them once they have been copied. */
 static void pass_over_blank_saves(struct start *start)
 {
@@ -200,7 +241,7 @@ static void pass_over_blank_saves(struct start *start)
             listing->all[kept++] = listing->all[i];
         } else if (is_clean(start, &listing->all[i])) {
             start->clean = NULL;
-            start->past = (struct shard_history){0};
+            start->past = (struct shard_history){.known.rollback = start->past.known.rollback};
         }
     }
     listing->count = kept;
@@ -299,7 +340,7 @@ bool data_dir_load(struct data_dir *dir, struct shard *shard, struct error *erro
     bool ok = (clean || error->code == ERROR_NOT_FOUND || error->code == ERROR_DAMAGED) &&
               checkpoint_dir_list(&dir->checkpoints, &arena, &start.listing, error) &&
               checkpoint_dir_list(&dir->shutdowns, &arena, &start.listing, error) &&
-              read_past(&start, error);
+              read_past(&start, error) && add_remote(&start, &arena, error);
     size_t listed = start.listing.count;
     if (ok)
         listing_follow_history(&start.listing, start.past.known.rollback);

@@ -136,6 +136,22 @@ static bool parse_after_save(struct settings *settings, const char *text, struct
     return parse_text(text, settings->after_save, COMMAND_BYTES, error);
 }
 
+/* Not rclone's strings with options in them, whose keys would reach the log. */
+static bool parse_checkpoint_remote(struct settings *settings, const char *text,
+                                    struct error *error)
+{
+    size_t name = strspn(text, DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.-_");
+    bool is_named = name && text[0] != '-' && text[name] == ':';
+    if (is_named && strncmp(text + name, "://", 3) == 0)
+        return fail(
+            error, ERROR_INVALID,
+            "it takes no URL; define a remote with `rclone config`, and write NAME:BUCKET/PATH");
+    if (!is_named && text[0] != '/')
+        return fail(error, ERROR_INVALID,
+                    "it is NAME:PATH, with the name of a remote of rclone's, or an absolute path");
+    return parse_text(text, settings->checkpoint_remote, LIMIT_DATA_DIR_BYTES, error);
+}
+
 static bool parse_memory_limit(struct settings *settings, const char *text, struct error *error)
 {
     return parse_size(text, &settings->memory_limit_bytes, error);
@@ -226,6 +242,8 @@ const struct setting setting_table[] = {
     {"keep", "N", "how many of those timed checkpoints to keep (default 3)", parse_keep},
     {"after-save", "COMMAND", "run by sh after each checkpoint, on each shard", parse_after_save,
      .is_command = true},
+    {"checkpoint-remote", "REMOTE", "copy checkpoints to rclone's NAME:PATH, or to a /PATH",
+     parse_checkpoint_remote},
     {"stop-timeout", "TIME", "to go on trying if the last save fails (default 60s)",
      parse_stop_timeout},
     {"tls-cert", "FILE", "this shard's certificate, which turns TLS on", parse_tls_cert,
@@ -305,6 +323,16 @@ static bool check_credentials(const struct settings *settings, struct error *err
                 "save-every needs %s, since shard 0 calls the shards as a client", lack);
 }
 
+static bool check_remote(const struct settings *settings, struct error *error)
+{
+    const char *remote = settings->checkpoint_remote;
+    if (remote[0] && !settings->data_dir[0])
+        return fail(error, ERROR_INVALID, "checkpoint-remote needs a data-dir");
+    /* By its text alone, since a look at a mount that hangs would stop the start. */
+    bool is_same = remote[0] && strcmp(remote, settings->data_dir) == 0;
+    return !is_same || fail(error, ERROR_INVALID, "checkpoint-remote cannot be the data-dir");
+}
+
 bool settings_finish(struct settings *settings, struct error *error)
 {
     unsigned count = settings->shard_count;
@@ -327,5 +355,5 @@ bool settings_finish(struct settings *settings, struct error *error)
         strcmp(strrchr(settings->listen, ':'), ":0") != 0)
         return fail(error, ERROR_INVALID, "metrics needs a port of its own, not %s",
                     settings->listen);
-    return check_credentials(settings, error);
+    return check_remote(settings, error) && check_credentials(settings, error);
 }

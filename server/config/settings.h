@@ -10,7 +10,7 @@
 #include "proto/operations.h"
 #include "server/base/log.h"
 
-enum { CLUSTER_NAME_BYTES = 63, COMMAND_BYTES = 4095, NO_GPU = -1, SETTING_COUNT = 27 };
+enum { CLUSTER_NAME_BYTES = 63, COMMAND_BYTES = 4095, NO_GPU = -1, SETTING_COUNT = 28 };
 
 typedef char address_text[LIMIT_ADDRESS_BYTES + 1];
 
@@ -40,6 +40,7 @@ struct settings {
     bool save_incremental;
     unsigned keep;
     char after_save[COMMAND_BYTES + 1];
+    char checkpoint_remote[LIMIT_DATA_DIR_BYTES + 1]; /* empty for none */
     double stop_timeout_seconds;
     struct credential_files credentials;
     bool insecure;

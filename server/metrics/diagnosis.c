@@ -5,6 +5,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "server/checkpoint/offsite.h"
 #include "server/store/catalog.h"
 #include "server/store/finite.h"
 
@@ -15,6 +16,13 @@ double diagnosis_checkpoint_age(const struct data_dir *dir, double started)
 {
     double saved = (double)dir->checkpoint_us / 1e6;
     return fmax(0, wall_clock_now() - (saved > 0 ? saved : started));
+}
+
+double diagnosis_remote_behind(const struct data_dir *dir)
+{
+    int64_t since_us = dir->checkpoints.offsite ? dir->checkpoints.offsite->behind_since_us : 0;
+    /* Never 0 while it is behind, whatever the clock does. */
+    return since_us ? fmax(1e-3, wall_clock_now() - (double)since_us / 1e6) : 0;
 }
 
 void diagnosis_check_times(const struct metrics_sources *sources, double started)
@@ -29,6 +37,12 @@ void diagnosis_check_times(const struct metrics_sources *sources, double started
             age / 3600);
     else
         problem_clear(CHECK_SAVE_OLD);
+
+    double lag = dir ? diagnosis_remote_behind(dir) : 0;
+    if (lag > fmax(OLD_INTERVALS * sources->settings->save_every_seconds, OLD_SECONDS))
+        problem_set(CHECK_REMOTE_BEHIND, "checkpoint-remote is %.1f hours behind", lag / 3600);
+    else
+        problem_clear(CHECK_REMOTE_BEHIND);
 
     struct auth_config *auth = sources->access ? access_hold(sources->access) : NULL;
     double days = auth && auth->certificate ? (auth->certificate_expiry - wall_clock_now()) / 86400
@@ -83,6 +97,7 @@ size_t diagnosis_settings(const struct settings *settings, struct common_setting
     *next++ = presence("a token file", settings_have_tokens(settings));
     *next = (struct common_setting){"keep"};
     snprintf(next++->value, sizeof next->value, "%u", settings->keep);
+    *next++ = presence("checkpoint-remote", settings->checkpoint_remote[0]);
     /* Only shard 0 reads it, so the others may leave it out. */
     *next = (struct common_setting){"save-every", "never"};
     if (settings->save_every_seconds > 0)

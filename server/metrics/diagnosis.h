@@ -8,13 +8,16 @@
 /* Seconds since the newest checkpoint, or with none since `started`. It needs a data directory. */
 double diagnosis_checkpoint_age(const struct data_dir *dir, double started);
 
-/* The age of the last save, and the end of the certificate. */
+/* Seconds since the oldest save or restore that the remote lacks, or 0. */
+double diagnosis_remote_behind(const struct data_dir *dir);
+
+/* The age of the last save, how far behind the remote is, and the end of the certificate. */
 void diagnosis_check_times(const struct metrics_sources *sources, double started);
 
 /* It needs the gate. Unless it `reads` the values, it goes by the last save or reading. */
 bool diagnosis_check_values(struct store *store, bool reads, struct error *error);
 
-enum { COMMON_SETTINGS = 7 };
+enum { COMMON_SETTINGS = 8 };
 struct common_setting {
     const char *name;
     char value[32];

@@ -48,6 +48,8 @@
       "1 if the variables have changes that no checkpoint has.")                                 \
     X(CHECKPOINT_INTERVAL, paramd_checkpoint_interval_seconds, gauge,                            \
       "The setting save-every, or 0.")                                                           \
+    X(REMOTE_BEHIND, paramd_remote_behind_seconds, gauge,                                        \
+      "Time since the oldest save or restore that the remote lacks, or 0.")                      \
     X(GROUP_STEP, paramd_group_step, gauge, "The step of a group's furthest worker.")            \
     X(GROUP_WORKERS, paramd_group_workers, gauge, "A group's ranks in each state.")              \
     X(WORKER_LAG, paramd_worker_lag_steps, gauge, "Steps behind the furthest of its group.")     \
