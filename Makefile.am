@@ -24,6 +24,7 @@ include kernels/local.mk
 include common/local.mk
 include proto/local.mk
 include server/local.mk
+include server/remote/local.mk
 include server/metrics/local.mk
 include client/lib/local.mk
 include client/cli/local.mk

@@ -69,6 +69,7 @@ server_libcheckpoint_la_SOURCES = \
 	server/base/log_output.c server/base/log_output.h \
 	server/base/problems.c server/base/problems.h \
 	server/base/resolve.c server/base/resolve.h \
+	server/base/spawn.c server/base/spawn.h \
 	server/checkpoint/after_save.c server/checkpoint/after_save.h \
 	server/checkpoint/checksum.h \
 	server/checkpoint/data_dir.c server/checkpoint/data_dir.h \
@@ -83,6 +84,7 @@ server_libcheckpoint_la_SOURCES = \
 	server/checkpoint/manifest.c server/checkpoint/manifest.h \
 	server/checkpoint/merge.c server/checkpoint/merge.h \
 	server/checkpoint/notes.c server/checkpoint/notes.h \
+	server/checkpoint/offsite.c server/checkpoint/offsite.h \
 	server/checkpoint/owner.c server/checkpoint/owner.h \
 	server/checkpoint/reader.c server/checkpoint/reader.h \
 	server/checkpoint/resume.c server/checkpoint/resume.h \

@@ -15,6 +15,7 @@
 #include "server/checkpoint/owner.h"
 #include "server/config/exposure.h"
 #include "server/daemon.h"
+#include "server/remote/remote.h"
 
 /*
  * One that is missing will be made, in the nearest that is not. Only trying tells whether that will
@@ -115,7 +116,7 @@ int main(int argc, char **argv)
         !memory_plan_make(&settings, host_memory_bytes(""), &launch.memory, &error) ||
         !memory_plan_fit(&settings, address_space_prepare(settings.threads), &launch.memory,
                          &error) ||
-        !(launch.access = access_open(&settings, &error)))
+        !remote_check(&settings, &error) || !(launch.access = access_open(&settings, &error)))
         return refuse(&error);
     int status = run(&launch);
     access_close(launch.access);

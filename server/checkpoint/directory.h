@@ -13,7 +13,8 @@
 struct checkpoint_dir {
     struct path path;
     uint32_t shard;
-    const char *cluster; /* its name */
+    const char *cluster;     /* its name */
+    struct offsite *offsite; /* NULL if these have no copies on a remote */
 };
 
 static inline struct path checkpoint_path(const struct checkpoint_dir *saves, const char *name)

@@ -95,7 +95,7 @@ bool checkpoint_dir_list(const struct checkpoint_dir *saves, struct arena *arena
     return true;
 }
 
-static bool is_foreign(const struct checkpoint_entry *entry)
+bool checkpoint_is_foreign(const struct checkpoint_entry *entry)
 {
     return entry->cluster && strcmp(entry->cluster, entry->saves->cluster) != 0;
 }
@@ -105,7 +105,7 @@ void listing_mark_rolled_back(struct checkpoint_listing listing, struct rollback
 {
     for (size_t i = listing.count; i--;) {
         struct checkpoint_entry *entry = &listing.all[i];
-        if (entry->problem || is_foreign(entry))
+        if (entry->problem || checkpoint_is_foreign(entry))
             continue;
         entry->rolled_back = rollback_rejects(rollback, entry->time_us);
         if (entry->time_us <= rollback.checkpoint_us)
@@ -121,7 +121,7 @@ void listing_follow_history(struct checkpoint_listing *listing, struct rollback 
         struct checkpoint_entry entry = listing->all[i];
         if (rollback.at_us && entry.time_us == rollback.checkpoint_us)
             entry.order = rollback.at_us;
-        else if (is_foreign(&entry))
+        else if (checkpoint_is_foreign(&entry))
             continue;
         else if (entry.rolled_back)
             entry.order -= LIMIT_TIME_US;
@@ -179,7 +179,7 @@ bool checkpoint_keep_timed(const struct checkpoint_dir *saves, unsigned keep,
     const struct checkpoint_entry *consistent = listing_consistent(listing, true);
     for (size_t i = listing.count, seen = 0; ok && i--;) {
         const struct checkpoint_entry *entry = &listing.all[i];
-        if (!entry->problem && entry->kind == CHECKPOINT_TIMED && !is_foreign(entry) &&
+        if (!entry->problem && entry->kind == CHECKPOINT_TIMED && !checkpoint_is_foreign(entry) &&
             ++seen > keep && entry != consistent)
             ok = checkpoint_remove(saves, entry->name, error);
     }

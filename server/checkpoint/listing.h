@@ -22,6 +22,7 @@ struct checkpoint_entry {
     bool rolled_back;
     bool has_changes; /* a shutdown save that no checkpoint equals */
     bool is_blank;    /* one of a shard that never had a variable */
+    bool is_remote;   /* it is only on the remote */
     int64_t order;
 };
 
@@ -33,6 +34,8 @@ struct checkpoint_listing {
 /* Adds those that were committed, and sorts the listing: the oldest first. */
 bool checkpoint_dir_list(const struct checkpoint_dir *saves, struct arena *arena,
                          struct checkpoint_listing *listing, struct error *error);
+
+bool checkpoint_is_foreign(const struct checkpoint_entry *entry);
 
 /* In a listing that is sorted by time. */
 void listing_mark_rolled_back(struct checkpoint_listing listing, struct rollback rollback);

@@ -52,7 +52,10 @@ static bool read_targets(struct load *load, enum rows_action action, struct erro
         if (load->chosen[i] &&
             !rows_read(&source, &manifest->variables[i], target++, action, error))
             return false;
-    return action != ROWS_NAME_FILES || reader_open(load->reader, source.needed, error);
+    struct reader *reader = load->reader;
+    return action != ROWS_NAME_FILES ||
+           (offsite_fetch(reader->offsite, manifest, source.needed, reader->progress, error) &&
+            reader_open(reader, source.needed, error));
 }
 
 /* The manifest's count is the cluster's, so this shard must count its own. */

@@ -5,6 +5,7 @@
 #include "server/checkpoint/checksum.h"
 #include "server/checkpoint/files.h"
 #include "server/checkpoint/manifest.h"
+#include "server/checkpoint/offsite.h"
 #include "server/checkpoint/tensors.h"
 
 struct reader {
@@ -15,6 +16,7 @@ struct reader {
     struct file files[LIMIT_SHARDS]; /* they stay open, so a later save cannot take them away */
     struct tensor_table tables[LIMIT_SHARDS];
     bool lacks_files; /* which is why it could not be opened */
+    struct offsite_source offsite;
 };
 
 /* Opens the files of the shards that are flagged, and checks their sizes and heads. */

@@ -121,6 +121,7 @@ static bool tidy(struct task *task, struct error *error)
         (task->kind == TASK_TIMED_SAVE &&
          !checkpoint_keep_timed(saves, keep, task->manifest->history.known.rollback, error)))
         log_warning("old checkpoint files are left: %s", error->message);
+    offsite_wake(saves);
     after_save_start(&context->after_save, task->name, checkpoint_path(saves, task->name).text);
     return true;
 }
@@ -128,7 +129,7 @@ static bool tidy(struct task *task, struct error *error)
 static bool name_newest(struct task *task, struct error *error)
 {
     struct checkpoint_listing listing = {0};
-    if (!checkpoint_dir_list(&task->saves, &task->arena, &listing, error))
+    if (!offsite_list(&task->saves, &task->arena, &listing, error))
         return false;
     if (!listing.count)
         return fail(error, ERROR_NOT_FOUND, "there is no checkpoint");
@@ -141,7 +142,8 @@ static bool read_manifest(struct task *task, struct error *error)
     const struct checkpoint_dir *saves = &task->saves;
     size_t bytes;
     if ((!task->name[0] && !name_newest(task, error)) ||
-        !(task->output = checkpoint_read_manifest(saves, task->name, &bytes, error)))
+        !(task->output =
+              offsite_read_manifest(saves, task->name, false, &task->progress, &bytes, error)))
         return false;
     struct manifest *manifest = manifest_parse(task->output, bytes, error);
     bool intact = manifest;
@@ -175,7 +177,11 @@ static bool verify(struct task *task, struct error *error)
         return false;
     task->directory = checkpoint_path(&task->saves, task->name);
     task->reader = (struct reader){task->directory.text, task->manifest, &task->progress};
-    return load_verify(context->shard, &task->reader, task->choice, restores, error);
+    task->reader.offsite =
+        (struct offsite_source){&task->saves, task->name, task->input, task->input_bytes};
+    bool ok = load_verify(context->shard, &task->reader, task->choice, restores, error);
+    task->reader.offsite.saves = NULL; /* a closed shard must not wait for the remote */
+    return ok;
 }
 
 static bool load(struct task *task, struct error *error)
@@ -230,6 +236,7 @@ static bool reopen(struct task *task, struct error *error)
     context->dir->changes_in_checkpoint = context->shard->changes;
     context->shard->changes += !choice_is_everything(task->choice);
     note_restore(task);
+    offsite_wake(&task->saves);
     shard_open(context->shard, task->id, "it has been restored from checkpoint '%s'", task->name);
     log_info("restored checkpoint '%s'", task->name);
     return true;

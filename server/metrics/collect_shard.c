@@ -56,6 +56,8 @@ static void collect_checkpoints(const struct metrics_sources *sources, double st
     scrape_add(scrape, METRIC_CHECKPOINT_BEHIND, NULL,
                sources->shard->changes != sources->dir->changes_in_checkpoint);
     scrape_add(scrape, METRIC_CHECKPOINT_INTERVAL, NULL, sources->settings->save_every_seconds);
+    if (sources->dir->checkpoints.offsite)
+        scrape_add(scrape, METRIC_REMOTE_BEHIND, NULL, diagnosis_remote_behind(sources->dir));
 }
 
 static void collect_problems(const struct metrics_sources *sources, double started,

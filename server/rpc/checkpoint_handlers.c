@@ -57,8 +57,8 @@ bool handle_checkpoints(struct exchange *exchange)
     Paramd__CheckpointsReply *reply = exchange->reply;
     struct checkpoint_listing listing = {0};
     if (!check_has_data_dir(exchange) ||
-        !checkpoint_dir_list(&exchange->service->dir->checkpoints, &exchange->arena, &listing,
-                             &exchange->error))
+        !offsite_list(&exchange->service->dir->checkpoints, &exchange->arena, &listing,
+                      &exchange->error))
         return false;
     reply->checkpoints =
         messages_new(&exchange->arena, &paramd__checkpoint_entry__descriptor, listing.count);

@@ -87,7 +87,9 @@ bool handle_diagnose(struct exchange *exchange)
     reply->own_loss = arena_string(&exchange->arena, own_loss.cause);
     reply->lacks_checkpoint =
         request->checkpoint[0] &&
-        !(service->dir && checkpoint_has_own_file(&service->dir->checkpoints, request->checkpoint));
+        !(service->dir &&
+          (checkpoint_has_own_file(&service->dir->checkpoints, request->checkpoint) ||
+           offsite_has(&service->dir->checkpoints, request->checkpoint)));
     struct metrics_sources sources = {service->settings, service->shard, service->dir,
                                       service->access};
     diagnosis_check_times(&sources, (double)service->started_us / 1e6);
