@@ -9,9 +9,11 @@
 bool offsite_next_file(const struct manifest *manifest, struct offsite_cursor *cursor)
 {
     for (; cursor->shard < manifest->shard_count; cursor->shard++, cursor->index = 0) {
-        const struct saved_file *file = &manifest->files[cursor->shard];
-        if (file->name && cursor->index++ == 0) {
-            cursor->file = (struct offsite_file){file->name, file->bytes, cursor->shard};
+        struct shard_files files = manifest_shard_files(manifest, cursor->shard);
+        if (cursor->index < files.count) {
+            const struct saved_file *file = files.all[cursor->index++];
+            cursor->file = (struct offsite_file){file->name, file->bytes, cursor->shard, file,
+                                                 cursor->index < files.count};
             return true;
         }
     }

@@ -31,6 +31,8 @@ struct offsite_file {
     const char *name;
     uint64_t bytes;
     uint32_t shard;
+    const struct saved_file *saved;
+    bool is_base; /* so an earlier checkpoint has it under another name */
 };
 
 /* Goes through all of them, from a `cursor` of zeros. */

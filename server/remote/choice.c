@@ -41,12 +41,25 @@ static int compare_times(const void *a, const void *b)
                                            : strcmp(left->name, right->name);
 }
 
+/* rclone uses these to stand for "/", "." and control characters, so the name would not come back.
+ */
+static bool is_rewritten(const char *name)
+{
+    return strstr(name, u8"\uFF0F") || strstr(name, u8"\u201B") ||
+           strstr(name, "\xE2\x90") /* U+2400 to U+243F */ || strcmp(name, u8"\uFF0E") == 0 ||
+           strcmp(name, u8"\uFF0E\uFF0E") == 0;
+}
+
 /* `there` is what has its name on the remote, if anything. */
 static bool is_lacking(struct round *round, const struct survey_area *area,
                        const struct checkpoint_entry *local, const struct checkpoint_entry *there)
 {
     if (local->problem || checkpoint_is_foreign(local))
         return false;
+    if (is_rewritten(local->name) || is_rewritten(area->name))
+        return fail(&round->trouble, ERROR_INVALID,
+                    "%s/%s is not uploaded, since rclone would change a character of its name",
+                    area->name, local->name);
     if (!there)
         return true;
     /* A damaged manifest is nobody's. One of a later format may be anybody's. */

@@ -98,6 +98,45 @@ static bool goes_on(const struct round *round, const struct survey_area *area,
            (upload->kind == CHECKPOINT_TIMED && !listing_find(area->complete, upload->name));
 }
 
+struct arrival {
+    bool is_whole;
+    struct error lack; /* it has a code if some file will never come */
+};
+
+static bool check_arrival(const struct round *round, const struct survey_area *area,
+                          const struct checkpoint_entry *upload, struct arrival *arrival,
+                          struct error *error)
+{
+    struct manifest *manifest = checkpoint_open(&area->upload_copies, upload->name, error);
+    if (!manifest)
+        return false;
+    struct path directory = path_join(area->name, upload->name);
+    *arrival = (struct arrival){.is_whole = true};
+    for (struct offsite_cursor at = {0}; offsite_next_file(manifest, &at);) {
+        if (survey_has(round->survey, directory.text, at.file))
+            continue;
+        arrival->is_whole = false;
+        if (supply_is_hopeless(round, area, upload, at.file))
+            error_set(&arrival->lack, ERROR_DAMAGED,
+                      "%s cannot be uploaded, since its shard lacks %s", directory.text,
+                      at.file.name);
+    }
+    manifest_free(manifest);
+    return true;
+}
+
+/* Not for a timed one, whose place the next takes. */
+static void note_lacks(struct round *round, const struct survey_area *area)
+{
+    struct arrival arrival;
+    for (size_t i = 0; i < area->uploads.count; i++) {
+        const struct checkpoint_entry *upload = &area->uploads.all[i];
+        if (!upload->problem && upload->kind == CHECKPOINT_NAMED &&
+            check_arrival(round, area, upload, &arrival, &(struct error){0}) && arrival.lack.code)
+            round->trouble = arrival.lack;
+    }
+}
+
 /* Sets `busy` if it is a timed one that is on its way. */
 static bool advance(struct round *round, const struct survey_area *area,
                     const struct checkpoint_entry *upload, struct checkpoint_listing wanted,
@@ -107,27 +146,13 @@ static bool advance(struct round *round, const struct survey_area *area,
     bool is_wanted = local && local->time_us == upload->time_us;
     if (!goes_on(round, area, upload, is_wanted))
         return remove_upload(round, area, upload->name, error);
-    struct manifest *manifest = checkpoint_open(&area->upload_copies, upload->name, error);
-    if (!manifest)
+    struct arrival arrival;
+    if (!check_arrival(round, area, upload, &arrival, error))
         return false;
-    struct path directory = path_join(area->name, upload->name);
-    bool whole = true, hopeless = false;
-    for (struct offsite_cursor at = {0}; offsite_next_file(manifest, &at);) {
-        if (survey_has(round->survey, directory.text, at.file))
-            continue;
-        whole = false;
-        if (!supply_is_hopeless(round, area, upload, at.file))
-            continue;
-        hopeless = true;
-        if (is_wanted)
-            error_set(&round->trouble, ERROR_DAMAGED,
-                      "%s cannot be uploaded, since its shard lacks %s", directory.text,
-                      at.file.name);
-    }
-    manifest_free(manifest);
-    if (whole)
+    if (arrival.is_whole)
         return commit(round, area, upload, error);
     round->waits = true;
+    bool hopeless = arrival.lack.code;
     *busy |= !hopeless && upload->kind == CHECKPOINT_TIMED;
     return is_wanted || !hopeless || remove_upload(round, area, upload->name, error);
 }
@@ -160,6 +185,8 @@ static bool lead_area(struct round *round, const struct survey_area *area, struc
 
 bool lead(struct round *round, struct error *error)
 {
+    for (size_t i = 0; i < round->survey->area_count; i++)
+        note_lacks(round, &round->survey->areas[i]);
     bool ok = record_restore(round, error);
     for (size_t i = 0; ok && !round->changed && i < round->survey->area_count; i++)
         ok = lead_area(round, &round->survey->areas[i], error);

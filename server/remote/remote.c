@@ -16,7 +16,7 @@
 #include "server/shard/history.h"
 
 /* The pause between rounds grows from the first to the longest while a shard waits or fails. */
-static const double FIRST_PAUSE_SECONDS = 0.1, LONGEST_PAUSE_SECONDS = 5, IDLE_SECONDS = 60;
+static const double FIRST_PAUSE_SECONDS = 0.25, LONGEST_PAUSE_SECONDS = 5, IDLE_SECONDS = 60;
 static const double LOOK_SECONDS = 300;
 
 struct remote {
@@ -102,7 +102,11 @@ static void measure(struct remote *remote, struct round *round)
 /* The log gets a line when the trouble begins and when it ends, not for every try. */
 static void report(struct remote *remote, const struct error *trouble)
 {
-    if (trouble->code)
+    int64_t since_us = remote->offsite.behind_since_us;
+    if (trouble->code && since_us)
+        problem_set(CHECK_REMOTE_FAILED, "checkpoint-remote is %.0f s behind: %s",
+                    fmax(0, wall_clock_now() - (double)since_us / 1e6), trouble->message);
+    else if (trouble->code)
         problem_set(CHECK_REMOTE_FAILED, "checkpoint-remote: %s", trouble->message);
     else
         problem_clear(CHECK_REMOTE_FAILED);
@@ -129,7 +133,7 @@ static enum round_end run_round(struct remote *remote, enum round_end last)
     /* One failure may be a race with another shard, which the next look settles. */
     if (!ok && error.code != ERROR_CANCELLED && last == FAILED)
         report(remote, &error);
-    else if (ok && (!round.changed || remote->last_report.code == ERROR_UNAVAILABLE))
+    else if (ok)
         report(remote, leads ? &round.trouble : &(struct error){0});
     return !ok ? FAILED : round.changed ? CHANGED : round.waits ? WAITS : IDLE;
 }

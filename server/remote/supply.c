@@ -112,18 +112,32 @@ bool supply_put_mark(struct round *round, struct path to, struct error *error)
     return ok && put(round, empty.text, to, error);
 }
 
-/* No two files have one name, so this is the same file in another checkpoint. */
+/* A new file is always sent, so that a full save shares no damage with an earlier one. */
+static bool is_twin(struct offsite_file file, struct offsite_file other)
+{
+    return (file.is_base || strcmp(file.name, other.name) == 0) && file.bytes == other.bytes &&
+           file.saved->head_checksum == other.saved->head_checksum &&
+           json_equal(file.saved->checksums, other.saved->checksums);
+}
+
+/* The same file in another checkpoint on the remote. */
 static bool find_twin(const struct round *round, const struct survey_area *area,
                       struct offsite_file file, struct path *twin)
 {
-    for (size_t i = area->complete.count; i--;) {
-        struct path directory = path_join(area->name, area->complete.all[i].name);
-        if (!area->complete.all[i].problem && survey_has(round->survey, directory.text, file)) {
-            *twin = site_remote(round->site, path_join(directory.text, file.name));
-            return true;
-        }
+    bool found = false;
+    for (size_t i = area->complete.count; !found && i--;) {
+        const struct checkpoint_entry *entry = &area->complete.all[i];
+        struct path directory = path_join(area->name, entry->name);
+        if (entry->problem || !(file.is_base || survey_has(round->survey, directory.text, file)))
+            continue;
+        struct manifest *manifest = checkpoint_open(&area->copies, entry->name, &(struct error){0});
+        for (struct offsite_cursor at = {0};
+             !found && manifest && offsite_next_file(manifest, &at);)
+            if ((found = is_twin(file, at.file)))
+                *twin = site_remote(round->site, path_join(directory.text, at.file.name));
+        manifest_free(manifest);
     }
-    return false;
+    return found;
 }
 
 static bool find_here(const struct site *site, struct path directory, struct offsite_file file,

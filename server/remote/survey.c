@@ -121,6 +121,7 @@ static bool check_files(struct survey *survey, const struct survey_area *area,
             error_set(&lack, ERROR_DAMAGED, "the remote's %s lacks all or part of %s",
                       directory.text, at.file.name);
     manifest_free(manifest);
+    survey->lacks_files |= lack.code != ERROR_NONE;
     return !lack.code || (entry->problem = arena_copy(&survey->arena, &lack, 1, sizeof lack)) ||
            fail_no_memory(error);
 }
@@ -197,39 +198,35 @@ static struct survey *finish(const struct site *site, struct survey *survey, boo
     return NULL;
 }
 
-/* The files are listed last, so that a manifest never seems to be ahead of its files. */
-static bool look(const struct site *site, struct survey *survey, const struct survey *earlier,
-                 struct patience patience, struct error *error)
+static struct survey *look(const struct site *site, const struct survey *earlier,
+                           struct patience patience, struct error *error)
 {
-    if (!list_files(site, survey, patience, error))
-        return false;
-    if (earlier && earlier->files && earlier->digest == survey->digest)
-        return true;
-    uint64_t copied = survey->digest;
-    bool ok = copy_manifests(site, patience, error) && list_files(site, survey, patience, error);
-    survey->digest = copied; /* so what changed in between is copied the next time */
-    return ok;
+    struct survey *survey = calloc(1, sizeof *survey);
+    bool ok = (survey || fail_no_memory(error)) && list_files(site, survey, patience, error);
+    if (ok && !(earlier && earlier->files && earlier->digest == survey->digest))
+        ok = survey->has_copied = copy_manifests(site, patience, error);
+    return finish(site, survey, ok, error);
 }
 
 struct survey *survey_take(const struct site *site, const struct survey *earlier,
                            struct patience patience, struct error *error)
 {
-    struct survey *survey = calloc(1, sizeof *survey);
-    if (!survey) {
-        error_set(error, ERROR_EXHAUSTED, "out of memory");
-        return NULL;
+    struct survey *survey = look(site, earlier, patience, error);
+    for (int tries = 1; tries < TRIES; tries++) {
+        /* A manifest that came after the listing would seem to lack its files. */
+        if (survey ? !survey->has_copied || !survey->lacks_files
+                   : error->code == ERROR_CANCELLED || clock_now() >= patience.deadline)
+            break;
+        struct survey *again = look(site, survey, patience, error);
+        survey_free(survey);
+        survey = again;
     }
-    bool ok = look(site, survey, earlier, patience, error);
-    for (int tries = 1;
-         !ok && tries < TRIES && error->code != ERROR_CANCELLED && clock_now() < patience.deadline;
-         tries++)
-        ok = look(site, survey, NULL, patience, error);
     /* It may be a volume that is not mounted, or a misspelt bucket. */
-    if (!ok && error->code == ERROR_NOT_FOUND)
+    if (!survey && error->code == ERROR_NOT_FOUND)
         error_set(
             error, ERROR_UNAVAILABLE,
             "there is no such bucket or directory; if it is new, make it with `rclone mkdir`");
-    return finish(site, survey, ok, error);
+    return survey;
 }
 
 struct survey *survey_recall(const struct site *site, struct error *error)

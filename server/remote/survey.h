@@ -22,6 +22,8 @@ struct survey {
     uint64_t digest;           /* of the list of files */
     struct stored_file *files; /* by path */
     size_t file_count;
+    bool has_copied;           /* the manifests, after it listed the files */
+    bool lacks_files;          /* of some checkpoint */
     struct survey_area *areas; /* the cluster's first. Also those that are only on this disk */
     size_t area_count;
     struct rollback recorded; /* the cluster's latest restore, by its own record */

@@ -1,0 +1,283 @@
+"""checkpoint-remote, against a directory and a real S3 server."""
+
+import contextlib
+import os
+import shutil
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+import paramd
+from daemons import PARAMD, require, run
+from hosts import carry_on, create, train, weights
+from stores import Seaweed, Store, isolate
+from waiting import eventually
+
+require("rclone")
+pytestmark = pytest.mark.filterwarnings("ignore::paramd.CheckpointWarning")
+BEHIND = "paramd_remote_behind_seconds"
+
+
+@pytest.fixture
+def path(tmp_path, monkeypatch):
+    isolate(monkeypatch, tmp_path / "rclone.conf")
+    root, volume, away = tmp_path / "remote", tmp_path / "volume", tmp_path / "away"
+    volume.mkdir()
+    root.symlink_to(volume)  # so that rclone cannot make it again while it is away
+    return Store(root, lambda: volume.rename(away), lambda: away.rename(volume))
+
+
+@pytest.fixture(scope="module")
+def seaweed(tmp_path_factory):
+    server = Seaweed(tmp_path_factory.mktemp("s3"))
+    yield server
+    server.kill()
+
+
+@pytest.fixture
+def s3(seaweed, tmp_path, monkeypatch):
+    isolate(monkeypatch, seaweed.config)
+    seaweed.start()
+    return Store(f"store:bucket/{tmp_path.name}", seaweed.kill, seaweed.start)
+
+
+@pytest.fixture(params=["path", "s3"])
+def store(request):
+    return request.getfixturevalue(request.param)
+
+
+def save(hosts, *names):
+    """Each after one more step."""
+    with hosts.connect() as ps:
+        carry_on(ps)
+        for name in names:
+            train(ps)
+            ps.save(name)
+
+
+def catch_up(hosts):
+    eventually(lambda: time.sleep(0.05) or not hosts.metric(0, BEHIND))
+
+
+def wipe(hosts):
+    for shard in list(hosts.daemons):
+        hosts.daemons.pop(shard).discard()
+    for directory in hosts.root.iterdir():
+        shutil.rmtree(directory)
+
+
+def held(hosts):
+    with hosts.connect() as ps:
+        return weights(ps)
+
+
+def data_files(hosts, shard, name):
+    files = (hosts.directory(shard) / "checkpoints" / name).glob("*.safetensors")
+    return sorted(file.name[: len("shard-0")] for file in files)
+
+
+def uploader(hosts, shard):
+    """Waits until that daemon's rclone is sending a data file, and gives its process."""
+    daemon, found = hosts.daemons[shard].process.pid, []
+
+    def look():
+        for process in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                if f"\nPPid:\t{daemon}\n" in (process / "status").read_text() and any(
+                    os.readlink(fd).endswith(".safetensors") for fd in (process / "fd").iterdir()
+                ):
+                    found.append(int(process.name))
+        return found
+
+    eventually(look)
+    return found[0]
+
+
+def test_a_cluster_of_another_size_starts_from_the_remote_alone(start_hosts, s3):
+    hosts = start_hosts(2, s3.flag)
+    save(hosts, "old", "b: é*[1]", "b: é*[1]")
+    catch_up(hosts)
+    wipe(hosts)
+    hosts.size = 3
+    hosts.start()
+    assert held(hosts) == {3}
+    assert not hosts.findings()
+    assert [data_files(hosts, shard, "b: é*[1]") for shard in (0, 2)] == [["shard-0"], ["shard-1"]]
+    assert [entry["name"] for entry in hosts.checkpoints()] == ["old", "b: é*[1]"]
+    hosts.ctl("restore", "old")
+    assert held(hosts) == {1}
+
+    # No save has followed the restore, and still it counts.
+    catch_up(hosts)
+    wipe(hosts)
+    hosts.size = 1
+    hosts.start()
+    assert held(hosts) == {1}
+    assert not hosts.loss()
+    eventually(lambda: len(s3.files()) == 2 * 3 + 1)  # nothing of the replaced save is left
+    assert "the remote has none" in hosts.run("restore", "never").stderr
+
+
+def test_uploads_go_on_after_either_end_is_killed(start_hosts, store, monkeypatch):
+    hosts = start_hosts(2, store.flag)
+    monkeypatch.setenv("RCLONE_BWLIMIT", "8k")
+    hosts.stop(1)
+    hosts.start(1)
+    monkeypatch.delenv("RCLONE_BWLIMIT")
+    with hosts.connect() as ps:
+        ps.create("ballast", (1024, 4096))  # more than the limit's first burst
+    save(hosts, "first")
+    rclone = uploader(hosts, 1)
+    assert not store.names()
+    store.stop()
+    hosts.daemons.pop(1).discard()
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(rclone, signal.SIGKILL)
+
+    # A shard with state of its own starts, and saves, without the remote.
+    hosts.start(1)
+    hosts.ctl("restore", "first")
+    save(hosts, "second")
+    eventually(lambda: "remote_failed" in hosts.checks("--quick"))
+    assert hosts.metric(0, BEHIND) > 0
+    store.start()
+    catch_up(hosts)
+    assert store.names() == ["first", "second"]
+    wipe(hosts)
+    hosts.start()
+    assert held(hosts) == {2}
+    hosts.ctl("verify", "first")
+
+
+def test_no_shard_starts_empty_for_want_of_an_answer(start_hosts, path):
+    hosts = start_hosts(1, path.flag)
+    save(hosts, "only")
+    catch_up(hosts)
+    wipe(hosts)
+    path.stop()
+    for _ in range(2):
+        assert "will not start empty" in hosts.refusal(0)
+    path.start()
+    hosts.start()
+    assert held(hosts) == {1}
+
+
+def test_all_shards_pass_over_a_checkpoint_that_lacks_one_file(start_hosts, path):
+    hosts = start_hosts(2, path.flag)
+    save(hosts, "a", "b")
+    catch_up(hosts)
+    wipe(hosts)
+    path.remove(next(file for file in path.files() if file.startswith("checkpoints/b/shard-1")))
+    hosts.start()
+    assert held(hosts) == {1}
+    assert hosts.loss()
+
+
+def test_a_lost_host_is_mended_from_the_remote_though_its_name_is_saved_over(start_hosts, path):
+    hosts = start_hosts(2, path.flag)
+    save(hosts, "latest")
+    with hosts.connect() as ps:
+        train(ps)
+    catch_up(hosts)
+    hosts.daemons.pop(0).discard()
+    shutil.rmtree(hosts.directory(0))
+    hosts.start(0)
+    assert hosts.loss()
+    for shard in range(2):
+        shutil.rmtree(hosts.directory(shard) / "checkpoints/latest")
+    save(hosts, "latest")
+    catch_up(hosts)
+    assert hosts.checks("--quick") <= {"state_lost", "steps_apart"}
+    hosts.ctl("restore", "--consistent")
+    assert held(hosts) == {1}
+    assert not hosts.loss()
+
+
+def test_pruning_spares_the_last_from_before_a_loss_and_other_clusters(start_hosts, path):
+    flags = path.flag, "--save-every=1s", "--keep=1"
+    other = start_hosts(1, *flags, "--cluster-name=other")
+    save(other, "named")
+    eventually(lambda: len(path.names()) == 2)
+    other.stop()
+    theirs = set(path.names())
+
+    hosts = start_hosts(1, *flags)
+    with hosts.connect() as ps:
+        with pytest.raises(paramd.Error):
+            ps["whole"]
+        create(ps)
+        ps.save("named")
+    eventually(lambda: set(path.names()) - theirs)
+    hosts.crash(0)
+    for _ in range(2):
+        hosts.daemons[0].wait_for("uploaded checkpoints/auto-", len(hosts.daemons[0].log))
+    eventually(lambda: len(set(path.names()) - theirs) == 2)
+    assert theirs <= set(path.names())
+    eventually(lambda: "from another cluster" in str(hosts.findings("--quick")))
+    wipe(hosts)
+    hosts.start()
+    timed = [entry for entry in hosts.checkpoints() if entry["name"] not in theirs]
+    assert not timed[0]["after_loss"]
+    assert timed[-1]["after_loss"]
+
+
+def test_a_file_that_its_shard_has_lost_is_reported_and_holds_up_nothing(start_hosts, path):
+    hosts = start_hosts(2, path.flag)
+    path.stop()
+    save(hosts, "broken", "whole")
+    shutil.rmtree(hosts.directory(1) / "checkpoints/broken")
+    path.start()
+    eventually(lambda: "its shard lacks shard-1" in str(hosts.findings("--quick")))
+    eventually(lambda: path.names() == ["whole"])
+
+
+def test_a_jobs_checkpoint_is_uploaded_and_never_started_from(start_hosts, path):
+    hosts = start_hosts(1, path.flag)
+    path.stop()
+    save(hosts, "clusters", "jobs")
+    job = hosts.directory(0) / "jobs/team%2Fa"
+    job.mkdir(parents=True)
+    (hosts.directory(0) / "checkpoints/jobs").rename(job / "jobs")
+    path.start()
+    catch_up(hosts)
+    assert path.names("jobs/team%2Fa") == ["jobs"]
+    wipe(hosts)
+    hosts.start()
+    assert held(hosts) == {1}
+
+
+def test_the_store_copies_a_file_that_it_has(start_hosts, s3):
+    hosts = start_hosts(1, s3.flag)
+    save(hosts, "first")
+    catch_up(hosts)
+    hosts.stop()
+    saves = hosts.directory(0) / "checkpoints"
+    (saves / "second").mkdir()
+    shutil.copy(saves / "first/manifest.json", saves / "second")  # so there is nothing to send
+    shutil.rmtree(saves / "first")
+    hosts.start()
+    catch_up(hosts)
+    assert s3.names() == ["first", "second"]
+
+
+@pytest.mark.parametrize(
+    ("remote", "fault"),
+    [
+        ("s3://bucket/path", "takes no URL"),
+        ("relative/path", "NAME:PATH"),
+        ("--config=x:", "NAME:PATH"),
+        ("unknown:bucket", "rclone has no remote 'unknown'"),
+        ("/remote", "needs the program rclone"),
+    ],
+)
+@pytest.mark.usefixtures("path")
+def test_a_bad_setting_is_refused(tmp_path, monkeypatch, remote, fault):
+    if "program" in fault:
+        monkeypatch.setenv("PATH", str(tmp_path))
+    flags = f"--checkpoint-remote={remote}", f"--data-dir={tmp_path}"
+    for done in run(PARAMD, *flags, "--check-config"), run(PARAMD, *flags):
+        assert done.returncode == 2
+        assert fault in done.stderr
+    assert "checkpoint-remote" in run(PARAMD, flags[0], "--check-config").stderr
