@@ -105,7 +105,7 @@ static void report(struct remote *remote, const struct error *trouble)
     int64_t since_us = remote->offsite.behind_since_us;
     if (trouble->code && since_us)
         problem_set(CHECK_REMOTE_FAILED, "checkpoint-remote is %.0f s behind: %s",
-                    fmax(0, wall_clock_now() - (double)since_us / 1e6), trouble->message);
+                    (double)(clock_stamp_after(since_us) - since_us) / 1e6, trouble->message);
     else if (trouble->code)
         problem_set(CHECK_REMOTE_FAILED, "checkpoint-remote: %s", trouble->message);
     else
