@@ -5,6 +5,7 @@
 #include "server/checkpoint/checksum.h"
 #include "server/checkpoint/files.h"
 #include "server/checkpoint/manifest.h"
+#include "server/checkpoint/offsite.h"
 #include "server/checkpoint/tensors.h"
 
 struct open_file {
@@ -23,6 +24,7 @@ struct reader {
     struct open_file *chains[LIMIT_SHARDS];
     uint8_t lengths[LIMIT_SHARDS];
     bool lacks_files; /* which is why it could not be opened */
+    struct offsite_source offsite;
 };
 
 /* Opens the files of the shards that are flagged, and checks their sizes and heads. */

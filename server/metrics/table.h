@@ -54,6 +54,8 @@
     X(JOB_UNFINISHED, paramd_job_unfinished, gauge,                                              \
       "1 while a restore of the job is under way or has failed.")                                \
     X(JOB_QUOTA, paramd_job_quota_bytes, gauge, "A job's quota, over the whole cluster.")        \
+    X(REMOTE_BEHIND, paramd_remote_behind_seconds, gauge,                                        \
+      "Time since the oldest save or restore that the remote lacks, or 0.")                      \
     X(GROUP_STEP, paramd_group_step, gauge, "The step of a group's furthest worker.")            \
     X(GROUP_WORKERS, paramd_group_workers, gauge, "A group's ranks in each state.")              \
     X(WORKER_LAG, paramd_worker_lag_steps, gauge, "Steps behind the furthest of its group.")     \

@@ -63,7 +63,7 @@ bool handle_checkpoints(struct exchange *exchange)
         (request->job[0] && !check_job(request->job, job, &exchange->error)))
         return false;
     struct checkpoint_dir saves = data_dir_checkpoints(exchange->service->dir, job);
-    if (!checkpoint_dir_list(&saves, &exchange->arena, &listing, &exchange->error))
+    if (!offsite_list(&saves, &exchange->arena, &listing, &exchange->error))
         return false;
     reply->checkpoints =
         messages_new(&exchange->arena, &paramd__checkpoint_entry__descriptor, listing.count);
