@@ -153,6 +153,22 @@ def test_uploads_go_on_after_either_end_is_killed(start_hosts, store, monkeypatc
     hosts.ctl("verify", "first")
 
 
+def test_a_remote_that_hangs_holds_up_no_save_and_no_restart(start_hosts, path, monkeypatch):
+    hosts = start_hosts(1, path.flag)
+    save(hosts, "before")
+    hosts.stop()
+    stand_in = Path(path.root).with_name("rclone")
+    stand_in.write_text('#!/bin/sh\ncase "$*" in *listremotes) ;; *) exec sleep 1000 ;; esac\n')
+    stand_in.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{stand_in.parent}:{os.environ['PATH']}")
+    hosts.start()
+    save(hosts, "during")
+    hosts.ctl("restore", "before")
+    assert held(hosts) == {1}
+    assert len(hosts.checkpoints()) == 2
+    assert hosts.metric(0, BEHIND) > 0
+
+
 def test_no_shard_starts_empty_for_want_of_an_answer(start_hosts, path):
     hosts = start_hosts(1, path.flag)
     save(hosts, "only")
