@@ -26,6 +26,7 @@ include proto/local.mk
 include server/local.mk
 include server/remote/local.mk
 include server/metrics/local.mk
+include client/files/local.mk
 include client/lib/local.mk
 include client/cli/local.mk
 include client/python/local.mk

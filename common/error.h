@@ -23,7 +23,8 @@ enum error_code {
     ERROR_INTERNAL = 13,
     ERROR_UNAVAILABLE = 14,
     ERROR_STATE_LOST = 15,
-    ERROR_UNAUTHENTICATED = 16
+    ERROR_UNAUTHENTICATED = 16,
+    ERROR_FILE = 17 /* the client's own, and never sent */
 };
 
 enum { ERROR_MESSAGE_BYTES = 1024 };

@@ -15,6 +15,14 @@ const char *safetensors_dtype_name(enum dtype dtype)
     return names[dtype];
 }
 
+enum dtype safetensors_dtype(const char *name)
+{
+    enum dtype dtype = 0;
+    while (dtype < DTYPE_COUNT && strcmp(safetensors_dtype_name(dtype), name) != 0)
+        dtype++;
+    return dtype;
+}
+
 size_t safetensors_dtype_size(const char *dtype)
 {
     static const struct {

@@ -30,6 +30,7 @@ struct tensor_table {
 };
 
 const char *safetensors_dtype_name(enum dtype dtype);
+enum dtype safetensors_dtype(const char *name); /* DTYPE_COUNT if no variable can have it */
 
 /* 0 if it is not a dtype of whole bytes that this code knows. */
 size_t safetensors_dtype_size(const char *dtype);

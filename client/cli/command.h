@@ -78,6 +78,9 @@ bool connect_to_variable(struct invocation *call, paramd_variable **variable, st
 /* Whether a library call that was given &call->problem succeeded. */
 bool succeeded(const struct invocation *call, enum paramd_code code, struct error *error);
 
+/* For client/files, once connected. */
+struct file_task file_task_of(const struct invocation *call);
+
 /* For the command, or for paramctl if that is NULL. */
 void print_help(const struct command *command);
 

@@ -59,3 +59,8 @@ bool connect_to_variable(struct invocation *call, paramd_variable **variable, st
     return connect_cluster(call, error) &&
            succeeded(call, paramd_open(call->client, name, variable, &call->problem), error);
 }
+
+struct file_task file_task_of(const struct invocation *call)
+{
+    return (struct file_task){call->client, interruption_came};
+}

@@ -4,22 +4,11 @@
 
 #include "client/cli/command.h"
 #include "client/cli/format.h"
-
-#define AVERAGE_SLOT "average"
+#include "client/files/listing.h"
 
 /* Of the variable that the first operand names. Release it with paramd_free. */
 bool description_fetch(struct invocation *call, struct paramd_description **description,
                        struct error *error);
-
-/* NULL if it is not there. */
-const struct paramd_description *description_find(const struct paramd_listing *listing,
-                                                  const char *name);
-
-/* Refuses a variable that lacks some of its rows. */
-bool description_check_complete(const struct paramd_description *description, struct error *error);
-
-bool description_keyed(const struct paramd_description *description);
-bool description_has_slot(const struct paramd_description *description, const char *slot);
 
 /* On all shards, as they are now. */
 uint64_t description_rows(const struct paramd_description *description);

@@ -10,7 +10,7 @@ const char *failure_name(enum error_code code)
         return "usage";
     if (code == ERROR_UNSAFE)
         return "unsafe";
-    return code == ERROR_FILE ? "file" : paramd_code_name((enum paramd_code)code);
+    return paramd_code_name((enum paramd_code)code);
 }
 
 void *allocated(void *memory)

@@ -2,19 +2,13 @@
 #ifndef CLI_FAILURE_H
 #define CLI_FAILURE_H
 
-#include <errno.h>
-#include <string.h>
+#include "client/files/task.h"
 
-#include "common/error.h"
-
-/* Beside the library's codes: a wrong command line, a file that cannot be used, and doctor's no. */
+/* Beside the library's codes: a wrong command line, and doctor's no. */
 #define ERROR_USAGE ((enum error_code)64)
-#define ERROR_FILE ((enum error_code)65)
 #define ERROR_UNSAFE ((enum error_code)66)
 
 #define fail_usage(error, ...) fail(error, ERROR_USAGE, __VA_ARGS__)
-#define fail_file(error, verb, path) \
-    fail(error, ERROR_FILE, "cannot %s %s: %s", verb, path, strerror(errno))
 
 const char *failure_name(enum error_code code);
 

@@ -1,8 +1,10 @@
 /* paramctl get: a variable's weights or a slot, into a .npy file. */
-#include "client/cli/blocks.h"
 #include "client/cli/ids.h"
+#include "client/cli/interruption.h"
+#include "client/cli/not_finite.h"
 #include "client/cli/npy.h"
-#include "client/cli/replacement.h"
+#include "client/cli/selection_flags.h"
+#include "client/files/blocks.h"
 
 /* NumPy has no bfloat16, and float32 holds it exactly. */
 static enum paramd_dtype file_dtype(const struct selection *selection)
@@ -20,9 +22,11 @@ static bool write_file(struct invocation *call, const struct selection *selectio
     size_t size = npy_write_header(dtype, selection->shape, selection->rank, header);
     struct replacement file;
     uint64_t not_finite = 0;
+    struct file_task task = file_task_of(call);
+    interruption_catch(); /* so that no temporary file is left */
     bool ok = replacement_open(&file, call->operands[1], error) &&
               replacement_write(&file, header, size, error) &&
-              blocks_download(call, selection, dtype, &file, NULL, &not_finite, error) &&
+              blocks_download(&task, selection, dtype, &file, &not_finite, error) &&
               replacement_commit(&file, error);
     replacement_close(&file);
     if (!ok)
@@ -30,7 +34,7 @@ static bool write_file(struct invocation *call, const struct selection *selectio
     selection_report(selection, dtype, call, "wrote", "to");
     if (call->json && not_finite)
         json_object_set_new(call->json, "not_finite", json_integer((json_int_t)not_finite));
-    blocks_warn_not_finite(selection, not_finite);
+    not_finite_warn(call->operands[0], selection->slot, not_finite);
     return true;
 }
 

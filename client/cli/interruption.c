@@ -6,41 +6,29 @@
 
 /* Atomic, since the handler may run on one of the library's threads. */
 static atomic_int last_signal;
-static atomic_bool pending;
 
 static void note(int number)
 {
     last_signal = number;
-    pending = true;
-}
-
-void interruption_handle(void (*handler)(int number))
-{
-    static const int numbers[] = {SIGHUP, SIGINT, SIGTERM};
-    for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
-        if (signal(numbers[i], handler) == SIG_IGN)
-            signal(numbers[i], SIG_IGN);
 }
 
 void interruption_catch(void)
 {
-    interruption_handle(note);
-}
-
-void interruption_acknowledge(void)
-{
-    pending = false;
+    static const int numbers[] = {SIGHUP, SIGINT, SIGTERM};
+    for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
+        if (signal(numbers[i], note) == SIG_IGN) /* as under nohup */
+            signal(numbers[i], SIG_IGN);
 }
 
 bool interruption_came(void *unused)
 {
     (void)unused;
-    return pending;
+    return last_signal;
 }
 
 bool interruption_check(struct error *error)
 {
-    return !pending || fail(error, ERROR_CANCELLED, "it was interrupted");
+    return !last_signal || fail(error, ERROR_CANCELLED, "it was interrupted");
 }
 
 void interruption_pass_on(void)

@@ -7,9 +7,6 @@
 /* From now on they cancel the library's calls, in place of ending the process. */
 void interruption_catch(void);
 
-/* Lets calls through again, for cleaning up, until the next signal. */
-void interruption_acknowledge(void);
-
 /* For paramd_connect_options. */
 bool interruption_came(void *unused);
 
@@ -18,8 +15,5 @@ bool interruption_check(struct error *error);
 
 /* Dies of the signal, if there was one, so that a shell stops its script too. */
 void interruption_pass_on(void);
-
-/* Sets a handler for all three, except any that is ignored, as under nohup. */
-void interruption_handle(void (*handler)(int number));
 
 #endif

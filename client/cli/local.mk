@@ -1,12 +1,12 @@
 # The .npy parser stands alone, so that tests can give it bytes.
 noinst_LTLIBRARIES += client/cli/libnpy.la
-client_cli_libnpy_la_SOURCES = client/cli/npy.c client/cli/npy.h client/cli/words.c client/cli/words.h
+client_cli_libnpy_la_SOURCES = client/cli/npy.c client/cli/npy.h
+client_cli_libnpy_la_LIBADD = client/files/libfiles.la
 
 bin_PROGRAMS += paramctl
 paramctl_LDADD = client/cli/libnpy.la libparamd.la common/libsafetensors.la common/libcommon.la \
 	$(JANSSON_LIBS) -lunistring -lm
 paramctl_SOURCES = \
-	client/cli/blocks.c client/cli/blocks.h \
 	client/cli/change.c \
 	client/cli/checkpoint.c \
 	client/cli/checkpoint_list.c client/cli/checkpoint_list.h \
@@ -25,26 +25,21 @@ paramctl_SOURCES = \
 	client/cli/help.c \
 	client/cli/ids.c client/cli/ids.h \
 	client/cli/import.c \
-	client/cli/import_plan.c client/cli/import_plan.h \
-	client/cli/import_source.c client/cli/import_source.h \
 	client/cli/inspect.c \
 	client/cli/interruption.c client/cli/interruption.h \
 	client/cli/invocation.c \
 	client/cli/jobs.c \
 	client/cli/json_line.h \
-	client/cli/key_spool.c client/cli/key_spool.h \
-	client/cli/keys_tensor.h \
 	client/cli/main.c \
-	client/cli/mapped_file.c client/cli/mapped_file.h \
+	client/cli/model_file.c client/cli/model_file.h \
+	client/cli/not_finite.c client/cli/not_finite.h \
 	client/cli/npy_file.c client/cli/npy_file.h \
 	client/cli/parse.c client/cli/parse.h \
 	client/cli/progress.c client/cli/progress.h \
 	client/cli/push.c \
 	client/cli/put.c \
-	client/cli/renaming.c client/cli/renaming.h \
-	client/cli/replacement.c client/cli/replacement.h \
 	client/cli/scan.c \
-	client/cli/selection.c client/cli/selection.h \
+	client/cli/selection_flags.c client/cli/selection_flags.h \
 	client/cli/status.c \
 	client/cli/table.c client/cli/table.h \
 	client/cli/top/command.c \
@@ -53,6 +48,7 @@ paramctl_SOURCES = \
 	client/cli/top/screen.c \
 	client/cli/top/sparkline.c client/cli/top/sparkline.h \
 	client/cli/top/views.h \
+	client/cli/words.c client/cli/words.h \
 	client/cli/workers.c client/cli/workers.h
 
 PARAMCTL_TESTS = tests/unit/npy_parser_test tests/system/npy_test tests/system/paramctl_test \
@@ -69,13 +65,13 @@ tests_system_export_test_SOURCES = tests/system/export_test.c $(NUMPY_FIXTURE)
 tests_system_npy_test_SOURCES = tests/system/npy_test.c $(PARAMCTL_FIXTURE)
 tests_system_paramctl_checkpoint_test_SOURCES = tests/system/paramctl_checkpoint_test.c \
 	$(PARAMCTL_FIXTURE) client/cli/format.c client/cli/progress.c
-tests_system_paramctl_checkpoint_test_LDADD = $(LDADD) -lunistring
+tests_system_paramctl_checkpoint_test_LDADD = client/files/libfiles.la $(LDADD) -lunistring
 tests_system_paramctl_follow_test_SOURCES = tests/system/paramctl_follow_test.c $(PARAMCTL_FIXTURE)
 tests_system_paramctl_keyed_test_SOURCES = tests/system/paramctl_keyed_test.c $(NUMPY_FIXTURE)
 tests_system_paramctl_names_test_SOURCES = tests/system/paramctl_names_test.c $(PARAMCTL_FIXTURE)
 tests_system_paramctl_top_test_SOURCES = tests/system/paramctl_top_test.c $(PARAMCTL_FIXTURE) \
 	client/cli/format.c client/cli/top/sparkline.c
-tests_system_paramctl_top_test_LDADD = $(LDADD) -lunistring
+tests_system_paramctl_top_test_LDADD = client/files/libfiles.la $(LDADD) -lunistring
 tests_system_paramctl_test_SOURCES = tests/system/paramctl_test.c $(PARAMCTL_FIXTURE)
 tests_unit_npy_parser_test_SOURCES = tests/unit/npy_parser_test.c
 tests_unit_npy_parser_test_LDADD = client/cli/libnpy.la common/libcommon.la $(LDADD)

@@ -4,18 +4,14 @@
 #include <ctype.h>
 #include <endian.h>
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 #include <string.h>
-
-#include "client/cli/words.h"
-#include "common/values.h"
 
 _Static_assert(BYTE_ORDER == LITTLE_ENDIAN, "native values are written as little-endian");
 
 static const char MAGIC[] = "\x93NUMPY";
 enum { MAGIC_BYTES = 6, LENGTH_AT = 8, VERSION_1_HEADER_AT = 10, DATA_ALIGNMENT = 64 };
-enum { WORD_BYTES = 32, CHUNK_ELEMENTS = 1024 };
+enum { WORD_BYTES = 32 };
 
 struct cursor {
     const unsigned char *at, *end;
@@ -81,7 +77,7 @@ static bool find_dtype(const char *code, enum paramd_dtype *dtype)
     return false;
 }
 
-static bool read_dtype(struct cursor *cursor, struct npy_array *array, struct error *error)
+static bool read_dtype(struct cursor *cursor, struct array *array, struct error *error)
 {
     static const char accepted[] = "only float16, float32 and float64 can be read";
     char name[WORD_BYTES];
@@ -97,13 +93,13 @@ static bool read_dtype(struct cursor *cursor, struct npy_array *array, struct er
     return true;
 }
 
-static bool read_order(struct cursor *cursor, struct npy_array *array, struct error *error)
+static bool read_order(struct cursor *cursor, struct array *array, struct error *error)
 {
     array->fortran_order = take(cursor, "True");
     return array->fortran_order || take(cursor, "False") || malformed(error, "True or False");
 }
 
-static bool read_shape(struct cursor *cursor, struct npy_array *array, struct error *error)
+static bool read_shape(struct cursor *cursor, struct array *array, struct error *error)
 {
     if (!take(cursor, "("))
         return malformed(error, "a shape");
@@ -120,12 +116,11 @@ static bool read_shape(struct cursor *cursor, struct npy_array *array, struct er
 
 static const struct {
     const char *key;
-    bool (*read)(struct cursor *cursor, struct npy_array *array, struct error *error);
+    bool (*read)(struct cursor *cursor, struct array *array, struct error *error);
 } entries[] = {{"descr", read_dtype}, {"fortran_order", read_order}, {"shape", read_shape}};
 enum { ENTRY_COUNT = sizeof entries / sizeof *entries };
 
-static bool read_entry(struct cursor *cursor, bool *seen, struct npy_array *array,
-                       struct error *error)
+static bool read_entry(struct cursor *cursor, bool *seen, struct array *array, struct error *error)
 {
     char key[WORD_BYTES];
     if (!take_word(cursor, key) || !take(cursor, ":"))
@@ -139,7 +134,7 @@ static bool read_entry(struct cursor *cursor, bool *seen, struct npy_array *arra
     return fail(error, ERROR_INVALID, "its header has the unknown or repeated key '%s'", key);
 }
 
-static bool read_header(struct cursor *cursor, struct npy_array *array, struct error *error)
+static bool read_header(struct cursor *cursor, struct array *array, struct error *error)
 {
     bool seen[ENTRY_COUNT] = {false};
     for (size_t i = 0; i < ENTRY_COUNT; i++) {
@@ -179,7 +174,7 @@ static bool find_header(const unsigned char *bytes, size_t size, struct cursor *
     return true;
 }
 
-static bool count_elements(struct npy_array *array, size_t data_bytes, struct error *error)
+static bool count_elements(struct array *array, size_t data_bytes, struct error *error)
 {
     size_t wanted = paramd_dtype_size(array->dtype);
     for (size_t axis = 0; axis < array->rank; axis++)
@@ -193,103 +188,14 @@ static bool count_elements(struct npy_array *array, size_t data_bytes, struct er
     return true;
 }
 
-bool npy_parse(const void *bytes, size_t size, struct npy_array *array, struct error *error)
+bool npy_parse(const void *bytes, size_t size, struct array *array, struct error *error)
 {
-    *array = (struct npy_array){0};
+    *array = (struct array){0};
     struct cursor header;
     if (!find_header(bytes, size, &header, error) || !read_header(&header, array, error))
         return false;
     array->data = header.end;
     return count_elements(array, size - (size_t)(header.end - (const unsigned char *)bytes), error);
-}
-
-/* Where the element that is at `position` in C order is in Fortran order. */
-static size_t fortran_position(const struct npy_array *array, size_t position)
-{
-    size_t result = 0;
-    for (size_t axis = array->rank; axis--;) {
-        size_t length = (size_t)array->shape[axis];
-        result = result * length + position % length;
-        position /= length;
-    }
-    return result;
-}
-
-static void swap_bytes(unsigned char *element, size_t size)
-{
-    for (size_t low = 0, high = size - 1; low < high; low++, high--) {
-        unsigned char byte = element[low];
-        element[low] = element[high];
-        element[high] = byte;
-    }
-}
-
-/* Copies elements in C order and native byte order, and keeps their dtype. */
-static void gather(const struct npy_array *array, size_t first, size_t count, void *out)
-{
-    unsigned char *to = out;
-    size_t size = paramd_dtype_size(array->dtype);
-    if (array->fortran_order)
-        for (size_t i = 0; i < count; i++)
-            memcpy(to + i * size, array->data + fortran_position(array, first + i) * size, size);
-    else
-        memcpy(to, array->data + first * size, count * size);
-    for (size_t i = 0; array->big_endian && i < count; i++)
-        swap_bytes(to + i * size, size);
-}
-
-static bool refuse_element(const struct npy_array *array, size_t position, enum paramd_dtype dtype,
-                           struct error *error)
-{
-    error_set(error, ERROR_INVALID, "element [");
-    size_t stride = array->count;
-    for (size_t axis = 0; axis < array->rank; axis++) {
-        size_t length = (size_t)array->shape[axis];
-        stride /= length;
-        error_append(error, "%s%zu", axis ? ", " : "", position / stride % length);
-    }
-    double stored, value;
-    gather(array, position, 1, &stored);
-    paramd_convert(&stored, array->dtype, &value, PARAMD_FLOAT64, 1);
-    if (isfinite(value))
-        error_append(error, "] is %g, which overflows %s", value, dtype_words[dtype]);
-    else
-        error_append(error, "] is %s; values must be finite", isnan(value) ? "NaN" : "infinite");
-    return false;
-}
-
-/* Checking the rounded values shows an overflow too. */
-static bool convert_chunk(const struct npy_array *array, size_t first, size_t count,
-                          enum paramd_dtype dtype, void *out, struct error *error)
-{
-    double stored[CHUNK_ELEMENTS];
-    gather(array, first, count, stored);
-    paramd_convert(stored, array->dtype, out, dtype, count);
-    if (values_within(out, count, (enum dtype)dtype, BOUND_FINITE))
-        return true;
-    size_t size = paramd_dtype_size(dtype), at = 0;
-    while (values_within((char *)out + at * size, 1, (enum dtype)dtype, BOUND_FINITE))
-        at++;
-    return refuse_element(array, first + at, dtype, error);
-}
-
-bool npy_convert(const struct npy_array *array, size_t first, size_t count, enum paramd_dtype dtype,
-                 void *out, struct error *error)
-{
-    double discarded[CHUNK_ELEMENTS];
-    for (size_t done = 0; done < count; done += CHUNK_ELEMENTS) {
-        size_t part = count - done < CHUNK_ELEMENTS ? count - done : CHUNK_ELEMENTS;
-        void *to = out ? (char *)out + done * paramd_dtype_size(dtype) : (char *)discarded;
-        if (!convert_chunk(array, first + done, part, dtype, to, error))
-            return false;
-    }
-    return true;
-}
-
-bool npy_is_native(const struct npy_array *array, enum paramd_dtype dtype)
-{
-    return array->dtype == dtype && !array->big_endian && !array->fortran_order &&
-           (uintptr_t)array->data % paramd_dtype_size(dtype) == 0;
 }
 
 size_t npy_write_header(enum paramd_dtype dtype, const int64_t *shape, size_t rank,

@@ -28,8 +28,8 @@ bool npy_file_read(const struct npy_file *file, size_t first, size_t count, enum
 bool npy_file_read_all(struct npy_file *file, enum paramd_dtype dtype, const void **values,
                        struct error *error)
 {
-    const struct npy_array *array = &file->array;
-    if (array->count && !npy_is_native(array, dtype))
+    const struct array *array = &file->array;
+    if (array->count && !array_is_native(array, dtype))
         file->converted = allocated(calloc(array->count, paramd_dtype_size(dtype)));
     *values = file->converted ? file->converted : array->data;
     return npy_file_read(file, 0, array->count, dtype, file->converted, error);

@@ -2,11 +2,12 @@
 #ifndef CLI_NPY_FILE_H
 #define CLI_NPY_FILE_H
 
-#include "client/cli/mapped_file.h"
+#include "client/cli/npy.h"
+#include "client/files/mapped_file.h"
 
 struct npy_file {
     struct mapped_file mapped;
-    struct npy_array array;
+    struct array array;
     void *converted; /* by npy_file_read_all */
 };
 

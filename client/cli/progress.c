@@ -13,16 +13,6 @@ struct progress progress_start(void)
     return (struct progress){stderr, isatty(STDERR_FILENO), clock_now()};
 }
 
-void progress_begin_phase(struct progress *progress, const char *phase, uint64_t total_bytes)
-{
-    progress_report(progress, phase, 0, total_bytes);
-}
-
-void progress_advance(struct progress *progress, uint64_t bytes)
-{
-    progress_report(progress, progress->phase, progress->done_bytes + bytes, progress->total_bytes);
-}
-
 void progress_report(void *context, const char *phase, uint64_t done_bytes, uint64_t total_bytes)
 {
     struct progress *progress = context;

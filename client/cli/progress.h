@@ -22,10 +22,7 @@ struct progress {
 /* On standard error. */
 struct progress progress_start(void);
 
-void progress_begin_phase(struct progress *progress, const char *phase, uint64_t total_bytes);
-void progress_advance(struct progress *progress, uint64_t bytes);
-
-/* For paramd_checkpoint_options, with the progress as its context. */
+/* For the library's options, with the progress as its context. */
 void progress_report(void *context, const char *phase, uint64_t done_bytes, uint64_t total_bytes);
 
 /* Shows the progress if a line is due at `now`. */

@@ -2,7 +2,7 @@
 #include "client/cli/ids.h"
 #include "client/cli/npy_file.h"
 #include "client/cli/parse.h"
-#include "client/cli/selection.h"
+#include "client/cli/selection_flags.h"
 #include "client/cli/words.h"
 
 static bool read_nonnegative(const struct invocation *call, const char *flag, double *number,

@@ -1,7 +1,8 @@
 /* paramctl put: a .npy file, into a variable's weights. */
-#include "client/cli/blocks.h"
 #include "client/cli/ids.h"
 #include "client/cli/npy_file.h"
+#include "client/cli/selection_flags.h"
+#include "client/files/blocks.h"
 
 /* All of it, before any is sent, so that a bad value in the last block changes nothing. */
 static bool check_file(const struct npy_file *file, const struct selection *selection,
@@ -18,9 +19,10 @@ static bool run_put(struct invocation *call, struct error *error)
     struct npy_file file;
     struct selection selection = {0};
     bool ok = npy_file_open(&file, call->operands[1], error) &&
-              selection_open(&selection, call, error) && check_file(&file, &selection, error) &&
-              blocks_upload(call, selection.variable, selection.ids, &file.mapped, &file.array,
-                            NULL, error);
+              selection_open(&selection, call, error) && check_file(&file, &selection, error);
+    struct file_task task = file_task_of(call);
+    ok = ok &&
+         blocks_upload(&task, selection.variable, selection.ids, &file.mapped, &file.array, error);
     if (ok)
         selection_report(&selection, paramd_variable_dtype(selection.variable), call, "assigned",
                          "from");

@@ -1,7 +1,9 @@
 /* paramctl scan: the keys of a keyed variable. */
 #include <inttypes.h>
 
-#include "client/cli/key_spool.h"
+#include "client/cli/command.h"
+#include "client/cli/progress.h"
+#include "client/files/key_spool.h"
 
 enum { BLOCK_KEYS = 4096 };
 
@@ -43,8 +45,11 @@ static bool run_scan(struct invocation *call, struct error *error)
     struct key_spool spool = {0};
     struct key_list keys;
     struct progress progress = progress_start();
-    bool ok = connect_to_variable(call, &variable, error) &&
-              key_spool_scan(&spool, call, variable, &progress, &keys, error);
+    bool ok = connect_to_variable(call, &variable, error);
+    struct file_task task = file_task_of(call);
+    task.progress = progress_report;
+    task.progress_context = &progress;
+    ok = ok && key_spool_scan(&spool, &task, variable, &keys, error);
     progress_finish(&progress);
     ok = ok && (call->json ? print_json(&spool, keys, call->operands[0], error)
                            : print_keys(&spool, keys, false, error));

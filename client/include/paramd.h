@@ -52,9 +52,10 @@ enum paramd_code {
     PARAMD_DAMAGED = 11,  /* a checkpoint is not as it was saved, or lacks a file */
     PARAMD_UNSUPPORTED = 12,
     PARAMD_INTERNAL = 13,
-    PARAMD_UNAVAILABLE = 14,    /* a restore is under way or has failed, or a file cannot be used */
-    PARAMD_STATE_LOST = 15,     /* a shard lost pushes in a crash, or was restored; reported once */
-    PARAMD_UNAUTHENTICATED = 16 /* the token is missing, or the shard does not know it */
+    PARAMD_UNAVAILABLE = 14, /* a restore is under way or has failed, or a file cannot be used */
+    PARAMD_STATE_LOST = 15,  /* a shard lost pushes in a crash, or was restored; reported once */
+    PARAMD_UNAUTHENTICATED = 16, /* the token is missing, or the shard does not know it */
+    PARAMD_FILE = 17             /* export or import cannot use a file on this host */
 };
 
 /* What became of the pushes and writes of a call that failed. */
@@ -647,8 +648,7 @@ struct paramd_checkpoint_options {
     bool consistent;
 
     bool incremental; /* for paramd_save: write only the rows that changed since the last save */
-    const char
-        *job; /* only this job's variables, in a checkpoint of its own; NULL for the cluster */
+    const char *job;  /* only its variables, in a checkpoint of its own; NULL for the cluster */
     uint64_t reserved[5];
 };
 
@@ -704,6 +704,69 @@ enum paramd_code paramd_checkpoints(paramd_client *client,
 enum paramd_code paramd_delete_checkpoint(paramd_client *client, const char *name,
                                           const struct paramd_checkpoint_options *options,
                                           struct paramd_error *error);
+
+/* ---- Weights in safetensors files on this host. See docs/paramctl.md, "Safetensors files". */
+
+struct paramd_file_options {
+    const char *const *names; /* the variables to export, or the tensors to import; none for all */
+    size_t name_count;
+
+    /* Each may be NULL. A name loses `strip_prefix` if it has it, and then gets `add_prefix`. */
+    const char *job; /* the variables are this job's, and the file's names lack "JOB/" */
+    const char *strip_prefix;
+    const char *add_prefix;
+
+    bool average; /* for export: the slot "average" of each variable that has one */
+
+    const char *const *skip; /* for import, as are the next three: tensors to leave out */
+    size_t skip_count;
+    const char *rule; /* of the variables that it creates */
+    const struct paramd_option *options;
+    size_t option_count;
+
+    /* If set, it is called for each block. `phase` is "scanning", "exporting", "checking" or
+     * "importing". */
+    void (*progress)(void *context, const char *phase, uint64_t done_bytes, uint64_t total_bytes);
+    void *progress_context;
+    uint64_t reserved[16];
+};
+
+struct paramd_file_tensor {
+    const char *name;       /* in the file */
+    const char *file_dtype; /* as the format has it, such as "F32" */
+    const int64_t *shape;
+    size_t rank;
+    const char *skipped; /* why it was not imported, or NULL. If it is set, the rest is zero */
+    const char *variable;
+    enum paramd_dtype dtype; /* the variable's */
+    const char *keys;        /* the tensor that has its keys; NULL unless it is keyed */
+    const char *slot;        /* that was exported; NULL for the weights */
+    uint64_t not_finite;     /* how many of the values exported */
+    bool created;            /* by the import */
+};
+
+struct paramd_file_report {
+    const struct paramd_file_tensor *const *tensors;
+    size_t count;
+    uint64_t bytes; /* of the file written, or of the tensors imported */
+};
+
+/*
+ * Writes weights to one file, and replaces an old one only once the new one is whole. `options` and
+ * `report` may be NULL, here and below. Release the report with paramd_free.
+ */
+enum paramd_code paramd_export(paramd_client *client, const char *path,
+                               const struct paramd_file_options *options,
+                               struct paramd_file_report **report, struct paramd_error *error);
+
+/*
+ * Loads a file, or a Hugging Face model's index or folder. It assigns the variables that exist, and
+ * creates the others. If it fails it drops those again, and the error's outcome says whether
+ * anything may have changed.
+ */
+enum paramd_code paramd_import(paramd_client *client, const char *path,
+                               const struct paramd_file_options *options,
+                               struct paramd_file_report **report, struct paramd_error *error);
 
 /* ---- Jobs: the variables and groups whose names begin with "JOB/". See docs/jobs.md. */
 

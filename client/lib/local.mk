@@ -3,13 +3,20 @@ include_HEADERS = client/include/paramd.h
 pkgconfig_DATA = client/lib/paramd.pc
 EXTRA_DIST += client/lib/libparamd.map
 
-libparamd_la_LIBADD = proto/libwire.la common/libcommon.la -lm
+libparamd_la_LIBADD = client/files/libfiles.la proto/libwire.la common/libsafetensors.la \
+	common/libcommon.la -lunistring -lm
 libparamd_la_LDFLAGS = -version-info 0:0:0 -Wl,--exclude-libs,ALL -Wl,-Bsymbolic \
 	-Wl,--version-script=$(top_srcdir)/client/lib/libparamd.map
 EXTRA_libparamd_la_DEPENDENCIES = client/lib/libparamd.map
-libparamd_la_SOURCES = $(CLIENT_LIBRARY_FILES) client/lib/grpc_log.c
+libparamd_la_SOURCES = $(CLIENT_LIBRARY_FILES) client/lib/grpc_log.c \
+	client/lib/models/export.c \
+	client/lib/models/import.c \
+	client/lib/models/import_plan.c client/lib/models/import_plan.h \
+	client/lib/models/import_source.c client/lib/models/import_source.h \
+	client/lib/models/renaming.c client/lib/models/renaming.h \
+	client/lib/models/request.c client/lib/models/request.h
 
-# The daemon has it too, for its timed saves.
+# The daemon has these too, for its timed saves.
 noinst_LTLIBRARIES += client/lib/libclient.la
 client_lib_libclient_la_SOURCES = $(CLIENT_LIBRARY_FILES)
 

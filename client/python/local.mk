@@ -13,6 +13,7 @@ client_python_native_la_SOURCES = \
 	client/python/native/catalog.c \
 	client/python/native/checkpoints.c \
 	client/python/native/client.c \
+	client/python/native/files.c \
 	client/python/native/follower.c \
 	client/python/native/group.c \
 	client/python/native/jobs.c \

@@ -61,7 +61,8 @@ FUZZ_SHARD = $(PLAYER_FILES) $(PLAYER_MESSAGES) $(FUZZ_WIRE) common/safetensors.
 
 tests/fuzz/frame_fuzzer: $(call fuzz_objects,$(FUZZ_WIRE))
 tests/fuzz/manifest_fuzzer: $(call fuzz_objects,tests/fuzz/json_mutator.c)
-tests/fuzz/npy_fuzzer: $(call fuzz_objects,client/cli/npy.c client/cli/words.c client/lib/api/boundary.c)
+tests/fuzz/npy_fuzzer: $(call fuzz_objects,client/cli/npy.c client/files/array.c \
+	client/files/phrase.c client/lib/api/boundary.c)
 tests/fuzz/request_fuzzer: $(call fuzz_objects,tests/fuzz/script_mutator.c)
 tests/fuzz/safetensors_fuzzer: $(call fuzz_objects,tests/fuzz/json_mutator.c common/safetensors.c)
 

@@ -33,18 +33,18 @@ void set_up(void)
 }
 
 /* The second half alone must be the same as it is in the whole. */
-static void convert(const struct npy_array *array, enum paramd_dtype dtype)
+static void convert(const struct array *array, enum paramd_dtype dtype)
 {
     size_t size = paramd_dtype_size(dtype), half = array->count / 2, rest = array->count - half;
     char *whole = malloc(array->count * size), *part = malloc(rest * size);
     struct error error = {0};
-    bool ok = npy_convert(array, 0, array->count, dtype, whole, &error);
-    require(npy_convert(array, 0, array->count, dtype, NULL, &error) == ok);
+    bool ok = array_convert(array, 0, array->count, dtype, whole, &error);
+    require(array_convert(array, 0, array->count, dtype, NULL, &error) == ok);
     if (ok) {
         require(values_within(whole, array->count, (enum dtype)dtype, BOUND_FINITE));
-        require(npy_convert(array, half, rest, dtype, part, &error));
+        require(array_convert(array, half, rest, dtype, part, &error));
         require(memcmp(whole + half * size, part, rest * size) == 0);
-        require(!npy_is_native(array, dtype) ||
+        require(!array_is_native(array, dtype) ||
                 memcmp(whole, array->data, array->count * size) == 0);
     } else {
         require_cause(&error);
@@ -53,11 +53,11 @@ static void convert(const struct npy_array *array, enum paramd_dtype dtype)
     free(part);
 }
 
-static void write_back(const struct npy_array *array, size_t data_bytes)
+static void write_back(const struct array *array, size_t data_bytes)
 {
     char *file = calloc(1, NPY_WRITTEN_HEADER_BYTES + data_bytes);
     size_t head = npy_write_header(array->dtype, array->shape, array->rank, file);
-    struct npy_array again;
+    struct array again;
     require(npy_parse(file, head + data_bytes, &again, &(struct error){0}));
     require(again.dtype == array->dtype && again.rank == array->rank);
     require(memcmp(again.shape, array->shape, sizeof again.shape) == 0);
@@ -66,7 +66,7 @@ static void write_back(const struct npy_array *array, size_t data_bytes)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct npy_array array;
+    struct array array;
     struct error error = {0};
     if (!npy_parse(data, size, &array, &error)) {
         require_cause(&error);

@@ -26,7 +26,10 @@ def metrics_in(text):
 @pytest.fixture
 def scrapes_with_everything(start, make_credentials, tmp_path):
     require(STANDIN_PARAMD)
-    shard = start("--device=cuda:0", "--data-dir", tmp_path / "data", program=STANDIN_PARAMD)
+    require("rclone")
+    (tmp_path / "remote").mkdir()
+    places = f"--data-dir={tmp_path}/data", f"--checkpoint-remote={tmp_path}/remote"
+    shard = start("--device=cuda:0", *places, program=STANDIN_PARAMD)
     channel = connect(shard)
     shard.paramctl("quota", "ads", "1M")
     name = 'w"\\ 重\u202e'

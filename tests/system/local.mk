@@ -14,6 +14,7 @@ SYSTEM_TESTS = \
 	tests/system/keyed_test \
 	tests/system/large_test \
 	tests/system/memory_test \
+	tests/system/model_file_test \
 	tests/system/option_refusal_test \
 	tests/system/reference_test \
 	tests/system/refusal_test \

@@ -181,7 +181,7 @@ START_TEST(a_signal_cancels_a_save_and_so_does_the_timeout)
 }
 END_TEST
 
-START_TEST(an_interrupted_import_says_what_it_left_and_can_be_run_again)
+START_TEST(an_interrupted_import_drops_what_it_made_and_can_be_run_again)
 {
     enum { INTO_THE_VALUES = CONNECT_FRAMES + 6 };
     struct relayed_cluster relayed;
@@ -189,7 +189,7 @@ START_TEST(an_interrupted_import_says_what_it_left_and_can_be_run_again)
     shell(0, "paramctl export before; paramctl drop w");
     const char *message = interrupt(&relayed, INTO_THE_VALUES, SIGTERM, "import", "before");
     assert_contains(message, "stopped at tensor 'w'");
-    assert_contains(message, "1 new variable could not be dropped");
+    assert_contains(message, "dropped 1 new variable again");
     shell(0, "paramctl import before; paramctl export after; cmp before after");
     relayed_stop(&relayed);
 }
@@ -247,7 +247,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, damage_is_named_and_changes_nothing);
     tcase_add_test(tests, wrong_requests_are_refused);
     tcase_add_loop_test(tests, a_signal_cancels_a_save_and_so_does_the_timeout, 0, 2);
-    tcase_add_test(tests, an_interrupted_import_says_what_it_left_and_can_be_run_again);
+    tcase_add_test(tests, an_interrupted_import_drops_what_it_made_and_can_be_run_again);
     tcase_add_test(tests, progress_is_an_occasional_line_in_a_log);
     tcase_add_test(tests, progress_is_one_line_that_goes_away_on_a_terminal);
 }

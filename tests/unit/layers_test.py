@@ -33,8 +33,10 @@ LAYERS = {
     "client/lib/transport": CLIENT,
     "client/lib/routing": CLIENT | {"client/lib/transport"},
     "client/lib/api": CLIENT | {"client/lib/transport", "client/lib/routing"},
+    "client/files": {"common", "client/include"},
+    "client/lib/models": {"common", "client/include", "client/files", "client/lib/api"},
     "client/lib": {"proto"},
-    "client/cli": {"common", "client/include"},
+    "client/cli": {"common", "client/include", "client/files"},
     "client/examples": {"client/include"},
     "client/python": {"common", "client/include"},
 }

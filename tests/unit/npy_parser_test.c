@@ -27,9 +27,9 @@ static bool read_file(const struct file *file, size_t size, struct error *error)
 {
     void *copy = malloc(size);
     ck_assert_ptr_nonnull(copy);
-    struct npy_array array;
+    struct array array;
     bool ok = npy_parse(memcpy(copy, file->bytes, size), size, &array, error) &&
-              npy_convert(&array, 0, array.count, PARAMD_FLOAT32, NULL, error);
+              array_convert(&array, 0, array.count, PARAMD_FLOAT32, NULL, error);
     free(copy);
     return ok;
 }
@@ -37,11 +37,11 @@ static bool read_file(const struct file *file, size_t size, struct error *error)
 START_TEST(any_spelling_of_the_dict_is_read)
 {
     struct file file = file_with("{\"shape\":(2L,3L,),\"fortran_order\":True,\"descr\":\"<f4\"}\n");
-    struct npy_array array;
+    struct array array;
     struct error error;
     double values[5];
     ck_assert(npy_parse(file.bytes, file.size, &array, &error));
-    ck_assert(npy_convert(&array, 1, 5, PARAMD_FLOAT64, values, &error));
+    ck_assert(array_convert(&array, 1, 5, PARAMD_FLOAT64, values, &error));
     ck_assert_mem_eq(values, ((double[]){3, 5, 2, 4, 6}), sizeof values);
 }
 END_TEST
@@ -50,13 +50,13 @@ START_TEST(big_endian_float16_is_read)
 {
     struct file file = file_with("{'descr': '>f2', 'fortran_order': False, 'shape': (12,)}");
     memcpy(file.bytes + file.size - 4, (unsigned char[]){0xc1, 0x00, 0x7c, 0x00}, 4);
-    struct npy_array array;
+    struct array array;
     struct error error;
     float value;
     ck_assert(npy_parse(file.bytes, file.size, &array, &error));
-    ck_assert(npy_convert(&array, 10, 1, PARAMD_FLOAT32, &value, &error));
+    ck_assert(array_convert(&array, 10, 1, PARAMD_FLOAT32, &value, &error));
     ck_assert(array.dtype == PARAMD_FLOAT16 && value == -2.5F);
-    ck_assert(!npy_convert(&array, 10, 2, PARAMD_FLOAT32, NULL, &error));
+    ck_assert(!array_convert(&array, 10, 2, PARAMD_FLOAT32, NULL, &error));
     assert_contains(error.message, "element [11] is infinite");
 }
 END_TEST
@@ -114,7 +114,7 @@ START_TEST(the_longest_header_fits_and_reads_back)
     char header[NPY_WRITTEN_HEADER_BYTES];
     size_t size = npy_write_header(PARAMD_FLOAT64, shape, LIMIT_RANK, header);
     ck_assert_uint_eq(size % 64, 0);
-    struct npy_array array;
+    struct array array;
     struct error error;
     ck_assert(npy_parse(header, size, &array, &error));
     ck_assert(array.dtype == PARAMD_FLOAT64 && array.rank == LIMIT_RANK && array.count == 0);

@@ -25,7 +25,8 @@
     X(INTERNAL, "internal")               \
     X(UNAVAILABLE, "unavailable")         \
     X(STATE_LOST, "state_lost")           \
-    X(UNAUTHENTICATED, "unauthenticated")
+    X(UNAUTHENTICATED, "unauthenticated") \
+    X(FILE, "file")
 
 #define SAME_NUMBER(code, name) _Static_assert((int)PARAMD_##code == ERROR_##code, name);
 FOR_EACH_CODE(SAME_NUMBER)

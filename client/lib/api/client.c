@@ -110,16 +110,30 @@ enum paramd_code paramd_connect(const char *address, const struct paramd_connect
                       client, error);
 }
 
+static enum paramd_code connect_like(paramd_client *client, struct paramd_connect_options options,
+                                     paramd_client **other, struct paramd_error *out)
+{
+    const struct cluster *cluster = engine_cluster(&client->engine);
+    options.keepalive = client->keepalive;
+    options.cluster_name = cluster->name;
+    options.lazy = true;
+    return connect_to(cluster->addresses[0], &options, client, other, out);
+}
+
 enum paramd_code client_connect_beside(paramd_client *client, paramd_client **other,
                                        struct paramd_error *out)
 {
-    const struct cluster *cluster = engine_cluster(&client->engine);
     struct paramd_connect_options options = {.timeout = client->timeout,
-                                             .keepalive = client->keepalive,
-                                             .cluster_name = cluster->name,
-                                             .lazy = true,
                                              .interrupted = client->engine.interrupted,
                                              .interrupted_context =
                                                  client->engine.interrupted_context};
-    return connect_to(cluster->addresses[0], &options, client, other, out);
+    return connect_like(client, options, other, out);
+}
+
+enum paramd_code client_connect_to_clean_up(paramd_client *client, paramd_client **other)
+{
+    enum { BRIEF_SECONDS = 10 };
+    struct paramd_connect_options options = {
+        .timeout = client->timeout < BRIEF_SECONDS ? client->timeout : BRIEF_SECONDS};
+    return connect_like(client, options, other, NULL);
 }

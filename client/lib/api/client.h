@@ -24,4 +24,8 @@ static inline const struct cluster_map *client_map(const paramd_client *client)
 enum paramd_code client_connect_beside(paramd_client *client, paramd_client **other,
                                        struct paramd_error *out);
 
+/* The same, for undoing what the user interrupted. It cannot be interrupted, so it waits briefly.
+ */
+enum paramd_code client_connect_to_clean_up(paramd_client *client, paramd_client **other);
+
 #endif

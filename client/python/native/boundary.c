@@ -92,6 +92,36 @@ bool rows_read(PyObject *object, struct paramd_rows *rows, Py_buffer *view)
     return true;
 }
 
+const char **names_read(PyObject *tuple, size_t count)
+{
+    const char **names = PyMem_Calloc(count + 1, sizeof *names);
+    if (!names)
+        PyErr_NoMemory();
+    for (size_t i = 0; names && i < count; i++) {
+        if (!PyArg_Parse(PyTuple_GetItem(tuple, (Py_ssize_t)i), "s", &names[i])) {
+            PyMem_Free(names);
+            return NULL;
+        }
+    }
+    return names;
+}
+
+struct paramd_option *options_read(PyObject *tuple, size_t *count)
+{
+    *count = (size_t)PyTuple_Size(tuple);
+    struct paramd_option *options = PyMem_Calloc(*count, sizeof *options);
+    if (!options)
+        return (void *)PyErr_NoMemory();
+    for (size_t i = 0; i < *count; i++) {
+        if (!PyArg_ParseTuple(PyTuple_GetItem(tuple, (Py_ssize_t)i), "sdz", &options[i].name,
+                              &options[i].number, &options[i].text)) {
+            PyMem_Free(options);
+            return (void *)refuse_argument();
+        }
+    }
+    return options;
+}
+
 PyObject *list_of(const void *source, size_t count, PyObject *(*convert)(const void *, size_t))
 {
     PyObject *list = PyList_New((Py_ssize_t)count);

@@ -22,23 +22,6 @@ const paramd_variable *variable_of(const struct client *client, PyObject *handle
     return NULL;
 }
 
-/* Reads a tuple of (name, number, text), whose strings it borrows. Release it with PyMem_Free. */
-static struct paramd_option *read_options(PyObject *tuple, size_t *count)
-{
-    *count = (size_t)PyTuple_Size(tuple);
-    struct paramd_option *options = PyMem_Calloc(*count, sizeof *options);
-    if (!options)
-        return (void *)PyErr_NoMemory();
-    for (size_t i = 0; i < *count; i++) {
-        if (!PyArg_ParseTuple(PyTuple_GetItem(tuple, (Py_ssize_t)i), "sdz", &options[i].name,
-                              &options[i].number, &options[i].text)) {
-            PyMem_Free(options);
-            return (void *)refuse_argument();
-        }
-    }
-    return options;
-}
-
 PyObject *client_create(struct client *self, PyObject *args)
 {
     struct paramd_definition definition = {0};
@@ -55,7 +38,7 @@ PyObject *client_create(struct client *self, PyObject *args)
     definition.shape = definition.rank ? shape.buf : NULL;
     init->values = values.buf;
     init->count = (size_t)values.len / paramd_dtype_size(definition.dtype);
-    struct paramd_option *options = read_options(option_tuple, &definition.option_count);
+    struct paramd_option *options = options_read(option_tuple, &definition.option_count);
     definition.options = options;
     paramd_variable *variable = NULL;
     bool ok =
@@ -83,7 +66,7 @@ PyObject *client_set(struct client *self, PyObject *args)
     if (!PyArg_ParseTuple(args, "sO!:set", &name, &PyTuple_Type, &option_tuple))
         return refuse_argument();
     size_t count;
-    struct paramd_option *options = read_options(option_tuple, &count);
+    struct paramd_option *options = options_read(option_tuple, &count);
     bool ok = options && CLIENT_CALL(self, paramd_set(self->library, name, options, count, &error));
     PyMem_Free(options);
     return ok ? Py_NewRef(Py_None) : NULL;

@@ -29,21 +29,6 @@ static void warn(void *context, const char *message)
     PyGILState_Release(state);
 }
 
-/* The texts belong to the tuple. */
-static const char **read_names(PyObject *tuple, size_t count)
-{
-    const char **names = PyMem_Calloc(count + 1, sizeof *names);
-    if (!names)
-        PyErr_NoMemory();
-    for (size_t i = 0; names && i < count; i++) {
-        if (!PyArg_Parse(PyTuple_GetItem(tuple, (Py_ssize_t)i), "s", &names[i])) {
-            PyMem_Free(names);
-            return NULL;
-        }
-    }
-    return names;
-}
-
 static PyObject *run_task(struct client *self, PyObject *args, task_fn *task)
 {
     struct paramd_checkpoint_options options = {0};
@@ -56,7 +41,7 @@ static PyObject *run_task(struct client *self, PyObject *args, task_fn *task)
                           &options.timeout, &watch.progress, &PyList_Type, &watch.warnings))
         return refuse_argument();
     options.variable_count = (size_t)PyTuple_Size(variables);
-    const char **names = read_names(variables, options.variable_count);
+    const char **names = names_read(variables, options.variable_count);
     if (!names)
         return refuse_argument();
     options.variables = options.variable_count ? names : NULL;

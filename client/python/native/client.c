@@ -152,6 +152,8 @@ static PyMethodDef methods[] = {
     METHOD("set", client_set, METH_VARARGS),
     METHOD("start", client_start, METH_VARARGS),
     METHOD("status", client_status, METH_NOARGS),
+    METHOD("export", client_export, METH_VARARGS),
+    METHOD("import_", client_import, METH_VARARGS),
     METHOD("verify", client_verify, METH_VARARGS),
     METHOD("workers", client_workers, METH_NOARGS),
     {0},

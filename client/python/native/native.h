@@ -54,6 +54,10 @@ int positive_or_none(PyObject *object, void *number);
 /* From None, (first, count), or an array of int32 or int64. Release `view`, even on failure. */
 bool rows_read(PyObject *object, struct paramd_rows *rows, Py_buffer *view);
 
+/* From a tuple of texts, or of (name, number, text). They borrow the texts. Use PyMem_Free. */
+const char **names_read(PyObject *tuple, size_t count);
+struct paramd_option *options_read(PyObject *tuple, size_t *count);
+
 /* A list of `convert(source, i)` for each i below `count`. */
 PyObject *list_of(const void *source, size_t count, PyObject *(*convert)(const void *, size_t));
 
@@ -146,6 +150,11 @@ PyObject *client_restore(struct client *self, PyObject *args);
 PyObject *client_verify(struct client *self, PyObject *args);
 PyObject *client_checkpoints(struct client *self, PyObject *args);
 PyObject *client_delete_checkpoint(struct client *self, PyObject *args);
+
+/* ---- files.c: methods of a client */
+
+PyObject *client_export(struct client *self, PyObject *args);
+PyObject *client_import(struct client *self, PyObject *args);
 
 /* ---- jobs.c: methods of a client */
 

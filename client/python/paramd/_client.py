@@ -36,7 +36,7 @@ from paramd._enums import (
     unsigned,
 )
 from paramd._errors import CheckpointWarning, InvalidError, NotFoundError
-from paramd._files import FilePath, FileTensor, connection_flags, optimizer_flags, transfer
+from paramd._files import FilePath, FileTensor, transfer
 from paramd._follower import Follower
 from paramd._future import Future
 from paramd._group import Group
@@ -95,10 +95,7 @@ def connect(
     native = _native.connect(
         address, timeout, connect_timeout, keepalive, cluster_name, lazy, *paths
     )
-    client = Client(address, native)
-    kinds = dict(zip(("ca", "cert", "key", "token"), files, strict=True))
-    client._paramctl_flags = connection_flags(address, timeout, kinds)
-    return client
+    return Client(address, native)
 
 
 def _run_task(
@@ -126,7 +123,6 @@ class Client:
     def __init__(self, address: str, native: _native.Client) -> None:
         self.address = address
         self._connection = Connection(native)
-        self._paramctl_flags: dict[str, object] = {"server": address}
         self._variables: weakref.WeakValueDictionary[int, Variable] = weakref.WeakValueDictionary()
         self._variables_lock = threading.RLock()
         weakref.finalize(self, self._connection.close)
@@ -473,11 +469,10 @@ class Client:
         average: bool = False,
     ) -> builtins.list[FileTensor]:
         """Writes the weights to one safetensors file, as `paramctl export` does."""
-        flags = {"job": job, "strip-prefix": strip_prefix, "add-prefix": add_prefix}
         names = None if variables is None else names_of(variables)
-        return transfer(
-            "export", path, names, {**self._paramctl_flags, **flags, "average": average}
-        )
+        renaming = job, strip_prefix, add_prefix
+        export = self._connection.native().export
+        return transfer(export, "written", path, names, renaming, average=average)
 
     def import_(
         self,
@@ -494,10 +489,12 @@ class Client:
 
         `optimizer` is for the variables that it creates.
         """
-        flags = {"job": job, "strip-prefix": strip_prefix, "add-prefix": add_prefix}
         names = None if tensors is None else names_of(tensors)
-        more = {"skip": names_of(skip), **optimizer_flags(optimizer)}
-        return transfer("import", path, names, {**self._paramctl_flags, **flags, **more})
+        renaming = job, strip_prefix, add_prefix
+        import_ = self._connection.native().import_
+        return transfer(
+            import_, "assigned", path, names, renaming, skip=names_of(skip), optimizer=optimizer
+        )
 
     def _start(
         self,

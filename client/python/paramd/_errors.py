@@ -125,6 +125,12 @@ class StateLostError(Error):
     code = "state_lost"
 
 
+class FileError(Error, OSError):
+    """Export or import cannot use a file on this host."""
+
+    code = "file"
+
+
 class CheckpointWarning(UserWarning):
     """A checkpoint is from after a loss, has values that are not finite, or lacks some variable."""
 

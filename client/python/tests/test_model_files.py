@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import paramd
-from daemons import SOURCE, Daemon, output_of, require
 from support import SGD, create_keyed
 
 safetensors = pytest.importorskip("safetensors")
@@ -146,20 +145,3 @@ def test_foreign_tensors_can_be_skipped_and_metadata_is_ignored(ps, tmp_path, dt
         ps.import_(tmp_path / "in")
     ps.import_(tmp_path / "in", skip="q")
     assert ps["\\u0000"].pull().tolist() == [3]
-
-
-def test_the_calls_use_the_clients_credentials(tmp_path, monkeypatch):
-    require("openssl")
-    output_of(SOURCE / "tests/support/make_credentials.sh", tmp_path)
-    files = {"tls-cert": "shard.crt", "tls-key": "shard.key", "admin-token-file": "admin.token"}
-    flags = [f"--{flag}={tmp_path / name}" for flag, name in files.items()]
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PARAMD_TOKEN_FILE", "admin.token")
-    with (
-        Daemon("--listen=127.0.0.1:0", *flags) as daemon,
-        paramd.connect(daemon.address, 60, ca_file="ca.crt") as ps,
-    ):
-        monkeypatch.chdir("/")
-        monkeypatch.delenv("PARAMD_TOKEN_FILE")
-        ps.create("w", 2)
-        assert [tensor.name for tensor in ps.export(tmp_path / "out")] == ["w"]

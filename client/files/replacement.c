@@ -1,38 +1,29 @@
-#include "client/cli/replacement.h"
+#include "client/files/replacement.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "client/cli/failure.h"
-#include "client/cli/interruption.h"
+#include "client/files/task.h"
 #include "common/random_id.h"
-
-/* Static, so that a signal on any thread can remove it at any time. */
-static char temporary_path[PATH_MAX + 32];
-
-static void discard_and_die(int number)
-{
-    unlink(temporary_path);
-    signal(number, SIG_DFL);
-    raise(number);
-}
 
 /* It lies beside the target, since a rename cannot cross file systems. */
 static bool create_temporary(struct replacement *file, struct error *error)
 {
     const char *slash = strrchr(file->target, '/');
-    snprintf(temporary_path, sizeof temporary_path, "%.*s.paramctl-%016" PRIx64,
-             slash ? (int)(slash + 1 - file->target) : 0, file->target, random_id());
-    interruption_handle(discard_and_die);
-    file->stream = fopen(temporary_path, "wx");
-    if (!file->stream)
-        return fail_file(error, "write", file->path);
-    file->temporary = temporary_path;
+    char *path;
+    if (asprintf(&path, "%.*s.paramd-%016" PRIx64, slash ? (int)(slash + 1 - file->target) : 0,
+                 file->target, random_id()) < 0)
+        return fail_no_memory(error);
+    file->stream = fopen(path, "wxe");
+    if (!file->stream) {
+        (void)fail_file(error, "write", file->path);
+        free(path);
+        return false;
+    }
+    file->temporary = path;
     return true;
 }
 
@@ -43,8 +34,8 @@ bool replacement_open(struct replacement *file, const char *path, struct error *
     if (stat(path, &old) != 0) {
         if (errno != ENOENT)
             return fail_file(error, "write", path);
-        file->target = allocated(strdup(path));
-        return create_temporary(file, error);
+        file->target = strdup(path);
+        return file->target ? create_temporary(file, error) : fail_no_memory(error);
     }
     if (!S_ISREG(old.st_mode))
         return fail(error, ERROR_FILE, "cannot write %s: it is not a regular file", path);
@@ -67,6 +58,7 @@ bool replacement_commit(struct replacement *file, struct error *error)
     if (fflush(file->stream) != 0 || fsync(fileno(file->stream)) != 0 ||
         rename(file->temporary, file->target) != 0)
         return fail_file(error, "write", file->path);
+    free(file->temporary);
     file->temporary = NULL;
     return true;
 }
@@ -77,5 +69,6 @@ void replacement_close(struct replacement *file)
         fclose(file->stream);
     if (file->temporary)
         unlink(file->temporary);
+    free(file->temporary);
     free(file->target);
 }

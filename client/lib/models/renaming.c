@@ -1,31 +1,26 @@
-#include "client/cli/renaming.h"
+#include "client/lib/models/renaming.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistr.h>
 
-static bool read_prefix(const struct invocation *call, const char *flag, const char **prefix,
+static bool read_prefix(const char *given, const char *verb, const char **prefix,
                         struct error *error)
 {
-    struct word_list values = flag_values(call, flag);
-    *prefix = values.count ? values.words[0] : "";
-    if (values.count > 1)
-        return fail_usage(error, "--%s may be given only once", flag);
+    *prefix = given ? given : "";
     size_t length = strlen(*prefix);
     return (length <= LIMIT_NAME_BYTES && !u8_check((const uint8_t *)*prefix, length)) ||
-           fail_usage(error, "--%s takes at most %d bytes of UTF-8", flag, LIMIT_NAME_BYTES);
+           fail(error, ERROR_INVALID, "the prefix to %s must be at most %d bytes of UTF-8", verb,
+                LIMIT_NAME_BYTES);
 }
 
-bool renaming_read(struct renaming *renaming, const struct invocation *call, struct error *error)
+bool renaming_read(struct renaming *renaming, const struct paramd_file_options *options,
+                   struct error *error)
 {
     *renaming = (struct renaming){.job = ""};
-    const char *job = flag_value(call, "job");
-    if (job && !job_read(job, renaming->job, error)) {
-        error->code = ERROR_USAGE;
-        return fail_within(error, "--job");
-    }
-    return read_prefix(call, "strip-prefix", &renaming->strip, error) &&
-           read_prefix(call, "add-prefix", &renaming->add, error);
+    return (!options->job || job_read(options->job, renaming->job, error)) &&
+           read_prefix(options->strip_prefix, "strip", &renaming->strip, error) &&
+           read_prefix(options->add_prefix, "add", &renaming->add, error);
 }
 
 static const char *rename_into(struct renaming *renaming, const char *job, const char *name,
@@ -37,8 +32,9 @@ static const char *rename_into(struct renaming *renaming, const char *job, const
         renaming->has_stripped = true;
     }
     size_t bytes = strlen(job) + strlen(renaming->add) + strlen(name) + sizeof "/";
-    char *renamed = allocated(arena_array(arena, bytes, 1));
-    snprintf(renamed, bytes, "%s%s%s%s", job, job[0] ? "/" : "", renaming->add, name);
+    char *renamed = arena_array(arena, bytes, 1);
+    if (renamed)
+        snprintf(renamed, bytes, "%s%s%s%s", job, job[0] ? "/" : "", renaming->add, name);
     return renamed;
 }
 
@@ -65,8 +61,8 @@ bool renaming_check(const struct renaming *renaming, struct renamed *names, size
 {
     if (count && !renaming->has_stripped)
         return fail(error, ERROR_INVALID,
-                    "--strip-prefix: no %s's name begins with '%s'; the first is '%.300s'", noun,
-                    renaming->strip, names[0].from);
+                    "no %s's name begins with the prefix to strip, '%s'; the first is '%.300s'",
+                    noun, renaming->strip, names[0].from);
     qsort(names, count, sizeof *names, compare_renamed);
     for (size_t i = 0; i < count; i++) {
         if (!names[i].to[0] && names[i].from[0])

@@ -1,6 +1,6 @@
 /* Writes a file under a temporary name, so that its path holds the old file or all of the new. */
-#ifndef CLI_REPLACEMENT_H
-#define CLI_REPLACEMENT_H
+#ifndef FILES_REPLACEMENT_H
+#define FILES_REPLACEMENT_H
 
 #include <stdio.h>
 
@@ -13,7 +13,7 @@ struct replacement {
     FILE *stream;
 };
 
-/* One at a time. Close it whatever the result, which discards it unless it was committed. */
+/* Close it whatever the result, which discards it unless it was committed. */
 bool replacement_open(struct replacement *file, const char *path, struct error *error);
 bool replacement_write(struct replacement *file, const void *bytes, size_t size,
                        struct error *error);

@@ -1,18 +1,23 @@
-#include "client/cli/import_plan.h"
+#include "client/lib/models/import_plan.h"
 
-#include "client/cli/description.h"
-#include "client/cli/keys_tensor.h"
-#include "client/cli/renaming.h"
-#include "client/cli/selection.h"
+#include "client/files/keys_tensor.h"
+#include "client/files/listing.h"
+#include "client/files/selection.h"
 
 enum { PROGRESS_ELEMENTS = 1 << 21 };
 
-static bool check_present(struct tensor_table table, struct word_list names, struct error *error)
+static bool check_present(struct tensor_table table, const char *const *names, size_t count,
+                          struct error *error)
 {
-    for (size_t i = 0; i < names.count; i++)
-        if (!safetensors_find(table, names.words[i]))
-            return fail(error, ERROR_NOT_FOUND, "it has no tensor '%s'", names.words[i]);
+    for (size_t i = 0; i < count; i++)
+        if (!safetensors_find(table, names[i]))
+            return fail(error, ERROR_NOT_FOUND, "it has no tensor '%s'", names[i]);
     return true;
+}
+
+static bool is_unwanted(const struct import_plan *plan, const char *name)
+{
+    return names_have(plan->request->options.skip, plan->request->options.skip_count, name);
 }
 
 static bool holds_integers(const struct tensor_entry *tensor)
@@ -22,33 +27,34 @@ static bool holds_integers(const struct tensor_entry *tensor)
 
 /* NULL if it has none. Floats under that name are a variable of their own. */
 static const struct tensor_entry *keys_of(const struct import_plan *plan,
-                                          const struct invocation *call,
                                           const struct tensor_entry *tensor)
 {
     struct phrase name = keys_tensor_name(tensor->name);
     const struct tensor_entry *keys = safetensors_find(plan->source.table, name.text);
-    return keys && holds_integers(keys) && !holds_integers(tensor) &&
-                   !word_list_has(flag_values(call, "skip"), name.text)
+    return keys && holds_integers(keys) && !holds_integers(tensor) && !is_unwanted(plan, name.text)
                ? keys
                : NULL;
 }
 
-static bool choose_tensors(struct import_plan *plan, const struct invocation *call,
-                           struct error *error)
+static bool choose_tensors(struct import_plan *plan, struct error *error)
 {
-    struct word_list names = operands_after_first(call), unwanted = flag_values(call, "skip");
+    const struct paramd_file_options *options = &plan->request->options;
     struct tensor_table table = plan->source.table;
-    if (!check_present(table, names, error) || !check_present(table, unwanted, error))
+    if (!check_present(table, options->names, options->name_count, error) ||
+        !check_present(table, options->skip, options->skip_count, error))
         return fail_within(error, "%s", plan->source.path);
-    plan->items = allocated(arena_array(&plan->arena, table.count, sizeof *plan->items));
-    bool *taken_as_keys = allocated(arena_zeros(&plan->arena, table.count, sizeof *taken_as_keys));
+    plan->items = arena_array(&plan->arena, table.count, sizeof *plan->items);
+    bool *taken_as_keys = arena_zeros(&plan->arena, table.count, sizeof *taken_as_keys);
+    if (!plan->items || !taken_as_keys)
+        return fail_no_memory(error);
     for (size_t i = 0; i < table.count; i++) { /* By name, so rows come before their keys. */
         const char *name = table.entries[i].name;
-        if (taken_as_keys[i] || (names.count && !word_list_has(names, name)))
+        if (taken_as_keys[i] ||
+            (options->name_count && !names_have(options->names, options->name_count, name)))
             continue;
         plan->items[plan->count++] = (struct import_item){
-            &table.entries[i], .skipped = word_list_has(unwanted, name) ? "--skip names it" : NULL};
-        const struct tensor_entry *keys = keys_of(plan, call, &table.entries[i]);
+            &table.entries[i], .skipped = is_unwanted(plan, name) ? "--skip names it" : NULL};
+        const struct tensor_entry *keys = keys_of(plan, &table.entries[i]);
         if (keys)
             taken_as_keys[keys - table.entries] = true;
     }
@@ -69,12 +75,17 @@ static const char *why_not_weights(const struct tensor_entry *tensor)
     return NULL;
 }
 
-static bool name_variables(struct import_plan *plan, struct renaming *renaming, struct error *error)
+static bool name_variables(struct import_plan *plan, struct error *error)
 {
-    struct renamed *names = allocated(arena_array(&plan->arena, plan->count, sizeof *names));
+    struct renaming *renaming = &plan->request->renaming;
+    struct renamed *names = arena_array(&plan->arena, plan->count, sizeof *names);
+    if (!names)
+        return fail_no_memory(error);
     size_t count = 0;
     for (struct import_item *item = plan->items; item < plan->items + plan->count; item++) {
         item->name = renaming_to_variable(renaming, item->tensor->name, &plan->arena);
+        if (!item->name)
+            return fail_no_memory(error);
         if (!item->skipped && !why_not_weights(item->tensor))
             names[count++] = (struct renamed){item->tensor->name, item->name};
     }
@@ -83,11 +94,9 @@ static bool name_variables(struct import_plan *plan, struct renaming *renaming, 
 }
 
 static bool locate_values(const struct mapped_file *file, const struct tensor_entry *tensor,
-                          struct npy_array *array, struct error *error)
+                          struct array *array, struct error *error)
 {
-    enum dtype dtype = 0;
-    while (dtype < DTYPE_COUNT && strcmp(safetensors_dtype_name(dtype), tensor->dtype) != 0)
-        dtype++;
+    enum dtype dtype = safetensors_dtype(tensor->dtype);
     if (dtype == DTYPE_COUNT)
         return fail(error, ERROR_UNSUPPORTED,
                     "its dtype is %.20s, not F16, BF16, F32 or F64; --skip leaves a tensor out",
@@ -95,10 +104,10 @@ static bool locate_values(const struct mapped_file *file, const struct tensor_en
     if (tensor->rank > LIMIT_RANK)
         return fail(error, ERROR_EXHAUSTED, "it has %zu axes, and a variable at most %d",
                     tensor->rank, LIMIT_RANK);
-    *array = (struct npy_array){.dtype = (enum paramd_dtype)dtype,
-                                .rank = tensor->rank,
-                                .count = tensor->bytes / dtype_size(dtype),
-                                .data = (const unsigned char *)file->bytes + tensor->offset};
+    *array = (struct array){.dtype = (enum paramd_dtype)dtype,
+                            .rank = tensor->rank,
+                            .count = tensor->bytes / dtype_size(dtype),
+                            .data = (const unsigned char *)file->bytes + tensor->offset};
     memcpy(array->shape, tensor->shape, tensor->rank * sizeof *tensor->shape);
     return true;
 }
@@ -132,12 +141,12 @@ static bool check_same_kind(const struct import_item *item,
                 keys_tensor_name(item->tensor->name).text);
 }
 
-static bool match_variable(struct import_item *item, struct invocation *call,
+static bool match_variable(struct import_item *item, struct file_task *task,
                            const struct paramd_description *existing, struct error *error)
 {
     struct selection selection;
     if (!description_check_complete(existing, error) || !check_same_kind(item, existing, error) ||
-        !selection_open_described(&selection, call, existing, NULL, error))
+        !selection_open_described(&selection, task, existing, NULL, error))
         return false;
     item->variable = selection.variable;
     item->dtype = paramd_variable_dtype(selection.variable);
@@ -148,7 +157,7 @@ static bool match_variable(struct import_item *item, struct invocation *call,
                              error);
 }
 
-static bool plan_item(struct import_plan *plan, struct import_item *item, struct invocation *call,
+static bool plan_item(struct import_plan *plan, struct import_item *item, struct file_task *task,
                       const struct paramd_listing *listing, struct error *error)
 {
     if (item->skipped)
@@ -156,17 +165,17 @@ static bool plan_item(struct import_plan *plan, struct import_item *item, struct
     const struct paramd_description *existing = description_find(listing, item->name);
     item->skipped = why_not_weights(item->tensor);
     if (item->skipped) {
-        bool expected = existing || operands_after_first(call).count;
+        bool expected = existing || plan->request->options.name_count;
         return !expected || fail(error, ERROR_INVALID, "%s", item->skipped);
     }
-    const struct tensor_entry *keys = keys_of(plan, call, item->tensor);
+    const struct tensor_entry *keys = keys_of(plan, item->tensor);
     if (!locate_values(import_source_file(&plan->source, item->tensor), item->tensor, &item->array,
                        error) ||
         (keys && !locate_keys(import_source_file(&plan->source, keys), keys, item, error)))
         return false;
     plan->bytes += item->tensor->bytes;
     item->dtype = item->array.dtype;
-    return !existing || match_variable(item, call, existing, error);
+    return !existing || match_variable(item, task, existing, error);
 }
 
 bool import_plan_blame(const struct import_plan *plan, const struct import_item *item,
@@ -176,14 +185,14 @@ bool import_plan_blame(const struct import_plan *plan, const struct import_item 
                        import_source_file(&plan->source, item->tensor)->path, item->tensor->name);
 }
 
-static bool plan_items(struct import_plan *plan, struct invocation *call, struct error *error)
+static bool plan_items(struct import_plan *plan, struct file_task *task, struct error *error)
 {
     struct paramd_listing *listing;
-    if (!succeeded(call, paramd_list(call->client, &listing, &call->problem), error))
+    if (!task_succeeded(task, paramd_list(task->client, &listing, &task->problem), error))
         return false;
     bool ok = true, any = false;
     for (struct import_item *item = plan->items; ok && item < plan->items + plan->count; item++) {
-        ok = plan_item(plan, item, call, listing, error) || import_plan_blame(plan, item, error);
+        ok = plan_item(plan, item, task, listing, error) || import_plan_blame(plan, item, error);
         any |= !item->skipped;
     }
     paramd_free(listing);
@@ -192,9 +201,9 @@ static bool plan_items(struct import_plan *plan, struct invocation *call, struct
 }
 
 static bool check_values(const struct import_plan *plan, const struct import_item *item,
-                         struct progress *progress, struct error *error)
+                         struct file_task *task, struct error *error)
 {
-    const struct npy_array *array = &item->array;
+    const struct array *array = &item->array;
     const struct mapped_file *file = import_source_file(&plan->source, item->tensor);
     for (size_t first = 0; first < array->count; first += PROGRESS_ELEMENTS) {
         size_t count =
@@ -203,24 +212,23 @@ static bool check_values(const struct import_plan *plan, const struct import_ite
             error_append(error, "; --skip leaves a tensor out");
             return import_plan_blame(plan, item, error);
         }
-        progress_advance(progress, count * paramd_dtype_size(array->dtype));
+        task_advance(task, count * paramd_dtype_size(array->dtype));
+        if (!task_goes_on(task, error))
+            return false;
     }
     return true;
 }
 
-bool import_plan_make(struct import_plan *plan, struct invocation *call, struct progress *progress,
-                      struct error *error)
+bool import_plan_make(struct import_plan *plan, struct file_request *request, struct error *error)
 {
-    *plan = (struct import_plan){0};
-    struct renaming renaming;
-    if (!renaming_read(&renaming, call, error) ||
-        !import_source_open(&plan->source, call->operands[0], error) ||
-        !choose_tensors(plan, call, error) || !name_variables(plan, &renaming, error) ||
-        !connect_cluster(call, error) || !plan_items(plan, call, error))
+    *plan = (struct import_plan){request};
+    struct file_task *task = &request->task;
+    if (!import_source_open(&plan->source, request->path, error) || !choose_tensors(plan, error) ||
+        !name_variables(plan, error) || !plan_items(plan, task, error))
         return false;
-    progress_begin_phase(progress, "checking", plan->bytes);
+    task_begin_phase(task, "checking", plan->bytes);
     for (size_t i = 0; i < plan->count; i++)
-        if (!plan->items[i].skipped && !check_values(plan, &plan->items[i], progress, error))
+        if (!plan->items[i].skipped && !check_values(plan, &plan->items[i], task, error))
             return false;
     return true;
 }

@@ -1,16 +1,15 @@
 /* What import will do with each tensor of its source. Making the plan changes nothing. */
-#ifndef CLI_IMPORT_PLAN_H
-#define CLI_IMPORT_PLAN_H
+#ifndef LIB_IMPORT_PLAN_H
+#define LIB_IMPORT_PLAN_H
 
-#include "client/cli/command.h"
-#include "client/cli/import_source.h"
-#include "client/cli/progress.h"
+#include "client/lib/models/import_source.h"
+#include "client/lib/models/request.h"
 
 struct import_item {
     const struct tensor_entry *tensor;
     const char *name;    /* the variable's */
     const char *skipped; /* why, or NULL. If it is set, the rest is not */
-    struct npy_array array;
+    struct array array;
     const void *keys;          /* in their file, one for each row; NULL unless it is keyed */
     enum paramd_dtype dtype;   /* the variable's */
     paramd_variable *variable; /* NULL until it exists */
@@ -18,6 +17,7 @@ struct import_item {
 };
 
 struct import_plan {
+    struct file_request *request;
     struct import_source source;
     struct arena arena;
     struct import_item *items; /* by name, and without the tensors of keys */
@@ -25,9 +25,8 @@ struct import_plan {
     uint64_t bytes; /* of the tensors that are not skipped */
 };
 
-/* Connects too, and reads every value to check it. Free the plan whatever the result. */
-bool import_plan_make(struct import_plan *plan, struct invocation *call, struct progress *progress,
-                      struct error *error);
+/* Reads every value to check it. Free the plan whatever the result. */
+bool import_plan_make(struct import_plan *plan, struct file_request *request, struct error *error);
 
 /* Puts the item's file and tensor in front of the error. It returns false. */
 bool import_plan_blame(const struct import_plan *plan, const struct import_item *item,

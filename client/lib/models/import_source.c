@@ -1,4 +1,4 @@
-#include "client/cli/import_source.h"
+#include "client/lib/models/import_source.h"
 
 #include <ctype.h>
 #include <dirent.h>
@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "client/cli/failure.h"
+#include "client/files/task.h"
 
 struct found_tensor {
     struct tensor_entry entry;
@@ -19,10 +19,13 @@ struct found_list {
     size_t count;
 };
 
+/* NULL if memory has run out. */
 static const char *path_within(struct import_source *source, const char *folder, size_t length,
                                const char *name)
 {
-    char *path = allocated(arena_array(&source->arena, length + strlen(name) + 2, 1));
+    char *path = arena_array(&source->arena, length + strlen(name) + 2, 1);
+    if (!path)
+        return NULL;
     char *rest = mempcpy(path, folder, length);
     if (length && rest[-1] != '/')
         *rest++ = '/';
@@ -44,24 +47,19 @@ static int rank_as_model(const char *name)
 }
 
 /* Of two that are as good, one may be left from an older save, so it takes neither. */
-static bool find_in_folder(struct import_source *source, const char **path, struct error *error)
+static bool choose_model(struct import_source *source, struct dirent **names, int count,
+                         const char **path, struct error *error)
 {
-    struct dirent **names;
-    int count = scandir(*path, &names, NULL, alphasort);
-    if (count < 0)
-        return fail_file(error, "read", *path);
     int best = NO_MODEL;
     const char *chosen = NULL, *rival = NULL;
     for (int i = 0; i < count; i++) {
         int rank = rank_as_model(names[i]->d_name);
         if (rank < NO_MODEL && rank <= best) {
             rival = rank == best ? chosen : NULL;
-            chosen = allocated(arena_string(&source->arena, names[i]->d_name));
+            chosen = names[i]->d_name;
             best = rank;
         }
-        free(names[i]);
     }
-    free(names);
     if (!chosen)
         return fail(error, ERROR_FILE,
                     "%s: the folder has no model.safetensors.index.json, and no whole model in one "
@@ -72,7 +70,20 @@ static bool find_in_folder(struct import_source *source, const char **path, stru
                     "%s: the folder has both %s and %s; name the one to import", *path, rival,
                     chosen);
     *path = path_within(source, *path, strlen(*path), chosen);
-    return true;
+    return *path || fail_no_memory(error);
+}
+
+static bool find_in_folder(struct import_source *source, const char **path, struct error *error)
+{
+    struct dirent **names;
+    int count = scandir(*path, &names, NULL, alphasort);
+    if (count < 0)
+        return fail_file(error, "read", *path);
+    bool found = choose_model(source, names, count, path, error);
+    for (int i = 0; i < count; i++)
+        free(names[i]);
+    free(names);
+    return found;
 }
 
 /* A safetensors file may begin with a brace too, but its length has zeros, which no text has. */
@@ -108,8 +119,11 @@ static bool add_tensors(struct import_source *source, const struct mapped_file *
     struct tensor_table table;
     if (!read_table(source, file, &table, error))
         return false;
-    found->tensors = allocated(
-        reallocarray(found->tensors, found->count + table.count + 1, sizeof *found->tensors));
+    struct found_tensor *more =
+        reallocarray(found->tensors, found->count + table.count + 1, sizeof *found->tensors);
+    if (!more)
+        return fail_no_memory(error);
+    found->tensors = more;
     for (size_t i = 0; i < table.count; i++) {
         const char *home = json_string_value(json_object_get(map, table.entries[i].name));
         if (!home || strcmp(home, file_name) == 0)
@@ -129,8 +143,10 @@ static bool make_table(struct import_source *source, struct found_list found, st
     if (found.count)
         qsort(found.tensors, found.count, sizeof *found.tensors, compare_names);
     struct tensor_table *table = &source->table;
-    table->entries = allocated(arena_array(&source->arena, found.count, sizeof *table->entries));
-    source->homes = allocated(arena_array(&source->arena, found.count, sizeof *source->homes));
+    table->entries = arena_array(&source->arena, found.count, sizeof *table->entries);
+    source->homes = arena_array(&source->arena, found.count, sizeof(void *));
+    if (!table->entries || !source->homes)
+        return fail_no_memory(error);
     for (size_t i = 0; i < found.count; i++) {
         const struct found_tensor *tensor = &found.tensors[i];
         if (i && compare_names(tensor - 1, tensor) == 0)
@@ -162,8 +178,8 @@ static bool list_files(json_t *map, json_t *names, struct error *error)
             return fail(error, ERROR_DAMAGED,
                         "its weight_map does not give tensor '%.300s' a file within its folder",
                         tensor);
-        json_object_set_new(names, json_string_value(home), json_null());
-        allocated(json_object_get(names, json_string_value(home)));
+        if (json_object_set_new(names, json_string_value(home), json_null()) != 0)
+            return fail_no_memory(error);
     }
     return true;
 }
@@ -184,13 +200,17 @@ static bool open_parts(struct import_source *source, const char *index_path, jso
 {
     const char *slash = strrchr(index_path, '/');
     size_t folder_bytes = slash ? (size_t)(slash + 1 - index_path) : 0;
-    source->files =
-        allocated(arena_array(&source->arena, json_object_size(names), sizeof *source->files));
+    source->files = arena_array(&source->arena, json_object_size(names), sizeof *source->files);
+    if (!source->files)
+        return fail_no_memory(error);
     const char *name;
     json_t *unused;
     json_object_foreach(names, name, unused) {
+        const char *path = path_within(source, index_path, folder_bytes, name);
+        if (!path)
+            return fail_no_memory(error);
         struct mapped_file *file = &source->files[source->file_count++];
-        if (!mapped_file_open(file, path_within(source, index_path, folder_bytes, name), error) ||
+        if (!mapped_file_open(file, path, error) ||
             !add_tensors(source, file, name, map, found, error))
             return false;
     }
@@ -202,7 +222,7 @@ static bool read_index(struct import_source *source, const struct mapped_file *f
 {
     json_error_t problem;
     json_t *index = json_loadb(file->bytes, file->size, JSON_REJECT_DUPLICATES, &problem);
-    json_t *map = json_object_get(index, "weight_map"), *names = allocated(json_object());
+    json_t *map = json_object_get(index, "weight_map"), *names = json_object();
     bool ok = (index || fail(error, ERROR_DAMAGED, "it is not valid JSON: %s, on line %d",
                              problem.text, problem.line)) &&
               list_files(map, names, error) &&
@@ -220,19 +240,20 @@ bool import_source_open(struct import_source *source, const char *path, struct e
     if (stat(path, &status) == 0 && S_ISDIR(status.st_mode) &&
         !find_in_folder(source, &path, error))
         return false;
-    struct mapped_file file;
-    if (!mapped_file_open(&file, path, error))
+    struct mapped_file *file = arena_array(&source->arena, 1, sizeof *file);
+    if (!file)
+        return fail_no_memory(error);
+    if (!mapped_file_open(file, path, error))
         return false;
     struct found_list found = {0};
     bool ok;
-    if (is_index(&file)) {
-        ok = read_index(source, &file, &found, error);
-        mapped_file_close(&file);
+    if (is_index(file)) {
+        ok = read_index(source, file, &found, error);
+        mapped_file_close(file);
     } else {
-        source->files = allocated(arena_copy(&source->arena, &file, 1, sizeof file));
+        source->files = file;
         source->file_count = 1;
-        ok = add_tensors(source, source->files, "", NULL, &found, error) &&
-             make_table(source, found, error);
+        ok = add_tensors(source, file, "", NULL, &found, error) && make_table(source, found, error);
     }
     free(found.tensors);
     return ok;

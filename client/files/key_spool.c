@@ -1,6 +1,7 @@
 /* A merge sort: the scan is written as sorted runs, and their merge is appended after them. */
-#include "client/cli/key_spool.h"
+#include "client/files/key_spool.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -26,14 +27,16 @@ static bool create_file(struct key_spool *spool, struct error *error)
                     : slash        ? (size_t)(slash + 1 - directory)
                                    : 0;
     char path[PATH_MAX + 32];
-    snprintf(path, sizeof path, "%.*s%s.paramctl-XXXXXX", (int)length, directory,
+    snprintf(path, sizeof path, "%.*s%s.paramd-XXXXXX", (int)length, directory,
              spool->beside ? "" : "/");
-    int fd = mkstemp(path);
+    int fd = mkostemp(path, O_CLOEXEC);
     if (fd < 0)
         return fail_file(error, "write", path);
     unlink(path);
-    spool->file = allocated(fdopen(fd, "w"));
-    return true;
+    spool->file = fdopen(fd, "w");
+    if (!spool->file)
+        close(fd);
+    return spool->file || fail_no_memory(error);
 }
 
 static bool append(struct key_spool *spool, const int64_t *keys, size_t count, struct error *error)
@@ -62,27 +65,29 @@ static int compare_keys(const void *a, const void *b)
 }
 
 /* Every run but the last has RUN_KEYS. */
-static bool write_runs(struct key_spool *spool, struct invocation *call,
-                       const paramd_variable *variable, struct progress *progress,
-                       struct error *error)
+static bool write_runs(struct key_spool *spool, struct file_task *task,
+                       const paramd_variable *variable, struct error *error)
 {
-    int64_t *keys = allocated(calloc(RUN_KEYS, sizeof *keys));
+    int64_t *keys = calloc(RUN_KEYS, sizeof *keys);
+    if (!keys)
+        return fail_no_memory(error);
     uint64_t cursor = 0;
     size_t used = 0;
     bool ok;
     do {
-        size_t count;
-        ok = succeeded(call,
-                       paramd_scan(call->client, variable, &cursor, keys + used, RUN_KEYS - used,
-                                   &count, &call->problem),
-                       error);
+        size_t count = 0;
+        ok = task_goes_on(task, error) &&
+             task_succeeded(task,
+                            paramd_scan(task->client, variable, &cursor, keys + used,
+                                        RUN_KEYS - used, &count, &task->problem),
+                            error);
         used += count;
         if (ok && (used == RUN_KEYS || !cursor)) {
             qsort(keys, used, sizeof *keys, compare_keys);
             ok = append(spool, keys, used, error);
             used = 0;
         }
-        progress_advance(progress, 0);
+        task_advance(task, 0);
     } while (ok && cursor);
     free(keys);
     return ok;
@@ -138,9 +143,9 @@ static bool merge_runs(struct key_spool *spool, struct key_list all, struct erro
     size_t count = (all.count + RUN_KEYS - 1) / RUN_KEYS;
     if (!count)
         return true;
-    struct run *runs = allocated(calloc(count, sizeof *runs));
-    struct run **heap = allocated(calloc(count, sizeof(struct run *)));
-    bool ok = true;
+    struct run *runs = calloc(count, sizeof *runs);
+    struct run **heap = calloc(count, sizeof(struct run *));
+    bool ok = (runs && heap) || fail_no_memory(error);
     for (size_t i = count; ok && i--;) {
         uint64_t before = (uint64_t)i * RUN_KEYS;
         runs[i].unread =
@@ -155,14 +160,12 @@ static bool merge_runs(struct key_spool *spool, struct key_list all, struct erro
     return ok;
 }
 
-bool key_spool_scan(struct key_spool *spool, struct invocation *call,
-                    const paramd_variable *variable, struct progress *progress,
-                    struct key_list *list, struct error *error)
+bool key_spool_scan(struct key_spool *spool, struct file_task *task,
+                    const paramd_variable *variable, struct key_list *list, struct error *error)
 {
-    progress_begin_phase(progress, "scanning", 0);
+    task_begin_phase(task, "scanning", 0);
     uint64_t runs_start = spool->count;
-    if ((!spool->file && !create_file(spool, error)) ||
-        !write_runs(spool, call, variable, progress, error))
+    if ((!spool->file && !create_file(spool, error)) || !write_runs(spool, task, variable, error))
         return false;
     list->first = spool->count;
     bool ok = merge_runs(spool, (struct key_list){runs_start, spool->count - runs_start}, error);

@@ -1,10 +1,7 @@
-#include "client/cli/blocks.h"
+#include "client/files/blocks.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
-#include "client/cli/format.h"
-#include "client/cli/interruption.h"
 #include "common/values.h"
 
 enum { BLOCK_BYTES = 8 << 20 }; /* or one row, if that is larger */
@@ -22,7 +19,7 @@ static struct blocks blocks_new(size_t rows, size_t width, enum paramd_dtype dty
 {
     size_t row_bytes = width * paramd_dtype_size(dtype) + (with_ids ? ID_BYTES : 0);
     size_t bytes = row_bytes > BLOCK_BYTES ? row_bytes : BLOCK_BYTES;
-    return (struct blocks){rows, bytes / row_bytes, allocated(malloc(bytes))};
+    return (struct blocks){rows, bytes / row_bytes, malloc(bytes)};
 }
 
 /* How many rows the block from `first` on has: 0 after the last. */
@@ -32,11 +29,13 @@ static size_t rows_at(const struct blocks *blocks, size_t first)
     return left < blocks->block_rows ? left : blocks->block_rows;
 }
 
-bool blocks_download(struct invocation *call, const struct selection *selection,
-                     enum paramd_dtype dtype, struct replacement *file, struct progress *progress,
-                     uint64_t *not_finite, struct error *error)
+bool blocks_download(struct file_task *task, const struct selection *selection,
+                     enum paramd_dtype dtype, struct replacement *file, uint64_t *not_finite,
+                     struct error *error)
 {
     struct blocks blocks = blocks_new(selection->rows, selection->width, dtype, selection->ids);
+    if (!blocks.buffer)
+        return fail_no_memory(error);
     size_t first = 0;
     bool ok;
     do { /* Even with no rows, so that a wrong slot is refused. */
@@ -52,40 +51,27 @@ bool blocks_download(struct invocation *call, const struct selection *selection,
             .read_only = paramd_variable_keyed(selection->variable),
         };
         size_t bytes = item.count * paramd_dtype_size(dtype);
-        ok = succeeded(call, paramd_pull(call->client, &item, 1, &call->problem), error) &&
+        ok = task_goes_on(task, error) &&
+             task_succeeded(task, paramd_pull(task->client, &item, 1, &task->problem), error) &&
              replacement_write(file, item.values, bytes, error);
         if (ok)
             *not_finite += values_count_not_finite(item.values, item.count, (enum dtype)dtype);
-        if (ok && progress)
-            progress_advance(progress, bytes);
+        if (ok)
+            task_advance(task, bytes);
         first += rows;
     } while (ok && rows_at(&blocks, first));
     free(blocks.buffer);
     return ok;
 }
 
-void blocks_warn_not_finite(const struct selection *selection, uint64_t count)
-{
-    if (!count)
-        return;
-    struct phrase slot = {""};
-    if (selection->slot && selection->slot[0])
-        phrase_append(&slot, "the slot '%s' of ", selection->slot);
-    fflush(stdout); /* so that the warning comes last */
-    fprintf(stderr, "paramctl: warning: %svariable '%s' has %s that %s not finite\n", slot.text,
-            format_shown(paramd_variable_name(selection->variable)).text,
-            format_counted(count, "value").text, count == 1 ? "is" : "are");
-}
-
-bool blocks_upload(struct invocation *call, const paramd_variable *variable, const void *ids,
-                   const struct mapped_file *file, const struct npy_array *array,
-                   struct progress *progress, struct error *error)
+bool blocks_upload(struct file_task *task, const paramd_variable *variable, const void *ids,
+                   const struct mapped_file *file, const struct array *array, struct error *error)
 {
     enum paramd_dtype dtype = paramd_variable_dtype(variable);
     size_t width = paramd_variable_width(variable);
     struct blocks blocks = blocks_new(array->count / width, width, dtype, ids);
-    int64_t *aligned = ids ? allocated(calloc(blocks.block_rows, sizeof *aligned)) : NULL;
-    bool ok = true;
+    int64_t *aligned = ids ? calloc(blocks.block_rows, sizeof *aligned) : NULL;
+    bool ok = (blocks.buffer && (aligned || !ids)) || fail_no_memory(error);
     for (size_t first = 0, rows; ok && (rows = rows_at(&blocks, first)); first += rows) {
         if (ids)
             memcpy(aligned, (const char *)ids + first * sizeof *aligned, rows * sizeof *aligned);
@@ -98,11 +84,11 @@ bool blocks_upload(struct invocation *call, const paramd_variable *variable, con
             .kind = PARAMD_ASSIGN,
         };
         ok =
-            interruption_check(error) &&
+            task_goes_on(task, error) &&
             mapped_file_read(file, array, first * width, item.count, dtype, blocks.buffer, error) &&
-            succeeded(call, paramd_write(call->client, &item, 1, &call->problem), error);
-        if (ok && progress)
-            progress_advance(progress, item.count * paramd_dtype_size(array->dtype));
+            task_succeeded(task, paramd_write(task->client, &item, 1, &task->problem), error);
+        if (ok)
+            task_advance(task, item.count * paramd_dtype_size(array->dtype));
         if (!ok && first)
             error_append(error, "; the first %zu rows had already been assigned", first);
     }

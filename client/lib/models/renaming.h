@@ -1,21 +1,24 @@
 /* How import and export turn a tensor's name into a variable's, and the reverse. */
-#ifndef CLI_RENAMING_H
-#define CLI_RENAMING_H
+#ifndef LIB_RENAMING_H
+#define LIB_RENAMING_H
 
-#include "client/cli/command.h"
+#include <paramd.h>
+
 #include "common/arena.h"
 #include "common/job.h"
 
-/* From the flags --job, --strip-prefix and --add-prefix. Each is empty if it was not given. */
+/* Each is empty if it was not given. */
 struct renaming {
     job_text job;
     const char *strip, *add;
     bool has_stripped; /* any name so far */
 };
 
-bool renaming_read(struct renaming *renaming, const struct invocation *call, struct error *error);
+bool renaming_read(struct renaming *renaming, const struct paramd_file_options *options,
+                   struct error *error);
 
-/* Both strip, if the name has that prefix, and then add. The job's prefix is outside of that. */
+/* Both strip, if the name has that prefix, and then add. The job's prefix is outside of that. NULL
+ * if memory has run out. */
 const char *renaming_to_variable(struct renaming *renaming, const char *tensor,
                                  struct arena *arena);
 const char *renaming_to_tensor(struct renaming *renaming, const char *variable,

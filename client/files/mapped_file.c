@@ -1,12 +1,11 @@
-#include "client/cli/mapped_file.h"
+#include "client/files/mapped_file.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "client/cli/failure.h"
-#include "client/cli/format.h"
+#include "client/files/task.h"
 
 enum { RESIDENT_ELEMENTS = 1 << 21 };
 
@@ -30,7 +29,7 @@ static bool map(struct mapped_file *file, int fd, struct error *error)
 bool mapped_file_open(struct mapped_file *file, const char *path, struct error *error)
 {
     *file = (struct mapped_file){.path = path};
-    int fd = open(path, O_RDONLY | O_NONBLOCK); /* or a FIFO would hang before it is refused */
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* so that a FIFO does not hang */
     if (fd < 0)
         return fail_file(error, "read", path);
     bool mapped = map(file, fd, error);
@@ -44,25 +43,15 @@ void mapped_file_close(struct mapped_file *file)
         munmap(file->bytes, file->size);
 }
 
-bool mapped_file_read(const struct mapped_file *file, const struct npy_array *array, size_t first,
+bool mapped_file_read(const struct mapped_file *file, const struct array *array, size_t first,
                       size_t count, enum paramd_dtype dtype, void *out, struct error *error)
 {
     for (size_t done = 0; done < count; done += RESIDENT_ELEMENTS) {
         size_t part = count - done < RESIDENT_ELEMENTS ? count - done : RESIDENT_ELEMENTS;
         void *to = out ? (char *)out + done * paramd_dtype_size(dtype) : NULL;
-        if (!npy_convert(array, first + done, part, dtype, to, error))
+        if (!array_convert(array, first + done, part, dtype, to, error))
             return false;
         madvise(file->bytes, file->size, MADV_DONTNEED);
     }
     return true;
-}
-
-bool array_check_shape(const struct npy_array *array, const int64_t *shape, size_t rank,
-                       const char *whose, struct error *error)
-{
-    if (array->rank == rank && (!rank || memcmp(array->shape, shape, rank * sizeof *shape) == 0))
-        return true;
-    return fail(error, ERROR_INVALID, "its shape is %s, but %s is %s",
-                format_shape(array->shape, array->rank).text, whose,
-                format_shape(shape, rank).text);
 }

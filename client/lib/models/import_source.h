@@ -1,8 +1,8 @@
 /* The tensors that an import reads: those of one file, or of all that a model's index names. */
-#ifndef CLI_IMPORT_SOURCE_H
-#define CLI_IMPORT_SOURCE_H
+#ifndef LIB_IMPORT_SOURCE_H
+#define LIB_IMPORT_SOURCE_H
 
-#include "client/cli/mapped_file.h"
+#include "client/files/mapped_file.h"
 #include "common/safetensors.h"
 
 struct import_source {

@@ -2,10 +2,10 @@
  * How a safetensors file holds a keyed variable: its rows as the tensor NAME, and their keys as
  * NAME:keys. No variable holds integers, so the keys cannot be taken for one.
  */
-#ifndef CLI_KEYS_TENSOR_H
-#define CLI_KEYS_TENSOR_H
+#ifndef FILES_KEYS_TENSOR_H
+#define FILES_KEYS_TENSOR_H
 
-#include "client/cli/format.h"
+#include "client/files/phrase.h"
 
 #define KEYS_TENSOR_DTYPE "I64"
 

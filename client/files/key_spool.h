@@ -3,11 +3,12 @@
  * they may be more than memory holds. A scan alone can repeat a key that was deleted and made
  * again.
  */
-#ifndef CLI_KEY_SPOOL_H
-#define CLI_KEY_SPOOL_H
+#ifndef FILES_KEY_SPOOL_H
+#define FILES_KEY_SPOOL_H
 
-#include "client/cli/command.h"
-#include "client/cli/progress.h"
+#include <stdio.h>
+
+#include "client/files/task.h"
 
 /* Starts as zeros, but for `beside`. */
 struct key_spool {
@@ -21,9 +22,8 @@ struct key_list {
     uint64_t first, count;
 };
 
-bool key_spool_scan(struct key_spool *spool, struct invocation *call,
-                    const paramd_variable *variable, struct progress *progress,
-                    struct key_list *list, struct error *error);
+bool key_spool_scan(struct key_spool *spool, struct file_task *task,
+                    const paramd_variable *variable, struct key_list *list, struct error *error);
 
 /* Moves *count keys, at most `capacity`, off the front of the list. */
 bool key_spool_take(const struct key_spool *spool, struct key_list *list, int64_t *keys,
