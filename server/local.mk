@@ -29,6 +29,7 @@ server_libshard_la_SOURCES = \
 	server/shard/tries.c server/shard/tries.h \
 	server/shard/variables.c server/shard/variables.h \
 	server/store/catalog.c server/store/catalog.h \
+	server/store/catalog_search.c server/store/catalog_search.h \
 	server/store/changes.c server/store/changes.h \
 	server/store/chunk_copy.c server/store/chunk_copy.h \
 	server/store/cpu/device.c \

@@ -107,14 +107,10 @@ void data_dir_check_space(const struct data_dir *dir, struct shard *shard)
 
 bool data_dir_mark_serving(struct data_dir *dir, struct shard *shard, struct error *error)
 {
-    if (!jobs_read_file(&dir->shutdowns, shard, error) ||
-        !file_remove(dir->shutdowns.path.text, CLEAN_MARK, error) ||
+    if (!file_remove(dir->shutdowns.path.text, CLEAN_MARK, error) ||
         !directory_sync(dir->shutdowns.path.text, error))
         return false;
     owner_write(&dir->shutdowns, shard);
-    struct error jobs;
-    if (dir->came_back_behind && jobs_name_restored_since(shard, dir->level_us, &jobs))
-        log_error("this shard may have undone the latest restore of job %s", jobs.message);
     return true;
 }
 

@@ -46,25 +46,54 @@ bool job_task_check_manifest(const struct task *task, struct error *error)
     return !task->job[0] || check_finished(task, error);
 }
 
+/* What a restore drops. One job's variables come together, and the cluster's restore counts them.
+ */
+struct drop_list {
+    struct error *warning;
+    size_t named, unnamed;
+    job_text job; /* of the last that was named, if more of it are being counted */
+    size_t more_of_job;
+};
+
+static void end_job(struct drop_list *drops)
+{
+    if (drops->more_of_job)
+        error_append(drops->warning, " and %zu more of job '%s'", drops->more_of_job, drops->job);
+    drops->more_of_job = 0;
+    drops->job[0] = '\0';
+}
+
+static void add_drop(struct drop_list *drops, const char *name, bool counts_by_job)
+{
+    if (drops->job[0] && job_has(drops->job, name)) {
+        drops->more_of_job++;
+        return;
+    }
+    end_job(drops);
+    bool has_room = strlen(drops->warning->message) < NAMED_DROPS_BYTES;
+    if (has_room &&
+        ((counts_by_job && job_outermost(name, drops->job)) || drops->named < NAMED_DROPS))
+        error_append(drops->warning, "%s '%s'", drops->named++ ? "," : "", name);
+    else
+        drops->unnamed++;
+}
+
 static void warn_of_drops(struct task *task, const struct manifest *manifest)
 {
-    struct error *warning = &task->warnings.all[task->warnings.count];
+    struct drop_list drops = {&task->warnings.all[task->warnings.count]};
     struct variable_view view = {0};
-    size_t count = 0, named = 0;
-    error_set(warning, ERROR_NONE, "restoring it drops what it lacks:");
-    while (catalog_next(&task->context->shard->store, view.definition.name, &view)) {
-        const char *name = view.definition.name;
-        if (!job_has(task->job, name) || manifest_find(manifest, name))
-            continue;
-        if (count++ < NAMED_DROPS && strlen(warning->message) < NAMED_DROPS_BYTES)
-            error_append(warning, "%s '%s'", named++ ? "," : "", name);
-    }
-    if (count > named)
-        error_append(warning, " and %zu more variables", count - named);
-    if (!count)
+    error_set(drops.warning, ERROR_NONE, "restoring it drops what it lacks:");
+    while (catalog_next(&task->context->shard->store, view.definition.name, &view))
+        if (job_has(task->job, view.definition.name) &&
+            !manifest_find(manifest, view.definition.name))
+            add_drop(&drops, view.definition.name, !task->job[0]);
+    end_job(&drops);
+    if (drops.unnamed)
+        error_append(drops.warning, " and %zu more variables", drops.unnamed);
+    if (!drops.named)
         return;
     task->warnings.count++;
-    log_info("checkpoint '%s'%s: %s", task->name, task_of_job(task).text, warning->message);
+    log_info("checkpoint '%s'%s: %s", task->name, task_of_job(task).text, drops.warning->message);
 }
 
 void job_task_warn_of_effects(struct task *task, const struct manifest *manifest)

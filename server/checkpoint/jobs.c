@@ -1,10 +1,8 @@
 #include "server/checkpoint/jobs.h"
 
+#include "server/base/log.h"
 #include "server/shard/jobs.h"
 #include "server/store/name.h"
-
-#define FILE_NAME "jobs.json"
-enum { FILE_BYTES = 1024 * LIMIT_JOBS };
 
 static json_t *write_job(const struct job_entry *job, enum job_detail detail)
 {
@@ -71,6 +69,60 @@ bool jobs_from_json(struct shard *shard, const json_t *list, enum job_detail det
     return true;
 }
 
+/* A value goes with the time at which it was set. */
+static bool take_later(json_t **job, const json_t *other, const char *time, const char *value)
+{
+    if (json_integer_value(json_object_get(other, time)) <=
+        json_integer_value(json_object_get(*job, time)))
+        return false;
+    json_put(job, time, json_incref(json_object_get(other, time)));
+    json_put(job, value, json_incref(json_object_get(other, value)));
+    return true;
+}
+
+bool jobs_merge(json_t **into, const json_t *other)
+{
+    bool learnt = false;
+    for (size_t i = 0; *into && i < json_array_size(other); i++) {
+        json_t *job = json_array_get(other, i), *name = json_object_get(job, "name"), *known;
+        size_t at = 0;
+        while ((known = json_array_get(*into, at)) &&
+               !json_equal(json_object_get(known, "name"), name))
+            at++;
+        json_t *merged = json_copy(known ? known : job);
+        learnt |= take_later(&merged, job, "quota_us", "quota_bytes") || !known;
+        learnt |= take_later(&merged, job, "restored_us", "checkpoint_us");
+        json_array_remove(*into, at);
+        json_append(into, merged);
+    }
+    return learnt;
+}
+
+json_t *jobs_name_unfinished(struct shard *shard)
+{
+    size_t count;
+    struct job_entry *all = jobs_copy(&shard->store.jobs, &count);
+    json_t *names = all ? json_array() : NULL;
+    for (size_t i = 0; i < count; i++)
+        if (all[i].state != JOB_OPEN)
+            json_append(&names, json_string(all[i].name));
+    free(all);
+    return names;
+}
+
+void jobs_close_unfinished(struct shard *shard, const struct manifest *manifest)
+{
+    const json_t *names = json_object_get(manifest->json, "unfinished_jobs");
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        const char *name = json_string_value(json_array_get(names, i));
+        struct job_entry job = {.state = JOB_FAILED};
+        struct error error;
+        if (name && !(check_job(name, job.name, &error) && shard_adopt_job(shard, &job, &error)))
+            log_error("the checkpoint has only part of a job, which cannot be closed: %s",
+                      error.message);
+    }
+}
+
 bool jobs_write_file(const struct checkpoint_dir *shutdowns, struct shard *shard,
                      struct error *error)
 {
@@ -80,19 +132,18 @@ bool jobs_write_file(const struct checkpoint_dir *shutdowns, struct shard *shard
     char *text = json_dumps(list, JSON_INDENT(1));
     bool ok =
         (text || fail_no_memory(error)) &&
-        file_replace(shutdowns->path.text, FILE_NAME, shutdowns->shard, text, strlen(text), error);
+        file_replace(shutdowns->path.text, JOBS_FILE, shutdowns->shard, text, strlen(text), error);
     pthread_mutex_unlock(&mutex);
     free(text);
     json_decref(list);
     return ok;
 }
 
-bool jobs_read_file(const struct checkpoint_dir *shutdowns, struct shard *shard,
-                    struct error *error)
+bool jobs_read_file(const char *directory, struct shard *shard, struct error *error)
 {
-    struct path path = path_join(shutdowns->path.text, FILE_NAME);
+    struct path path = path_join(directory, JOBS_FILE);
     size_t bytes;
-    char *text = file_read_whole(path.text, FILE_BYTES, &bytes, error);
+    char *text = file_read_whole(path.text, JOBS_FILE_BYTES, &bytes, error);
     if (!text)
         return error->code == ERROR_NOT_FOUND;
     json_t *list = json_loadb(text, bytes, 0, NULL);
@@ -100,8 +151,7 @@ bool jobs_read_file(const struct checkpoint_dir *shutdowns, struct shard *shard,
               jobs_from_json(shard, list, JOB_ROLLBACKS, error);
     json_decref(list);
     free(text);
-    return ok ||
-           fail_within(error, "%s, which can be moved away to go by the last save", path.text);
+    return ok || fail_within(error, "%s", path.text);
 }
 
 bool jobs_name_restored_since(struct shard *shard, int64_t time_us, struct error *names)

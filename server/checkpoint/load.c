@@ -3,6 +3,7 @@
 #include "server/base/allocator.h"
 #include "server/checkpoint/jobs.h"
 #include "server/checkpoint/load_rows.h"
+#include "server/checkpoint/offsite.h"
 #include "server/shard/sync.h"
 #include "server/store/finite.h"
 
@@ -55,7 +56,8 @@ static bool read_targets(struct load *load, enum rows_action action, struct erro
             return false;
     struct reader *reader = load->reader;
     return action != ROWS_NAME_FILES ||
-           (offsite_fetch(reader->offsite, manifest, source.needed, reader->progress, error) &&
+           ((!reader->offsite ||
+             offsite_fetch(*reader->offsite, manifest, source.needed, reader->progress, error)) &&
             reader_open(reader, source.needed, error));
 }
 

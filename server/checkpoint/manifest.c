@@ -271,5 +271,12 @@ void manifest_warn(const struct manifest *manifest, struct manifest_warnings *wa
                   "variable '%s' was half created or half dropped, and is left out", first);
         warn_of_more(next++, json_array_size(left_out));
     }
+    const json_t *jobs = json_object_get(manifest->json, "unfinished_jobs");
+    for (size_t i = 0; i < json_array_size(jobs); i++) {
+        const char *job = json_string_value(json_array_get(jobs, i));
+        if (!i)
+            error_set(next++, ERROR_NONE, "it lacks what an unfinished restore was to replace in");
+        error_append(next - 1, "%s job '%s'", i ? "," : "", job ? job : "?");
+    }
     warnings->count = (size_t)(next - warnings->all);
 }

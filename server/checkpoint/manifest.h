@@ -78,7 +78,7 @@ struct shard_files manifest_shard_files(const struct manifest *manifest, uint32_
 const struct saved_variable *manifest_find(const struct manifest *manifest, const char *name);
 
 /* What its user should know of a checkpoint. */
-enum { MANIFEST_WARNINGS = 5 /* its own three, and two of a restore's */ };
+enum { MANIFEST_WARNINGS = 6 /* its own four, and two of a restore's */ };
 struct manifest_warnings {
     struct error all[MANIFEST_WARNINGS];
     size_t count;

@@ -1,5 +1,7 @@
 #include "server/checkpoint/merge.h"
 
+#include "server/checkpoint/jobs.h"
+
 struct merge {
     struct manifest *parts[LIMIT_SHARDS];
     size_t taken[LIMIT_SHARDS]; /* of each one's variables */
@@ -118,6 +120,35 @@ static json_t *begin_manifest(const struct merge *merge)
     return json;
 }
 
+static void put_unless_empty(json_t **json, const char *key, json_t *list)
+{
+    if (list && !json_array_size(list))
+        json_decref(list);
+    else
+        json_put(json, key, list);
+}
+
+/* Each job's latest quota, and the jobs that any shard has only part of. */
+static void add_jobs(const struct merge *merge, json_t **json)
+{
+    json_t *jobs = json_array(), *unfinished = json_array(), *seen = json_object();
+    for (uint32_t shard = 0; shard < merge->count; shard++) {
+        const json_t *part = merge->parts[shard]->json;
+        jobs_merge(&jobs, json_object_get(part, "jobs"));
+        const json_t *names = json_object_get(part, "unfinished_jobs");
+        for (size_t i = 0; i < json_array_size(names); i++) {
+            const char *name = json_string_value(json_array_get(names, i));
+            if (name && !json_object_get(seen, name)) {
+                json_put(&seen, name, json_null());
+                json_append(&unfinished, json_string(name));
+            }
+        }
+    }
+    json_decref(seen);
+    put_unless_empty(json, "jobs", jobs);
+    put_unless_empty(json, "unfinished_jobs", unfinished);
+}
+
 static char *merge_parts(struct merge *merge, struct error *error)
 {
     json_t *variables = json_array();
@@ -135,9 +166,7 @@ static char *merge_parts(struct merge *merge, struct error *error)
         json_append(&files, json_incref(json_array_get(
                                 json_object_get(merge->parts[shard]->json, "files"), 0)));
     json_t *json = begin_manifest(merge);
-    json_t *jobs = json_object_get(merge->parts[0]->json, "jobs");
-    if (json_array_size(jobs))
-        json_put(&json, "jobs", json_incref(jobs));
+    add_jobs(merge, &json);
     json_put(&json, "left_out", left_out);
     json_put(&json, "variables", variables);
     json_put(&json, "files", files);

@@ -35,12 +35,14 @@ static int compare_times(const void *a, const void *b)
 }
 
 static bool takes_place_of(const struct checkpoint_entry *remote,
-                           const struct checkpoint_entry *local, bool newer_wins)
+                           const struct checkpoint_entry *local, bool newer_wins,
+                           struct rollback rollback)
 {
     if (remote->problem || checkpoint_is_foreign(remote))
         return false;
     return local->problem ||
-           (newer_wins && !checkpoint_is_foreign(local) && remote->time_us > local->time_us);
+           (newer_wins && !checkpoint_is_foreign(local) && remote->time_us > local->time_us &&
+            !rollback_rejects(rollback, remote->time_us));
 }
 
 bool offsite_merge(const struct checkpoint_dir *saves, bool newer_wins, struct arena *arena,
@@ -68,7 +70,7 @@ bool offsite_merge(const struct checkpoint_dir *saves, bool newer_wins, struct a
             i++;
         if (i == count)
             all[listing->count++] = remote.all[r];
-        else if (takes_place_of(&remote.all[r], &all[i], newer_wins))
+        else if (takes_place_of(&remote.all[r], &all[i], newer_wins, *rollback))
             all[i] = remote.all[r];
     }
     qsort(all, listing->count, sizeof *all, compare_times);
@@ -78,20 +80,28 @@ bool offsite_merge(const struct checkpoint_dir *saves, bool newer_wins, struct a
 bool offsite_list(const struct checkpoint_dir *saves, struct arena *arena,
                   struct checkpoint_listing *listing, struct error *error)
 {
-    return checkpoint_dir_list(saves, arena, listing, error) &&
-           offsite_merge(saves, false, arena, listing, &(struct rollback){0}, error);
+    if (!checkpoint_dir_list(saves, arena, listing, error) ||
+        !offsite_merge(saves, false, arena, listing, &(struct rollback){0}, error))
+        return false;
+    size_t kept = 0;
+    for (size_t i = 0; i < listing->count; i++)
+        if (!listing->all[i].is_remote || !checkpoint_is_foreign(&listing->all[i]))
+            listing->all[kept++] = listing->all[i];
+    listing->count = kept;
+    return true;
 }
 
-bool offsite_has(const struct checkpoint_dir *saves, const char *name)
+int64_t offsite_time_of(const struct checkpoint_dir *saves, const char *name)
 {
     struct arena arena = {0};
     struct checkpoint_listing listing = {0};
-    bool has = false;
+    int64_t time_us = 0;
     if (offsite_merge(saves, false, &arena, &listing, &(struct rollback){0}, &(struct error){0}))
         for (size_t i = 0; i < listing.count; i++)
-            has |= !listing.all[i].problem && strcmp(listing.all[i].name, name) == 0;
+            if (!listing.all[i].problem && strcmp(listing.all[i].name, name) == 0)
+                time_us = listing.all[i].time_us;
     arena_free(&arena);
-    return has;
+    return time_us;
 }
 
 static bool is_there(const char *directory, const char *name)
@@ -160,7 +170,7 @@ bool offsite_fetch(struct offsite_source source, const struct manifest *manifest
                    const bool *shards, struct task_progress *progress, struct error *error)
 {
     const struct checkpoint_dir *saves = source.saves;
-    if (!saves || !saves->offsite)
+    if (!saves->offsite)
         return true;
     struct path directory = checkpoint_path(saves, source.name);
     bool fetched = false;
@@ -173,11 +183,15 @@ bool offsite_fetch(struct offsite_source source, const struct manifest *manifest
             return fail_within(error, "cannot fetch %s", at.file.name);
     }
     /* With its manifest it is a checkpoint like any other here, so a restart needs no remote. */
-    if (!source.replaces && (!fetched || has_sound_manifest(saves, source.name)))
-        return true;
+    return !fetched || has_sound_manifest(saves, source.name) || offsite_adopt(source, error);
+}
+
+bool offsite_adopt(struct offsite_source source, struct error *error)
+{
+    struct path directory = checkpoint_path(source.saves, source.name);
     return directory_make(directory.text, error) &&
-           file_replace(directory.text, MANIFEST_NAME, saves->shard, source.text, source.bytes,
-                        error);
+           file_replace(directory.text, MANIFEST_NAME, source.saves->shard, source.text,
+                        source.bytes, error);
 }
 
 bool offsite_delete(const struct checkpoint_dir *saves, const char *name,

@@ -23,6 +23,7 @@ struct offsite {
                    const atomic_bool *cancelled, bool *found, struct error *error);
     void (*wake)(struct offsite *offsite);
 
+    struct path jobs; /* the directory with a copy of the remote's JOBS_FILE, as of the last look */
     _Atomic int64_t behind_since_us; /* 0 if this shard has nothing left to upload */
 };
 
@@ -48,19 +49,20 @@ void offsite_wake(const struct checkpoint_dir *saves);
 
 /*
  * Adds those that the remote had at the last look, to a listing that has the local ones, and sorts
- * it by time. A sound local one hides the remote's of its name, unless `newer_wins` and it is
- * older. `rollback` becomes the remote's, if that is later.
+ * it by time. A sound local one hides the remote's of its name, unless `newer_wins` and the
+ * remote's is a newer one that no restore has rejected. `rollback` becomes the remote's, if that is
+ * later.
  */
 bool offsite_merge(const struct checkpoint_dir *saves, bool newer_wins, struct arena *arena,
                    struct checkpoint_listing *listing, struct rollback *rollback,
                    struct error *error);
 
-/* As checkpoint_dir_list, with those that are only on the remote. It does not wait for that. */
+/* As checkpoint_dir_list, with this cluster's that are only on the remote. It does not wait. */
 bool offsite_list(const struct checkpoint_dir *saves, struct arena *arena,
                   struct checkpoint_listing *listing, struct error *error);
 
-/* Whether the remote had all of it at the last look. */
-bool offsite_has(const struct checkpoint_dir *saves, const char *name);
+/* The time of the whole checkpoint that the remote had under that name at the last look, or 0. */
+int64_t offsite_time_of(const struct checkpoint_dir *saves, const char *name);
 
 /* As checkpoint_read_manifest. It takes the remote's if there is none here, or if `is_remote`. */
 char *offsite_read_manifest(const struct checkpoint_dir *saves, const char *name, bool is_remote,
@@ -69,16 +71,18 @@ char *offsite_read_manifest(const struct checkpoint_dir *saves, const char *name
 
 /* A checkpoint that is being read, whose files may have to come from the remote. */
 struct offsite_source {
-    const struct checkpoint_dir *saves; /* NULL if they are not to */
+    const struct checkpoint_dir *saves;
     const char *name;
     const char *text; /* its manifest */
     size_t bytes;
-    bool replaces; /* what has the name here */
 };
 
 /* Fetches the flagged shards' files that are not here. It leaves out any that the remote lacks. */
 bool offsite_fetch(struct offsite_source source, const struct manifest *manifest,
                    const bool *shards, struct task_progress *progress, struct error *error);
+
+/* Makes it the checkpoint of that name here, in place of any other. */
+bool offsite_adopt(struct offsite_source source, struct error *error);
 
 /*
  * Deletes a checkpoint here and, on shard 0, from the remote, with any upload of it. If the remote

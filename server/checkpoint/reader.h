@@ -5,7 +5,6 @@
 #include "server/checkpoint/checksum.h"
 #include "server/checkpoint/files.h"
 #include "server/checkpoint/manifest.h"
-#include "server/checkpoint/offsite.h"
 #include "server/checkpoint/tensors.h"
 
 struct open_file {
@@ -23,8 +22,8 @@ struct reader {
     /* Each shard's, newest first. They stay open, so a later save cannot take them away. */
     struct open_file *chains[LIMIT_SHARDS];
     uint8_t lengths[LIMIT_SHARDS];
-    bool lacks_files; /* which is why it could not be opened */
-    struct offsite_source offsite;
+    bool lacks_files;                     /* which is why it could not be opened */
+    const struct offsite_source *offsite; /* where to fetch files that are not here; or NULL */
 };
 
 /* Opens the files of the shards that are flagged, and checks their sizes and heads. */

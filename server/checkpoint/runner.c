@@ -8,6 +8,8 @@
 
 /* Another client may have the shard once a task's own has been silent this long. */
 static const double PATIENCE_SECONDS = 5;
+/* A job's task then ends even if nobody wants the shard, or the job could not be dropped. */
+static const double ABANDONED_SECONDS = 15;
 static const double REAP_SECONDS = 0.1, LOOK_SECONDS = 1;
 
 struct checkpoint_runner {
@@ -25,6 +27,15 @@ struct checkpoint_runner {
     double last_heard;
 };
 
+static void start_phase(struct checkpoint_runner *runner, enum phase phase)
+{
+    runner->task->progress.cancelled = phase == PHASE_END;
+    runner->task->progress.done_bytes = runner->task->progress.total_bytes = 0;
+    runner->phase = phase;
+    runner->running = true;
+    pthread_cond_signal(&runner->changed);
+}
+
 /* It has the mutex, and waits a while for a phase. */
 static void look_around(struct checkpoint_runner *runner)
 {
@@ -34,6 +45,11 @@ static void look_around(struct checkpoint_runner *runner)
     clock_cond_wait(&runner->changed, &runner->mutex, clock_now() + seconds);
     if (runner->running || runner->stopping)
         return;
+    if (runner->task && runner->task->job[0] &&
+        clock_now() - runner->last_heard > ABANDONED_SECONDS) {
+        start_phase(runner, PHASE_END);
+        return;
+    }
     pthread_mutex_unlock(&runner->mutex);
     data_dir_check_space(context->dir, context->shard);
     pthread_mutex_lock(&runner->mutex);
@@ -100,15 +116,6 @@ void runner_free(struct checkpoint_runner *runner)
     task_free(runner->task);
     bases_free(&runner->context.bases);
     free(runner);
-}
-
-static void start_phase(struct checkpoint_runner *runner, enum phase phase)
-{
-    runner->task->progress.cancelled = phase == PHASE_END;
-    runner->task->progress.done_bytes = runner->task->progress.total_bytes = 0;
-    runner->phase = phase;
-    runner->running = true;
-    pthread_cond_signal(&runner->changed);
 }
 
 static bool copy_choice(struct task *task, struct load_choice choice)

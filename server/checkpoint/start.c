@@ -5,7 +5,9 @@
 
 #include "common/random_id.h"
 #include "server/base/log.h"
+#include "server/checkpoint/jobs.h"
 #include "server/checkpoint/load.h"
+#include "server/checkpoint/offsite.h"
 #include "server/checkpoint/resume.h"
 #include "server/shard/history.h"
 #include "server/shard/restore.h"
@@ -87,12 +89,14 @@ static bool load_one(struct start *start, const struct checkpoint_entry *save, b
     struct manifest *manifest = text ? manifest_parse(text, bytes, error) : NULL;
     if (text && !manifest)
         error_prefix(error, "%s/" MANIFEST_NAME, directory.text);
-    struct reader reader = {directory.text, manifest, &progress,
-                            .offsite = {save->saves, save->name, text, bytes, save->is_remote}};
-    bool ok = manifest && load_apply(start->shard, &reader, (struct load_choice){0}, error);
+    struct offsite_source source = {save->saves, save->name, text, bytes};
+    struct reader reader = {directory.text, manifest, &progress, .offsite = &source};
+    bool ok = manifest && load_apply(start->shard, &reader, (struct load_choice){0}, error) &&
+              (!save->is_remote || offsite_adopt(source, error));
     if (ok) {
         start->loaded = manifest;
         start->name = save->name;
+        jobs_close_unfinished(start->shard, manifest);
         open_loaded(start, &reader, clean);
     } else {
         restore_make_way(&(struct restore){start->shard, .drops_others = true});
@@ -142,12 +146,40 @@ static bool clean_comes_first(const struct start *start)
     return true;
 }
 
+/*
+ * A shard takes part in every save and restore. So if the remote knows of one since it stopped,
+ * other hosts have gone on in its place, and its saves would replace theirs.
+ */
+static bool check_not_superseded(const struct start *start, struct error *error)
+{
+    const struct checkpoint_entry *later = NULL;
+    bool is_superseded = false;
+    for (size_t i = start->listing.count; i--;) {
+        const struct checkpoint_entry *save = &start->listing.all[i];
+        if (is_clean(start, save)) {
+            struct rollback latest = start->past.known.rollback;
+            is_superseded = later || (latest.checkpoint_us != save->rollback.checkpoint_us &&
+                                      latest.at_us > save->time_us);
+            break;
+        }
+        if (save->is_remote && !save->problem)
+            later = save;
+    }
+    return !is_superseded ||
+           fail(error, ERROR_MISMATCH,
+                "the cluster has gone on without this directory: checkpoint-remote knows of a save "
+                "or a restore since this shard stopped; to start from the remote, move %s away",
+                start->dir->shutdowns.path.text);
+}
+
 static bool load_newest(struct start *start, struct error *error)
 {
     struct data_dir *dir = start->dir;
     struct checkpoint_listing listing = start->listing;
     if (!clean_comes_first(start))
         start->clean = NULL;
+    if (!check_not_superseded(start, error))
+        return false;
     bool has_had_variables = false;
     for (size_t i = listing.count + (start->clean ? 1 : 0); i--;) {
         bool marked = i == listing.count;
@@ -169,10 +201,11 @@ static bool load_newest(struct start *start, struct error *error)
         start->met_damage = has_had_variables = true;
     }
     return !has_had_variables ||
-           fail(
-               error, ERROR_DAMAGED,
-               "none of this shard's saved states can be used; to start empty, move %s and %s away",
-               dir->shutdowns.path.text, dir->checkpoints.path.text);
+           fail(error, ERROR_DAMAGED,
+                "none of this shard's saved states can be used; to start empty, move %s and %s "
+                "away%s",
+                dir->shutdowns.path.text, dir->checkpoints.path.text,
+                dir->checkpoints.offsite ? ", and give checkpoint-remote a new path" : "");
 }
 
 /* The shutdown save is later than the record, which is from the start or from a restore. */
@@ -247,6 +280,27 @@ static void pass_over_blank_saves(struct start *start)
     listing->count = kept;
 }
 
+static bool read_jobs(const struct start *start, struct error *error)
+{
+    const struct offsite *offsite = start->dir->checkpoints.offsite;
+    if (offsite && !jobs_read_file(offsite->jobs.text, start->shard, error))
+        log_error("the remote's record of the jobs cannot be used: %s", error->message);
+    if (jobs_read_file(start->dir->shutdowns.path.text, start->shard, error))
+        return true;
+    error_append(error, "; it can be moved away to go by the last save");
+    return false;
+}
+
+/* Names the jobs that were restored after what it has loaded was saved, or was itself restored. */
+static bool undoes_jobs(const struct start *start, struct error *names)
+{
+    struct rollback rollback = start->past.known.rollback;
+    int64_t saved_us = start->loaded ? start->loaded->time_us : 0;
+    return !start->resumed &&
+           jobs_name_restored_since(
+               start->shard, saved_us == rollback.checkpoint_us ? rollback.at_us : saved_us, names);
+}
+
 static struct loss find_loss(const struct start *start)
 {
     const struct manifest *loaded = start->loaded;
@@ -285,6 +339,13 @@ static void begin_run(struct start *start)
     const struct manifest *loaded = start->loaded;
     struct history known = start->past.known;
     struct loss loss = find_loss(start);
+    struct error jobs;
+    if (undoes_jobs(start, &jobs)) {
+        log_error("this shard has undone the latest restore of job %s", jobs.message);
+        if (!loss.time_us)
+            loss = loss_of(start->dir->shutdowns.shard,
+                           "it has undone the latest restore of job %s", jobs.message);
+    }
     if (loss.time_us) {
         /* The record is from the last start, and the save may have seen more of the other shards.
          */
@@ -353,7 +414,7 @@ bool data_dir_load(struct data_dir *dir, struct shard *shard, struct error *erro
                     "volume and data-dir",
                     dir->shutdowns.path.text);
     pass_over_blank_saves(&start);
-    ok = ok && load_newest(&start, error);
+    ok = ok && load_newest(&start, error) && read_jobs(&start, error);
     if (ok) {
         begin_run(&start);
         note_saves(&start);

@@ -8,6 +8,7 @@
 #include "server/base/problems.h"
 #include "server/checkpoint/job_task.h"
 #include "server/checkpoint/jobs.h"
+#include "server/checkpoint/offsite.h"
 #include "server/shard/history.h"
 #include "server/shard/jobs.h"
 #include "server/shard/restore.h"
@@ -42,10 +43,12 @@ static bool write_part(struct task *task, struct error *error)
     shard_history(context->shard, &now);
     struct shard_history *history =
         now.known.line.id == task->history.known.line.id ? &now : &task->history;
-    if (task->job[0])
+    if (task->job[0]) {
         job_task_adapt_history(task, &history->known);
-    else
+    } else {
         json_put(&part, "jobs", jobs_to_json(context->shard, JOB_QUOTAS));
+        json_put(&part, "unfinished_jobs", jobs_name_unfinished(context->shard));
+    }
     json_put(
         &part, "history",
         history_to_json(saves->cluster, context->shard->store.config.map.shard_count, history));
@@ -100,7 +103,7 @@ static void take_in_manifest(struct task *task)
     if (!task->job[0]) {
         log_loss(shard_hear(shard, &manifest->history.known, NULL));
         if (!jobs_from_json(shard, json_object_get(manifest->json, "jobs"), JOB_QUOTAS, &error))
-            log_warning("shard 0's quotas cannot be taken over: %s", error.message);
+            log_warning("the other shards' quotas cannot be taken over: %s", error.message);
     }
     if (task->agreement.at_rest)
         level(task);
@@ -166,7 +169,8 @@ static bool tidy(struct task *task, struct error *error)
          !checkpoint_keep_timed(saves, keep, task->manifest->history.known.rollback, error)))
         log_warning("old checkpoint files are left: %s", error->message);
     offsite_wake(saves);
-    after_save_start(&context->after_save, task->name, checkpoint_path(saves, task->name).text);
+    if (!task->job[0]) /* a command that copies by name would overwrite the cluster's */
+        after_save_start(&context->after_save, task->name, checkpoint_path(saves, task->name).text);
     return true;
 }
 
@@ -224,10 +228,14 @@ static bool verify(struct task *task, struct error *error)
         return false;
     task->directory = checkpoint_path(&task->saves, task->name);
     task->reader = (struct reader){task->directory.text, task->manifest, &task->progress};
-    task->reader.offsite =
-        (struct offsite_source){&task->saves, task->name, task->input, task->input_bytes};
+    struct offsite_source source = {&task->saves, task->name, task->input, task->input_bytes};
+    task->reader.offsite = &source;
     bool ok = load_verify(context->shard, &task->reader, task->choice, restores, error);
-    task->reader.offsite.saves = NULL; /* a closed shard must not wait for the remote */
+    task->reader.offsite = NULL; /* a closed shard must not wait for the remote */
+    int64_t remote_us = offsite_time_of(&task->saves, task->name);
+    if (!ok && task->reader.lacks_files && remote_us && remote_us != task->manifest->time_us)
+        error_append(error, "; the remote has another save of that name, which is taken once this "
+                            "one's directory has been renamed on shard 0");
     return ok;
 }
 
@@ -267,9 +275,10 @@ static void note_restore(const struct task *task)
     struct shard_history history;
     shard_history(shard, &history);
     struct history *known = &history.known;
-    if (!task->job[0] && choice_is_everything(task->choice)) {
+    if (choice_is_everything(task->choice)) {
         begin_line(task, known);
         shard_mend_jobs(shard, "");
+        jobs_close_unfinished(shard, task->manifest);
     }
     if (saved->time_us && !known->loss.time_us)
         log_loss(known->loss = loss_of(saved->shard,
@@ -284,8 +293,8 @@ static bool reopen(struct task *task, struct error *error)
     (void)error;
     struct task_context *context = task->context;
     if (task->job[0]) {
-        note_restore(task);
         job_task_open(task);
+        offsite_wake(&task->saves);
         return true;
     }
     context->half_loaded = false;

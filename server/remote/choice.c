@@ -62,6 +62,12 @@ static bool is_lacking(struct round *round, const struct survey_area *area,
                     area->name, local->name);
     if (!there)
         return true;
+    if (!there->problem && rollback_rejects(round->rollback, there->time_us) &&
+        local->time_us == round->rollback.checkpoint_us)
+        return fail(&round->trouble, ERROR_CONFLICT,
+                    "%s/%s was restored, but is not uploaded, since the remote has a later save of "
+                    "that name; rename its directory on every host",
+                    area->name, local->name);
     /* A damaged manifest is nobody's. One of a later format may be anybody's. */
     if (!checkpoint_is_foreign(there) && (!there->problem || there->problem->code == ERROR_DAMAGED))
         return there->problem || there->time_us < local->time_us;

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "server/base/log.h"
+#include "server/checkpoint/jobs.h"
 #include "server/remote/choice.h"
 #include "server/remote/removal.h"
 #include "server/remote/supply.h"
@@ -18,6 +19,34 @@ static bool record_restore(struct round *round, struct error *error)
              round->rollback.checkpoint_us);
     return supply_put_mark(round, path_join(round->site->own, name), error) ||
            fail_within(error, "cannot record the restore");
+}
+
+bool lead_has_news_of_jobs(const struct round *round)
+{
+    const struct site *site = round->site;
+    json_t *stored = json_load_file(
+        path_join(site->dir->checkpoints.offsite->jobs.text, JOBS_FILE).text, 0, NULL);
+    json_t *own = jobs_to_json(round->shard, JOB_ROLLBACKS), *both = json_array();
+    jobs_merge(&both, stored);
+    bool has_news = jobs_merge(&both, own);
+    json_decref(both);
+    json_decref(own);
+    json_decref(stored);
+    return has_news;
+}
+
+/* Or a start from the remote would undo a job's restore unnoticed, and lose its quota. */
+static bool record_jobs(struct round *round, struct error *error)
+{
+    const struct site *site = round->site;
+    if (!lead_has_news_of_jobs(round))
+        return true;
+    struct checkpoint_dir work = {site->work};
+    return (jobs_write_file(&work, round->shard, error) &&
+            supply_put_whole(round, path_join(work.path.text, JOBS_FILE).text,
+                             path_join(site->own, "parts"), path_join(site->own, JOBS_FILE),
+                             error)) ||
+           fail_within(error, "cannot record the jobs");
 }
 
 /* A save may replace the manifest at any moment, so what is announced is a copy of it. */
@@ -86,16 +115,18 @@ static bool commit(struct round *round, const struct survey_area *area,
 }
 
 /*
- * A timed one goes on after `keep` has removed it here, or a slow remote would never get any. But
- * one that another data directory announced does not: the shards may have started from an older.
+ * One goes on after `keep` has removed it here, or its name has been saved over, or a slow remote
+ * would never get any. But one that another data directory announced does not: the shards may have
+ * started from an older.
  */
 static bool goes_on(const struct round *round, const struct survey_area *area,
                     const struct checkpoint_entry *upload, bool is_wanted)
 {
     if (upload->problem || access(supply_held_manifest(round->site, upload).text, F_OK) != 0)
         return false;
-    return is_wanted ||
-           (upload->kind == CHECKPOINT_TIMED && !listing_find(area->complete, upload->name));
+    const struct checkpoint_entry *there = listing_find(area->complete, upload->name);
+    return is_wanted || !there ||
+           (!checkpoint_is_foreign(there) && there->time_us < upload->time_us);
 }
 
 struct arrival {
@@ -125,14 +156,25 @@ static bool check_arrival(const struct round *round, const struct survey_area *a
     return true;
 }
 
-/* Not for a timed one, whose place the next takes. */
+static bool is_still_here(const struct site *site, const struct survey_area *area,
+                          const struct checkpoint_entry *upload)
+{
+    struct checkpoint_dir here = site_area(site, site->dir->path.text, area->name);
+    struct manifest *manifest = checkpoint_open(&here, upload->name, &(struct error){0});
+    bool is_same = manifest && manifest->time_us == upload->time_us;
+    manifest_free(manifest);
+    return is_same;
+}
+
+/* Not for a timed one, or one that was saved over, whose place the next takes. */
 static void note_lacks(struct round *round, const struct survey_area *area)
 {
     struct arrival arrival;
     for (size_t i = 0; i < area->uploads.count; i++) {
         const struct checkpoint_entry *upload = &area->uploads.all[i];
         if (!upload->problem && upload->kind == CHECKPOINT_NAMED &&
-            check_arrival(round, area, upload, &arrival, &(struct error){0}) && arrival.lack.code)
+            check_arrival(round, area, upload, &arrival, &(struct error){0}) && arrival.lack.code &&
+            is_still_here(round->site, area, upload))
             round->trouble = arrival.lack;
     }
 }
@@ -187,7 +229,7 @@ bool lead(struct round *round, struct error *error)
 {
     for (size_t i = 0; i < round->survey->area_count; i++)
         note_lacks(round, &round->survey->areas[i]);
-    bool ok = record_restore(round, error);
+    bool ok = record_restore(round, error) && record_jobs(round, error);
     for (size_t i = 0; ok && !round->changed && i < round->survey->area_count; i++)
         ok = lead_area(round, &round->survey->areas[i], error);
     return ok && (round->changed || remove_strays(round, error));

@@ -18,6 +18,7 @@
 /* The pause between rounds grows from the first to the longest while a shard waits or fails. */
 static const double FIRST_PAUSE_SECONDS = 0.25, LONGEST_PAUSE_SECONDS = 5, IDLE_SECONDS = 60;
 static const double LOOK_SECONDS = 300;
+static const double DELETE_LOOK_SECONDS = 15; /* all jobs' saves wait meanwhile */
 
 struct remote {
     struct offsite offsite;
@@ -61,8 +62,11 @@ static struct round begin_round(const struct remote *remote, const atomic_bool *
     struct shard_history history;
     shard_history(remote->shard, &history);
     struct rollback own = history.known.rollback, stored = remote->survey->rollback;
-    return (struct round){
-        &remote->site, remote->survey, {cancelled}, own.at_us > stored.at_us ? own : stored};
+    return (struct round){&remote->site,
+                          remote->survey,
+                          {cancelled},
+                          own.at_us > stored.at_us ? own : stored,
+                          remote->shard};
 }
 
 static int64_t earlier_of(int64_t us, int64_t other_us)
@@ -77,6 +81,8 @@ static void measure(struct remote *remote, struct round *round)
     int64_t since_us = 0, newest_us = 0;
     if (survey->files && round->rollback.at_us > survey->recorded.at_us)
         since_us = round->rollback.at_us;
+    if (!since_us && round->site->shard == 0 && lead_has_news_of_jobs(round))
+        since_us = clock_stamp_after(0);
     for (size_t a = 0; a < survey->area_count; a++) {
         const struct survey_area *area = &survey->areas[a];
         struct checkpoint_listing wanted;
@@ -84,6 +90,9 @@ static void measure(struct remote *remote, struct round *round)
             return;
         for (size_t i = 0; i < wanted.count; i++)
             since_us = earlier_of(since_us, wanted.all[i].time_us);
+        for (size_t i = 0; i < area->uploads.count; i++) /* its name may have been saved over */
+            if (!area->uploads.all[i].problem)
+                since_us = earlier_of(since_us, area->uploads.all[i].time_us);
         for (size_t i = 0; a == 0 && i < area->complete.count; i++)
             if (!area->complete.all[i].problem && !checkpoint_is_foreign(&area->complete.all[i]))
                 newest_us = area->complete.all[i].time_us;
@@ -229,7 +238,7 @@ static bool remove_there(struct remote *remote, const char *area_name, const cha
     struct round round = begin_round(remote, cancelled);
     bool ok = (!listing_find(area->uploads, name) || remove_upload(&round, area, name, error)) &&
               (!there || is_foreign || remove_checkpoint(&round, area, name, error)) &&
-              (!round.changed || look_again(remote, true, cancelled, LOOK_SECONDS, error));
+              (!round.changed || look_again(remote, true, cancelled, DELETE_LOOK_SECONDS, error));
     arena_free(&round.arena);
     return ok;
 }
@@ -242,7 +251,7 @@ static bool remove_both(const struct checkpoint_dir *saves, const char *name,
     remote->interrupted = true;
     pthread_mutex_lock(&remote->turn);
     bool ok =
-        look_again(remote, true, cancelled, LOOK_SECONDS, error) &&
+        look_again(remote, true, cancelled, DELETE_LOOK_SECONDS, error) &&
         remove_there(remote, site_area_of(&remote->site, saves), name, cancelled, found, error) &&
         checkpoint_remove(saves, name, error);
     pthread_mutex_lock(&remote->mutex);
@@ -293,6 +302,7 @@ struct remote *remote_open(const struct settings *settings, struct data_dir *dir
     site->manifests = path_join(site->work.text, "manifests");
     site->outbox = path_join(site->work.text, "outbox");
     site->inbox = path_join(site->work.text, "inbox");
+    remote->offsite.jobs = path_join(site->manifests.text, site->own);
     empty_inbox(site);
     if (!(remote->survey = survey_recall(site, error))) {
         free(remote);

@@ -20,6 +20,7 @@ struct round {
     const struct survey *survey;
     struct patience patience;
     struct rollback rollback; /* the cluster's latest restore */
+    struct shard *shard;
     struct arena arena;
 
     bool changed;         /* the remote, so the survey is out of date */

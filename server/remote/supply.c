@@ -191,14 +191,31 @@ static bool upload_one(struct round *round, const struct survey_area *area,
     return ok || fail_within(error, "cannot upload %s/%s", area->name, upload->name);
 }
 
+static int64_t oldest_upload(const struct survey_area *area)
+{
+    return area->uploads.count ? area->uploads.all[0].time_us : INT64_MAX;
+}
+
+static int compare_waits(const void *a, const void *b)
+{
+    int64_t left = oldest_upload(*(const struct survey_area *const *)a);
+    int64_t right = oldest_upload(*(const struct survey_area *const *)b);
+    return (left > right) - (left < right);
+}
+
 bool supply_upload(struct round *round, struct error *error)
 {
-    for (size_t a = 0; a < round->survey->area_count; a++) {
-        const struct survey_area *area = &round->survey->areas[a];
-        for (size_t i = area->uploads.count; !round->changed && i--;)
-            if (!area->uploads.all[i].problem &&
-                !upload_one(round, area, &area->uploads.all[i], error))
+    size_t count = round->survey->area_count;
+    const struct survey_area **areas = arena_array(&round->arena, count, sizeof(void *));
+    if (!areas)
+        return fail_no_memory(error);
+    for (size_t a = 0; a < count; a++)
+        areas[a] = &round->survey->areas[a];
+    qsort(areas, count, sizeof(void *), compare_waits);
+    for (size_t a = 0; a < count; a++)
+        for (size_t i = areas[a]->uploads.count; !round->changed && i--;)
+            if (!areas[a]->uploads.all[i].problem &&
+                !upload_one(round, areas[a], &areas[a]->uploads.all[i], error))
                 return false;
-    }
     return true;
 }

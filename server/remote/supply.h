@@ -8,7 +8,8 @@
  */
 bool supply_hold(struct round *round, struct error *error);
 
-/* Uploads its files of one announced checkpoint: in each area, the newest goes first. */
+/* Uploads its files of one announced checkpoint: the newest, of the area that has waited longest.
+ */
 bool supply_upload(struct round *round, struct error *error);
 
 /* For shard 0: whether that file will never come, since all who might have it lack it. */

@@ -4,6 +4,7 @@
 #include <xxhash.h>
 
 #include "common/clock.h"
+#include "server/checkpoint/jobs.h"
 
 /* A listing can fail just because a shard removes something meanwhile. */
 enum { TRIES = 3 };
@@ -105,7 +106,8 @@ static bool copy_manifests(const struct site *site, struct patience patience, st
            rclone(patience, error, "sync", "--fast-list", "--delete-excluded",
                   include(CLUSTER_AREA, "*/" MANIFEST_NAME).text,
                   include(JOBS_DIRECTORY, "*/*/" MANIFEST_NAME).text,
-                  include(site->own, "**/" MANIFEST_NAME).text, site->root, site->manifests.text);
+                  include(site->own, "**/" MANIFEST_NAME).text, include(site->own, JOBS_FILE).text,
+                  site->root, site->manifests.text);
 }
 
 static bool check_files(struct survey *survey, const struct survey_area *area,

@@ -1,4 +1,5 @@
 /* Checkpoint and Checkpoints. */
+#include "server/checkpoint/offsite.h"
 #include "server/rpc/service.h"
 #include "server/shard/history.h"
 #include "server/store/name.h"

@@ -2,6 +2,7 @@
 #include <unistr.h>
 
 #include "server/base/log.h"
+#include "server/checkpoint/offsite.h"
 #include "server/metrics/diagnosis.h"
 #include "server/rpc/service.h"
 #include "server/shard/history.h"
@@ -83,6 +84,22 @@ static bool write_settings(struct exchange *exchange, Paramd__DiagnoseReply *rep
     return true;
 }
 
+static bool is_meant(const Paramd__DiagnoseRequest *request, int64_t time_us)
+{
+    return !request->checkpoint_time || (double)time_us * 1e-6 == request->checkpoint_time;
+}
+
+static bool has_checkpoint(const struct checkpoint_dir *saves,
+                           const Paramd__DiagnoseRequest *request)
+{
+    int64_t remote_us = offsite_time_of(saves, request->checkpoint);
+    struct manifest *own = checkpoint_open(saves, request->checkpoint, &(struct error){0});
+    bool is_another = own && !is_meant(request, own->time_us);
+    manifest_free(own);
+    return (remote_us && is_meant(request, remote_us)) ||
+           (!is_another && checkpoint_has_own_file(saves, request->checkpoint));
+}
+
 bool handle_diagnose(struct exchange *exchange)
 {
     const Paramd__DiagnoseRequest *request = exchange->request;
@@ -97,9 +114,7 @@ bool handle_diagnose(struct exchange *exchange)
     reply->own_loss = arena_string(&exchange->arena, own_loss.cause);
     reply->lacks_checkpoint =
         request->checkpoint[0] &&
-        !(service->dir &&
-          (checkpoint_has_own_file(&service->dir->checkpoints, request->checkpoint) ||
-           offsite_has(&service->dir->checkpoints, request->checkpoint)));
+        !(service->dir && has_checkpoint(&service->dir->checkpoints, request));
     struct metrics_sources sources = {service->settings, service->shard, service->dir,
                                       service->access};
     diagnosis_check_times(&sources, (double)service->started_us / 1e6);

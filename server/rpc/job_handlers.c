@@ -3,10 +3,24 @@
 
 #include "common/clock.h"
 #include "server/checkpoint/jobs.h"
+#include "server/checkpoint/offsite.h"
 #include "server/rpc/service.h"
 #include "server/shard/jobs.h"
 #include "server/shard/news.h"
 #include "server/store/name.h"
+
+static bool name_scope(struct exchange *exchange, Paramd__JobsReply *reply)
+{
+    if (!exchange->scope)
+        return true;
+    const char *names = exchange->scope->names;
+    char *list = reply->token_jobs =
+        arena_copy(&exchange->arena, names, 1, sizeof exchange->scope->names);
+    for (size_t i = 0; list && (names[i] || names[i + 1]); i++)
+        if (!names[i])
+            list[i] = ',';
+    return list;
+}
 
 bool handle_jobs(struct exchange *exchange)
 {
@@ -24,7 +38,7 @@ bool handle_jobs(struct exchange *exchange)
         ok = (job->name = arena_string(&exchange->arena, all[i].name));
     }
     free(all);
-    return ok || fail_no_memory(&exchange->error);
+    return (ok && name_scope(exchange, reply)) || fail_no_memory(&exchange->error);
 }
 
 bool handle_quota(struct exchange *exchange)
@@ -43,6 +57,9 @@ bool handle_quota(struct exchange *exchange)
         return false;
     news_add(NEWS_OPTIONS, "set the quota of job '%s' to %s", job,
              request->bytes ? size_text(request->bytes).text : "none");
+    service->shard->changes++; /* new shards would take the last checkpoint's quota */
+    if (service->dir)
+        offsite_wake(&service->dir->checkpoints);
     if (!service->dir || jobs_write_file(&service->dir->shutdowns, service->shard, error))
         return true;
     error->code = ERROR_OUTCOME_UNKNOWN;

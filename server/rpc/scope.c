@@ -118,11 +118,14 @@ bool scope_check_token(struct exchange *exchange, enum operation_id operation)
     }
 }
 
+/* A follower need not be told of a restore, since its cursor then starts over. */
 static struct job_knowledge knowledge_of(const struct exchange *exchange)
 {
+    const ProtobufCMessage *request = exchange->request;
     const Paramd__Header *header = *request_header(exchange->request);
-    return header ? (struct job_knowledge){header->incarnation, header->heard, header->n_heard}
-                  : (struct job_knowledge){0};
+    return header && request->descriptor != &paramd__follow_request__descriptor
+               ? (struct job_knowledge){header->incarnation, header->heard, header->n_heard}
+               : (struct job_knowledge){0};
 }
 
 static bool check_usable(struct exchange *exchange, const char *name)

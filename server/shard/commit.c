@@ -37,6 +37,8 @@ static void apply(struct shard *shard, const struct record *record)
     case RECORD_HOLD:
         if (record->hold.progress)
             progress_replace(record->hold.variable, record->hold.progress);
+        if (record->hold.serial)
+            record->hold.variable->serial = shard->store.last_serial = record->hold.serial;
         record->hold.variable->hold = record->hold.hold;
         break;
     case RECORD_DROP:

@@ -69,6 +69,7 @@ struct record {
             struct variable *variable;
             struct hold hold;
             const struct progress *progress; /* if set, it starts from this */
+            uint64_t serial;                 /* if set, it takes this one, which is the newest */
         } hold;
         struct {
             struct variable *variable;

@@ -92,7 +92,7 @@ static bool makes_way(const struct restore *restore, const struct variable *vari
 
 /* What it will take beyond what it has. */
 static bool add_growth(struct store *store, const struct restore_target *target, uint64_t *bytes,
-                       uint64_t *quota_bytes, struct error *error)
+                       struct quota_use *use, struct error *error)
 {
     struct variable *variable = target->variable;
     if (target->is_new && !variable_plan(store, variable, error))
@@ -102,41 +102,55 @@ static bool add_growth(struct store *store, const struct restore_target *target,
                           ? keyed_bytes_for(variable, keys ? keys : 1)
                           : variable_array_bytes(variable, variable->index.stored_rows);
     uint64_t has = variable->bytes;
-    *quota_bytes += quota_bytes_of(store, variable, needed > has ? needed : has);
+    *use = (struct quota_use){variable->definition.name,
+                              quota_bytes_of(store, variable, needed > has ? needed : has)};
     *bytes += needed > has ? needed - has : 0;
     return true;
+}
+
+/* `uses` has room for the targets and for all that are present. */
+static bool check_fit(const struct restore *restore, struct variable_list present,
+                      struct quota_use *uses, struct error *error)
+{
+    struct store *store = &restore->shard->store;
+    uint64_t bytes = 0;
+    size_t count = 0, use_count = 0;
+    for (size_t i = 0; i < restore->count; i++) {
+        if (!add_growth(store, &restore->targets[i], &bytes, &uses[use_count++], error))
+            return false;
+        count += restore->targets[i].is_new;
+    }
+    for (size_t i = 0; i < present.count; i++) {
+        struct variable *variable = present.variables[i];
+        if (makes_way(restore, variable))
+            continue;
+        bytes += variable->bytes;
+        count++;
+        const char *name = variable->definition.name;
+        if (restore->job && job_has(restore->job, name) && !find_target(restore, variable))
+            uses[use_count++] =
+                (struct quota_use){name, quota_bytes_of(store, variable, variable->bytes)};
+    }
+    bytes += count * store->config.overhead_bytes;
+    return (count <= LIMIT_VARIABLES || fail_too_many_variables(error)) &&
+           (!restore->job || quota_check_replacing(store, restore->job, uses, use_count, error)) &&
+           (bytes <= store->memory.limit_bytes ||
+            fail(error, ERROR_EXHAUSTED,
+                 "with it this shard would need %s, but its memory-limit leaves %s for variables",
+                 size_text(bytes).text, size_text(store->memory.limit_bytes).text));
 }
 
 bool restore_check_fit(const struct restore *restore, struct error *error)
 {
     struct store *store = &restore->shard->store;
-    uint64_t bytes = 0, quota_bytes = 0;
-    size_t count = 0;
-    for (size_t i = 0; i < restore->count; i++) {
-        if (!add_growth(store, &restore->targets[i], &bytes, &quota_bytes, error))
-            return false;
-        count += restore->targets[i].is_new;
-    }
     struct variable_list present;
     if (!catalog_acquire_all(store, &present))
         return fail_no_memory(error);
-    for (size_t i = 0; i < present.count; i++) {
-        bool stays = !makes_way(restore, present.variables[i]);
-        bytes += stays ? present.variables[i]->bytes : 0;
-        count += stays;
-        struct variable *variable = present.variables[i];
-        if (restore->job && job_has(restore->job, variable->definition.name) && stays &&
-            !find_target(restore, variable))
-            quota_bytes += quota_bytes_of(store, variable, variable->bytes);
-    }
+    struct quota_use *uses = calloc(restore->count + present.count + 1, sizeof *uses);
+    bool fits = uses ? check_fit(restore, present, uses, error) : fail_no_memory(error);
+    free(uses);
     variable_list_release(store, &present);
-    bytes += count * store->config.overhead_bytes;
-    return (count <= LIMIT_VARIABLES || fail_too_many_variables(error)) &&
-           (!restore->job || quota_check_replacing(store, restore->job, quota_bytes, error)) &&
-           (bytes <= store->memory.limit_bytes ||
-            fail(error, ERROR_EXHAUSTED,
-                 "with it this shard would need %s, but its memory-limit leaves %s for variables",
-                 size_text(bytes).text, size_text(store->memory.limit_bytes).text));
+    return fits;
 }
 
 /* From the last, which moves the least of the table. Rows are freed without the lock. */
@@ -177,16 +191,30 @@ static bool create(const struct restore *restore, struct variable *variable, str
     return fits;
 }
 
-/* The sweeper, a sync step or a reading of all values would reach it without naming it. */
-static void hide_kept(const struct restore *restore)
+static void hold_kept(const struct restore *restore, bool renumbers)
 {
-    struct shard *shard = restore->shard;
+    struct store *store = &restore->shard->store;
+    pthread_rwlock_wrlock(&store->catalog_lock);
     for (size_t i = 0; i < restore->count; i++)
         if (!restore->targets[i].is_new)
-            commit_under(shard, &shard->store.catalog_lock,
-                         &(struct record){RECORD_HOLD, .hold = {restore->targets[i].variable,
-                                                                {VARIABLE_LOADING}}});
-    gate_drain(&shard->gate);
+            shard_commit(
+                restore->shard,
+                &(struct record){RECORD_HOLD,
+                                 .hold = {restore->targets[i].variable,
+                                          {VARIABLE_LOADING},
+                                          .serial = renumbers ? store->last_serial + 1 : 0}});
+    pthread_rwlock_unlock(&store->catalog_lock);
+}
+
+/*
+ * The sweeper, a sync step or a reading of all values would reach it without naming it. Once none
+ * does, a new serial voids the gradients that were staged for it.
+ */
+static void hide_kept(const struct restore *restore)
+{
+    hold_kept(restore, false);
+    gate_drain(&restore->shard->gate);
+    hold_kept(restore, true);
 }
 
 bool restore_install(const struct restore *restore, struct error *error)

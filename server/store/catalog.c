@@ -1,44 +1,13 @@
 #include "server/store/catalog.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "server/store/keyed/keyed.h"
 
-/* The index of the first variable whose name does not come before `name`. */
-static size_t position_of(const struct store *store, const char *name)
-{
-    size_t low = 0;
-    for (size_t high = store->variable_count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (strcmp(store->variables[middle]->definition.name, name) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
-struct variable *catalog_find(const struct store *store, const char *name)
-{
-    size_t at = position_of(store, name);
-    bool found =
-        at < store->variable_count && strcmp(store->variables[at]->definition.name, name) == 0;
-    return found ? store->variables[at] : NULL;
-}
-
-struct catalog_range catalog_range(const struct store *store, const char *job)
-{
-    char first[LIMIT_JOB_BYTES + 2], end[sizeof first];
-    snprintf(first, sizeof first, "%s/", job);
-    snprintf(end, sizeof end, "%s%c", job, '/' + 1);
-    return (struct catalog_range){position_of(store, first), position_of(store, end)};
-}
-
 void catalog_insert(struct store *store, struct variable *variable)
 {
-    struct variable **at = &store->variables[position_of(store, variable->definition.name)];
+    struct variable **at = &store->variables[catalog_position(store, variable->definition.name)];
     memmove(at + 1, at, (size_t)(store->variables + store->variable_count++ - at) * sizeof *at);
     *at = variable;
     variable->references++;
@@ -47,7 +16,7 @@ void catalog_insert(struct store *store, struct variable *variable)
 
 void catalog_remove(struct store *store, struct variable *variable)
 {
-    struct variable **at = &store->variables[position_of(store, variable->definition.name)];
+    struct variable **at = &store->variables[catalog_position(store, variable->definition.name)];
     memmove(at, at + 1, (size_t)(store->variables + --store->variable_count - at) * sizeof *at);
     variable_release(store, variable);
 }
@@ -143,7 +112,7 @@ bool catalog_describe(struct store *store, const char *name, struct variable_vie
 bool catalog_next(struct store *store, const char *after, struct variable_view *view)
 {
     pthread_rwlock_rdlock(&store->catalog_lock);
-    size_t at = position_of(store, after) + (catalog_find(store, after) ? 1 : 0);
+    size_t at = catalog_position(store, after) + (catalog_find(store, after) ? 1 : 0);
     bool found = at < store->variable_count;
     if (found)
         variable_describe(store->variables[at], view);

@@ -5,6 +5,7 @@
 #ifndef STORE_CATALOG_H
 #define STORE_CATALOG_H
 
+#include "server/store/catalog_search.h"
 #include "server/store/lifecycle.h"
 #include "server/store/progress.h"
 #include "server/store/stats.h"
@@ -49,15 +50,6 @@ struct variable_stats *variable_stats(struct variable *variable);
 
 /* Unless it is ready, this needs the catalog's lock. */
 void variable_describe(struct variable *variable, struct variable_view *view);
-
-/* It needs the lock, and gives NULL or a variable in any state, with no reference. */
-struct variable *catalog_find(const struct store *store, const char *name);
-
-/* It needs the lock too: the places of a job's variables. */
-struct catalog_range {
-    size_t first, end;
-};
-struct catalog_range catalog_range(const struct store *store, const char *job);
 
 /* These need the lock exclusively. The table must have a place left, and not have that name. */
 void catalog_insert(struct store *store, struct variable *variable);

@@ -1,6 +1,6 @@
 #include "server/store/quota.h"
 
-#include "server/store/catalog.h"
+#include "server/store/catalog_search.h"
 #include "server/store/variable.h"
 
 uint64_t quota_bytes_of(const struct store *store, struct variable *variable, uint64_t local_bytes)
@@ -17,7 +17,9 @@ static uint64_t counted_bytes(struct store *store, const char *job, const char *
     struct catalog_range range = catalog_range(store, job);
     for (size_t i = range.first; i < range.end; i++) {
         struct variable *variable = store->variables[i];
-        uint64_t has = variable->bytes, claims = variable->claimed_bytes;
+        /* In this order, since a growth clears its claim after it has raised the bytes. */
+        uint64_t claims = variable->claimed_bytes;
+        uint64_t has = variable->bytes;
         if (!replaced || !job_has(replaced, variable->definition.name))
             bytes += variable->definition.keyed
                          ? quota_bytes_of(store, variable, has > claims ? has : claims)
@@ -27,21 +29,23 @@ static uint64_t counted_bytes(struct store *store, const char *job, const char *
     return bytes;
 }
 
-/* Of every job that `name` is, or is in. */
-static bool check_quotas(struct store *store, const char *name, const char *replaced, uint64_t more,
-                         struct error *error)
+/* The error has no figure for the job's use, since a token for a job within it may see it. */
+static bool check_quota(const struct job_entry *job, uint64_t bytes, struct error *error)
+{
+    return bytes <= job->quota_bytes ||
+           fail(error, ERROR_EXHAUSTED, "job '%s' would pass its quota of %s", job->name,
+                size_text(job->quota_bytes).text);
+}
+
+/* Of every job that the variable is in. */
+static bool check_quotas(struct store *store, const char *name, struct error *error)
 {
     bool ok = true;
     pthread_rwlock_rdlock(&store->jobs.lock);
     for (const struct job_entry *job = store->jobs.all;
-         ok && job < store->jobs.all + store->jobs.count; job++) {
-        bool applies = replaced ? job_is_within(name, job->name) : job_has(job->name, name);
-        uint64_t bytes =
-            job->quota_bytes && applies ? counted_bytes(store, job->name, replaced) + more : 0;
-        ok = bytes <= job->quota_bytes ||
-             fail(error, ERROR_EXHAUSTED, "job '%s' would have %s, and its quota is %s", job->name,
-                  size_text(bytes).text, size_text(job->quota_bytes).text);
-    }
+         ok && job < store->jobs.all + store->jobs.count; job++)
+        if (job->quota_bytes && job_has(job->name, name))
+            ok = check_quota(job, counted_bytes(store, job->name, NULL), error);
     pthread_rwlock_unlock(&store->jobs.lock);
     return ok;
 }
@@ -54,17 +58,30 @@ bool quota_claim(struct store *store, struct variable *variable, uint64_t local_
     variable->claimed_bytes = keyed ? local_bytes : quota_bytes_of(store, variable, 0);
     /* A restore is checked before it changes anything, and must not fail midway. */
     bool ok = (keyed && !local_bytes) || variable->is_restoring ||
-              check_quotas(store, variable->definition.name, NULL, 0, error);
+              check_quotas(store, variable->definition.name, error);
     if (!ok)
         variable->claimed_bytes = 0;
     pthread_mutex_unlock(&store->jobs.quota_mutex);
     return ok;
 }
 
-bool quota_check_replacing(struct store *store, const char *job, uint64_t bytes,
-                           struct error *error)
+bool quota_check_replacing(struct store *store, const char *replaced, const struct quota_use *uses,
+                           size_t count, struct error *error)
 {
-    return check_quotas(store, job, job, bytes, error);
+    bool ok = true;
+    pthread_rwlock_rdlock(&store->jobs.lock);
+    for (const struct job_entry *job = store->jobs.all;
+         ok && job < store->jobs.all + store->jobs.count; job++) {
+        if (!job->quota_bytes ||
+            !(job_is_within(replaced, job->name) || job_has(replaced, job->name)))
+            continue;
+        uint64_t bytes = counted_bytes(store, job->name, replaced);
+        for (size_t i = 0; i < count; i++)
+            bytes += job_has(job->name, uses[i].name) ? uses[i].bytes : 0;
+        ok = check_quota(job, bytes, error);
+    }
+    pthread_rwlock_unlock(&store->jobs.lock);
+    return ok;
 }
 
 struct job_use job_use(struct store *store, const char *job)

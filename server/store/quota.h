@@ -19,9 +19,14 @@ uint64_t quota_bytes_of(const struct store *store, struct variable *variable, ui
 bool quota_claim(struct store *store, struct variable *variable, uint64_t local_bytes,
                  struct error *error);
 
-/* The same for a restore, which replaces all of a job by variables that count for `bytes`. */
-bool quota_check_replacing(struct store *store, const char *job, uint64_t bytes,
-                           struct error *error);
+struct quota_use {
+    const char *name; /* of a variable */
+    uint64_t bytes;   /* that it counts for */
+};
+
+/* The same for a restore, after which the job `replaced` has just these variables. */
+bool quota_check_replacing(struct store *store, const char *replaced, const struct quota_use *uses,
+                           size_t count, struct error *error);
 
 struct job_use {
     uint64_t variables, local_bytes;

@@ -348,10 +348,13 @@ enum paramd_code checkpoint_save_timed(paramd_client *client, const char *name, 
 }
 
 /* If opening one fails, so will its handle's next use, and say why. */
-static void refresh_handles(paramd_client *client)
+static void refresh_handles(paramd_client *client, const char *given_job)
 {
+    job_text job = "";
+    if (given_job)
+        job_read(given_job, job, &(struct error){0});
     struct arena arena = {0};
-    for (const struct name_list *stale = handles_reset(&client->handles, &arena); stale;
+    for (const struct name_list *stale = handles_reset(&client->handles, job, &arena); stale;
          stale = stale->next)
         paramd_open(client, stale->name, &(paramd_variable *){NULL}, NULL);
     arena_free(&arena);
@@ -363,7 +366,7 @@ enum paramd_code paramd_restore(paramd_client *client, const char *name,
 {
     enum paramd_code code = run_task(client, KIND(RESTORE), restore, name, options, error);
     if (!code)
-        refresh_handles(client);
+        refresh_handles(client, options ? options->job : NULL);
     return code;
 }
 

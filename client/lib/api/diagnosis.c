@@ -134,18 +134,25 @@ static enum paramd_code check_shards(struct examination *exam, const bool *usabl
     return PARAMD_OK;
 }
 
-/* Empty if there is none whose files each shard must have one of, or if there is no telling. */
-static void name_consistent(paramd_client *client, char name[LIMIT_CHECKPOINT_NAME_BYTES + 1])
+/* Empty if there is none whose files each shard must have one of, or if there is no telling. It
+ * returns the checkpoint's time. */
+static double name_consistent(paramd_client *client, char name[LIMIT_CHECKPOINT_NAME_BYTES + 1])
 {
     struct paramd_checkpoint_listing *listing;
     name[0] = '\0';
     if (paramd_checkpoints(client, &listing, NULL))
-        return;
-    for (size_t i = 0; i < listing->count; i++)
-        if (listing->checkpoints[i]->name == listing->consistent &&
-            listing->checkpoints[i]->shard_count == client_map(client)->shard_count)
-            snprintf(name, LIMIT_CHECKPOINT_NAME_BYTES + 1, "%s", listing->consistent);
+        return 0;
+    double time = 0;
+    for (size_t i = 0; i < listing->count; i++) {
+        const struct paramd_checkpoint *checkpoint = listing->checkpoints[i];
+        if (checkpoint->name == listing->consistent &&
+            checkpoint->shard_count == client_map(client)->shard_count) {
+            snprintf(name, LIMIT_CHECKPOINT_NAME_BYTES + 1, "%s", checkpoint->name);
+            time = checkpoint->time;
+        }
+    }
     paramd_free(listing);
+    return time;
 }
 
 /* A timed save may push it out meanwhile, so it counts only if it is still the one to recover from.
@@ -154,20 +161,21 @@ static void check_checkpoint(struct examination *exam)
 {
     paramd_client *client = exam->client;
     char name[LIMIT_CHECKPOINT_NAME_BYTES + 1], again[sizeof name];
-    name_consistent(client, name);
+    double time = name_consistent(client, name);
     if (!name[0])
         return;
     Paramd__DiagnoseRequest request = PARAMD__DIAGNOSE_REQUEST__INIT;
     request.checkpoint = name;
+    request.checkpoint_time = time;
     struct call *call =
         call_shards(&client->engine, deadline_after(client->timeout), OPERATION_DIAGNOSE, &request,
                     0, client_map(client)->shard_count);
     exam->out_of_memory |= !call;
-    name_consistent(client, again);
+    bool is_same = name_consistent(client, again) == time && strcmp(name, again) == 0;
     for (const struct message *message = call ? call->messages : NULL; message;
          message = message->next)
         if (!message->code && ((const Paramd__DiagnoseReply *)message->reply)->lacks_checkpoint &&
-            strcmp(name, again) == 0)
+            is_same)
             add(exam, "checkpoint_incomplete", (int)message->shard,
                 "Put the file back from a backup. Or, if no state is lost, run `paramctl save "
                 "NAME`.",
@@ -184,8 +192,7 @@ static void check_jobs(struct examination *exam)
         if (listing->jobs[i]->unfinished)
             add(exam, "job_unfinished", NO_SHARD,
                 "Wait for the restore. If it has failed, repeat it with `paramctl restore --job "
-                "JOB "
-                "NAME`, or run `paramctl drop --job JOB`.",
+                "JOB NAME`, or run `paramctl drop --job JOB`.",
                 "a restore of job '%s' has not finished", listing->jobs[i]->name);
     paramd_free(listing);
 }
@@ -197,8 +204,8 @@ static void compare_looks(struct examination *exam, const struct paramd_descript
     if (!before->complete && !now->complete)
         add(exam, "variable_incomplete", NO_SHARD,
             "If the variable is still needed, restore a checkpoint, or have its job create it "
-            "again, "
-            "which starts the missing rows afresh. If it was being dropped, drop it again. A large "
+            "again, which starts the missing rows afresh. If it was being dropped, drop it again. "
+            "A large "
             "create may simply still be under way.",
             "variable '%s' is missing on some shards", name);
     else if (now->complete && now->least_step < before->step && now->step >= before->step)

@@ -13,6 +13,7 @@ struct census {
     const struct paramd_job **all;
     size_t count;
     bool out_of_memory;
+    struct job_scope scope; /* the token's; empty for the whole cluster */
 };
 
 static int compare_names(const void *a, const void *b)
@@ -27,6 +28,8 @@ static struct paramd_job *job_named(struct census *census, const char *text, siz
         return NULL;
     job_text name = "";
     memcpy(name, text, length);
+    if (census->scope.names[0] && !job_scope_has_job(&census->scope, name))
+        return NULL; /* it would see only a part of that job */
     struct paramd_job job = {name}, **found = tfind(&job, &census->tree, compare_names);
     if (found)
         return *found;
@@ -91,6 +94,8 @@ static enum paramd_code read_quotas(paramd_client *client, struct census *census
     for (const struct message *message = call && !code ? call->messages : NULL; message;
          message = message->next) {
         const Paramd__JobsReply *reply = message->reply;
+        if (reply->token_jobs[0])
+            job_scope_read(reply->token_jobs, &census->scope, &(struct error){0});
         for (size_t i = 0; i < reply->n_jobs; i++) {
             const Paramd__Job *given = reply->jobs[i];
             struct paramd_job *job = given->quota_bytes || given->unfinished
@@ -126,9 +131,9 @@ enum paramd_code paramd_jobs(paramd_client *client, struct paramd_job_listing **
     if (!result)
         return report_no_memory(error);
     struct census census = {result_arena(result)};
-    enum paramd_code code = count_use(client, &census, error);
+    enum paramd_code code = read_quotas(client, &census, error);
     if (!code)
-        code = read_quotas(client, &census, error);
+        code = count_use(client, &census, error);
     census.all = arena_array(census.arena, census.count, sizeof *census.all);
     if (!code && (census.out_of_memory || !census.all))
         code = report_no_memory(error);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/job.h"
 #include "common/limits.h"
 
 _Static_assert((int)PARAMD_BFLOAT16 == DTYPE_BF16 && (int)DTYPE_BF16 == PARAMD__DTYPE__BFLOAT16,
@@ -168,6 +169,7 @@ void handles_mark_gone(struct handle_table *table, const char *name)
 
 struct stale_names {
     struct arena *arena;
+    const char *job;
     struct name_list *first;
 };
 
@@ -175,6 +177,8 @@ static void note_if_stale(const void *node, VISIT order, void *argument)
 {
     struct stale_names *names = argument;
     paramd_variable *first = *(paramd_variable *const *)node;
+    if (!job_has(names->job, first->name))
+        return;
     bool stale = false;
     for (paramd_variable *handle = first; handle; handle = handle->same_name) {
         stale |= handle->gone || dtype_half(handle->format.dtype);
@@ -189,9 +193,9 @@ static void note_if_stale(const void *node, VISIT order, void *argument)
         names->first = noted;
 }
 
-struct name_list *handles_reset(struct handle_table *table, struct arena *arena)
+struct name_list *handles_reset(struct handle_table *table, const char *job, struct arena *arena)
 {
-    struct stale_names names = {arena};
+    struct stale_names names = {arena, job};
     pthread_mutex_lock(&table->mutex);
     twalk_r(table->tree, note_if_stale, &names);
     pthread_mutex_unlock(&table->mutex);

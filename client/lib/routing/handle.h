@@ -75,10 +75,11 @@ struct name_list {
 };
 
 /*
- * After a restore, which may have brought variables back, and turned their counts of writes back.
- * Gives the names that must be opened again, as far as the arena can hold them.
+ * After a restore of that job, or of "" for all, which may have brought variables back, and turned
+ * their counts of writes back. Gives the names that must be opened again, as far as the arena can
+ * hold them.
  */
-struct name_list *handles_reset(struct handle_table *table, struct arena *arena);
+struct name_list *handles_reset(struct handle_table *table, const char *job, struct arena *arena);
 
 void handles_mark_gone(struct handle_table *table, const char *name);
 void handles_free(struct handle_table *table);

@@ -30,7 +30,15 @@ Task: TypeAlias = tuple[
 ]
 # path, names, job, strip_prefix, add_prefix, average, skip, rule, options
 FileCall: TypeAlias = tuple[
-    bytes, tuple[str, ...], str | None, str, str, bool, tuple[str, ...], str | None, tuple[Option, ...]
+    bytes,
+    tuple[str, ...],
+    str | None,
+    str,
+    str,
+    bool,
+    tuple[str, ...],
+    str | None,
+    tuple[Option, ...],
 ]
 # name, variable, shape, why it was skipped, created, values that are not finite
 TensorReport: TypeAlias = tuple[str, str | None, builtins.list[int], str | None, bool, int]

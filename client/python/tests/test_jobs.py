@@ -1,8 +1,10 @@
 """Jobs share a cluster: their own checkpoints, tokens and quotas, and no effect on each other."""
 
+import contextlib
 import json
 import shutil
 import threading
+import time
 import urllib.error
 
 import numpy as np
@@ -155,6 +157,10 @@ def test_a_restore_that_fails_closes_that_job_alone_until_it_is_mended(hosts, co
                 refused()
         assert [job.name for job in ps.jobs() if job.unfinished] == ["broken"]
         assert "job_unfinished" in hosts.checks()
+        for call in ps.save, ps.restore:
+            with pytest.warns(paramd.CheckpointWarning, match="unfinished restore .* 'broken'"):
+                call("cluster")
+        assert "job_unfinished" in hosts.checks()
         mend()
         assert not hosts.checks()
     assert weights(Job(ps, "broken")) == {0}
@@ -176,11 +182,121 @@ def test_a_crash_or_a_cluster_restore_says_that_it_undoes_a_jobs_restore(hosts, 
     assert done["name"] == "cluster" and "restore of job 'ads'" in done["warnings"][0]
 
 
+def test_a_job_can_be_dropped_once_its_restorer_has_fallen_silent(hosts, connect):
+    ps = connect()
+    Job(ps, "ads")
+    ps.save("x", job="ads")
+
+    def dropped():
+        with contextlib.suppress(paramd.UnavailableError):
+            ps.drop_job("ads")
+            return True
+        time.sleep(0.2)
+
+    def fall_silent(phase, done, total):
+        if phase == "loading":
+            eventually(dropped)
+
+    with pytest.raises(paramd.AbortedError):
+        connect().restore("x", job="ads", progress=fall_silent)
+    assert not ps.list()
+
+
+def test_a_replica_goes_back_with_its_job(connect):
+    ps = connect()
+    ads = Job(ps, "ads")
+    ps.save("x", job="ads")
+    with connect().replica(["ads/spread"], interval=0.01) as replica:
+        for weights_only in False, True:
+            train(ads)
+            replica.sync()
+            assert replica["ads/spread"].lookup([0, 23]).min() == 1
+            ps.restore("x", job="ads", weights_only=weights_only)
+            replica.sync()
+            assert not replica["ads/spread"].lookup([0, 23]).any()
+
+
+def test_restoring_one_job_does_not_hide_the_restore_of_another(connect):
+    ps = connect()
+    ps.create("a/w", 4)
+    half = ps.create("b/w", 4, dtype="float16")
+    for job in "ab":
+        ps.save("x", job=job)
+    connect().restore("x", job="b")
+    ps.restore("x", job="a")
+    with pytest.raises(paramd.StateLostError, match="job 'b'"):
+        half.pull()
+
+
+@pytest.mark.parametrize("weights_only", [False, True])
+def test_a_restore_voids_the_gradients_that_wait_for_their_step(connect, weights_only):
+    first, second = connect(), connect()
+    w = [ps.create("ads/w", 4, optimizer=SGD) for ps in (first, second)]
+    second.save("x", job="ads")
+    groups = first.join("ads/g", 0, 2), second.join("ads/g", 1, 2)
+
+    def push_badly():
+        with contextlib.suppress(paramd.StateLostError):
+            groups[0].push({w[0]: np.full(4, 1000.0)})
+
+    thread = threading.Thread(target=push_badly)
+    thread.start()
+    eventually(lambda: "waiting" in [worker.state for worker in second.workers()])
+    second.restore("x", job="ads", weights_only=weights_only)
+    groups[1].push({w[1]: np.zeros(4)})
+    thread.join()
+    assert not w[1].pull().any()
+
+
+def test_a_job_brings_no_loss_back_and_runs_no_command_of_the_clusters(start_hosts, tmp_path):
+    hosts = start_hosts(1, f'--after-save=touch "{tmp_path}/ran-$PARAMD_CHECKPOINT"')
+    hosts.crash(0)
+    with hosts.connect() as ps:
+        with pytest.warns(paramd.CheckpointWarning, match="after a loss"):
+            ps.save("job", job="ads")
+        ps.accept_loss()
+        with pytest.warns(paramd.CheckpointWarning, match="after a loss"):
+            ps.restore("job", job="ads")
+        ps.save("cluster")
+    eventually((tmp_path / "ran-cluster").exists)
+    assert not hosts.loss() and not (tmp_path / "ran-job").exists()
+
+
+def test_a_whole_restore_names_every_job_that_it_drops(connect):
+    ps = connect()
+    ps.save("empty")
+    for name in [f"ads/{i}" for i in range(12)] + [f"loose{i}" for i in range(12)] + ["search/w"]:
+        ps.create(name, 1)
+    named = "'ads/0' and 11 more of job 'ads', 'loose0', .*, 'search/w' and 3 more variables$"
+    with pytest.warns(paramd.CheckpointWarning, match=named):
+        ps.restore("empty")
+
+
+def test_a_restore_keeps_to_the_quotas_of_inner_jobs(connect):
+    ps = connect()
+    ps.create("ads/v2/w", (1024, 512))
+    ps.save("x", job="ads")
+    ps.drop_job("ads")
+    ps.set_quota("ads/v2", MIB)
+    with pytest.raises(paramd.ExhaustedError, match="job 'ads/v2'"):
+        ps.restore("x", job="ads")
+    ps.set_quota("ads/v2", 3 * MIB)
+    ps.restore("x", job="ads")
+
+
+def test_a_resize_is_refused_if_it_would_lose_a_quota(hosts):
+    hosts.ctl("save", "before")
+    hosts.ctl("quota", "ads", "1M")
+    hosts.stop()
+    hosts.size = 1
+    assert "has changes that no checkpoint has" in hosts.refusal(0)
+
+
 def test_a_whole_restore_names_what_it_drops(hosts, connect):
     ps = connect()
     ps.save("empty")
     Job(ps, "theirs")
-    assert "'theirs/keyed', 'theirs/spread', 'theirs/whole'" in hosts.run("restore").stderr
+    assert "'theirs/keyed' and 2 more of job 'theirs'" in hosts.run("restore").stderr
 
 
 def test_listing_and_dropping_go_by_whole_parts_of_names(hosts, connect):
@@ -228,7 +344,7 @@ def test_a_checkpoint_is_deleted_on_every_shard(hosts, connect):
 
 
 def fill(table):
-    with pytest.raises(paramd.ExhaustedError, match="job 'ads' would have .* its quota is 8"):
+    with pytest.raises(paramd.ExhaustedError, match="job 'ads' would pass its quota of 8"):
         for first in range(0, 10**6, 500):
             table.pull(np.arange(first, first + 500))
 
@@ -302,7 +418,7 @@ def guarded(start_hosts, tmp_path, monkeypatch):
     lines = {
         "admin": ["admin", "ads-admin jobs=ads"],
         "worker": ["worker", "ads jobs=ads/,shared # a comment", "search\tjobs=search"],
-        "reader": ["viewer jobs=ads"],
+        "reader": ["viewer jobs=ads", "inner jobs=ads/v2,search"],
     }
     for role, tokens in lines.items():
         (tmp_path / f"{role}s").write_text("".join(f"0123456789abcdef-{t}\r\n" for t in tokens))
@@ -352,6 +468,13 @@ def test_a_token_has_its_own_jobs_and_sees_nothing_of_others(guarded, token):
         hosts.metric(0, "paramd_serving", token=f"0123456789abcdef-{token}")
     ps.drop_job("ads")
     assert len(connect("worker").list()) == 3
+
+
+def test_a_token_for_an_inner_job_is_not_shown_the_outer(guarded):
+    _, connect = guarded
+    for name in "ads/v2/w", "ads/w", "search/w":
+        connect("admin").create(name, 1)
+    assert names(connect("inner").jobs()) == ["ads/v2", "search"]
 
 
 def test_roles_hold_as_before(guarded):

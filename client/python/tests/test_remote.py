@@ -227,6 +227,7 @@ def test_pruning_spares_the_last_from_before_a_loss_and_other_clusters(start_hos
             ps["whole"]
         create(ps)
         ps.save("named")
+    assert {entry["cluster"] for entry in hosts.checkpoints()} == {"paramd"}
     eventually(lambda: set(path.names()) - theirs)
     hosts.crash(0)
     for _ in range(2):
@@ -313,6 +314,88 @@ def test_two_jobs_resume_bit_for_bit_from_the_store_after_one_went_back(
     assert [entry["name"] for entry in hosts.checkpoints()] == ["last"]
     ads.restore("epoch", job="ads")
     assert learn(ads, "ads", [8, 9]) == expected[0] and not hosts.findings()
+
+
+def test_a_start_from_the_remote_reports_a_jobs_restore_that_it_undoes(start_hosts, path):
+    hosts = start_hosts(1, path.flag)
+    with hosts.connect() as ps:
+        ps.create("ads/w", 1)
+        ps.save("first", job="ads")
+        ps.save("cluster")
+        ps.restore("first", job="ads")
+        ps.set_quota("ads", 1 << 20)
+    for mend, is_lost in (None, True), (("restore", "cluster"), False):
+        if mend:
+            hosts.ctl(*mend)
+        catch_up(hosts)
+        wipe(hosts)
+        hosts.start()
+        assert ("restore of job 'ads'" in str(hosts.loss())) == is_lost
+        assert hosts.ctl("jobs")["jobs"][0]["quota_bytes"] == 1 << 20
+
+
+def test_an_upload_goes_on_when_its_name_is_saved_over(start_hosts, path, monkeypatch):
+    monkeypatch.setenv("RCLONE_BWLIMIT", "8M")
+    hosts = start_hosts(1, path.flag)
+    with hosts.connect() as ps:
+        ps.create("ballast", (1024, 4096))
+        ps.save("latest")
+        uploader(hosts, 0)
+        ps.drop("ballast")
+        ps.save("latest")
+    catch_up(hosts)
+    eventually(lambda: "\n".join(hosts.daemons[0].log).count("uploaded checkpoints/latest") == 2)
+
+
+@pytest.mark.parametrize("deed", ["save", "restore"])
+def test_hosts_that_others_have_gone_on_for_do_not_start(start_hosts, path, tmp_path, deed):
+    hosts = start_hosts(1, path.flag)
+    save(hosts, "early", "latest")
+    catch_up(hosts)
+    hosts.stop()
+    hosts.directory(0).rename(tmp_path / "old")
+    hosts.start()
+    hosts.ctl("restore", "early") if deed == "restore" else save(hosts, "latest")
+    expected = held(hosts)
+    catch_up(hosts)
+    wipe(hosts)
+    (tmp_path / "old").rename(hosts.directory(0))
+    assert "has gone on without this directory" in hosts.refusal(0)
+    shutil.rmtree(hosts.directory(0) / "shard-0")
+    hosts.start()
+    assert held(hosts) == expected
+
+
+def test_a_checkpoint_that_was_put_back_is_not_replaced_by_the_remotes(start_hosts, path, tmp_path):
+    hosts = start_hosts(1, path.flag)
+    model = hosts.directory(0) / "checkpoints/model"
+    save(hosts, "model")
+    shutil.copytree(model, tmp_path / "archive")
+    save(hosts, "model")
+    catch_up(hosts)
+    shutil.rmtree(model)
+    shutil.copytree(tmp_path / "archive", model)
+    hosts.ctl("restore", "model")
+    eventually(lambda: "the remote has a later save" in str(hosts.findings("--quick")))
+    hosts.crash(0)
+    assert held(hosts) == {1}
+
+
+def test_a_whole_copy_behind_an_incomplete_one_of_its_name_is_pointed_out(start_hosts, path):
+    hosts = start_hosts(2, path.flag)
+    save(hosts, "latest")
+    catch_up(hosts)
+    path.stop()
+    save(hosts, "latest")
+    hosts.daemons.pop(1).discard()
+    shutil.rmtree(hosts.directory(1))
+    path.start()
+    hosts.start(1)
+    assert "checkpoint_incomplete" in hosts.checks()
+    assert "the remote has another save of that name" in hosts.run("restore", "latest").stderr
+    (hosts.directory(0) / "checkpoints/latest").rename(hosts.directory(0) / "aside")
+    hosts.ctl("restore", "latest")
+    assert held(hosts) == {1}
 
 
 def test_the_store_copies_a_file_that_it_has(start_hosts, s3):
