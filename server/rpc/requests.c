@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "common/clock.h"
-#include "server/rpc/dispatch.h"
 #include "server/base/log.h"
 #include "server/rpc/audit.h"
+#include "server/rpc/dispatch.h"
 
 /* An empty batch completes at once, and so brings the request to a polling thread again. */
 static void release_hold(struct call *call)

@@ -3,9 +3,9 @@
 #include <grpc/byte_buffer.h>
 
 #include "server/checkpoint/files.h"
+#include "server/rpc/dispatch.h"
 #include "server/shard/groups.h"
 #include "server/shard/removal.h"
-#include "server/rpc/dispatch.h"
 #include "tests/fuzz/payload.h"
 #include "tests/fuzz/require.h"
 #include "tests/support/scratch.h"
