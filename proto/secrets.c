@@ -141,6 +141,8 @@ static bool token_on_line(char *line, char **token, char **jobs, struct error *e
     *token = *line && *line != '#' ? line : NULL;
     if (!*token)
         return true;
+    if (strncmp(line, JOBS_PREFIX, strlen(JOBS_PREFIX)) == 0)
+        return fail(error, ERROR_INVALID, JOBS_PREFIX " belongs after its token, on the same line");
     size_t length = 0;
     while (line[length] > ' ' && line[length] <= '~' && !strchr("\"'", line[length]))
         length++;

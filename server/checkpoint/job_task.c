@@ -43,7 +43,9 @@ bool job_task_check_manifest(const struct task *task, struct error *error)
         if (!job_has(task->job, manifest->variables[i].definition.name))
             return fail(error, ERROR_INVALID, "its variable '%s' is not in that job",
                         manifest->variables[i].definition.name);
-    return !task->job[0] || check_finished(task, error);
+    return !task->job[0] || (check_finished(task, error) &&
+                             (task->kind != TASK_SAVE || manifest->variable_count ||
+                              fail(error, ERROR_NOT_FOUND, "the job has no variables to save")));
 }
 
 /* What a restore drops. One job's variables come together, and the cluster's restore counts them.
@@ -100,7 +102,7 @@ void job_task_warn_of_effects(struct task *task, const struct manifest *manifest
 {
     warn_of_drops(task, manifest);
     struct error jobs;
-    if (!task->job[0] && jobs_name_restored_since(task->context->shard, manifest->time_us, &jobs))
+    if (!task->job[0] && jobs_name_since(task->context->shard, manifest->time_us, false, &jobs))
         error_set(&task->warnings.all[task->warnings.count++], ERROR_NONE,
                   "it is from before the latest restore of job %s, and undoes that", jobs.message);
 }
@@ -130,6 +132,21 @@ void job_task_open(struct task *task)
     struct error error;
     if (!jobs_write_file(&context->dir->shutdowns, context->shard, &error))
         log_warning("a start after a crash will not know of that restore: %s", error.message);
+}
+
+void job_task_note_save(struct task *task)
+{
+    struct task_context *context = task->context;
+    if (task->changes == context->dir->changes_in_checkpoint)
+        return;
+    /* The manifest's time may be another shard's, whose clock is ahead. */
+    struct job_entry job = {.saved_us = data_dir_stamp(context->dir)};
+    memcpy(job.name, task->job, sizeof job.name);
+    struct error error;
+    if (!shard_adopt_job(context->shard, &job, &error) ||
+        !jobs_write_file(&context->dir->shutdowns, context->shard, &error))
+        log_warning("a start from an older checkpoint will not know of this one: %s",
+                    error.message);
 }
 
 void job_task_end(struct task *task)

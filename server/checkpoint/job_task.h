@@ -17,4 +17,7 @@ bool job_task_load(struct task *task, struct error *error);
 void job_task_open(struct task *task);
 void job_task_end(struct task *task);
 
+/* After a save, so that a start from an older checkpoint of the cluster's is noticed. */
+void job_task_note_save(struct task *task);
+
 #endif

@@ -9,6 +9,7 @@ static json_t *write_job(const struct job_entry *job, enum job_detail detail)
     json_t *json = json_pack("{ss sI sI}", "name", job->name, "quota_bytes",
                              (json_int_t)job->quota_bytes, "quota_us", (json_int_t)job->quota_us);
     if (detail >= JOB_ROLLBACKS) {
+        json_put(&json, "saved_us", json_integer(job->saved_us));
         json_put(&json, "checkpoint_us", json_integer(job->rollback.checkpoint_us));
         json_put(&json, "restored_us", json_integer(job->rollback.at_us));
     }
@@ -36,21 +37,23 @@ static bool read_job(struct shard *shard, json_t *json, enum job_detail detail, 
 {
     const char *name;
     json_t *id = NULL;
-    json_int_t numbers[5] = {0};
+    json_int_t numbers[6] = {0};
     int unfinished = 0;
     struct job_entry job = {0};
-    if (!json_read(json, error, "{ss sI sI s?I s?I s?I s?o s?b}", "name", &name, "quota_bytes",
+    if (!json_read(json, error, "{ss sI sI s?I s?I s?I s?o s?b s?I}", "name", &name, "quota_bytes",
                    &numbers[0], "quota_us", &numbers[1], "checkpoint_us", &numbers[2],
                    "restored_us", &numbers[3], "ordinal", &numbers[4], "restore", &id, "unfinished",
-                   &unfinished))
+                   &unfinished, "saved_us", &numbers[5]))
         return false;
     bool possible = check_job(name, job.name, error);
     for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
         possible &= numbers[i] >= 0 && numbers[i] <= LIMIT_TIME_US;
     if (!possible)
         return fail(error, ERROR_DAMAGED, "one of its jobs is impossible");
-    if (detail >= JOB_ROLLBACKS)
+    if (detail >= JOB_ROLLBACKS) {
         job.rollback = (struct rollback){numbers[2], numbers[3]};
+        job.saved_us = numbers[5];
+    }
     if (detail >= JOB_RESTORES) {
         job.ordinal = (uint64_t)numbers[4];
         job.restore_id = json_hex_value(id);
@@ -92,6 +95,7 @@ bool jobs_merge(json_t **into, const json_t *other)
         json_t *merged = json_copy(known ? known : job);
         learnt |= take_later(&merged, job, "quota_us", "quota_bytes") || !known;
         learnt |= take_later(&merged, job, "restored_us", "checkpoint_us");
+        learnt |= take_later(&merged, job, "saved_us", "saved_us");
         json_array_remove(*into, at);
         json_append(into, merged);
     }
@@ -154,13 +158,13 @@ bool jobs_read_file(const char *directory, struct shard *shard, struct error *er
     return ok || fail_within(error, "%s", path.text);
 }
 
-bool jobs_name_restored_since(struct shard *shard, int64_t time_us, struct error *names)
+bool jobs_name_since(struct shard *shard, int64_t time_us, bool saves_count, struct error *names)
 {
     size_t count;
     struct job_entry *all = jobs_copy(&shard->store.jobs, &count);
     *names = (struct error){0};
     for (size_t i = 0; i < count; i++)
-        if (all[i].rollback.at_us > time_us)
+        if (all[i].rollback.at_us > time_us || (saves_count && all[i].saved_us > time_us))
             error_append(names, "%s'%s'", names->message[0] ? ", " : "", all[i].name);
     free(all);
     return names->message[0];

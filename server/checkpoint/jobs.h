@@ -23,8 +23,8 @@ bool jobs_from_json(struct shard *shard, const json_t *list, enum job_detail det
                     struct error *error);
 
 /*
- * Gives `*into` whatever quotas and restores are later in `other`, and says whether there were any.
- * It leaves *into NULL if memory has run out.
+ * Gives `*into` whatever quotas, saves and restores are later in `other`, and says whether there
+ * were any. It leaves *into NULL if memory has run out.
  */
 bool jobs_merge(json_t **into, const json_t *other);
 
@@ -39,7 +39,7 @@ bool jobs_write_file(const struct checkpoint_dir *shutdowns, struct shard *shard
                      struct error *error);
 bool jobs_read_file(const char *directory, struct shard *shard, struct error *error);
 
-/* Names the jobs that were restored after that time, if there are any. */
-bool jobs_name_restored_since(struct shard *shard, int64_t time_us, struct error *names);
+/* Names the jobs that were restored, or if asked saved, after that time, if there are any. */
+bool jobs_name_since(struct shard *shard, int64_t time_us, bool saves_count, struct error *names);
 
 #endif

@@ -291,14 +291,16 @@ static bool read_jobs(const struct start *start, struct error *error)
     return false;
 }
 
-/* Names the jobs that were restored after what it has loaded was saved, or was itself restored. */
+/* Names the jobs that were saved or restored after what it has loaded was saved, or was itself
+ * restored. */
 static bool undoes_jobs(const struct start *start, struct error *names)
 {
     struct rollback rollback = start->past.known.rollback;
     int64_t saved_us = start->loaded ? start->loaded->time_us : 0;
     return !start->resumed &&
-           jobs_name_restored_since(
-               start->shard, saved_us == rollback.checkpoint_us ? rollback.at_us : saved_us, names);
+           jobs_name_since(start->shard,
+                           saved_us == rollback.checkpoint_us ? rollback.at_us : saved_us, true,
+                           names);
 }
 
 static struct loss find_loss(const struct start *start)
@@ -341,10 +343,10 @@ static void begin_run(struct start *start)
     struct loss loss = find_loss(start);
     struct error jobs;
     if (undoes_jobs(start, &jobs)) {
-        log_error("this shard has undone the latest restore of job %s", jobs.message);
+        log_error("this shard has undone the latest save or restore of job %s", jobs.message);
         if (!loss.time_us)
             loss = loss_of(start->dir->shutdowns.shard,
-                           "it has undone the latest restore of job %s", jobs.message);
+                           "it has undone the latest save or restore of job %s", jobs.message);
     }
     if (loss.time_us) {
         /* The record is from the last start, and the save may have seen more of the other shards.
@@ -402,17 +404,24 @@ bool data_dir_load(struct data_dir *dir, struct shard *shard, struct error *erro
               checkpoint_dir_list(&dir->checkpoints, &arena, &start.listing, error) &&
               checkpoint_dir_list(&dir->shutdowns, &arena, &start.listing, error) &&
               read_past(&start, error) && add_remote(&start, &arena, error);
-    size_t listed = start.listing.count;
+    struct checkpoint_entry newest = start.listing.count
+                                         ? start.listing.all[start.listing.count - 1]
+                                         : (struct checkpoint_entry){0};
     if (ok)
         listing_follow_history(&start.listing, start.past.known.rollback);
-    if (listed && !start.listing.count)
-        log_warning("%s has only another cluster's checkpoints, so this shard starts empty; "
-                    "`paramctl restore NAME` loads one",
-                    dir->checkpoints.path.text);
-    if (ok && !listed && dir->is_new)
+    if (newest.name && !start.listing.count)
+        log_warning(
+            "%s has only another cluster's checkpoints, such as '%s' of '%s', so this shard of "
+            "'%s' starts empty; check cluster-name, or load one with `paramctl restore NAME`",
+            newest.is_remote ? "checkpoint-remote" : dir->checkpoints.path.text, newest.name,
+            newest.cluster, dir->checkpoints.cluster);
+    if (ok && !newest.name && dir->is_new)
         log_warning("starting empty, since %s is new; if it should not be, stop, and check the "
-                    "volume and data-dir",
-                    dir->shutdowns.path.text);
+                    "volume and data-dir%s",
+                    dir->shutdowns.path.text,
+                    dir->checkpoints.offsite
+                        ? ", and the path of checkpoint-remote, which has no checkpoint"
+                        : "");
     pass_over_blank_saves(&start);
     ok = ok && load_newest(&start, error) && read_jobs(&start, error);
     if (ok) {

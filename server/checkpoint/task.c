@@ -160,6 +160,8 @@ static bool tidy(struct task *task, struct error *error)
         dir->checkpoint_us = dir->level_us = task->manifest->time_us;
         dir->changes_in_checkpoint = task->changes;
         problem_clear(CHECK_SAVE_FAILED);
+    } else {
+        job_task_note_save(task);
     }
     log_info("saved checkpoint '%s'%s", task->name, task_of_job(task).text);
     /* Keeping fewer than shard 0 would break checkpoints that it lists. */

@@ -88,7 +88,7 @@ bool handle_workers(struct exchange *exchange)
             !coordinator_next(&exchange->service->shard->coordinator, view.name, &exchange->arena,
                               &view, &exchange->error))
             return false;
-    } while (view.name && !scope_sees(exchange, view.name));
+    } while (view.name && !scope_sees_group(exchange, view.name));
     if (!view.name)
         return true;
     reply->group = (char *)view.name;

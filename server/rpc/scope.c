@@ -72,6 +72,11 @@ bool scope_sees(const struct exchange *exchange, const char *name)
     return !exchange->scope || job_scope_has(exchange->scope, name);
 }
 
+bool scope_sees_group(const struct exchange *exchange, const char *name)
+{
+    return !exchange->scope || job_scope_has_job(exchange->scope, name);
+}
+
 static bool refuse(struct exchange *exchange, const char *what, const char *name)
 {
     struct error *error = &exchange->error;
@@ -101,7 +106,7 @@ bool scope_check_token(struct exchange *exchange, enum operation_id operation)
     switch (operation) {
     case OPERATION_GROUP: {
         const char *group = ((const Paramd__GroupRequest *)request)->group;
-        return scope_sees(exchange, group) || refuse(exchange, "group", group);
+        return scope_sees_group(exchange, group) || refuse(exchange, "group", group);
     }
     case OPERATION_CHECKPOINT:
         return check_own_job(exchange, ((const Paramd__CheckpointRequest *)request)->job);

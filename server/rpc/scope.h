@@ -14,4 +14,7 @@ bool scope_check_jobs(struct exchange *exchange, enum operation_id operation);
 /* Whether the caller may know of a variable or a group. */
 bool scope_sees(const struct exchange *exchange, const char *name);
 
+/* A group may also have its job's own name, as a PyTorch worker's has. */
+bool scope_sees_group(const struct exchange *exchange, const char *name);
+
 #endif

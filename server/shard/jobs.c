@@ -101,6 +101,8 @@ bool shard_adopt_job(struct shard *shard, const struct job_entry *saved, struct 
     struct job_entry entry;
     if (!draft_entry(shard, saved->name, &record, &entry, error))
         return false;
+    if (saved->saved_us > entry.saved_us)
+        entry.saved_us = saved->saved_us;
     if (saved->rollback.at_us > entry.rollback.at_us)
         entry.rollback = saved->rollback;
     if (saved->ordinal > entry.ordinal) {

@@ -32,7 +32,7 @@ bool shard_check_use(struct shard *shard, const struct job_knowledge *client, co
 bool shard_set_quota(struct shard *shard, const char *job, uint64_t bytes, int64_t time_us,
                      struct error *error);
 
-/* Takes back a restore from before a stop, unless the shard knows of a later one. */
+/* Takes in a save or a restore, unless the shard knows of a later one. */
 bool shard_adopt_job(struct shard *shard, const struct job_entry *saved, struct error *error);
 
 /* Returns once no request for the job is running. The caller must not hold the gate. */

@@ -1,6 +1,6 @@
 /*
- * What a shard keeps of a job besides its variables: its quota, and its latest restore. A job that
- * has neither is not in the table.
+ * What a shard keeps of a job besides its variables: its quota, and its latest save and restore. A
+ * job that has none of them is not in the table.
  */
 #ifndef STORE_JOBS_H
 #define STORE_JOBS_H
@@ -23,6 +23,7 @@ struct job_entry {
     int64_t quota_us;     /* when that was set. Of two, the later counts */
 
     enum job_state state;
+    int64_t saved_us; /* of its latest checkpoint with changes that the cluster's lacked */
     struct rollback rollback;
     uint64_t restore_id;
     uint64_t ordinal; /* of that restore, among all jobs' since the shard's incarnation began */

@@ -75,9 +75,16 @@ static enum paramd_code count_use(paramd_client *client, struct census *census,
             census, variable->definition->name,
             (struct paramd_job){.variables = 1, variable->memory_bytes, .step = variable->step});
     }
-    for (size_t i = 0; !code && i < workers->count; i++)
-        if (is_present(workers->workers[i]))
-            count_in(census, workers->workers[i]->group, (struct paramd_job){.workers = 1});
+    for (size_t i = 0; !code && i < workers->count; i++) {
+        const char *group = workers->workers[i]->group;
+        if (!is_present(workers->workers[i]))
+            continue;
+        count_in(census, group, (struct paramd_job){.workers = 1});
+        struct paramd_job **namesake =
+            tfind(&(struct paramd_job){group}, &census->tree, compare_names);
+        if (namesake)
+            (*namesake)->workers++;
+    }
     paramd_free(listing);
     paramd_free(workers);
     return code;

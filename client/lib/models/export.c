@@ -74,7 +74,9 @@ static bool check_tensor_names(struct export_plan *plan, struct error *error)
     const struct export_item *end = plan->items + plan->count;
     for (const struct export_item *item = plan->items; item < end; item++) {
         const char *name = item->variable->definition->name;
-        names[item - plan->items] = (struct renamed){name, item->name};
+        names[item - plan->items] = (struct renamed){
+            name + (plan->request.renaming.job[0] ? strlen(plan->request.renaming.job) + 1 : 0),
+            item->name};
         for (const struct export_item *other = plan->items; item->keys_name && other < end; other++)
             if (strcmp(other->name, item->keys_name) == 0)
                 return fail(error, ERROR_CONFLICT,

@@ -177,7 +177,7 @@ def test_a_crash_or_a_cluster_restore_says_that_it_undoes_a_jobs_restore(hosts, 
     ps.restore("first", job="ads")
     assert hosts.ctl("checkpoints", "--job=ads")["consistent"] == "first"
     hosts.crash(1)
-    hosts.daemons[1].wait_for("undone the latest restore of job 'ads'")
+    hosts.daemons[1].wait_for("undone the latest save or restore of job 'ads'")
     done = hosts.ctl("restore", "--consistent")
     assert done["name"] == "cluster" and "restore of job 'ads'" in done["warnings"][0]
 
@@ -252,6 +252,7 @@ def test_a_job_brings_no_loss_back_and_runs_no_command_of_the_clusters(start_hos
     hosts = start_hosts(1, f'--after-save=touch "{tmp_path}/ran-$PARAMD_CHECKPOINT"')
     hosts.crash(0)
     with hosts.connect() as ps:
+        ps.create("ads/w", 1)
         with pytest.warns(paramd.CheckpointWarning, match="after a loss"):
             ps.save("job", job="ads")
         ps.accept_loss()
@@ -477,6 +478,25 @@ def test_a_token_for_an_inner_job_is_not_shown_the_outer(guarded):
     assert names(connect("inner").jobs()) == ["ads/v2", "search"]
 
 
+def test_a_token_has_the_group_of_its_jobs_name_and_no_doctor(guarded, tmp_path):
+    hosts, connect = guarded
+    ps = connect("ads")
+    ps.create("ads/w", 1)
+    with ps.join("ads", 0, 1):
+        assert [worker.group for worker in ps.workers()] == ["ads"]
+        assert ps.jobs()[0].workers == 1 and not connect("search").workers()
+    done = hosts.run(f"--token-file={tmp_path}/ads", "--json", "doctor")
+    assert json.loads(done.stdout)["error"]["code"] == "forbidden"
+
+
+def test_a_job_with_no_variables_is_not_saved(connect):
+    ps = connect()
+    Job(ps, "search")
+    with pytest.raises(paramd.NotFoundError, match="'serach'.* has no variables"):
+        ps.save("x", job="serach")
+    assert not ps.checkpoints(job="serach")
+
+
 def test_roles_hold_as_before(guarded):
     _, connect = guarded
     Job(connect("ads"), "ads")
@@ -489,7 +509,9 @@ def test_roles_hold_as_before(guarded):
 
 
 @pytest.mark.parametrize(
-    "rest", ["jobs=", "jobs=a,", "jobs=a, b", "job=a", 'jobs="a"', "jobs=a\n0123456789abcdef"]
+    "rest",
+    ["jobs=", "jobs=a,", "jobs=a, b", "job=a", 'jobs="a"', "jobs=a\n0123456789abcdef"]
+    + ["\njobs=ads,search,ranking"],
 )
 def test_a_mistake_in_a_tokens_jobs_is_refused(hosts, tmp_path, rest):
     (tmp_path / "tokens").write_text(f"0123456789abcdef {rest}\n")

@@ -316,13 +316,15 @@ def test_two_jobs_resume_bit_for_bit_from_the_store_after_one_went_back(
     assert learn(ads, "ads", [8, 9]) == expected[0] and not hosts.findings()
 
 
-def test_a_start_from_the_remote_reports_a_jobs_restore_that_it_undoes(start_hosts, path):
+@pytest.mark.parametrize("deed", ["save", "restore"])
+def test_a_start_from_the_remote_reports_the_job_that_it_sets_back(start_hosts, path, deed):
     hosts = start_hosts(1, path.flag)
     with hosts.connect() as ps:
         ps.create("ads/w", 1)
         ps.save("first", job="ads")
         ps.save("cluster")
-        ps.restore("first", job="ads")
+        ps["ads/w"].assign([1])
+        getattr(ps, deed)("first", job="ads")
         ps.set_quota("ads", 1 << 20)
     for mend, is_lost in (None, True), (("restore", "cluster"), False):
         if mend:
