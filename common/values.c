@@ -220,3 +220,30 @@ bool decay_check(double decay, struct error *error)
     return (decay >= 0 && decay <= 1) ||
            fail(error, ERROR_INVALID, "decay must be from 0 to 1, not %g", decay);
 }
+
+/* An average also has a count of its updates for each row, which values alone do not give. */
+bool slot_write_check(const char *slot, bool assigns, struct error *error)
+{
+    if (!assigns)
+        return fail(error, ERROR_INVALID, "a slot can only be assigned");
+    return strcmp(slot, "average") != 0 ||
+           fail(error, ERROR_INVALID,
+                "the slot 'average' follows the weights, and cannot be written");
+}
+
+bool values_check_nonnegative(const void *values, size_t count, enum dtype dtype, const char *slot,
+                              struct error *error)
+{
+    for (size_t done = 0; done < count; done += TILE) {
+        double tile[TILE];
+        size_t length = count - done < TILE ? count - done : TILE;
+        values_convert((const char *)values + done * dtype_size(dtype), dtype, tile, DTYPE_F64,
+                       length);
+        for (size_t i = 0; i < length; i++)
+            if (tile[i] < 0)
+                return fail(error, ERROR_INVALID,
+                            "the slot '%s' holds squares, but the value at offset %zu is %g", slot,
+                            done + i, tile[i]);
+    }
+    return true;
+}

@@ -116,6 +116,11 @@ static inline enum value_bound bound_before_widening(enum value_bound bound, enu
 bool values_check(const void *values, size_t count, enum dtype dtype, enum value_bound bound,
                   enum dtype of_variable, struct error *error);
 
+/* For a write to a slot. `assigns` is false for any other kind of write. */
+bool slot_write_check(const char *slot, bool assigns, struct error *error);
+bool values_check_nonnegative(const void *values, size_t count, enum dtype dtype, const char *slot,
+                              struct error *error);
+
 size_t values_count_not_finite(const void *values, size_t count, enum dtype dtype);
 
 /* Refuses a finite value that would be infinite in `target`. */

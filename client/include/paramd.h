@@ -387,7 +387,7 @@ enum paramd_write_kind {
     PARAMD_MOVING_AVERAGE /* x -= (1 - decay)(x - value); of repeated ids the last wins */
 };
 
-/* Changes weights directly, and leaves the slots and the step count alone. */
+/* Changes the weights, or one slot, directly. It leaves the rest, and the step count, alone. */
 struct paramd_write_item {
     const paramd_variable *variable;
     struct paramd_rows rows;
@@ -396,8 +396,9 @@ struct paramd_write_item {
     enum paramd_dtype dtype;
     enum paramd_write_kind kind;
     double decay;
-    void *result; /* if set, gets `count` new values, read under the same lock as the write */
-    uint64_t reserved[4];
+    void *result;     /* if set, gets `count` new values, read under the same lock as the write */
+    const char *slot; /* with PARAMD_ASSIGN; NULL for the weights */
+    uint64_t reserved[3];
 };
 
 /* One round trip to all shards at once. Each applies the pushes, then the writes, then pulls. */

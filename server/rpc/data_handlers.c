@@ -51,7 +51,8 @@ static struct item read_write(const void *message)
     const Paramd__WriteItem *given = message;
     return (struct item){read_selection(given->rows), .kind = (enum write_kind)given->kind,
                          .decay = given->decay,       .return_values = given->return_values,
-                         .initial = given->initial,   .draw = given->draw};
+                         .initial = given->initial,   .draw = given->draw,
+                         .slot = given->slot};
 }
 
 static struct item read_delete(const void *message)

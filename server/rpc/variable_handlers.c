@@ -127,6 +127,8 @@ static Paramd__Variable *write_variable(struct arena *arena, const struct variab
     for (size_t i = 0; i < out->n_slots; i++) {
         out->slots[i]->name = (char *)slots[i].spec.name;
         out->slots[i]->width = slots[i].role == SLOT_OF_ROW ? 1 : definition->width;
+        out->slots[i]->nonnegative =
+            optimizer_slot_is_nonnegative(&definition->optimizer, slots[i].spec.name);
     }
     PUSH_RULES_COPY(push_rules, &definition->push_rules);
     push_rules->unsplit = definition->push_rules.whole_tensor;

@@ -83,6 +83,12 @@ static void decide(const struct plan *plan, const struct planned_item *planned,
     struct step step = {0};
     if (plan->kind == DATA_PUSH || plan->kind == DATA_DRY_RUN) {
         step = step_of_push(plan, planned, opened);
+    } else if (planned->slot && !plan->repeat) {
+        struct progress progress = variable_progress(pass->variable);
+        step.coefficients = pending_decay(&progress);
+        update->slot = planned->slot;
+        update->settles = progress.optimizer.rule->row_state == ROW_STATE_AGE &&
+                          pass->update.weights == pass->variable->arrays.slots[0];
     } else if (plan->kind == DATA_WRITE && !plan->repeat) {
         step = step_of_write(pass->variable, planned->item);
     } else if (pass->gather.row_state) {

@@ -64,6 +64,13 @@ static size_t item_bytes(const struct planned_item *planned, size_t width)
     return planned->row_count * row_bytes((struct row_format){planned->item->rows.dtype, width});
 }
 
+/* What a write's values must fit in. */
+static enum dtype stored_dtype(const struct planned_item *planned)
+{
+    enum dtype dtype = planned->pass->variable->definition.dtype;
+    return planned->slot ? dtype_arithmetic(dtype) : dtype;
+}
+
 /* For a check of the input's values that has failed. */
 static bool refuse_values(const struct planned_item *planned, enum value_bound bound,
                           const struct error *error)
@@ -78,7 +85,7 @@ static bool merge_input(struct planned_item *planned, enum merge_kind kind, enum
 {
     struct pass *pass = planned->pass;
     const struct selection *rows = &planned->item->rows;
-    struct row_format format = variable_format(pass->variable);
+    struct row_format format = {variable_format(pass->variable).dtype, planned->input_width};
     if (!id_groups_build(&planned->repeats, rows->ids, rows->id_count, arena, error))
         return false;
     if (planned->repeats.count == rows->id_count)
@@ -127,13 +134,13 @@ static bool plan_input(struct plan *plan, struct planned_item *planned, enum mer
 {
     const struct selection *rows = &planned->item->rows;
     const struct definition *definition = &planned->pass->variable->definition;
-    size_t count = planned->row_count * definition->width;
-    size_t bytes = item_bytes(planned, definition->width);
+    size_t count = planned->row_count * planned->input_width;
+    size_t bytes = item_bytes(planned, planned->input_width);
     size_t left = plan->request->input_bytes - plan->input_used;
     if (bytes > left)
         return fail(error, ERROR_INVALID,
                     "%" PRIu64 " rows of width %zu take %zu bytes, but the payload has %zu left",
-                    planned->row_count, definition->width, bytes, left);
+                    planned->row_count, planned->input_width, bytes, left);
     const void *input = planned->input = take_input(plan, bytes);
     if (!input)
         return fail_no_memory(error);
@@ -144,7 +151,10 @@ static bool plan_input(struct plan *plan, struct planned_item *planned, enum mer
             values_check(input, count, rows->dtype, bound, definition->dtype, error) ||
             refuse_values(planned, bound, error)) &&
            (plan->kind != DATA_WRITE ||
-            values_check_fit(input, count, rows->dtype, definition->dtype, error)) &&
+            values_check_fit(input, count, rows->dtype, stored_dtype(planned), error)) &&
+           (!planned->slot ||
+            !optimizer_slot_is_nonnegative(&definition->optimizer, planned->slot) ||
+            values_check_nonnegative(input, count, rows->dtype, planned->slot, error)) &&
            widen_input(planned, count, plan->request->arena, error) &&
            (!rows->has_ids || rows->distinct ||
             merge_input(planned, kind, bound, plan->request->arena, error));
@@ -248,11 +258,17 @@ static bool plan_write(struct plan *plan, struct planned_item *planned, struct e
     if (!decay_check(item->decay, error))
         return false;
     planned->pass->kernel = KERNEL_WRITE + item->kind;
+    planned->slot = item->slot && item->slot[0] ? item->slot : NULL;
+    struct job target;
+    if (!variable_target(planned->pass->variable, planned->slot, &target, error) ||
+        (planned->slot && !slot_write_check(planned->slot, item->kind == WRITE_ASSIGN, error)))
+        return false;
+    planned->input_width = target.width;
     if (!plan->repeat)
-        planned->pass->update = variable_weights(planned->pass->variable);
+        planned->pass->update = target;
     bool sums = item->kind == WRITE_ADD || item->kind == WRITE_SUB;
     return plan_input(plan, planned, sums ? MERGE_SUM : MERGE_LAST, BOUND_FINITE, error) &&
-           (!item->return_values || plan_output(plan, planned, NULL, error));
+           (!item->return_values || plan_output(plan, planned, planned->slot, error));
 }
 
 static bool plan_item(struct plan *plan, struct planned_item *planned, struct error *error)
@@ -266,6 +282,7 @@ static bool plan_item(struct plan *plan, struct planned_item *planned, struct er
     if (!rows->has_ids)
         plan_run(planned->pass, rows);
     planned->row_count = rows->has_ids ? rows->id_count : planned->pass->run_count;
+    planned->input_width = variable->definition.width;
 
     bool ok = plan->kind == DATA_PULL    ? plan_output(plan, planned, planned->item->slot, error)
               : plan->kind == DATA_WRITE ? plan_write(plan, planned, error)
@@ -322,8 +339,10 @@ static bool aim_at_rows(const struct plan *plan, struct planned_item *planned, s
     const struct key_lookup *lookup = &planned->lookup;
     if (pass->update.weights) {
         double *step_squares = pass->update.step_squares;
-        pass->update =
-            plan->kind == DATA_WRITE ? variable_weights(pass->variable) : pass->variable->arrays;
+        pass->update = pass->variable->arrays;
+        if (plan->kind == DATA_WRITE &&
+            !variable_target(pass->variable, planned->slot, &pass->update, error))
+            return false;
         pass->update.step_squares = step_squares;
     }
     if (pass->gather.weights) {
@@ -339,7 +358,7 @@ static bool aim_at_rows(const struct plan *plan, struct planned_item *planned, s
     }
     if (pass->ref_count == lookup->count || !pass->update.weights)
         return true;
-    size_t bytes = row_bytes(variable_format(pass->variable));
+    size_t bytes = planned->input_width * dtype_size(variable_format(pass->variable).dtype);
     char *input = planned->admitted_input;
     for (size_t i = 0, kept = 0; i < lookup->count; i++)
         if (lookup->rows[i] != NO_ROW)

@@ -12,6 +12,8 @@ struct planned_item {
     const struct item *item;
     struct pass *pass; /* that of its update */
     const void *input;
+    const char *slot;   /* that a write is for; NULL for the weights */
+    size_t input_width; /* the variable's, or that slot's */
     uint64_t row_count; /* in the input or output, with repeats */
     struct id_groups repeats;
     bool merged;    /* the pass has one row for each of those groups */

@@ -17,7 +17,7 @@ struct origin {
 struct item {
     struct selection rows;
 
-    const char *slot; /* of a pull; NULL or empty for the weights */
+    const char *slot; /* of a pull or a write; NULL or empty for the weights */
     bool read_only;
 
     bool has_lr; /* of a push */

@@ -292,6 +292,15 @@ size_t optimizer_slots(const struct optimizer *optimizer, struct named_slot *out
     return count;
 }
 
+bool optimizer_slot_is_nonnegative(const struct optimizer *optimizer, const char *slot)
+{
+    static const char *const squares[] = {"v", "v_max", "n", "h"};
+    for (size_t i = 0; i < sizeof squares / sizeof *squares; i++)
+        if (strcmp(slot, squares[i]) == 0)
+            return true;
+    return optimizer->rule == rules[RULE_adagrad] && strcmp(slot, "a") == 0;
+}
+
 const char *optimizer_dense_only(const struct optimizer *optimizer)
 {
     if (penalty_by_columns((enum penalty)optimizer->option[OPTION_PENALTY]))

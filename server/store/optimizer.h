@@ -46,6 +46,9 @@ struct named_slot {
 /* Every slot that a client can pull, the rule's own first. `out` has room for MAX_NAMED_SLOTS. */
 size_t optimizer_slots(const struct optimizer *optimizer, struct named_slot *out);
 
+/* Whether it holds squares, so that a negative value would end in NaN. */
+bool optimizer_slot_is_nonnegative(const struct optimizer *optimizer, const char *slot);
+
 /* Each names the option that makes it so, or is NULL. */
 const char *optimizer_dense_only(const struct optimizer *optimizer);
 const char *

@@ -3,9 +3,21 @@
 #include "server/store/keyed/keyed.h"
 #include "server/store/whole_tensor.h"
 
+static void settle_rows(struct batch *batch, struct pass pass)
+{
+    pass.kernel = KERNEL_SETTLE;
+    pass.update.input = NULL;
+    pass.update.row_state = pass.variable->arrays.row_state;
+    pass.gather = (struct job){0};
+    pass_run(batch, &pass);
+}
+
 void updates_run(const struct update_set *set)
 {
     struct batch *batch = set->batch;
+    for (size_t i = 0; i < set->count; i++)
+        if (set->updates[i].settles)
+            settle_rows(batch, set->updates[i].pass);
     if (set->together)
         batch->device->start_together(batch, set->together, set->count);
     for (size_t i = 0; !set->together && i < set->count; i++) {

@@ -9,6 +9,8 @@
 struct update {
     struct pass pass; /* the rows, their input, and the coefficients */
     struct simplex simplex;
+    const char *slot; /* that a write is for; NULL for the weights */
+    bool settles;     /* that slot has decay pending, which must not reach the new values */
 
     uint64_t step;  /* of a push, or 0 */
     bool continues; /* an earlier chunk has counted that step */

@@ -220,6 +220,14 @@ bool variable_source(const struct variable *variable, const char *name, struct j
     return fail(error, ERROR_INVALID, "it has no slot '%s'", name);
 }
 
+bool variable_target(const struct variable *variable, const char *name, struct job *target,
+                     struct error *error)
+{
+    bool ok = variable_source(variable, name, target, error);
+    target->row_state = NULL;
+    return ok;
+}
+
 struct initializer variable_source_start(struct variable *variable, const struct job *source)
 {
     struct array_list list = variable_arrays(variable);

@@ -130,6 +130,10 @@ struct progress variable_progress(struct variable *variable);
 bool variable_source(const struct variable *variable, const char *name, struct job *source,
                      struct error *error);
 
+/* The same for writing: only the array itself. */
+bool variable_target(const struct variable *variable, const char *name, struct job *target,
+                     struct error *error);
+
 /* What variable_source's rows are when they are made. */
 struct initializer variable_source_start(struct variable *variable, const struct job *source);
 

@@ -117,10 +117,11 @@ static const struct key_change *twin_keys(const struct key_change *change)
     return twin;
 }
 
-static void aim_at_twin(struct pass *pass)
+static void aim_at_twin(struct pass *pass, const char *slot)
 {
     struct variable *twin = twin_of(pass->variable);
-    struct job job = pass->kernel < KERNEL_WRITE ? twin->arrays : variable_weights(twin);
+    struct job job = twin->arrays;
+    require(pass->kernel < KERNEL_WRITE || variable_target(twin, slot, &job, &error));
     job.input = pass->update.input;
     job.stages = pass->update.stages;
     struct row_ref *refs = pass->refs ? space_for(pass->ref_count, sizeof *refs) : NULL;
@@ -150,7 +151,7 @@ static const struct update_set *twin_updates(const struct update_set *set)
                               set->count};
     size_t scratch_bytes = 0;
     for (size_t i = 0; i < twin.count; i++) {
-        aim_at_twin(&twin.updates[i].pass);
+        aim_at_twin(&twin.updates[i].pass, twin.updates[i].slot);
         size_t bytes = whole_tensor_scratch_bytes(twin.updates[i].pass.variable);
         scratch_bytes = bytes > scratch_bytes ? bytes : scratch_bytes;
     }

@@ -28,10 +28,12 @@ bool slots_read(struct arena *arena, const Paramd__Variable *variable, struct sl
 {
     size_t count = variable->n_slots;
     *out = (struct slot_list){arena_array(arena, count, sizeof *out->names),
-                              arena_array(arena, count, sizeof *out->widths), count};
-    bool ok = out->names && out->widths;
+                              arena_array(arena, count, sizeof *out->widths),
+                              arena_array(arena, count, sizeof *out->nonnegative), count};
+    bool ok = out->names && out->widths && out->nonnegative;
     for (size_t i = 0; ok && i < count; i++) {
         out->widths[i] = variable->slots[i]->width;
+        out->nonnegative[i] = variable->slots[i]->nonnegative;
         out->names[i] = arena_string(arena, variable->slots[i]->name);
         ok = out->names[i];
     }

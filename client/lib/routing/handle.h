@@ -23,6 +23,7 @@ struct handle_table {
 struct slot_list {
     const char **names;
     size_t *widths;
+    bool *nonnegative;
     size_t count;
 };
 

@@ -96,7 +96,10 @@ static bool choose_slot(struct transfer *transfer, const char *name, struct erro
     int slot = slot_find(transfer->variable, name, error);
     if (slot < 0)
         return false;
-    transfer->item.pull.slot = (char *)transfer->variable->slots.names[slot];
+    transfer->slot = transfer->variable->slots.names[slot];
+    transfer->nonnegative = transfer->variable->slots.nonnegative[slot];
+    *(transfer->operation == OPERATION_PULL ? &transfer->item.pull.slot
+                                            : &transfer->item.write.slot) = (char *)transfer->slot;
     transfer->format.width = transfer->variable->slots.widths[slot];
     return true;
 }
@@ -137,9 +140,11 @@ static bool convert_input(struct call *call, struct transfer *transfer, size_t c
     return fits;
 }
 
-/* What the input must fit in: a write's values become weights. */
+/* What the input must fit in: a write's values become weights, or a slot. */
 static enum dtype stored_dtype(const struct transfer *transfer)
 {
+    if (transfer->slot)
+        return dtype_arithmetic(transfer->variable->format.dtype);
     return transfer->operation == OPERATION_WRITE ? transfer->variable->format.dtype
                                                   : transfer->format.dtype;
 }
@@ -250,11 +255,14 @@ bool transfer_push(struct call *call, const struct paramd_push_item *item, struc
            prefix_variable(out, error);
 }
 
-static bool check_write(const struct paramd_write_item *item, struct error *error)
+static bool check_write(const struct paramd_write_item *item, const struct transfer *transfer,
+                        struct error *error)
 {
     if ((unsigned)item->kind > PARAMD_MOVING_AVERAGE)
         return fail(error, ERROR_INVALID, "there is no kind of write number %d", item->kind);
-    return decay_check(item->decay, error);
+    return decay_check(item->decay, error) &&
+           (!transfer->slot ||
+            slot_write_check(transfer->slot, item->kind == PARAMD_ASSIGN, error));
 }
 
 bool transfer_write(struct call *call, const struct paramd_write_item *item, struct transfer *out,
@@ -268,11 +276,15 @@ bool transfer_write(struct call *call, const struct paramd_write_item *item, str
     out->item.write.draw = ++((paramd_variable *)item->variable)->writes;
     out->item.write.decay = item->decay;
     out->item.write.return_values = item->result != NULL;
-    struct tensor tensor = {item->variable, item->rows, item->values, item->count, item->dtype};
-    return (read_tensor(call, tensor, out, error) && check_write(item, error) &&
+    struct tensor tensor = {item->variable, item->rows,  item->values,
+                            item->count,    item->dtype, .slot = item->slot};
+    return (read_tensor(call, tensor, out, error) && check_write(item, out, error) &&
             prepare_input(call, out, tensor, BOUND_FINITE, error) &&
-            values_check_fit(item->values, item->count, (enum dtype)item->dtype,
-                             item->variable->format.dtype, error)) ||
+            values_check_fit(item->values, item->count, (enum dtype)item->dtype, stored_dtype(out),
+                             error) &&
+            (!out->nonnegative ||
+             values_check_nonnegative(item->values, item->count, (enum dtype)item->dtype, out->slot,
+                                      error))) ||
            prefix_variable(out, error);
 }
 

@@ -11,6 +11,8 @@
 struct transfer {
     enum operation_id operation;
     const paramd_variable *variable;
+    const char *slot;         /* NULL for the weights. It lasts as long as the handle */
+    bool nonnegative;         /* that slot is */
     struct row_format format; /* on the wire */
     const void *input;        /* in that format */
     bool input_merged;        /* it has one row for each group of ids, in their order */

@@ -45,16 +45,23 @@ static bool add_push(struct batch *batch, struct paramd_push_item *pushes, struc
 }
 
 static bool add_write(struct batch *batch, struct paramd_write_item *writes, struct tensor tensor,
-                      int kind, PyObject *decay_and_result)
+                      int kind, PyObject *details)
 {
     double decay;
     PyObject *result;
-    if (!PyArg_ParseTuple(decay_and_result, "dO", &decay, &result))
+    const char *slot;
+    if (!PyArg_ParseTuple(details, "dOz", &decay, &result, &slot))
         return false;
     const Py_buffer *view = result == Py_None ? NULL : hold(batch, result, PyBUF_WRITABLE);
-    writes[batch->library.write_count++] = (struct paramd_write_item){
-        tensor.variable, tensor.rows, tensor.values, tensor.count,
-        tensor.dtype,    kind,        decay,         view ? view->buf : NULL};
+    writes[batch->library.write_count++] = (struct paramd_write_item){tensor.variable,
+                                                                      tensor.rows,
+                                                                      tensor.values,
+                                                                      tensor.count,
+                                                                      tensor.dtype,
+                                                                      kind,
+                                                                      decay,
+                                                                      view ? view->buf : NULL,
+                                                                      slot};
     return view || result == Py_None;
 }
 

@@ -41,7 +41,7 @@ class Push:
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Write:
-    """A direct change of weights, as an item of a batch. With `result` it returns the new ones."""
+    """A direct change of weights or a slot, in a batch. With `result` it returns the new ones."""
 
     variable: Variable
     values: Values
@@ -50,6 +50,7 @@ class Write:
     kind: WriteKind = "assign"
     decay: float = 0.0
     result: bool = False
+    slot: str | None = None
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -150,7 +151,9 @@ def _batch_item(entry: Push | Write | Pull) -> tuple[Item, Any]:
         return variable._pull_item(entry.ids, entry.slot, entry.out, entry.wire, entry.read_only)
     if isinstance(entry, Write):
         variable = _checked(entry.variable)
-        return variable._write_item(entry.kind, entry.values, entry.ids, entry.result, entry.decay)
+        return variable._write_item(
+            entry.kind, entry.values, entry.ids, entry.result, entry.decay, entry.slot
+        )
     raise InvalidError(f"a batch holds Push, Write and Pull items, not {entry!r}")
 
 

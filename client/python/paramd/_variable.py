@@ -144,9 +144,16 @@ class Variable(RowSource):
         self._connection.native().run([item], None, timeout)
         return result
 
-    def assign(self, values: Values, ids: Ids | None = None, *, result: bool = False) -> Any:
-        """x = values. Of repeated ids the last wins."""
-        return self._write("assign", values, ids, result)
+    def assign(
+        self,
+        values: Values,
+        ids: Ids | None = None,
+        *,
+        result: bool = False,
+        slot: str | None = None,
+    ) -> Any:
+        """x = values, for the weights or a slot. Of repeated ids the last wins."""
+        return self._write("assign", values, ids, result, slot=slot)
 
     def assign_add(self, delta: Values, ids: Ids | None = None, *, result: bool = False) -> Any:
         """x += delta. Repeated ids accumulate."""
@@ -156,8 +163,10 @@ class Variable(RowSource):
         """x -= delta. Repeated ids accumulate."""
         return self._write("sub", delta, ids, result)
 
-    def scatter_update(self, ids: Ids, values: Values, *, result: bool = False) -> Any:
-        return self.assign(values, ids, result=result)
+    def scatter_update(
+        self, ids: Ids, values: Values, *, result: bool = False, slot: str | None = None
+    ) -> Any:
+        return self.assign(values, ids, result=result, slot=slot)
 
     def scatter_add(self, ids: Ids, delta: Values, *, result: bool = False) -> Any:
         return self.assign_add(delta, ids, result=result)
@@ -212,9 +221,15 @@ class Variable(RowSource):
         return distribution
 
     def _write(
-        self, kind: WriteKind, values: Values, ids: Ids | None, result: bool, decay: float = 0.0
+        self,
+        kind: WriteKind,
+        values: Values,
+        ids: Ids | None,
+        result: bool,
+        decay: float = 0.0,
+        slot: str | None = None,
     ) -> Any:
-        item, new_values = self._write_item(kind, values, ids, result, decay)
+        item, new_values = self._write_item(kind, values, ids, result, decay, slot)
         self._connection.native().run([item], None, None)
         return new_values
 
@@ -228,18 +243,30 @@ class Variable(RowSource):
         return PUSH, self._handle, rows, array, dtype, wire_number, lr
 
     def _write_item(
-        self, kind: WriteKind, values: Values, ids: Ids | None, result: bool, decay: float
+        self,
+        kind: WriteKind,
+        values: Values,
+        ids: Ids | None,
+        result: bool,
+        decay: float,
+        slot: str | None,
     ) -> tuple[Item, Array | None]:
         rows, axes = self._select(ids)
         array, dtype = read_values(values, self._arithmetic)
-        self._check_shape("the values", array, axes + self._row_shape)
+        if slot is None:
+            self._check_shape("the values", array, axes + self._row_shape)
+        else:
+            row_shape = self._slot_row_shape(slot)
+            if slot in (self._slot_widths or ()):  # else the library says which slots there are
+                self._check_shape("the values", array, axes + row_shape)
         new_values = None
         if result:  # it comes in the dtype of the values, which must not round it
             dtype = self._arithmetic
             array = convert(array, dtype)
             new_values = allocate(array.shape, dtype)
         number = number_of("kind", kind, WRITE_KINDS)
-        return (WRITE, self._handle, rows, array, dtype, number, (decay, new_values)), new_values
+        details = decay, new_values, slot
+        return (WRITE, self._handle, rows, array, dtype, number, details), new_values
 
     def _pull_item(
         self,
