@@ -6,6 +6,7 @@ server_libshard_la_SOURCES = \
 	server/groups/applying.c server/groups/applying.h \
 	server/groups/coordinator.c server/groups/coordinator.h \
 	server/groups/group.c server/groups/group.h \
+	server/shard/alter.c server/shard/alter.h \
 	server/shard/clients.c server/shard/clients.h \
 	server/shard/commit.c server/shard/commit.h \
 	server/shard/data.c server/shard/data.h \
@@ -28,6 +29,7 @@ server_libshard_la_SOURCES = \
 	server/shard/sync.c server/shard/sync.h \
 	server/shard/tries.c server/shard/tries.h \
 	server/shard/variables.c server/shard/variables.h \
+	server/store/alteration.c server/store/alteration.h \
 	server/store/catalog.c server/store/catalog.h \
 	server/store/catalog_search.c server/store/catalog_search.h \
 	server/store/changes.c server/store/changes.h \
@@ -41,6 +43,7 @@ server_libshard_la_SOURCES = \
 	server/store/export.c \
 	server/store/finite.c server/store/finite.h \
 	server/store/follow.c server/store/follow.h \
+	server/store/freeze.c server/store/freeze.h \
 	server/store/import.c \
 	server/store/jobs.c server/store/jobs.h \
 	server/store/keyed/admission.c server/store/keyed/admission.h \
@@ -56,6 +59,7 @@ server_libshard_la_SOURCES = \
 	server/store/progress.h \
 	server/store/queries.c server/store/queries.h \
 	server/store/quota.c server/store/quota.h \
+	server/store/redefinition.c server/store/redefinition.h \
 	server/store/row_index.c server/store/row_index.h \
 	server/store/rows.c server/store/rows.h \
 	server/store/scan.c server/store/scan.h \

@@ -280,8 +280,9 @@ struct paramd_description {
     uint64_t memory_bytes;      /* of weights, slots and keys, on all shards */
     const uint64_t *shard_rows; /* of a keyed variable: the keys that have one */
     size_t shard_count;
-    bool complete;       /* false while it is being created, or if a shard has lost it */
+    bool complete;       /* false if it is half created or half switched, or a shard has lost it */
     uint64_t least_step; /* of any shard that has its rows. `step` is the highest */
+    const bool *slot_nonnegative; /* for each slot: it holds squares, so takes no negative value */
 };
 
 /* Release it with paramd_free. */
@@ -302,6 +303,20 @@ enum paramd_code paramd_list(paramd_client *client, struct paramd_listing **list
 enum paramd_code paramd_set(paramd_client *client, const char *name,
                             const struct paramd_option *options, size_t option_count,
                             struct paramd_error *error);
+
+/* Bias correction and schedules go on as if that many pushes had been made. It may be lower. */
+enum paramd_code paramd_set_step(paramd_client *client, const char *name, uint64_t step,
+                                 struct paramd_error *error);
+
+/*
+ * Defines a variable anew with this rule, which may be NULL, on all shards or on none. Its weights,
+ * keys and options for keys stay. With `keep_slots`, so do the step count and the slots that both
+ * rules have. If it has this definition already, nothing changes. This client's handle follows at
+ * once. Another's still pulls and writes, but may have to be opened again before it can push.
+ */
+enum paramd_code paramd_set_rule(paramd_client *client, const char *name, const char *rule,
+                                 const struct paramd_option *options, size_t option_count,
+                                 bool keep_slots, struct paramd_error *error);
 
 enum paramd_code paramd_drop(paramd_client *client, const char *name, struct paramd_error *error);
 

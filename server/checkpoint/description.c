@@ -27,6 +27,33 @@ static json_t *write_options(const struct optimizer *optimizer)
     return json;
 }
 
+/* Nothing, for a variable that has never been altered. */
+static void write_alterations(json_t **json, const struct progress *progress)
+{
+    if (progress->altered_at)
+        json_put(json, "altered_at", json_hex(progress->altered_at));
+    if (progress->pending.alteration)
+        json_put(json, progress->pending.is_applied ? "applied_alteration" : "coming_alteration",
+                 json_hex(progress->pending.alteration));
+    if (!progress->former_fingerprints[0])
+        return;
+    json_t *formers = json_array();
+    for (size_t i = 0; i < MAX_FORMER_FINGERPRINTS && progress->former_fingerprints[i]; i++)
+        json_append(&formers, json_hex(progress->former_fingerprints[i]));
+    json_put(json, "former_fingerprints", formers);
+}
+
+static void read_alterations(json_t *json, struct progress *progress)
+{
+    progress->altered_at = json_hex_value(json_object_get(json, "altered_at"));
+    uint64_t applied = json_hex_value(json_object_get(json, "applied_alteration"));
+    uint64_t coming = json_hex_value(json_object_get(json, "coming_alteration"));
+    progress->pending = (struct pending){applied ? applied : coming, applied != 0};
+    const json_t *formers = json_object_get(json, "former_fingerprints");
+    for (size_t i = 0; i < MAX_FORMER_FINGERPRINTS; i++)
+        progress->former_fingerprints[i] = json_hex_value(json_array_get(formers, i));
+}
+
 json_t *description_write(const struct saved_variable *variable)
 {
     const struct definition *definition = &variable->definition;
@@ -47,6 +74,7 @@ json_t *description_write(const struct saved_variable *variable)
         "options", write_options(&progress->optimizer), "revision", (json_int_t)progress->revision,
         "step", (json_int_t)progress->step, "carried",
         isfinite(progress->carried) ? progress->carried : 0, "draws", json_hex(progress->draws));
+    write_alterations(&json, progress);
     if (variable->least_step != progress->step)
         json_put(&json, "least_step", json_integer((json_int_t)variable->least_step));
     if (variable->not_finite)
@@ -123,6 +151,7 @@ static bool read_state(json_t *json, struct saved_variable *out, struct error *e
         (struct placement){json_hex_value(salt), (unsigned)block_shift, out->definition.keyed};
     out->progress = (struct progress){(uint64_t)step, out->definition.optimizer, (uint64_t)revision,
                                       json_hex_value(draws), carried};
+    read_alterations(json, &out->progress);
     const json_t *least_step = json_object_get(json, "least_step");
     out->least_step = (uint64_t)(least_step ? json_integer_value(least_step) : step);
     out->not_finite = (uint64_t)json_integer_value(json_object_get(json, "not_finite"));
@@ -156,4 +185,9 @@ void progress_merge(struct progress *into, const struct progress *other)
     }
     if (other->draws > into->draws)
         into->draws = other->draws;
+    if (other->altered_at > into->altered_at) {
+        into->altered_at = other->altered_at;
+        memcpy(into->former_fingerprints, other->former_fingerprints,
+               sizeof into->former_fingerprints);
+    }
 }

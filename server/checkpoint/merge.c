@@ -61,11 +61,35 @@ static const struct saved_variable *earliest(const struct merge *merge)
 
 enum presence { WHOLE, HALF_MADE, LOST };
 
+/* Rows from before and after would share one rule and one step count, which is right for neither.
+ */
+static bool check_altered_alike(const struct merge *merge, const char *name, struct error *error)
+{
+    uint64_t altered_at = 0, least_revision = UINT64_MAX;
+    for (uint32_t shard = 0; shard < merge->count; shard++) {
+        const struct saved_variable *own = next_of(merge, shard);
+        if (!own || strcmp(own->definition.name, name) != 0)
+            continue;
+        if (own->progress.altered_at > altered_at)
+            altered_at = own->progress.altered_at;
+        if (own->progress.revision < least_revision)
+            least_revision = own->progress.revision;
+    }
+    return least_revision >= altered_at ||
+           fail(error, ERROR_ABORTED,
+                "the rule or step count of variable '%s' had been set on only some shards; save "
+                "again, and if this lasts, repeat the call that was setting it",
+                name);
+}
+
 /* Takes it from every part that has it. */
 static enum presence take(struct merge *merge, struct saved_variable *variable, struct error *error)
 {
     const struct definition *definition = &variable->definition;
     bool whole = true, excused = false;
+    if (!check_altered_alike(merge, definition->name, error))
+        return LOST;
+    variable->progress.pending = (struct pending){0}; /* all have applied it, or none */
     variable->least_step = UINT64_MAX;
     variable->not_finite = 0;
     for (uint32_t shard = 0; shard < merge->count; shard++) {

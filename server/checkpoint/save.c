@@ -262,7 +262,9 @@ json_t *save_part(struct store *store, const struct save_request *request,
                             .descriptions = json_array()};
     bool listed = (catalog_acquire_all(store, &saving.variables) && list_tensors(&saving)) ||
                   fail_no_memory(error);
+    variable_list_note_save(&saving.variables, true);
     json_t *part = listed ? write_file(&saving, error) : NULL;
+    variable_list_note_save(&saving.variables, false);
     if (part && request->bases)
         bases_keep(request->bases, request->saves, saving.next);
     else

@@ -35,6 +35,8 @@ static bool check_variables(struct exchange *exchange, enum operation_id operati
         CHECK_VARIABLE(Paramd__DescribeRequest);
     case OPERATION_SET:
         CHECK_VARIABLE(Paramd__SetRequest);
+    case OPERATION_ALTER:
+        CHECK_VARIABLE(Paramd__AlterRequest);
     case OPERATION_QUERY:
         CHECK_VARIABLE(Paramd__QueryRequest);
     case OPERATION_SCAN:

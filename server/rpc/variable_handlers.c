@@ -1,5 +1,6 @@
-/* Create, Commit, Describe, List, Set and Drop. */
+/* Create, Commit, Describe, List, Set, Alter and Drop. */
 #include "server/rpc/scope.h"
+#include "server/shard/alter.h"
 #include "server/shard/history.h"
 #include "server/shard/jobs.h"
 #include "server/shard/variables.h"
@@ -11,6 +12,8 @@ _Static_assert((int)LOCKING_HOGWILD == PARAMD__LOCKING__HOGWILD, "locking");
 _Static_assert((int)LAYOUT_SPREAD == PARAMD__LAYOUT__SPREAD, "layout");
 _Static_assert((int)INIT_VALUES == PARAMD__INITIALIZER__KIND__VALUES, "initializer");
 _Static_assert((int)CREATE_BUSY == PARAMD__CREATE_REPLY__OUTCOME__BUSY, "outcome");
+_Static_assert((int)ALTER_END == PARAMD__ALTER_REQUEST__PHASE__END, "phase");
+_Static_assert((int)ALTER_BUSY == PARAMD__ALTER_REPLY__STATE__BUSY, "state");
 
 static bool read_options(struct exchange *exchange, Paramd__Option *const *given, size_t count,
                          struct option_change *change)
@@ -107,8 +110,9 @@ static Paramd__Definition *write_definition(struct arena *arena,
     return out->name && out->shape && out->options ? out : NULL;
 }
 
-static Paramd__Variable *write_variable(struct arena *arena, const struct variable_view *view)
+static Paramd__Variable *write_variable(struct exchange *exchange, const struct variable_view *view)
 {
+    struct arena *arena = &exchange->arena;
     const struct definition *definition = &view->definition;
     Paramd__Variable *out = message_new(arena, &paramd__variable__descriptor);
     if (!out)
@@ -138,7 +142,15 @@ static Paramd__Variable *write_variable(struct arena *arena, const struct variab
     out->held = view->held;
     out->local_rows = view->local_rows;
     out->local_bytes = view->local_bytes;
-    return out;
+    out->frozen = view->progress.pending.alteration != 0;
+    out->altering = view->alterer_expires > exchange->service->shard->store.config.clock();
+    const uint64_t *formers = view->progress.former_fingerprints;
+    while (out->n_former_fingerprints < MAX_FORMER_FINGERPRINTS &&
+           formers[out->n_former_fingerprints])
+        out->n_former_fingerprints++;
+    out->former_fingerprints =
+        arena_copy(arena, formers, out->n_former_fingerprints, sizeof *formers);
+    return out->former_fingerprints ? out : NULL;
 }
 
 /* A refusal would tell the client that nothing has changed. */
@@ -164,7 +176,7 @@ bool handle_create(struct exchange *exchange)
     reply->outcome = (Paramd__CreateReply__Outcome)result.outcome;
     if (result.outcome == CREATE_BUSY)
         return true;
-    reply->variable = write_variable(&exchange->arena, &result.view);
+    reply->variable = write_variable(exchange, &result.view);
     reply->claim = message_new(&exchange->arena, &paramd__claim__descriptor);
     if (!reply->variable || !reply->claim)
         return result.outcome == CREATE_CREATED ? fail_reply_lost(exchange)
@@ -203,7 +215,7 @@ bool handle_describe(struct exchange *exchange)
     if (!catalog_describe(&exchange->service->shard->store, request->variable, &view,
                           &exchange->error))
         return false;
-    reply->variable = write_variable(&exchange->arena, &view);
+    reply->variable = write_variable(exchange, &view);
     return reply->variable || fail_no_memory(&exchange->error);
 }
 
@@ -232,7 +244,7 @@ bool handle_list(struct exchange *exchange)
     struct variable_view view;
     while ((reply->more = next_seen(exchange, after, &view)) &&
            reply->n_variables < LIMIT_LIST_PAGE) {
-        Paramd__Variable *variable = write_variable(&exchange->arena, &view);
+        Paramd__Variable *variable = write_variable(exchange, &view);
         if (!variable)
             return fail_no_memory(&exchange->error);
         reply->variables[reply->n_variables++] = variable;
@@ -253,6 +265,39 @@ bool handle_set(struct exchange *exchange)
         return false;
     reply->progress = write_progress(&exchange->arena, &progress);
     return reply->progress || fail_reply_lost(exchange);
+}
+
+bool handle_alter(struct exchange *exchange)
+{
+    const Paramd__AlterRequest *request = exchange->request;
+    Paramd__AlterReply *reply = exchange->reply;
+    struct option_change given;
+    if (!request->sets_rule && (request->rule[0] || request->n_options || request->keep_slots))
+        return fail(&exchange->error, ERROR_INVALID, "rule, options and keep_slots need sets_rule");
+    if (!read_options(exchange, request->options, request->n_options, &given))
+        return false;
+    struct alter_request alter = {.name = request->variable,
+                                  .phase = (enum alter_phase)request->phase,
+                                  .token = request->token,
+                                  .client = exchange->origin.client,
+                                  .rule = request->sets_rule ? request->rule : NULL,
+                                  .options = given.options,
+                                  .option_count = given.count,
+                                  .keeps_slots = request->keep_slots,
+                                  .step = request->step,
+                                  .hold_seconds = request->hold_ms / 1000.0,
+                                  .insists = request->insists,
+                                  .revision = request->revision,
+                                  .unfinished = request->unfinished};
+    struct alter_result result;
+    if (!shard_alter(exchange->service->shard, &alter, &result, &exchange->error))
+        return false;
+    reply->state = (Paramd__AlterReply__State)result.state;
+    reply->step = result.step;
+    reply->revision = result.revision;
+    reply->staged = result.has_staged;
+    reply->applied = result.is_applied;
+    return true;
 }
 
 bool handle_drop(struct exchange *exchange)

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "server/store/catalog.h"
+#include "server/store/freeze.h"
 
 static void apply_gate(struct shard *shard, const struct record *record)
 {
@@ -23,6 +24,18 @@ static void apply_serials(struct store *store, const struct record *record)
     for (size_t i = 0; i < store->variable_count; i++)
         store->variables[i]->serial = (uint64_t)record->serials.serials[i];
     store->last_serial = record->serials.last;
+}
+
+static void apply_reload(struct store *store, struct variable *variable,
+                         const struct progress *progress)
+{
+    if (progress) {
+        pthread_mutex_lock(&variable->progress_mutex);
+        freeze_apply(store, variable, progress->pending, (struct alterer){0});
+        pthread_mutex_unlock(&variable->progress_mutex);
+        progress_replace(variable, progress);
+    }
+    changes_forget(&variable->changes);
 }
 
 static void apply(struct shard *shard, const struct record *record)
@@ -47,6 +60,13 @@ static void apply(struct shard *shard, const struct record *record)
     case RECORD_OPTIONS:
         options_apply(record->options.batch, record->options.variable, record->options.optimizer,
                       record->options.revision);
+        break;
+    case RECORD_FREEZE:
+        freeze_apply(&shard->store, record->freeze.variable, record->freeze.pending,
+                     record->freeze.alterer);
+        break;
+    case RECORD_ALTER:
+        alteration_apply(&shard->store, record->alteration);
         break;
     case RECORD_KEYS:
     case RECORD_DELETE:
@@ -84,9 +104,7 @@ static void apply(struct shard *shard, const struct record *record)
         apply_gate(shard, record);
         break;
     case RECORD_RELOAD:
-        if (record->reload.progress)
-            progress_replace(record->reload.variable, record->reload.progress);
-        changes_forget(&record->reload.variable->changes);
+        apply_reload(&shard->store, record->reload.variable, record->reload.progress);
         break;
     case RECORD_ROWS:
         rows_import(record->rows);
@@ -110,8 +128,9 @@ static bool outdates_checkpoints(const struct record *record)
         return record->hold.hold.state == VARIABLE_READY;
     if (record->kind == RECORD_DROP)
         return record->variable->hold.state == VARIABLE_READY;
-    return record->kind == RECORD_OPTIONS || record->kind == RECORD_DELETE ||
-           record->kind == RECORD_UPDATES || record->kind == RECORD_STAGE;
+    return record->kind == RECORD_OPTIONS || record->kind == RECORD_ALTER ||
+           record->kind == RECORD_DELETE || record->kind == RECORD_UPDATES ||
+           record->kind == RECORD_STAGE;
 }
 
 void shard_commit(struct shard *shard, const struct record *record)

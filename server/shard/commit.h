@@ -23,6 +23,7 @@
 #define SHARD_COMMIT_H
 
 #include "server/shard/shard.h"
+#include "server/store/alteration.h"
 #include "server/store/keyed/keyed.h"
 #include "server/store/rows.h"
 #include "server/store/update.h"
@@ -36,6 +37,8 @@ enum record_kind {
     RECORD_HOLD,    /* hold; the catalog */
     RECORD_DROP,    /* variable; the catalog */
     RECORD_OPTIONS, /* options; see options_apply */
+    RECORD_FREEZE,  /* freeze; the progress mutex */
+    RECORD_ALTER,   /* alteration; the variable alone */
 
     RECORD_KEYS,    /* keys, that a request or the sweeper makes, uses or evicts; see key_change */
     RECORD_DELETE,  /* keys, that a client deletes */
@@ -77,6 +80,12 @@ struct record {
             uint64_t revision;
             struct batch *batch;
         } options;
+        struct {
+            struct variable *variable;
+            struct pending pending;
+            struct alterer alterer;
+        } freeze;
+        const struct alteration *alteration;
         const struct key_change *keys;
         const struct update_set *updates;
         struct {

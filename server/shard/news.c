@@ -99,6 +99,18 @@ static void read_options(const struct variable *variable, const struct optimizer
                  changes.text);
 }
 
+static void read_alteration(const struct alteration *alteration)
+{
+    struct progress before = variable_progress(alteration->variable);
+    const struct progress *after = alteration->progress;
+    const struct rule *old = before.optimizer.rule, *fresh = after->optimizer.rule;
+    if (alteration->definition || before.step != after->step)
+        news_add(NEWS_OPTIONS,
+                 "changed variable '%s': from %s at step %" PRIu64 " to %s at step %" PRIu64,
+                 alteration->variable->definition.name, old ? old->name : "no rule", before.step,
+                 fresh ? fresh->name : "no rule", after->step);
+}
+
 static void read_member(const struct group *group, uint32_t rank, const struct member *before)
 {
     const struct member *after = &group->members[rank];
@@ -147,6 +159,8 @@ static void read_record(struct shard *shard, const struct record *record)
     else if (record->kind == RECORD_OPTIONS &&
              record->options.variable->hold.state == VARIABLE_READY)
         read_options(record->options.variable, record->options.optimizer);
+    else if (record->kind == RECORD_ALTER)
+        read_alteration(record->alteration);
     else if (record->kind == RECORD_GROUP)
         read_group(shard->coordinator.groups[record->group.place], record->group.draft);
 }

@@ -213,6 +213,8 @@ static bool check_push(const struct plan *plan, const struct planned_item *plann
     const struct variable *variable = planned->pass->variable;
     const struct rule *rule = variable->definition.optimizer.rule;
     const struct open_step *open = plan->open_step;
+    if (!plan->is_adopted && !variable_check_takes_push(variable, item->rows.fingerprint, error))
+        return false;
     if (!rule)
         return fail(error, ERROR_INVALID, "it has no optimizer, so it takes no pushes");
     if (rule->sets_weights && (item->clips || plan->kind == DATA_DRY_RUN))
@@ -229,6 +231,10 @@ static bool check_push(const struct plan *plan, const struct planned_item *plann
         (planned != plan->items || !open || open->sequence != plan->request->origin.sequence ||
          open->variable_serial != variable->serial))
         return fail(error, ERROR_ABORTED, "it did not end the chunk before, so it cannot continue");
+    if (item->continues && plan->kind != DATA_STAGE && !open->is_outline &&
+        open->step.altered_at != variable->progress.altered_at)
+        return fail(error, ERROR_CONFLICT,
+                    "its rule or step count was set in the middle of this push");
     return push_check(variable->definition.push_rules, item->rows.has_ids,
                       item->has_lr ? &item->lr : NULL, error);
 }

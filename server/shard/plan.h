@@ -32,9 +32,10 @@ struct plan {
     struct shard *shard;
     struct data_request *request;
     enum data_kind kind;
-    bool repeat;                       /* a write that has been applied, and now only reads */
-    bool passes_limit;                 /* max_rows must not refuse it */
-    bool in_pieces;                    /* a push that can be split has no input yet */
+    bool repeat;       /* a write that has been applied, and now only reads */
+    bool passes_limit; /* max_rows must not refuse it */
+    bool in_pieces;    /* a push that can be split has no input yet */
+    bool is_adopted;   /* it was staged before a shutdown, so a freeze does not refuse it */
     const struct open_step *open_step; /* the client's; NULL for an anonymous request */
 
     /* The rest is plan_request's. */

@@ -262,7 +262,7 @@ bool shard_level(struct shard *shard, uint64_t changes, const char *name,
         own.revision < saved->revision;
     if (levels) {
         gate_shut(&shard->gate);
-        levels = shard->changes == changes;
+        levels = shard->changes == changes && !variable->is_frozen;
         if (levels)
             shard_commit(shard, &(struct record){RECORD_RELOAD, .reload = {variable, saved}});
         gate_reopen(&shard->gate);

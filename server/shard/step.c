@@ -21,7 +21,8 @@ static struct stages stages_of(const struct variable *variable, const double *op
 static struct step work_out(const struct variable *variable, const struct item *item,
                             uint64_t number, double carried)
 {
-    struct step step = {.number = number, .carried_in = carried};
+    struct step step = {
+        .number = number, .carried_in = carried, .altered_at = variable->progress.altered_at};
     const struct optimizer *optimizer = &variable->progress.optimizer;
     double option[OPTION_COUNT];
     for (size_t id = 0; id < OPTION_COUNT; id++)

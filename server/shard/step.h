@@ -11,9 +11,10 @@ struct step {
     struct coefficients coefficients;
     struct stages stages;
     struct simplex simplex;
-    uint64_t number;   /* of a push */
-    double carried_in; /* from the push before */
-    uint64_t draw;     /* of a write that rounds at random */
+    uint64_t number;     /* of a push */
+    double carried_in;   /* from the push before */
+    uint64_t draw;       /* of a write that rounds at random */
+    uint64_t altered_at; /* the variable's, when the push began */
 };
 
 /* The step that a chunk's last item began, for the chunk that continues it. */

@@ -115,7 +115,7 @@ static bool keep_items(struct shard *shard, struct staged_item **items, struct d
 static bool stage(struct shard *shard, struct data_request *request, struct gradient_tag tag,
                   struct dedup_guard *guard, struct error *error)
 {
-    struct plan plan = {shard, request, DATA_STAGE};
+    struct plan plan = {shard, request, DATA_STAGE, .is_adopted = !guard};
     struct staged_item *items = NULL;
     bool ok = plan_request(&plan, error);
     plan_unlock(&plan); /* before the group's lock, which is held while a step takes these */
@@ -205,6 +205,27 @@ bool shard_apply_step(struct shard *shard, const struct step_decision *decision,
               tries_check_none_lost(shard, group, decision->step, caller, is_new, error);
     unlock_group(shard, group);
     return ok;
+}
+
+bool shard_has_staged(struct shard *shard, uint64_t serial)
+{
+    bool found = false;
+    pthread_mutex_lock(&shard->staging.mutex);
+    for (struct staged_group *group = TAILQ_FIRST(&shard->staging.groups); group && !found;
+         group = TAILQ_NEXT(group, by_use)) {
+        double last_used = group->last_used;
+        group->users++;
+        pthread_mutex_unlock(&shard->staging.mutex); /* a step may keep the group's for long */
+        pthread_mutex_lock(&group->mutex);
+        for (const struct staged_item *item = group->items; item; item = item->next)
+            found |= !item->is_lost && item->serial == serial;
+        pthread_mutex_unlock(&group->mutex);
+        pthread_mutex_lock(&shard->staging.mutex);
+        group->users--;
+        found |= group->last_used != last_used; /* it has moved in the list, past others */
+    }
+    pthread_mutex_unlock(&shard->staging.mutex);
+    return found;
 }
 
 void shard_discard_staged(struct shard *shard)

@@ -24,4 +24,7 @@ bool shard_adopt_lost(struct shard *shard, struct gradient_tag tag, struct error
 /* For a restore. Each group's latest applied step stays. */
 void shard_discard_staged(struct shard *shard);
 
+/* Whether any group may have a gradient staged for that variable. */
+bool shard_has_staged(struct shard *shard, uint64_t serial);
+
 #endif

@@ -4,8 +4,10 @@
 #include <math.h>
 
 #include "common/random_id.h"
+#include "server/shard/alter.h"
 #include "server/shard/clients.h"
 #include "server/shard/commit.h"
+#include "server/store/freeze.h"
 
 static void commit_hold(struct shard *shard, struct variable *variable, struct hold hold,
                         const struct progress *progress)
@@ -59,8 +61,9 @@ static bool is_leftover(const struct store *store, struct variable *variable, st
     return hold->state == VARIABLE_HELD && store->config.clock() >= hold->expires;
 }
 
-static bool answer_with_existing(struct variable *variable, const struct create_request *request,
-                                 struct create_result *result, struct error *error)
+static bool answer_with_existing(const struct store *store, struct variable *variable,
+                                 const struct create_request *request, struct create_result *result,
+                                 struct error *error)
 {
     const struct hold *hold = &variable->hold;
     if (request->claim.creation == hold->creation && request->claim.attempt < hold->attempt)
@@ -68,7 +71,8 @@ static bool answer_with_existing(struct variable *variable, const struct create_
     bool resent =
         held_by(variable, request->origin.client) &&
         (hold->sequence == request->origin.sequence || hold->creation == request->claim.creation);
-    if (!resent && hold->state != VARIABLE_READY) {
+    if ((!resent && hold->state != VARIABLE_READY) ||
+        variable_alterer(variable).expires > store->config.clock()) {
         result->outcome = CREATE_BUSY;
         return true;
     }
@@ -119,7 +123,7 @@ static bool create(struct shard *shard, const struct create_request *request,
     pthread_rwlock_wrlock(&store->catalog_lock);
     struct variable *existing = catalog_find(store, request->definition.name);
     if (existing && !is_leftover(store, existing, request->claim)) {
-        bool ok = answer_with_existing(existing, request, result, error);
+        bool ok = answer_with_existing(store, existing, request, result, error);
         pthread_rwlock_unlock(&store->catalog_lock);
         return ok;
     }
@@ -188,7 +192,7 @@ static bool commit_options(struct shard *shard, struct variable *variable,
     if (revision < progress->revision)
         return true;
     struct optimizer changed = progress->optimizer;
-    if (!check_count("revision", revision, error) ||
+    if (!variable_check_not_frozen(variable, error) || !check_count("revision", revision, error) ||
         !optimizer_change(&changed, change->options, change->count, error))
         return false;
     struct device *device = shard->store.config.device;
@@ -273,9 +277,11 @@ void shard_expire_holds(struct shard *shard, uint64_t client)
 {
     struct store *store = &shard->store;
     pthread_rwlock_wrlock(&store->catalog_lock);
-    for (size_t i = 0; i < store->variable_count; i++)
+    for (size_t i = 0; i < store->variable_count; i++) {
         if (held_by(store->variables[i], client))
             expire_hold(shard, store->variables[i]);
+        shard_expire_alterer(shard, store->variables[i], client);
+    }
     pthread_rwlock_unlock(&store->catalog_lock);
 }
 

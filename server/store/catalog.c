@@ -2,8 +2,12 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "server/store/freeze.h"
 #include "server/store/keyed/keyed.h"
+
+enum { POLL_US = 200, FIRST_TRY_US = 10000, LAST_TRY_US = 640000, PAUSE_US = 2000 };
 
 void catalog_insert(struct store *store, struct variable *variable)
 {
@@ -29,10 +33,20 @@ size_t catalog_count(struct store *store)
     return count;
 }
 
+/* For a reader of the catalog that has met a variable with a sole user. That is rare and brief. */
+static void let_go_a_moment(struct store *store)
+{
+    pthread_rwlock_unlock(&store->catalog_lock);
+    usleep(POLL_US);
+    pthread_rwlock_rdlock(&store->catalog_lock);
+}
+
 struct variable *catalog_acquire(struct store *store, const char *name, struct error *error)
 {
     pthread_rwlock_rdlock(&store->catalog_lock);
-    struct variable *variable = catalog_find(store, name);
+    struct variable *variable;
+    while ((variable = catalog_find(store, name)) && variable->has_sole_user)
+        let_go_a_moment(store);
     bool ready = variable && variable->hold.state == VARIABLE_READY;
     if (ready)
         variable->references++;
@@ -56,9 +70,57 @@ struct variable *catalog_acquire_keyed(struct store *store, const char *name, ui
     return NULL;
 }
 
+/* One who waits for it may hold it already, so each try ends, and the next is longer. */
+bool catalog_take_alone(struct store *store, struct variable *variable)
+{
+    enum { OWN_AND_THE_CATALOGS = 2 };
+    for (unsigned try_us = FIRST_TRY_US; try_us <= LAST_TRY_US && !variable->saves; try_us *= 2) {
+        pthread_rwlock_wrlock(&store->catalog_lock);
+        bool is_mine = catalog_find(store, variable->definition.name) == variable &&
+                       variable->hold.state == VARIABLE_READY &&
+                       !atomic_exchange(&variable->has_sole_user, true);
+        pthread_rwlock_unlock(&store->catalog_lock);
+        if (!is_mine)
+            return false;
+        for (unsigned waited = 0; variable->references > OWN_AND_THE_CATALOGS && waited < try_us;
+             waited += POLL_US)
+            usleep(POLL_US);
+        pthread_rwlock_rdlock(&store->catalog_lock);
+        bool is_alone = catalog_find(store, variable->definition.name) == variable &&
+                        variable->references == OWN_AND_THE_CATALOGS;
+        pthread_rwlock_unlock(&store->catalog_lock);
+        if (is_alone)
+            return true;
+        catalog_share_again(variable);
+        usleep(PAUSE_US);
+    }
+    return false;
+}
+
+void catalog_share_again(struct variable *variable)
+{
+    variable->has_sole_user = false;
+}
+
+void variable_list_note_save(const struct variable_list *list, bool begins)
+{
+    for (size_t i = 0; i < list->count; i++)
+        list->variables[i]->saves += begins ? 1 : -1;
+}
+
+static bool any_has_sole_user(const struct store *store)
+{
+    for (size_t i = 0; i < store->variable_count; i++)
+        if (store->variables[i]->has_sole_user)
+            return true;
+    return false;
+}
+
 bool catalog_acquire_all(struct store *store, struct variable_list *list)
 {
     pthread_rwlock_rdlock(&store->catalog_lock);
+    while (any_has_sole_user(store))
+        let_go_a_moment(store);
     *list = (struct variable_list){calloc(store->variable_count + 1, sizeof *list->variables)};
     for (size_t i = 0; list->variables && i < store->variable_count; i++) {
         if (store->variables[i]->hold.state == VARIABLE_READY) {
@@ -92,6 +154,7 @@ void variable_describe(struct variable *variable, struct variable_view *view)
     *view = (struct variable_view){variable->definition, variable_progress(variable),
                                    variable->serial, variable->hold.state != VARIABLE_READY,
                                    .ready_at = variable->hold.ready_at};
+    view->alterer_expires = variable_alterer(variable).expires;
     if (variable->hold.state == VARIABLE_INITIALIZING)
         return;
     view->local_rows = variable->keyed ? variable->keyed->row_count : variable->index.row_count;

@@ -18,7 +18,8 @@ struct variable_view {
     bool held;
     uint64_t local_rows;
     uint64_t local_bytes;
-    uint64_t ready_at; /* as in struct hold */
+    uint64_t ready_at;      /* as in struct hold */
+    double alterer_expires; /* as in struct alterer */
 };
 
 bool catalog_describe(struct store *store, const char *name, struct variable_view *view,
@@ -36,6 +37,13 @@ struct variable *catalog_acquire(struct store *store, const char *name, struct e
 struct variable *catalog_acquire_keyed(struct store *store, const char *name, uint64_t fingerprint,
                                        struct error *error);
 
+/*
+ * Makes the caller, who has one reference, the only user of a variable. Others wait until it is
+ * shared again. False if it has gone, or a save or a long request keeps it: try again later.
+ */
+bool catalog_take_alone(struct store *store, struct variable *variable);
+void catalog_share_again(struct variable *variable);
+
 struct variable_list {
     struct variable **variables;
     size_t count;
@@ -44,6 +52,9 @@ struct variable_list {
 /* A reference to each variable that is ready, by name. False if memory has run out. */
 bool catalog_acquire_all(struct store *store, struct variable_list *list);
 void variable_list_release(struct store *store, struct variable_list *list);
+
+/* A save keeps its references for long, so nobody should hold up requests to wait for it. */
+void variable_list_note_save(const struct variable_list *list, bool begins);
 
 const struct definition *variable_definition(const struct variable *variable);
 struct variable_stats *variable_stats(struct variable *variable);

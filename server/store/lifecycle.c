@@ -32,7 +32,8 @@ void variable_release(struct store *store, struct variable *variable)
     allocations_release(store->config.device, variable->allocations);
     if (variable->keyed)
         keyed_free(store, variable->keyed);
-    store->memory.used_bytes -= variable->bytes + variable->overhead_bytes;
+    store->memory.used_bytes -=
+        variable->bytes + variable->overhead_bytes + variable->alterer.bytes;
     changes_forget(&variable->changes);
     row_index_free(&variable->index);
     free(variable->stripes);
@@ -83,7 +84,7 @@ static bool allocate_rows(struct store *store, struct variable *variable, uint64
     return ok;
 }
 
-static bool make_stripes(struct variable *variable)
+bool variable_make_stripes(struct variable *variable)
 {
     variable->stripe_shift = rows_shift_within(STRIPE_BLOCK_ELEMENTS, variable->definition.width);
     if (variable->definition.push_rules.whole_tensor)
@@ -111,7 +112,7 @@ bool variable_allocate(struct store *store, struct variable *variable, struct er
     variable->overhead_bytes = store->config.overhead_bytes;
     return (keyed ? keyed_new(store, variable, error)
                   : allocate_rows(store, variable, rows, error)) &&
-           (make_stripes(variable) || fail_no_memory(error));
+           (variable_make_stripes(variable) || fail_no_memory(error));
 }
 
 bool variable_initialize(struct store *store, struct variable *variable, struct error *error)

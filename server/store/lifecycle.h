@@ -16,6 +16,9 @@ bool variable_plan(struct store *store, struct variable *variable, struct error 
 bool variable_allocate(struct store *store, struct variable *variable, struct error *error);
 bool variable_initialize(struct store *store, struct variable *variable, struct error *error);
 
+/* A part of allocating. False if memory has run out. */
+bool variable_make_stripes(struct variable *variable);
+
 /*
  * Gives a fixed-size variable the blocks that the store's map now gives this shard. The rows that
  * it keeps stay where they are stored, and those that it gains hold anything until they are

@@ -67,6 +67,15 @@ bool pass_run_alone(struct device *device, struct pass *pass, struct arena *aren
     return ok;
 }
 
+void pass_start_fill_slot(struct batch *batch, struct pass pass, const struct array *array)
+{
+    struct initializer start = {.kind = INIT_CONSTANT, .value = array->start};
+    size_t width = array->row_bytes / dtype_size(variable_format(pass.variable).dtype);
+    pass.kernel = KERNEL_FILL;
+    pass.update = (struct job){*array->place, .width = width, .initializer = &start};
+    pass_start(batch, &pass);
+}
+
 /* Zeros are written too: a page that is first read and then written does not become a huge one. */
 void pass_start_fill(struct batch *batch, struct pass pass)
 {
@@ -76,11 +85,6 @@ void pass_start_fill(struct batch *batch, struct pass pass)
     pass.update.initializer = &variable->definition.init;
     pass_start(batch, &pass);
     struct array_list list = variable_arrays(variable);
-    for (const struct array *array = list.arrays + 1; array < list.arrays + list.count; array++) {
-        struct initializer start = {.kind = INIT_CONSTANT, .value = array->start};
-        pass.update = (struct job){
-            *array->place, .width = array->row_bytes / dtype_size(variable_format(variable).dtype),
-            .initializer = &start};
-        pass_start(batch, &pass);
-    }
+    for (size_t i = 1; i < list.count; i++)
+        pass_start_fill_slot(batch, pass, &list.arrays[i]);
 }

@@ -61,4 +61,7 @@ bool pass_run_alone(struct device *device, struct pass *pass, struct arena *aren
 /* Starts giving its rows their initial values, in every array. */
 void pass_start_fill(struct batch *batch, struct pass pass);
 
+/* The same for one array, other than the weights. */
+void pass_start_fill_slot(struct batch *batch, struct pass pass, const struct array *array);
+
 #endif

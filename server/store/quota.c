@@ -18,12 +18,13 @@ static uint64_t counted_bytes(struct store *store, const char *job, const char *
     for (size_t i = range.first; i < range.end; i++) {
         struct variable *variable = store->variables[i];
         /* In this order, since a growth clears its claim after it has raised the bytes. */
+        uint64_t more = variable->claimed_more;
         uint64_t claims = variable->claimed_bytes;
         uint64_t has = variable->bytes;
         if (!replaced || !job_has(replaced, variable->definition.name))
-            bytes += variable->definition.keyed
-                         ? quota_bytes_of(store, variable, has > claims ? has : claims)
-                         : claims;
+            bytes += more + (variable->definition.keyed
+                                 ? quota_bytes_of(store, variable, has > claims ? has : claims)
+                                 : claims);
     }
     pthread_rwlock_unlock(&store->catalog_lock);
     return bytes;
@@ -61,6 +62,18 @@ bool quota_claim(struct store *store, struct variable *variable, uint64_t local_
               check_quotas(store, variable->definition.name, error);
     if (!ok)
         variable->claimed_bytes = 0;
+    pthread_mutex_unlock(&store->jobs.quota_mutex);
+    return ok;
+}
+
+bool quota_claim_more(struct store *store, struct variable *variable, uint64_t bytes,
+                      bool only_checks, struct error *error)
+{
+    pthread_mutex_lock(&store->jobs.quota_mutex);
+    uint64_t before = atomic_exchange(&variable->claimed_more, bytes);
+    bool ok = !bytes || check_quotas(store, variable->definition.name, error);
+    if (!ok || only_checks)
+        atomic_compare_exchange_strong(&variable->claimed_more, &bytes, before);
     pthread_mutex_unlock(&store->jobs.quota_mutex);
     return ok;
 }

@@ -19,6 +19,10 @@ uint64_t quota_bytes_of(const struct store *store, struct variable *variable, ui
 bool quota_claim(struct store *store, struct variable *variable, uint64_t local_bytes,
                  struct error *error);
 
+/* The same for what an alteration will add over the cluster. That claim is its claimed_more. */
+bool quota_claim_more(struct store *store, struct variable *variable, uint64_t bytes,
+                      bool only_checks, struct error *error);
+
 struct quota_use {
     const char *name; /* of a variable */
     uint64_t bytes;   /* that it counts for */

@@ -93,15 +93,21 @@ bool options_need_settling(const struct variable *variable, const struct optimiz
            changed->option[OPTION_BETA] != variable->progress.optimizer.option[OPTION_BETA];
 }
 
-static void settle_decay(struct batch *batch, struct variable *variable)
+struct pass pass_over_stored(struct variable *variable)
 {
     struct pass pass = pass_over_all(variable);
     if (variable->keyed)
         pass.run_count = variable->keyed->table.end;
+    return pass;
+}
+
+void settle_decay(struct batch *batch, struct variable *variable, struct coefficients decay)
+{
+    struct pass pass = pass_over_stored(variable);
     pass.kernel = KERNEL_SETTLE;
     pass.update = (struct job){variable->arrays.slots[0], .width = variable->definition.width,
                                .row_state = variable->arrays.row_state};
-    pass.coefficients = pending_decay(&variable->progress);
+    pass.coefficients = decay;
     pass_run(batch, &pass);
     variable->changes.rewrites++; /* no weight has changed, so followers need no stamps */
 }
@@ -110,7 +116,7 @@ void options_apply(struct batch *batch, struct variable *variable, const struct 
                    uint64_t revision)
 {
     if (options_need_settling(variable, changed))
-        settle_decay(batch, variable);
+        settle_decay(batch, variable, pending_decay(&variable->progress));
     variable->progress.optimizer = *changed;
     variable->progress.revision = revision;
 }
@@ -119,6 +125,7 @@ void progress_replace(struct variable *variable, const struct progress *progress
 {
     pthread_mutex_lock(&variable->progress_mutex);
     variable->progress = *progress;
+    variable->is_frozen = progress->pending.alteration != 0;
     variable->reserved = (struct reserved_counts){0};
     pthread_mutex_unlock(&variable->progress_mutex);
 }

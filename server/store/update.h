@@ -39,6 +39,12 @@ bool updates_step_all_shards(const struct update_set *set, const struct cluster_
 /* For a pass that has to show the decay which the sign rules leave pending on idle rows. */
 struct coefficients pending_decay(const struct progress *progress);
 
+/* Over a keyed variable's rows too, with the free ones among them. No key may come meanwhile. */
+struct pass pass_over_stored(struct variable *variable);
+
+/* Stores that decay in every row, whose age becomes its step. */
+void settle_decay(struct batch *batch, struct variable *variable, struct coefficients decay);
+
 /* Whether that decay must be stored before the options become `changed`. */
 bool options_need_settling(const struct variable *variable, const struct optimizer *changed);
 

@@ -63,14 +63,8 @@ struct array_list variable_arrays(struct variable *variable)
  * Large arrays, and a keyed variable's, each have an allocation, which can grow without copying.
  * Small ones share one, since each alone would lie mostly outside huge pages.
  */
-struct memory_layout {
-    bool shares;
-    size_t bytes[MAX_ARRAYS];   /* by allocation */
-    size_t offsets[MAX_ARRAYS]; /* by array, in its allocation */
-};
-
-static struct memory_layout lay_out(const struct variable *variable, const struct array_list *list,
-                                    uint64_t rows)
+struct memory_layout variable_lay_out(const struct variable *variable,
+                                      const struct array_list *list, uint64_t rows)
 {
     bool keyed = variable->definition.keyed;
     bool are_apart = keyed || (variable->allocations[0].memory && !variable->arrays_share);
@@ -89,7 +83,7 @@ static struct memory_layout lay_out(const struct variable *variable, const struc
 uint64_t variable_array_bytes(struct variable *variable, uint64_t rows)
 {
     struct array_list list = variable_arrays(variable);
-    struct memory_layout layout = lay_out(variable, &list, rows);
+    struct memory_layout layout = variable_lay_out(variable, &list, rows);
     uint64_t bytes = 0;
     for (size_t i = 0; i < list.count; i++)
         bytes += layout.bytes[i];
@@ -152,7 +146,7 @@ bool variable_grow_arrays(struct batch *batch, struct variable *variable, uint64
     if (has_memory && rows <= variable->capacity)
         return true;
     struct array_list list = variable_arrays(variable);
-    struct memory_layout layout = lay_out(variable, &list, rows);
+    struct memory_layout layout = variable_lay_out(variable, &list, rows);
     bool ok = has_memory && !variable->arrays_share
                   ? grow_each(batch, variable, &list, &layout, error)
                   : allocate_anew(batch, variable, &list, &layout, error);
@@ -164,7 +158,7 @@ bool variable_grow_arrays(struct batch *batch, struct variable *variable, uint64
 bool variable_shrink_arrays(struct batch *batch, struct variable *variable, uint64_t rows)
 {
     struct array_list list = variable_arrays(variable);
-    struct memory_layout layout = lay_out(variable, &list, rows);
+    struct memory_layout layout = variable_lay_out(variable, &list, rows);
     variable->capacity = rows;
     bool ok = true;
     for (size_t i = 0; i < list.count; i++) {
@@ -265,7 +259,28 @@ bool variable_check_rows(const struct store *store, const struct variable *varia
 bool variable_check_fingerprint(const struct variable *variable, uint64_t fingerprint,
                                 struct error *error)
 {
-    return !fingerprint || fingerprint == variable->definition.fingerprint ||
-           fail(error, ERROR_CONFLICT,
+    if (!fingerprint || fingerprint == variable->definition.fingerprint)
+        return true;
+    for (size_t i = 0; i < MAX_FORMER_FINGERPRINTS; i++)
+        if (fingerprint == variable->progress.former_fingerprints[i])
+            return true;
+    return fail(error, ERROR_CONFLICT,
                 "it was dropped and created with another definition; open it again");
+}
+
+bool variable_check_not_frozen(const struct variable *variable, struct error *error)
+{
+    return !variable->is_frozen || fail(error, ERROR_CONFLICT,
+                                        "its rule or step count is being set; open it again, and "
+                                        "if this lasts, repeat the call that was setting it");
+}
+
+bool variable_check_takes_push(const struct variable *variable, uint64_t fingerprint,
+                               struct error *error)
+{
+    const struct rule *rule = variable->definition.optimizer.rule;
+    return variable_check_not_frozen(variable, error) &&
+           (!fingerprint || fingerprint == variable->definition.fingerprint ||
+            fail(error, ERROR_CONFLICT, "its rule has been switched to %s; open it again",
+                 rule ? rule->name : "none"));
 }

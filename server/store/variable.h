@@ -49,20 +49,32 @@ struct allocation {
     size_t bytes;
 };
 
+/* Who is altering it, and what has been set aside for that. All zeros for nobody. */
+struct alterer {
+    uint64_t token, client;
+    double expires;
+    uint64_t bytes;
+};
+
 struct variable {
     struct definition definition;
     uint64_t serial; /* differs between two variables that had the same name */
     atomic_size_t references;
     struct hold hold;
+    atomic_bool has_sole_user; /* see catalog_take_alone */
+    atomic_int saves;          /* that have a reference */
+    atomic_bool is_frozen;     /* its progress has a pending alteration */
 
-    pthread_mutex_t progress_mutex; /* guards these three */
+    pthread_mutex_t progress_mutex; /* guards these four */
+    struct alterer alterer;
     struct progress progress;
     struct reserved_counts reserved;
     bool step_goes_on; /* more chunks of the latest push are to come */
 
     struct changes changes;
 
-    /* Fixed once it is past VARIABLE_INITIALIZING, but for a keyed variable's arrays. */
+    /* Fixed once it is past VARIABLE_INITIALIZING, but for a keyed variable's arrays and
+     * alterations. */
     struct keyed *keyed; /* if it is, its index is empty */
     struct row_index index;
     struct job arrays;            /* on the device, as a push needs them */
@@ -79,6 +91,7 @@ struct variable {
     _Atomic uint64_t bytes; /* that it counts against the memory limit, besides the next */
     size_t overhead_bytes;
     _Atomic uint64_t claimed_bytes; /* see quota.h */
+    _Atomic uint64_t claimed_more;  /* against quotas, for an alteration */
     atomic_bool is_restoring;
 };
 
@@ -111,6 +124,17 @@ bool variable_grow_arrays(struct batch *batch, struct variable *variable, uint64
 /* The reverse, for a keyed variable. After a failure it has space for `rows`, but keeps more. */
 bool variable_shrink_arrays(struct batch *batch, struct variable *variable, uint64_t rows);
 
+/* Where arrays lie in their allocations. */
+struct memory_layout {
+    bool shares;
+    size_t bytes[MAX_ARRAYS];   /* by allocation */
+    size_t offsets[MAX_ARRAYS]; /* by array, in its allocation */
+};
+
+/* For those arrays, which need not be the ones that it has. */
+struct memory_layout variable_lay_out(const struct variable *variable,
+                                      const struct array_list *list, uint64_t rows);
+
 /* Of MAX_ARRAYS, up to the first that is empty. */
 void allocations_release(struct device *device, const struct allocation *allocations);
 
@@ -141,9 +165,14 @@ struct initializer variable_source_start(struct variable *variable, const struct
 bool variable_check_rows(const struct store *store, const struct variable *variable,
                          const struct selection *rows, struct error *error);
 
-/* 0 matches any. */
+/* 0 matches any, and so does one that it had under an earlier rule. */
 bool variable_check_fingerprint(const struct variable *variable, uint64_t fingerprint,
                                 struct error *error);
+
+/* A push is cut into chunks as its rule needs, so it takes no former fingerprint. */
+bool variable_check_takes_push(const struct variable *variable, uint64_t fingerprint,
+                               struct error *error);
+bool variable_check_not_frozen(const struct variable *variable, struct error *error);
 
 /* Of the rows that the kernels take and give. */
 static inline struct row_format variable_format(const struct variable *variable)

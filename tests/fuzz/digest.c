@@ -102,7 +102,10 @@ static uint64_t digest_of_bookkeeping(const struct variable *variable)
     const struct hold *hold = &variable->hold;
     uint64_t digest =
         MIX(variable->serial, hold->creator, hold->sequence, hold->creation, hold->attempt,
-            bits_of(hold->expires), bits_of(variable->progress.carried), variable->step_goes_on);
+            bits_of(hold->expires), bits_of(variable->progress.carried), variable->step_goes_on,
+            variable->progress.altered_at, variable->progress.pending.alteration,
+            variable->progress.pending.is_applied, variable->progress.former_fingerprints[0],
+            variable->alterer.token);
     const struct key_table *table = variable->keyed ? &variable->keyed->table : NULL;
     for (uint32_t row = 0; table && row < table->end; row++)
         if (bit_at(table->taken, row))

@@ -8,6 +8,7 @@ PLAYER_FILES = \
 PLAYER_MESSAGES = tests/fuzz/script.pb-c.c tests/fuzz/script.pb-c.h
 PLAYER_LINK_FLAGS = -Wl,--wrap=getrandom
 PLAYER_TEXTS = \
+	tests/fuzz/scripts/alter.txtpb \
 	tests/fuzz/scripts/checkpoint.txtpb \
 	tests/fuzz/scripts/dense.txtpb \
 	tests/fuzz/scripts/held.txtpb \

@@ -209,6 +209,17 @@ static void translate(struct record *record)
         record->options.variable = twin_of(record->options.variable);
         record->options.batch = batch;
         break;
+    case RECORD_FREEZE:
+        record->freeze.variable = twin_of(record->freeze.variable);
+        mirror->store.memory.used_bytes += record->freeze.alterer.bytes;
+        break;
+    case RECORD_ALTER: {
+        struct alteration *twin = copy_of(record->alteration, 1, sizeof *twin);
+        twin->variable = twin_of(twin->variable);
+        require(alteration_prepare(&mirror->store, batch, twin, &error));
+        record->alteration = twin;
+        break;
+    }
     case RECORD_KEYS:
     case RECORD_DELETE:
         record->keys = twin_keys(record->keys);

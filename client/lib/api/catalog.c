@@ -4,12 +4,16 @@
  */
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "client/lib/api/boundary.h"
 #include "client/lib/api/client.h"
 #include "client/lib/api/definition.h"
 #include "client/lib/api/shard_calls.h"
+#include "common/clock.h"
 #include "common/job.h"
+
+enum { ALTERING_PAUSE_MICROSECONDS = 5000 };
 
 /* One variable as each shard sees it: NULL where a shard lacks it. */
 struct views {
@@ -43,11 +47,41 @@ static bool check_complete(const struct views *views, struct error *error)
         if (!view)
             return fail(error, ERROR_NOT_FOUND,
                         "shard %u lacks variable '%s'; create it again to repair it", shard, name);
-        if (view->fingerprint != views->newest->fingerprint)
+        if (view->fingerprint != views->newest->fingerprint &&
+            !variable_had_fingerprint(views->newest, view->fingerprint))
             return fail(error, ERROR_CONFLICT,
                         "the shards have different definitions of variable '%s'; drop it", name);
     }
     return true;
+}
+
+static bool is_altering(const struct views *views)
+{
+    for (uint32_t shard = 0; shard < views->count; shard++)
+        if (views->by_shard[shard] && views->by_shard[shard]->altering)
+            return true;
+    return false;
+}
+
+/* Whether an alteration has left it frozen, or a shard has lost a switch. */
+static bool is_unfinished(const struct views *views)
+{
+    for (uint32_t shard = 0; shard < views->count; shard++)
+        if (views->by_shard[shard] &&
+            (views->by_shard[shard]->frozen ||
+             views->by_shard[shard]->fingerprint != views->newest->fingerprint))
+            return !is_altering(views);
+    return false;
+}
+
+/* In the middle of a switch, every shard knows the fingerprint from before it. */
+static const Paramd__Variable *view_for_all(const struct views *views)
+{
+    for (uint32_t shard = 0; shard < views->count; shard++)
+        if (views->by_shard[shard] &&
+            views->by_shard[shard]->fingerprint != views->newest->fingerprint)
+            return views->by_shard[shard];
+    return views->newest;
 }
 
 static bool describe(struct arena *arena, const struct views *views, struct paramd_description *out)
@@ -67,8 +101,9 @@ static bool describe(struct arena *arena, const struct views *views, struct para
         .slot_count = slots.count,
         .shard_rows = shard_rows,
         .shard_count = views->count,
-        .complete = check_complete(views, &ignored),
+        .complete = check_complete(views, &ignored) && !is_unfinished(views),
         .least_step = UINT64_MAX,
+        .slot_nonnegative = slots.nonnegative,
     };
     for (uint32_t shard = 0; shard_rows && shard < views->count; shard++) {
         const Paramd__Variable *view = views->by_shard[shard];
@@ -109,6 +144,30 @@ static enum paramd_code fetch_views(paramd_client *client, const char *name, str
     return code;
 }
 
+/* Waits out an alteration, so that the handle can push. The shards may also have answered on either
+ * side of one. */
+static enum paramd_code fetch_settled_views(paramd_client *client, const char *name,
+                                            struct call **call, struct views *views,
+                                            struct paramd_error *out)
+{
+    struct deadline deadline = deadline_after(client->timeout);
+    for (bool is_first = true;; is_first = false) {
+        enum paramd_code code = fetch_views(client, name, call, views, out);
+        if (code || !views->newest || clock_now() >= deadline.at ||
+            !(is_altering(views) || (is_first && view_for_all(views) != views->newest)))
+            return code;
+        call_free(*call);
+        *call = NULL;
+        *views = (struct views){0};
+        usleep(ALTERING_PAUSE_MICROSECONDS);
+        struct error error;
+        if (engine_interrupted(&client->engine)) {
+            error_set(&error, ERROR_CANCELLED, "the call was cancelled");
+            return report(&error, out);
+        }
+    }
+}
+
 enum paramd_code paramd_open(paramd_client *client, const char *name, paramd_variable **variable,
                              struct paramd_error *error)
 {
@@ -116,10 +175,10 @@ enum paramd_code paramd_open(paramd_client *client, const char *name, paramd_var
     struct views views = {0};
     struct error problem;
     *variable = NULL;
-    enum paramd_code code = fetch_views(client, name, &call, &views, error);
+    enum paramd_code code = fetch_settled_views(client, name, &call, &views, error);
     if (!code && views.newest) {
         bool complete = check_complete(&views, &problem);
-        *variable = complete ? handle_get(&client->handles, views.newest) : NULL;
+        *variable = complete ? handle_get(&client->handles, view_for_all(&views)) : NULL;
         for (uint32_t shard = 0; *variable && shard < views.count; shard++)
             handle_skip_draws(*variable, views.by_shard[shard]);
         if (!*variable)

@@ -18,7 +18,7 @@ uint64_t cursor_purpose(paramd_variable *const *variables, size_t variable_count
 {
     uint64_t hash = chain(chain(average, wire), track_count);
     for (size_t v = 0; v < variable_count; v++)
-        hash = chain(hash, variables[v]->fingerprint);
+        hash = chain(hash, variables[v]->rule->fingerprint);
     return hash;
 }
 

@@ -205,9 +205,9 @@ static void compare_looks(struct examination *exam, const struct paramd_descript
         add(exam, "variable_incomplete", NO_SHARD,
             "If the variable is still needed, restore a checkpoint, or have its job create it "
             "again, which starts the missing rows afresh. If it was being dropped, drop it again. "
-            "A large "
+            "If its rule or step count was being set, repeat that. A large "
             "create may simply still be under way.",
-            "variable '%s' is missing on some shards", name);
+            "variable '%s' is missing on some shards, or is half switched", name);
     else if (now->complete && now->least_step < before->step && now->step >= before->step)
         add(exam, "steps_apart", NO_SHARD,
             "Unless state was lost, pause the workers and run `paramctl save NAME`, which brings "

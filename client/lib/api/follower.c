@@ -41,7 +41,7 @@ static bool make_tracks(paramd_follower *follower, struct error *error)
         for (size_t earlier = 0; earlier < v; earlier++)
             if (follower->variables[earlier] == variable)
                 return fail(error, ERROR_INVALID, "variable '%s' is named twice", variable->name);
-        if (follower->average && slot_find(variable, "average", error) < 0)
+        if (follower->average && slot_find(&variable->rule->slots, "average", error) < 0)
             return fail_within(error, "variable '%s'", variable->name);
         struct shard_range shards = placement_shards(variable->placement, map);
         for (uint32_t shard = shards.first; shard < shards.end; shard++)
@@ -165,7 +165,7 @@ static bool add_question(paramd_follower *follower, struct track *track)
     message->keeps_payload = true;
     Paramd__FollowRequest *request = message->request;
     request->variable = (char *)variable->name;
-    request->fingerprint = variable->fingerprint;
+    request->fingerprint = variable->rule->fingerprint;
     request->dtype = (Paramd__DType)follower_dtype(follower, track->variable);
     request->average = follower->average;
     request->cursor = track->cursor.words;

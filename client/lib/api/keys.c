@@ -54,7 +54,7 @@ enum paramd_code paramd_scan(paramd_client *client, const paramd_variable *varia
     uint32_t shard = *cursor ? (uint32_t)(*cursor >> SHARD_SHIFT) : shards.first;
     Paramd__ScanRequest request = PARAMD__SCAN_REQUEST__INIT;
     request.variable = (char *)variable->name;
-    request.fingerprint = variable->fingerprint;
+    request.fingerprint = variable->rule->fingerprint;
     request.cursor = *cursor & ((UINT64_C(1) << SHARD_SHIFT) - 1);
     request.limit = room < LIMIT_SCAN_KEYS ? (uint32_t)room : LIMIT_SCAN_KEYS;
     struct call *call = call_shards(&client->engine, deadline_after(client->timeout),

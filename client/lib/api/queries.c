@@ -15,7 +15,7 @@ static enum paramd_code ask(paramd_client *client, const paramd_variable *variab
         return report(&error, out);
     Paramd__QueryRequest request = PARAMD__QUERY_REQUEST__INIT;
     request.variable = (char *)variable->name;
-    request.fingerprint = variable->fingerprint;
+    request.fingerprint = variable->rule->fingerprint;
     request.kind = kind;
     struct shard_range shards = placement_shards(variable->placement, client_map(client));
     *call = call_shards(&client->engine, deadline_after(client->timeout), OPERATION_QUERY, &request,

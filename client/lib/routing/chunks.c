@@ -179,7 +179,7 @@ static size_t reserve_rows(struct call *call, struct outbox *outbox, uint32_t sh
         if (operations[transfer->operation].changes)
             outbox->message->header.chunk = outbox->changes++;
     }
-    if (transfer_is_push(transfer) && transfer->variable->push_rules.whole_tensor)
+    if (transfer_is_push(transfer) && transfer->rule->push_rules.whole_tensor)
         return SIZE_MAX;
     return cost > most ? 1 : (most - outbox->bytes) / cost;
 }
@@ -208,7 +208,7 @@ static bool take_ids(struct piece *piece, uint32_t shard, size_t most)
     const struct transfer *transfer = piece->transfer;
     size_t left = transfer->shard_starts[shard + 1] - piece->first_group;
     piece->row_count = left < most ? left : most;
-    if (left > most && transfer_is_push(transfer) && transfer->variable->push_rules.whole_table)
+    if (left > most && transfer_is_push(transfer) && transfer->rule->push_rules.whole_table)
         piece->end = (uint64_t)transfer->ids.groups[piece->first_group + most].id;
     return left > most;
 }
@@ -267,7 +267,7 @@ static Paramd__Selection *write_selection(struct arena *arena, const struct piec
         return NULL;
     rows->variable = (char *)transfer->variable->name;
     rows->dtype = (Paramd__DType)transfer->format.dtype;
-    rows->fingerprint = transfer->variable->fingerprint;
+    rows->fingerprint = transfer->rule->fingerprint;
     if (piece->begin != 0 || piece->end != transfer->variable->rows) {
         rows->range = message_new(arena, &paramd__selection__range__descriptor);
         if (!rows->range)

@@ -24,6 +24,18 @@ bool variable_check(const Paramd__Variable *variable, struct error *error)
                          definition->name);
 }
 
+static bool is_among(uint64_t fingerprint, const uint64_t *all, size_t count)
+{
+    while (count && all[count - 1] != fingerprint)
+        count--;
+    return count;
+}
+
+bool variable_had_fingerprint(const Paramd__Variable *variable, uint64_t fingerprint)
+{
+    return is_among(fingerprint, variable->former_fingerprints, variable->n_former_fingerprints);
+}
+
 bool slots_read(struct arena *arena, const Paramd__Variable *variable, struct slot_list *out)
 {
     size_t count = variable->n_slots;
@@ -40,9 +52,8 @@ bool slots_read(struct arena *arena, const Paramd__Variable *variable, struct sl
     return ok;
 }
 
-int slot_find(const paramd_variable *variable, const char *name, struct error *error)
+int slot_find(const struct slot_list *slots, const char *name, struct error *error)
 {
-    const struct slot_list *slots = &variable->slots;
     for (size_t i = 0; i < slots->count; i++)
         if (strcmp(slots->names[i], name) == 0)
             return (int)i;
@@ -84,6 +95,47 @@ static void free_same_name(void *first)
     }
 }
 
+static const struct handle_rule *add_rule(paramd_variable *handle, const Paramd__Variable *variable)
+{
+    struct arena *arena = &handle->arena;
+    size_t count = variable->n_former_fingerprints;
+    struct handle_rule rule = {
+        variable->fingerprint, variable->push_rules,
+        .formers = arena_copy(arena, variable->former_fingerprints, count, sizeof(uint64_t)), count,
+        handle->rules};
+    if (variable->push_rules) {
+        PUSH_RULES_COPY(&rule.push_rules, variable->push_rules);
+        rule.push_rules.whole_tensor = variable->push_rules->unsplit;
+    }
+    const struct handle_rule *added = rule.formers && slots_read(arena, variable, &rule.slots)
+                                          ? arena_copy(arena, &rule, 1, sizeof rule)
+                                          : NULL;
+    if (added)
+        handle->rules = added;
+    return added;
+}
+
+/* False if memory has run out. */
+static bool take_rule(paramd_variable *handle, const Paramd__Variable *variable)
+{
+    const struct handle_rule *rule = handle->rules;
+    while (rule && (rule->fingerprint != variable->fingerprint ||
+                    rule->former_count != variable->n_former_fingerprints))
+        rule = rule->earlier;
+    if (rule || (rule = add_rule(handle, variable)))
+        handle->rule = rule;
+    return rule;
+}
+
+/* Under this rule or another. A restore can take a variable back to one from before a switch. */
+static bool is_same_variable(const paramd_variable *handle, const Paramd__Variable *variable)
+{
+    const struct handle_rule *rule = handle->rule;
+    return rule->fingerprint == variable->fingerprint ||
+           variable_had_fingerprint(variable, rule->fingerprint) ||
+           is_among(variable->fingerprint, rule->formers, rule->former_count);
+}
+
 static paramd_variable *handle_new(const struct handle_table *table,
                                    const Paramd__Variable *variable)
 {
@@ -92,7 +144,6 @@ static paramd_variable *handle_new(const struct handle_table *table,
     if (!handle)
         return NULL;
     handle->table = table;
-    handle->fingerprint = variable->fingerprint;
     bool keyed = definition->n_shape && definition->shape[0] == KEYED_AXIS;
     handle->rows = keyed ? 0 : definition->n_shape ? (uint64_t)definition->shape[0] : 1;
     handle->format = (struct row_format){(enum dtype)definition->dtype, 1};
@@ -104,28 +155,25 @@ static paramd_variable *handle_new(const struct handle_table *table,
         (struct initializer){(enum init_kind)definition->init->kind, .key = variable->init_key,
                              dtype_half(handle->format.dtype)};
     INITIALIZER_COPY_NUMBERS(&handle->init, definition->init);
-    handle->takes_pushes = variable->push_rules;
-    if (variable->push_rules) {
-        PUSH_RULES_COPY(&handle->push_rules, variable->push_rules);
-        handle->push_rules.whole_tensor = variable->push_rules->unsplit;
-    }
     handle->name = arena_string(&handle->arena, definition->name);
-    if (handle->name && slots_read(&handle->arena, variable, &handle->slots))
+    if (handle->name && take_rule(handle, variable))
         return handle;
     free_same_name(handle);
     return NULL;
 }
 
-/* Marks every handle of that name as gone, but for the one with `fingerprint`, which it returns. */
+/* Marks every handle of that name as gone, but for the one on `variable`, which it returns. */
 static paramd_variable *keep_only(struct handle_table *table, const char *name,
-                                  uint64_t fingerprint)
+                                  const Paramd__Variable *variable)
 {
-    paramd_variable **first = tfind(&name, &table->tree, compare_names);
-    paramd_variable *kept = NULL;
-    for (paramd_variable *handle = first ? *first : NULL; handle; handle = handle->same_name) {
-        handle->gone = handle->fingerprint != fingerprint;
-        kept = handle->gone ? kept : handle;
-    }
+    paramd_variable **found = tfind(&name, &table->tree, compare_names);
+    paramd_variable *first = found ? *found : NULL, *kept = NULL;
+    for (paramd_variable *handle = first; variable && handle; handle = handle->same_name)
+        if (handle->gone ? !kept && handle->rule->fingerprint == variable->fingerprint
+                         : is_same_variable(handle, variable))
+            kept = handle;
+    for (paramd_variable *handle = first; handle; handle = handle->same_name)
+        handle->gone = handle != kept;
     return kept;
 }
 
@@ -147,9 +195,11 @@ static paramd_variable *add_handle(struct handle_table *table, const Paramd__Var
 paramd_variable *handle_get(struct handle_table *table, const Paramd__Variable *variable)
 {
     pthread_mutex_lock(&table->mutex);
-    paramd_variable *handle = keep_only(table, variable->definition->name, variable->fingerprint);
+    paramd_variable *handle = keep_only(table, variable->definition->name, variable);
     if (!handle)
         handle = add_handle(table, variable);
+    else if (!take_rule(handle, variable))
+        handle = NULL;
     pthread_mutex_unlock(&table->mutex);
     return handle;
 }
@@ -165,7 +215,7 @@ void handle_skip_draws(paramd_variable *handle, const Paramd__Variable *variable
 void handles_mark_gone(struct handle_table *table, const char *name)
 {
     pthread_mutex_lock(&table->mutex);
-    keep_only(table, name, 0);
+    keep_only(table, name, NULL);
     pthread_mutex_unlock(&table->mutex);
 }
 
@@ -183,7 +233,8 @@ static void note_if_stale(const void *node, VISIT order, void *argument)
         return;
     bool stale = false;
     for (paramd_variable *handle = first; handle; handle = handle->same_name) {
-        stale |= handle->gone || dtype_half(handle->format.dtype);
+        stale |= handle->gone || handle->rule->former_count || handle->rules->earlier ||
+                 dtype_half(handle->format.dtype);
         handle->writes = 0;
     }
     struct name_list *noted =

@@ -27,18 +27,27 @@ struct slot_list {
     size_t count;
 };
 
+/* What follows from a variable's rule. It never changes, and lasts as long as its handle. */
+struct handle_rule {
+    uint64_t fingerprint;
+    bool takes_pushes;
+    struct push_rules push_rules;
+    struct slot_list slots;
+    const uint64_t *formers; /* the fingerprints from before switches */
+    size_t former_count;
+    const struct handle_rule *earlier; /* that this handle has had */
+};
+
 /* Only its atomic members ever change. */
 struct paramd_variable {
     const char *name; /* first, as the key of the tree */
     const struct handle_table *table;
-    uint64_t fingerprint;
+    const struct handle_rule *_Atomic rule; /* replaced when a switch is made or seen */
+    const struct handle_rule *rules;        /* all so far, under the table's mutex */
     uint64_t rows;
     struct row_format format;
     struct placement placement;
     struct initializer init; /* to be relied on only if it is keyed: see the fingerprint */
-    bool takes_pushes;
-    struct push_rules push_rules;
-    struct slot_list slots;
     _Atomic uint64_t writes; /* seeds the rounding of the next one */
     struct recent_pulls recent_pulls;
     atomic_bool gone; /* this client knows that it was dropped */
@@ -50,11 +59,13 @@ struct paramd_variable {
 /* Whether a shard's description has all its parts, in terms that this library knows. */
 bool variable_check(const Paramd__Variable *variable, struct error *error);
 
+bool variable_had_fingerprint(const Paramd__Variable *variable, uint64_t fingerprint);
+
 /* A copy. False if memory has run out. */
 bool slots_read(struct arena *arena, const Paramd__Variable *variable, struct slot_list *out);
 
 /* Its index among the slots, or -1. */
-int slot_find(const paramd_variable *variable, const char *name, struct error *error);
+int slot_find(const struct slot_list *slots, const char *name, struct error *error);
 
 /* Whether a handle that the user gave can be used with this client. */
 bool handle_check(const struct handle_table *table, const paramd_variable *variable,

@@ -71,7 +71,7 @@ static bool route_ids(struct call *call, struct paramd_rows rows, struct transfe
     if (!transfer_goes_by_position(transfer) && !id_groups_link(&transfer->ids, arena, error))
         return false;
     /* Chunks for a whole-table rule must cover the table range by range. */
-    if (transfer->operation == OPERATION_PUSH && transfer->variable->push_rules.whole_table)
+    if (transfer->operation == OPERATION_PUSH && transfer->rule->push_rules.whole_table)
         qsort(transfer->ids.groups, transfer->ids.count, sizeof(struct id_group), compare_ids);
     return sort_by_shard(call, transfer) || fail_no_memory(error);
 }
@@ -93,14 +93,14 @@ static bool choose_slot(struct transfer *transfer, const char *name, struct erro
 {
     if (!name || !name[0])
         return true;
-    int slot = slot_find(transfer->variable, name, error);
+    int slot = slot_find(&transfer->rule->slots, name, error);
     if (slot < 0)
         return false;
-    transfer->slot = transfer->variable->slots.names[slot];
-    transfer->nonnegative = transfer->variable->slots.nonnegative[slot];
+    transfer->slot = transfer->rule->slots.names[slot];
+    transfer->nonnegative = transfer->rule->slots.nonnegative[slot];
     *(transfer->operation == OPERATION_PULL ? &transfer->item.pull.slot
                                             : &transfer->item.write.slot) = (char *)transfer->slot;
-    transfer->format.width = transfer->variable->slots.widths[slot];
+    transfer->format.width = transfer->rule->slots.widths[slot];
     return true;
 }
 
@@ -118,6 +118,7 @@ static bool read_tensor(struct call *call, struct tensor tensor, struct transfer
                         struct error *error)
 {
     transfer->variable = tensor.variable;
+    transfer->rule = tensor.variable->rule;
     if (!choose_format(tensor, transfer, error) || !select_rows(tensor.rows, transfer, error))
         return false;
     uint64_t rows = transfer->has_ids ? tensor.rows.count : transfer->end - transfer->begin;
@@ -229,13 +230,14 @@ bool transfer_pull(struct call *call, const struct paramd_pull_item *item, struc
     return read_tensor(call, tensor, out, error) || prefix_variable(out, error);
 }
 
-static bool check_push(const struct paramd_push_item *item, struct error *error)
+static bool check_push(const struct paramd_push_item *item, const struct handle_rule *rule,
+                       struct error *error)
 {
-    if (!item->variable->takes_pushes)
+    if (!rule->takes_pushes)
         return fail(error, ERROR_INVALID, "it has no optimizer, so it takes no pushes");
     if (!item->has_lr && item->lr != 0)
         return fail(error, ERROR_INVALID, "its push has an lr, but has_lr is not set");
-    return push_check(item->variable->push_rules, item->rows.kind != PARAMD_ALL_ROWS,
+    return push_check(rule->push_rules, item->rows.kind != PARAMD_ALL_ROWS,
                       item->has_lr ? &item->lr : NULL, error);
 }
 
@@ -250,7 +252,7 @@ bool transfer_push(struct call *call, const struct paramd_push_item *item, struc
     }
     struct tensor tensor = {item->variable, item->rows,  item->gradient,
                             item->count,    item->dtype, item->wire};
-    return (read_tensor(call, tensor, out, error) && check_push(item, error) &&
+    return (read_tensor(call, tensor, out, error) && check_push(item, out->rule, error) &&
             prepare_input(call, out, tensor, BOUND_GRADIENT, error)) ||
            prefix_variable(out, error);
 }
@@ -291,7 +293,8 @@ bool transfer_write(struct call *call, const struct paramd_write_item *item, str
 bool transfer_delete(struct call *call, const paramd_variable *variable, struct paramd_rows keys,
                      struct transfer *out, struct error *error)
 {
-    *out = (struct transfer){OPERATION_DELETE, variable, .item.delete = PARAMD__DELETE_ITEM__INIT};
+    *out = (struct transfer){OPERATION_DELETE, variable, variable->rule,
+                             .item.delete = PARAMD__DELETE_ITEM__INIT};
     return (keyed_check(variable->placement.keyed, error) && select_rows(keys, out, error) &&
             route_ids(call, keys, out, error)) ||
            prefix_variable(out, error);

@@ -11,11 +11,12 @@
 struct transfer {
     enum operation_id operation;
     const paramd_variable *variable;
-    const char *slot;         /* NULL for the weights. It lasts as long as the handle */
-    bool nonnegative;         /* that slot is */
-    struct row_format format; /* on the wire */
-    const void *input;        /* in that format */
-    bool input_merged;        /* it has one row for each group of ids, in their order */
+    const struct handle_rule *rule; /* the variable's, read once, since it may be replaced */
+    const char *slot;               /* NULL for the weights. It lasts as long as the handle */
+    bool nonnegative;               /* that slot is */
+    struct row_format format;       /* on the wire */
+    const void *input;              /* in that format */
+    bool input_merged;              /* it has one row for each group of ids, in their order */
     void *output;
     enum dtype output_dtype;
     union { /* all of the wire's item but its rows */

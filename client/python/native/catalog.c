@@ -72,6 +72,34 @@ PyObject *client_set(struct client *self, PyObject *args)
     return ok ? Py_NewRef(Py_None) : NULL;
 }
 
+PyObject *client_set_step(struct client *self, PyObject *args)
+{
+    const char *name;
+    unsigned long long step;
+    if (!PyArg_ParseTuple(args, "sK:set_step", &name, &step))
+        return refuse_argument();
+    return CLIENT_CALL(self, paramd_set_step(self->library, name, step, &error))
+               ? Py_NewRef(Py_None)
+               : NULL;
+}
+
+PyObject *client_set_rule(struct client *self, PyObject *args)
+{
+    const char *name;
+    const char *rule;
+    PyObject *option_tuple;
+    int keep_slots;
+    if (!PyArg_ParseTuple(args, "szO!p:set_rule", &name, &rule, &PyTuple_Type, &option_tuple,
+                          &keep_slots))
+        return refuse_argument();
+    size_t count;
+    struct paramd_option *options = options_read(option_tuple, &count);
+    bool ok = options && CLIENT_CALL(self, paramd_set_rule(self->library, name, rule, options,
+                                                           count, keep_slots, &error));
+    PyMem_Free(options);
+    return ok ? Py_NewRef(Py_None) : NULL;
+}
+
 PyObject *client_drop(struct client *self, PyObject *args)
 {
     const char *name;

@@ -150,6 +150,8 @@ static PyMethodDef methods[] = {
     METHOD("save", client_save, METH_VARARGS),
     METHOD("scan", client_scan, METH_VARARGS),
     METHOD("set", client_set, METH_VARARGS),
+    METHOD("set_step", client_set_step, METH_VARARGS),
+    METHOD("set_rule", client_set_rule, METH_VARARGS),
     METHOD("start", client_start, METH_VARARGS),
     METHOD("status", client_status, METH_NOARGS),
     METHOD("export", client_export, METH_VARARGS),

@@ -133,6 +133,8 @@ PyObject *client_open(struct client *self, PyObject *args);
 PyObject *client_describe(struct client *self, PyObject *args);
 PyObject *client_list(struct client *self, PyObject *args);
 PyObject *client_set(struct client *self, PyObject *args);
+PyObject *client_set_step(struct client *self, PyObject *args);
+PyObject *client_set_rule(struct client *self, PyObject *args);
 PyObject *client_drop(struct client *self, PyObject *args);
 PyObject *client_penalty(struct client *self, PyObject *handle);
 PyObject *client_distribution(struct client *self, PyObject *args);

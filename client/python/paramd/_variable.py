@@ -21,7 +21,7 @@ from paramd._arrays import (
     read_values,
 )
 from paramd._connection import PULL, PUSH, READ_ONLY_PULL, WRITE, Connection
-from paramd._definition import OptionValue, encode_options
+from paramd._definition import Optimizer, OptionValue, encode_options
 from paramd._enums import (
     BFLOAT16,
     FLOAT64,
@@ -32,6 +32,7 @@ from paramd._enums import (
     number_of,
     unsigned,
 )
+from paramd._errors import InvalidError
 from paramd._future import Future
 from paramd._keys import read_keys
 from paramd._reports import Description, read_description
@@ -66,7 +67,7 @@ class Variable(RowSource):
         self.client = client  # the paramd.Client, whose module imports this one
         self._connection = connection
         self._handle = handle
-        self._slot_widths: dict[str, int] | None = None
+        self._slot_widths: dict[str, int] = {}
         self._exact_wire: Wire | None = "bfloat16" if dtype == BFLOAT16 else None
 
     def __repr__(self) -> str:
@@ -210,6 +211,21 @@ class Variable(RowSource):
         """Changes options of the optimizer or of eviction, for all that starts after it returns."""
         self._connection.native().set(self.name, encode_options(options))
 
+    def set_step(self, step: int) -> None:
+        """Goes on as if that many pushes had been made, in bias correction and schedules."""
+        self._connection.native().set_step(self.name, unsigned("step", step, 64))
+
+    def set_optimizer(self, optimizer: Optimizer | None, *, keep_slots: bool = False) -> None:
+        """Defines the variable anew with this optimizer, and keeps its weights and keys.
+
+        With `keep_slots`, the step and the slots that both rules have stay too. If it is defined
+        so already, nothing changes.
+        """
+        if not isinstance(optimizer, Optimizer | None):
+            raise InvalidError(f"expected a paramd.Optimizer or None, not {optimizer!r}")
+        rule, options = (optimizer.rule, optimizer.options) if optimizer else (None, {})
+        self._connection.native().set_rule(self.name, rule, encode_options(options), keep_slots)
+
     def penalty(self) -> float:
         """The value of the optimizer's `penalty`, to add to a loss."""
         return self._connection.native().penalty(self._handle)
@@ -257,7 +273,7 @@ class Variable(RowSource):
             self._check_shape("the values", array, axes + self._row_shape)
         else:
             row_shape = self._slot_row_shape(slot)
-            if slot in (self._slot_widths or ()):  # else the library says which slots there are
+            if slot in self._slot_widths:  # else the library says which slots there are
                 self._check_shape("the values", array, axes + row_shape)
         new_values = None
         if result:  # it comes in the dtype of the values, which must not round it
@@ -294,7 +310,7 @@ class Variable(RowSource):
         return (operation, self._handle, rows, array, dtype, wire_number, slot), result
 
     def _slot_row_shape(self, slot: str) -> Shape:
-        if self._slot_widths is None:
+        if str(slot) not in self._slot_widths:  # a name has one width under every rule
             self._slot_widths = self.describe().slots
         full_width = self._slot_widths.get(str(slot)) == math.prod(self._row_shape)
         return self._row_shape if full_width else ()

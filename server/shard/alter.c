@@ -1,0 +1,249 @@
+#include "server/shard/alter.h"
+
+#include <inttypes.h>
+#include <xxhash.h>
+
+#include "server/shard/commit.h"
+#include "server/shard/sync.h"
+#include "server/store/freeze.h"
+#include "server/store/quota.h"
+#include "server/store/redefinition.h"
+
+enum { SETS_STEP = 1 }; /* in a struct pending. Any step count finishes what another began */
+
+struct draft {
+    struct definition definition;
+    struct progress progress;
+    struct alteration alteration;
+    uint64_t identity; /* for a struct pending */
+    bool is_same;
+};
+
+static uint64_t identity_of(const struct definition *definition, bool keeps_slots)
+{
+    const double *option = definition->optimizer.option;
+    return XXH64(option, OPTION_COUNT * sizeof *option, definition->fingerprint + keeps_slots) | 2;
+}
+
+static bool check_may_follow(const struct progress *progress, uint64_t identity,
+                             struct error *error)
+{
+    const struct rule *rule = progress->optimizer.rule;
+    if (!progress->pending.is_applied || progress->pending.alteration == identity)
+        return true;
+    if (progress->pending.alteration == SETS_STEP)
+        return fail(error, ERROR_CONFLICT,
+                    "setting its step count was left unfinished; set that again first");
+    return fail(error, ERROR_CONFLICT,
+                "a switch to %s was left unfinished; repeat that first, with the same options and "
+                "keep_slots",
+                rule ? rule->name : "no rule");
+}
+
+static bool make_draft(struct variable *variable, const struct alter_request *request,
+                       struct draft *draft, struct error *error)
+{
+    const struct progress now = variable_progress(variable);
+    *draft = (struct draft){variable->definition,
+                            now,
+                            {variable, NULL, &draft->progress, request->keeps_slots},
+                            SETS_STEP};
+    if (request->rule) {
+        if (!redefine(&draft->definition, &draft->progress, request->rule, request->options,
+                      request->option_count, error))
+            return false;
+        draft->identity = identity_of(&draft->definition, request->keeps_slots);
+        draft->is_same =
+            definition_check_same(&variable->definition, &draft->definition, &(struct error){0});
+        if (draft->is_same)
+            draft->progress = now;
+        else
+            draft->alteration.definition = &draft->definition;
+    }
+    return check_may_follow(&now, draft->identity, error);
+}
+
+static void commit_freeze(struct shard *shard, struct variable *variable, struct pending pending,
+                          struct alterer alterer)
+{
+    shard_commit(shard, &(struct record){RECORD_FREEZE, .freeze = {variable, pending, alterer}});
+}
+
+/* With a token, only if that is the alterer's. Otherwise, only if the client is. */
+static void dismiss(struct shard *shard, struct variable *variable, struct alterer who,
+                    bool stays_frozen)
+{
+    pthread_mutex_lock(&variable->progress_mutex);
+    const struct alterer *alterer = &variable->alterer;
+    if (who.token ? alterer->token == who.token
+                  : alterer->expires > 0 && alterer->client == who.client)
+        commit_freeze(shard, variable,
+                      stays_frozen ? variable->progress.pending : (struct pending){0},
+                      (struct alterer){who.token ? 0 : alterer->token}); /* it may connect again */
+    pthread_mutex_unlock(&variable->progress_mutex);
+}
+
+void shard_expire_alterer(struct shard *shard, struct variable *variable, uint64_t client)
+{
+    if (variable->is_frozen)
+        dismiss(shard, variable, (struct alterer){.client = client}, true);
+}
+
+static bool is_anothers(struct shard *shard, struct variable *variable, uint64_t token)
+{
+    struct alterer alterer = variable_alterer(variable);
+    return alterer.token != token && alterer.expires > shard->store.config.clock();
+}
+
+/* It holds up no push, so workers can make a switch that has been made, or be refused, freely. */
+static bool check(struct shard *shard, struct variable *variable,
+                  const struct alter_request *request, struct alter_result *result,
+                  struct error *error)
+{
+    struct store *store = &shard->store;
+    struct draft draft;
+    if (!make_draft(variable, request, &draft, error))
+        return false;
+    if (draft.is_same && !variable->is_frozen) {
+        result->state = ALTER_SAME;
+        return true;
+    }
+    result->state = variable->saves ? ALTER_BUSY : ALTER_DONE;
+    keyed_hold(variable->keyed);
+    struct alteration_cost cost = alteration_cost(store, &draft.alteration);
+    keyed_release(variable->keyed);
+    return variable->is_frozen ||
+           ((!cost.bytes || memory_check_fits(&store->memory, cost.bytes, error)) &&
+            quota_claim_more(store, variable, cost.quota_bytes, true, error));
+}
+
+static bool freeze(struct shard *shard, struct variable *variable,
+                   const struct alter_request *request, struct alter_result *result,
+                   struct error *error)
+{
+    struct store *store = &shard->store;
+    struct draft draft;
+    if (!make_draft(variable, request, &draft, error))
+        return false;
+    if (draft.is_same && !variable->is_frozen && !request->insists) {
+        result->state = ALTER_SAME;
+        return true;
+    }
+    uint64_t earlier = variable_alterer(variable).token;
+    if (earlier) /* so that what it set aside is free */
+        dismiss(shard, variable, (struct alterer){earlier}, true);
+    struct alteration_cost cost = alteration_cost(store, &draft.alteration);
+    if (cost.bytes && !memory_reserve(&store->memory, cost.bytes, error))
+        return false;
+    if (!quota_claim_more(store, variable, cost.quota_bytes, false, error)) {
+        store->memory.used_bytes -= cost.bytes;
+        return false;
+    }
+    struct alterer alterer = {request->token, request->client,
+                              store->config.clock() + request->hold_seconds, cost.bytes};
+    pthread_mutex_lock(&variable->progress_mutex);
+    commit_freeze(shard, variable,
+                  (struct pending){draft.identity, variable->progress.pending.is_applied}, alterer);
+    pthread_mutex_unlock(&variable->progress_mutex);
+    return true;
+}
+
+static void choose_step(const struct variable *variable, const struct alter_request *request,
+                        struct draft *draft)
+{
+    uint64_t step = !request->rule || request->keeps_slots ? request->step : 0;
+    bool carries_on = request->rule && step == draft->progress.step &&
+                      draft->definition.optimizer.rule == variable->definition.optimizer.rule;
+    if (!draft->is_same && !carries_on)
+        progress_set_step(&draft->progress, step);
+}
+
+static bool apply(struct shard *shard, struct variable *variable,
+                  const struct alter_request *request, struct error *error)
+{
+    struct draft draft;
+    if (!make_draft(variable, request, &draft, error))
+        return false;
+    struct progress *progress = &draft.progress;
+    if (variable_alterer(variable).token != request->token ||
+        progress->pending.alteration != draft.identity)
+        return fail(error, ERROR_ABORTED, "it is not frozen for this alteration");
+    if (progress->pending.is_applied && progress->altered_at == request->revision)
+        return true;
+    if (request->revision <= progress->revision || request->revision > LIMIT_COUNT)
+        return fail(error, ERROR_INVALID,
+                    "the revision must be above %" PRIu64 ", and at most %" PRIu64,
+                    progress->revision, LIMIT_COUNT);
+    choose_step(variable, request, &draft);
+    progress->revision = progress->altered_at = request->revision;
+    progress->pending.is_applied = true;
+
+    struct device *device = shard->store.config.device;
+    struct batch *batch = device->begin(device, error);
+    bool ok = batch && alteration_prepare(&shard->store, batch, &draft.alteration, error);
+    if (ok)
+        shard_commit(shard, &(struct record){RECORD_ALTER, .alteration = &draft.alteration});
+    if (batch)
+        device->end(batch);
+    return ok;
+}
+
+static bool run_phase(struct shard *shard, struct variable *variable,
+                      const struct alter_request *request, struct alter_result *result,
+                      struct error *error)
+{
+    if (request->phase == ALTER_END) {
+        struct progress now = variable_progress(variable);
+        bool is_half_made = now.pending.is_applied && now.altered_at != request->revision;
+        dismiss(shard, variable, (struct alterer){request->token},
+                request->unfinished || is_half_made);
+        return true;
+    }
+    result->state = ALTER_BUSY;
+    if (request->phase != ALTER_APPLY && is_anothers(shard, variable, request->token))
+        return true;
+    if (request->phase == ALTER_CHECK)
+        return check(shard, variable, request, result, error);
+    if (!catalog_take_alone(&shard->store, variable))
+        return true;
+    result->state = ALTER_DONE;
+    bool ok = true;
+    if (request->phase == ALTER_APPLY)
+        ok = apply(shard, variable, request, error);
+    else if (is_anothers(shard, variable, request->token)) /* it came while this one waited */
+        result->state = ALTER_BUSY;
+    else
+        ok = freeze(shard, variable, request, result, error);
+    catalog_share_again(variable);
+    return ok;
+}
+
+static bool check_request(const struct alter_request *request, struct error *error)
+{
+    if ((unsigned)request->phase >= ALTER_PHASE_COUNT)
+        return fail(error, ERROR_INVALID, "there is no phase number %u", request->phase);
+    if (!request->token)
+        return fail(error, ERROR_INVALID, "an alteration needs a token");
+    return request->step <= LIMIT_COUNT ||
+           fail(error, ERROR_INVALID, "a step is at most %" PRIu64 ", not %" PRIu64, LIMIT_COUNT,
+                request->step);
+}
+
+bool shard_alter(struct shard *shard, const struct alter_request *request,
+                 struct alter_result *result, struct error *error)
+{
+    *result = (struct alter_result){ALTER_DONE};
+    struct variable *variable =
+        check_request(request, error) ? catalog_acquire(&shard->store, request->name, error) : NULL;
+    if (!variable)
+        return false;
+    bool ok = run_phase(shard, variable, request, result, error);
+    struct progress progress = variable_progress(variable);
+    uint64_t serial = variable->serial;
+    variable_release(&shard->store, variable);
+    result->step = progress.step;
+    result->revision = progress.revision;
+    result->is_applied = progress.pending.is_applied;
+    result->has_staged = ok && request->phase == ALTER_FREEZE && shard_has_staged(shard, serial);
+    return ok || fail_within(error, "variable '%s'", request->name);
+}
