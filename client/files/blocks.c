@@ -64,11 +64,14 @@ bool blocks_download(struct file_task *task, const struct selection *selection,
     return ok;
 }
 
-bool blocks_upload(struct file_task *task, const paramd_variable *variable, const void *ids,
-                   const struct mapped_file *file, const struct array *array, struct error *error)
+bool blocks_upload(struct file_task *task, const paramd_variable *variable,
+                   const struct selection *slot, const void *ids, const struct mapped_file *file,
+                   const struct array *array, struct error *error)
 {
     enum paramd_dtype dtype = paramd_variable_dtype(variable);
-    size_t width = paramd_variable_width(variable);
+    if (slot)
+        dtype = (enum paramd_dtype)dtype_arithmetic((enum dtype)dtype);
+    size_t width = slot ? slot->width : paramd_variable_width(variable);
     struct blocks blocks = blocks_new(array->count / width, width, dtype, ids);
     int64_t *aligned = ids ? calloc(blocks.block_rows, sizeof *aligned) : NULL;
     bool ok = (blocks.buffer && (aligned || !ids)) || fail_no_memory(error);
@@ -82,6 +85,7 @@ bool blocks_upload(struct file_task *task, const paramd_variable *variable, cons
             .count = rows * width,
             .dtype = dtype,
             .kind = PARAMD_ASSIGN,
+            .slot = slot ? slot->slot : NULL,
         };
         ok =
             task_goes_on(task, error) &&

@@ -14,9 +14,10 @@ bool blocks_download(struct file_task *task, const struct selection *selection,
                      enum paramd_dtype dtype, struct replacement *file, uint64_t *not_finite,
                      struct error *error);
 
-/* Assigns weights from an array within the file: all of them, or with `ids` a row for each. Those
- * are int64, and need not be aligned. */
-bool blocks_upload(struct file_task *task, const paramd_variable *variable, const void *ids,
-                   const struct mapped_file *file, const struct array *array, struct error *error);
+/* Assigns from an array within the file: all rows, or with `ids` a row for each. Those are int64,
+ * and need not be aligned. `slot` is NULL for the weights, and otherwise a selection of one. */
+bool blocks_upload(struct file_task *task, const paramd_variable *variable,
+                   const struct selection *slot, const void *ids, const struct mapped_file *file,
+                   const struct array *array, struct error *error);
 
 #endif

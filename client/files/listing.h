@@ -7,7 +7,7 @@
 #include "common/error.h"
 
 #define AVERAGE_SLOT "average"
-#define INCOMPLETE "incomplete: it is being created, or a shard has lost it"
+#define INCOMPLETE "incomplete: it is being created or switched, or a shard has lost it"
 
 /* NULL if it is not there. */
 const struct paramd_description *description_find(const struct paramd_listing *listing,

@@ -31,6 +31,9 @@ bool selection_describe(struct selection *selection, const struct paramd_descrip
     for (; selection->rank < definition->rank && selection->rank < LIMIT_RANK; selection->rank++)
         selection->shape[selection->rank] = definition->shape[selection->rank];
     selection->width = selected_width(selection, description);
+    for (size_t i = 0; selection->slot && i < description->slot_count; i++)
+        if (strcmp(description->slots[i], selection->slot) == 0)
+            selection->nonnegative = description->slot_nonnegative[i];
     bool one_value_a_row = selection->width != paramd_variable_width(selection->variable);
     if (one_value_a_row || (selection->ids && !selection->rank))
         selection->rank = 1;

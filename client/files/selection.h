@@ -8,6 +8,7 @@
 struct selection {
     paramd_variable *variable;
     const char *slot; /* NULL for the weights */
+    bool nonnegative; /* that slot is */
     int64_t *ids;     /* NULL for all rows */
     int64_t shape[LIMIT_RANK];
     size_t rank;

@@ -104,7 +104,7 @@ static bool assign_all(struct file_task *task, const struct import_plan *plan, s
             continue;
         plan->request->changed |= !item->created;
         const struct mapped_file *file = import_source_file(&plan->source, item->tensor);
-        if (!blocks_upload(task, item->variable, item->keys, file, &item->array, error)) {
+        if (!blocks_upload(task, item->variable, NULL, item->keys, file, &item->array, error)) {
             if (overwritten)
                 error_append(error, "; before it, the import had assigned %s",
                              format_counted(overwritten, "existing variable").text);

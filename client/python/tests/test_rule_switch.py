@@ -1,0 +1,203 @@
+"""Switching a variable's rule in place."""
+
+import itertools
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import paramd
+from paramd import Optimizer
+from support import SGD, Cluster, all_keys
+from waiting import eventually
+
+IDS = np.arange(600)
+ONES = np.ones((600, 8), np.float32)
+ADAM = Optimizer("lazy_adam", lr=0.1)
+OPTIMIZERS = [
+    None,
+    SGD,
+    ADAM,
+    Optimizer("momentum", lr=0.1),
+    Optimizer("adagrad", lr=0.1),
+    Optimizer("rowwise_adagrad", lr=0.1, average=0.5),
+    Optimizer("rmsprop", centered=True, save_grad=True),
+    Optimizer("add_sign", average=0.9),
+    Optimizer("nesterov", lr=0.1),
+]
+
+
+def create(ps, optimizer, rows=600, name="w", **options):
+    return ps.create(name, (rows, 8), optimizer=optimizer, layout="spread", **options)
+
+
+def train(variable):
+    random = np.random.default_rng(0)
+    for _ in range(3):
+        variable.push(random.normal(size=(200, 8)), random.choice(600, 200))
+
+
+def slots(variable):
+    return {name: variable.slot(name, IDS).tolist() for name in variable.describe().slots}
+
+
+def memory(ps):
+    return sum(shard.memory_bytes for shard in ps.status().shards)
+
+
+@pytest.mark.parametrize("keep", [False, True])
+@pytest.mark.parametrize("rows", [600, None])
+def test_every_pair_of_rules(ps, rows, keep):
+    for before, after in itertools.permutations(OPTIMIZERS, 2):
+        w, new = create(ps, before, rows), create(ps, after, rows, "new")
+        if before:
+            train(w)
+        weights, old_slots = w.pull(IDS), slots(w)
+        new.assign(weights, IDS)
+        w.set_optimizer(after, keep_slots=keep)
+        assert create(ps, after, rows) is w and (w.pull(IDS) == weights).all()
+        kept = {name: v for name, v in old_slots.items() if keep and name != "a"}
+        assert slots(w) == {name: kept.get(name, v) for name, v in slots(new).items()}
+        assert w.step == (3 if keep and before else 0)
+        if after:
+            for name in kept.keys() & slots(new).keys() - {"average"}:
+                new.assign(kept[name], IDS, slot=name)
+            new.set_step(w.step)
+            train(w)
+            train(new)
+            assert (w.pull(IDS) == new.pull(IDS)).all()
+        ps.drop(w)
+        ps.drop(new)
+    assert memory(ps) == 0
+
+
+def test_a_large_variable_keeps_a_slot_that_changes_place(ps):
+    w = ps.create("w", (1 << 13, 1 << 10), optimizer=ADAM, layout="whole")
+    w.push(np.ones((2, 1 << 10)), [0, 8191])
+    weights, v = w.pull([0, 1, 8191]), w.slot("v", [0, 1, 8191])
+    w.set_optimizer(Optimizer("rmsprop"), keep_slots=True)
+    assert (w.pull([0, 1, 8191]) == weights).all() and (w.slot("v", [0, 1, 8191]) == v).all()
+    assert not w.slot("u", [0, 1, 8191]).any()
+
+
+def test_the_options_for_keys_stay(ps):
+    w = create(ps, SGD, None, admit_after=2, max_rows=100)
+    w.set(max_rows=200)
+    w.push(ONES[:1], [5])
+    w.set_optimizer(ADAM)
+    w.push(ONES[:2], [5, 6])
+    assert all_keys(w) == [5] and "200" in str(w.describe())
+    create(ps, ADAM, None, admit_after=2, max_rows=100)
+    with pytest.raises(paramd.InvalidError, match="need a rule"):
+        w.set_optimizer(None)
+
+
+def test_a_refusal_changes_no_shard():
+    with Cluster(2, "--threads=2", "--memory-limit=64M") as cluster, cluster.connect() as ps:
+        w = create(ps, SGD, name="job/w")
+        big = ps.create("big", (5 << 10, 1 << 10), optimizer=SGD, layout="whole")
+        ps.set_quota("job", 2 * ONES.nbytes)
+        before = memory(ps)
+        for variable, optimizer, cause in [
+            (w, Optimizer("adam", beta1=2), "beta1"),
+            (w, Optimizer("sgd", lr=1, projection="simplex_columns"), "cannot be spread"),
+            (w, ADAM, "quota"),
+            (big, ADAM, "memory"),
+        ]:
+            with pytest.raises(paramd.Error, match=cause):
+                variable.set_optimizer(optimizer)
+        assert memory(ps) == before and big.describe().complete
+        w.push(ONES)
+        assert (w.pull() == -1).all()
+
+
+def test_workers_race_to_make_the_same_switch_and_lose_no_push(cluster, ps):
+    w = create(ps, None)
+    ready = threading.Barrier(4)
+
+    def work(_):
+        with cluster.connect() as own:
+            for lr in range(1, 11):
+                variable = own["w"]
+                ready.wait(30)
+                variable.set_optimizer(Optimizer("sgd", lr=lr))
+                variable.push(ONES)
+                ready.wait(30)
+                assert variable.step == variable.describe().least_step == 4
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(4)))
+    assert (w.pull() == -4 * 55).all()
+
+
+@pytest.mark.parametrize("rows", [600, None])
+def test_others_go_on_pulling_writing_and_following(cluster, ps, rows):
+    w = create(ps, SGD, rows)
+    done = threading.Event()
+    with cluster.connect() as other, other.replica(["w"]) as replica:
+        theirs = other["w"]
+
+        def write():
+            count = 0
+            while not done.is_set():
+                theirs.assign_add(ONES, IDS)
+                count += 1
+                assert (theirs.pull(IDS) == count).all()
+                replica.sync()
+                assert (replica["w"].lookup(IDS) == count).all()
+
+        with ThreadPoolExecutor(1) as pool:
+            writing = pool.submit(write)
+            try:
+                for optimizer in OPTIMIZERS * 5:
+                    w.set_optimizer(optimizer)
+            finally:
+                done.set()
+            writing.result()
+        assert replica.status().problem is None
+        with pytest.raises(paramd.ConflictError, match="switched to nesterov; open it again"):
+            theirs.push(ONES, IDS)
+        assert other["w"] is theirs
+        theirs.push(ONES, IDS)
+        assert w.step == 1
+
+
+@pytest.mark.parametrize(("optimizer", "weight"), [(Optimizer("momentum", lr=2), -4), (None, 0)])
+def test_a_staged_gradient_counts_on_all_shards_or_none(cluster, ps, optimizer, weight):
+    w = create(ps, SGD)
+    with cluster.connect() as other, ThreadPoolExecutor(1) as pool:
+        group, theirs = ps.join("train", 0, 2), other.join("train", 1, 2)
+        waiting = pool.submit(theirs.push, {other["w"]: 3 * ONES})
+        eventually(lambda: any(worker.state == "waiting" for worker in ps.workers()))
+        w.set_optimizer(optimizer)
+        group.push({w: ONES} if optimizer else {})
+        waiting.result()
+        assert (w.pull() == weight).all()
+
+
+@pytest.mark.parametrize("rows", [600, None])
+def test_checkpoints_and_restarts_keep_the_rule(start_hosts, rows):
+    hosts = start_hosts(2)
+    with hosts.connect() as ps, hosts.connect() as other:
+        w, theirs = create(ps, SGD, rows), create(other, SGD, rows)
+        create(ps, SGD, 6000, "still")  # it makes a chain worth having
+        train(w)
+        ps.save("before", incremental=True)
+        w.set_optimizer(ADAM)
+        train(w)
+        ps.save("after", incremental=True)
+        w.push(ONES[:1], [3])
+        ps.save("later", incremental=True)
+        assert list(hosts.directory(0).glob("checkpoints/later/*.base-1.*"))
+        state = w.pull(IDS).tolist(), slots(w), 4
+        hosts.stop()
+        hosts.start()
+        assert (theirs.pull(IDS).tolist(), slots(w), w.step) == state
+        ps.restore("before")
+        assert not slots(w)
+        train(w)
+        ps.restore("later")
+        assert (w.pull(IDS).tolist(), slots(w), w.step) == state
+        train(w)
+        assert create(ps, ADAM, rows) is w
