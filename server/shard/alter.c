@@ -69,24 +69,16 @@ static void commit_freeze(struct shard *shard, struct variable *variable, struct
     shard_commit(shard, &(struct record){RECORD_FREEZE, .freeze = {variable, pending, alterer}});
 }
 
-/* With a token, only if that is the alterer's. Otherwise, only if the client is. */
-static void dismiss(struct shard *shard, struct variable *variable, struct alterer who,
+/* Only if the token is the alterer's. */
+static void dismiss(struct shard *shard, struct variable *variable, uint64_t token,
                     bool stays_frozen)
 {
     pthread_mutex_lock(&variable->progress_mutex);
-    const struct alterer *alterer = &variable->alterer;
-    if (who.token ? alterer->token == who.token
-                  : alterer->expires > 0 && alterer->client == who.client)
+    if (variable->alterer.token == token)
         commit_freeze(shard, variable,
                       stays_frozen ? variable->progress.pending : (struct pending){0},
-                      (struct alterer){who.token ? 0 : alterer->token}); /* it may connect again */
+                      (struct alterer){0});
     pthread_mutex_unlock(&variable->progress_mutex);
-}
-
-void shard_expire_alterer(struct shard *shard, struct variable *variable, uint64_t client)
-{
-    if (variable->is_frozen)
-        dismiss(shard, variable, (struct alterer){.client = client}, true);
 }
 
 static bool is_anothers(struct shard *shard, struct variable *variable, uint64_t token)
@@ -131,7 +123,7 @@ static bool freeze(struct shard *shard, struct variable *variable,
     }
     uint64_t earlier = variable_alterer(variable).token;
     if (earlier) /* so that what it set aside is free */
-        dismiss(shard, variable, (struct alterer){earlier}, true);
+        dismiss(shard, variable, earlier, true);
     struct alteration_cost cost = alteration_cost(store, &draft.alteration);
     if (cost.bytes && !memory_reserve(&store->memory, cost.bytes, error))
         return false;
@@ -195,8 +187,7 @@ static bool run_phase(struct shard *shard, struct variable *variable,
     if (request->phase == ALTER_END) {
         struct progress now = variable_progress(variable);
         bool is_half_made = now.pending.is_applied && now.altered_at != request->revision;
-        dismiss(shard, variable, (struct alterer){request->token},
-                request->unfinished || is_half_made);
+        dismiss(shard, variable, request->token, request->unfinished || is_half_made);
         return true;
     }
     result->state = ALTER_BUSY;

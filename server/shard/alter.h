@@ -39,7 +39,4 @@ struct alter_result {
 bool shard_alter(struct shard *shard, const struct alter_request *request,
                  struct alter_result *result, struct error *error);
 
-/* For a client whose connection has closed: lets others take over, if it was altering this one. */
-void shard_expire_alterer(struct shard *shard, struct variable *variable, uint64_t client);
-
 #endif

@@ -4,7 +4,6 @@
 #include <math.h>
 
 #include "common/random_id.h"
-#include "server/shard/alter.h"
 #include "server/shard/clients.h"
 #include "server/shard/commit.h"
 #include "server/store/freeze.h"
@@ -273,6 +272,19 @@ void shard_abandon_create(struct shard *shard, const char *name, uint64_t client
     unlock_and_release(&shard->store, removed);
 }
 
+/* The token stays, since its client may connect again before another takes over. */
+static void expire_alterer(struct shard *shard, struct variable *variable, uint64_t client)
+{
+    if (!variable->is_frozen)
+        return;
+    pthread_mutex_lock(&variable->progress_mutex);
+    if (variable->alterer.expires > 0 && variable->alterer.client == client)
+        shard_commit(shard, &(struct record){RECORD_FREEZE, .freeze = {variable,
+                                                                       variable->progress.pending,
+                                                                       {variable->alterer.token}}});
+    pthread_mutex_unlock(&variable->progress_mutex);
+}
+
 void shard_expire_holds(struct shard *shard, uint64_t client)
 {
     struct store *store = &shard->store;
@@ -280,7 +292,7 @@ void shard_expire_holds(struct shard *shard, uint64_t client)
     for (size_t i = 0; i < store->variable_count; i++) {
         if (held_by(store->variables[i], client))
             expire_hold(shard, store->variables[i]);
-        shard_expire_alterer(shard, store->variables[i], client);
+        expire_alterer(shard, store->variables[i], client);
     }
     pthread_rwlock_unlock(&store->catalog_lock);
 }

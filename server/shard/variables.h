@@ -53,7 +53,7 @@ bool shard_finish_create(struct shard *shard, const char *name, uint64_t client,
 /* Ends a hold of `client`. The variable is removed, unless its claim may still be needed. */
 void shard_abandon_create(struct shard *shard, const char *name, uint64_t client, bool keep_claim);
 
-/* For a client whose connection has closed: lets others take over what it holds. */
+/* For a client whose connection has closed: lets others take over what it holds or alters. */
 void shard_expire_holds(struct shard *shard, uint64_t client);
 
 bool shard_set(struct shard *shard, const struct origin *origin, const char *name,
