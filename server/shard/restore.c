@@ -7,6 +7,7 @@
 #include "server/shard/commit.h"
 #include "server/store/catalog.h"
 #include "server/store/quota.h"
+#include "server/store/redefinition.h"
 
 enum { DROPS_AT_ONCE = 1024 };
 
@@ -39,6 +40,27 @@ static bool same_tensor(const struct definition *a, const struct definition *b)
            memcmp(a->shape, b->shape, a->rank * sizeof *a->shape) == 0;
 }
 
+/* Handles and followers from after a switch go on working when a restore goes back to before it. */
+static void note_later_fingerprints(struct variable *existing, const struct definition *saved,
+                                    uint64_t *later)
+{
+    if (!variable_check_fingerprint(existing, saved->fingerprint, &(struct error){0}))
+        return;
+    struct progress progress = variable_progress(existing);
+    memcpy(later, progress.former_fingerprints, sizeof progress.former_fingerprints);
+    if (existing->definition.fingerprint != saved->fingerprint)
+        remember_fingerprint(later, existing->definition.fingerprint);
+}
+
+static struct progress progress_of(const struct restore_target *target)
+{
+    struct progress progress = *target->progress;
+    for (size_t i = MAX_FORMER_FINGERPRINTS; i--;)
+        if (target->later_fingerprints[i])
+            remember_fingerprint(progress.former_fingerprints, target->later_fingerprints[i]);
+    return progress;
+}
+
 bool restore_add(struct restore *restore, const struct definition *definition,
                  const struct progress *progress, struct error *error)
 {
@@ -48,12 +70,15 @@ bool restore_add(struct restore *restore, const struct definition *definition,
     bool kept = existing && (restore->weights_only ||
                              (!restore->job && !definition->keyed &&
                               definition_check_same(&existing->definition, definition, error)));
+    struct restore_target target = {progress, .is_new = !kept};
+    if (existing)
+        note_later_fingerprints(existing, definition, target.later_fingerprints);
     if (existing && !kept)
         variable_release(store, existing);
-    struct variable *variable = kept ? existing : variable_new(definition);
+    struct variable *variable = target.variable = kept ? existing : variable_new(definition);
     if (!variable)
         return fail_no_memory(error);
-    restore->targets[restore->count++] = (struct restore_target){progress, variable, !kept};
+    restore->targets[restore->count++] = target;
     return same_tensor(&variable->definition, definition) ||
            fail(error, ERROR_CONFLICT,
                 "variable '%s' has another dtype or shape than in the checkpoint",
@@ -227,7 +252,8 @@ bool restore_install(const struct restore *restore, struct error *error)
         if (target->is_new && !create(restore, target->variable, error))
             return fail_within(error, "variable '%s'", target->variable->definition.name);
         target->variable->stats.not_finite = 0;
-        const struct progress *progress = restore->weights_only ? NULL : target->progress;
+        struct progress saved = progress_of(target);
+        const struct progress *progress = restore->weights_only ? NULL : &saved;
         shard_commit(restore->shard,
                      &(struct record){RECORD_RELOAD, .reload = {target->variable, progress}});
     }

@@ -22,6 +22,7 @@ struct restore_target {
     struct variable *variable; /* a reference: the shard's own, or a new one */
     bool is_new;
     uint64_t new_keys; /* for restore_check_fit: how many rows this shard will have to make */
+    uint64_t later_fingerprints[MAX_FORMER_FINGERPRINTS]; /* of switches that this undoes */
 };
 
 struct restore {

@@ -31,7 +31,7 @@ static bool check_key_options_stay(const struct optimizer *before, const struct 
     return true;
 }
 
-static void remember_fingerprint(uint64_t *formers, uint64_t fingerprint)
+void remember_fingerprint(uint64_t *formers, uint64_t fingerprint)
 {
     size_t at = 0;
     while (at < MAX_FORMER_FINGERPRINTS - 1 && formers[at] != fingerprint)

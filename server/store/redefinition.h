@@ -9,6 +9,9 @@
 bool redefine(struct definition *definition, struct progress *progress, const char *rule,
               const struct named_option *options, size_t count, struct error *error);
 
+/* Puts it first among a progress's former ones. The oldest may go. */
+void remember_fingerprint(uint64_t *formers, uint64_t fingerprint);
+
 /* As if that many steps had been taken with the present options. */
 void progress_set_step(struct progress *progress, uint64_t step);
 
