@@ -11,7 +11,7 @@ from stock import Code, call, connect, create, fails_with, grpc, pb, stream
 ROLES = ["reader", "worker", "admin"]
 OPERATIONS_BY_LEAST_ROLE = {
     "reader": "Hello Status Describe List Pull Query Scan Follow Workers Checkpoints Diagnose Jobs",
-    "worker": "Create Commit Set Push Write Measure Delete Group Apply",
+    "worker": "Create Commit Set Alter Push Write Measure Delete Group Apply",
     "admin": "Drop Checkpoint Accept Quota",
 }
 LEAST_ROLE = {

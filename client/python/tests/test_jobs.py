@@ -452,6 +452,8 @@ def test_a_token_has_its_own_jobs_and_sees_nothing_of_others(guarded, token):
         lambda: ps.create("ads-2/w", 1),
         lambda: ps.create("ads", 1),
         lambda: ps.drop("search/whole"),
+        lambda: ps._connection.native().set_rule("search/whole", None, (), False),
+        lambda: ps._connection.native().set_step("search/whole", 1),
         lambda: ps.drop_job("search"),
         lambda: ps.join("search/group", 0, 1),
         lambda: ps.save("x"),

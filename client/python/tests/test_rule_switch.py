@@ -1,5 +1,6 @@
 """Switching a variable's rule in place."""
 
+import contextlib
 import itertools
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -46,10 +47,9 @@ def memory(ps):
     return sum(shard.memory_bytes for shard in ps.status().shards)
 
 
-@pytest.mark.parametrize("keep", [False, True])
-@pytest.mark.parametrize("rows", [600, None])
-def test_every_pair_of_rules(ps, rows, keep):
-    for before, after in itertools.permutations(OPTIMIZERS, 2):
+def switch_each(ps, pairs, rows, keep):
+    """It must go on as a new variable does that is given its state."""
+    for before, after in pairs:
         w, new = create(ps, before, rows), create(ps, after, rows, "new")
         if before:
             train(w)
@@ -70,6 +70,12 @@ def test_every_pair_of_rules(ps, rows, keep):
         ps.drop(w)
         ps.drop(new)
     assert memory(ps) == 0
+
+
+@pytest.mark.parametrize("keep", [False, True])
+@pytest.mark.parametrize("rows", [600, None])
+def test_every_pair_of_rules(ps, rows, keep):
+    switch_each(ps, itertools.permutations(OPTIMIZERS, 2), rows, keep)
 
 
 def test_a_large_variable_keeps_a_slot_that_changes_place(ps):
@@ -201,3 +207,52 @@ def test_checkpoints_and_restarts_keep_the_rule(start_hosts, rows):
         assert (w.pull(IDS).tolist(), slots(w), w.step) == state
         train(w)
         assert create(ps, ADAM, rows) is w
+
+
+def test_a_replica_from_after_a_switch_goes_back_with_a_restore(start_hosts):
+    with start_hosts(2).connect() as ps:
+        w = create(ps, SGD, name="job/w")
+        ps.save("before", job="job")
+        w.set_optimizer(ADAM)
+        w.push(ONES)
+        with ps.replica([w]) as replica:
+            ps.restore("before", job="job")
+            replica.sync()
+            assert not replica[w].lookup(IDS).any()
+
+
+def test_switches_beside_pushes_and_saves_end_in_one_rule(start_hosts):
+    hosts = start_hosts(2)
+    done = threading.Event()
+
+    def repeat(call, error):
+        with hosts.connect() as own:
+            while not done.is_set():
+                with contextlib.suppress(error):
+                    call(own)
+
+    def push(own):
+        own["w"].push(ONES, np.random.default_rng().choice(5000, 600))
+
+    with hosts.connect() as ps, ThreadPoolExecutor(3) as pool:
+        w = create(ps, SGD, None)
+        others = [pool.submit(repeat, push, paramd.ConflictError) for _ in range(2)]
+        others.append(
+            pool.submit(repeat, lambda own: own.save("x", incremental=True), paramd.AbortedError)
+        )
+        try:
+            for count, optimizer in enumerate(OPTIMIZERS[1:] * 4):
+                w.set_optimizer(optimizer, keep_slots=count % 3 > 0)
+                w.set_step(count)
+        finally:
+            done.set()
+        for other in others:
+            other.result()
+        assert w.describe().complete and create(ps, OPTIMIZERS[-1], None) is w
+        ps.save("y", incremental=True)
+        state = w.pull(IDS, read_only=True).tolist(), slots(w)
+        ps.restore("y")
+        assert (w.pull(IDS, read_only=True).tolist(), slots(w)) == state
+        ps.restore("x")
+        ps.drop(w)
+        assert memory(ps) == 0
