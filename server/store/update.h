@@ -9,6 +9,8 @@
 struct update {
     struct pass pass; /* the rows, their input, and the coefficients */
     struct simplex simplex;
+    const char *slot; /* that a write is for; NULL for the weights */
+    bool settles;     /* that slot has decay pending, which must not reach the new values */
 
     uint64_t step;  /* of a push, or 0 */
     bool continues; /* an earlier chunk has counted that step */
@@ -36,6 +38,12 @@ bool updates_step_all_shards(const struct update_set *set, const struct cluster_
 
 /* For a pass that has to show the decay which the sign rules leave pending on idle rows. */
 struct coefficients pending_decay(const struct progress *progress);
+
+/* Over a keyed variable's rows too, with the free ones among them. No key may come meanwhile. */
+struct pass pass_over_stored(struct variable *variable);
+
+/* Stores that decay in every row, whose age becomes its step. */
+void settle_decay(struct batch *batch, struct variable *variable, struct coefficients decay);
 
 /* Whether that decay must be stored before the options become `changed`. */
 bool options_need_settling(const struct variable *variable, const struct optimizer *changed);

@@ -21,7 +21,7 @@ from paramd._arrays import (
     read_values,
 )
 from paramd._connection import PULL, PUSH, READ_ONLY_PULL, WRITE, Connection
-from paramd._definition import OptionValue, encode_options
+from paramd._definition import Optimizer, OptionValue, encode_options
 from paramd._enums import (
     BFLOAT16,
     FLOAT64,
@@ -32,6 +32,7 @@ from paramd._enums import (
     number_of,
     unsigned,
 )
+from paramd._errors import InvalidError
 from paramd._future import Future
 from paramd._keys import read_keys
 from paramd._reports import Description, read_description
@@ -66,7 +67,7 @@ class Variable(RowSource):
         self.client = client  # the paramd.Client, whose module imports this one
         self._connection = connection
         self._handle = handle
-        self._slot_widths: dict[str, int] | None = None
+        self._slot_widths: dict[str, int] = {}
         self._exact_wire: Wire | None = "bfloat16" if dtype == BFLOAT16 else None
 
     def __repr__(self) -> str:
@@ -144,9 +145,16 @@ class Variable(RowSource):
         self._connection.native().run([item], None, timeout)
         return result
 
-    def assign(self, values: Values, ids: Ids | None = None, *, result: bool = False) -> Any:
-        """x = values. Of repeated ids the last wins."""
-        return self._write("assign", values, ids, result)
+    def assign(
+        self,
+        values: Values,
+        ids: Ids | None = None,
+        *,
+        result: bool = False,
+        slot: str | None = None,
+    ) -> Any:
+        """x = values, for the weights or a slot. Of repeated ids the last wins."""
+        return self._write("assign", values, ids, result, slot=slot)
 
     def assign_add(self, delta: Values, ids: Ids | None = None, *, result: bool = False) -> Any:
         """x += delta. Repeated ids accumulate."""
@@ -156,8 +164,10 @@ class Variable(RowSource):
         """x -= delta. Repeated ids accumulate."""
         return self._write("sub", delta, ids, result)
 
-    def scatter_update(self, ids: Ids, values: Values, *, result: bool = False) -> Any:
-        return self.assign(values, ids, result=result)
+    def scatter_update(
+        self, ids: Ids, values: Values, *, result: bool = False, slot: str | None = None
+    ) -> Any:
+        return self.assign(values, ids, result=result, slot=slot)
 
     def scatter_add(self, ids: Ids, delta: Values, *, result: bool = False) -> Any:
         return self.assign_add(delta, ids, result=result)
@@ -201,6 +211,21 @@ class Variable(RowSource):
         """Changes options of the optimizer or of eviction, for all that starts after it returns."""
         self._connection.native().set(self.name, encode_options(options))
 
+    def set_step(self, step: int) -> None:
+        """Goes on as if that many pushes had been made, in bias correction and schedules."""
+        self._connection.native().set_step(self.name, unsigned("step", step, 64))
+
+    def set_optimizer(self, optimizer: Optimizer | None, *, keep_slots: bool = False) -> None:
+        """Defines the variable anew with this optimizer, and keeps its weights and keys.
+
+        With `keep_slots`, the step and the slots that both rules have stay too. If it is defined
+        so already, nothing changes.
+        """
+        if not isinstance(optimizer, Optimizer | None):
+            raise InvalidError(f"expected a paramd.Optimizer or None, not {optimizer!r}")
+        rule, options = (optimizer.rule, optimizer.options) if optimizer else (None, {})
+        self._connection.native().set_rule(self.name, rule, encode_options(options), keep_slots)
+
     def penalty(self) -> float:
         """The value of the optimizer's `penalty`, to add to a loss."""
         return self._connection.native().penalty(self._handle)
@@ -212,9 +237,15 @@ class Variable(RowSource):
         return distribution
 
     def _write(
-        self, kind: WriteKind, values: Values, ids: Ids | None, result: bool, decay: float = 0.0
+        self,
+        kind: WriteKind,
+        values: Values,
+        ids: Ids | None,
+        result: bool,
+        decay: float = 0.0,
+        slot: str | None = None,
     ) -> Any:
-        item, new_values = self._write_item(kind, values, ids, result, decay)
+        item, new_values = self._write_item(kind, values, ids, result, decay, slot)
         self._connection.native().run([item], None, None)
         return new_values
 
@@ -228,18 +259,30 @@ class Variable(RowSource):
         return PUSH, self._handle, rows, array, dtype, wire_number, lr
 
     def _write_item(
-        self, kind: WriteKind, values: Values, ids: Ids | None, result: bool, decay: float
+        self,
+        kind: WriteKind,
+        values: Values,
+        ids: Ids | None,
+        result: bool,
+        decay: float,
+        slot: str | None,
     ) -> tuple[Item, Array | None]:
         rows, axes = self._select(ids)
         array, dtype = read_values(values, self._arithmetic)
-        self._check_shape("the values", array, axes + self._row_shape)
+        if slot is None:
+            self._check_shape("the values", array, axes + self._row_shape)
+        else:
+            row_shape = self._slot_row_shape(slot)
+            if slot in self._slot_widths:  # else the library says which slots there are
+                self._check_shape("the values", array, axes + row_shape)
         new_values = None
         if result:  # it comes in the dtype of the values, which must not round it
             dtype = self._arithmetic
             array = convert(array, dtype)
             new_values = allocate(array.shape, dtype)
         number = number_of("kind", kind, WRITE_KINDS)
-        return (WRITE, self._handle, rows, array, dtype, number, (decay, new_values)), new_values
+        details = decay, new_values, slot
+        return (WRITE, self._handle, rows, array, dtype, number, details), new_values
 
     def _pull_item(
         self,
@@ -267,7 +310,7 @@ class Variable(RowSource):
         return (operation, self._handle, rows, array, dtype, wire_number, slot), result
 
     def _slot_row_shape(self, slot: str) -> Shape:
-        if self._slot_widths is None:
+        if str(slot) not in self._slot_widths:  # a name has one width under every rule
             self._slot_widths = self.describe().slots
         full_width = self._slot_widths.get(str(slot)) == math.prod(self._row_shape)
         return self._row_shape if full_width else ()
