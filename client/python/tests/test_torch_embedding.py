@@ -1,6 +1,5 @@
 """Tables on the servers against PyTorch's own modules."""
 
-import copy
 import gc
 import weakref
 from functools import partial
@@ -174,8 +173,8 @@ def test_a_local_checkpoint_gives_the_initial_values(ps):
     assert "bag.weight" not in twins.remote.state_dict()
     twins.remote.load_state_dict(twins.remote.state_dict())
     Net(nn).load_state_dict(twins.worker.state_dict())
-    with pytest.raises(paramd.Error, match="bag.weight is already on the servers"):
-        twins.remote.load_state_dict(twins.local.state_dict())
+    twins.remote.load_state_dict(Net(nn).state_dict())
+    assert torch.equal(twins.remote.bag.weight, Net(nn).bag.weight)
 
 
 @pytest.mark.parametrize(
@@ -187,7 +186,7 @@ def test_a_local_checkpoint_gives_the_initial_values(ps):
         (partial(paramd.torch.Embedding, 5, 2, init=torch.zeros(2, 5)), "do not fit"),
         (partial(paramd.torch.EmbeddingBag, 5, 2, mode="median"), "median"),
         (partial(paramd.torch.Embedding.from_pretrained, torch.zeros(5)), "2 dimensions"),
-        (partial(paramd.torch.Embedding(5, 2), FLAT), "give its model to a Worker"),
+        (partial(paramd.torch.Embedding(5, 2), FLAT), "give its model to a paramd.torch.Worker"),
     ],
 )
 def test_bad_arguments_are_named(make, cause):
@@ -205,43 +204,12 @@ def test_bad_ids_are_named(ps, ids, cause):
         table(torch.tensor(ids))
 
 
-def test_the_stand_in_cannot_pass_for_the_rows(ps):
-    initialized = paramd.torch.Embedding(5, 2)
-    initialized.weight.data.uniform_()
-    with pytest.raises(paramd.Error, match="init argument"):
-        paramd.torch.Worker(initialized, ps)
-
-    tied = nn.Sequential(paramd.torch.Embedding(5, 2), nn.Linear(2, 5))
-    tied[1].weight = tied[0].weight
-    with pytest.raises(paramd.Error, match="no other module can share"):
-        paramd.torch.Worker(tied, ps)
-
-    table = paramd.torch.Embedding(5, 2)
-    attached(ps, table)
-    with pytest.raises(paramd.Error, match="lookups alone"):
-        table.weight.square().sum().backward()
-    with pytest.raises(TypeError, match=r"Worker\.state_dict"):
-        copy.deepcopy(table)
-
-
-def test_the_stand_in_of_a_table_that_began_frozen_cannot_either(ps):
-    table = paramd.torch.Embedding(5, 2).requires_grad_(False)
-    attached(ps, table)
-    assert not table.weight.requires_grad
-    with pytest.raises(paramd.Error, match="lookups alone"):
-        table.requires_grad_().weight.square().sum().backward()
-
-
-def test_autograd_grad_refuses_a_table_and_leaves_its_gradient_alone(ps):
-    twins = Twins(ps, sgd)
+def test_autograd_grad_gives_a_tables_gradient_and_leaves_its_grad_alone(ps):
+    twins, grads = Twins(ps, sgd), []
     for model, optimizer in twins:
         loss = loss_of(model, *batch(0))
-        torch.autograd.grad(loss, list(model.mlp.parameters()), retain_graph=True)
-        if model is twins.remote:
-            with pytest.raises(paramd.Error, match="autograd.grad cannot"):
-                torch.autograd.grad(
-                    loss, list(model.parameters()), retain_graph=True, allow_unused=True
-                )
+        grads += torch.autograd.grad(loss, model.bag.weight, retain_graph=True)
         loss.backward(inputs=list(model.parameters()))
         optimizer.step()
+    assert torch.allclose(*grads)
     twins.assert_same()

@@ -196,8 +196,10 @@ def test_a_restarted_worker_resumes_from_its_state_dict(ps):
     twins.optimizer.load_state_dict(saved)
     twins.train(5)
     twins.assert_same()
-    with pytest.raises(paramd.Error, match="local optimizer"):
-        twins.optimizer.load_state_dict(twins.local_optimizer.state_dict())
+    other = adam(twins.local)
+    other.step()
+    with pytest.raises(paramd.Error, match=r"has \['exp_avg', 'exp_avg_sq'\], but"):
+        twins.optimizer.load_state_dict(other.state_dict())
 
 
 @pytest.mark.parametrize("norm_type", [2, float("inf")])
@@ -289,8 +291,9 @@ def test_refuses_to_turn_on_what_is_fixed(ps, option):
 def test_a_refused_group_is_not_added(ps):
     twins = Twins(ps, lambda model: sgd(model.mlp))
     twins.train(1)
-    with pytest.raises(paramd.Error, match="looked up before it had an optimizer"):
-        twins.optimizer.add_param_group({"params": twins.remote.bag.parameters()})
+    with pytest.raises(paramd.Error, match="dampening"):
+        table = {"params": twins.remote.bag.parameters()}
+        twins.optimizer.add_param_group({**table, "momentum": 0.5, "dampening": 0.5})
     with pytest.raises(paramd.Error, match="already has an Optimizer"):
         paramd.torch.Optimizer(twins.worker, sgd(twins.remote.mlp))
     twins.train(2)

@@ -65,12 +65,12 @@ def test_other_differences_are_still_conflicts(ps):
     start(ps, loaded(1), steps=1)
     with pytest.raises(paramd.ConflictError, match="definition: its locking is mutex"):
         start(ps, drawn(locking="hogwild"), steps=1)
-    with pytest.raises(paramd.ConflictError, match="its rule is adam"):
+    with pytest.raises(paramd.ConflictError, match="the rule adam"):
         start(ps, drawn(), sgd)
 
 
 def test_a_group_that_conflicts_is_not_half_added(ps):
-    start(ps, drawn())
+    start(ps, drawn(), lambda model: adam(model.mlp), steps=1)
     worker, optimizer = start(ps, drawn(), lambda model: sgd(model.bag))
     with pytest.raises(paramd.ConflictError):
         optimizer.add_param_group({"params": worker.model.mlp.parameters()})

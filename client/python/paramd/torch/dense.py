@@ -1,16 +1,21 @@
 """Parameters and buffers that every worker has a whole copy of."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
 import paramd
 
+from .context import Context
 from .exchange import Exchange
-from .rules import Rule
+from .lazy_tensor import as_bits
 from .trainable import Trainable
-from .variables import create_variable, is_complete, open_variable
+from .variables import create_variable, is_complete, open_variable, stored_name
+
+# Version 0.1 could not switch a rule, and stored a parameter under this name until it was trained.
+_FROZEN = ":frozen"
 
 
 def _create(
@@ -26,38 +31,53 @@ def _create(
 
 
 class DenseParameter(Trainable):
-    def __init__(self, client: paramd.Client, name: str, parameter: Tensor) -> None:
-        super().__init__(client, name, parameter, tuple(parameter.shape))
-        # A variable's rule is for life, so a parameter goes by this name until it is first trained.
-        self._frozen_name = f"{name}:frozen"
-        self._pulled_version: int | None = None
+    def __init__(self, context: Context, names: Sequence[str], parameter: Tensor) -> None:
+        frozen_names = [name + _FROZEN for name in names]
+        super().__init__(context, [*names, *frozen_names], parameter, tuple(parameter.shape))
+        self._pulled: Tensor | None = None
+        self._pulled_version = 0
+        self.is_trained_locally = False
 
     @property
     def variable(self) -> paramd.Variable:
-        # Any worker may begin to train a frozen one, at any time.
-        if self._variable is None or (
-            self._variable.name == self._frozen_name and self.name in self.client
-        ):
-            self._variable = open_variable(self.client, self._current_name(), self.shape)
+        if self._variable is None or self._variable.name.endswith(_FROZEN):
+            name = stored_name(self.client, self.names)
+            self._variable = open_variable(self.client, name, self.shape)
         return self._variable
 
     @property
     def is_on_servers(self) -> bool:
-        return is_complete(self.client, self._current_name())
+        return is_complete(self.client, stored_name(self.client, self.names))
 
-    def train_with(self, current_rule: Callable[[], Rule]) -> None:
-        super().train_with(current_rule)
-        self._variable = None
-        self.create()
+    @property
+    def was_pulled(self) -> bool:
+        return self._pulled is not None
+
+    @property
+    def may_have_changed(self) -> bool:
+        """It costs nothing, but misses writes through `data`."""
+        return self.was_pulled and self.parameter._version != self._pulled_version
+
+    @property
+    def has_changed(self) -> bool:
+        """On this worker, since it was pulled."""
+        if self._pulled is None or self.parameter.is_meta:
+            return False
+        self._pulled = self._pulled.to(self.parameter.device, self.parameter.dtype)
+        return not torch.equal(as_bits(self.parameter), as_bits(self._pulled))
 
     def create(self) -> None:
-        if self._variable is not None:
+        if self._variable is not None and not self._variable.name.endswith(_FROZEN):
             return
-        if self.has_optimizer:
-            self._variable = _create(self.client, self.name, self._start(), self._definition())
-        else:
-            name = self.name if self.name in self.client else self._frozen_name
-            self._variable = _create(self.client, name, self.parameter)
+        self._variable = self._create(self._definition())
+        if not self.was_pulled:
+            for name in self.names:
+                if name.endswith(_FROZEN) and name in self.client:
+                    with contextlib.suppress(paramd.NotFoundError):
+                        self.client.drop(name)
+        elif self.has_optimizer and self.has_changed and not self._variable.step:
+            self._variable.assign(self.parameter)  # it was changed while it was frozen
+            self._receive(self.parameter.detach().clone())
 
     def add_pull(self, exchange: Exchange) -> None:
         exchange.pull(self.variable, None, self._receive)
@@ -66,26 +86,24 @@ class DenseParameter(Trainable):
         exchange.send(paramd.Write(self.variable, self.parameter))
 
     def add_step_pull(self, exchange: Exchange) -> None:
-        if self.parameter._version != self._pulled_version:
+        # Even with no gradient here, since other workers may have had one.
+        is_pulled = self.parameter.requires_grad or self.parameter.grad is not None
+        if (is_pulled or self.may_have_changed) and self.has_changed:
             raise paramd.InvalidError(
-                f"{self.name} was changed on this worker, and the step would undo that: call "
+                f"{self.name} was changed on this worker, and paramd's step would undo that: call "
                 "Worker.assign() to keep the change, or Worker.pull() to drop it"
             )
-        # Even with no gradient here, since other workers may have had one.
-        if self.parameter.requires_grad or self.parameter.grad is not None:
+        if is_pulled:
             self.add_pull(exchange)
 
-    def _current_name(self) -> str:
-        is_frozen = self._frozen_name in self.client and self.name not in self.client
-        return self._frozen_name if is_frozen else self.name
-
-    def _start(self) -> Tensor:
-        """Training goes on from the frozen values, unless this worker has since chosen others."""
-        was_changed = self._pulled_version not in (None, self.parameter._version)
-        if not was_changed and self._current_name() == self._frozen_name and self.is_on_servers:
-            frozen = open_variable(self.client, self._frozen_name, self.shape)
-            return torch.from_numpy(frozen.pull()).to(self.parameter.dtype)
-        return self.parameter
+    def _create(self, optimizer: paramd.Optimizer | None) -> paramd.Variable:
+        name = self._variable.name if self._variable else stored_name(self.client, self.names)
+        values = self.parameter
+        if name.endswith(_FROZEN):
+            with contextlib.suppress(paramd.NotFoundError):  # another worker has just moved it
+                values = torch.from_numpy(open_variable(self.client, name, self.shape).pull())
+            name, values = self.name, values.to(self.parameter.dtype)
+        return _create(self.client, name, values, optimizer)
 
     def _gradient(self) -> tuple[Tensor | None, Tensor]:
         grad = self.parameter.grad
@@ -100,15 +118,19 @@ class DenseParameter(Trainable):
     def _receive(self, values: Tensor) -> None:
         with torch.no_grad():
             self.parameter.copy_(values)
-        self._pulled_version = self.parameter._version
+        self._pulled, self._pulled_version = values, self.parameter._version
+        self.is_trained_locally = False
 
 
 class SharedBuffer:
     """A buffer that each step mixes into a moving average on the servers, and then reads back."""
 
-    def __init__(self, client: paramd.Client, name: str, model: nn.Module, path: str) -> None:
+    def __init__(
+        self, client: paramd.Client, names: Sequence[str], model: nn.Module, path: str
+    ) -> None:
         self._client = client
-        self._name = name
+        self.name = names[0]
+        self.names = list(names)
         self._model = model
         self._path = path
         self._variable: paramd.Variable | None = None
@@ -121,19 +143,23 @@ class SharedBuffer:
     @property
     def variable(self) -> paramd.Variable:
         if self._variable is None:
-            self._variable = open_variable(self._client, self._name, tuple(self._buffer.shape))
+            self._variable = open_variable(
+                self._client, stored_name(self._client, self.names), tuple(self._buffer.shape)
+            )
         return self._variable
 
     @property
     def is_on_servers(self) -> bool:
-        return is_complete(self._client, self._name)
+        return is_complete(self._client, stored_name(self._client, self.names))
 
     def forget_servers(self) -> None:
         self._variable = None
 
     def create(self) -> None:
         if self._variable is None:
-            self._variable = _create(self._client, self._name, self._buffer)
+            self._variable = _create(
+                self._client, stored_name(self._client, self.names), self._buffer
+            )
 
     def add_pull(self, exchange: Exchange) -> None:
         # Through `data`, so that autograd does not reject a graph that has saved the buffer.

@@ -1,10 +1,8 @@
-"""Embedding and EmbeddingBag, whose rows live on the servers.
+"""Embedding and EmbeddingBag, whose rows live on the servers."""
 
-A lookup pulls its distinct rows and runs PyTorch's own operator on that small table, so the modes,
-the checks and the gradients are PyTorch's.
-"""
-
-from typing import Any, Literal, Protocol, Self
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Literal, Self
 
 import torch
 from torch import Tensor, nn
@@ -14,28 +12,40 @@ import paramd
 from paramd._definition import KEY_OPTIONS, OptionValue
 from paramd._keys import read_key, read_keys
 
-from .stand_in import new_stand_in
+from .lookup import SmallTable, look_up, look_up_in_graph
+from .source import AttachedTable, Init, Source
+from .warning import warn
+from .weight import TableWeight, new_weight
 
-Init = float | paramd.Normal | paramd.TruncatedNormal | paramd.Uniform | Tensor
+_MAX_NORM = (
+    "max_norm is refused: a lookup in a paramd table cannot rewrite the rows. "
+    "Normalize the lookup's result instead"
+)
+_OPT_IN = "To have it there, give it in_state_dict=True, or use Worker.state_dict()"
 
 
-class AttachedTable(Protocol):
-    """What a module needs of the table that a Worker gives it."""
+def _from_source(name: str) -> Any:
+    """A property that the weight keeps, since tied modules share it."""
 
-    name: str
-    parameter: Tensor
-    is_bound: bool
+    def put(module: "TableModule", value: object) -> None:
+        setattr(module._source, name, value)
 
-    @property
-    def variable(self) -> paramd.Variable: ...
-
-    def distinct(self, ids: Tensor) -> tuple[Tensor, Tensor]: ...
-
-    def rows(self, ids: Tensor) -> Tensor: ...
+    return property(lambda module: getattr(module._source, name), put)
 
 
 class TableModule(nn.Module):
     """What the two modules share. It holds no rows, and works once its model has a Worker."""
+
+    weight: Tensor
+    _anchor: Tensor | None = None  # for compiled graphs, from the Worker
+    _is_left_out = False
+
+    init: Init = _from_source("init")
+    loaded: tuple[Tensor, Tensor] | None = _from_source("loaded")
+    key_options: dict[str, OptionValue] = _from_source("key_options")
+    seed: int = _from_source("seed")
+    locking: Literal["mutex", "lock_free", "hogwild"] = _from_source("locking")
+    table: AttachedTable | None = _from_source("table")
 
     def __init__(
         self,
@@ -52,16 +62,16 @@ class TableModule(nn.Module):
         init: Init | None = None,
         seed: int = 0,
         locking: Literal["mutex", "lock_free", "hogwild"] = "mutex",
+        in_state_dict: bool = False,
         **key_options: OptionValue,
     ) -> None:
         """Takes PyTorch's arguments, of which `sparse` and `norm_type` change nothing.
 
         `init` (by default standard normal), `seed` and `locking` are as for `Client.create`.
+        With `in_state_dict`, the model's state_dict() has the rows, and a strict load needs them.
         With None as `num_embeddings` the table is keyed, and takes `admit_after` and the like too.
         """
-        super().__init__()
-        if max_norm is not None:
-            raise paramd.InvalidError("max_norm is refused: a lookup cannot rewrite the rows")
+        nn.Module.__init__(self)  # and not PyTorch's embedding, which would allocate the rows
         if (num_embeddings is not None and num_embeddings < 1) or embedding_dim < 1:
             raise paramd.InvalidError(f"a table cannot be {num_embeddings} x {embedding_dim}")
         for option in key_options:
@@ -69,21 +79,22 @@ class TableModule(nn.Module):
                 raise TypeError(f"{type(self).__name__} has no option {option!r}")
             if num_embeddings is not None:
                 raise paramd.InvalidError(f"{option} needs a keyed table: num_embeddings=None")
-        self.num_embeddings = num_embeddings
+        self.num_embeddings: Any = num_embeddings
         self.embedding_dim = embedding_dim
         self.padding_idx = None if padding_idx is None else _padding_id(padding_idx, num_embeddings)
+        self.max_norm: float | None = max_norm
+        self.norm_type = norm_type
         self.scale_grad_by_freq = scale_grad_by_freq
-        self.init: Init = paramd.Normal(0, 1) if init is None else init
+        self.sparse = sparse
+        self.in_state_dict = in_state_dict
         if isinstance(init, Tensor):
             if num_embeddings is None:
                 raise paramd.InvalidError("a keyed table's init cannot be a tensor")
             self._check_shape(init, num_embeddings)
-        self.loaded: tuple[Tensor, Tensor] | None = None  # a keyed table's first keys and rows
-        self.key_options = key_options
-        self.seed = seed
-        self.locking = locking
-        self.weight = new_stand_in(embedding_dim, device, dtype)
-        self.table: AttachedTable | None = None
+        like = torch.empty(0, device=device, dtype=dtype)
+        source = new_source(self, like, init)
+        source.seed, source.locking, source.key_options = seed, locking, key_options
+        self.weight = new_weight(source, True)
 
     @classmethod
     def from_pretrained(cls, embeddings: Tensor, freeze: bool = True, **options: Any) -> Self:
@@ -98,18 +109,37 @@ class TableModule(nn.Module):
     @property
     def variable(self) -> paramd.Variable:
         """The table on the servers."""
-        return self._attached_table().variable
+        self._source.settle()
+        return self._source.attached().variable
+
+    @property
+    def _source(self) -> Source:
+        weight = self._parameters["weight"]
+        assert isinstance(weight, TableWeight)
+        return weight.source
+
+    def reset_parameters(self) -> None:
+        nn.init.normal_(self.weight)
+        if self.padding_idx is None or self.num_embeddings is None:
+            return
+        if self._source.is_bound or isinstance(self.init, Tensor):
+            self.weight.data[self.padding_idx] = 0
+        else:
+            self._source.zeroed_row = self.padding_idx
 
     def extra_repr(self) -> str:
         padding = "" if self.padding_idx is None else f", padding_idx={self.padding_idx}"
         return f"{self.num_embeddings}, {self.embedding_dim}{padding}"
 
-    def _attached_table(self) -> AttachedTable:
-        if self.table is None:
-            raise paramd.InvalidError("this table has no servers yet: give its model to a Worker")
-        if self.table.parameter is not self.weight:
-            raise paramd.InvalidError(f"{self.table.name} was replaced after its Worker was made")
-        return self.table
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "max_norm" and value is not None:
+            raise paramd.InvalidError(_MAX_NORM)
+        if name == "weight" and not isinstance(value, TableWeight):
+            raise paramd.InvalidError(
+                "a paramd table's weight cannot be replaced. To set its values, use copy_ or "
+                "from_pretrained. To tie it, give its weight to the other module"
+            )
+        super().__setattr__(name, value)
 
     def _check_shape(self, rows: Tensor, count: int) -> None:
         if rows.shape != (count, self.embedding_dim):
@@ -118,40 +148,87 @@ class TableModule(nn.Module):
                 f"{count} x {self.embedding_dim}"
             )
 
-    # A compiled model breaks its graph here, once.
-    @torch.compiler.disable  # type: ignore[untyped-decorator]
-    def _look_up(self, ids: Tensor) -> tuple[Tensor, Tensor, int | None]:
-        """Returns a small table, and where `ids` and the padding index are in it."""
-        table = self._attached_table()
-        distinct, positions = table.distinct(ids)
-        padding = None
-        if self.padding_idx is not None and self.padding_idx in distinct:
-            padding = int(torch.searchsorted(distinct, self.padding_idx))
-        index_dtype = torch.int32 if ids.dtype == torch.int32 else torch.int64
-        return table.rows(distinct), positions.to(self.weight.device, index_dtype), padding
-
-    def _save_to_state_dict(self, *args: Any, **kwargs: Any) -> None:
-        """Saves nothing: the stand-in has no values, and the rows may not fit in memory."""
-
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
-        """Takes the rows of a local model's or a Worker's state, if there are any."""
-        rows = state_dict.get(prefix + "weight")
-        if rows is None:
-            return
-        if self.table is not None and self.table.is_bound:
+    def _look_up(self, ids: Tensor) -> SmallTable:
+        if torch.compiler.is_exporting():
             raise paramd.InvalidError(
-                f"{prefix}weight is already on the servers: use its module's variable.assign()"
+                "a paramd table cannot be exported: export paramd.torch.to_plain(model)"
             )
-        keys = state_dict.get(prefix + "keys")
-        if self.num_embeddings is not None:
-            if keys is not None:
-                raise paramd.InvalidError(f"{prefix}weight has keys, so it needs a keyed table")
-            self._check_shape(rows, self.num_embeddings)
-            self.init = rows.detach()
-            return
-        ids = read_keys(range(len(rows)) if keys is None else keys).flatten()
-        self._check_shape(rows, len(ids))
-        self.loaded = torch.from_numpy(ids), rows.detach()
+        # Scaling by frequency needs one row for each distinct id.
+        if torch.compiler.is_compiling() and self._anchor is not None:
+            if not self.scale_grad_by_freq:
+                return look_up_in_graph(self._anchor, ids, self.embedding_dim, self.padding_idx)
+        table: SmallTable = look_up(self.weight, ids, self.padding_idx)
+        return table
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """Asks `fn` only where it would put the weight, since it would read all the rows."""
+        weight = self._parameters["weight"]
+        assert isinstance(weight, TableWeight)
+        like = fn(torch.empty(0, dtype=weight.dtype, device=weight.device))
+        if (like.dtype, like.device) != (weight.dtype, weight.device):
+            weight = weight.moved(like.dtype, like.device)
+            self._anchor = None  # the Worker's next step makes another
+        self._parameters["weight"] = None
+        try:
+            super()._apply(fn, recurse)
+        finally:
+            self._parameters["weight"] = weight
+        return self
+
+    @contextmanager
+    def _left_out_quietly(self) -> Iterator[None]:
+        """For a caller of state_dict() that adds the rows itself."""
+        self._is_left_out = True
+        try:
+            yield
+        finally:
+            del self._is_left_out
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        if self._is_left_out:
+            del destination[prefix + "weight"]
+        elif not self.in_state_dict:
+            del destination[prefix + "weight"]
+            warn(f"state_dict() leaves out the table {prefix}weight. {_OPT_IN}")
+        elif not keep_vars:
+            destination.update({prefix + name: rows for name, rows in self._source.state().items()})
+
+    def _load_from_state_dict(
+        self, state_dict: dict[str, Any], prefix: str, metadata: Any, strict: bool, *lists: Any
+    ) -> None:
+        """Takes the rows of a local model's or a Worker's state."""
+        rows, keys = (state_dict.pop(prefix + name, None) for name in ("weight", "keys"))
+        weight, self._parameters["weight"] = self._parameters["weight"], None
+        try:
+            super()._load_from_state_dict(state_dict, prefix, metadata, strict, *lists)
+        finally:
+            self._parameters["weight"] = weight
+        if rows is None and self.in_state_dict:
+            lists[0].append(prefix + "weight")  # the missing keys
+        elif rows is None:
+            warn(f"the state has no table {prefix}weight, which keeps its present rows. {_OPT_IN}")
+        else:
+            if self.weight.is_meta and metadata.get("assign_to_params_buffers"):
+                self.to(rows.device, rows.dtype)
+            self._load(prefix, keys, rows)
+
+    def _load(self, prefix: str, keys: Tensor | None, rows: Tensor) -> None:
+        if self.num_embeddings is None:
+            keys = torch.from_numpy(read_keys(range(len(rows)) if keys is None else keys).flatten())
+        elif keys is not None:
+            raise paramd.InvalidError(f"{prefix}weight has keys, so it needs a keyed table")
+        self._check_shape(rows, self.num_embeddings if keys is None else len(keys))
+        self._source.load(keys, rows.detach().clone() if self._source.is_bound else rows)
+
+
+def new_source(module: Any, like: Tensor, init: Init | None) -> Source:
+    """For a module with an embedding's attributes. A tensor on the meta device has no values."""
+    has_values = isinstance(init, Tensor) and not init.is_meta
+    if init is None or (isinstance(init, Tensor) and not has_values):
+        init = paramd.Normal(0, 1)
+    shape = module.num_embeddings, module.embedding_dim
+    return Source(*shape, like.dtype, like.device, init, module.padding_idx, has_values=has_values)
 
 
 def _padding_id(padding_idx: int, rows: int | None) -> int:
@@ -163,7 +240,7 @@ def _padding_id(padding_idx: int, rows: int | None) -> int:
     return padding_idx % rows
 
 
-class Embedding(TableModule):
+class Embedding(TableModule, nn.Embedding):  # type: ignore[misc]
     """`torch.nn.Embedding` with its rows on the servers."""
 
     def forward(self, input: Tensor) -> Tensor:
@@ -173,7 +250,7 @@ class Embedding(TableModule):
         )
 
 
-class EmbeddingBag(TableModule):
+class EmbeddingBag(TableModule, nn.EmbeddingBag):  # type: ignore[misc]
     """`torch.nn.EmbeddingBag` with its rows on the servers. Its options go by keyword."""
 
     def __init__(

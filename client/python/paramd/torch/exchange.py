@@ -11,7 +11,8 @@ Receiver = Callable[[Tensor], object]
 
 
 class Exchange:
-    def __init__(self) -> None:
+    def __init__(self, clip_global_norm: float | None = None) -> None:
+        self._clip_global_norm = clip_global_norm
         self._changes: list[paramd.Push | paramd.Write] = []
         self._pulls: list[paramd.Pull] = []
         self._receivers: list[Receiver] = []
@@ -31,6 +32,7 @@ class Exchange:
 
     def run(self, channel: paramd.Client | paramd.Group) -> None:
         """The receivers run only if all went well, so a failure leaves the model as it was."""
-        results = channel.run([*self._changes, *self._pulls])[len(self._changes) :]
+        items: list[paramd.Push | paramd.Write | paramd.Pull] = [*self._changes, *self._pulls]
+        results = channel.run(items, clip_global_norm=self._clip_global_norm)[len(self._changes) :]
         for receiver, values in zip(self._receivers, results, strict=True):
             receiver(torch.from_numpy(values))

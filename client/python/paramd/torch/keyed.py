@@ -7,49 +7,65 @@ from torch import Tensor
 
 import paramd
 
-from .embedding import TableModule
+from .source import Source
+from .variables import FIXED_KEY_OPTIONS, create_variable
 
-_FIXED_OPTIONS = ("admit_after", "admit_keys")
-_PUSH_OPTIONS = (*_FIXED_OPTIONS, "idle_steps")
+_PUSH_OPTIONS = (*FIXED_KEY_OPTIONS, "idle_steps")
 _KEYS_PER_CALL = 1 << 18
 
 
 def create_keyed(
-    client: paramd.Client, name: str, module: TableModule, optimizer: paramd.Optimizer | None
+    client: paramd.Client,
+    name: str,
+    source: Source,
+    optimizer: paramd.Optimizer | None,
+    any_rule: bool,
 ) -> paramd.Variable:
     """As `create_variable`. Options that can change are no conflict: the module's replace them."""
-    wanted = module.key_options
-    if optimizer is None:
-        wanted = {option: wanted[option] for option in wanted.keys() - _PUSH_OPTIONS}
-    shape, dtype = (None, module.embedding_dim), module.weight.dtype
-    options: dict[str, Any] = {"init": module.init, "seed": module.seed, **wanted}
-    options.update(optimizer=optimizer, locking=module.locking)
-    try:
-        variable = client.create(name, shape, dtype, **options)
-    except paramd.ConflictError:
-        existing = client.describe(name)
-        if existing.shape != shape:
-            raise
-        options = {"init": existing.init, "seed": existing.seed, **existing.key_options}
-        options.update({option: wanted[option] for option in wanted.keys() & _FIXED_OPTIONS})
-        options.update(optimizer=optimizer or existing.optimizer, locking=module.locking)
-        variable = client.create(name, shape, dtype, **options)
-    changeable = {option: wanted[option] for option in wanted.keys() - _FIXED_OPTIONS}
-    if changeable and optimizer:
+    wanted = source.key_options
+    is_trained = optimizer is not None
+    if not is_trained and wanted.keys() & set(_PUSH_OPTIONS):  # these need some rule from the start
+        optimizer = paramd.Optimizer("sgd")
+    options: dict[str, Any] = {"seed": source.seed, "locking": source.locking, **wanted}
+    shape = None, source.width
+    variable = create_variable(
+        client, name, shape, source.dtype, source.init, optimizer, any_rule=any_rule, **options
+    )
+    changeable = {option: wanted[option] for option in wanted.keys() - set(FIXED_KEY_OPTIONS)}
+    if changeable and is_trained and not any_rule:
         variable.set(**changeable)
-    if module.loaded:
-        keys, rows = (torch.split(each, _KEYS_PER_CALL) for each in module.loaded)
-        for some_keys, their_rows in zip(keys, rows, strict=True):
-            # A worker that has pushed has loaded them all, and its training must not be undone.
-            if variable.step > 0:
-                break
-            variable.scatter_update(some_keys, their_rows)
     return variable
 
 
-def pull_keyed(variable: paramd.Variable) -> tuple[Tensor, Tensor]:
-    """The keys that have rows, sorted, and those rows."""
+def put_first_rows(variable: paramd.Variable, keys: Tensor, rows: Tensor) -> None:
+    for some_keys, their_rows in in_calls(keys, rows):
+        # A worker that has pushed has loaded them all, and its training must not be undone.
+        if variable.step > 0:
+            break
+        variable.scatter_update(some_keys, their_rows)
+
+
+def replace_rows(variable: paramd.Variable, keys: Tensor, rows: Tensor) -> None:
+    present = scan_keys(variable)
+    variable.delete(present[~torch.isin(present, keys)])
+    for some_keys, their_rows in in_calls(keys, rows):
+        variable.scatter_update(some_keys, their_rows)
+
+
+def in_calls(keys: Tensor, rows: Tensor) -> "zip[tuple[Tensor, Tensor]]":
+    return zip(torch.split(keys, _KEYS_PER_CALL), torch.split(rows, _KEYS_PER_CALL), strict=True)
+
+
+def scan_keys(variable: paramd.Variable) -> Tensor:
+    """Those that have rows, sorted."""
     scanned = [torch.empty(0, dtype=torch.int64), *map(torch.from_numpy, variable.scan())]
-    keys = torch.unique(torch.cat(scanned))  # one that was evicted and made again may come twice
-    rows = [variable.pull(some, read_only=True) for some in torch.split(keys, _KEYS_PER_CALL)]
-    return keys, torch.cat([torch.from_numpy(some) for some in rows])
+    keys: Tensor = torch.unique(torch.cat(scanned))  # one that was made again may come twice
+    return keys
+
+
+def pull_rows(variable: paramd.Variable, keys: Tensor, slot: str | None = None) -> Tensor:
+    parts = (
+        variable.slot(slot, some) if slot else variable.pull(some, read_only=True)
+        for some in torch.split(keys, _KEYS_PER_CALL)
+    )
+    return torch.cat([torch.from_numpy(part) for part in parts])

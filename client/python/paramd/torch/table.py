@@ -1,20 +1,28 @@
 """The servers' side of an embedding module: its variable, and the rows fetched ahead of lookups."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
 
 import paramd
 
+from .context import Context
 from .embedding import TableModule
 from .exchange import Exchange
-from .keyed import create_keyed, pull_keyed
-from .recovery import Recovery
-from .stand_in import RowGradient, was_written
+from .keyed import create_keyed, pull_rows, put_first_rows, replace_rows, scan_keys
+from .lookup import Anchor
+from .row_tensor import RowTensor, named_rows
 from .trainable import Trainable
-from .variables import create_variable, is_complete, open_variable
+from .variables import create_variable, describe, is_complete, open_variable, stored_name
+from .warning import warn
+from .weight import TableWeight
+
+# A variable of this suffix exists from before a table is created until its padding row is zero.
+_PADDING_MARK = ":padding"
 
 
 @dataclass
@@ -31,59 +39,96 @@ class FetchedRows:
 
 
 class Table(Trainable):
-    def __init__(
-        self, client: paramd.Client, name: str, module: TableModule, recovery: Recovery
-    ) -> None:
-        shape = (module.num_embeddings, module.embedding_dim)
-        super().__init__(client, name, module.weight, shape)
-        self._module = module
-        self._keyed = module.num_embeddings is None
+    parameter: TableWeight
+
+    def __init__(self, context: Context, names: Sequence[str], modules: list[TableModule]) -> None:
+        """The modules share one weight."""
+        weight = modules[0].weight
+        assert isinstance(weight, TableWeight)
+        self.source = source = weight.source
+        super().__init__(context, names, weight, (source.count, source.width))
+        self._modules = modules
+        self._keyed = source.count is None
         # A row of zeros for it could be evicted, so the servers never hear of it.
-        self._padding_key = module.padding_idx if self._keyed else None
-        self._gradient_rows = RowGradient(module.weight, module.padding_idx)
-        self._recovery = recovery
+        self._padding_key = modules[0].padding_idx if self._keyed else None
         self.is_bound = False
-        self.may_create = False
         self.fetched: list[FetchedRows] = []  # for lookups until the next step
         self.fetched_early: list[FetchedRows] = []  # for lookups after it
         self.wanted: list[Tensor] = []  # ids for the next step to pull
-        self._check_stand_in()
-        self._watch_stand_in()
+        source.settle()
+        earlier = source.table
+        assert earlier is None or isinstance(earlier, Table)
+        # That of the last Worker under which the model has had the servers' rows.
+        self._earlier: Table | None = earlier and (
+            earlier if earlier.is_bound else earlier._earlier
+        )
+        source.attach(self)
+        self._set_anchor()
+        if earlier is None or earlier.parameter is not weight:
+            self._watch_gradient()
 
     @property
     def variable(self) -> paramd.Variable:
-        """Created as late as possible, since a scheduler may yet change which rule it needs."""
+        if self._variable is None and self.context.is_training:
+            self.create()
         if self._variable is None:
-            self._check_stand_in()
-            if self.may_create:
-                self._variable = self._create()
-            else:
-                self._variable = open_variable(self.client, self.name, self.shape)
+            if self.context.starts_from_model:
+                raise paramd.InvalidError(
+                    f"{self.name} is not on paramd's servers yet: make the Optimizer first"
+                )
+            name = stored_name(self.client, self.names)
+            self._variable = open_variable(self.client, name, self.shape)
             self.is_bound = True
         return self._variable
 
     @property
+    def is_on_servers(self) -> bool:
+        return is_complete(self.client, stored_name(self.client, self.names))
+
+    @property
     def read_only(self) -> bool:
         """Serving and evaluation must not fill a keyed table, or keep its rows from eviction."""
-        return not (self.may_create and self._module.training)
+        return not (self.context.is_training and self._modules[0].training)
+
+    def gives_values(self) -> bool:
+        return self.is_bound or (not self.context.starts_from_model and self.is_on_servers)
 
     def create(self) -> None:
-        """Allows its first lookup to create it, or does so now if that is past."""
-        self.may_create = True
-        if self.is_bound and self._variable is None:
-            self._variable = self._create()
+        if self._variable is not None:
+            return
+        self.source.settle()
+        if self._earlier and not self.is_on_servers:
+            self.take_earlier_rows()
+        self._variable = self._create(self._definition(), any_rule=True)
+        if self.source.loaded and self.context.start != "resume":
+            put_first_rows(self._variable, *self.source.loaded)
+        self.is_bound, self._earlier = True, None
+
+    def take_earlier_rows(self) -> None:
+        """A model that gets a new Worker keeps its rows, as it keeps its dense weights."""
+        earlier, self._earlier = self._earlier, None
+        if earlier is None or self.source.is_local:
+            return
+        client = self.client if earlier.client.address == self.client.address else earlier.client
+        try:
+            if not (self._keyed or self.source.fits_window):
+                raise paramd.ExhaustedError("it is too large")
+            variable = open_variable(client, stored_name(client, earlier.names), self.shape)
+            state = self._state_of(variable)
+        except paramd.Error as error:
+            problem = (
+                f"{self.name} cannot take over its rows from the model's earlier Worker ({error}). "
+                "Build the model again, or resume under the earlier name"
+            )
+            if self.context.start:
+                raise paramd.InvalidError(f"paramd: {problem}") from error
+            warn(problem)
+        else:
+            self.source.load(state.get("keys"), state["weight"])
 
     def forget_servers(self) -> None:
         super().forget_servers()
         self.forget_rows()
-
-    def check_free(self) -> None:
-        super().check_free()
-        if self.is_bound:
-            raise paramd.InvalidError(
-                f"{self.name} was looked up before it had an optimizer. To train a table later, "
-                "give it to the optimizer from the start, with requires_grad off until then"
-            )
 
     def distinct(self, ids: Tensor) -> tuple[Tensor, Tensor]:
         """The distinct ids, sorted and on the CPU, and where each of `ids` is among them."""
@@ -106,24 +151,44 @@ class Table(Trainable):
         return ids if self._padding_key is None else ids[ids != self._padding_key]
 
     def rows(self, ids: Tensor) -> Tensor:
-        """The rows of sorted, distinct ids, on the module's device and known to autograd."""
-        with self._recovery.reporting():
+        """The rows of sorted, distinct ids, on the module's device."""
+        self.source.settle()
+        with self.context.recovery.reporting():
+            if not self.context.is_training:
+                self.context.before_reading()
             rows = self._find(self.stored(ids))
         if len(rows) < len(ids):
             padded = rows.new_zeros(len(ids), rows.shape[1])
             padded[ids != self._padding_key] = rows
             rows = padded
-        rows = rows.to(self.parameter.device, self.parameter.dtype)
-        return self._gradient_rows.track(ids, rows)
+        return rows.to(self.source.device, self.source.dtype)
 
-    def pull_state(self) -> dict[str, Tensor]:
+    def pull_state(self, slot: str | None = None) -> dict[str, Tensor]:
         """The module's entries in a state dict."""
-        if not self._keyed:
-            return {"weight": torch.from_numpy(self.variable.pull()).to(self.parameter.dtype)}
-        keys, rows = pull_keyed(self.variable)
-        return {"keys": keys, "weight": rows.to(self.parameter.dtype)}
+        with self.context.recovery.reporting():
+            if self.is_bound:
+                return self._state_of(self.variable, slot)
+            name = stored_name(self.client, self.names)
+            return self._state_of(open_variable(self.client, name, self.shape), slot)
+
+    def write(self, ids: Tensor, rows: Tensor) -> None:
+        # Each would read the rows at another moment, and undo or repeat the others' changes.
+        self._check_may_write(self.context.size == 1, "several workers share it")
+        with self.context.recovery.reporting():
+            self.variable.scatter_update(ids, rows)
+
+    def load(self, keys: Tensor | None, rows: Tensor) -> None:
+        self._check_may_write(self.context.is_in_step, "other workers may be pushing to it")
+        self.source.loaded = None
+        with self.context.recovery.reporting():
+            if keys is None:
+                self.variable.assign(rows)
+            else:
+                replace_rows(self.variable, keys, rows)
 
     def add_step_pull(self, exchange: Exchange) -> None:
+        self.source.settle()
+        self._set_anchor()
         self.fetched, self.fetched_early = self.fetched_early, []
         if self.wanted:
             ids = torch.unique(torch.cat(self.wanted))
@@ -137,63 +202,104 @@ class Table(Trainable):
     def forget_rows(self) -> None:
         self.fetched, self.fetched_early = [], []
 
+    def _check_may_write(self, is_safe: bool, danger: str) -> None:
+        if not (is_safe and self.context.is_training):
+            reason = danger if self.context.is_training else "this worker only reads"
+            raise paramd.InvalidError(
+                f"{self.name} is already on paramd's servers, and {reason}, so its weight cannot "
+                "be written here: use its module's variable.assign(), on one worker"
+            )
+        self.forget_rows()
+
+    def _state_of(self, variable: paramd.Variable, slot: str | None = None) -> dict[str, Tensor]:
+        if self._keyed:
+            keys = scan_keys(variable)
+            return {"keys": keys, "weight": pull_rows(variable, keys, slot).to(self.source.dtype)}
+        rows = variable.slot(slot) if slot else variable.pull()
+        return {"weight": torch.from_numpy(rows).to(self.source.dtype)}
+
     def _find(self, ids: Tensor) -> Tensor:
         for fetched in self.fetched:
             if (rows := fetched.select(ids)) is not None:
                 return rows
         return torch.from_numpy(self.variable.pull(ids, read_only=self.read_only))
 
-    def _gradient(self) -> tuple[Tensor, Tensor]:
-        gradient = self._gradient_rows.current()
-        assert gradient is not None
-        return gradient
+    def _gradient(self) -> tuple[Tensor | None, Tensor]:
+        grad = self.parameter.grad
+        assert grad is not None
+        self.source.settle()  # a write to the weight comes before the step
+        if isinstance(grad, RowTensor):
+            ids, rows = grad.named()
+        elif self._keyed:
+            raise paramd.InvalidError(
+                f"{self.name} is keyed, so only lookups can give its gradient"
+            )
+        else:
+            ids, rows = named_rows(grad.to_dense())
+        average = self.context.gradient_average
+        return average.share(ids, rows) if average else (ids, rows)
 
-    def _create(self) -> paramd.Variable:
-        module = self._module
-        if module.num_embeddings is None:
-            return create_keyed(self.client, self.name, module, self._definition())
-        was_complete = is_complete(self.client, self.name)
+    def _create(
+        self, optimizer: paramd.Optimizer | None, any_rule: bool = False
+    ) -> paramd.Variable:
+        source, client = self.source, self.client
+        name = self._variable.name if self._variable else stored_name(client, self.names)
+        if self._keyed:
+            return create_keyed(client, name, source, optimizer, any_rule)
+        mark = name + _PADDING_MARK
+        pads = any_rule and source.zeroed_row is not None
+        if pads and not isinstance(source.init, Tensor) and not is_complete(client, name):
+            client.create(mark, ())
         variable = create_variable(
-            self.client,
-            self.name,
-            (module.num_embeddings, module.embedding_dim),
-            self.parameter.dtype,
-            module.init,
-            self._definition(),
-            seed=module.seed,
-            locking=module.locking,
+            *(client, name, self.shape, source.dtype, source.init, optimizer),
+            any_rule=any_rule,
+            seed=source.seed,
+            locking=source.locking,
         )
-        if module.padding_idx is not None and self._needs_padding(variable, was_complete):
-            variable.scatter_update([module.padding_idx], [[0.0] * module.embedding_dim])
+        if pads and describe(client, mark):  # its creator may not get to it, or not in time
+            variable.scatter_update([source.zeroed_row or 0], [[0.0] * source.width])
+            with contextlib.suppress(paramd.NotFoundError):
+                client.drop(mark)
         return variable
 
-    def _needs_padding(self, variable: paramd.Variable, was_complete: bool) -> bool:
-        """Values that were given, or imported over zeros, keep their padding row."""
-        found = variable.describe()
-        if found.init is None:
-            return not was_complete and not isinstance(self._module.init, Tensor)
-        # Its creator may not have got to it yet, unless somebody has pushed.
-        return found.init != 0 and (not was_complete or found.step == 0)
+    def _set_anchor(self) -> None:
+        if not hasattr(self, "_anchor") or self._modules[0]._anchor is not self._anchor.tensor:
+            self._anchor: Anchor = Anchor(self.parameter)
+            for module in self._modules:
+                module._anchor = self._anchor.tensor
 
-    def _watch_stand_in(self) -> None:
-        weight = self.parameter
-        if weight.is_inference():
-            return
+    def _watch_gradient(self) -> None:
         # A frozen tensor takes no hook, but keeps one for when it is unfrozen.
-        requires_grad = weight.requires_grad
-        weight.requires_grad_().register_hook(self._refuse_direct_gradient)  # type: ignore[no-untyped-call]
+        weight, requires_grad = self.parameter, self.parameter.requires_grad
+        weight.requires_grad_().register_post_accumulate_grad_hook(_after_gradient)  # type: ignore[no-untyped-call]
         weight.requires_grad_(requires_grad)
 
-    def _check_stand_in(self) -> None:
-        if was_written(self._module.weight):
-            raise paramd.InvalidError(
-                f"{self.name} only stands for rows on the servers, so writing to it has no effect: "
-                "use the module's init argument, or from_pretrained"
-            )
 
-    def _refuse_direct_gradient(self, grad: Tensor | None) -> None:
-        if grad is not None:
-            raise paramd.InvalidError(
-                f"{self.name} only stands for rows on the servers: the loss may use them through "
-                "the module's lookups alone"
-            )
+def start_fetch(context: Context, ids: Mapping[Table, Tensor]) -> dict[Table, FetchedRows]:
+    """One round trip for the sorted, distinct ids of several tables."""
+    for table in ids:
+        table.source.settle()
+    with context.recovery.reporting():
+        future = context.client.run_async(
+            [
+                paramd.Pull(table.variable, own, read_only=table.read_only)
+                for table, own in ids.items()
+            ]
+        )
+
+    def values_of(index: int) -> Tensor:
+        return torch.from_numpy(future.result()[index])
+
+    return {
+        table: FetchedRows(own, partial(values_of, index))
+        for index, (table, own) in enumerate(ids.items())
+    }
+
+
+def _after_gradient(weight: TableWeight) -> None:
+    table = weight.source.table
+    assert isinstance(table, Table)
+    if isinstance(weight.grad, RowTensor):
+        weight.grad.rows.norm_problem = table.context.norm_problem
+    if table.context.gradient_average:
+        table.context.gradient_average.schedule()

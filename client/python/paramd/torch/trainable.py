@@ -3,14 +3,16 @@
 import math
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NoReturn, cast
 
 from torch import Tensor
 
 import paramd
 from paramd._arrays import Shape, VariableShape
+from paramd._definition import OptionValue
 
+from .context import Context
 from .exchange import Exchange
 from .rules import Rule
 
@@ -22,16 +24,19 @@ class Trainable(ABC):
     """A parameter of a model, and the variable that holds it."""
 
     def __init__(
-        self, client: paramd.Client, name: str, parameter: Tensor, shape: VariableShape
+        self, context: Context, names: Sequence[str], parameter: Tensor, shape: VariableShape
     ) -> None:
-        self.client = client
-        self.name = name
+        """`names` has its name, and then those under which version 0.1 may have stored it."""
+        self.context = context
+        self.client = context.client
+        self.name = names[0]
+        self.names = list(names)
         self.parameter = parameter
         self.shape = shape
         self._variable: paramd.Variable | None = None
-        self._sent_options: dict[str, float] | None = None
+        self._has_rule = False  # the variable is known to have this parameter's
+        self._sent_options: dict[str, OptionValue] | None = None
         self._current_rule: Callable[[], Rule] | None = None
-        self._created_rule: Rule | None = None
         self._pushed_rule: Rule | None = None
 
     @property
@@ -39,8 +44,15 @@ class Trainable(ABC):
     def variable(self) -> paramd.Variable: ...
 
     @abstractmethod
+    def create(self) -> None:
+        """Makes sure that the servers have it, and opens it."""
+
+    @abstractmethod
     def add_step_pull(self, exchange: Exchange) -> None:
         """Asks for what this worker needs once its optimizer's step has been applied."""
+
+    @abstractmethod
+    def _create(self, optimizer: paramd.Optimizer | None) -> paramd.Variable: ...
 
     @abstractmethod
     def _gradient(self) -> tuple[Tensor | None, Tensor]:
@@ -50,14 +62,21 @@ class Trainable(ABC):
     def has_optimizer(self) -> bool:
         return self._current_rule is not None
 
+    @property
+    def rule(self) -> Rule:
+        assert self._current_rule is not None
+        return self._current_rule()
+
     def check_free(self) -> None:
         if self.has_optimizer:
             raise paramd.InvalidError(
-                f"{self.name} already has an Optimizer, and can have only one"
+                f"{self.name} already has an Optimizer, and can have only one. For a new one, make "
+                "a new paramd.torch.Worker. With start='fresh' the model keeps its weights"
             )
 
     def train_with(self, current_rule: Callable[[], Rule]) -> None:
         self._current_rule = current_rule
+        self._variable = None
 
     def release(self) -> None:
         self._current_rule = None
@@ -65,19 +84,34 @@ class Trainable(ABC):
     def forget_servers(self) -> None:
         """After a crash or a restore, they may have another variable, other options, or none."""
         self._variable = None
+        self._has_rule = False
         self._sent_options = None
 
-    def add_push(self, exchange: Exchange, lr: float, negate: bool) -> None:
-        assert self._current_rule is not None
-        rule = self._current_rule()
+    def prepare(self, lr: float | None) -> paramd.Variable:
+        """Gives the variable the rule and the options that the next push needs."""
+        rule = self.rule
+        for option, value in rule.settled.items() if self._pushed_rule else ():
+            if self._pushed_rule and self._pushed_rule.settled.get(option, value) != value:
+                raise paramd.InvalidError(f"{self.name}: {option} cannot change in training")
+        if not self._has_rule:  # only now, since a scheduler may have changed which it needs
+            self._variable = self._create(self._definition())
+            self._has_rule = True
+        if rule.changeable != self._sent_options:
+            if options := ({} if lr is None else {"lr": lr}) | rule.changeable:
+                self.variable.set(**options)
+            self._sent_options = rule.changeable
+        self._pushed_rule = rule
+        return self.variable
+
+    def add_push(self, exchange: Exchange, lr: float | None, negate: bool) -> None:
         ids, grad = self._gradient()
         if ids is not None and self._pushed_rule is None:
-            self._warn_if_costly(rule)
-        self._follow(rule, lr)
-        if ids is not None and rule.needs_every_row:
+            self._warn_if_costly(self.rule)
+        variable = self.prepare(lr)
+        if ids is not None and self._pushed_rule and self._pushed_rule.needs_every_row:
             grad = grad.new_zeros(self._fixed_shape(), device="cpu").index_add_(0, ids, grad.cpu())
             ids = None
-        exchange.send(paramd.Push(self.variable, -grad if negate else grad, ids, lr=lr))
+        exchange.send(paramd.Push(variable, -grad if negate else grad, ids, lr=lr))
 
     def check_rule(self, rule: Rule) -> None:
         if rule.moves_idle_rows and None in self.shape:
@@ -91,25 +125,9 @@ class Trainable(ABC):
         return cast("Shape", self.shape)
 
     def _definition(self) -> paramd.Optimizer | None:
-        """The rule to create the variable with, which is then remembered."""
         if self._current_rule is None:
             return None
-        self._created_rule = self._pushed_rule or self._current_rule()
-        return self._created_rule.definition()
-
-    def _follow(self, rule: Rule, lr: float) -> None:
-        """Brings the servers' options up to date."""
-        variable = self.variable
-        before = self._pushed_rule or self._created_rule
-        assert before is not None
-        if self._pushed_rule or (rule.name, rule.fixed) != (before.name, before.fixed):
-            for option, value in rule.settled.items():
-                if before.settled.get(option, value) != value:
-                    raise paramd.InvalidError(f"{self.name}: {option} cannot change in training")
-        if rule.changeable != self._sent_options:
-            variable.set(lr=lr, **rule.changeable)
-            self._sent_options = rule.changeable
-        self._pushed_rule = rule
+        return (self._pushed_rule or self._current_rule()).definition()
 
     def _warn_if_costly(self, rule: Rule) -> None:
         if rule.moves_idle_rows and math.prod(self._fixed_shape()) > _CHEAP_TABLE_ELEMENTS:
@@ -120,4 +138,6 @@ class Trainable(ABC):
             )
 
     def __reduce__(self) -> NoReturn:
-        raise TypeError(f"{self.name} is on the servers: copy or save Worker.state_dict() instead")
+        raise TypeError(
+            f"{self.name} is on paramd's servers: copy or save paramd.torch.to_plain(model) instead"
+        )

@@ -1,21 +1,38 @@
-"""Finds and creates variables, where whatever the servers already hold wins."""
+"""Finds and creates variables, where the values that the servers already hold win."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 import paramd
 from paramd._arrays import VariableShape
+from paramd._definition import KEY_OPTIONS
 
-from .embedding import Init
+from .source import Init, fill
+
+FIXED_KEY_OPTIONS = ("admit_after", "admit_keys")
+START_AFRESH = "To start afresh, give the Worker start='fresh', or another name"
+
+
+def describe(client: paramd.Client, name: str) -> paramd.Description | None:
+    try:
+        return client.describe(name)
+    except paramd.NotFoundError:
+        return None
 
 
 def is_complete(client: paramd.Client, name: str) -> bool:
-    try:
-        return client.describe(name).complete
-    except paramd.NotFoundError:
-        return False
+    if not isinstance(client, paramd.Client):  # a replica has only whole variables
+        return name in client  # type: ignore[unreachable,unused-ignore]
+    found = describe(client, name)
+    return found is not None and found.complete
+
+
+def stored_name(client: paramd.Client, names: Sequence[str]) -> str:
+    """The first of a parameter's names that the servers have, or else its usual one."""
+    return next((name for name in names if name in client), names[0])
 
 
 def open_variable(client: paramd.Client, name: str, shape: VariableShape) -> paramd.Variable:
@@ -23,6 +40,8 @@ def open_variable(client: paramd.Client, name: str, shape: VariableShape) -> par
     try:
         variable = client[name]
     except paramd.NotFoundError as error:
+        if not isinstance(client, paramd.Client):
+            raise
         raise paramd.NotFoundError(
             f"{name} is not on the servers: an Optimizer creates it"
         ) from error
@@ -34,39 +53,72 @@ def open_variable(client: paramd.Client, name: str, shape: VariableShape) -> par
 def create_variable(
     client: paramd.Client,
     name: str,
-    shape: tuple[int, ...],
+    shape: VariableShape,
     dtype: torch.dtype,
     init: Init,
     optimizer: paramd.Optimizer | None = None,
+    *,
+    any_rule: bool = False,
     **options: Any,
 ) -> paramd.Variable:
     """Like `Client.create`, but one that exists may have started from any init and seed.
 
-    With no `optimizer` it may have any rule, too: this worker will not push to it.
+    It may have any rule too with `any_rule`, or with no `optimizer`. Otherwise it gets the
+    optimizer, unless it has been trained with another.
     """
     try:
         return client.create(name, shape, dtype, init=init, optimizer=optimizer, **options)
-    except paramd.ConflictError:
+    except paramd.ConflictError as conflict:
         existing = client.describe(name)
         if existing.shape != shape:
-            raise
+            raise paramd.ConflictError(f"{conflict}. {START_AFRESH}") from None
+    options |= {"init": _init_of(existing, dtype, init), "seed": existing.seed}
+    if None in shape:  # options that can change are no conflict, and those left out stay
+        fixed = {name: options[name] for name in options.keys() & set(FIXED_KEY_OPTIONS)}
+        others = {name: options[name] for name in options.keys() - set(KEY_OPTIONS)}
+        options = others | existing.key_options | fixed
+
     # Not a plain open, so that the servers compare all else, and repair a shard that lacks it.
+    def open_with(rule: paramd.Optimizer | None) -> paramd.Variable:
+        return client.create(name, shape, dtype, optimizer=rule, **options)
+
+    for is_last_try in False, True:  # another worker may switch the rule meanwhile
+        try:
+            if optimizer is not None:
+                return open_with(optimizer)
+        except paramd.ConflictError:
+            pass
+        try:
+            variable = open_with(existing.optimizer)
+            break
+        except paramd.ConflictError as conflict:
+            if is_last_try:
+                raise paramd.ConflictError(f"{conflict}. {START_AFRESH}") from None
+            existing = client.describe(name)
+    if optimizer is None or any_rule:
+        return variable
+    if existing.optimizer and existing.step:
+        raise paramd.ConflictError(
+            f"{name} has taken {existing.step} steps on paramd's servers with "
+            f"{_difference(existing.optimizer, optimizer)}. {START_AFRESH}. To keep its weights, "
+            f"first run `paramctl set {name} --rule none`"
+        )
+    variable.set_optimizer(optimizer)
+    return variable
+
+
+def _difference(old: paramd.Optimizer, new: paramd.Optimizer) -> str:
+    if old.rule != new.rule:
+        return f"another optimizer than this one (the rule {old.rule})"
+    changed = [name for name, value in new.options.items() if old.options.get(name) != value]
+    return f"other options of {old.rule}" + (f" ({', '.join(changed)})" if changed else "")
+
+
+def _init_of(existing: paramd.Description, dtype: torch.dtype, init: Init) -> Init:
     if existing.init is not None:
-        init = existing.init
-    elif not isinstance(init, Tensor):
-        # Values are read only for a repair, and until written these take no memory.
-        values = torch.empty(shape, dtype=dtype, device="cpu")
-        init = values if existing.complete else _fill(values, init)
-    options["seed"] = existing.seed
-    optimizer = optimizer or existing.optimizer
-    return client.create(name, shape, dtype, init=init, optimizer=optimizer, **options)
-
-
-def _fill(values: Tensor, init: Init) -> Tensor:
-    if isinstance(init, paramd.Uniform):
-        return values.uniform_(init.low, init.high)
-    if isinstance(init, paramd.Normal):
-        return values.normal_(init.mean, init.stddev)
-    if isinstance(init, paramd.TruncatedNormal):
-        return nn.init.trunc_normal_(values).mul_(init.stddev).add_(init.mean)
-    return values.fill_(init)
+        return existing.init
+    if isinstance(init, Tensor):
+        return init
+    # Values are read only for a repair, and until written these take no memory.
+    values = torch.empty([axis or 0 for axis in existing.shape], dtype=dtype, device="cpu")
+    return values if existing.complete else fill(values, init)

@@ -2,29 +2,31 @@
 
 import os
 import time
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from functools import partial
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast, get_args
 
-import torch
-from torch import Tensor, nn
+from torch import Tensor, distributed, nn
 
 import paramd
 
+from . import ddp
+from .context import Context, Mode, Start
 from .dense import DenseParameter, SharedBuffer
 from .embedding import TableModule
 from .exchange import Exchange
+from .inventory import Inventory
 from .recovery import Recovery
-from .table import FetchedRows, Table
-from .trainable import Trainable
-
-Mode = Literal["async", "sync", "stale"]
+from .replica import ReplicaClient
+from .start import check_loaded, check_resuming, drop_variables
+from .table import start_fetch
+from .team import Team
+from .warning import warn
 
 # In async mode a group serves barriers alone, so it never holds a step back, and is patient.
 _ASYNC_STALENESS = 2**32 - 1
-_ASYNC_STEP_TIMEOUT_SECONDS = 3600
+_PATIENT_STEP_TIMEOUT_SECONDS = 3600
 _ASYNC_REPORTS_PER_TIMEOUT = 20
 
 
@@ -34,28 +36,30 @@ class Worker:
     def __init__(
         self,
         model: nn.Module,
-        server: str | paramd.Client = "127.0.0.1:7470",
+        server: str | paramd.Client | paramd.Replica = "127.0.0.1:7470",
         *,
         mode: Mode = "async",
         name: str = "model",
+        start: Start | None = None,
         rank: int | None = None,
         size: int | None = None,
+        upload_frozen: bool = True,
         share_buffers: bool | Iterable[str] = False,
         buffer_decay: float | None = None,
         **group_options: Any,
     ) -> None:
-        """Connects to `server`, which is any shard's address, or a client that stays the caller's.
+        """Connects to `server`: a shard's address, or a client or replica that stays the caller's.
 
-        `name` is the group's, and the prefix of the variables. `rank` and `size` default to
-        torchrun's. `group_options`, such as `staleness`, go to `Client.join`.
+        `name` is the job's. `start` chooses between the model's weights and the servers'. `rank`
+        and `size` default to torchrun's. `group_options`, such as `staleness`, go to `Client.join`.
         """
-        if mode not in ("async", "sync", "stale"):
-            raise paramd.InvalidError(f"mode must be 'async', 'sync' or 'stale', not {mode!r}")
-        if "staleness" in group_options and mode != "stale":
-            raise paramd.InvalidError("staleness needs mode='stale'")
-        if unknown := sorted(group_options.keys() - {"staleness", "lease", "step_timeout"}):
-            raise TypeError(f"Worker has no option {unknown[0]!r}")
-        self.rank = _from_environment("RANK", 0) if rank is None else rank
+        _check_options(mode, start, group_options)
+        in_process_group = mode == "hybrid" and ddp.has_process_group()
+        if rank is None:
+            rank = distributed.get_rank() if in_process_group else _from_environment("RANK", 0)
+        if size is None:
+            size = distributed.get_world_size() if in_process_group else None
+        self.rank = rank
         self.size = _from_environment("WORLD_SIZE", 1) if size is None else size
         if not 0 <= self.rank < self.size:
             raise paramd.InvalidError(f"rank {self.rank} is not among {self.size} workers")
@@ -70,20 +74,20 @@ class Worker:
         self._group: paramd.Group | None = None
         self._report_due = 0.0
         self._recovery = Recovery(self._forget_servers, self._establish)
-        self._is_training = False
-        self._trainables: dict[Tensor, Trainable] = {}
+        self._has_read = self._has_stepped = self._takes_all = False
+        is_replica = isinstance(server, paramd.Replica)
 
         with ExitStack() as resources:
-            if isinstance(server, paramd.Client):
-                self.client = server
-            else:
-                self.client = resources.enter_context(paramd.connect(server))
-            self._buffers = [
-                SharedBuffer(self.client, f"{name}/{path}", model, path)
-                for path in _buffer_paths(model, share_buffers)
-            ]
-            self._find_parameters()
-            if mode != "async":
+            self.client = _client_of(server, resources)
+            self._context = Context(
+                self.client, self._recovery, mode, start, self.rank, self.size, self._before_reading
+            )
+            self._team = Team(self.client, name, self.rank, self.size, self._recovery)
+            resources.callback(self._team.close)
+            self._inventory = Inventory(self._context, name, model, upload_frozen, share_buffers)
+            if is_replica:
+                self.pull()
+            elif mode == "sync" or mode == "stale":
                 self._group = resources.enter_context(self._join(mode))
             self._resources = resources.pop_all()
 
@@ -97,7 +101,7 @@ class Worker:
 
         They serve until the next step, or until the next fetch that names their table.
         """
-        for table, rows in self._start_fetch(ids).items():
+        for table, rows in start_fetch(self._context, self._inventory.distinct(ids)).items():
             table.fetched = [rows]
 
     def prefetch(self, ids: Mapping[TableModule, Tensor], *, overlap: bool = False) -> None:
@@ -106,42 +110,63 @@ class Worker:
         With `overlap` they are fetched in the background from now on, and so miss that step.
         A sync group ignores `overlap`, in order to stay exact.
         """
-        if not self._is_training:
+        if not self._context.is_training:
             raise paramd.InvalidError("prefetch needs an Optimizer's step; without one, use fetch")
-        if overlap and self.mode != "sync":
-            for table, rows in self._start_fetch(ids).items():
+        if overlap and self.mode not in ("sync", "hybrid"):
+            for table, rows in start_fetch(self._context, self._inventory.distinct(ids)).items():
                 table.fetched_early.append(rows)
         else:
-            for table, distinct in self._distinct(ids).items():
+            for table, distinct in self._inventory.distinct(ids).items():
                 table.wanted.append(distinct)
 
     def pull(self) -> None:
         """Reads the dense parameters and the shared buffers again, and forgets fetched rows."""
+        if trained := [each.name for each in self._inventory.dense() if each.is_trained_locally]:
+            warn(f"pull() discards what this worker has made of {trained[0]}; assign() keeps it")
         with self._recovery.reporting():
-            self._refresh(Exchange(), self._copies())
+            self._refresh(Exchange(), self._inventory.copies())
 
     def assign(self) -> None:
         """Overwrites the servers' dense parameters and shared buffers with this worker's."""
         with self._recovery.reporting():
             exchange = Exchange()
-            for copy in self._copies():
+            for copy in self._inventory.copies():
                 copy.add_assign(exchange)
-            self._refresh(exchange, self._copies())
+            self._refresh(exchange, self._inventory.copies())
 
     def barrier(self, timeout: float | None = None) -> None:
-        """Waits for all the other workers, and then pulls. `timeout` is as for `Group.barrier`.
+        """Waits for all the other workers, and then pulls what has not been changed here.
 
+        `timeout` is as for `Group.barrier`.
         It raises StateLostError only once they have met, so it is not to be repeated for that.
         """
         self._recovery.insist(self._join_for_barriers)
         if self._group:
             self._recovery.insist(partial(self._group.barrier, timeout))
-        self.pull()
+        with self._recovery.reporting():
+            self._refresh(
+                Exchange(), [each for each in self._inventory.copies() if not _has_changed(each)]
+            )
 
     def save(self, name: str, **options: Any) -> None:
         """Saves the whole cluster, as `Client.save` does. One worker is enough."""
         with self._recovery.reporting():
+            for table in self._inventory.tables():
+                table.source.settle()
+            # Or the checkpoint would have other weights than the model.
+            changed = [each for each in self._inventory.dense() if each.has_changed]
+            if pending := [each.name for each in changed if each.has_optimizer]:
+                raise paramd.InvalidError(
+                    f"{pending[0]} was changed on this worker, and paramd's checkpoint would lack "
+                    "that: call Worker.assign() to keep the change, or Worker.pull() to drop it"
+                )
+            for each in changed:
+                each.variable.assign(each.parameter)
             self.client.save(name, **options)
+
+    def save_job(self, name: str, **options: Any) -> None:
+        """The same for this job alone."""
+        self.save(name, job=self.name, **options)
 
     def restore(self, name: str | None = None, **options: Any) -> None:
         """Restores the cluster, as `Client.restore` does, and goes on from there.
@@ -149,7 +174,13 @@ class Worker:
         One worker is enough: each of the others gets StateLostError once, and follows.
         """
         self._recovery.insist(partial(self.client.restore, name, **options))
-        self.recover()
+        self._take_all()
+
+    def restore_job(self, name: str | None = None, **options: Any) -> None:
+        """Restores this job alone. All its workers call this together, and none gets an error."""
+        restore = partial(self.client.restore, name, job=self.name, **options)
+        self._team.once("restore the job", restore)
+        self._take_all()
 
     def recover(self) -> None:
         """Takes on the servers' state after a crash or a restore, and creates what they lack.
@@ -159,18 +190,13 @@ class Worker:
         """
         self._recovery.recover()
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self, *, average: bool = False) -> dict[str, Any]:
         """The model's state with its whole tables, which a model of PyTorch's modules can load.
 
-        A keyed table has `keys` beside its `weight`, which has a row for each.
+        A keyed table has `keys` beside its `weight`, which has a row for each. With `average`, a
+        parameter that keeps one on the servers has that.
         """
-        state = self.model.state_dict()
-        for path, parameter in self.model.named_parameters(remove_duplicate=False):
-            if isinstance(table := self._trainables.get(parameter), Table):
-                with self._recovery.reporting():
-                    for entry, values in table.pull_state().items():
-                        state[path.removesuffix("weight") + entry] = values
-        return state
+        return self._inventory.state_dict(average)
 
     def close(self) -> None:
         """Leaves the group, so that the others go on at once, and disconnects."""
@@ -180,45 +206,118 @@ class Worker:
         return self
 
     def __exit__(self, *exception: Any) -> None:
-        for table in self._tables():
-            table.forget_rows()
-        self._resources.__exit__(*exception)
+        try:
+            for table in self._inventory.tables():
+                table.forget_rows()
+                if not exception[0]:
+                    table.source.settle()
+        finally:
+            self._resources.__exit__(*exception)
 
-    def _trainable(self, parameter: Tensor) -> Trainable:
-        if parameter not in self._trainables:
-            self._find_parameters()  # the model may have grown
-        if parameter not in self._trainables:
-            raise paramd.InvalidError(
-                f"a parameter of shape {tuple(parameter.shape)} is not in the Worker's model"
-            )
-        return self._trainables[parameter]
-
-    def _start_training(self) -> None:
-        self._is_training = True
-        self._recovery.insist(self._join_for_barriers)
+    def _once(self, purpose: str, action: Callable[[], object]) -> None:
+        """Rank 0 may change the variables' rules, while the others wait."""
+        self._team.once(purpose, action)
+        self._forget_servers()
         self._recovery.insist(self._establish)
 
-    def _establish(self) -> None:
+    def _take_all(self) -> None:
+        self._takes_all = True
+        try:
+            self.recover()
+        finally:
+            self._takes_all = False
+
+    def _start_training(self) -> None:
+        context = self._context
+        if not isinstance(self.client, paramd.Client):
+            raise paramd.InvalidError("a paramd Worker on a replica cannot train: give it a client")
+        if self.mode == "hybrid" and self.size > 1 and not context.gradient_average:
+            context.gradient_average = ddp.GradientAverage(
+                self.rank, self.size, self._inventory.weights
+            )
+        self._recovery.insist(self._join_for_barriers)
+        if not context.is_training:
+            self._begin()
+        self._recovery.insist(partial(self._establish, keeps_changes=True))
+        is_local = self._inventory.has_local_gradients()
+        context.norm_problem = None
+        if is_local and self.size > 1 and self.mode != "hybrid" and ddp.has_process_group():
+            context.norm_problem = (
+                "a paramd table's gradient is this rank's own, so clipping or GradScaler would "
+                "treat the ranks' dense weights differently: use mode='hybrid'"
+            )
+
+    def _begin(self) -> None:
+        def start_afresh() -> None:
+            drop_variables(self.client, self.name)
+            self._forget_servers()
+            for each in self._inventory.members():
+                each.create()
+
+        context = self._context
+        if context.starts_from_model:
+            for table in self._inventory.tables():
+                table.take_earlier_rows()
+            if context.start == "loaded":
+                check_loaded(self._inventory.tables())
+            self._team.once("start", start_afresh)
+        else:
+            self._recovery.insist(
+                partial(check_resuming, context, self.name, self._inventory.members())
+            )
+        context.is_training = True
+        self._forget_servers()
+
+    def _before_reading(self) -> None:
+        """At a lookup with no Optimizer, since the dense weights should match the tables."""
+        if self._has_read:
+            return
+        self._has_read = True
+        stale = [
+            each for each in self._inventory.dense() if not each.was_pulled and each.is_on_servers
+        ]
+        if stale:
+            warn(
+                f"the tables are the servers', but {stale[0].name} is still this process's own: "
+                "call Worker.pull() first"
+            )
+
+    def _establish(self, keeps_changes: bool = False) -> None:
         """Takes on the servers' values. A worker that trains first creates what they lack."""
-        copies = self._copies()
-        if self._is_training:
-            for each in self._members():
+        copies = self._inventory.copies()
+        if self._context.is_training:
+            for each in self._inventory.members():
                 each.create()
         else:
             copies = [copy for copy in copies if copy.is_on_servers]
+        if keeps_changes:
+            copies = [copy for copy in copies if not _has_changed(copy)]
+        elif not self._takes_all:
+            copies = [copy for copy in copies if not getattr(copy, "is_trained_locally", False)]
         self._refresh(Exchange(), copies)
 
     def _forget_servers(self) -> None:
-        for each in self._members():
+        for each in self._inventory.members():
             each.forget_servers()
 
     def _run_step(self, exchange: Exchange) -> None:
-        for table in self._tables():
+        if not self._has_stepped:
+            self._inventory.check_ddp()
+        self._inventory.notice_local_training()
+        for table in self._inventory.tables():
             if not table.has_optimizer:
                 table.add_step_pull(exchange)
-        for buffer in self._buffers:
+        for buffer in self._inventory.buffers:
             buffer.add_average(exchange, self._buffer_decay)
         exchange.run(self._step_channel())
+        self._has_stepped = True
+        for table in self._inventory.tables():
+            table.source.follow()
+        if self.mode == "hybrid" and (step := self.last_step) and step.workers != self.size:
+            raise paramd.AbortedError(
+                f"paramd's step had {step.workers} of the {self.size} workers, so the tables "
+                "missed part of it: resume from a checkpoint"
+            )
 
     def _step_channel(self) -> paramd.Client | paramd.Group:
         """Async steps bypass the group, but for enough to show a barrier this worker is busy."""
@@ -237,83 +336,21 @@ class Worker:
 
     def _join_for_barriers(self) -> None:
         if self._group is None and self.size > 1:
-            step_timeout = self._group_options.get("step_timeout") or _ASYNC_STEP_TIMEOUT_SECONDS
-            self._group_options.update(staleness=_ASYNC_STALENESS, step_timeout=step_timeout)
-            self._group = self._resources.enter_context(self._join("stale"))
-
-    def _find_parameters(self) -> None:
-        modules = list(self.model.modules())
-        owners = Counter(each for module in modules for each in module.parameters(recurse=False))
-        tables = {module.weight: module for module in modules if isinstance(module, TableModule)}
-        # Moving a model to some devices replaces its parameters.
-        self._trainables = {key: each for key, each in self._trainables.items() if key in owners}
-        for path, parameter in self.model.named_parameters():
-            name = f"{self.name}/{path}"
-            if parameter in self._trainables:
-                continue
-            if nn.parameter.is_lazy(parameter):
-                raise paramd.InvalidError(f"{name} has no shape yet: run the model once first")
-            if parameter not in tables:
-                self._trainables[parameter] = DenseParameter(self.client, name, parameter)
-            elif owners[parameter] > 1:
-                raise paramd.InvalidError(
-                    f"{name} is on the servers, so no other module can share it"
-                )
-            else:
-                module = tables[parameter]
-                table = Table(self.client, name, module, self._recovery)
-                module.table = self._trainables[parameter] = table
-
-    def _tables(self) -> list[Table]:
-        return [each for each in self._trainables.values() if isinstance(each, Table)]
-
-    def _dense(self) -> list[DenseParameter]:
-        """Leaves out what can be no variable, such as a frozen parameter of integers."""
-        return [
-            each
-            for each in self._trainables.values()
-            if isinstance(each, DenseParameter) and each.parameter.is_floating_point()
-        ]
-
-    def _copies(self) -> list[DenseParameter | SharedBuffer]:
-        return [*self._dense(), *self._buffers]
-
-    def _members(self) -> list[Table | DenseParameter | SharedBuffer]:
-        return [*self._tables(), *self._copies()]
+            step_timeout = self._group_options.get("step_timeout") or _PATIENT_STEP_TIMEOUT_SECONDS
+            self._group_options.update(step_timeout=step_timeout)
+            if self.mode == "async":
+                self._group_options.update(staleness=_ASYNC_STALENESS)
+            group = self._join("stale" if self.mode == "async" else "sync")
+            self._group = self._resources.enter_context(group)
 
     def _refresh(self, exchange: Exchange, copies: list[DenseParameter | SharedBuffer]) -> None:
-        for table in self._tables():
+        for table in self._inventory.tables():
             table.forget_rows()
         for copy in copies:
             copy.add_pull(exchange)
         exchange.run(self.client)
-
-    def _distinct(self, ids: Mapping[TableModule, Tensor]) -> dict[Table, Tensor]:
-        distinct = {}
-        for module, module_ids in ids.items():
-            table = module.table if isinstance(module, TableModule) else None
-            if not isinstance(table, Table) or self._trainables.get(module.weight) is not table:
-                raise paramd.InvalidError(f"{module} is not a table of the Worker's model")
-            distinct[table] = table.stored(table.distinct(module_ids)[0])
-        return distinct
-
-    def _start_fetch(self, ids: Mapping[TableModule, Tensor]) -> dict[Table, FetchedRows]:
-        distinct = self._distinct(ids)
-        with self._recovery.reporting():
-            future = self.client.run_async(
-                [
-                    paramd.Pull(table.variable, each, read_only=table.read_only)
-                    for table, each in distinct.items()
-                ]
-            )
-
-        def values_of(index: int) -> Tensor:
-            return torch.from_numpy(future.result()[index])
-
-        return {
-            table: FetchedRows(each, partial(values_of, index))
-            for index, (table, each) in enumerate(distinct.items())
-        }
+        for table in self._inventory.tables():
+            table.source.follow()
 
 
 def _from_environment(name: str, default: int) -> int:
@@ -323,13 +360,32 @@ def _from_environment(name: str, default: int) -> int:
     return int(text)
 
 
-def _buffer_paths(model: nn.Module, wanted: bool | Iterable[str]) -> list[str]:
-    floating = [path for path, buffer in model.named_buffers() if buffer.is_floating_point()]
-    if isinstance(wanted, bool):
-        persistent = model.state_dict() if wanted else {}
-        return [path for path in floating if path in persistent]
-    paths = [wanted] if isinstance(wanted, str) else list(dict.fromkeys(wanted))
-    for path in paths:
-        if path not in floating:
-            raise paramd.InvalidError(f"the model has no floating-point buffer {path!r}")
-    return paths
+def _check_options(mode: str, start: str | None, group_options: Mapping[str, Any]) -> None:
+    if mode not in get_args(Mode):
+        raise paramd.InvalidError(
+            f"mode must be 'async', 'sync', 'stale' or 'hybrid', not {mode!r}"
+        )
+    if start is not None and start not in get_args(Start):
+        raise paramd.InvalidError(
+            f"start must be 'fresh', 'loaded', 'resume' or 'auto', not {start!r}"
+        )
+    if "staleness" in group_options and mode != "stale":
+        raise paramd.InvalidError("staleness needs mode='stale'")
+    if unknown := sorted(group_options.keys() - {"staleness", "lease", "step_timeout"}):
+        raise TypeError(f"Worker has no option {unknown[0]!r}")
+
+
+def _client_of(server: object, resources: ExitStack) -> paramd.Client:
+    if isinstance(server, paramd.Client):
+        return server
+    if isinstance(server, paramd.Replica):
+        return cast("paramd.Client", ReplicaClient(server))
+    if isinstance(server, str):
+        return resources.enter_context(paramd.connect(server))
+    raise paramd.InvalidError(
+        f"a Worker takes an address, a paramd.Client or a Replica: {server!r}"
+    )
+
+
+def _has_changed(copy: DenseParameter | SharedBuffer) -> bool:
+    return isinstance(copy, DenseParameter) and copy.has_changed

@@ -1,0 +1,36 @@
+"""What a Worker's parameters need to know of it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import paramd
+
+from .ddp import GradientAverage
+from .recovery import Recovery
+
+Mode = Literal["async", "sync", "stale", "hybrid"]
+Start = Literal["fresh", "loaded", "resume", "auto"]
+
+
+@dataclass
+class Context:
+    client: paramd.Client
+    recovery: Recovery
+    mode: Mode
+    start: Start | None
+    rank: int
+    size: int
+    before_reading: Callable[[], None]  # a lookup of a worker that does not train
+    is_training: bool = False
+    gradient_average: GradientAverage | None = None
+    norm_problem: str | None = None  # why the norm of a table's gradient must not be used
+
+    @property
+    def starts_from_model(self) -> bool:
+        return self.start in ("fresh", "loaded")
+
+    @property
+    def is_in_step(self) -> bool:
+        """Whether the servers take no step without this worker."""
+        return self.size == 1 or self.mode in ("sync", "hybrid")

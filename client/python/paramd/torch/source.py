@@ -1,0 +1,211 @@
+"""Where a table's rows come from: its initial values at first, and later the servers.
+
+When PyTorch code uses the whole weight, it gets a copy of the rows, called the window. Changes to
+the window are written back, and it follows the servers for as long as anything refers to it.
+"""
+
+import weakref
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+import torch
+from torch import Tensor, nn
+
+import paramd
+from paramd._definition import OptionValue
+
+from .lazy_tensor import WHOLE_ELEMENTS, as_bits
+
+Init = float | paramd.Normal | paramd.TruncatedNormal | paramd.Uniform | Tensor
+
+
+class AttachedTable(Protocol):
+    """What a module and its weight need of the table that a Worker gives them."""
+
+    name: str
+
+    @property
+    def parameter(self) -> Tensor: ...
+
+    @property
+    def variable(self) -> paramd.Variable: ...
+
+    @property
+    def is_bound(self) -> bool:
+        """Whether the rows in use are the servers', so that the initial values no longer count."""
+
+    def gives_values(self) -> bool:
+        """The same, or whether they will be unless the initial values are changed."""
+
+    def distinct(self, ids: Tensor) -> tuple[Tensor, Tensor]: ...
+
+    def rows(self, ids: Tensor) -> Tensor: ...
+
+    def pull_state(self) -> dict[str, Tensor]: ...
+
+    def write(self, ids: Tensor, rows: Tensor) -> None:
+        """A change to rows that were read."""
+
+    def load(self, keys: Tensor | None, rows: Tensor) -> None:
+        """New values for the whole table."""
+
+
+@dataclass(eq=False)
+class Source:
+    count: int | None  # of rows; None if it is keyed
+    width: int
+    dtype: torch.dtype
+    device: torch.device
+    init: Init
+    zeroed_row: int | None  # the padding row, unless `init` is a tensor
+    seed: int = 0
+    locking: Literal["mutex", "lock_free", "hogwild"] = "mutex"
+    key_options: dict[str, OptionValue] = field(default_factory=dict)
+    loaded: tuple[Tensor, Tensor] | None = None  # a keyed table's first keys and rows
+    has_values: bool = False  # the user gave it rows, and not just a distribution
+    table: AttachedTable | None = None
+    is_local: bool = False  # its initial values were set after it got that
+
+    _window: Tensor | None = None
+    _seen: Tensor | None = None  # the window, as it was read
+    _is_current: bool = False
+
+    @property
+    def is_bound(self) -> bool:
+        return self.table is not None and self.table.is_bound
+
+    @property
+    def fits_window(self) -> bool:
+        return self.count is not None and self.count * self.width <= WHOLE_ELEMENTS
+
+    def attach(self, table: AttachedTable) -> None:
+        self.table, self.is_local = table, False
+
+    def attached(self) -> AttachedTable:
+        if self.table is None:
+            raise paramd.InvalidError(
+                "this paramd table has no servers yet: give its model to a paramd.torch.Worker. "
+                "For a copy that needs none, use paramd.torch.to_plain"
+            )
+        return self.table
+
+    def start_from(self, init: Init) -> None:
+        """Replaces the initial values, padding row and all."""
+        self.init, self.zeroed_row, self.loaded = init, None, None
+        self.has_values = isinstance(init, Tensor)
+        self.is_local = self.table is not None
+        self._discard_changes()
+        self.follow()
+
+    def load(self, keys: Tensor | None, rows: Tensor) -> None:
+        """As load_state_dict does, which keeps no reference."""
+        self._discard_changes()
+        if self.is_bound:
+            self.attached().load(keys, rows)
+            self.follow()
+        elif keys is None:
+            self.start_from(rows.detach().to("cpu", self.dtype, copy=True))
+        else:
+            self.loaded = keys.clone(), rows.detach().to("cpu", self.dtype, copy=True)
+            self.has_values, self.is_local = True, self.table is not None
+
+    def state(self) -> dict[str, Tensor]:
+        """The module's entries in a state dict. As in PyTorch, `weight` is no copy, if it fits."""
+        return {"weight": self.whole().detach()} if self.fits_window else self.read()
+
+    def read(self) -> dict[str, Tensor]:
+        """The same, for a table of any size. It may be the initial values themselves."""
+        self.flush()
+        if self.table and (self.is_bound or (not self.is_local and self.table.gives_values())):
+            return self.table.pull_state()
+        if self.count is None:
+            keys, rows = self.loaded or (torch.empty(0).long(), torch.empty(0, self.width))
+            return {"keys": keys, "weight": rows.to(self.dtype)}
+        if not isinstance(
+            self.init, Tensor
+        ):  # what has been seen must be what training starts from
+            rows = torch.empty(self.count, self.width, dtype=self.dtype, device="cpu")
+            self.init = fill(rows, self.init, torch.Generator().manual_seed(self.seed))
+            if self.zeroed_row is not None:
+                self.init[self.zeroed_row] = 0
+        return {"weight": self.init}
+
+    def whole(self) -> Tensor:
+        if not self.fits_window:
+            size = "is keyed" if self.count is None else f"has over {WHOLE_ELEMENTS} elements"
+            name = f"the paramd table {self.table.name}" if self.table else "a paramd table"
+            raise paramd.InvalidError(
+                f"this operation needs all of {name}, which {size}. Look rows up through its "
+                "module, give it an init, use its module's `variable`, or copy the model with "
+                "paramd.torch.to_plain"
+            )
+        if self._window is None or not self._is_current:
+            with torch.inference_mode(False), torch.no_grad():
+                self._seen = self.read()["weight"].to(self.device, self.dtype, copy=True)
+                if self._window is None:
+                    self._window = self._seen.clone()
+                else:
+                    self._window.copy_(self._seen)
+            self._is_current = True
+        return self._window
+
+    def flush(self) -> None:
+        """Writes back the rows that have changed in the window. If it cannot, they are undone."""
+        window, seen = self._window, self._seen
+        if window is None or seen is None or window.is_meta:
+            return
+        ids = (as_bits(window) != as_bits(seen)).any(1).nonzero().flatten().cpu()
+        if not len(ids):
+            return
+        try:
+            if self.is_bound:
+                self.attached().write(ids, window[ids])
+            else:
+                self.init, self.has_values = window.to("cpu", copy=True), True
+                self.is_local = self.table is not None
+        except BaseException:
+            self._discard_changes()
+            raise
+        self._seen = window.clone()
+
+    def settle(self) -> None:
+        """Before the servers' rows are used. It frees the window, unless that has views."""
+        if self._window is None:
+            return
+        self.flush()
+        self._is_current = False
+        reference, shape = weakref.ref(self._window.untyped_storage()), self._window.shape
+        self._window = None
+        if (storage := reference()) is None:
+            self._seen = None
+        else:
+            with torch.inference_mode(False):
+                empty = torch.empty(0, dtype=self.dtype, device=self.device)
+                self._window = empty.set_(storage).view(shape)
+
+    def follow(self) -> None:
+        """After the rows have changed, so that views of the weight see that."""
+        self.settle()
+        if self._window is not None:
+            self.whole()
+
+    def move(self, dtype: torch.dtype, device: torch.device) -> None:
+        self.flush()
+        self._window = self._seen = None
+        self.dtype, self.device = dtype, device
+        if isinstance(self.init, Tensor):
+            self.init = self.init.to(dtype)
+
+    def _discard_changes(self) -> None:
+        if self._window is not None and self._seen is not None:
+            self._window.copy_(self._seen)
+
+
+def fill(values: Tensor, init: Init, generator: torch.Generator | None = None) -> Tensor:
+    if isinstance(init, paramd.Uniform):
+        return values.uniform_(init.low, init.high, generator=generator)
+    if isinstance(init, paramd.Normal):
+        return values.normal_(init.mean, init.stddev, generator=generator)
+    if isinstance(init, paramd.TruncatedNormal):
+        return nn.init.trunc_normal_(values, generator=generator).mul_(init.stddev).add_(init.mean)
+    return values.fill_(init)
