@@ -1,15 +1,16 @@
 """Whole programs: under torchrun, and with forked DataLoader workers."""
 
-import os
+import importlib.util
 import re
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
 import paramd
+from daemons import output_of
 from test_torch_support import Twins, adam, batch, torch, train_step
+from torchrun import torchrun
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -30,29 +31,10 @@ for mode, options in ("async", {}), ("sync", {}), ("stale", {"staleness": 1}):
 """
 
 
-def torchrun(program, cluster):
-    """Runs two workers, and returns their output."""
-    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
-    command += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    with subprocess.Popen(
-        [*command, program, cluster.address],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        env={**os.environ, "OMP_NUM_THREADS": "1"},
-    ) as launcher:
-        try:
-            output, _ = launcher.communicate(timeout=300)
-        finally:
-            launcher.terminate()  # unlike a kill, this lets it stop its workers
-    assert launcher.returncode == 0, output
-    return output
-
-
 def test_every_mode_works_under_torchrun(cluster, ps, tmp_path):
     program = tmp_path / "counting.py"
     program.write_text(COUNTING_PROGRAM)
-    torchrun(program, cluster)
+    torchrun(program, cluster.address)
     assert ps["async/weight"].pull().flatten().tolist() == [-10, -10, -20]
     assert ps["stale/weight"].pull().flatten().tolist() == [-10, -10, -20]
     assert ps["sync/weight"].pull().flatten().tolist() == [-5, -5, -10]
@@ -69,9 +51,23 @@ def test_every_mode_works_under_torchrun(cluster, ps, tmp_path):
 def test_example_reaches_its_accuracy(cluster, example, data, least_accuracy):
     if not Path(data).exists():
         pytest.skip(f"{data} is missing")
-    output = torchrun(EXAMPLES / example, cluster)
+    output = torchrun(EXAMPLES / example, cluster.address)
     [accuracy] = re.findall(r"accuracy ([\d.]+)", output)
     assert float(accuracy) >= least_accuracy, output
+
+
+def test_the_two_towers_train_resume_and_serve(start_hosts, tmp_path):
+    if not importlib.util.find_spec("recbole"):
+        pytest.skip("recbole, which has the data, is missing")
+    program, address = EXAMPLES / "two_towers.py", start_hosts(2).addresses[0]
+    flags = f"--server={address}", f"--state={tmp_path}/state.pt"
+    errors = []
+    for epochs in 1, 2:
+        output = torchrun(program, "train", f"--epochs={epochs}", *flags)
+        errors += re.findall(r"epoch (\d): held-out error ([\d.]+)", output)
+    assert [epoch for epoch, _ in errors] == ["1", "2"]
+    assert float(errors[1][1]) < float(errors[0][1]) < 1  # the mean rating would give 1.13
+    assert output_of(sys.executable, program, "serve", *flags).count(" stars: ") == 5
 
 
 def forked_loader(collate):
