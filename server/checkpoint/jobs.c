@@ -26,7 +26,7 @@ json_t *jobs_to_json(struct shard *shard, enum job_detail detail)
     size_t count;
     struct job_entry *all = jobs_copy(&shard->store.jobs, &count);
     json_t *list = all ? json_array() : NULL;
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; all && i < count; i++)
         if (all[i].quota_us || detail > JOB_QUOTAS)
             json_append(&list, write_job(&all[i], detail));
     free(all);
@@ -107,7 +107,7 @@ json_t *jobs_name_unfinished(struct shard *shard)
     size_t count;
     struct job_entry *all = jobs_copy(&shard->store.jobs, &count);
     json_t *names = all ? json_array() : NULL;
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; all && i < count; i++)
         if (all[i].state != JOB_OPEN)
             json_append(&names, json_string(all[i].name));
     free(all);

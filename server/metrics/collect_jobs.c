@@ -21,7 +21,7 @@ bool collect_jobs(struct store *store, bool all_outermost, struct scrape *scrape
     struct job_entry *kept = jobs_copy(&store->jobs, &count);
     struct variable_list list = {0};
     bool ok = kept && (!all_outermost || catalog_acquire_all(store, &list));
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; kept && i < count; i++) {
         if (kept[i].quota_bytes)
             collect_job(store, kept[i].name, kept[i].quota_bytes, scrape);
         scrape_add(scrape, METRIC_JOB_UNFINISHED,
