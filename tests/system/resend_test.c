@@ -36,10 +36,22 @@ static void create_table(int64_t rows, const char *rule, struct paramd_init init
     assert_ok(paramd_create(client, &definition, &table, &last_error));
 }
 
+static uint64_t repeats_dropped(size_t shard)
+{
+    struct paramd_cluster_status *status;
+    assert_ok(paramd_status(client, &status, &last_error));
+    uint64_t repeats = status->shards[shard]->repeats_dropped;
+    paramd_free(status);
+    return repeats;
+}
+
 static void start_with_table(size_t shards, int64_t rows, const char *rule)
 {
     start(shards);
     create_table(rows, rule, (struct paramd_init){0});
+    /* After its first change a client tells the shards their history. No cut must fall on that. */
+    for (int round = 0; round < 2; round++)
+        repeats_dropped(0);
 }
 
 static size_t table_size(void)
@@ -87,15 +99,6 @@ static void assert_step(uint64_t step)
     assert_ok(paramd_describe(client, "table", &description, &last_error));
     ck_assert_uint_eq(description->step, step);
     paramd_free(description);
-}
-
-static uint64_t repeats_dropped(size_t shard)
-{
-    struct paramd_cluster_status *status;
-    assert_ok(paramd_status(client, &status, &last_error));
-    uint64_t repeats = status->shards[shard]->repeats_dropped;
-    paramd_free(status);
-    return repeats;
 }
 
 /* Only a lost reply makes a repeat: half a request is never applied. */
