@@ -41,13 +41,22 @@ def trained(model, ps=None, **options):
 def test_tied_weights_and_subclasses_come_through_both_ways(ps):
     local = Tied()
     remote = trained(paramd.torch.convert(copy.deepcopy(local)).double(), ps)
+    remote.worker = local.worker = paramd.torch.Worker(nn.Linear(1, 1), ps, name="other")
     assert list(ps) == ["model/encoder.weight", "model/head.bias"]
     plain = pickle.loads(pickle.dumps(paramd.torch.to_plain(remote)))
     assert type(plain.encoder) is Scaled and type(plain.decoder) is nn.Embedding
     assert plain.head.weight is plain.decoder.weight is plain.encoder.weight
     assert vars(plain).keys() == vars(local).keys()
+    del local.worker
     for model in remote, plain:
         assert_same_state(model.state_dict(), trained(copy.deepcopy(local).double()).state_dict())
+
+
+def test_a_hook_on_the_weight_stays(ps):
+    table = nn.Embedding.from_pretrained(torch.zeros(5, 1), freeze=False)
+    table.weight.register_hook(lambda grad: grad * (torch.arange(5) != 2).unsqueeze(1))
+    trained(paramd.torch.convert(table), ps)
+    assert table.weight.flatten().nonzero().flatten().tolist() == [1, 4]
 
 
 def test_a_replacement_that_would_untie_a_weight_is_refused(ps):
@@ -88,8 +97,11 @@ def test_a_keyed_table_comes_back_with_its_keys(ps, kind):
     assert plain[0].keys.tolist() == [1, 2] and torch.equal(plain(IDS), model(IDS))
     assert_same_state(plain.state_dict(), model.state_dict(), 0)
     with pytest.raises(paramd.NotFoundError, match="key 7 has no row"):
-        plain(torch.tensor([[7]]))
-    assert not paramd.torch.to_plain(model, unknown=0)(torch.tensor([[7]])).any()
+        plain.eval()(torch.tensor([[7]]))
+    lenient = paramd.torch.to_plain(model, unknown=0)
+    with pytest.raises(paramd.NotFoundError, match="no row to train"):
+        lenient(torch.tensor([[7]]))
+    assert not lenient.eval()(torch.tensor([[7]])).any()
 
     model(torch.tensor([[8]]))
     model.load_state_dict(trained(plain).state_dict())

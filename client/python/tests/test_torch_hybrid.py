@@ -45,6 +45,27 @@ def two_ranks_match_one_process(address, rank):
         assert list(worker.client) == ["model/bag.weight"]
 
 
+def a_rank_may_look_nothing_up(address, rank):
+    class Sometimes(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.table, self.bias = (
+                paramd.torch.Embedding(2, 1, init=0.0),
+                nn.Parameter(torch.ones(1)),
+            )
+
+        def forward(self):
+            return self.bias + (self.table(torch.tensor([1])) if rank else 0)
+
+    model = Sometimes()
+    with paramd.torch.Worker(model, address, mode="hybrid", start="fresh") as worker:
+        wrapped = DDP(model)
+        optimizer = paramd.torch.Optimizer(worker, torch.optim.SGD(model.parameters(), 1))
+        wrapped().sum().backward()
+        optimizer.step()
+        assert model.table.weight.flatten().tolist() == [0, -0.5]
+
+
 def other_ways_with_ddp_are_refused(address, rank):
     def step(model, wrapped, name, trained=None, **options):
         with paramd.torch.Worker(model, address, name=name, **options) as worker:
@@ -60,6 +81,9 @@ def other_ways_with_ddp_are_refused(address, rank):
     model = Net(paramd.torch)
     with pytest.raises(paramd.Error, match="make the Worker before DDP"):
         step(model, DDP(model), "late", mode="hybrid")
+    model = Net(paramd.torch)
+    with pytest.warns(paramd.torch.StateWarning, match="no DistributedDataParallel"):
+        step(model, model, "unwrapped", mode="hybrid")
     model = Net(paramd.torch)
     with pytest.raises(paramd.Error, match="this rank's own"):
         step(model, None, "clipped", model.bag, upload_frozen=False)
@@ -78,7 +102,11 @@ def test_it_needs_a_process_group(ps):
 
 if __name__ == "__main__":
     torch.distributed.init_process_group("gloo")
-    for check in two_ranks_match_one_process, other_ways_with_ddp_are_refused:
+    for check in (
+        two_ranks_match_one_process,
+        a_rank_may_look_nothing_up,
+        other_ways_with_ddp_are_refused,
+    ):
         check(sys.argv[1], torch.distributed.get_rank())
     torch.distributed.destroy_process_group()
     print("all is well")

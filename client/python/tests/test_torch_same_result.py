@@ -5,6 +5,7 @@ import io
 import os
 import pickle
 import random
+import warnings
 
 import pytest
 
@@ -58,6 +59,54 @@ def test_a_state_without_its_tables_warns_both_ways(ps):
     twins.remote.bag.in_state_dict = True
     with pytest.raises(RuntimeError, match='Missing key.*"bag.weight"'):
         twins.remote.load_state_dict(state)
+
+
+def test_a_state_without_its_tables_warns_unless_a_checkpoint_brings_them(start_hosts):
+    table = paramd.torch.Embedding(3, 2, in_state_dict=False)
+    with start_hosts(1).connect() as ps, warnings.catch_warnings(action="error"):
+        worker = paramd.torch.Worker(table, ps)
+        optimizer = paramd.torch.Optimizer(worker, sgd(table), checkpoints=True)
+        saved = optimizer.state_dict()
+        table.load_state_dict(table.state_dict())
+        optimizer.load_state_dict(saved)
+        table(IDS([0]))
+        table.load_state_dict({})
+        with pytest.raises(paramd.torch.StateWarning, match="has no table"):
+            table(IDS([0]))
+
+
+def test_tables_that_are_read_early_differ_from_each_other():
+    first, second = (paramd.torch.Embedding(3, 2).weight for _ in range(2))
+    assert not torch.equal(first, second)
+
+
+@pytest.mark.parametrize("mode", ["sync", "hybrid"])
+def test_the_inner_optimizer_takes_a_scheduler_but_no_step(ps, mode):
+    inners = []
+    twins = Twins(ps, lambda model: inners.append(adam(model)) or inners[-1], mode=mode)
+    schedulers = [torch.optim.lr_scheduler.StepLR(each, 1, 0.5) for each in inners]
+    for _ in range(3):
+        twins.train(1)
+        twins.optimizer.load_state_dict(twins.optimizer.state_dict())
+        for scheduler in schedulers:
+            scheduler.step()
+    twins.assert_same()
+    for call in inners[1].step, lambda: inners[1].load_state_dict(inners[0].state_dict()):
+        with pytest.raises(paramd.Error, match="has taken this Adam over"):
+            call()
+
+
+def test_a_reader_sees_the_weight_as_it_is_now(ps):
+    table, reader = table_of([[1]]), paramd.torch.Embedding(1, 1)
+    _, optimizer = trained(ps, table)
+    reader.load_state_dict({"weight": torch.tensor([[9.0]])})
+    paramd.torch.Worker(reader, ps, start="loaded")
+    assert reader(IDS([0])).item() == 9
+    paramd.torch.Worker(reader, ps)
+    with pytest.warns(paramd.torch.StateWarning, match="replace those that were loaded"):
+        assert reader(IDS([0])).item() == reader.weight.item() == 1
+    step_on(table, optimizer, [0])
+    assert reader.weight.item() == 0
 
 
 def test_loading_keeps_no_reference(ps):
@@ -137,6 +186,8 @@ def test_a_table_that_cannot_be_held_trains_and_refuses_the_rest(ps, rows, monke
     table(IDS([7, 7, 9])).sum().backward()
     grad = table.weight.grad
     assert grad.abs().max() == 2 and grad.isfinite().all() and grad.square().sum() == 5
+    with pytest.warns(paramd.torch.StateWarning, match="only the rows that were looked up"):
+        assert grad.flatten().tolist() == [2, 1]
     assert nn.utils.clip_grad_norm_(table.parameters(), 1) == pytest.approx(5**0.5)
     for refused in lambda: table.weight.sum(), lambda: grad[:2], lambda: table.weight.data.div_(2):
         with pytest.raises(paramd.Error, match="paramd table"):
@@ -190,6 +241,7 @@ def test_a_compiled_model_is_one_graph_under_its_own_names(ps, backend):
     twins = Twins(ps, adam, make)
     for model, optimizer in twins:
         for step in range(4):
+            torch.autograd.grad(loss_of(model, *batch(9)), list(model.mlp.parameters()))
             optimizer.zero_grad()
             loss_of(model, *batch(step, size=6 + step)).backward()
             nn.utils.clip_grad_norm_(model.parameters(), 0.1)

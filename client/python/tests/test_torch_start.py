@@ -1,6 +1,7 @@
 """Where a job's weights and its optimizer's state come from, and where they can go."""
 
 import copy
+import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -86,6 +87,69 @@ def test_a_cell_that_is_run_again_on_the_same_model_keeps_its_weights(ps, name):
     assert_same_state(worker.state_dict(), twins.local.state_dict())
 
 
+def test_a_model_whose_job_was_started_afresh_does_not_take_the_new_variables(ps):
+    def make(value):
+        model = nn.ModuleDict({"user/id": paramd.torch.Embedding(2, 1, init=value)})
+        start(model, ps, sgd, {"start": "fresh"})
+        return model["user/id"]
+
+    first, second = make(1), make(2)
+    assert second(torch.tensor([0])).item() == 2
+    with pytest.raises(paramd.Error, match="different names"):
+        first(torch.tensor([0]))
+
+
+def test_a_load_before_the_first_lookup_gives_only_first_values_as_in_version_0_1(ps):
+    def begin():
+        table = paramd.torch.Embedding(2, 1)
+        _, optimizer = start(table, ps, sgd)
+        table.load_state_dict({"weight": torch.ones(2, 1)})
+        return table, optimizer
+
+    table, optimizer = begin()
+    table(torch.tensor([0])).sum().backward()
+    optimizer.step()
+    with pytest.warns(StateWarning) as warned:
+        table, _ = begin()
+    assert "replace those that were loaded" in str(warned[-1].message)
+    assert table.weight.flatten().tolist() == pytest.approx([0.9, 1])
+    with pytest.raises(paramd.Error, match="init no longer counts"):
+        table.init = 3.0
+
+
+def test_hybrid_mode_does_not_pretend_to_resume_dense_weights(ps):
+    Twins(ps, adam, mode="hybrid").train(1)
+    with pytest.warns(StateWarning, match="resumes only the tables"):
+        Twins(ps, adam, mode="hybrid", start="resume")
+    Twins(ps, adam, start="fresh")
+    with pytest.raises(paramd.Error, match="would neither read nor train"):
+        Twins(ps, adam, mode="hybrid", start="resume")
+
+
+@pytest.mark.parametrize("mode", ["async", "hybrid"])
+@pytest.mark.parametrize("kind", ["state_dict", "local_state_dict"])
+def test_weights_that_were_loaded_outlast_the_optimizers_state(ps, mode, kind):
+    model, best = paramd.torch.convert(Net(nn)), Net(nn, seed=3).state_dict()
+    worker, optimizer = start(model, ps, adam, {"mode": mode}, checkpoints=True, keep=1)
+    train(model, optimizer, range(2))
+    state = getattr(optimizer, kind)()
+    optimizer.state_dict()  # of the same step, so it does not push the first out
+    model.load_state_dict(best)
+    optimizer.load_state_dict(state)
+    worker.pull()
+    assert_same_state(model.state_dict(), best, 0)
+
+
+def test_a_keyed_tables_first_rows_are_written_once(ps):
+    table = paramd.torch.Embedding(None, 1)
+    table.load_state_dict({"weight": torch.ones(1, 1)})
+    worker, _ = start(table, ps, sgd, {"start": "loaded"})
+    table.variable.scatter_update([0], [[7.0]])
+    worker.save_job("x")
+    worker.restore_job("x")
+    assert table(torch.tensor([0])).item() == 7
+
+
 def test_the_names_of_version_0_1_still_resume(ps):
     old = Net(nn, seed=5)
     for name, values in old.state_dict().items():
@@ -132,6 +196,11 @@ def test_several_workers_start_afresh_and_restore_their_job_with_no_error(start_
                 train(model, optimizer, [2 + rank])
                 states.append(worker.state_dict()["mlp.0.bias"].clone())
                 worker.restore_job("one")
+            time.sleep(0.1 * rank)  # a late worker must not keep the other's load as its own rows
+            kept = model.bag.weight.clone()
+            for rows in torch.zeros_like(kept), kept:
+                model.bag.load_state_dict({"weight": rows})
+            assert model.bag.weight.any()
             with pytest.raises(paramd.NotFoundError if rank == 0 else paramd.AbortedError):
                 worker.restore_job("absent")
             worker.close()

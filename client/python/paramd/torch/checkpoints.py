@@ -1,6 +1,8 @@
 """The job's checkpoints on the servers that an optimizer's state_dict() names."""
 
+import re
 import secrets
+from functools import partial
 
 import paramd
 
@@ -17,11 +19,21 @@ def save(worker: Worker, step: int, keep: int | None) -> dict[str, str]:
     # With a name of its own, so that no later run replaces what an earlier file stands for.
     name = f"{_PREFIX}{step}-{secrets.token_hex(4)}"
     worker.save_job(name, incremental=True)
-    if keep:
-        own = [c for c in worker.client.checkpoints(job=worker.name) if c.name.startswith(_PREFIX)]
-        for checkpoint in sorted(own, key=lambda each: each.time)[:-keep]:
-            worker.client.delete_checkpoint(checkpoint.name, job=worker.name)
+    if keep and step:  # frameworks ask for the state before they resume from an older one
+        _prune(worker, keep)
     return {"job": worker.name, "name": name}
+
+
+def _prune(worker: Worker, keep: int) -> None:
+    """A step's checkpoints count as one, since a framework may ask twice and keep either file."""
+    steps: list[str] = []
+    for checkpoint in sorted(worker.client.checkpoints(job=worker.name), key=lambda c: -c.time):
+        if not (match := re.fullmatch(_PREFIX + r"(\d+)-[0-9a-f]{8}", checkpoint.name)):
+            continue
+        if match[1] != "0" and match[1] not in steps[-1:]:
+            steps.append(match[1])
+        if match[1] == "0" or len(steps) > keep:
+            worker.client.delete_checkpoint(checkpoint.name, job=worker.name)
 
 
 def restore(worker: Worker, entry: dict[str, str]) -> None:
@@ -33,7 +45,8 @@ def restore(worker: Worker, entry: dict[str, str]) -> None:
     if not entry["name"] and not worker.rank:
         raise paramd.InvalidError("only rank 0's state names paramd's checkpoint: load that one")
     try:
-        worker.restore_job(entry["name"])
+        restore = partial(worker.client.restore, entry["name"], job=worker.name)
+        worker._resume("restore the job", restore)
     except paramd.NotFoundError as error:
         raise paramd.NotFoundError(
             f"this state needs paramd's checkpoint {entry['name']!r}, which has the job's tables "

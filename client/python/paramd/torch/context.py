@@ -8,21 +8,27 @@ import paramd
 
 from .ddp import GradientAverage
 from .recovery import Recovery
+from .team import Team
 
 Mode = Literal["async", "sync", "stale", "hybrid"]
 Start = Literal["fresh", "loaded", "resume", "auto"]
 
 
-@dataclass
+@dataclass(eq=False)
 class Context:
     client: paramd.Client
     recovery: Recovery
+    team: Team
+    job: str
     mode: Mode
     start: Start | None
     rank: int
     size: int
     before_reading: Callable[[], None]  # a lookup of a worker that does not train
     is_training: bool = False
+    has_read: bool = False  # it has looked rows up with no Optimizer
+    is_superseded: bool = False
+    names_checkpoints: bool = False  # an Optimizer's state does
     gradient_average: GradientAverage | None = None
     norm_problem: str | None = None  # why the norm of a table's gradient must not be used
 

@@ -19,6 +19,7 @@ from .lazy_tensor import WHOLE_ELEMENTS
 from .local_keyed import LocalKeyedTable
 from .source import Init
 from .weight import TableWeight, new_weight
+from .worker import Worker
 
 Model = TypeVar("Model", bound=nn.Module)
 
@@ -42,7 +43,11 @@ def convert(
         if old not in weights:
             like = torch.empty(0, dtype=old.dtype, device="cpu" if old.is_meta else old.device)
             source = new_source(module, like, init if old.is_meta else old.detach())
-            weights[old] = new_weight(source, old.requires_grad)
+            new = weights[old] = new_weight(source, old.requires_grad)
+            vars(new).update(vars(old))
+            for hooks in "_backward_hooks", "_post_accumulate_grad_hooks":
+                if getattr(old, hooks):  # the same dict, so that their handles still remove them
+                    setattr(new, hooks, getattr(old, hooks))
     for module in model.modules():
         for name, parameter in module._parameters.items():
             if parameter is not None and parameter in weights:
@@ -63,6 +68,7 @@ def to_plain(model: Model, *, unknown: float | None = None) -> Model:
     """
     memo: dict[int, Any] = {}
     for module in model.modules():
+        memo |= {id(each): None for each in vars(module).values() if isinstance(each, Worker)}
         if not isinstance(module, TableModule):
             continue
         _plain_class(type(module))

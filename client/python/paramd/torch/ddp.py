@@ -2,6 +2,7 @@
 
 import gc
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 
 import torch
@@ -43,6 +44,14 @@ def averaged_by_ddp() -> set[Tensor]:
     return {each for ddp in wrappers for each in vars(ddp).get("_module_parameters", ())}
 
 
+def after_gradient(parameter: Tensor, hook: Callable[[Any], None]) -> Any:
+    """A frozen tensor takes no hook, but keeps one for when it is unfrozen. Gives its handle."""
+    requires_grad = parameter.requires_grad
+    handle = parameter.requires_grad_().register_post_accumulate_grad_hook(hook)  # type: ignore[no-untyped-call]
+    parameter.requires_grad_(requires_grad)
+    return handle
+
+
 class GradientAverage:
     """Gives every rank the mean of the tables' gradients at the end of each backward pass.
 
@@ -60,8 +69,13 @@ class GradientAverage:
         self._group: Any = distributed.new_group(backend="gloo")  # apart from DDP's own messages
         self._backward_pass = -1
 
-    def schedule(self) -> None:
-        """In a backward pass, once a table has got a gradient."""
+    def watch(self, model: nn.Module, resources: ExitStack) -> None:
+        """The dense parameters too, since a rank that looks nothing up must still take part."""
+        for parameter in model.parameters():
+            if parameter.is_floating_point():
+                resources.enter_context(after_gradient(parameter, self._schedule))
+
+    def _schedule(self, _: Tensor) -> None:
         if (current := torch._C._current_graph_task_id()) != self._backward_pass:
             self._backward_pass = current
             torch.autograd.Variable._execution_engine.queue_callback(self._average)

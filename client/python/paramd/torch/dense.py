@@ -36,6 +36,7 @@ class DenseParameter(Trainable):
         super().__init__(context, [*names, *frozen_names], parameter, tuple(parameter.shape))
         self._pulled: Tensor | None = None
         self._pulled_version = 0
+        self._was_created = False
         self.is_trained_locally = False
 
     @property
@@ -70,12 +71,13 @@ class DenseParameter(Trainable):
         if self._variable is not None and not self._variable.name.endswith(_FROZEN):
             return
         self._variable = self._create(self._definition())
-        if not self.was_pulled:
+        if not self._was_created:
+            self._was_created = True
             for name in self.names:
                 if name.endswith(_FROZEN) and name in self.client:
                     with contextlib.suppress(paramd.NotFoundError):
                         self.client.drop(name)
-        elif self.has_optimizer and self.has_changed and not self._variable.step:
+        if self.has_optimizer and self.has_changed and not self._variable.step:
             self._variable.assign(self.parameter)  # it was changed while it was frozen
             self._receive(self.parameter.detach().clone())
 

@@ -28,6 +28,11 @@ def _from_source(name: str) -> Any:
     """A property that the weight keeps, since tied modules share it."""
 
     def put(module: "TableModule", value: object) -> None:
+        if module._source.is_bound and name != "table":
+            raise paramd.InvalidError(
+                f"this table is on paramd's servers, so its {name} no longer counts: set that "
+                "before making the Optimizer"
+            )
         setattr(module._source, name, value)
 
     return property(lambda module: getattr(module._source, name), put)
@@ -62,13 +67,14 @@ class TableModule(nn.Module):
         init: Init | None = None,
         seed: int = 0,
         locking: Literal["mutex", "lock_free", "hogwild"] = "mutex",
-        in_state_dict: bool = False,
+        in_state_dict: bool | None = None,
         **key_options: OptionValue,
     ) -> None:
         """Takes PyTorch's arguments, of which `sparse` and `norm_type` change nothing.
 
         `init` (by default standard normal), `seed` and `locking` are as for `Client.create`.
         With `in_state_dict`, the model's state_dict() has the rows, and a strict load needs them.
+        By default it warns that it leaves them out, and with False it does not.
         With None as `num_embeddings` the table is keyed, and takes `admit_after` and the like too.
         """
         nn.Module.__init__(self)  # and not PyTorch's embedding, which would allocate the rows
@@ -186,7 +192,7 @@ class TableModule(nn.Module):
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         super()._save_to_state_dict(destination, prefix, keep_vars)
-        if self._is_left_out:
+        if self._is_left_out or self.in_state_dict is False:
             del destination[prefix + "weight"]
         elif not self.in_state_dict:
             del destination[prefix + "weight"]
@@ -207,7 +213,9 @@ class TableModule(nn.Module):
         if rows is None and self.in_state_dict:
             lists[0].append(prefix + "weight")  # the missing keys
         elif rows is None:
-            warn(f"the state has no table {prefix}weight, which keeps its present rows. {_OPT_IN}")
+            self._source.note_lacking(
+                f"the state has no table {prefix}weight, which keeps its present rows. {_OPT_IN}"
+            )
         else:
             if self.weight.is_meta and metadata.get("assign_to_params_buffers"):
                 self.to(rows.device, rows.dtype)

@@ -24,16 +24,15 @@ class Inventory:
     def __init__(
         self,
         context: Context,
-        job: str,
         model: nn.Module,
         upload_frozen: bool,
         share_buffers: bool | Iterable[str],
     ) -> None:
-        self._context, self._job, self._model = context, job, model
+        self._context, self._job, self._model = context, context.job, model
         self._upload_frozen = upload_frozen
         self._trainables: dict[Tensor, Trainable] = {}
         self.buffers = [
-            SharedBuffer(context.client, names_of(job, model, path), model, path)
+            SharedBuffer(context.client, names_of(context.job, model, path), model, path)
             for path in buffer_paths(model, share_buffers)
         ]
         self._find_parameters()
@@ -105,6 +104,12 @@ class Inventory:
                 state[path] = torch.from_numpy(member.variable.slot("average")).to(parameter.dtype)
         return state
 
+    def local_names(self) -> list[str]:
+        """Of the dense parameters that hybrid mode trains on the worker."""
+        dense = [each for each in self._trainables.values() if isinstance(each, DenseParameter)]
+        is_hybrid = self._context.mode == "hybrid"
+        return [each.name for each in dense if is_hybrid and each.parameter.requires_grad]
+
     def has_local_gradients(self) -> bool:
         served: list[Trainable] = [*self.tables(), *self.dense()]
         trained = {each.parameter for each in served}
@@ -120,6 +125,15 @@ class Inventory:
                     "would apply it once for each rank. Use mode='hybrid', and make the Worker "
                     "before DDP, on the module that DDP wraps"
                 )
+        local = [self._trainables.get(p) for p in self._model.parameters() if p.grad is not None]
+        alone = [
+            m.name for m in local if isinstance(m, DenseParameter) and m.parameter not in averaged
+        ]
+        if alone and self._context.gradient_average:
+            warn(
+                f"in hybrid mode {alone[0]} stays on each rank, and no DistributedDataParallel "
+                "averages its gradient: wrap the model in one, or use mode='sync'"
+            )
 
     def notice_local_training(self) -> None:
         for each in self.dense():

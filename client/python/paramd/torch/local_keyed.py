@@ -45,6 +45,12 @@ class LocalKeyedTable(nn.Module):
         if self.padding_idx is not None and self.padding_idx in distinct:
             padding = options["padding_idx"] = int(torch.searchsorted(distinct, self.padding_idx))
             rows[padding], is_known = 0, is_known | (distinct == self.padding_idx)
+        is_trained = self.training and self.weight.requires_grad and torch.is_grad_enabled()
+        if is_trained and not is_known.all():
+            raise paramd.NotFoundError(
+                f"key {int(distinct[~is_known][0])} has no row to train, and only a table on "
+                "paramd's servers can make one. To read it, use eval() or no_grad()"
+            )
         if self.unknown is None and not is_known.all():
             raise paramd.NotFoundError(
                 f"key {int(distinct[~is_known][0])} has no row, and only paramd's servers can draw "

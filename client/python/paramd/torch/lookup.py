@@ -68,11 +68,18 @@ class Anchor:
 
     def __init__(self, weight: TableWeight) -> None:
         self.weight = weight
-        self.pending: list[tuple[Tensor, Tensor]] = []
+        self._pending: list[tuple[Tensor, Tensor]] = []
+        self._backward_pass = -1
         with torch.inference_mode(False):
             self.tensor = torch.zeros(1, dtype=weight.dtype, device=weight.device)
             self.tensor.requires_grad_().register_post_accumulate_grad_hook(_pass_on)  # type: ignore[no-untyped-call]
         _ANCHORS[self.tensor.data_ptr()] = self
+
+    def pending(self) -> list[tuple[Tensor, Tensor]]:
+        """Of this backward pass. One of torch.autograd.grad leaves its own behind."""
+        if (current := torch._C._current_graph_task_id()) != self._backward_pass:
+            self._pending, self._backward_pass = [], current
+        return self._pending
 
 
 _ANCHORS: weakref.WeakValueDictionary[int, Anchor] = weakref.WeakValueDictionary()
@@ -80,7 +87,8 @@ _ANCHORS: weakref.WeakValueDictionary[int, Anchor] = weakref.WeakValueDictionary
 
 def _pass_on(tensor: Tensor) -> None:
     anchor = _ANCHORS[tensor.data_ptr()]
-    pending, anchor.pending, tensor.grad = anchor.pending, [], None
+    pending, tensor.grad = anchor.pending().copy(), None
+    anchor.pending().clear()
     if pending and anchor.weight.requires_grad:
         ids, grads = (torch.cat(each) for each in zip(*pending, strict=True))
         grad = RowTensor.from_repeated(anchor.weight.source.count, ids, grads)
@@ -103,7 +111,7 @@ def _(anchor: Tensor, ids: Tensor, width: int, padding_id: int | None) -> Tensor
 def _look_up_backward(anchor: Tensor, ids: Tensor, grad: Tensor, padding_id: int | None) -> Tensor:
     ids = (ids.view(torch.int64) if ids.dtype == torch.uint64 else ids).to("cpu", torch.int64)
     trained = torch.ones_like(ids, dtype=torch.bool) if padding_id is None else ids != padding_id
-    _ANCHORS[anchor.data_ptr()].pending.append((ids[trained], grad[trained]))
+    _ANCHORS[anchor.data_ptr()].pending().append((ids[trained], grad[trained]))
     return torch.zeros_like(anchor)
 
 

@@ -11,7 +11,7 @@ from torch import Tensor
 import paramd
 
 from . import checkpoints as job_checkpoints
-from . import slots
+from . import inner, slots
 from .exchange import Exchange
 from .rules import Rule, Translation, check_local, learning_rate, translation_of
 from .table import Table
@@ -55,6 +55,14 @@ class Optimizer(torch.optim.Optimizer):
         """
         if not isinstance(worker, Worker) or not optimizers:
             raise paramd.InvalidError("Optimizer takes a Worker, and then PyTorch optimizers")
+        for optimizer in optimizers:
+            if isinstance(optimizer, Optimizer | torch.optim.LBFGS):
+                why = (
+                    "is paramd's already" if isinstance(optimizer, Optimizer) else "needs closures"
+                )
+                raise paramd.InvalidError(
+                    f"paramd's Optimizer cannot take {type(optimizer).__name__}, which {why}"
+                )
         if keep is not None and (keep < 1 or not checkpoints):
             raise paramd.InvalidError("keep must be at least 1, and needs checkpoints=True")
         if clip_global_norm is not None and worker.mode == "hybrid":
@@ -80,6 +88,9 @@ class Optimizer(torch.optim.Optimizer):
                 member.release()
             raise
         self._is_complete = True
+        worker._context.names_checkpoints |= checkpoints
+        for optimizer in optimizers:
+            inner.guard(optimizer)
         self._share_with_locals()
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
@@ -132,8 +143,9 @@ class Optimizer(torch.optim.Optimizer):
         The slots stay on the servers. With `checkpoints` it saves them there, and names the save.
         """
         state = super().state_dict()
-        if self._checkpoints and (steps := self._steps()):
-            state[job_checkpoints.ENTRY] = job_checkpoints.save(self._worker, steps, self._keep)
+        if self._checkpoints:
+            entry = job_checkpoints.save(self._worker, self._steps(), self._keep)
+            state[job_checkpoints.ENTRY] = entry
         return state
 
     def local_state_dict(self, index: int = 0) -> dict[str, Any]:
@@ -177,18 +189,28 @@ class Optimizer(torch.optim.Optimizer):
         groups = [
             {**own, **saved} for own, saved in zip(self.param_groups, saved_groups, strict=True)
         ]
-        before = {"state": self.state, "param_groups": self.param_groups}
+        own_groups, before = self.param_groups, [dict(group) for group in self.param_groups]
+        old_state = self.state
         super().load_state_dict({"state": kept, "param_groups": groups})
+        self._refill(own_groups, self.param_groups)
         try:
             if brings_slots:
                 self._write_slots(states)
         except BaseException:
-            vars(self).update(before)
+            self.state = old_state
+            self._refill(own_groups, before)
             raise
         self._share_with_locals()
 
     def __getstate__(self) -> NoReturn:
         raise TypeError("an optimizer on the servers cannot be copied or pickled: use state_dict()")
+
+    def _refill(self, groups: list[dict[str, Any]], contents: list[dict[str, Any]]) -> None:
+        """The groups stay the same objects, since a scheduler may have the PyTorch optimizer's."""
+        for group, content in zip(groups, contents, strict=True):
+            group.clear()
+            group.update(content)
+        self.param_groups = groups
 
     def _take_group(self, index: int) -> None:
         group, origin = self.param_groups[index], self._origins[index]
@@ -228,7 +250,7 @@ class Optimizer(torch.optim.Optimizer):
 
         for _, member in self._members():
             slots.check_state(member, states.get(member.parameter, {}))
-        self._worker._once("load the optimizer's state", write)
+        self._worker._resume("load the optimizer's state", write)
 
     def _check_same_moment(self, states: Mapping[Tensor, dict[str, Any]]) -> None:
         """For a state that neither has the slots nor names a checkpoint of them."""
@@ -240,7 +262,7 @@ class Optimizer(torch.optim.Optimizer):
         context = self._worker._context
         if self._checkpoints and (saved or self._steps()):
             problem = "this state names no checkpoint on the servers"
-        elif not context.is_in_step or (now := furthest.variable.step) == saved:
+        elif (now := furthest.variable.step) == saved or (now > saved and not context.is_in_step):
             return
         elif not saved and not self._steps():  # as frameworks do, to move a state to a device
             return
@@ -272,10 +294,10 @@ class Optimizer(torch.optim.Optimizer):
             state["step"] = state.get("step", 0) + 1
 
     def _share_with_locals(self) -> None:
-        """The PyTorch optimizers use this one's groups and state, which loading replaces."""
+        """The PyTorch optimizers use this one's groups and state."""
         self._locals = []
         for optimizer in self._optimizers:
-            groups = self._groups_of(optimizer)
+            groups = optimizer.param_groups = self._groups_of(optimizer)
             if any(
                 not self._worker._inventory.trainable(p)
                 for group in groups
@@ -286,18 +308,7 @@ class Optimizer(torch.optim.Optimizer):
 
     def _step_locals(self) -> None:
         for optimizer in self._locals:
-            optimizer.param_groups = [
-                {
-                    **group,
-                    "params": [
-                        p for p in group["params"] if not self._worker._inventory.trainable(p)
-                    ],
-                }
-                for group in self._groups_of(optimizer)
-            ]
-            optimizer.step()
-            for group, used in zip(self._groups_of(optimizer), optimizer.param_groups, strict=True):
-                group.update(used, params=group["params"])  # some keep their counts there
+            inner.step(optimizer, lambda each: not self._worker._inventory.trainable(each))
 
     def _groups_of(self, optimizer: torch.optim.Optimizer) -> list[dict[str, Any]]:
         pairs = zip(self.param_groups, self._origins, strict=True)
@@ -311,7 +322,6 @@ class Optimizer(torch.optim.Optimizer):
                     yield group, member
 
     def _rule(self, index: int, member: Trainable) -> Rule:
-        # By index, because load_state_dict replaces the groups.
         origin = self._origins[index]
         assert origin.translation is not None
         is_table = isinstance(member, Table)

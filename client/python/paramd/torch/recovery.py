@@ -16,10 +16,16 @@ class Recovery:
         self._forget = forget
         self._establish = establish
         self._unreported: paramd.StateLostError | None = None
+        self.end: str | None = None  # why the worker must not use the servers any more
+
+    def check_usable(self) -> None:
+        if self.end:
+            raise paramd.InvalidError(self.end)
 
     @contextmanager
     def reporting(self) -> Iterator[None]:
         """For work that a loss makes void. If the repair fails, the next such work tries again."""
+        self.check_usable()
         if self._unreported is None:
             try:
                 yield
@@ -32,6 +38,7 @@ class Recovery:
 
     def insist(self, action: Callable[[], object]) -> None:
         """For work that must not stop halfway. A loss is left for `reporting` to raise."""
+        self.check_usable()
         while True:
             try:
                 action()

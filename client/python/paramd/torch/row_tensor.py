@@ -13,6 +13,7 @@ from torch import Tensor
 import paramd
 
 from .lazy_tensor import WHOLE_ELEMENTS, LazyTensor, Operator, map_tensors, tensors_in
+from .warning import warn
 
 aten = torch.ops.aten
 
@@ -66,17 +67,36 @@ class RowTensor(LazyTensor):
             return rows.ids, rows.values[:-1]
         return named_rows(self.whole(), rows.ids)
 
+    def _fits(self) -> bool:
+        return self.rows.count is not None and self.numel() <= WHOLE_ELEMENTS
+
+    # Programs join all gradients for a norm, to which the other rows would add only zeros.
+
+    def flatten(self, *dims: Any, **named_dims: Any) -> Tensor:
+        return super().flatten(*dims, **named_dims) if dims or named_dims else self.reshape(-1)
+
+    def view(self, *shape: Any) -> Tensor:
+        return self._flat_rows() if shape == (-1,) and not self._fits() else super().view(*shape)
+
+    def reshape(self, *shape: Any) -> Tensor:
+        return self._flat_rows() if shape == (-1,) and not self._fits() else super().reshape(*shape)
+
+    def _flat_rows(self) -> Tensor:
+        _check_norm(self.rows)
+        warn("the flat gradient of a keyed or large table has only the rows that were looked up")
+        return self.named()[1].view(-1)
+
     def whole(self) -> Tensor:
         rows = self.rows
         if rows.dense is None:
-            if rows.count is None or self.numel() > WHOLE_ELEMENTS:
+            if not self._fits():
                 size = "is keyed" if rows.count is None else "is too large"
                 raise paramd.InvalidError(
                     f"this operation needs a table's whole gradient, but the paramd table {size}. "
-                    "Operations by element and norms work. For others, put a hook on the table's "
-                    "output"
+                    "Operations by element and norms work. Its method named() gives the ids that "
+                    "were looked up, and their rows"
                 )
-            rows.dense = rows.values[-1].repeat(rows.count, 1)
+            rows.dense = rows.values[-1].repeat(len(self), 1)
             rows.dense[rows.ids] = rows.values[:-1]
         return rows.dense
 

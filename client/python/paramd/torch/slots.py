@@ -45,6 +45,8 @@ def check_state(member: Trainable, state: Mapping[str, Any]) -> None:
 def write_state(member: Trainable, state: Mapping[str, Any], lr: float | None) -> None:
     """A keyed table's state has a row for each of its keys, in their order."""
     variable = member.prepare(lr)
+    if member.rule.slots == {}:  # so PyTorch has no state that could differ
+        return
     if not has_slots(state):  # PyTorch would begin anew
         if variable.step:
             variable.set_optimizer(None)

@@ -15,6 +15,7 @@ import paramd
 from paramd._definition import OptionValue
 
 from .lazy_tensor import WHOLE_ELEMENTS, as_bits
+from .warning import warn
 
 Init = float | paramd.Normal | paramd.TruncatedNormal | paramd.Uniform | Tensor
 
@@ -33,6 +34,14 @@ class AttachedTable(Protocol):
     @property
     def is_bound(self) -> bool:
         """Whether the rows in use are the servers', so that the initial values no longer count."""
+
+    @property
+    def is_trained(self) -> bool:
+        """By this worker, which then tells the source of each step."""
+
+    @property
+    def expects_restore(self) -> bool:
+        """Whether an optimizer's state may yet bring the rows that a model's state lacks."""
 
     def gives_values(self) -> bool:
         """The same, or whether they will be unless the initial values are changed."""
@@ -63,6 +72,8 @@ class Source:
     key_options: dict[str, OptionValue] = field(default_factory=dict)
     loaded: tuple[Tensor, Tensor] | None = None  # a keyed table's first keys and rows
     has_values: bool = False  # the user gave it rows, and not just a distribution
+    was_loaded: bool = False  # from a state
+    lacking: str | None = None  # a warning, unless a restore comes before the next lookup
     table: AttachedTable | None = None
     is_local: bool = False  # its initial values were set after it got that
 
@@ -100,6 +111,7 @@ class Source:
     def load(self, keys: Tensor | None, rows: Tensor) -> None:
         """As load_state_dict does, which keeps no reference."""
         self._discard_changes()
+        self.was_loaded, self.lacking = True, None
         if self.is_bound:
             self.attached().load(keys, rows)
             self.follow()
@@ -108,6 +120,16 @@ class Source:
         else:
             self.loaded = keys.clone(), rows.detach().to("cpu", self.dtype, copy=True)
             self.has_values, self.is_local = True, self.table is not None
+
+    def note_lacking(self, warning: str) -> None:
+        self.lacking = warning
+        if self.table and not self.table.expects_restore:
+            self.warn_if_lacking()
+
+    def warn_if_lacking(self) -> None:
+        if warning := self.lacking:
+            self.lacking = None
+            warn(warning)
 
     def state(self) -> dict[str, Tensor]:
         """The module's entries in a state dict. As in PyTorch, `weight` is no copy, if it fits."""
@@ -125,7 +147,7 @@ class Source:
             self.init, Tensor
         ):  # what has been seen must be what training starts from
             rows = torch.empty(self.count, self.width, dtype=self.dtype, device="cpu")
-            self.init = fill(rows, self.init, torch.Generator().manual_seed(self.seed))
+            self.init = fill(rows, self.init)
             if self.zeroed_row is not None:
                 self.init[self.zeroed_row] = 0
         return {"weight": self.init}
@@ -146,7 +168,7 @@ class Source:
                     self._window = self._seen.clone()
                 else:
                     self._window.copy_(self._seen)
-            self._is_current = True
+            self._is_current = self.table is None or self.table.is_trained
         return self._window
 
     def flush(self) -> None:
@@ -201,11 +223,11 @@ class Source:
             self._window.copy_(self._seen)
 
 
-def fill(values: Tensor, init: Init, generator: torch.Generator | None = None) -> Tensor:
+def fill(values: Tensor, init: Init) -> Tensor:
     if isinstance(init, paramd.Uniform):
-        return values.uniform_(init.low, init.high, generator=generator)
+        return values.uniform_(init.low, init.high)
     if isinstance(init, paramd.Normal):
-        return values.normal_(init.mean, init.stddev, generator=generator)
+        return values.normal_(init.mean, init.stddev)
     if isinstance(init, paramd.TruncatedNormal):
-        return nn.init.trunc_normal_(values, generator=generator).mul_(init.stddev).add_(init.mean)
+        return nn.init.trunc_normal_(values).mul_(init.stddev).add_(init.mean)
     return values.fill_(init)

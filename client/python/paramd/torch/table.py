@@ -11,6 +11,7 @@ from torch import Tensor
 import paramd
 
 from .context import Context
+from .ddp import after_gradient
 from .embedding import TableModule
 from .exchange import Exchange
 from .keyed import create_keyed, pull_rows, put_first_rows, replace_rows, scan_keys
@@ -51,7 +52,8 @@ class Table(Trainable):
         self._keyed = source.count is None
         # A row of zeros for it could be evicted, so the servers never hear of it.
         self._padding_key = modules[0].padding_idx if self._keyed else None
-        self.is_bound = False
+        self.is_bound = self._was_new = self._was_used = False
+        self._load: tuple[Tensor | None, Tensor] | None = None  # if none has stepped since
         self.fetched: list[FetchedRows] = []  # for lookups until the next step
         self.fetched_early: list[FetchedRows] = []  # for lookups after it
         self.wanted: list[Tensor] = []  # ids for the next step to pull
@@ -65,7 +67,7 @@ class Table(Trainable):
         source.attach(self)
         self._set_anchor()
         if earlier is None or earlier.parameter is not weight:
-            self._watch_gradient()
+            after_gradient(weight, _mark_gradient)
 
     @property
     def variable(self) -> paramd.Variable:
@@ -78,8 +80,17 @@ class Table(Trainable):
                 )
             name = stored_name(self.client, self.names)
             self._variable = open_variable(self.client, name, self.shape)
+            if self.source.was_loaded and not (self.is_bound or self.context.start):
+                warn(
+                    f"the servers' rows of {self.name} replace those that were loaded. Give the "
+                    "Worker start='resume' if that is meant, and otherwise start='loaded'"
+                )
             self.is_bound = True
         return self._variable
+
+    @property
+    def is_trained(self) -> bool:
+        return self.context.is_training
 
     @property
     def is_on_servers(self) -> bool:
@@ -90,6 +101,10 @@ class Table(Trainable):
         """Serving and evaluation must not fill a keyed table, or keep its rows from eviction."""
         return not (self.context.is_training and self._modules[0].training)
 
+    @property
+    def expects_restore(self) -> bool:
+        return self.context.names_checkpoints or not self.is_bound
+
     def gives_values(self) -> bool:
         return self.is_bound or (not self.context.starts_from_model and self.is_on_servers)
 
@@ -97,12 +112,18 @@ class Table(Trainable):
         if self._variable is not None:
             return
         self.source.settle()
-        if self._earlier and not self.is_on_servers:
+        is_new = not self.is_on_servers
+        if self._earlier and is_new:
             self.take_earlier_rows()
         self._variable = self._create(self._definition(), any_rule=True)
-        if self.source.loaded and self.context.start != "resume":
+        # With no stated start, any of several workers may be the first to get here.
+        may_be_first = not self.is_bound and self.context.start in (None, "auto")
+        if self.source.loaded and (is_new or may_be_first):
             put_first_rows(self._variable, *self.source.loaded)
+        self._was_new |= is_new
         self.is_bound, self._earlier = True, None
+        if self.context.start in ("resume", "auto") and not is_new:
+            self.source.lacking = None
 
     def take_earlier_rows(self) -> None:
         """A model that gets a new Worker keeps its rows, as it keeps its dense weights."""
@@ -111,6 +132,8 @@ class Table(Trainable):
             return
         client = self.client if earlier.client.address == self.client.address else earlier.client
         try:
+            if earlier.context.is_superseded:
+                raise paramd.NotFoundError("its job has since been started afresh")
             if not (self._keyed or self.source.fits_window):
                 raise paramd.ExhaustedError("it is too large")
             variable = open_variable(client, stored_name(client, earlier.names), self.shape)
@@ -152,6 +175,11 @@ class Table(Trainable):
 
     def rows(self, ids: Tensor) -> Tensor:
         """The rows of sorted, distinct ids, on the module's device."""
+        self._was_used = True
+        self.source.warn_if_lacking()
+        is_local = self.context.starts_from_model and not self.context.is_training
+        if is_local and self.source.fits_window:
+            return self.source.whole()[ids]
         self.source.settle()
         with self.context.recovery.reporting():
             if not self.context.is_training:
@@ -173,22 +201,50 @@ class Table(Trainable):
 
     def write(self, ids: Tensor, rows: Tensor) -> None:
         # Each would read the rows at another moment, and undo or repeat the others' changes.
-        self._check_may_write(self.context.size == 1, "several workers share it")
+        self._check_trained()
+        if self.context.size > 1:
+            raise paramd.InvalidError(
+                f"{self.name} is on paramd's servers, and several workers share it, so its weight "
+                "cannot be written here: use its module's variable.assign(), on one worker"
+            )
+        self._load = None
         with self.context.recovery.reporting():
             self.variable.scatter_update(ids, rows)
 
     def load(self, keys: Tensor | None, rows: Tensor) -> None:
-        self._check_may_write(self.context.is_in_step, "other workers may be pushing to it")
-        self.source.loaded = None
+        self._check_trained()
+        self.source.loaded, self._load = None, (keys, rows)
+        if self.context.start or self._was_used or self._modules[0].in_state_dict:
+            # Together, or a worker that is late would read the others' load as its own rows.
+            self.context.team.once(f"load {self.name}", self.load_again)
+            return
+        # In version 0.1 the first lookup made the table, so until then this set its first values.
         with self.context.recovery.reporting():
+            if (self._was_new or self.context.size > 1) and not self.variable.step:
+                self.load_again()
+            else:
+                warn(
+                    f"the servers' rows of {self.name} replace those that were loaded. To start "
+                    "from these, give the Worker start='fresh'"
+                )
+        self._load = None
+
+    def load_again(self) -> None:
+        if self._load:
+            keys, rows = self._load
             if keys is None:
                 self.variable.assign(rows)
             else:
                 replace_rows(self.variable, keys, rows)
 
+    def forget_loads(self) -> None:
+        """After a restore, which has given the rows that a state may have lacked."""
+        self._load = self.source.lacking = None
+
     def add_step_pull(self, exchange: Exchange) -> None:
         self.source.settle()
         self._set_anchor()
+        self._load = None
         self.fetched, self.fetched_early = self.fetched_early, []
         if self.wanted:
             ids = torch.unique(torch.cat(self.wanted))
@@ -202,12 +258,12 @@ class Table(Trainable):
     def forget_rows(self) -> None:
         self.fetched, self.fetched_early = [], []
 
-    def _check_may_write(self, is_safe: bool, danger: str) -> None:
-        if not (is_safe and self.context.is_training):
-            reason = danger if self.context.is_training else "this worker only reads"
+    def _check_trained(self) -> None:
+        """Before a write."""
+        if not self.context.is_training:
             raise paramd.InvalidError(
-                f"{self.name} is already on paramd's servers, and {reason}, so its weight cannot "
-                "be written here: use its module's variable.assign(), on one worker"
+                f"{self.name} is already on the servers, and this paramd Worker only reads it. To "
+                "use other rows, load them before making the Worker, and give it start='loaded'"
             )
         self.forget_rows()
 
@@ -268,12 +324,6 @@ class Table(Trainable):
             for module in self._modules:
                 module._anchor = self._anchor.tensor
 
-    def _watch_gradient(self) -> None:
-        # A frozen tensor takes no hook, but keeps one for when it is unfrozen.
-        weight, requires_grad = self.parameter, self.parameter.requires_grad
-        weight.requires_grad_().register_post_accumulate_grad_hook(_after_gradient)  # type: ignore[no-untyped-call]
-        weight.requires_grad_(requires_grad)
-
 
 def start_fetch(context: Context, ids: Mapping[Table, Tensor]) -> dict[Table, FetchedRows]:
     """One round trip for the sorted, distinct ids of several tables."""
@@ -296,10 +346,8 @@ def start_fetch(context: Context, ids: Mapping[Table, Tensor]) -> dict[Table, Fe
     }
 
 
-def _after_gradient(weight: TableWeight) -> None:
+def _mark_gradient(weight: TableWeight) -> None:
     table = weight.source.table
     assert isinstance(table, Table)
     if isinstance(weight.grad, RowTensor):
         weight.grad.rows.norm_problem = table.context.norm_problem
-    if table.context.gradient_average:
-        table.context.gradient_average.schedule()

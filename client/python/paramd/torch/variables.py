@@ -41,7 +41,8 @@ def open_variable(client: paramd.Client, name: str, shape: VariableShape) -> par
         variable = client[name]
     except paramd.NotFoundError as error:
         if not isinstance(client, paramd.Client):
-            raise
+            hint = "If the job is hybrid, give the Worker mode='hybrid'"
+            raise paramd.NotFoundError(f"{error}. {hint}") from None
         raise paramd.NotFoundError(
             f"{name} is not on the servers: an Optimizer creates it"
         ) from error

@@ -19,7 +19,7 @@ from .exchange import Exchange
 from .inventory import Inventory
 from .recovery import Recovery
 from .replica import ReplicaClient
-from .start import check_loaded, check_resuming, drop_variables
+from .start import check_loaded, check_resuming, drop_variables, enrol, supersede
 from .table import start_fetch
 from .team import Team
 from .warning import warn
@@ -28,6 +28,11 @@ from .warning import warn
 _ASYNC_STALENESS = 2**32 - 1
 _PATIENT_STEP_TIMEOUT_SECONDS = 3600
 _ASYNC_REPORTS_PER_TIMEOUT = 20
+
+_CLOSED = (
+    "this model's paramd Worker is closed. Use the model, or copy it with paramd.torch.to_plain, "
+    "before that, or give it a new Worker with start='resume'"
+)
 
 
 class Worker:
@@ -74,17 +79,24 @@ class Worker:
         self._group: paramd.Group | None = None
         self._report_due = 0.0
         self._recovery = Recovery(self._forget_servers, self._establish)
-        self._has_read = self._has_stepped = self._takes_all = False
+        self._has_stepped = self._takes_all = False
         is_replica = isinstance(server, paramd.Replica)
 
         with ExitStack() as resources:
             self.client = _client_of(server, resources)
-            self._context = Context(
-                self.client, self._recovery, mode, start, self.rank, self.size, self._before_reading
-            )
             self._team = Team(self.client, name, self.rank, self.size, self._recovery)
             resources.callback(self._team.close)
-            self._inventory = Inventory(self._context, name, model, upload_frozen, share_buffers)
+            self._context = Context(
+                *(self.client, self._recovery, self._team, name, mode, start, self.rank, self.size),
+                self._before_reading,
+            )
+            self._inventory = Inventory(self._context, model, upload_frozen, share_buffers)
+            if isinstance(server, str):
+                resources.callback(setattr, self._recovery, "end", _CLOSED)
+            if not is_replica:
+                enrol(self._context)
+            if start == "resume" and not is_replica:
+                self.recover()
             if is_replica:
                 self.pull()
             elif mode == "sync" or mode == "stale":
@@ -150,7 +162,11 @@ class Worker:
 
     def save(self, name: str, **options: Any) -> None:
         """Saves the whole cluster, as `Client.save` does. One worker is enough."""
+        self._check_started("save")
         with self._recovery.reporting():
+            members = [] if self._context.is_training else self._inventory.members()
+            if lacking := [each.name for each in members if not each.is_on_servers]:
+                warn(f"the checkpoint lacks {lacking[0]}, which only an Optimizer creates")
             for table in self._inventory.tables():
                 table.source.settle()
             # Or the checkpoint would have other weights than the model.
@@ -173,11 +189,13 @@ class Worker:
 
         One worker is enough: each of the others gets StateLostError once, and follows.
         """
+        self._check_started("restore")
         self._recovery.insist(partial(self.client.restore, name, **options))
         self._take_all()
 
     def restore_job(self, name: str | None = None, **options: Any) -> None:
         """Restores this job alone. All its workers call this together, and none gets an error."""
+        self._check_started("restore")
         restore = partial(self.client.restore, name, job=self.name, **options)
         self._team.once("restore the job", restore)
         self._take_all()
@@ -214,13 +232,35 @@ class Worker:
         finally:
             self._resources.__exit__(*exception)
 
-    def _once(self, purpose: str, action: Callable[[], object]) -> None:
-        """Rank 0 may change the variables' rules, while the others wait."""
-        self._team.once(purpose, action)
-        self._forget_servers()
-        self._recovery.insist(self._establish)
+    def _check_started(self, verb: str) -> None:
+        if self._context.starts_from_model and not self._context.is_training:
+            raise paramd.InvalidError(
+                f"the model is not on paramd's servers yet: make the Optimizer before you {verb}"
+            )
+
+    def _resume(self, purpose: str, action: Callable[[], object]) -> None:
+        """Rank 0 changes the servers' state, and the weights that were just loaded outlast that."""
+        loaded = [
+            (each, each.parameter.detach().clone())
+            for each in self._inventory.dense()
+            if each.has_changed
+        ]
+
+        def change() -> None:
+            action()
+            self._forget_servers()
+            for each, values in loaded:
+                each.create()
+                each.variable.assign(values)
+            for table in self._inventory.tables():
+                table.load_again()
+
+        self._team.once(purpose, change)
+        self._take_all()
 
     def _take_all(self) -> None:
+        for table in self._inventory.tables():
+            table.forget_loads()
         self._takes_all = True
         try:
             self.recover()
@@ -232,9 +272,9 @@ class Worker:
         if not isinstance(self.client, paramd.Client):
             raise paramd.InvalidError("a paramd Worker on a replica cannot train: give it a client")
         if self.mode == "hybrid" and self.size > 1 and not context.gradient_average:
-            context.gradient_average = ddp.GradientAverage(
-                self.rank, self.size, self._inventory.weights
-            )
+            average = ddp.GradientAverage(self.rank, self.size, self._inventory.weights)
+            average.watch(self.model, self._resources)
+            context.gradient_average = average
         self._recovery.insist(self._join_for_barriers)
         if not context.is_training:
             self._begin()
@@ -249,7 +289,7 @@ class Worker:
 
     def _begin(self) -> None:
         def start_afresh() -> None:
-            drop_variables(self.client, self.name)
+            drop_variables(self._context, self._inventory.members())
             self._forget_servers()
             for each in self._inventory.members():
                 each.create()
@@ -260,19 +300,25 @@ class Worker:
                 table.take_earlier_rows()
             if context.start == "loaded":
                 check_loaded(self._inventory.tables())
+            supersede(context)
             self._team.once("start", start_afresh)
         else:
             self._recovery.insist(
-                partial(check_resuming, context, self.name, self._inventory.members())
+                partial(
+                    check_resuming,
+                    context,
+                    self._inventory.members(),
+                    self._inventory.local_names(),
+                )
             )
         context.is_training = True
         self._forget_servers()
 
     def _before_reading(self) -> None:
         """At a lookup with no Optimizer, since the dense weights should match the tables."""
-        if self._has_read:
+        if self._context.has_read:
             return
-        self._has_read = True
+        self._context.has_read = True
         stale = [
             each for each in self._inventory.dense() if not each.was_pulled and each.is_on_servers
         ]
