@@ -66,6 +66,7 @@ def test_a_state_without_its_tables_warns_unless_a_checkpoint_brings_them(start_
     with start_hosts(1).connect() as ps, warnings.catch_warnings(action="error"):
         worker = paramd.torch.Worker(table, ps)
         optimizer = paramd.torch.Optimizer(worker, sgd(table), checkpoints=True)
+        step_on(table, optimizer, [0])
         saved = optimizer.state_dict()
         table.load_state_dict(table.state_dict())
         optimizer.load_state_dict(saved)

@@ -3,6 +3,7 @@
 import re
 import secrets
 from functools import partial
+from typing import Any
 
 import paramd
 
@@ -12,16 +13,17 @@ ENTRY = "paramd_checkpoint"  # of the state dict
 _PREFIX = "optimizer-"
 
 
-def save(worker: Worker, step: int, keep: int | None) -> dict[str, str]:
+def save(worker: Worker, step: int, keep: int | None) -> dict[str, Any]:
     """Frameworks ask rank 0 for the state, or ask all ranks and write only that one's."""
     if worker.rank:
-        return {"job": worker.name, "name": ""}
+        return {"job": worker.name, "step": step, "name": ""}
     # With a name of its own, so that no later run replaces what an earlier file stands for.
     name = f"{_PREFIX}{step}-{secrets.token_hex(4)}"
-    worker.save_job(name, incremental=True)
+    # Dense weights that were just loaded are in the model's own state, and outlast a restore.
+    worker._save(name, job=worker.name, incremental=True)
     if keep and step:  # frameworks ask for the state before they resume from an older one
         _prune(worker, keep)
-    return {"job": worker.name, "name": name}
+    return {"job": worker.name, "step": step, "name": name}
 
 
 def _prune(worker: Worker, keep: int) -> None:
@@ -36,7 +38,7 @@ def _prune(worker: Worker, keep: int) -> None:
             worker.client.delete_checkpoint(checkpoint.name, job=worker.name)
 
 
-def restore(worker: Worker, entry: dict[str, str]) -> None:
+def restore(worker: Worker, entry: dict[str, Any]) -> None:
     if entry["job"] != worker.name:
         raise paramd.InvalidError(
             f"this state names a checkpoint of the paramd job {entry['job']!r}, but the Worker's "
@@ -52,3 +54,5 @@ def restore(worker: Worker, entry: dict[str, str]) -> None:
             f"this state needs paramd's checkpoint {entry['name']!r}, which has the job's tables "
             f"and slots. Put it back on the servers, or resume from another state. ({error})"
         ) from error
+    if entry["step"]:  # and not just a framework's moving of a new state to a device
+        worker._note_restore()

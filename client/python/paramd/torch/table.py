@@ -238,8 +238,7 @@ class Table(Trainable):
                 replace_rows(self.variable, keys, rows)
 
     def forget_loads(self) -> None:
-        """After a restore, which has given the rows that a state may have lacked."""
-        self._load = self.source.lacking = None
+        self._load = None
 
     def add_step_pull(self, exchange: Exchange) -> None:
         self.source.settle()

@@ -162,23 +162,14 @@ class Worker:
 
     def save(self, name: str, **options: Any) -> None:
         """Saves the whole cluster, as `Client.save` does. One worker is enough."""
-        self._check_started("save")
-        with self._recovery.reporting():
-            members = [] if self._context.is_training else self._inventory.members()
-            if lacking := [each.name for each in members if not each.is_on_servers]:
-                warn(f"the checkpoint lacks {lacking[0]}, which only an Optimizer creates")
-            for table in self._inventory.tables():
-                table.source.settle()
-            # Or the checkpoint would have other weights than the model.
-            changed = [each for each in self._inventory.dense() if each.has_changed]
-            if pending := [each.name for each in changed if each.has_optimizer]:
-                raise paramd.InvalidError(
-                    f"{pending[0]} was changed on this worker, and paramd's checkpoint would lack "
-                    "that: call Worker.assign() to keep the change, or Worker.pull() to drop it"
-                )
-            for each in changed:
-                each.variable.assign(each.parameter)
-            self.client.save(name, **options)
+        if pending := [
+            e.name for e in self._inventory.dense() if e.has_optimizer and e.has_changed
+        ]:
+            raise paramd.InvalidError(
+                f"{pending[0]} was changed on this worker, and paramd's checkpoint would lack that: "
+                "call Worker.assign() to keep the change, or Worker.pull() to drop it"
+            )
+        self._save(name, **options)
 
     def save_job(self, name: str, **options: Any) -> None:
         """The same for this job alone."""
@@ -192,6 +183,7 @@ class Worker:
         self._check_started("restore")
         self._recovery.insist(partial(self.client.restore, name, **options))
         self._take_all()
+        self._note_restore()
 
     def restore_job(self, name: str | None = None, **options: Any) -> None:
         """Restores this job alone. All its workers call this together, and none gets an error."""
@@ -199,6 +191,7 @@ class Worker:
         restore = partial(self.client.restore, name, job=self.name, **options)
         self._team.once("restore the job", restore)
         self._take_all()
+        self._note_restore()
 
     def recover(self) -> None:
         """Takes on the servers' state after a crash or a restore, and creates what they lack.
@@ -231,6 +224,24 @@ class Worker:
                     table.source.settle()
         finally:
             self._resources.__exit__(*exception)
+
+    def _save(self, name: str, **options: Any) -> None:
+        self._check_started("save")
+        with self._recovery.reporting():
+            members = [] if self._context.is_training else self._inventory.members()
+            if lacking := [each.name for each in members if not each.is_on_servers]:
+                warn(f"the checkpoint lacks {lacking[0]}, which only an Optimizer creates")
+            for table in self._inventory.tables():
+                table.source.settle()
+            for each in self._inventory.dense():
+                if not each.has_optimizer and each.has_changed:
+                    each.variable.assign(each.parameter)
+            self.client.save(name, **options)
+
+    def _note_restore(self) -> None:
+        """It has given the tables the rows that a model's state may have lacked."""
+        for table in self._inventory.tables():
+            table.source.lacking = None
 
     def _check_started(self, verb: str) -> None:
         if self._context.starts_from_model and not self._context.is_training:
