@@ -166,8 +166,8 @@ class Worker:
             e.name for e in self._inventory.dense() if e.has_optimizer and e.has_changed
         ]:
             raise paramd.InvalidError(
-                f"{pending[0]} was changed on this worker, and paramd's checkpoint would lack that: "
-                "call Worker.assign() to keep the change, or Worker.pull() to drop it"
+                f"{pending[0]} was changed on this worker, and paramd's checkpoint would lack "
+                "that: call Worker.assign() to keep the change, or Worker.pull() to drop it"
             )
         self._save(name, **options)
 
