@@ -194,12 +194,15 @@ static void change_definition(struct store *store, const struct alteration *alte
     variable->stripes = alteration->stripes;
     variable->stripe_count = alteration->stripe_count;
     variable->stripe_shift = alteration->stripe_shift;
-    for (size_t i = 1; i < refit.after.count; i++)
-        if (refit.sources[i] == NO_SOURCE)
-            pass_start_fill_slot(alteration->batch, pass_over_stored(variable),
-                                 &refit.after.arrays[i]);
+    bool has_new_average = false;
+    for (size_t i = 1; i < refit.after.count; i++) {
+        if (refit.sources[i] != NO_SOURCE)
+            continue;
+        pass_start_fill_slot(alteration->batch, pass_over_stored(variable), &refit.after.arrays[i]);
+        has_new_average |= strcmp(refit.after.arrays[i].name, "average") == 0;
+    }
     alteration->batch->device->finish(alteration->batch);
-    if (variable->arrays.average && !alteration->keeps_slots)
+    if (has_new_average)
         changes_forget(&variable->changes); /* its followers start over */
 }
 

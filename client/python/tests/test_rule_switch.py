@@ -256,3 +256,16 @@ def test_switches_beside_pushes_and_saves_end_in_one_rule(start_hosts):
         ps.restore("x")
         ps.drop(w)
         assert memory(ps) == 0
+
+
+def test_a_replica_of_an_average_starts_over_with_the_slot(ps):
+    averaged = Optimizer("sgd", lr=1, average=0.9)
+    w = create(ps, averaged)
+    for _ in range(5):
+        w.push(ONES)
+    with ps.replica([w], average=True, interval=3600) as replica:
+        assert (replica[w].lookup(IDS) > -5).all()
+        w.set_optimizer(SGD, keep_slots=True)
+        w.set_optimizer(averaged, keep_slots=True)
+        replica.sync()
+        assert (replica[w].lookup(IDS) == -5).all() and (w.slot("average") == -5).all()
