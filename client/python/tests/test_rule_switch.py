@@ -269,3 +269,13 @@ def test_a_replica_of_an_average_starts_over_with_the_slot(ps):
         w.set_optimizer(averaged, keep_slots=True)
         replica.sync()
         assert (replica[w].lookup(IDS) == -5).all() and (w.slot("average") == -5).all()
+
+
+@pytest.mark.parametrize("after", ["tensorflow", "pytorch"])
+@pytest.mark.parametrize("before", ["tensorflow", "pytorch"])
+def test_rmsprop_keeps_u_only_in_its_convention(ps, before, after):
+    w = create(ps, Optimizer("rmsprop", momentum=0.9, convention=before))
+    w.push(ONES)
+    u, v = w.slot("u"), w.slot("v")
+    w.set_optimizer(Optimizer("rmsprop", momentum=0.8, convention=after), keep_slots=True)
+    assert u.all() and (w.slot("u") == u * (before == after)).all() and (w.slot("v") == v).all()
