@@ -265,6 +265,9 @@ static bool plan_write(struct plan *plan, struct planned_item *planned, struct e
         return false;
     planned->pass->kernel = KERNEL_WRITE + item->kind;
     planned->slot = item->slot && item->slot[0] ? item->slot : NULL;
+    if (planned->slot && !plan->repeat &&
+        !variable_check_same_rule(planned->pass->variable, item->rows.fingerprint, error))
+        return false;
     struct job target;
     if (!variable_target(planned->pass->variable, planned->slot, &target, error) ||
         (planned->slot && !slot_write_check(planned->slot, item->kind == WRITE_ASSIGN, error)))

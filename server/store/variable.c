@@ -275,12 +275,18 @@ bool variable_check_not_frozen(const struct variable *variable, struct error *er
                                         "if this lasts, repeat the call that was setting it");
 }
 
+bool variable_check_same_rule(const struct variable *variable, uint64_t fingerprint,
+                              struct error *error)
+{
+    const struct rule *rule = variable->definition.optimizer.rule;
+    return !fingerprint || fingerprint == variable->definition.fingerprint ||
+           fail(error, ERROR_CONFLICT, "its rule has been switched to %s; open it again",
+                rule ? rule->name : "none");
+}
+
 bool variable_check_takes_push(const struct variable *variable, uint64_t fingerprint,
                                struct error *error)
 {
-    const struct rule *rule = variable->definition.optimizer.rule;
     return variable_check_not_frozen(variable, error) &&
-           (!fingerprint || fingerprint == variable->definition.fingerprint ||
-            fail(error, ERROR_CONFLICT, "its rule has been switched to %s; open it again",
-                 rule ? rule->name : "none"));
+           variable_check_same_rule(variable, fingerprint, error);
 }

@@ -169,6 +169,10 @@ bool variable_check_rows(const struct store *store, const struct variable *varia
 bool variable_check_fingerprint(const struct variable *variable, uint64_t fingerprint,
                                 struct error *error);
 
+/* Takes no former fingerprint, under which a slot's name may have meant something else. */
+bool variable_check_same_rule(const struct variable *variable, uint64_t fingerprint,
+                              struct error *error);
+
 /* A push is cut into chunks as its rule needs, so it takes no former fingerprint. */
 bool variable_check_takes_push(const struct variable *variable, uint64_t fingerprint,
                                struct error *error);

@@ -279,3 +279,15 @@ def test_rmsprop_keeps_u_only_in_its_convention(ps, before, after):
     u, v = w.slot("u"), w.slot("v")
     w.set_optimizer(Optimizer("rmsprop", momentum=0.8, convention=after), keep_slots=True)
     assert u.all() and (w.slot("u") == u * (before == after)).all() and (w.slot("v") == v).all()
+
+
+def test_a_handle_from_before_a_switch_cannot_write_a_slot(cluster, ps):
+    w = create(ps, Optimizer("momentum", lr=1))
+    with cluster.connect() as other:
+        theirs = other["w"]
+        w.set_optimizer(Optimizer("adagrad", initial_accumulator=0.5))
+        with pytest.raises(paramd.ConflictError, match="switched to adagrad; open it again"):
+            theirs.assign(ONES, slot="a")
+        assert (w.slot("a") == 0.5).all()
+        other["w"].assign(ONES, slot="a")
+        assert (w.slot("a") == 1).all()
