@@ -40,6 +40,18 @@ static bool check_may_follow(const struct progress *progress, uint64_t identity,
                 rule ? rule->name : "no rule");
 }
 
+/* ftrl works the weights out from its slots, so with fresh ones its first push would wipe them. */
+static bool check_weights_stay(const struct progress *now, const struct rule *next,
+                               bool keeps_slots, struct error *error)
+{
+    const struct rule *rule = now->optimizer.rule;
+    return !next || !next->sets_weights || !rule || !now->step || (rule == next && keeps_slots) ||
+           fail(error, ERROR_INVALID,
+                "%s computes the weights from its slots, so with fresh slots it would discard what "
+                "%" PRIu64 " steps have trained; %sto accept that, set the step count to 0 first",
+                next->name, now->step, rule == next ? "use keep_slots, or " : "");
+}
+
 static bool make_draft(struct variable *variable, const struct alter_request *request,
                        struct draft *draft, struct error *error)
 {
@@ -60,7 +72,11 @@ static bool make_draft(struct variable *variable, const struct alter_request *re
         else
             draft->alteration.definition = &draft->definition;
     }
-    return check_may_follow(&now, draft->identity, error);
+    /* Once it is frozen for this switch, another shard may have applied it. */
+    bool is_decided = !draft->alteration.definition || now.pending.alteration == draft->identity;
+    return check_may_follow(&now, draft->identity, error) &&
+           (is_decided || check_weights_stay(&now, draft->definition.optimizer.rule,
+                                             request->keeps_slots, error));
 }
 
 static void commit_freeze(struct shard *shard, struct variable *variable, struct pending pending,

@@ -291,3 +291,35 @@ def test_a_handle_from_before_a_switch_cannot_write_a_slot(cluster, ps):
         assert (w.slot("a") == 0.5).all()
         other["w"].assign(ONES, slot="a")
         assert (w.slot("a") == 1).all()
+
+
+@pytest.mark.parametrize("keep", [False, True])
+def test_ftrl_does_not_wipe_trained_weights(ps, keep):
+    for name in "w0", "w1", "w2", "w3":  # so that not only shard 0 has the steps
+        w = ps.create(name, (600, 8), optimizer=SGD, layout="whole")
+        w.push(ONES)
+        with pytest.raises(paramd.InvalidError, match="set the step count to 0 first"):
+            w.set_optimizer(Optimizer("ftrl"), keep_slots=keep)
+        w.push(ONES)
+        assert (w.pull() == -2).all()
+
+
+@pytest.mark.parametrize("has_rule", [False, True])
+def test_ftrl_starts_at_step_0_or_from_no_rule(ps, has_rule):
+    w, new = create(ps, SGD), create(ps, Optimizer("ftrl"), name="new")
+    w.push(ONES)
+    new.assign(-ONES)
+    if has_rule:
+        w.set_step(0)
+    else:
+        w.set_optimizer(None, keep_slots=True)
+    w.set_optimizer(Optimizer("ftrl"))
+    for variable in w, new:
+        train(variable)
+    with pytest.raises(paramd.InvalidError, match="use keep_slots"):
+        w.set_optimizer(Optimizer("ftrl", l1=0.01))
+    w.set_optimizer(Optimizer("ftrl", l1=0.01), keep_slots=True)
+    new.set(l1=0.01)
+    for variable in w, new:
+        train(variable)
+    assert (w.pull() == new.pull()).all()
