@@ -285,6 +285,7 @@ bool handle_alter(struct exchange *exchange)
                                   .option_count = given.count,
                                   .keeps_slots = request->keep_slots,
                                   .step = request->step,
+                                  .carried = request->carried,
                                   .hold_seconds = request->hold_ms / 1000.0,
                                   .insists = request->insists,
                                   .revision = request->revision,
@@ -294,6 +295,7 @@ bool handle_alter(struct exchange *exchange)
         return false;
     reply->state = (Paramd__AlterReply__State)result.state;
     reply->step = result.step;
+    reply->carried = result.carried;
     reply->revision = result.revision;
     reply->staged = result.has_staged;
     reply->applied = result.is_applied;

@@ -1,6 +1,7 @@
 #include "server/shard/alter.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <xxhash.h>
 
 #include "server/shard/commit.h"
@@ -160,10 +161,16 @@ static void choose_step(const struct variable *variable, const struct alter_requ
                         struct draft *draft)
 {
     uint64_t step = !request->rule || request->keeps_slots ? request->step : 0;
-    bool carries_on = request->rule && step == draft->progress.step &&
+    bool carries_on = request->rule && request->keeps_slots &&
                       draft->definition.optimizer.rule == variable->definition.optimizer.rule;
-    if (!draft->is_same && !carries_on)
+    if (draft->is_same)
+        return;
+    if (!carries_on) {
         progress_set_step(&draft->progress, step);
+    } else if (step != draft->progress.step) { /* the new options did not make those steps */
+        draft->progress.step = step;
+        draft->progress.carried = request->carried;
+    }
 }
 
 static bool apply(struct shard *shard, struct variable *variable,
@@ -231,6 +238,8 @@ static bool check_request(const struct alter_request *request, struct error *err
         return fail(error, ERROR_INVALID, "there is no phase number %u", request->phase);
     if (!request->token)
         return fail(error, ERROR_INVALID, "an alteration needs a token");
+    if (!isfinite(request->carried))
+        return fail(error, ERROR_INVALID, "carried must be finite, not %g", request->carried);
     return request->step <= LIMIT_COUNT ||
            fail(error, ERROR_INVALID, "a step is at most %" PRIu64 ", not %" PRIu64, LIMIT_COUNT,
                 request->step);
@@ -249,6 +258,7 @@ bool shard_alter(struct shard *shard, const struct alter_request *request,
     uint64_t serial = variable->serial;
     variable_release(&shard->store, variable);
     result->step = progress.step;
+    result->carried = progress.carried;
     result->revision = progress.revision;
     result->is_applied = progress.pending.is_applied;
     result->has_staged = ok && request->phase == ALTER_FREEZE && shard_has_staged(shard, serial);

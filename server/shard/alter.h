@@ -24,6 +24,7 @@ struct alter_request {
     size_t option_count;
     bool keeps_slots;
     uint64_t step;
+    double carried;
     double hold_seconds;
     bool insists;
     uint64_t revision;
@@ -33,6 +34,7 @@ struct alter_request {
 struct alter_result {
     enum alter_state state;
     uint64_t step, revision;
+    double carried;
     bool has_staged, is_applied;
 };
 

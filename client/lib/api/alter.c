@@ -25,6 +25,7 @@ static const double GIVE_UP_SECONDS = 0.5;
 struct answers {
     bool is_busy, all_same;
     uint64_t step, revision;    /* the highest */
+    double carried;             /* at that step */
     uint64_t least_staged_step; /* of the shards that have gradients staged */
 };
 
@@ -62,7 +63,10 @@ static enum paramd_code ask(struct altering *altering, Paramd__AlterRequest__Pha
             reply->applied && reply->state != PARAMD__ALTER_REPLY__STATE__BUSY;
         answers->is_busy |= reply->state == PARAMD__ALTER_REPLY__STATE__BUSY;
         answers->all_same &= reply->state == PARAMD__ALTER_REPLY__STATE__SAME;
-        answers->step = reply->step > answers->step ? reply->step : answers->step;
+        if (reply->step > answers->step) {
+            answers->step = reply->step;
+            answers->carried = reply->carried;
+        }
         answers->revision =
             reply->revision > answers->revision ? reply->revision : answers->revision;
         if (reply->staged && reply->step < answers->least_staged_step)
@@ -110,8 +114,10 @@ static void give_up(struct altering *altering)
 static enum paramd_code finish(struct altering *altering, struct answers frozen)
 {
     altering->request.revision = frozen.revision + 1;
-    if (altering->request.keep_slots)
+    if (altering->request.keep_slots) {
         altering->request.step = frozen.step;
+        altering->request.carried = frozen.carried;
+    }
     enum paramd_code code = apply(altering, 0, 1);
     if (!code)
         code = apply(altering, 1, altering->shard_count);

@@ -323,3 +323,22 @@ def test_ftrl_starts_at_step_0_or_from_no_rule(ps, has_rule):
     for variable in w, new:
         train(variable)
     assert (w.pull() == new.pull()).all()
+
+
+def test_nesterov_goes_on_alike_from_a_save_after_a_switch(start_hosts):
+    with start_hosts(2).connect() as ps:
+        before = Optimizer("nesterov", lr=1, momentum=0.5)
+        variables = [ps.create(f"w{i}", (1,), optimizer=before, layout="whole") for i in range(4)]
+        assert {w.describe().shard_rows[0] for w in variables} == {0, 1}
+        for w in variables:
+            w.push([1.0])
+            w.set_optimizer(Optimizer("nesterov", lr=1, momentum=0.75), keep_slots=True)
+        ps.save("x")
+        product = 0.5 * 0.75
+        first = 0.5 * 0.5 / (1 - 0.5 * 0.5) + 1
+        second = 0.75 * 0.625 / (1 - 0.75 * product) + 0.25 / (1 - product)
+        for _ in range(2):
+            for w in variables:
+                w.push([1.0])
+                assert w.pull()[0] == pytest.approx(-first - second)
+            ps.restore("x")
