@@ -204,8 +204,8 @@ static bool apply(struct shard *shard, struct variable *variable,
 }
 
 static bool run_phase(struct shard *shard, struct variable *variable,
-                      const struct alter_request *request, struct alter_result *result,
-                      struct error *error)
+                      const struct alter_request *request, double arrived,
+                      struct alter_result *result, struct error *error)
 {
     if (request->phase == ALTER_END) {
         struct progress now = variable_progress(variable);
@@ -224,8 +224,9 @@ static bool run_phase(struct shard *shard, struct variable *variable,
     bool ok = true;
     if (request->phase == ALTER_APPLY)
         ok = apply(shard, variable, request, error);
-    else if (is_anothers(shard, variable, request->token)) /* it came while this one waited */
-        result->state = ALTER_BUSY;
+    else if (is_anothers(shard, variable, request->token) ||
+             shard->store.config.clock() > arrived + request->hold_seconds)
+        result->state = ALTER_BUSY; /* while it waited, another came or its own client gave up */
     else
         ok = freeze(shard, variable, request, result, error);
     catalog_share_again(variable);
@@ -249,11 +250,12 @@ bool shard_alter(struct shard *shard, const struct alter_request *request,
                  struct alter_result *result, struct error *error)
 {
     *result = (struct alter_result){ALTER_DONE};
+    double arrived = shard->store.config.clock();
     struct variable *variable =
         check_request(request, error) ? catalog_acquire(&shard->store, request->name, error) : NULL;
     if (!variable)
         return false;
-    bool ok = run_phase(shard, variable, request, result, error);
+    bool ok = run_phase(shard, variable, request, arrived, result, error);
     struct progress progress = variable_progress(variable);
     uint64_t serial = variable->serial;
     variable_release(&shard->store, variable);

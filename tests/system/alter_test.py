@@ -8,6 +8,7 @@ import pytest
 from daemons import PARAMCTL, Cluster, run
 from staging import apply, stage
 from stock import Code, call, connect, create, fails_with, pack, pb, push, rows, stream
+from waiting import eventually
 
 # In the order in which a client sends them.
 STEPS = [("FREEZE", 0), ("FREEZE", 1), ("APPLY", 0), ("APPLY", 1), ("END", 1)]
@@ -38,9 +39,14 @@ def alter(channel, phase, hold_ms=1, **fields):
     return call(channel, "Alter", phase=phase, hold_ms=hold_ms, **fields)
 
 
+def insist(channel, phase, **fields):
+    """So short a hold can pass before the shard has frozen."""
+    eventually(lambda: alter(channel, phase, **fields).state != pb.AlterReply.BUSY)
+
+
 def die_after(cluster, count, **fields):
     for phase, shard in STEPS[:count]:
-        alter(connect(cluster.shards[shard]), phase, **fields)
+        insist(connect(cluster.shards[shard]), phase, **fields)
 
 
 def push_nothing(daemon):
@@ -139,6 +145,12 @@ def test_a_push_cannot_go_on_across_a_switch(start):
 
     send(0, goes_on=True)
     for phase in "FREEZE", "APPLY", "END":
-        alter(channel, phase)
+        insist(channel, phase)
     with fails_with(Code.ALREADY_EXISTS, "in the middle of this push"):
         send(1, continues=True)
+
+
+def test_a_freeze_is_dropped_once_its_hold_has_passed(cluster):
+    assert alter(connect(cluster.shards[0]), "FREEZE", hold_ms=0).state == pb.AlterReply.BUSY
+    push_nothing(cluster.shards[0])
+    assert ctl(cluster, "describe", "w")["complete"]

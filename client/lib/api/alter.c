@@ -6,6 +6,8 @@
  * last, so it knows whenever an alteration has been left half made.
  */
 #include <math.h>
+#include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "client/lib/api/boundary.h"
@@ -36,6 +38,7 @@ struct altering {
     uint32_t shard_count;
     struct paramd_error *error;
     bool may_be_applied; /* on some shard, so that none may thaw before all have it */
+    bool may_be_frozen;  /* though it has given up */
     bool is_over;
 };
 
@@ -57,6 +60,7 @@ static enum paramd_code ask(struct altering *altering, Paramd__AlterRequest__Pha
         if (message->code) { /* only the shard's own refusal shows that it has not applied it */
             altering->may_be_applied |=
                 phase == PHASE(APPLY) && (message->in_doubt || message->code != ERROR_EXHAUSTED);
+            altering->may_be_frozen |= phase == PHASE(FREEZE) && message->in_doubt;
             continue;
         }
         altering->may_be_applied |=
@@ -107,8 +111,13 @@ static void give_up(struct altering *altering)
     Paramd__AlterRequest request = altering->request;
     request.phase = PHASE(END);
     request.unfinished = altering->may_be_applied;
-    call_free(call_shards(&altering->client->engine, deadline_after(GIVE_UP_SECONDS),
-                          OPERATION_ALTER, &request, 0, altering->shard_count));
+    struct call *call = call_shards(&altering->client->engine, deadline_after(GIVE_UP_SECONDS),
+                                    OPERATION_ALTER, &request, 0, altering->shard_count);
+    altering->may_be_frozen |= !call;
+    for (const struct message *message = call ? call->messages : NULL; message;
+         message = message->next)
+        altering->may_be_frozen |= message->code && message->code != ERROR_NOT_FOUND;
+    call_free(call);
 }
 
 static enum paramd_code finish(struct altering *altering, struct answers frozen)
@@ -159,6 +168,12 @@ static enum paramd_code attempt(struct altering *altering)
     return code == PARAMD_ABORTED ? PARAMD_OK : code; /* another took over, or a shard restarted */
 }
 
+static void add_remark(struct paramd_error *out, const char *remark)
+{
+    size_t length = strlen(out->message);
+    (void)snprintf(out->message + length, sizeof out->message - length, "; %s", remark);
+}
+
 static enum paramd_code alter(paramd_client *client, Paramd__AlterRequest request,
                               struct paramd_error *out)
 {
@@ -169,16 +184,14 @@ static enum paramd_code alter(paramd_client *client, Paramd__AlterRequest reques
     do
         code = attempt(&altering);
     while (!code && !altering.is_over && !(code = pause_while_busy(&altering)));
-    if (code && out && altering.may_be_applied) {
-        struct error error;
-        int shard = out->shard;
-        error_set(
-            &error, (enum error_code)code,
-            "%s; it may be half made, and then pushes are refused until this call is repeated",
-            out->message);
-        report(&error, out);
-        out->shard = shard;
+    if (!code || !out)
+        return code;
+    if (altering.may_be_applied) {
+        add_remark(out,
+                   "it may be half made, and then pushes are refused until this call is repeated");
         out->outcome = PARAMD_MAYBE_APPLIED;
+    } else if (altering.may_be_frozen) {
+        add_remark(out, "pushes may be refused until this call is repeated");
     }
     return code;
 }

@@ -342,3 +342,25 @@ def test_nesterov_goes_on_alike_from_a_save_after_a_switch(start_hosts):
                 w.push([1.0])
                 assert w.pull()[0] == pytest.approx(-first - second)
             ps.restore("x")
+
+
+def test_a_call_that_times_out_behind_a_push_says_if_pushes_may_be_refused(cluster, ps):
+    w = ps.create("w", (4000, 1024), optimizer=Optimizer("adam", noise=0.1), layout="whole")
+    row = np.ones((1, 1024), np.float32)
+    with ThreadPoolExecutor(1) as pool, cluster.connect(timeout=0.1, connect_timeout=60) as other:
+        theirs = None
+        while theirs is None:
+            with contextlib.suppress(paramd.TimeoutError):
+                theirs = other["w"]
+        pushing = pool.submit(ps.run, [paramd.Push(w, row, [0]) for _ in range(8)])
+        eventually(lambda: w.step or pushing.done())
+        said = ""
+        try:
+            theirs.set_step(7)
+        except paramd.Error as error:
+            said = str(error)
+        pushing.result()
+    if "refused until this call is repeated" in said:
+        w.set_step(7)
+    w.push(row, [0])
+    assert w.describe().complete
