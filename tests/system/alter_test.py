@@ -126,7 +126,8 @@ def test_a_sync_step_that_one_shard_has_applied_holds_the_switch_back(cluster):
     for channel in channels:
         stage(channel, 1, rows([]), b"")
     apply(first, 1)
-    refusal(cluster, *SWITCH, timeout=2)
+    said = refusal(cluster, *SWITCH, timeout=2)
+    assert "step counts differ" in said and "between the group's steps" in said
     assert ctl(cluster, "describe", "w")["options"]["lr"] == 1
     apply(second, 1)
     now = ctl(cluster, *SWITCH, "--keep-slots")

@@ -39,6 +39,7 @@ struct altering {
     struct paramd_error *error;
     bool may_be_applied; /* on some shard, so that none may thaw before all have it */
     bool may_be_frozen;  /* though it has given up */
+    bool splits_step;    /* at the last try */
     bool is_over;
 };
 
@@ -151,8 +152,10 @@ static enum paramd_code freeze_and_finish(struct altering *altering)
     code = ask(altering, PHASE(FREEZE), 1, altering->shard_count, &answers);
     altering->request.insists = false;
     /* A sync step that only some shards have applied must first reach the others. */
-    bool splits_step = answers.least_staged_step < answers.step && !altering->may_be_applied;
-    return code || answers.is_busy || splits_step ? code : finish(altering, answers);
+    if (code || answers.is_busy)
+        return code;
+    altering->splits_step = answers.least_staged_step < answers.step && !altering->may_be_applied;
+    return altering->splits_step ? PARAMD_OK : finish(altering, answers);
 }
 
 static enum paramd_code attempt(struct altering *altering)
@@ -186,6 +189,10 @@ static enum paramd_code alter(paramd_client *client, Paramd__AlterRequest reques
     while (!code && !altering.is_over && !(code = pause_while_busy(&altering)));
     if (!code || !out)
         return code;
+    if (code == PARAMD_TIMEOUT && altering.splits_step)
+        add_remark(out,
+                   "its shards' step counts differ while a sync group has gradients staged, so "
+                   "call again between the group's steps");
     if (altering.may_be_applied) {
         add_remark(out,
                    "it may be half made, and then pushes are refused until this call is repeated");
