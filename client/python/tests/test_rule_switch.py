@@ -364,3 +364,12 @@ def test_a_call_that_times_out_behind_a_push_says_if_pushes_may_be_refused(clust
         w.set_step(7)
     w.push(row, [0])
     assert w.describe().complete
+
+
+def test_a_variable_that_was_created_with_idle_steps_needs_a_rule(ps):
+    w = create(ps, SGD, None, idle_steps=3)
+    w.set(idle_steps=0)
+    with pytest.raises(paramd.InvalidError, match="need a rule"):
+        w.set_optimizer(None)
+    w.push(ONES, IDS)
+    assert (w.pull(IDS) == -1).all()
