@@ -21,7 +21,7 @@ noinst_LTLIBRARIES += client/lib/libclient.la
 client_lib_libclient_la_SOURCES = $(CLIENT_LIBRARY_FILES)
 
 CLIENT_LIBRARY_FILES = \
-	client/lib/api/alter.c \
+	client/lib/api/alter.c client/lib/api/alter.h \
 	client/lib/api/batch.c client/lib/api/batch.h \
 	client/lib/api/boundary.c client/lib/api/boundary.h \
 	client/lib/api/catalog.c \

@@ -65,7 +65,8 @@ enum presence { WHOLE, HALF_MADE, LOST };
  */
 static bool check_altered_alike(const struct merge *merge, const char *name, struct error *error)
 {
-    uint64_t altered_at = 0, least_revision = UINT64_MAX;
+    uint64_t altered_at = 0, least_revision = UINT64_MAX, digest = 0;
+    bool rules_differ = false;
     for (uint32_t shard = 0; shard < merge->count; shard++) {
         const struct saved_variable *own = next_of(merge, shard);
         if (!own || strcmp(own->definition.name, name) != 0)
@@ -74,8 +75,11 @@ static bool check_altered_alike(const struct merge *merge, const char *name, str
             altered_at = own->progress.altered_at;
         if (own->progress.revision < least_revision)
             least_revision = own->progress.revision;
+        uint64_t own_digest = optimizer_digest(&own->definition.optimizer);
+        rules_differ |= digest && digest != own_digest;
+        digest = own_digest;
     }
-    return least_revision >= altered_at ||
+    return !altered_at || (least_revision >= altered_at && !rules_differ) ||
            fail(error, ERROR_ABORTED,
                 "the rule or step count of variable '%s' had been set on only some shards; save "
                 "again, and if this lasts, repeat the call that was setting it",

@@ -138,6 +138,7 @@ static Paramd__Variable *write_variable(struct exchange *exchange, const struct 
     push_rules->unsplit = definition->push_rules.whole_tensor;
     out->push_rules = definition->optimizer.rule ? push_rules : NULL;
     out->fingerprint = definition->fingerprint;
+    out->rule_digest = optimizer_digest(&definition->optimizer);
     out->init_key = definition->init.key;
     out->held = view->held;
     out->local_rows = view->local_rows;
@@ -297,6 +298,7 @@ bool handle_alter(struct exchange *exchange)
     reply->step = result.step;
     reply->carried = result.carried;
     reply->revision = result.revision;
+    reply->rule_digest = result.rule_digest;
     reply->staged = result.has_staged;
     reply->applied = result.is_applied;
     return true;

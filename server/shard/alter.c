@@ -258,6 +258,7 @@ bool shard_alter(struct shard *shard, const struct alter_request *request,
     bool ok = run_phase(shard, variable, request, arrived, result, error);
     struct progress progress = variable_progress(variable);
     uint64_t serial = variable->serial;
+    result->rule_digest = optimizer_digest(&variable->definition.optimizer);
     variable_release(&shard->store, variable);
     result->step = progress.step;
     result->carried = progress.carried;

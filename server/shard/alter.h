@@ -33,7 +33,7 @@ struct alter_request {
 
 struct alter_result {
     enum alter_state state;
-    uint64_t step, revision;
+    uint64_t step, revision, rule_digest;
     double carried;
     bool has_staged, is_applied;
 };

@@ -2,6 +2,7 @@
 
 #include <float.h>
 #include <string.h>
+#include <xxhash.h>
 
 #include "common/limits.h"
 #include "kernels/rules/penalty.h"
@@ -323,4 +324,14 @@ const char *optimizer_needs_plain_stores(const struct optimizer *optimizer)
     if (optimizer->option[OPTION_AVERAGE] != 0)
         return "average";
     return optimizer->option[OPTION_PROJECTION] != PROJECTION_NONE ? "a projection" : NULL;
+}
+
+uint64_t optimizer_digest(const struct optimizer *optimizer)
+{
+    const char *name = optimizer->rule ? optimizer->rule->name : "";
+    uint64_t digest = XXH64(name, strlen(name), 0);
+    for (size_t i = 0; i < OPTION_COUNT; i++) /* so that a new option changes no digest at 0 */
+        if (optimizer->option[i] != 0)
+            digest = XXH64(&optimizer->option[i], sizeof(double), digest + i);
+    return digest | 1;
 }

@@ -49,6 +49,9 @@ size_t optimizer_slots(const struct optimizer *optimizer, struct named_slot *out
 /* Whether it holds squares, so that a negative value would end in NaN. */
 bool optimizer_slot_is_nonnegative(const struct optimizer *optimizer, const char *slot);
 
+/* Of its rule and all its options, most of which a fingerprint leaves out. Never 0. */
+uint64_t optimizer_digest(const struct optimizer *optimizer);
+
 /* Each names the option that makes it so, or is NULL. */
 const char *optimizer_dense_only(const struct optimizer *optimizer);
 const char *

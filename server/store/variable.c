@@ -264,7 +264,9 @@ bool variable_check_fingerprint(const struct variable *variable, uint64_t finger
     for (size_t i = 0; i < MAX_FORMER_FINGERPRINTS; i++)
         if (fingerprint == variable->progress.former_fingerprints[i])
             return true;
-    return fail(error, ERROR_CONFLICT,
+    /* If it is frozen, the fingerprint is more likely that of a switch which this shard lacks. */
+    return variable_check_not_frozen(variable, error) &&
+           fail(error, ERROR_CONFLICT,
                 "it was dropped and created with another definition; open it again");
 }
 

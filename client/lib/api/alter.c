@@ -5,6 +5,8 @@
  * Shard 0 is frozen first, so it decides between racing clients. It also applies first and ends
  * last, so it knows whenever an alteration has been left half made.
  */
+#include "client/lib/api/alter.h"
+
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -25,7 +27,8 @@ static const double GIVE_UP_SECONDS = 0.5;
 
 /* What some shards have answered to one phase. */
 struct answers {
-    bool is_busy, all_same;
+    bool is_busy, all_same, rules_differ;
+    uint64_t rule_digest;
     uint64_t step, revision;    /* the highest */
     double carried;             /* at that step */
     uint64_t least_staged_step; /* of the shards that have gradients staged */
@@ -40,6 +43,7 @@ struct altering {
     bool may_be_applied; /* on some shard, so that none may thaw before all have it */
     bool may_be_frozen;  /* though it has given up */
     bool splits_step;    /* at the last try */
+    bool rules_differ;   /* between shards, so that none may thaw before a switch */
     bool is_over;
 };
 
@@ -68,6 +72,8 @@ static enum paramd_code ask(struct altering *altering, Paramd__AlterRequest__Pha
             reply->applied && reply->state != PARAMD__ALTER_REPLY__STATE__BUSY;
         answers->is_busy |= reply->state == PARAMD__ALTER_REPLY__STATE__BUSY;
         answers->all_same &= reply->state == PARAMD__ALTER_REPLY__STATE__SAME;
+        answers->rules_differ |= answers->rule_digest && answers->rule_digest != reply->rule_digest;
+        answers->rule_digest = reply->rule_digest;
         if (reply->step > answers->step) {
             answers->step = reply->step;
             answers->carried = reply->carried;
@@ -111,7 +117,7 @@ static void give_up(struct altering *altering)
 {
     Paramd__AlterRequest request = altering->request;
     request.phase = PHASE(END);
-    request.unfinished = altering->may_be_applied;
+    request.unfinished = altering->may_be_applied || altering->rules_differ;
     struct call *call = call_shards(&altering->client->engine, deadline_after(GIVE_UP_SECONDS),
                                     OPERATION_ALTER, &request, 0, altering->shard_count);
     altering->may_be_frozen |= !call;
@@ -154,6 +160,14 @@ static enum paramd_code freeze_and_finish(struct altering *altering)
     /* A sync step that only some shards have applied must first reach the others. */
     if (code || answers.is_busy)
         return code;
+    altering->rules_differ = answers.rules_differ;
+    if (answers.rules_differ && !altering->request.sets_rule && !altering->may_be_applied) {
+        struct error error;
+        error_set(&error, ERROR_CONFLICT,
+                  "variable '%s': a shard has lost a switch of its rule; repeat that first",
+                  altering->request.variable);
+        return report(&error, altering->error);
+    }
     altering->splits_step = answers.least_staged_step < answers.step && !altering->may_be_applied;
     return altering->splits_step ? PARAMD_OK : finish(altering, answers);
 }
@@ -165,10 +179,40 @@ static enum paramd_code attempt(struct altering *altering)
     altering->is_over = !code && answers.all_same;
     if (code || answers.is_busy || altering->is_over)
         return code;
+    altering->rules_differ = answers.rules_differ;
     code = freeze_and_finish(altering);
     if (!altering->is_over)
         give_up(altering);
     return code == PARAMD_ABORTED ? PARAMD_OK : code; /* another took over, or a shard restarted */
+}
+
+/* It compares the rules while all are frozen, when no other client can be switching them. */
+static enum paramd_code try_to_freeze(struct altering *altering)
+{
+    struct answers answers = NO_ANSWERS;
+    enum paramd_code code = ask(altering, PHASE(FREEZE), 0, 1, &answers);
+    bool is_half_made = code == PARAMD_CONFLICT; /* so shard 0 is frozen already */
+    if (is_half_made || (!code && !answers.is_busy))
+        code = ask(altering, PHASE(FREEZE), 1, altering->shard_count, &answers);
+    altering->rules_differ = is_half_made || code || answers.is_busy || answers.rules_differ;
+    altering->is_over = !answers.is_busy;
+    give_up(altering);
+    return code == PARAMD_CONFLICT ? PARAMD_OK : code;
+}
+
+enum paramd_code freeze_if_rules_differ(paramd_client *client, const char *name,
+                                        struct paramd_error *error)
+{
+    struct altering altering = {client, deadline_after(client->timeout),
+                                PARAMD__ALTER_REQUEST__INIT, client_map(client)->shard_count,
+                                error};
+    altering.request.variable = (char *)name;
+    altering.request.token = random_id();
+    enum paramd_code code;
+    do
+        code = try_to_freeze(&altering);
+    while (!code && !altering.is_over && !(code = pause_while_busy(&altering)));
+    return code == PARAMD_FORBIDDEN ? PARAMD_OK : code; /* a reader cannot push anyway */
 }
 
 static void add_remark(struct paramd_error *out, const char *remark)
@@ -187,6 +231,8 @@ static enum paramd_code alter(paramd_client *client, Paramd__AlterRequest reques
     do
         code = attempt(&altering);
     while (!code && !altering.is_over && !(code = pause_while_busy(&altering)));
+    if (!code && altering.rules_differ && !request.sets_rule) /* it finished a half-set step */
+        return freeze_if_rules_differ(client, request.variable, out);
     if (!code || !out)
         return code;
     if (code == PARAMD_TIMEOUT && altering.splits_step)

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "client/lib/api/alter.h"
 #include "client/lib/api/boundary.h"
 #include "client/lib/api/client.h"
 #include "client/lib/api/definition.h"
@@ -63,13 +64,29 @@ static bool is_altering(const struct views *views)
     return false;
 }
 
+static bool has_other_rule(const Paramd__Variable *view, const Paramd__Variable *newest)
+{
+    return view->fingerprint != newest->fingerprint ||
+           (view->rule_digest && newest->rule_digest && view->rule_digest != newest->rule_digest);
+}
+
+/* Of a complete variable: whether a shard has lost a switch, and yet one would take a push. */
+static bool trains_under_two_rules(const struct views *views)
+{
+    bool differ = false, all_frozen = true;
+    for (uint32_t shard = 0; shard < views->count; shard++) {
+        differ |= has_other_rule(views->by_shard[shard], views->newest);
+        all_frozen &= views->by_shard[shard]->frozen;
+    }
+    return differ && !all_frozen && !is_altering(views);
+}
+
 /* Whether an alteration has left it frozen, or a shard has lost a switch. */
 static bool is_unfinished(const struct views *views)
 {
     for (uint32_t shard = 0; shard < views->count; shard++)
-        if (views->by_shard[shard] &&
-            (views->by_shard[shard]->frozen ||
-             views->by_shard[shard]->fingerprint != views->newest->fingerprint))
+        if (views->by_shard[shard] && (views->by_shard[shard]->frozen ||
+                                       has_other_rule(views->by_shard[shard], views->newest)))
             return !is_altering(views);
     return false;
 }
@@ -154,7 +171,7 @@ static enum paramd_code fetch_settled_views(paramd_client *client, const char *n
     for (bool is_first = true;; is_first = false) {
         enum paramd_code code = fetch_views(client, name, call, views, out);
         if (code || !views->newest || clock_now() >= deadline.at ||
-            !(is_altering(views) || (is_first && view_for_all(views) != views->newest)))
+            !(is_altering(views) || (is_first && is_unfinished(views))))
             return code;
         call_free(*call);
         *call = NULL;
@@ -176,8 +193,10 @@ enum paramd_code paramd_open(paramd_client *client, const char *name, paramd_var
     struct error problem;
     *variable = NULL;
     enum paramd_code code = fetch_settled_views(client, name, &call, &views, error);
+    bool complete = !code && views.newest && check_complete(&views, &problem);
+    if (complete && trains_under_two_rules(&views))
+        code = freeze_if_rules_differ(client, name, error);
     if (!code && views.newest) {
-        bool complete = check_complete(&views, &problem);
         *variable = complete ? handle_get(&client->handles, view_for_all(&views)) : NULL;
         for (uint32_t shard = 0; *variable && shard < views.count; shard++)
             handle_skip_draws(*variable, views.by_shard[shard]);

@@ -106,6 +106,25 @@ enum paramd_code paramd_status(paramd_client *client, struct paramd_cluster_stat
     return report_no_memory(error);
 }
 
+/* Opening a variable stops all pushes to it, if a shard has lost a switch of its rule. */
+static enum paramd_code open_incomplete(paramd_client *client, struct paramd_error *error)
+{
+    struct paramd_listing *listing;
+    enum paramd_code code = paramd_list(client, &listing, error);
+    for (size_t i = 0; !code && i < listing->count; i++) {
+        const struct paramd_description *variable = listing->variables[i];
+        if (!variable->complete)
+            code =
+                paramd_open(client, variable->definition->name, &(paramd_variable *){NULL}, error);
+        if (code == PARAMD_NOT_FOUND || code == PARAMD_CONFLICT) /* it needs repair, or a drop */
+            code = PARAMD_OK;
+    }
+    paramd_free(listing);
+    if (code && error)
+        error->outcome = PARAMD_APPLIED;
+    return code;
+}
+
 enum paramd_code paramd_accept_loss(paramd_client *client, struct paramd_error *error)
 {
     struct deadline deadline = deadline_after(client->timeout);
@@ -119,5 +138,5 @@ enum paramd_code paramd_accept_loss(paramd_client *client, struct paramd_error *
                                        client_map(client)->shard_count),
                            error);
     }
-    return code;
+    return code ? code : open_incomplete(client, error);
 }

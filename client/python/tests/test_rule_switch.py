@@ -373,3 +373,55 @@ def test_a_variable_that_was_created_with_idle_steps_needs_a_rule(ps):
         w.set_optimizer(None)
     w.push(ONES, IDS)
     assert (w.pull(IDS) == -1).all()
+
+
+@pytest.mark.parametrize("accepts", [False, True])
+@pytest.mark.parametrize("layout", ["spread", "whole"])
+@pytest.mark.parametrize(
+    ("optimizer", "weight"),
+    [(Optimizer("sgd", lr=1, projection="nonnegative"), 0), (Optimizer("momentum", lr=2), -2)],
+)
+def test_a_lost_switch_stops_pushes_until_it_is_repeated(
+    start_hosts, optimizer, weight, layout, accepts
+):
+    hosts = start_hosts(2)
+    with hosts.connect() as ps:
+        w = ps.create("w0", (600, 8), optimizer=SGD, layout=layout)
+        assert w.describe().shard_rows[1]
+        ps.save("before")
+        w.set_optimizer(optimizer)
+        hosts.crash(1)
+        with pytest.raises(paramd.StateLostError):
+            w.pull()
+        assert not w.describe().complete
+        with hosts.connect() as other:
+            if accepts:
+                other.accept_loss()
+            else:
+                other["w0"]
+        for _ in range(2):
+            with pytest.raises(paramd.ConflictError, match="repeat the call"):
+                w.push(ONES)
+            with pytest.raises(paramd.ConflictError, match="lost a switch"):
+                w.set_step(3)
+        assert not ps["w0"].pull().any()
+        with pytest.raises(paramd.ConflictError, match="repeat the call"):
+            w.push(ONES)
+        w.set_optimizer(optimizer)
+        w.push(ONES)
+        assert w.describe().complete and (w.pull() == weight).all()
+
+
+def test_two_rules_are_not_saved_as_one(start_hosts):
+    hosts = start_hosts(2)
+    with hosts.connect() as ps:
+        w = create(ps, SGD)
+        ps.save("before")
+        w.set_optimizer(Optimizer("sgd", lr=2))
+        hosts.crash(1)
+        with pytest.raises(paramd.StateLostError):
+            w.pull()
+        w.set(lr=3)  # which makes the revisions equal
+        ps.accept_loss()
+        with pytest.raises(paramd.AbortedError, match="only some shards"):
+            ps.save("mixed")
