@@ -138,6 +138,7 @@ static Paramd__Variable *write_variable(struct exchange *exchange, const struct 
     push_rules->unsplit = definition->push_rules.whole_tensor;
     out->push_rules = definition->optimizer.rule ? push_rules : NULL;
     out->fingerprint = definition->fingerprint;
+    out->rule_digest = optimizer_digest(&definition->optimizer);
     out->init_key = definition->init.key;
     out->held = view->held;
     out->local_rows = view->local_rows;
@@ -285,6 +286,7 @@ bool handle_alter(struct exchange *exchange)
                                   .option_count = given.count,
                                   .keeps_slots = request->keep_slots,
                                   .step = request->step,
+                                  .carried = request->carried,
                                   .hold_seconds = request->hold_ms / 1000.0,
                                   .insists = request->insists,
                                   .revision = request->revision,
@@ -294,7 +296,9 @@ bool handle_alter(struct exchange *exchange)
         return false;
     reply->state = (Paramd__AlterReply__State)result.state;
     reply->step = result.step;
+    reply->carried = result.carried;
     reply->revision = result.revision;
+    reply->rule_digest = result.rule_digest;
     reply->staged = result.has_staged;
     reply->applied = result.is_applied;
     return true;

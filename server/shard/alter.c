@@ -1,6 +1,7 @@
 #include "server/shard/alter.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <xxhash.h>
 
 #include "server/shard/commit.h"
@@ -40,6 +41,18 @@ static bool check_may_follow(const struct progress *progress, uint64_t identity,
                 rule ? rule->name : "no rule");
 }
 
+/* ftrl works the weights out from its slots, so with fresh ones its first push would wipe them. */
+static bool check_weights_stay(const struct progress *now, const struct rule *next,
+                               bool keeps_slots, struct error *error)
+{
+    const struct rule *rule = now->optimizer.rule;
+    return !next || !next->sets_weights || !rule || !now->step || (rule == next && keeps_slots) ||
+           fail(error, ERROR_INVALID,
+                "%s computes the weights from its slots, so with fresh slots it would discard what "
+                "%" PRIu64 " steps have trained; %sto accept that, set the step count to 0 first",
+                next->name, now->step, rule == next ? "use keep_slots, or " : "");
+}
+
 static bool make_draft(struct variable *variable, const struct alter_request *request,
                        struct draft *draft, struct error *error)
 {
@@ -60,7 +73,11 @@ static bool make_draft(struct variable *variable, const struct alter_request *re
         else
             draft->alteration.definition = &draft->definition;
     }
-    return check_may_follow(&now, draft->identity, error);
+    /* Once it is frozen for this switch, another shard may have applied it. */
+    bool is_decided = !draft->alteration.definition || now.pending.alteration == draft->identity;
+    return check_may_follow(&now, draft->identity, error) &&
+           (is_decided || check_weights_stay(&now, draft->definition.optimizer.rule,
+                                             request->keeps_slots, error));
 }
 
 static void commit_freeze(struct shard *shard, struct variable *variable, struct pending pending,
@@ -144,10 +161,16 @@ static void choose_step(const struct variable *variable, const struct alter_requ
                         struct draft *draft)
 {
     uint64_t step = !request->rule || request->keeps_slots ? request->step : 0;
-    bool carries_on = request->rule && step == draft->progress.step &&
+    bool carries_on = request->rule && request->keeps_slots &&
                       draft->definition.optimizer.rule == variable->definition.optimizer.rule;
-    if (!draft->is_same && !carries_on)
+    if (draft->is_same)
+        return;
+    if (!carries_on) {
         progress_set_step(&draft->progress, step);
+    } else if (step != draft->progress.step) { /* the new options did not make those steps */
+        draft->progress.step = step;
+        draft->progress.carried = request->carried;
+    }
 }
 
 static bool apply(struct shard *shard, struct variable *variable,
@@ -181,8 +204,8 @@ static bool apply(struct shard *shard, struct variable *variable,
 }
 
 static bool run_phase(struct shard *shard, struct variable *variable,
-                      const struct alter_request *request, struct alter_result *result,
-                      struct error *error)
+                      const struct alter_request *request, double arrived,
+                      struct alter_result *result, struct error *error)
 {
     if (request->phase == ALTER_END) {
         struct progress now = variable_progress(variable);
@@ -201,8 +224,9 @@ static bool run_phase(struct shard *shard, struct variable *variable,
     bool ok = true;
     if (request->phase == ALTER_APPLY)
         ok = apply(shard, variable, request, error);
-    else if (is_anothers(shard, variable, request->token)) /* it came while this one waited */
-        result->state = ALTER_BUSY;
+    else if (is_anothers(shard, variable, request->token) ||
+             shard->store.config.clock() > arrived + request->hold_seconds)
+        result->state = ALTER_BUSY; /* while it waited, another came or its own client gave up */
     else
         ok = freeze(shard, variable, request, result, error);
     catalog_share_again(variable);
@@ -215,6 +239,8 @@ static bool check_request(const struct alter_request *request, struct error *err
         return fail(error, ERROR_INVALID, "there is no phase number %u", request->phase);
     if (!request->token)
         return fail(error, ERROR_INVALID, "an alteration needs a token");
+    if (!isfinite(request->carried))
+        return fail(error, ERROR_INVALID, "carried must be finite, not %g", request->carried);
     return request->step <= LIMIT_COUNT ||
            fail(error, ERROR_INVALID, "a step is at most %" PRIu64 ", not %" PRIu64, LIMIT_COUNT,
                 request->step);
@@ -224,15 +250,18 @@ bool shard_alter(struct shard *shard, const struct alter_request *request,
                  struct alter_result *result, struct error *error)
 {
     *result = (struct alter_result){ALTER_DONE};
+    double arrived = shard->store.config.clock();
     struct variable *variable =
         check_request(request, error) ? catalog_acquire(&shard->store, request->name, error) : NULL;
     if (!variable)
         return false;
-    bool ok = run_phase(shard, variable, request, result, error);
+    bool ok = run_phase(shard, variable, request, arrived, result, error);
     struct progress progress = variable_progress(variable);
     uint64_t serial = variable->serial;
+    result->rule_digest = optimizer_digest(&variable->definition.optimizer);
     variable_release(&shard->store, variable);
     result->step = progress.step;
+    result->carried = progress.carried;
     result->revision = progress.revision;
     result->is_applied = progress.pending.is_applied;
     result->has_staged = ok && request->phase == ALTER_FREEZE && shard_has_staged(shard, serial);

@@ -264,7 +264,9 @@ bool variable_check_fingerprint(const struct variable *variable, uint64_t finger
     for (size_t i = 0; i < MAX_FORMER_FINGERPRINTS; i++)
         if (fingerprint == variable->progress.former_fingerprints[i])
             return true;
-    return fail(error, ERROR_CONFLICT,
+    /* If it is frozen, the fingerprint is more likely that of a switch which this shard lacks. */
+    return variable_check_not_frozen(variable, error) &&
+           fail(error, ERROR_CONFLICT,
                 "it was dropped and created with another definition; open it again");
 }
 
@@ -275,12 +277,18 @@ bool variable_check_not_frozen(const struct variable *variable, struct error *er
                                         "if this lasts, repeat the call that was setting it");
 }
 
+bool variable_check_same_rule(const struct variable *variable, uint64_t fingerprint,
+                              struct error *error)
+{
+    const struct rule *rule = variable->definition.optimizer.rule;
+    return !fingerprint || fingerprint == variable->definition.fingerprint ||
+           fail(error, ERROR_CONFLICT, "its rule has been switched to %s; open it again",
+                rule ? rule->name : "none");
+}
+
 bool variable_check_takes_push(const struct variable *variable, uint64_t fingerprint,
                                struct error *error)
 {
-    const struct rule *rule = variable->definition.optimizer.rule;
     return variable_check_not_frozen(variable, error) &&
-           (!fingerprint || fingerprint == variable->definition.fingerprint ||
-            fail(error, ERROR_CONFLICT, "its rule has been switched to %s; open it again",
-                 rule ? rule->name : "none"));
+           variable_check_same_rule(variable, fingerprint, error);
 }

@@ -256,3 +256,172 @@ def test_switches_beside_pushes_and_saves_end_in_one_rule(start_hosts):
         ps.restore("x")
         ps.drop(w)
         assert memory(ps) == 0
+
+
+def test_a_replica_of_an_average_starts_over_with_the_slot(ps):
+    averaged = Optimizer("sgd", lr=1, average=0.9)
+    w = create(ps, averaged)
+    for _ in range(5):
+        w.push(ONES)
+    with ps.replica([w], average=True, interval=3600) as replica:
+        assert (replica[w].lookup(IDS) > -5).all()
+        w.set_optimizer(SGD, keep_slots=True)
+        w.set_optimizer(averaged, keep_slots=True)
+        replica.sync()
+        assert (replica[w].lookup(IDS) == -5).all() and (w.slot("average") == -5).all()
+
+
+@pytest.mark.parametrize("after", ["tensorflow", "pytorch"])
+@pytest.mark.parametrize("before", ["tensorflow", "pytorch"])
+def test_rmsprop_keeps_u_only_in_its_convention(ps, before, after):
+    w = create(ps, Optimizer("rmsprop", momentum=0.9, convention=before))
+    w.push(ONES)
+    u, v = w.slot("u"), w.slot("v")
+    w.set_optimizer(Optimizer("rmsprop", momentum=0.8, convention=after), keep_slots=True)
+    assert u.all() and (w.slot("u") == u * (before == after)).all() and (w.slot("v") == v).all()
+
+
+def test_a_handle_from_before_a_switch_cannot_write_a_slot(cluster, ps):
+    w = create(ps, Optimizer("momentum", lr=1))
+    with cluster.connect() as other:
+        theirs = other["w"]
+        w.set_optimizer(Optimizer("adagrad", initial_accumulator=0.5))
+        with pytest.raises(paramd.ConflictError, match="switched to adagrad; open it again"):
+            theirs.assign(ONES, slot="a")
+        assert (w.slot("a") == 0.5).all()
+        other["w"].assign(ONES, slot="a")
+        assert (w.slot("a") == 1).all()
+
+
+@pytest.mark.parametrize("keep", [False, True])
+def test_ftrl_does_not_wipe_trained_weights(ps, keep):
+    for name in "w0", "w1", "w2", "w3":  # so that not only shard 0 has the steps
+        w = ps.create(name, (600, 8), optimizer=SGD, layout="whole")
+        w.push(ONES)
+        with pytest.raises(paramd.InvalidError, match="set the step count to 0 first"):
+            w.set_optimizer(Optimizer("ftrl"), keep_slots=keep)
+        w.push(ONES)
+        assert (w.pull() == -2).all()
+
+
+@pytest.mark.parametrize("has_rule", [False, True])
+def test_ftrl_starts_at_step_0_or_from_no_rule(ps, has_rule):
+    w, new = create(ps, SGD), create(ps, Optimizer("ftrl"), name="new")
+    w.push(ONES)
+    new.assign(-ONES)
+    if has_rule:
+        w.set_step(0)
+    else:
+        w.set_optimizer(None, keep_slots=True)
+    w.set_optimizer(Optimizer("ftrl"))
+    for variable in w, new:
+        train(variable)
+    with pytest.raises(paramd.InvalidError, match="use keep_slots"):
+        w.set_optimizer(Optimizer("ftrl", l1=0.01))
+    w.set_optimizer(Optimizer("ftrl", l1=0.01), keep_slots=True)
+    new.set(l1=0.01)
+    for variable in w, new:
+        train(variable)
+    assert (w.pull() == new.pull()).all()
+
+
+def test_nesterov_goes_on_alike_from_a_save_after_a_switch(start_hosts):
+    with start_hosts(2).connect() as ps:
+        before = Optimizer("nesterov", lr=1, momentum=0.5)
+        variables = [ps.create(f"w{i}", (1,), optimizer=before, layout="whole") for i in range(4)]
+        assert {w.describe().shard_rows[0] for w in variables} == {0, 1}
+        for w in variables:
+            w.push([1.0])
+            w.set_optimizer(Optimizer("nesterov", lr=1, momentum=0.75), keep_slots=True)
+        ps.save("x")
+        product = 0.5 * 0.75
+        first = 0.5 * 0.5 / (1 - 0.5 * 0.5) + 1
+        second = 0.75 * 0.625 / (1 - 0.75 * product) + 0.25 / (1 - product)
+        for _ in range(2):
+            for w in variables:
+                w.push([1.0])
+                assert w.pull()[0] == pytest.approx(-first - second)
+            ps.restore("x")
+
+
+def test_a_call_that_times_out_behind_a_push_says_if_pushes_may_be_refused(cluster, ps):
+    w = ps.create("w", (4000, 1024), optimizer=Optimizer("adam", noise=0.1), layout="whole")
+    row = np.ones((1, 1024), np.float32)
+    with ThreadPoolExecutor(1) as pool, cluster.connect(timeout=0.1, connect_timeout=60) as other:
+        theirs = None
+        while theirs is None:
+            with contextlib.suppress(paramd.TimeoutError):
+                theirs = other["w"]
+        pushing = pool.submit(ps.run, [paramd.Push(w, row, [0]) for _ in range(8)])
+        eventually(lambda: w.step or pushing.done())
+        said = ""
+        try:
+            theirs.set_step(7)
+        except paramd.Error as error:
+            said = str(error)
+        pushing.result()
+    if "refused until this call is repeated" in said:
+        w.set_step(7)
+    w.push(row, [0])
+    assert w.describe().complete
+
+
+def test_a_variable_that_was_created_with_idle_steps_needs_a_rule(ps):
+    w = create(ps, SGD, None, idle_steps=3)
+    w.set(idle_steps=0)
+    with pytest.raises(paramd.InvalidError, match="need a rule"):
+        w.set_optimizer(None)
+    w.push(ONES, IDS)
+    assert (w.pull(IDS) == -1).all()
+
+
+@pytest.mark.parametrize("accepts", [False, True])
+@pytest.mark.parametrize("layout", ["spread", "whole"])
+@pytest.mark.parametrize(
+    ("optimizer", "weight"),
+    [(Optimizer("sgd", lr=1, projection="nonnegative"), 0), (Optimizer("momentum", lr=2), -2)],
+)
+def test_a_lost_switch_stops_pushes_until_it_is_repeated(
+    start_hosts, optimizer, weight, layout, accepts
+):
+    hosts = start_hosts(2)
+    with hosts.connect() as ps:
+        w = ps.create("w0", (600, 8), optimizer=SGD, layout=layout)
+        assert w.describe().shard_rows[1]
+        ps.save("before")
+        w.set_optimizer(optimizer)
+        hosts.crash(1)
+        with pytest.raises(paramd.StateLostError):
+            w.pull()
+        assert not w.describe().complete
+        with hosts.connect() as other:
+            if accepts:
+                other.accept_loss()
+            else:
+                other["w0"]
+        for _ in range(2):
+            with pytest.raises(paramd.ConflictError, match="repeat the call"):
+                w.push(ONES)
+            with pytest.raises(paramd.ConflictError, match="lost a switch"):
+                w.set_step(3)
+        assert not ps["w0"].pull().any()
+        with pytest.raises(paramd.ConflictError, match="repeat the call"):
+            w.push(ONES)
+        w.set_optimizer(optimizer)
+        w.push(ONES)
+        assert w.describe().complete and (w.pull() == weight).all()
+
+
+def test_two_rules_are_not_saved_as_one(start_hosts):
+    hosts = start_hosts(2)
+    with hosts.connect() as ps:
+        w = create(ps, SGD)
+        ps.save("before")
+        w.set_optimizer(Optimizer("sgd", lr=2))
+        hosts.crash(1)
+        with pytest.raises(paramd.StateLostError):
+            w.pull()
+        w.set(lr=3)  # which makes the revisions equal
+        ps.accept_loss()
+        with pytest.raises(paramd.AbortedError, match="only some shards"):
+            ps.save("mixed")
