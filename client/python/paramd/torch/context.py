@@ -26,6 +26,7 @@ class Context:
     size: int
     before_reading: Callable[[], None]  # a lookup of a worker that does not train
     is_training: bool = False
+    can_switch_rules: bool = True  # which shards of version 0.1 cannot
     has_read: bool = False  # it has looked rows up with no Optimizer
     is_superseded: bool = False
     names_checkpoints: bool = False  # an Optimizer's state does

@@ -71,7 +71,7 @@ class DenseParameter(Trainable):
         if self._variable is not None and not self._variable.name.endswith(_FROZEN):
             return
         self._variable = self._create(self._definition())
-        if not self._was_created:
+        if self.context.can_switch_rules and not self._was_created:
             self._was_created = True
             for name in self.names:
                 if name.endswith(_FROZEN) and name in self.client:
@@ -101,7 +101,9 @@ class DenseParameter(Trainable):
     def _create(self, optimizer: paramd.Optimizer | None) -> paramd.Variable:
         name = self._variable.name if self._variable else stored_name(self.client, self.names)
         values = self.parameter
-        if name.endswith(_FROZEN):
+        if optimizer is None and not self.context.can_switch_rules:
+            name = name if name in self.client else self.name + _FROZEN
+        elif name.endswith(_FROZEN):
             with contextlib.suppress(paramd.NotFoundError):  # another worker has just moved it
                 values = torch.from_numpy(open_variable(self.client, name, self.shape).pull())
             name, values = self.name, values.to(self.parameter.dtype)

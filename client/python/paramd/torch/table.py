@@ -72,7 +72,7 @@ class Table(Trainable):
     @property
     def variable(self) -> paramd.Variable:
         if self._variable is None and self.context.is_training:
-            self.create()
+            self._bind()
         if self._variable is None:
             if self.context.starts_from_model:
                 raise paramd.InvalidError(
@@ -109,8 +109,12 @@ class Table(Trainable):
         return self.is_bound or (not self.context.starts_from_model and self.is_on_servers)
 
     def create(self) -> None:
-        if self._variable is not None:
-            return
+        """Where its rule would be for life, it waits for its first use, after any scheduler."""
+        may_wait = not (self.context.can_switch_rules or self.is_bound or self.context.start)
+        if self._variable is None and not may_wait:
+            self._bind()
+
+    def _bind(self) -> None:
         self.source.settle()
         is_new = not self.is_on_servers
         if self._earlier and is_new:

@@ -306,6 +306,7 @@ class Worker:
                 each.create()
 
         context = self._context
+        self._recovery.insist(self._check_versions)
         if context.starts_from_model:
             for table in self._inventory.tables():
                 table.take_earlier_rows()
@@ -324,6 +325,10 @@ class Worker:
             )
         context.is_training = True
         self._forget_servers()
+
+    def _check_versions(self) -> None:
+        versions = [shard.version for shard in self.client.status().shards]
+        self._context.can_switch_rules = not any(each.startswith("0.1.") for each in versions)
 
     def _before_reading(self) -> None:
         """At a lookup with no Optimizer, since the dense weights should match the tables."""
