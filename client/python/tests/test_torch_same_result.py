@@ -155,6 +155,15 @@ def test_the_weight_has_the_tables_shape_and_values(ps):
         table.weight = nn.Parameter(torch.zeros(3, 2))
 
 
+def test_a_view_from_before_new_data_is_no_longer_the_weight(ps):
+    table = table_of([[1]])
+    trained(ps, table)
+    old = table.weight.data[0]
+    table.weight.data = torch.tensor([[5.0]])
+    old.mul_(2)
+    assert (old.item(), table(IDS([0])).item()) == (2, 5)
+
+
 def test_a_mask_and_a_hook_see_the_rows_by_id(ps):
     table = table_of(torch.zeros(6, 1))
     _, optimizer = trained(ps, table)

@@ -211,9 +211,13 @@ class Source:
         if self._window is not None:
             self.whole()
 
-    def move(self, dtype: torch.dtype, device: torch.device) -> None:
+    def detach_views(self) -> None:
+        """As when PyTorch gives a parameter new memory: earlier views keep the old values."""
         self.flush()
         self._window = self._seen = None
+
+    def move(self, dtype: torch.dtype, device: torch.device) -> None:
+        self.detach_views()
         self.dtype, self.device = dtype, device
         if isinstance(self.init, Tensor):
             self.init = self.init.to(dtype)

@@ -51,6 +51,7 @@ class TableWeight(LazyTensor):
                 f"a paramd table of {tuple(self.shape)} cannot become {tuple(values.shape)}: "
                 "change a copy from paramd.torch.to_plain, and convert that"
             )
+        self.source.detach_views()
         self.data.copy_(values.detach())
 
     def moved(self, dtype: torch.dtype, device: torch.device) -> "TableWeight":
