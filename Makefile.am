@@ -24,6 +24,7 @@ include kernels/local.mk
 include common/local.mk
 include proto/local.mk
 include server/local.mk
+include server/node/local.mk
 include server/remote/local.mk
 include server/metrics/local.mk
 include client/files/local.mk
@@ -35,6 +36,7 @@ include tests/local.mk
 include tests/bench/local.mk
 include tests/compat/local.mk
 include tests/fuzz/local.mk
+include tests/model/local.mk
 include tests/soak/local.mk
 include tests/systems/local.mk
 include packaging/local.mk

@@ -27,3 +27,10 @@ bool address_parse(const char *text, bool listening, struct address *out, struct
     out->port = (unsigned)port;
     return true;
 }
+
+size_t address_list_next(const char **list)
+{
+    static const char separators[] = ", \t";
+    *list += strspn(*list, separators);
+    return strcspn(*list, separators);
+}

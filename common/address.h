@@ -1,6 +1,8 @@
 #ifndef COMMON_ADDRESS_H
 #define COMMON_ADDRESS_H
 
+#include <stddef.h>
+
 #include "common/error.h"
 #include "common/limits.h"
 
@@ -13,5 +15,8 @@ struct address {
 
 /* Reads HOST:PORT or [IPV6]:PORT. Port 0, which asks for any free one, needs `listening`. */
 bool address_parse(const char *text, bool listening, struct address *out, struct error *error);
+
+/* Moves past the commas and spaces before the next item of a list, and gives its length, or 0. */
+size_t address_list_next(const char **list);
 
 #endif

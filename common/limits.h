@@ -8,6 +8,15 @@ enum {
     LIMIT_SHARDS = 256,
     LIMIT_ADDRESS_BYTES = 261, /* a DNS name, a colon and a port */
 
+    LIMIT_STANDBYS = 3,               /* of a shard */
+    LIMIT_LINKS = LIMIT_STANDBYS + 2, /* with those that are being replaced */
+    LIMIT_ETCD_ENDPOINTS = 16,
+    LIMIT_NODES = 2048,
+    LIMIT_ZONE_BYTES = 255,
+    LIMIT_SEEDS = 256,              /* addresses that a client is given */
+    LIMIT_LAG_BYTES = 64 << 20,     /* that a standby has yet to receive, or to apply */
+    LIMIT_OPLOG_BYTES = 1024 << 20, /* unacknowledged, past which a primary takes no request */
+
     LIMIT_VARIABLES = 100000,
     VARIABLE_OVERHEAD_BYTES = 32 << 10, /* its description, and the JSON of that in a save */
     LIMIT_NAME_BYTES = 255,

@@ -14,6 +14,7 @@ common_libcommon_la_SOURCES = \
 	common/job.c common/job.h \
 	common/key_table.c common/key_table.h \
 	common/limits.h \
+	common/loan.h \
 	common/locks.h \
 	common/merge.c common/merge.h \
 	common/pages.c common/pages.h \

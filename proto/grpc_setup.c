@@ -111,26 +111,43 @@ static grpc_channel_args make_args(grpc_arg *args, double keepalive_seconds)
     return (grpc_channel_args){ARG_COUNT, args};
 }
 
-grpc_channel *rpc_channel_with(const char *address, double keepalive_seconds,
-                               grpc_channel_credentials *credentials)
+static grpc_channel *make_channel(const char *address, double keepalive_seconds, const char *policy,
+                                  grpc_channel_credentials *credentials)
 {
     /* The scheme keeps a host named "unix", say, from being read as one. */
     char target[LIMIT_ADDRESS_BYTES + sizeof "dns:///"];
     snprintf(target, sizeof target, "dns:///%s", address);
-    grpc_arg storage[ARG_COUNT];
+    grpc_arg storage[ARG_COUNT + 1];
     grpc_channel_args args = make_args(storage, keepalive_seconds);
+    storage[args.num_args++] =
+        (grpc_arg){GRPC_ARG_STRING, GRPC_ARG_LB_POLICY_NAME, {.string = (char *)policy}};
     grpc_channel *channel = grpc_channel_create(target, credentials, &args);
     grpc_channel_credentials_release(credentials);
     return channel;
 }
 
-grpc_channel *rpc_channel_new(const char *address, double keepalive_seconds, struct channel_tls tls)
+static grpc_channel_credentials *credentials_for(struct channel_tls tls)
 {
     grpc_ssl_pem_key_cert_pair pair = {tls.key, tls.certificate};
-    grpc_channel_credentials *credentials =
-        tls.ca ? grpc_ssl_credentials_create(tls.ca, tls.key ? &pair : NULL, NULL, NULL)
-               : grpc_insecure_credentials_create();
-    return rpc_channel_with(address, keepalive_seconds, credentials);
+    return tls.ca ? grpc_ssl_credentials_create(tls.ca, tls.key ? &pair : NULL, NULL, NULL)
+                  : grpc_insecure_credentials_create();
+}
+
+grpc_channel *rpc_channel_with(const char *address, double keepalive_seconds,
+                               grpc_channel_credentials *credentials)
+{
+    return make_channel(address, keepalive_seconds, "pick_first", credentials);
+}
+
+grpc_channel *rpc_channel_new(const char *address, double keepalive_seconds, struct channel_tls tls)
+{
+    return rpc_channel_with(address, keepalive_seconds, credentials_for(tls));
+}
+
+grpc_channel *rpc_channel_racing(const char *address, double keepalive_seconds,
+                                 struct channel_tls tls)
+{
+    return make_channel(address, keepalive_seconds, "round_robin", credentials_for(tls));
 }
 
 grpc_server *rpc_server_new(double keepalive_seconds, size_t buffer_bytes)

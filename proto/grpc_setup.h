@@ -50,7 +50,11 @@ struct channel_tls {
 grpc_channel *rpc_channel_new(const char *address, double keepalive_seconds,
                               struct channel_tls tls);
 
-/* The same, with credentials of any kind, which it releases. */
+/* The same, but it connects to all of a name's addresses at once, and uses any that answers. */
+grpc_channel *rpc_channel_racing(const char *address, double keepalive_seconds,
+                                 struct channel_tls tls);
+
+/* As the first, with credentials of any kind, which it releases. */
 grpc_channel *rpc_channel_with(const char *address, double keepalive_seconds,
                                grpc_channel_credentials *credentials);
 

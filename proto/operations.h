@@ -42,7 +42,9 @@ enum role { ROLE_NONE, ROLE_READER, ROLE_WORKER, ROLE_ADMIN, ROLE_COUNT };
     X(DIAGNOSE, diagnose, Diagnose, false, READER)          \
     X(JOBS, jobs, Jobs, false, READER)                      \
     X(QUOTA, quota, Quota, false, ADMIN)                    \
-    X(ALTER, alter, Alter, false, WORKER)
+    X(ALTER, alter, Alter, false, WORKER)                   \
+    X(NODES, nodes, Nodes, false, READER)                   \
+    X(MANAGE, manage, Manage, false, ADMIN)
 
 #define OPERATION_ID(id, name, method, changes, role) OPERATION_##id,
 enum operation_id { FOR_EACH_OPERATION(OPERATION_ID) OPERATION_COUNT };

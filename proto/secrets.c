@@ -28,7 +28,7 @@ static bool may_be_a_secret(const char *path)
            access(path, F_OK) != 0 && errno != EACCES && access(directory, F_OK) != 0;
 }
 
-static char *read_text(const char *path, struct arena *arena, struct error *error)
+char *secret_read(const char *path, struct arena *arena, struct error *error)
 {
     if (may_be_a_secret(path)) {
         error_set(error, ERROR_INVALID,
@@ -82,7 +82,7 @@ STACK_OF(X509) * certificates_parse(const char *pem)
 static STACK_OF(X509) *
     read_certificates(const char *path, struct arena *arena, char **pem, struct error *error)
 {
-    if (!(*pem = read_text(path, arena, error)))
+    if (!(*pem = secret_read(path, arena, error)))
         return NULL;
     STACK_OF(X509) *certificates = certificates_parse(*pem);
     if (!certificates)
@@ -125,7 +125,7 @@ bool identity_read(const char *certificate_path, const char *key_path, struct ar
     const X509 *own = sk_X509_value(chain, 0);
     out->expiry = (double)certificate_expiry(own);
     bool ok = (dates_check(own, own, "the", error) || fail_within(error, "%s", certificate_path)) &&
-              ((out->key = read_text(key_path, arena, error)) || fail_within(error, "the key")) &&
+              ((out->key = secret_read(key_path, arena, error)) || fail_within(error, "the key")) &&
               check_key(own, out->key, key_path, error);
     certificates_free(chain);
     return ok;
@@ -166,7 +166,7 @@ static bool token_on_line(char *line, char **token, char **jobs, struct error *e
 
 bool tokens_read(const char *path, struct arena *arena, struct token_list *out, struct error *error)
 {
-    char *text = read_text(path, arena, error);
+    char *text = secret_read(path, arena, error);
     if (!text)
         return false;
     *out = (struct token_list){arena_array(arena, LIMIT_TOKENS, sizeof *out->tokens)};

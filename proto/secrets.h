@@ -14,6 +14,9 @@
 #define AUTHORIZATION_KEY "authorization"
 #define BEARER_PREFIX "Bearer "
 
+/* The whole file, as text. NULL on failure. */
+char *secret_read(const char *path, struct arena *arena, struct error *error);
+
 /* PEM. NULL on failure. */
 char *authority_read(const char *path, struct arena *arena, struct error *error);
 

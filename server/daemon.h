@@ -1,4 +1,4 @@
-/* One shard's life: from its data directory to serving, and back. */
+/* A static shard's life: from its data directory to serving, and back. */
 #ifndef SERVER_DAEMON_H
 #define SERVER_DAEMON_H
 

@@ -1,4 +1,4 @@
-# A shard in memory: its store, its groups and its operations. It has no socket and no file.
+# A shard in memory: its store, its groups, its operations and its log. It has no socket and no file.
 noinst_LTLIBRARIES += server/libshard.la
 server_libshard_la_CFLAGS = $(AM_CFLAGS) $(XXHASH_CFLAGS) -ftree-vectorize
 server_libshard_la_LIBADD = kernels/libkernels.la common/libcommon.la $(XXHASH_LIBS) -lunistring -lm
@@ -6,6 +6,16 @@ server_libshard_la_SOURCES = \
 	server/groups/applying.c server/groups/applying.h \
 	server/groups/coordinator.c server/groups/coordinator.h \
 	server/groups/group.c server/groups/group.h \
+	server/replication/copy.c server/replication/copy.h \
+	server/replication/decoding.h \
+	server/replication/encode.c \
+	server/replication/format.h \
+	server/replication/oplog.c server/replication/oplog.h \
+	server/replication/outline.c server/replication/outline.h \
+	server/replication/pieces.c server/replication/pieces.h \
+	server/replication/replay.c server/replication/replay.h \
+	server/replication/replay_rows.c \
+	server/replication/wire.c server/replication/wire.h \
 	server/shard/alter.c server/shard/alter.h \
 	server/shard/clients.c server/shard/clients.h \
 	server/shard/commit.c server/shard/commit.h \
@@ -26,8 +36,10 @@ server_libshard_la_SOURCES = \
 	server/shard/shard.c server/shard/shard.h \
 	server/shard/staging.c server/shard/staging.h \
 	server/shard/step.c server/shard/step.h \
+	server/shard/succession.c server/shard/succession.h \
 	server/shard/sync.c server/shard/sync.h \
 	server/shard/tries.c server/shard/tries.h \
+	server/shard/turns.c server/shard/turns.h \
 	server/shard/variables.c server/shard/variables.h \
 	server/store/alteration.c server/store/alteration.h \
 	server/store/catalog.c server/store/catalog.h \
@@ -150,6 +162,7 @@ server_libdaemon_la_SOURCES = \
 	server/config/config_file.c server/config/config_file.h \
 	server/config/exposure.c server/config/exposure.h \
 	server/config/host_memory.c server/config/host_memory.h \
+	server/config/managed.c server/config/managed.h \
 	server/config/own_certificate.c server/config/own_certificate.h \
 	server/config/setting_values.c server/config/setting_values.h \
 	server/config/settings.c server/config/settings.h \
@@ -157,6 +170,8 @@ server_libdaemon_la_SOURCES = \
 	server/housekeeping.c server/housekeeping.h \
 	server/launch.h \
 	server/main.c \
+	server/managed.c server/managed.h \
+	server/process.c server/process.h \
 	server/reload.c server/reload.h \
 	server/rpc/audit.c server/rpc/audit.h \
 	server/rpc/call.c server/rpc/call.h \
@@ -169,6 +184,9 @@ server_libdaemon_la_SOURCES = \
 	server/rpc/history_handlers.c \
 	server/rpc/job_handlers.c \
 	server/rpc/listener.c server/rpc/listener.h \
+	server/rpc/node_handlers.c \
+	server/rpc/outbox.c server/rpc/outbox.h \
+	server/rpc/peer_calls.c server/rpc/peer_calls.h \
 	server/rpc/poll_backoff.c server/rpc/poll_backoff.h \
 	server/rpc/pollers.c server/rpc/pollers.h \
 	server/rpc/port.c server/rpc/port.h \
@@ -192,8 +210,8 @@ BUILT_SOURCES += $(nodist_server_libdaemon_la_SOURCES)
 CLEANFILES += $(nodist_server_libdaemon_la_SOURCES)
 EXTRA_DIST += $(DESCRIBED_PROTOS) server/rpc/standard/outline.proto
 
-server/rpc/standard/%.pb-c.c server/rpc/standard/%.pb-c.h: server/rpc/standard/%.proto
-	$(AM_V_GEN)$(PROTOC_C) --proto_path=$(top_srcdir) --c_out=. server/rpc/standard/$*.proto
+server/%.pb-c.c server/%.pb-c.h: server/%.proto
+	$(AM_V_GEN)$(PROTOC_C) --proto_path=$(top_srcdir) --c_out=. server/$*.proto
 
 # For reflection: the bytes of a FileDescriptorSet, as the inside of a C array.
 server/rpc/standard/descriptors.inc: $(DESCRIBED_PROTOS)

@@ -1,4 +1,4 @@
-/* paramd: reads its settings, checks them, and runs one shard. */
+/* paramd: reads its settings, checks them, and runs one shard or node. */
 #include <errno.h>
 #include <libgen.h>
 #include <openssl/crypto.h>
@@ -15,6 +15,9 @@
 #include "server/checkpoint/owner.h"
 #include "server/config/exposure.h"
 #include "server/daemon.h"
+#include "server/managed.h"
+#include "server/map/etcd.h"
+#include "server/map/view.h"
 #include "server/remote/remote.h"
 
 /*
@@ -48,7 +51,7 @@ static bool check_own_data_dir(const struct settings *settings, struct error *er
     struct owner who = {settings->cluster_name, settings->shard};
     if (!check_data_dir(settings->data_dir, error))
         return false;
-    if (owner_check(settings->data_dir, who, error))
+    if (settings_are_managed(settings) || owner_check(settings->data_dir, who, error))
         return true;
     error->code = ERROR_INVALID;
     return fail_within(error, "data-dir");
@@ -57,13 +60,19 @@ static bool check_own_data_dir(const struct settings *settings, struct error *er
 static void print_summary(const struct launch *launch)
 {
     const struct settings *settings = launch->settings;
-    printf("The settings are good: shard %u of %u on %s, %s, %s tokens, and %s.\n", settings->shard,
-           settings->shard_count ? settings->shard_count : 1, settings->listen,
+    if (settings_are_managed(settings))
+        printf("The settings are good: a node of a managed cluster");
+    else
+        printf("The settings are good: shard %u of %u", settings->shard,
+               settings->shard_count ? settings->shard_count : 1);
+    printf(" on %s, %s, %s tokens, and %s.\n", settings->listen,
            settings->credentials.tls_client_ca[0] ? "with mutual TLS"
            : settings->credentials.tls_cert[0]    ? "with TLS"
                                                   : "without TLS",
            settings_have_tokens(settings) ? "with" : "without",
-           settings->data_dir[0] ? "saving when it stops" : "LOSING ITS VARIABLES when it stops");
+           settings->data_dir[0]            ? "saving when it stops"
+           : settings_are_managed(settings) ? "LOSING ITS VARIABLES if it stops as their last copy"
+                                            : "LOSING ITS VARIABLES when it stops");
 }
 
 /* Bad settings have a status of their own, so that a service manager does not try them again. */
@@ -84,12 +93,15 @@ static int run(const struct launch *launch)
     }
     log_open(launch->settings->log_format, launch->settings->shard);
     log_set_level(launch->settings->log_level);
-    descriptors_init(launch->settings->shard_count);
+    bool is_managed = settings_are_managed(launch->settings);
+    if (is_managed)
+        log_set_shard(NO_SHARD);
+    descriptors_init(is_managed ? LIMIT_SHARDS : launch->settings->shard_count);
     if (launch->memory.is_cut)
         log_warning("ulimit -v or -d lowers the memory-limit: variables get %s, and requests %s",
                     size_text(launch->memory.variable_bytes).text,
                     size_text(launch->memory.request_bytes).text);
-    bool ok = daemon_run(launch, &error);
+    bool ok = (is_managed ? managed_run : daemon_run)(launch, &error);
     if (!ok)
         log_error("%s", error.message);
     log_flush();
@@ -116,7 +128,8 @@ int main(int argc, char **argv)
         !memory_plan_make(&settings, host_memory_bytes(""), &launch.memory, &error) ||
         !memory_plan_fit(&settings, address_space_prepare(settings.threads), &launch.memory,
                          &error) ||
-        !remote_check(&settings, &error) || !(launch.access = access_open(&settings, &error)))
+        !remote_check(&settings, &error) || !etcd_check(&settings.etcd, &error) ||
+        !(launch.access = access_open(&settings, &error)))
         return refuse(&error);
     int status = run(&launch);
     access_close(launch.access);

@@ -80,11 +80,13 @@ struct timed_saves *timed_saves_start(struct store *store, const struct settings
     if (!timer)
         return NULL;
     /* Its certificate is for its name in the cluster, and not for where it listens. */
-    *timer = (struct timed_saves){
-        store,
-        settings->credentials.tls_cert[0] && settings->shard_count ? settings->cluster[0] : address,
-        settings->save_every_seconds, settings->save_incremental,
-        .credentials = settings->credentials};
+    *timer = (struct timed_saves){store,
+                                  settings->credentials.tls_cert[0] && settings->shard_count &&
+                                          !settings_are_managed(settings)
+                                      ? settings->cluster[0]
+                                      : address,
+                                  settings->save_every_seconds, settings->save_incremental,
+                                  .credentials = settings->credentials};
     alarm_init(&timer->alarm);
     if (pthread_create(&timer->thread, NULL, run_timer, timer) == 0)
         return timer;

@@ -17,15 +17,20 @@ enum { ESCAPE_BYTES = sizeof "\\u2028" - 1, LINE_BYTES = 2 * ESCAPE_BYTES * LIMI
 const char *const log_level_names[] = {"debug", "info", "warning", "error", NULL};
 
 static enum log_format line_format;
-static unsigned own_shard;
+static atomic_int own_shard;
 static pthread_mutex_t sites_mutex = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic enum log_level least_level = LOG_LEVEL_INFO;
 
 void log_open(enum log_format format, unsigned shard)
 {
     line_format = format;
-    own_shard = shard;
+    own_shard = (int)shard;
     log_output_start();
+}
+
+void log_set_shard(int shard)
+{
+    own_shard = shard;
 }
 
 void log_set_level(enum log_level level)

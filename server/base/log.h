@@ -20,6 +20,9 @@ extern const char *const log_level_names[LOG_LEVEL_COUNT + 1]; /* ends with NULL
 /* Before any thread starts. */
 void log_open(enum log_format format, unsigned shard);
 
+/* For a node whose shard changes; -1 for none. */
+void log_set_shard(int shard);
+
 void log_set_level(enum log_level level);
 bool log_wants(enum log_level level);
 

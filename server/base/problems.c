@@ -27,6 +27,14 @@ const struct check_row checks[] = {
     [CHECK_REMOTE_BEHIND] = {"remote_behind",
                              "See that every shard is up and has checkpoint-remote. If the link is "
                              "too slow, save less often, or set save-incremental."},
+    [CHECK_NO_STANDBY] = {"no_standby",
+                          "Start another node with the same settings, or mend that cause. "
+                          "`paramctl nodes` shows how far a new standby has got."},
+    [CHECK_ETCD_DOWN] = {"etcd_down", "Bring etcd back, since no failover can happen without it. "
+                                      "If it was wiped or restored, run `paramctl rebuild`."},
+    [CHECK_DATA_DIR_NOT_SHARED] = {"data_dir_not_shared",
+                                   "Put every node's data-dir on the same shared storage, or set "
+                                   "checkpoint-remote. Then run `paramctl save NAME`."},
 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;

@@ -119,5 +119,5 @@ bool owner_check(const char *path, struct owner who, struct error *error)
     struct checkpoint_dir shutdowns = owner_shutdowns(path, there);
     if (!owner_read(&shutdowns, &(struct shard_history){0}, error) && error->code == ERROR_MISMATCH)
         return false;
-    return has_been_here || check_is_shared(path, who, there.shard, error);
+    return has_been_here || who.is_successor || check_is_shared(path, who, there.shard, error);
 }

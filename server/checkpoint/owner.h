@@ -8,6 +8,8 @@
 struct owner {
     const char *cluster;
     uint32_t shard;
+    bool
+        is_successor; /* in a managed cluster, where etcd says whose turn it is, and no lock does */
 };
 
 /* The directories, in the data directory at `path`, of the checkpoints and of a shard's own saves.

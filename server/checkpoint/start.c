@@ -433,3 +433,16 @@ bool data_dir_load(struct data_dir *dir, struct shard *shard, struct error *erro
     arena_free(&arena);
     return ok;
 }
+
+bool data_dir_take_up(struct data_dir *dir, struct shard *shard, struct error *error)
+{
+    struct arena arena = {0};
+    struct start start = {dir, shard};
+    shard_history(shard, &start.past);
+    bool ok = checkpoint_dir_list(&dir->checkpoints, &arena, &start.listing, error);
+    if (ok)
+        note_saves(&start);
+    dir->level_us = dir->checkpoint_us;
+    arena_free(&arena);
+    return ok;
+}

@@ -7,4 +7,7 @@
 /* Into an empty shard, the newest state that is intact. Fails if there are some and none is. */
 bool data_dir_load(struct data_dir *dir, struct shard *shard, struct error *error);
 
+/* In place of that, for a shard whose state has come from its last primary. */
+bool data_dir_take_up(struct data_dir *dir, struct shard *shard, struct error *error);
+
 #endif

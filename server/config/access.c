@@ -1,6 +1,7 @@
 #include "server/config/access.h"
 
 #include <openssl/crypto.h>
+#include <openssl/hmac.h>
 #include <openssl/sha.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -60,6 +61,8 @@ static bool add_tokens(struct auth_config *auth, enum role role, const char *pat
             return fail(error, ERROR_INVALID, "%s: a token that is limited to jobs is there twice",
                         path);
         auth->tokens[auth->token_count++] = token;
+        if (role == ROLE_ADMIN && !token.scope && !auth->node_token)
+            auth->node_token = list.tokens[i];
     }
     return true;
 }
@@ -75,7 +78,9 @@ static bool read_tokens(struct auth_config *auth, const struct settings *setting
         if (settings->credentials.tokens[role][0] &&
             !add_tokens(auth, role, settings->credentials.tokens[role], error))
             return fail_within(error, "%s-token-file", role_names[role]);
-    return true;
+    return !settings_are_managed(settings) || !auth->token_count || auth->node_token ||
+           fail(error, ERROR_INVALID,
+                "admin-token-file: nodes need a token that is not limited to jobs");
 }
 
 static bool read_authority(struct auth_config *auth, const char *path, const char *setting,
@@ -96,11 +101,10 @@ static bool read_tls(struct auth_config *auth, const struct settings *settings, 
     auth->certificate = identity.certificate;
     auth->key = identity.key;
     auth->certificate_expiry = identity.expiry;
-    char *ca = NULL;
-    return read_authority(auth, settings->credentials.tls_ca, "tls-ca", &ca, error) &&
+    return read_authority(auth, settings->credentials.tls_ca, "tls-ca", &auth->ca, error) &&
            read_authority(auth, settings->credentials.tls_client_ca, "tls-client-ca",
                           &auth->client_ca, error) &&
-           (own_certificate_check(settings, auth->certificate, ca, auth->client_ca, error) ||
+           (own_certificate_check(settings, auth->certificate, auth->ca, auth->client_ca, error) ||
             fail_within(error, "%s", settings->credentials.tls_cert));
 }
 
@@ -169,6 +173,36 @@ struct auth_config *access_hold(struct access *access)
     auth->references++;
     pthread_mutex_unlock(&access->mutex);
     return auth;
+}
+
+/* With the tokens that nodes may have, until one gives `wanted`, or with NULL the first of them. */
+static uint64_t find_proof(struct access *access, const char *text, const uint64_t *wanted)
+{
+    struct auth_config *auth = access_hold(access);
+    uint64_t proof = wanted && !auth->token_count ? *wanted : 0;
+    for (const struct known_token *token = auth->tokens; token < auth->tokens + auth->token_count;
+         token++) {
+        if (token->role != ROLE_ADMIN || token->scope)
+            continue;
+        uint8_t mac[SHA256_DIGEST_LENGTH] = {0};
+        HMAC(EVP_sha256(), token->digest, sizeof token->digest, (const uint8_t *)text, strlen(text),
+             mac, NULL);
+        memcpy(&proof, mac, sizeof proof);
+        if (!wanted || proof == *wanted)
+            break;
+    }
+    auth_config_release(auth);
+    return proof;
+}
+
+uint64_t access_prove(struct access *access, const char *text)
+{
+    return find_proof(access, text, NULL);
+}
+
+bool access_verify(struct access *access, const char *text, uint64_t proof)
+{
+    return find_proof(access, text, &proof) == proof;
 }
 
 struct caller caller_from_header(const char *value, size_t length)

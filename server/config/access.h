@@ -16,6 +16,8 @@ struct auth_config {
     uint64_t version;          /* from 1, rising with each reload */
     char *certificate, *key;   /* PEM, or NULL without TLS */
     char *client_ca;           /* PEM, or NULL without mutual TLS */
+    char *ca;                  /* PEM, or NULL */
+    const char *node_token;    /* the first admin's that is for the whole cluster, or NULL */
     double certificate_expiry; /* seconds since 1970 */
     struct known_token *tokens;
     size_t token_count;
@@ -35,6 +37,13 @@ bool access_reload(struct access *access, const struct settings *settings, struc
 
 struct auth_config *access_hold(struct access *access);
 void auth_config_release(struct auth_config *auth);
+
+/*
+ * A node signs its record in etcd with its token, so that others send their state and their own
+ * tokens only to one that is an admin already. Without tokens, a proof is 0 and always holds.
+ */
+uint64_t access_prove(struct access *access, const char *text);
+bool access_verify(struct access *access, const char *text, uint64_t proof);
 
 /* What a caller has shown, and what that was worth when it was last checked. */
 struct caller {

@@ -41,17 +41,19 @@ bool own_certificate_check(const struct settings *settings, const char *certific
     STACK_OF(X509) *chain = certificates_parse(certificate);
     if (!chain)
         return fail_no_memory(error);
-    bool calls_shards = settings_saves_on_timer(settings);
-    const char *reached_at = settings->shard_count ? settings->cluster[settings->shard]
-                             : calls_shards        ? settings->listen
-                                                   : NULL;
-    bool ok = (!reached_at || check_names(sk_X509_value(chain, 0), reached_at, error)) &&
-              (!ca || check_signer(chain, ca, X509_PURPOSE_SSL_SERVER, error) ||
-               fail_within(error, "tls-ca does not vouch for it")) &&
-              (!client_ca || !calls_shards ||
-               check_signer(chain, client_ca, X509_PURPOSE_SSL_CLIENT, error) ||
-               fail_within(error, "timed saves show it as a client's, and tls-client-ca does not "
-                                  "vouch for that"));
+    bool calls_shards = settings_call_others(settings);
+    const char *reached_at = settings->advertise[0]  ? settings->advertise
+                             : settings->shard_count ? settings->cluster[settings->shard]
+                             : calls_shards          ? settings->listen
+                                                     : NULL;
+    bool ok =
+        (!reached_at || check_names(sk_X509_value(chain, 0), reached_at, error)) &&
+        (!ca || check_signer(chain, ca, X509_PURPOSE_SSL_SERVER, error) ||
+         fail_within(error, "tls-ca does not vouch for it")) &&
+        (!client_ca || !calls_shards ||
+         check_signer(chain, client_ca, X509_PURPOSE_SSL_CLIENT, error) ||
+         fail_within(error, "%s show it as a client's, and tls-client-ca does not vouch for that",
+                     settings_are_managed(settings) ? "nodes" : "timed saves"));
     certificates_free(chain);
     ERR_clear_error();
     return ok;

@@ -5,12 +5,14 @@
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 #include <xxhash.h>
 
 #include "common/duration.h"
 #include "common/size.h"
 #include "proto/grpc_setup.h"
 #include "server/config/cgroup.h"
+#include "server/config/managed.h"
 #include "server/config/setting_values.h"
 
 enum {
@@ -43,14 +45,10 @@ static bool add_shard(struct settings *settings, const char *text, size_t length
 
 static bool parse_cluster(struct settings *settings, const char *text, struct error *error)
 {
-    static const char separators[] = ", \t";
     settings->shard_count = 0;
-    while (*(text += strspn(text, separators))) {
-        size_t length = strcspn(text, separators);
+    for (size_t length; (length = address_list_next(&text)); text += length)
         if (!add_shard(settings, text, length, error))
             return false;
-        text += length;
-    }
     return settings->shard_count || fail(error, ERROR_INVALID, "the list of addresses is empty");
 }
 
@@ -121,6 +119,11 @@ static bool parse_keepalive(struct settings *settings, const char *text, struct 
 static bool parse_stop_timeout(struct settings *settings, const char *text, struct error *error)
 {
     return parse_seconds(text, 0, &settings->stop_timeout_seconds, error);
+}
+
+static bool parse_failure_timeout(struct settings *settings, const char *text, struct error *error)
+{
+    return parse_seconds(text, 0.2, &settings->failure_timeout_seconds, error);
 }
 
 static bool parse_keep(struct settings *settings, const char *text, struct error *error)
@@ -223,6 +226,18 @@ const struct setting setting_table[] = {
     {"shard", "I", "which of the cluster's shards this is, from 0", parse_shard},
     {"listen", "ADDR", "default: this shard's entry in the cluster, or " DEFAULT_ADDRESS,
      parse_listen},
+    {"etcd", "URL,URL,...", "keep the map there, which makes the cluster managed", parse_etcd},
+    {"advertise", "ADDR", "where others reach this node (default: listen)", parse_advertise},
+    {"zone", "NAME", "what fails together with this node (default: the host)", parse_zone},
+    {"shards", "N", "of a new managed cluster (default 1)", parse_shards},
+    {"standbys", "K", "for each shard of a new managed cluster (default 1)", parse_standbys},
+    {"failure-timeout", "TIME", "of silence before a node is replaced (default 1s)",
+     parse_failure_timeout},
+    {"etcd-ca", "FILE", "the authority that signs etcd's certificates", parse_etcd_ca},
+    {"etcd-cert", "FILE", "a certificate to show etcd", parse_etcd_cert},
+    {"etcd-key", "FILE", "its private key", parse_etcd_key},
+    {"etcd-user", "NAME", "for etcd's authentication", parse_etcd_user},
+    {"etcd-password-file", "FILE", "that user's password", parse_etcd_password_file},
     {"threads", "N", "threads that serve requests (default: one for each usable CPU)",
      parse_threads},
     {"device", "cpu|cuda:K", "where weights and slots are kept and updated (default cpu)",
@@ -279,6 +294,8 @@ void settings_init(struct settings *settings)
 {
     *settings = (struct settings){
         .cluster_name = "paramd",
+        .standbys = 1,
+        .failure_timeout_seconds = 1,
         .threads = usable_cpus(),
         .gpu = NO_GPU,
         .keep = DEFAULT_KEEP,
@@ -287,6 +304,7 @@ void settings_init(struct settings *settings)
         .keepalive_seconds = DEFAULT_KEEPALIVE_SECONDS,
         .stop_timeout_seconds = DEFAULT_STOP_TIMEOUT_SECONDS,
     };
+    gethostname(settings->zone, sizeof settings->zone - 1);
 }
 
 bool settings_set(struct settings *settings, size_t index, const char *text, struct error *error)
@@ -301,9 +319,10 @@ bool settings_have_tokens(const struct settings *settings)
     return files[ROLE_READER][0] || files[ROLE_WORKER][0] || files[ROLE_ADMIN][0];
 }
 
-bool settings_saves_on_timer(const struct settings *settings)
+bool settings_call_others(const struct settings *settings)
 {
-    return settings->shard == 0 && settings->save_every_seconds > 0;
+    return settings_are_managed(settings) ||
+           (settings->shard == 0 && settings->save_every_seconds > 0);
 }
 
 static bool check_credentials(const struct settings *settings, struct error *error)
@@ -319,9 +338,25 @@ static bool check_credentials(const struct settings *settings, struct error *err
                        : settings_have_tokens(settings) && !credentials->tokens[ROLE_ADMIN][0]
                            ? "admin-token-file"
                            : NULL;
-    return !lack || !settings_saves_on_timer(settings) ||
-           fail(error, ERROR_INVALID,
-                "save-every needs %s, since shard 0 calls the shards as a client", lack);
+    if (!lack || !settings_call_others(settings))
+        return true;
+    return settings_are_managed(settings)
+               ? fail(error, ERROR_INVALID, "etcd needs %s, since nodes call each other", lack)
+               : fail(error, ERROR_INVALID,
+                      "save-every needs %s, since shard 0 calls the shards as a client", lack);
+}
+
+/* Or a cluster that was meant to have standbys would run without. */
+static bool check_static(struct settings *settings, struct error *error)
+{
+    bool is_of_etcd = false;
+    for (size_t i = 0; i < SETTING_COUNT && setting_table[i].parse != parse_threads; i++) {
+        is_of_etcd |= setting_table[i].parse == parse_etcd;
+        if (is_of_etcd && settings->text_hashes[i])
+            return fail(error, ERROR_INVALID, "%s is for a managed cluster, so it needs etcd",
+                        setting_table[i].name);
+    }
+    return true;
 }
 
 static bool check_remote(const struct settings *settings, struct error *error)
@@ -356,5 +391,6 @@ bool settings_finish(struct settings *settings, struct error *error)
         strcmp(strrchr(settings->listen, ':'), ":0") != 0)
         return fail(error, ERROR_INVALID, "metrics needs a port of its own, not %s",
                     settings->listen);
-    return check_remote(settings, error) && check_credentials(settings, error);
+    return (settings_are_managed(settings) ? managed_finish : check_static)(settings, error) &&
+           check_remote(settings, error) && check_credentials(settings, error);
 }

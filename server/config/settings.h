@@ -10,7 +10,7 @@
 #include "proto/operations.h"
 #include "server/base/log.h"
 
-enum { CLUSTER_NAME_BYTES = 63, COMMAND_BYTES = 4095, NO_GPU = -1, SETTING_COUNT = 28 };
+enum { CLUSTER_NAME_BYTES = 63, COMMAND_BYTES = 4095, NO_GPU = -1, SETTING_COUNT = 39 };
 
 typedef char address_text[LIMIT_ADDRESS_BYTES + 1];
 
@@ -22,6 +22,14 @@ struct credential_files {
     path_text tokens[ROLE_COUNT];
 };
 
+struct etcd_settings {
+    address_text endpoints[LIMIT_ETCD_ENDPOINTS];
+    unsigned count; /* 0 in a static cluster */
+    bool has_tls;
+    path_text ca, cert, key, password_file;
+    char user[LIMIT_NAME_BYTES + 1];
+};
+
 struct settings {
     address_text cluster[LIMIT_SHARDS];
     unsigned shard_count; /* 0 for a lone shard that is known by where it listens */
@@ -29,6 +37,13 @@ struct settings {
     unsigned shard;
     bool has_shard;
     address_text listen;
+
+    struct etcd_settings etcd;
+    address_text advertise; /* empty for where it listens */
+    char zone[LIMIT_ZONE_BYTES + 1];
+    unsigned shards, standbys; /* of a new managed cluster */
+    double failure_timeout_seconds;
+
     unsigned threads;
     int gpu;                     /* its number, or NO_GPU */
     uint64_t memory_limit_bytes; /* 0 for the default, as the next is */
@@ -72,7 +87,12 @@ bool settings_finish(struct settings *settings, struct error *error);
 
 bool settings_have_tokens(const struct settings *settings);
 
-/* Then this shard is a client of them all. */
-bool settings_saves_on_timer(const struct settings *settings);
+static inline bool settings_are_managed(const struct settings *settings)
+{
+    return settings->etcd.count;
+}
+
+/* Whether it is a client of other nodes: for its timed saves, or for its standbys. */
+bool settings_call_others(const struct settings *settings);
 
 #endif

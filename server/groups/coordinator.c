@@ -15,14 +15,18 @@ void coordinator_init(struct coordinator *coordinator, double (*clock)(void))
 
 void coordinator_destroy(struct coordinator *coordinator)
 {
-    while (coordinator->group_count)
+    while (coordinator->group_count) {
         group_free(coordinator->groups[--coordinator->group_count]);
+        coordinator->groups[coordinator->group_count] = NULL;
+    }
 }
 
 /* Time stands still while this daemon is stopped, or every lease would be over when it went on. */
 double coordinator_now(struct coordinator *coordinator)
 {
     double reading = coordinator->clock();
+    if (reading < coordinator->last_reading) /* it has been told to stand still until then */
+        return coordinator->now;
     coordinator->now += fmin(reading - coordinator->last_reading, LONGEST_GAP_SECONDS);
     coordinator->last_reading = reading;
     return coordinator->now;
@@ -82,6 +86,12 @@ void coordinator_wake(struct coordinator *coordinator, size_t place, double now)
         else
             wake(link);
     }
+}
+
+void coordinator_wake_all(struct coordinator *coordinator)
+{
+    for (size_t place = 0; place < coordinator->group_count; place++)
+        coordinator_wake(coordinator, place, INFINITY);
 }
 
 void coordinator_park(struct coordinator *coordinator, size_t place, uint32_t rank,

@@ -34,7 +34,7 @@ struct coordinator {
 
 void coordinator_init(struct coordinator *coordinator, double (*clock)(void));
 
-/* No waiter may be left. */
+/* Leaves it empty. No waiter may be left. */
 void coordinator_destroy(struct coordinator *coordinator);
 
 /* A copy. */
@@ -66,6 +66,7 @@ void coordinator_apply(struct coordinator *coordinator, struct group_change chan
 
 /* Wakes the group's waiters who would now get another answer, or whose time has come. */
 void coordinator_wake(struct coordinator *coordinator, size_t place, double now);
+void coordinator_wake_all(struct coordinator *coordinator);
 
 /* It wakes the rank's earlier waiter, if that is still there. */
 void coordinator_park(struct coordinator *coordinator, size_t place, uint32_t rank,

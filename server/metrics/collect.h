@@ -7,6 +7,7 @@
 #include "server/config/access.h"
 #include "server/config/settings.h"
 #include "server/metrics/scrape.h"
+#include "server/node/node.h"
 
 /* All of it outlives the metrics. */
 struct metrics_sources {
@@ -15,10 +16,16 @@ struct metrics_sources {
     struct data_dir *dir; /* NULL without a data-dir */
     struct access *access;
     struct request_memory *request_memory;
+    struct node *node; /* NULL in a static cluster. Else `dir` is only its primary's */
 };
 
 /* Seconds since 1970. */
 double wall_clock_now(void);
+
+/* What a daemon has whether or not it serves a shard, whose number is then NO_SHARD. */
+void collect_daemon(const struct metrics_sources *sources, int shard, double started,
+                    struct scrape *scrape);
+void collect_node(const struct node_report *report, struct scrape *scrape);
 
 /* `started` is on that clock. False if memory has run out. */
 bool collect_shard(const struct metrics_sources *sources, double started, bool by_variable,

@@ -5,12 +5,14 @@
 #include "server/shard/history.h"
 #include "server/store/catalog.h"
 
-static void collect_identity(const struct metrics_sources *sources, struct scrape *scrape)
+static void collect_identity(const struct metrics_sources *sources, int shard,
+                             struct scrape *scrape)
 {
     const struct store_config *config = &sources->shard->store.config;
     const char *labels = scrape_label(scrape, NULL, "version", PACKAGE_VERSION);
     labels = scrape_label(scrape, labels, "cluster_name", sources->settings->cluster_name);
-    labels = scrape_number_label(scrape, labels, "shard", config->shard);
+    if (shard != NO_SHARD)
+        labels = scrape_number_label(scrape, labels, "shard", (uint32_t)shard);
     labels = scrape_number_label(scrape, labels, "shards", config->map.shard_count);
     labels = scrape_label(scrape, labels, "kernels", config->device->name);
     scrape_add(scrape, METRIC_BUILD, labels, 1);
@@ -60,14 +62,23 @@ static void collect_checkpoints(const struct metrics_sources *sources, double st
         scrape_add(scrape, METRIC_REMOTE_BEHIND, NULL, diagnosis_remote_behind(sources->dir));
 }
 
-static void collect_problems(const struct metrics_sources *sources, double started,
-                             struct scrape *scrape)
+static void collect_losses(const struct metrics_sources *sources, double started,
+                           struct scrape *scrape)
 {
     struct shard_history history;
     shard_history(sources->shard, &history);
     scrape_add(scrape, METRIC_STATE_LOST, NULL, history.known.loss.time_us != 0);
-    bool began_behind = !sources->dir || sources->dir->came_back_behind;
+    bool began_behind = sources->node ? shard_own_loss(sources->shard).time_us
+                                      : !sources->dir || sources->dir->came_back_behind;
     scrape_add(scrape, METRIC_CRASH_TIME, NULL, began_behind ? started : 0);
+}
+
+void collect_daemon(const struct metrics_sources *sources, int shard, double started,
+                    struct scrape *scrape)
+{
+    collect_identity(sources, shard, scrape);
+    collect_memory(&sources->shard->store, sources->request_memory, scrape);
+    collect_traffic(sources->shard, sources->request_memory, scrape);
     diagnosis_check_times(sources, started);
     for (enum check check = 0; check < CHECK_COUNT; check++)
         scrape_add(scrape, METRIC_PROBLEM, scrape_label(scrape, NULL, "check", checks[check].name),
@@ -120,9 +131,6 @@ bool collect_shard(const struct metrics_sources *sources, double started, bool b
                    struct scrape *scrape)
 {
     struct shard *shard = sources->shard;
-    collect_identity(sources, scrape);
-    collect_memory(&shard->store, sources->request_memory, scrape);
-    collect_traffic(shard, sources->request_memory, scrape);
     if (sources->dir)
         collect_checkpoints(sources, started, scrape);
 
@@ -135,6 +143,6 @@ bool collect_shard(const struct metrics_sources *sources, double started, bool b
     if (entered)
         pthread_rwlock_unlock(&shard->gate.lock);
     scrape_add(scrape, METRIC_SERVING, NULL, serving);
-    collect_problems(sources, started, scrape);
+    collect_losses(sources, started, scrape);
     return ok;
 }

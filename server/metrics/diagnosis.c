@@ -102,6 +102,7 @@ size_t diagnosis_settings(const struct settings *settings, struct common_setting
     *next = (struct common_setting){"save-every", "never"};
     if (settings->save_every_seconds > 0)
         snprintf(next->value, sizeof next->value, "%gs", settings->save_every_seconds);
-    next += settings->shard == 0 || settings->save_every_seconds > 0;
+    next +=
+        settings->shard == 0 || settings_are_managed(settings) || settings->save_every_seconds > 0;
     return (size_t)(next - out);
 }

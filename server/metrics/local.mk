@@ -5,6 +5,7 @@ server_libmetrics_la_SOURCES = \
 	server/metrics/collect.h \
 	server/metrics/collect_groups.c \
 	server/metrics/collect_jobs.c \
+	server/metrics/collect_node.c \
 	server/metrics/collect_process.c \
 	server/metrics/collect_shard.c \
 	server/metrics/diagnosis.c server/metrics/diagnosis.h \

@@ -16,8 +16,23 @@ static bool collect(void *context, bool by_variable, struct scrape *scrape)
     const struct metrics *metrics = context;
     request_counts_collect(metrics->requests, scrape);
     collect_process(metrics->started, scrape);
-    return collect_shard(&metrics->sources, metrics->started, by_variable, scrape) &&
-           collect_groups(&metrics->sources.shard->coordinator, scrape);
+    struct metrics_sources sources = metrics->sources;
+    struct node *node = sources.node;
+    struct node_report report;
+    bool serves = !node || duty_enter(&node->duty);
+    if (node) {
+        struct storage *storage = serves ? node->duty.storage : NULL;
+        sources.dir = storage ? &storage->dir : NULL;
+        node_report(node, &report);
+        collect_node(&report, scrape);
+    }
+    bool ok = !serves || (collect_shard(&sources, metrics->started, by_variable, scrape) &&
+                          collect_groups(&sources.shard->coordinator, scrape));
+    collect_daemon(&sources, node ? report.own.shard : (int)sources.settings->shard,
+                   metrics->started, scrape);
+    if (node && serves)
+        duty_leave(&node->duty);
+    return ok;
 }
 
 struct metrics *metrics_start(struct metrics_sources sources, struct error *error)

@@ -283,18 +283,18 @@ static void empty_inbox(const struct site *site)
 }
 
 struct remote *remote_open(const struct settings *settings, struct data_dir *dir,
-                           struct error *error)
+                           uint32_t shard_count, struct error *error)
 {
     struct remote *remote = malloc(sizeof *remote);
     if (!remote) {
         error_set(error, ERROR_EXHAUSTED, "out of memory");
         return NULL;
     }
-    *remote = (struct remote){{look, list, download, remove_both, wake},
-                              {settings->checkpoint_remote, dir, settings->shard,
-                               settings->shard_count ? settings->shard_count : 1, settings->keep},
-                              .turn = PTHREAD_MUTEX_INITIALIZER,
-                              .mutex = PTHREAD_MUTEX_INITIALIZER};
+    *remote = (struct remote){
+        {look, list, download, remove_both, wake},
+        {settings->checkpoint_remote, dir, dir->checkpoints.shard, shard_count, settings->keep},
+        .turn = PTHREAD_MUTEX_INITIALIZER,
+        .mutex = PTHREAD_MUTEX_INITIALIZER};
     clock_cond_init(&remote->changed);
     struct site *site = &remote->site;
     snprintf(site->own, sizeof site->own, "cluster-%s", settings->cluster_name);

@@ -13,7 +13,7 @@ bool remote_check(const struct settings *settings, struct error *error);
 
 /* From now on, the directory's checkpoints reach the remote through checkpoint/offsite.h. */
 struct remote *remote_open(const struct settings *settings, struct data_dir *dir,
-                           struct error *error);
+                           uint32_t shard_count, struct error *error);
 
 /* Once the shard has loaded its state. */
 bool remote_start(struct remote *remote, struct shard *shard, struct error *error);

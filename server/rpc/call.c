@@ -15,8 +15,9 @@ void call_on_closed(struct completion *completion, bool ok)
     (void)ok;
     struct call *call = (struct call *)completion;
     struct listener *listener = call->listener;
-    if (call->session)
-        service_hang_up(listener->service, call->session);
+    service_hang_up(listener->service, &call->binding);
+    if (call->peer.ticket)
+        standby_hang_up(listener->service->node->standby, &call->peer);
     grpc_byte_buffer_destroy(call->received);
     call_forget_reply(call);
     for (size_t i = 0; i < 2 && call->counted_in[i]; i++)
@@ -48,20 +49,66 @@ void call_start(struct call *call, bool first, const grpc_op *ops, size_t count,
     rpc_start_batch(call->grpc, batch, used, &call->completion);
 }
 
-void call_finish_with(struct call *call, bool first, struct error *error)
+static void send_status(struct completion *completion, bool ok)
 {
-    call->status_text = grpc_slice_from_copied_string(error ? error_as_text(error) : "");
+    (void)ok;
+    struct call *call = (struct call *)completion;
     call->trailer = (grpc_metadata){grpc_slice_from_static_string(REFUSED_KEY),
                                     grpc_slice_from_static_string("1")};
     grpc_op ops[] = {
         {GRPC_OP_SEND_STATUS_FROM_SERVER,
-         .data.send_status_from_server = {error != NULL, &call->trailer,
-                                          .status = error ? (grpc_status_code)error->code
-                                                          : GRPC_STATUS_OK,
+         .data.send_status_from_server = {call->is_refused, &call->trailer, .status = call->status,
                                           .status_details = &call->status_text}},
         {GRPC_OP_RECV_CLOSE_ON_SERVER, .data.recv_close_on_server = {&call->cancelled}},
     };
-    call_start(call, first, ops, 2, call_on_closed);
+    call_start(call, call->has_sent_nothing, ops, 2, call_on_closed);
+}
+
+void call_break_off(struct call *call, bool first, struct error *error)
+{
+    call->has_sent_nothing = first;
+    call->status = error ? (grpc_status_code)error->code : GRPC_STATUS_OK;
+    call->status_text = grpc_slice_from_copied_string(error ? error_as_text(error) : "");
+    call->completion.done = send_status;
+    if (!outbox_defer(&call->outbox, 1, &call->completion))
+        send_status(&call->completion, true);
+}
+
+void call_finish_with(struct call *call, bool first, struct error *error)
+{
+    call->is_refused = error;
+    call_break_off(call, first, error);
+}
+
+/* An empty batch completes at once, and so brings the request to a polling thread again. */
+static void release_hold(struct call *call)
+{
+    if (--call->holds == 0)
+        rpc_start_batch(call->grpc, NULL, 0, &call->completion);
+}
+
+static void on_woken(struct waiter *waiter)
+{
+    release_hold(CONTAINER_OF(waiter, struct call, waiter));
+}
+
+static void on_reserved(struct reservation *reservation)
+{
+    release_hold(CONTAINER_OF(reservation, struct call, reservation));
+}
+
+void call_prepare_parking(struct call *call)
+{
+    call->waiter.wake = on_woken;
+    call->reservation.wake = on_reserved;
+    call->holds = 2;
+    call->was_parked = false;
+}
+
+void call_park(struct call *call)
+{
+    call->was_parked = true;
+    release_hold(call);
 }
 
 void call_receive(struct call *call, bool first, call_step *done)

@@ -4,7 +4,7 @@
  * A call has one batch outstanding at a time, and each request is handled on the thread that polled
  * it. So a stream's requests take effect in order, and a slow shard makes its senders wait. A
  * request that waits for other workers, or for memory for its reply, is parked: its call has no
- * batch, and no thread, until it is woken.
+ * batch, and no thread, until it is woken. Only replies that wait for standbys go by themselves.
  */
 #ifndef RPC_CALL_H
 #define RPC_CALL_H
@@ -12,6 +12,8 @@
 #include <pthread.h>
 
 #include "proto/grpc_setup.h"
+#include "server/node/standby.h"
+#include "server/rpc/outbox.h"
 #include "server/rpc/service.h"
 #include "server/rpc/standard/health.h"
 
@@ -40,9 +42,13 @@ struct call {
     atomic_uint *counted_in[2];  /* the counts of open calls that it is one of */
     enum operation_id operation; /* of its latest request */
     double arrived;
-    struct session *session; /* of a stream */
+    struct binding binding;
+    struct standby_stream peer; /* if a primary has called */
+    struct outbox outbox;
     grpc_byte_buffer *received;
     grpc_byte_buffer *sending;
+    bool has_sent_nothing, is_refused; /* these are for its end */
+    grpc_status_code status;
     grpc_slice status_text;
     grpc_metadata trailer;
     int cancelled;
@@ -63,6 +69,13 @@ void call_receive(struct call *call, bool first, call_step *done);
 /* Sends its status, and then frees it. `error` is NULL for success. */
 void call_finish_with(struct call *call, bool first, struct error *error);
 call_step call_on_closed;
+
+/* The same, for an error after which the client should call again. */
+void call_break_off(struct call *call, bool first, struct error *error);
+
+/* Before its waiter or its reservation is given away. After parking, its last step runs again. */
+void call_prepare_parking(struct call *call);
+void call_park(struct call *call);
 
 void call_forget_request(struct call *call);
 void call_forget_reply(struct call *call);

@@ -10,9 +10,10 @@ _Static_assert((int)TASK_BUSY == PARAMD__CHECKPOINT_REPLY__STATE__BUSY, "one num
 
 static bool check_has_data_dir(struct exchange *exchange)
 {
-    return exchange->service->runner ||
-           fail(&exchange->error, ERROR_UNSUPPORTED,
-                "it was started without a data-dir, so it has no checkpoints");
+    return service_check_storage(exchange) &&
+           (exchange->storage ||
+            fail(&exchange->error, ERROR_UNSUPPORTED,
+                 "it was started without a data-dir, so it has no checkpoints"));
 }
 
 bool handle_checkpoint(struct exchange *exchange)
@@ -40,7 +41,7 @@ bool handle_checkpoint(struct exchange *exchange)
         !(reply->warnings = arena_array(&exchange->arena, MANIFEST_WARNINGS, sizeof(char *))))
         return fail_no_memory(&exchange->error);
     if (!check_has_data_dir(exchange) ||
-        !runner_ask(exchange->service->runner, &request, answer, &exchange->error))
+        !runner_ask(exchange->storage->runner, &request, answer, &exchange->error))
         return false;
     reply->state = (Paramd__CheckpointReply__State)answer->state;
     reply->done_bytes = answer->done_bytes;
@@ -63,7 +64,7 @@ bool handle_checkpoints(struct exchange *exchange)
     if (!check_has_data_dir(exchange) ||
         (request->job[0] && !check_job(request->job, job, &exchange->error)))
         return false;
-    struct checkpoint_dir saves = data_dir_checkpoints(exchange->service->dir, job);
+    struct checkpoint_dir saves = data_dir_checkpoints(&exchange->storage->dir, job);
     if (!offsite_list(&saves, &exchange->arena, &listing, &exchange->error))
         return false;
     reply->checkpoints =

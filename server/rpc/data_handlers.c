@@ -73,6 +73,7 @@ static bool handle(struct exchange *exchange, const void *messages, size_t count
                                    count,
                                    .input_bytes = exchange->input.size,
                                    .arena = &exchange->arena,
+                                   .loan = exchange->loan,
                                    .take_input = exchange_take_input,
                                    .admit_output = exchange_admit_output,
                                    .context = exchange};

@@ -47,11 +47,76 @@ static bool read_header(struct exchange *exchange)
     return true;
 }
 
+#define HANDLER(id, name, method, changes, role) handle_##name,
+static bool (*const handlers[])(struct exchange *) = {FOR_EACH_OPERATION(HANDLER)};
+
+static bool handle_on_shard(struct exchange *exchange, enum operation_id operation)
+{
+    exchange->has_shard = true;
+    if (operation == OPERATION_HELLO)
+        service_hear(exchange);
+    pthread_rwlock_t *gate = &exchange->service->shard->gate.lock;
+    pthread_rwlock_rdlock(gate);
+    bool ok = read_header(exchange) && check_open(exchange, operation) &&
+              scope_check_jobs(exchange, operation) && handlers[operation](exchange);
+    pthread_rwlock_unlock(gate);
+    struct session *session = exchange->binding ? exchange->binding->session : NULL;
+    if (session && !exchange->parked && exchange->origin.sequence > session->finished)
+        session->finished = exchange->origin.sequence;
+    return ok;
+}
+
+/* Any node answers these, and at once, since nobody acts on a shard's state by them. */
+static bool is_for_any_node(const struct exchange *exchange, enum operation_id operation)
+{
+    const Paramd__HelloRequest *hello = exchange->request;
+    return operation == OPERATION_STATUS ||
+           (operation == OPERATION_HELLO && !hello->client && !hello->history);
+}
+
+static bool handle_as_primary(struct exchange *exchange, enum operation_id operation,
+                              uint64_t tenure)
+{
+    struct duty *duty = &exchange->service->node->duty;
+    exchange->storage = duty->storage;
+    if (is_for_any_node(exchange, operation))
+        return handle_on_shard(exchange, operation);
+    /* A refusal of this one alone would let later changes pass it. */
+    if ((exchange->ends_call = oplog_is_full(duty->log)))
+        return fail(&exchange->error, ERROR_UNAVAILABLE, "it is waiting for its standbys");
+    if (exchange->binding)
+        exchange->binding->tenure = tenure;
+    exchange->log_life = oplog_life(duty->log);
+    bool is_training = operation == OPERATION_PULL || operation == OPERATION_PUSH ||
+                       operation == OPERATION_WRITE || operation == OPERATION_APPLY;
+    duty->running += is_training;
+    bool ok = handle_on_shard(exchange, operation);
+    duty->finished += is_training;
+    duty->running -= is_training;
+    return ok;
+}
+
+static bool handle_on_node(struct exchange *exchange, enum operation_id operation)
+{
+    struct duty *duty = &exchange->service->node->duty;
+    const Paramd__HelloRequest *hello = exchange->request;
+    bool names_shard = operation == OPERATION_HELLO && hello->meant_case;
+    uint64_t bound = exchange->binding ? exchange->binding->tenure : 0, tenure = duty_enter(duty);
+    bool serves = tenure && (!bound || bound == tenure) &&
+                  (!names_shard || hello->shard == exchange->service->shard->store.config.shard);
+    bool ok = serves && handle_as_primary(exchange, operation, tenure);
+    if (tenure)
+        duty_leave(duty);
+    if (serves)
+        return ok;
+    if ((exchange->ends_call = bound))
+        return fail(&exchange->error, ERROR_UNAVAILABLE, "this node has stopped being the primary");
+    return names_shard || is_for_any_node(exchange, operation) ? handlers[operation](exchange)
+                                                               : service_turn_away(exchange);
+}
+
 bool service_handle(struct exchange *exchange, enum operation_id operation)
 {
-#define HANDLER(id, name, method, changes, role) handle_##name,
-    static bool (*const handlers[])(struct exchange *) = {FOR_EACH_OPERATION(HANDLER)};
-
     if (!check_role(exchange, operation) ||
         (exchange->scope && !scope_check_token(exchange, operation)))
         return false;
@@ -66,15 +131,8 @@ bool service_handle(struct exchange *exchange, enum operation_id operation)
         exchange->work_bytes = request_memory_begin_work(
             exchange->service->request_memory, exchange->message_bytes - exchange->input.size,
             exchange->input.size);
-    if (operation == OPERATION_HELLO)
-        service_hear(exchange);
-    pthread_rwlock_t *gate = &exchange->service->shard->gate.lock;
-    pthread_rwlock_rdlock(gate);
-    bool ok = read_header(exchange) && check_open(exchange, operation) &&
-              scope_check_jobs(exchange, operation) && handlers[operation](exchange);
-    pthread_rwlock_unlock(gate);
-    struct session *session = exchange->pinned ? *exchange->pinned : NULL;
-    if (session && !exchange->parked && exchange->origin.sequence > session->finished)
-        session->finished = exchange->origin.sequence;
-    return ok;
+    if (operation == OPERATION_NODES || operation == OPERATION_MANAGE) /* they may wait for etcd */
+        return handlers[operation](exchange);
+    exchange->storage = exchange->service->storage;
+    return (exchange->service->node ? handle_on_node : handle_on_shard)(exchange, operation);
 }

@@ -10,7 +10,7 @@ _Static_assert((int)MEMBER_STALLED == PARAMD__WORKER__STATE__STALLED, "one numbe
 
 static bool check_coordinates(struct exchange *exchange)
 {
-    return exchange->service->settings->shard == 0 ||
+    return exchange->service->shard->store.config.shard == 0 ||
            fail(&exchange->error, ERROR_INVALID, "groups are kept by shard 0");
 }
 

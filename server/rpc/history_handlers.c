@@ -104,8 +104,9 @@ bool handle_diagnose(struct exchange *exchange)
 {
     const Paramd__DiagnoseRequest *request = exchange->request;
     const struct service *service = exchange->service;
-    if (service->dir)
-        data_dir_check_space(service->dir, service->shard);
+    struct data_dir *dir = exchange->storage ? &exchange->storage->dir : NULL;
+    if (dir)
+        data_dir_check_space(dir, service->shard);
     if (request->checkpoint[0] &&
         !checkpoint_check_name("a checkpoint's name", request->checkpoint, &exchange->error))
         return false;
@@ -114,9 +115,8 @@ bool handle_diagnose(struct exchange *exchange)
     reply->own_loss = arena_string(&exchange->arena, own_loss.cause);
     reply->lacks_checkpoint =
         request->checkpoint[0] &&
-        !(service->dir && has_checkpoint(&service->dir->checkpoints, request));
-    struct metrics_sources sources = {service->settings, service->shard, service->dir,
-                                      service->access};
+        (dir ? !has_checkpoint(&dir->checkpoints, request) : !service->settings->data_dir[0]);
+    struct metrics_sources sources = {service->settings, service->shard, dir, service->access};
     diagnosis_check_times(&sources, (double)service->started_us / 1e6);
     return diagnosis_check_values(&service->shard->store, request->reads_values,
                                   &exchange->error) &&

@@ -47,7 +47,7 @@ bool handle_quota(struct exchange *exchange)
     const struct service *service = exchange->service;
     struct error *error = &exchange->error;
     job_text job;
-    if (!check_job(request->job, job, error))
+    if (!check_job(request->job, job, error) || !service_check_storage(exchange))
         return false;
     if (request->bytes > LIMIT_QUOTA_BYTES)
         return fail(error, ERROR_INVALID, "a quota is at most %" PRIu64 " bytes",
@@ -58,9 +58,10 @@ bool handle_quota(struct exchange *exchange)
     news_add(NEWS_OPTIONS, "set the quota of job '%s' to %s", job,
              request->bytes ? size_text(request->bytes).text : "none");
     service->shard->changes++; /* new shards would take the last checkpoint's quota */
-    if (service->dir)
-        offsite_wake(&service->dir->checkpoints);
-    if (!service->dir || jobs_write_file(&service->dir->shutdowns, service->shard, error))
+    struct storage *storage = exchange->storage;
+    if (storage)
+        offsite_wake(&storage->dir.checkpoints);
+    if (!storage || jobs_write_file(&storage->dir.shutdowns, service->shard, error))
         return true;
     error->code = ERROR_OUTCOME_UNKNOWN;
     return fail_within(error, "the quota is set, but a crash would lose it");

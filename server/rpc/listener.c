@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "proto/secrets.h"
+#include "server/rpc/peer_calls.h"
 #include "server/rpc/requests.h"
 #include "server/rpc/standard/reflection.h"
 
@@ -52,6 +53,8 @@ static const struct method *find_method(struct call *call)
     static const struct method unary = {NULL, on_unary_request};
     static const struct method others[] = {
         {STREAM_METHOD, on_stream_request, true},
+        {PEER_LOG_METHOD, on_log_request, true},
+        {PEER_BEAT_METHOD, on_beat_request, true},
         {REFLECTION_METHOD, on_reflection_request, true},
         {OLD_REFLECTION_METHOD, on_reflection_request, true},
         {HEALTH_CHECK_METHOD, on_health_check, .is_health = true},
@@ -101,6 +104,8 @@ static void on_accepted(struct completion *completion, bool ok)
         call_on_closed(completion, false);
         return;
     }
+    call->outbox = (struct outbox){PTHREAD_MUTEX_INITIALIZER, call->grpc,
+                                   call->listener->service->request_memory};
     struct error error;
     const struct method *method = find_method(call);
     if (method ? admit(call, method, &error)

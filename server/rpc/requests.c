@@ -1,5 +1,6 @@
 #include "server/rpc/requests.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "common/clock.h"
@@ -7,37 +8,57 @@
 #include "server/rpc/audit.h"
 #include "server/rpc/dispatch.h"
 
-/* An empty batch completes at once, and so brings the request to a polling thread again. */
-static void release_hold(struct call *call)
+/* Past these a stream reads no further, so that a client which reads no reply costs little. */
+enum { HELD_REPLIES = 256 };
+
+/* Lets the log refer to a request's values, which spares copying them. */
+struct request_loan {
+    struct loan loan;
+    struct arena arena;
+    grpc_byte_buffer *received;
+};
+
+static void end_loan(struct loan *loan)
 {
-    if (--call->holds == 0)
-        rpc_start_batch(call->grpc, NULL, 0, &call->completion);
+    struct request_loan *request = CONTAINER_OF(loan, struct request_loan, loan);
+    arena_free(&request->arena);
+    grpc_byte_buffer_destroy(request->received);
+    free(request);
 }
 
-static void on_woken(struct waiter *waiter)
+/* NULL if the log would copy them. */
+static struct loan *new_loan(const struct service *service, size_t message_bytes)
 {
-    release_hold(CONTAINER_OF(waiter, struct call, waiter));
+    struct request_loan *request =
+        service->node && message_bytes >= WIRE_REFER_FROM_BYTES ? malloc(sizeof *request) : NULL;
+    if (!request)
+        return NULL;
+    *request = (struct request_loan){{1, end_loan}};
+    return &request->loan;
 }
 
-static void on_reserved(struct reservation *reservation)
+static void lend_request(struct call *call, struct exchange *exchange)
 {
-    release_hold(CONTAINER_OF(reservation, struct call, reservation));
+    struct request_loan *request = CONTAINER_OF(exchange->loan, struct request_loan, loan);
+    request->arena = exchange->arena;
+    request->received = call->received;
+    exchange->arena = (struct arena){0};
+    call->received = NULL;
 }
 
-static struct exchange begin_exchange(struct call *call, struct session **pinned)
+static struct exchange begin_exchange(struct call *call, struct binding *binding)
 {
     struct waiter *waiter = call->was_parked ? NULL : &call->waiter;
     if (waiter)
         call->arrived = clock_now();
-    call->waiter.wake = on_woken;
-    call->reservation.wake = on_reserved;
-    call->holds = 2;
-    call->was_parked = false;
+    call_prepare_parking(call);
+    size_t message_bytes = grpc_byte_buffer_length(call->received);
     return (struct exchange){call->listener->service,
-                             .pinned = pinned,
+                             .binding = binding,
                              .role = call->caller.role,
                              .scope = call->caller.scope.names[0] ? &call->caller.scope : NULL,
-                             .message_bytes = grpc_byte_buffer_length(call->received),
+                             .message_bytes = message_bytes,
+                             .loan = new_loan(call->listener->service, message_bytes),
                              .reservation = &call->reservation,
                              .waiter = waiter};
 }
@@ -54,8 +75,7 @@ static bool handle(struct call *call, struct exchange *exchange)
 static void park(struct call *call, struct exchange *exchange)
 {
     exchange_free(exchange);
-    call->was_parked = true;
-    release_hold(call);
+    call_park(call);
 }
 
 static size_t length_of(grpc_byte_buffer *buffer)
@@ -86,10 +106,20 @@ static void record(const struct call *call, const struct error *error)
 
 static void end_exchange(struct call *call, struct exchange *exchange, bool handled)
 {
-    if (call->operation < OPERATION_COUNT)
+    if (call->operation < OPERATION_COUNT && !exchange->ends_call)
         record(call, handled ? NULL : &exchange->error);
+    if (exchange->loan)
+        lend_request(call, exchange);
     exchange_free(exchange);
     call_forget_request(call);
+}
+
+static bool hold(struct call *call, const struct exchange *exchange, grpc_byte_buffer *reply,
+                 struct reservation *reservation)
+{
+    const struct node *node = exchange->service->node;
+    return node &&
+           outbox_hold(&call->outbox, node->duty.log, exchange->log_life, reply, reservation);
 }
 
 void on_unary_request(struct completion *completion, bool ok)
@@ -111,7 +141,9 @@ void on_unary_request(struct completion *completion, bool ok)
     if (handled)
         call->sending = frame_encode(exchange.reply, exchange.output, exchange.output_bytes);
     end_exchange(call, &exchange, handled);
-    call_finish_with(call, true, handled ? NULL : &exchange.error);
+    hold(call, &exchange, NULL, &(struct reservation){0});
+    (exchange.ends_call ? call_break_off : call_finish_with)(call, true,
+                                                             handled ? NULL : &exchange.error);
 }
 
 /* The members of a oneof share one pointer, so `hello` reaches whichever is set. */
@@ -143,13 +175,27 @@ static void on_reply_sent(struct completion *completion, bool ok)
         call_finish_with(call, false, NULL);
 }
 
+static void send_and_read_on(struct call *call, const struct exchange *exchange)
+{
+    if (hold(call, exchange, call->sending, &call->reservation)) {
+        call->sending = NULL;
+        call->completion.done = on_reply_sent;
+        if (outbox_defer(&call->outbox, HELD_REPLIES, &call->completion))
+            return;
+    }
+    if (call->reservation.bytes) /* an idle stream must not keep it */
+        call_start(call, false, NULL, 0, on_reply_sent);
+    else
+        call_receive(call, false, on_stream_request);
+}
+
 void on_stream_request(struct completion *completion, bool ok)
 {
     struct call *call = (struct call *)completion;
     if (!call_stream_goes_on(call, ok))
         return;
     call->operation = OPERATION_COUNT;
-    struct exchange exchange = begin_exchange(call, &call->session);
+    struct exchange exchange = begin_exchange(call, &call->binding);
     const Paramd__StreamRequest *request =
         frame_decode(call->received, &paramd__stream_request__descriptor, &exchange.arena,
                      &exchange.input, &exchange.error);
@@ -172,10 +218,14 @@ void on_stream_request(struct completion *completion, bool ok)
         park(call, &exchange);
         return;
     }
+    if (exchange.ends_call) {
+        end_exchange(call, &exchange, false);
+        call_break_off(call, false, &exchange.error);
+        return;
+    }
+    if (exchange.service->node)
+        reply.map_stamp = exchange.service->node->duty.map_stamp;
     call->sending = frame_encode(&reply.base, exchange.output, exchange.output_bytes);
     end_exchange(call, &exchange, handled);
-    if (call->reservation.bytes) /* an idle stream must not keep it */
-        call_start(call, false, NULL, 0, on_reply_sent);
-    else
-        call_receive(call, false, on_stream_request);
+    send_and_read_on(call, &exchange);
 }

@@ -30,6 +30,12 @@ static void log_from_grpc(const char *message, bool fatal)
     }
 }
 
+void server_init_grpc(void)
+{
+    rpc_log_to(log_from_grpc);
+    rpc_init();
+}
+
 static void do_chores(void *context)
 {
     struct server *server = context;
@@ -66,8 +72,7 @@ struct server *server_open(const struct service *service, struct error *error)
         (void)fail_no_memory(error);
         return NULL;
     }
-    rpc_log_to(log_from_grpc);
-    rpc_init();
+    server_init_grpc();
     news_watch(service->shard);
     server->stopped.done = on_stopped;
     server->service = *service;

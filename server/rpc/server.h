@@ -6,6 +6,9 @@
 
 struct server;
 
+/* For a use of gRPC before the server opens. */
+void server_init_grpc(void);
+
 /* Takes the port of the service's address, and serves nothing yet. It copies the service. */
 struct server *server_open(const struct service *service, struct error *error);
 

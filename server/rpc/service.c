@@ -17,6 +17,7 @@
 void exchange_free(struct exchange *exchange)
 {
     arena_free(&exchange->arena);
+    loan_release(exchange->loan);
     request_memory_end_work(exchange->service->request_memory, exchange->work_bytes);
 }
 
@@ -61,10 +62,23 @@ enum admission_result exchange_admit_output(void *context, size_t bytes, struct 
     return OUTPUT_DEFERRED;
 }
 
-void service_hang_up(const struct service *service, struct session *pinned)
+void service_hang_up(const struct service *service, struct binding *binding)
 {
-    shard_expire_holds(service->shard, pinned->state.client);
-    shard_goodbye(service->shard, pinned);
+    uint64_t tenure = binding->session && service->node ? duty_enter(&service->node->duty) : 0;
+    if (binding->session && tenure == binding->tenure) {
+        shard_expire_holds(service->shard, binding->session->state.client);
+        shard_goodbye(service->shard, binding->session);
+    }
+    if (tenure)
+        duty_leave(&service->node->duty);
+    *binding = (struct binding){0};
+}
+
+bool service_check_storage(struct exchange *exchange)
+{
+    exchange->retryable = !exchange->storage && exchange->service->settings->data_dir[0];
+    return !exchange->retryable ||
+           fail(&exchange->error, ERROR_UNAVAILABLE, "its data directory is not open yet");
 }
 
 char *error_as_text(struct error *error)
@@ -75,8 +89,10 @@ char *error_as_text(struct error *error)
     return error->message;
 }
 
-static Paramd__ClusterMap *describe_cluster(const struct service *service, struct arena *arena)
+static Paramd__ClusterMap *describe_cluster(struct exchange *exchange)
 {
+    const struct service *service = exchange->service;
+    struct arena *arena = &exchange->arena;
     const struct settings *settings = service->settings;
     Paramd__ClusterMap *cluster = message_new(arena, &paramd__cluster_map__descriptor);
     char **addresses =
@@ -84,7 +100,7 @@ static Paramd__ClusterMap *describe_cluster(const struct service *service, struc
     if (!cluster || !addresses)
         return NULL;
     addresses[0] = (char *)service->address;
-    for (unsigned shard = 0; shard < settings->shard_count; shard++)
+    for (unsigned shard = 0; !service->node && shard < settings->shard_count; shard++)
         addresses[shard] = (char *)settings->cluster[shard];
     cluster->name = (char *)settings->cluster_name;
     cluster->epoch = service->shard->store.config.map.epoch;
@@ -92,7 +108,7 @@ static Paramd__ClusterMap *describe_cluster(const struct service *service, struc
     cluster->n_addresses = service->shard->store.config.map.shard_count;
     cluster->owners = (uint32_t *)service->shard->store.config.map.owners;
     cluster->n_owners = PARTITION_COUNT;
-    return cluster;
+    return !service->node || service_describe_nodes(exchange, cluster) ? cluster : NULL;
 }
 
 static bool remember_client(struct exchange *exchange, const Paramd__HelloRequest *request)
@@ -100,8 +116,8 @@ static bool remember_client(struct exchange *exchange, const Paramd__HelloReques
     struct shard *shard = exchange->service->shard;
     struct session *session =
         shard_hello(shard, request->client, request->next_sequence, &exchange->error);
-    if (session && exchange->pinned && !*exchange->pinned)
-        *exchange->pinned = session;
+    if (session && exchange->binding && !exchange->binding->session)
+        exchange->binding->session = session;
     else if (session)
         shard_goodbye(shard, session);
     return session;
@@ -116,17 +132,20 @@ bool handle_hello(struct exchange *exchange)
                     "this shard speaks protocol version %d, not %" PRIu32, PROTOCOL_VERSION,
                     request->protocol_version);
     reply->protocol_version = PROTOCOL_VERSION;
-    reply->shard = exchange->service->settings->shard;
+    if (!(reply->cluster = describe_cluster(exchange)))
+        return fail_no_memory(&exchange->error);
+    if ((reply->not_primary = !exchange->has_shard))
+        return true;
     const struct shard *shard = exchange->service->shard;
+    reply->shard = shard->store.config.shard;
     bool keeps = request->incarnation && shard_knows_incarnation(shard, request->incarnation);
     reply->incarnation = keeps ? request->incarnation : shard_incarnation(shard);
     reply->payload_limit_bytes = request_memory_payload_limit(exchange->service->request_memory);
     reply->history = arena_string(&exchange->arena, shard->gate.history);
     if (!request->incarnation && shard->store.jobs.restores) /* all that version 0.1 can be told */
         reply->history = "it has been restarted or restored, or one of its jobs has been restored";
-    reply->cluster = describe_cluster(exchange->service, &exchange->arena);
     reply->shard_history = service_history(exchange);
-    if (!reply->cluster || !reply->history || !reply->shard_history)
+    if (!reply->history || !reply->shard_history)
         return fail_no_memory(&exchange->error);
     /* A reader changes nothing, and must not crowd out those who do. */
     return !request->client || exchange->role == ROLE_READER || remember_client(exchange, request);
@@ -153,6 +172,10 @@ bool handle_status(struct exchange *exchange)
     struct shard *shard = service->shard;
     Paramd__StatusReply *reply = exchange->reply;
     reply->version = PACKAGE_VERSION;
+    if (!exchange->has_shard) {
+        reply->closed = "this node is not a primary";
+        return true;
+    }
     if (service->shard->gate.state != GATE_OPEN)
         reply->closed = (char *)gate_closed_reason(&service->shard->gate);
     reply->instruction_set = (char *)shard->store.config.device->name;
@@ -172,5 +195,7 @@ bool handle_status(struct exchange *exchange)
     reply->bytes_sent = service->traffic->bytes_sent;
     if (exchange->scope)
         limit_status(exchange, reply);
-    return (reply->history = service_history(exchange)) || fail_no_memory(&exchange->error);
+    return ((reply->history = service_history(exchange)) &&
+            (!service->node || service_describe_replication(exchange, &reply->replication))) ||
+           fail_no_memory(&exchange->error);
 }

@@ -5,10 +5,9 @@
 #include "proto/frame.h"
 #include "proto/history.h"
 #include "proto/operations.h"
-#include "server/checkpoint/runner.h"
 #include "server/config/settings.h"
 #include "server/metrics/metrics.h"
-#include "server/shard/shard.h"
+#include "server/node/node.h"
 
 /* For Status. */
 struct traffic {
@@ -20,23 +19,29 @@ struct traffic {
 struct service {
     const struct settings *settings;
     struct shard *shard;
-    struct checkpoint_runner *runner; /* NULL without a data-dir */
-    address_text address;             /* where it listens, with the port that it was given */
+    struct storage *storage; /* of a static shard with a data-dir */
+    struct node *node;       /* NULL in a static cluster */
+    address_text address;    /* where it listens, with the port that it was given */
     double started;
     struct access *access;
     struct request_memory *request_memory;
     struct traffic *traffic;
     struct metrics *metrics; /* NULL without that setting */
     bool is_stopping;        /* it serves between tries at the last save */
-    struct data_dir *dir;    /* NULL without a data-dir */
     int64_t started_us;      /* since 1970 */
+};
+
+/* What a stream keeps from one request to the next. It begins as zeros. */
+struct binding {
+    struct session *session; /* of its client */
+    uint64_t tenure;         /* in which a node has served it */
 };
 
 /* One request and its reply. All that they point to lives in the arena, but for the output. */
 struct exchange {
     const struct service *service;
     struct arena arena;
-    struct session **pinned; /* where a stream keeps its client; NULL for a unary call */
+    struct binding *binding; /* NULL for a unary call */
     enum role role;
     const struct job_scope *scope; /* of its token; NULL for the whole cluster */
     struct reservation
@@ -52,6 +57,10 @@ struct exchange {
     size_t message_bytes; /* with that input; 0 if it is not known */
     size_t work_bytes;    /* of the request memory */
     struct origin origin;
+    struct loan *loan; /* if set, it keeps the input and the arena for the log */
+
+    bool has_shard;          /* a static shard always has. A node has only as its primary */
+    struct storage *storage; /* of that; or NULL */
 
     void *reply;
     void *output; /* the reply's payload, from malloc */
@@ -59,6 +68,8 @@ struct exchange {
     struct error error;
     bool retryable;      /* that error is */
     uint64_t restore_id; /* of the job's restore that it reports, or 0 */
+    bool ends_call;      /* with that error and no reply, so that the client sends it all again */
+    uint64_t log_life; /* if set, the reply must not go before the standbys have all that it saw */
 };
 
 /* All but its output. */
@@ -69,7 +80,17 @@ const void *exchange_take_input(void *context, size_t bytes);
 enum admission_result exchange_admit_output(void *context, size_t bytes, struct error *error);
 
 /* For a stream that has closed. Others may then take over the variables that its client holds. */
-void service_hang_up(const struct service *service, struct session *pinned);
+void service_hang_up(const struct service *service, struct binding *binding);
+
+/* Fails, for now, on a new primary that has a data-dir and has not opened that yet. */
+bool service_check_storage(struct exchange *exchange);
+
+/* For Hello and Status on a node. False if memory has run out. */
+bool service_describe_nodes(struct exchange *exchange, Paramd__ClusterMap *cluster);
+bool service_describe_replication(struct exchange *exchange, Paramd__Replication **out);
+
+/* For a request that needs a primary, to a node that is not the one. */
+bool service_turn_away(struct exchange *exchange);
 
 /* Before the gate is taken for a Hello. */
 void service_hear(struct exchange *exchange);

@@ -133,8 +133,44 @@ static bool outdates_checkpoints(const struct record *record)
            record->kind == RECORD_STAGE;
 }
 
+static _Thread_local struct {
+    unsigned depth;
+    void *entry; /* in the log, from the first record on */
+} atomic;
+
+void shard_begin_atomic(struct shard *shard)
+{
+    if (shard->log && atomic.depth++ == 0)
+        pthread_rwlock_rdlock(&shard->log->cut);
+}
+
+void shard_end_atomic(struct shard *shard)
+{
+    if (!shard->log || --atomic.depth)
+        return;
+    if (atomic.entry)
+        shard->log->close(shard->log, atomic.entry);
+    atomic.entry = NULL;
+    pthread_rwlock_unlock(&shard->log->cut);
+}
+
+/* Before it is applied, so that whoever sees the change finds the log's head past it. */
+static void write_to_log(struct record_log *log, const struct record *record)
+{
+    if (!log || (!atomic.entry && !log->has_readers))
+        return;
+    atomic.entry = log->append(log, atomic.entry, record);
+    /* Nothing follows a mark, so the standby can be receiving it while it is applied here. */
+    if (atomic.entry && (record->outcome || record->applied)) {
+        log->close(log, atomic.entry);
+        atomic.entry = NULL;
+    }
+}
+
 void shard_commit(struct shard *shard, const struct record *record)
 {
+    shard_begin_atomic(shard);
+    write_to_log(shard->log, record);
     if (shard->on_commit)
         shard->on_commit(shard, record);
     bool outdates = outdates_checkpoints(record);
@@ -145,4 +181,5 @@ void shard_commit(struct shard *shard, const struct record *record)
         staging_mark_applied(&shard->staging, record->applied);
     if (outdates) /* last, so that a save which began meanwhile is not taken to have all of it */
         shard->changes++;
+    shard_end_atomic(shard);
 }

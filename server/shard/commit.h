@@ -4,11 +4,8 @@
  * An operation takes the locks that it needs, decides what is to change, and allocates all that the
  * change will take. It writes that down as a record, and commits the record under those locks.
  * Applying a record reads no clock, draws no random number, chooses nothing and cannot fail. So a
- * second shard that applies the same records in the same order comes to the same state, which
- * tests/unit/replay_test.c checks.
- *
- * That holds for records that do not race. A push takes its rows' locks only while it is applied,
- * so two that race may reach a row in another order than they were committed in.
+ * standby that applies the same records in the same order comes to the same state, which
+ * tests/unit/replay_test.c checks. turns.h keeps racing pushes in that order.
  *
  * What takes no record:
  * - A new variable's initial values. They follow from its definition, and nobody can read them
@@ -122,8 +119,17 @@ struct record {
     /* The marks that keep the change from being applied twice are part of it. Each may be NULL. */
     const struct outcome *outcome;
     const struct applied_step *applied;
+
+    struct loan *loan; /* if set, the log may refer to the updates' input in place of copying it */
 };
 
 void shard_commit(struct shard *shard, const struct record *record);
+
+/*
+ * The records that a thread commits between these two reach a standby all or not at all, and in the
+ * place of the first. So from the first on it must hold the locks of them all. They may be nested.
+ */
+void shard_begin_atomic(struct shard *shard);
+void shard_end_atomic(struct shard *shard);
 
 #endif

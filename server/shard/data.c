@@ -126,8 +126,8 @@ static void carry_out(const struct plan *plan, struct dedup_guard *guard)
         return;
     }
     const struct outcome *outcome = dedup_applied(guard, opened.sequence ? &opened : NULL);
-    shard_commit(plan->shard,
-                 &(struct record){RECORD_UPDATES, .updates = &plan->set, .outcome = outcome});
+    shard_commit(plan->shard, &(struct record){RECORD_UPDATES, .updates = &plan->set,
+                                               .outcome = outcome, .loan = plan->request->loan});
 }
 
 static bool run(struct plan *plan, struct dedup_guard *guard, struct error *error)

@@ -1,9 +1,7 @@
 #include "server/shard/gate.h"
 
-#include <time.h>
 #include <unistd.h>
 
-#include "common/clock.h"
 #include "common/locks.h"
 #include "common/random_id.h"
 
@@ -38,9 +36,7 @@ void gate_drain(struct gate *gate)
 {
     enum { FIRST_TRY_US = 10000, LONGEST_TRY_US = 1000000, PAUSES = 9 };
     for (int64_t try_us = FIRST_TRY_US;; try_us += try_us < LONGEST_TRY_US ? try_us / 2 : 0) {
-        int64_t until_us = clock_stamp_after(0) + try_us;
-        struct timespec until = {until_us / 1000000, until_us % 1000000 * 1000};
-        if (pthread_rwlock_timedwrlock(&gate->lock, &until) == 0)
+        if (rwlock_try_for(&gate->lock, try_us))
             break;
         usleep((useconds_t)(PAUSES * try_us));
     }

@@ -376,13 +376,40 @@ static bool aim_at_rows(const struct plan *plan, struct planned_item *planned, s
     return true;
 }
 
+static bool changes_rows(const struct plan *plan)
+{
+    return (plan->kind == DATA_PUSH || plan->kind == DATA_WRITE) && !plan->repeat;
+}
+
+/* For the variables whose rows or keys it may change. */
+static bool take_turns(struct plan *plan, struct error *error)
+{
+    if (!plan->shard->log)
+        return true;
+    struct turns *turns = &plan->turns;
+    turns->variables = arena_array(plan->request->arena, plan->set.count, sizeof *turns->variables);
+    if (!turns->variables)
+        return fail_no_memory(error);
+    for (const struct planned_item *planned = plan->items; planned < plan->items + plan->set.count;
+         planned++)
+        if (changes_rows(plan) || (planned->lookup.variable && planned->lookup.use != KEY_READ))
+            turns->variables[turns->count++] = planned->pass->variable;
+    keys_release(&plan->lookups);
+    turns_take(plan->shard, turns);
+    keys_hold(&plan->lookups);
+    return true;
+}
+
 /* A staged push keeps all of its keys, since its step has yet to count them. */
 static bool prepare_passes(struct plan *plan, struct error *error)
 {
     struct arena *arena = plan->request->arena;
     if (plan->lookups.count &&
-        !keys_resolve(plan->shard, plan->set.batch, &plan->lookups, arena, error))
+        !(take_turns(plan, error) &&
+          keys_resolve(plan->shard, plan->set.batch, &plan->lookups, arena, error)))
         return false;
+    if (!changes_rows(plan))
+        turns_give_back(plan->shard, &plan->turns);
     for (size_t i = 0; i < plan->set.count; i++) {
         struct planned_item *planned = &plan->items[i];
         bool aims = planned->lookup.variable && plan->kind != DATA_STAGE;
@@ -390,7 +417,7 @@ static bool prepare_passes(struct plan *plan, struct error *error)
             !plan->set.batch->device->prepare(plan->set.batch, planned->pass, arena, error))
             return fail_within(error, "variable '%s'", planned->item->rows.variable);
     }
-    return true;
+    return plan->lookups.count || !changes_rows(plan) || take_turns(plan, error);
 }
 
 /* Passes keep their order if they share a variable, the scratch, or a dry run's sum. */
@@ -450,6 +477,7 @@ void plan_unlock(struct plan *plan)
 {
     if (plan->set.batch)
         plan->set.batch->device->end(plan->set.batch);
+    turns_give_back(plan->shard, &plan->turns);
     keys_release(&plan->lookups);
 }
 

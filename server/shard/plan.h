@@ -3,6 +3,7 @@
 #define SHARD_PLAN_H
 
 #include "server/shard/keys.h"
+#include "server/shard/turns.h"
 #include "server/store/update.h"
 
 /* A dry run is a push that changes nothing, and a staged push is kept for a sync step. */
@@ -42,6 +43,7 @@ struct plan {
     struct update_set set;      /* with an update for each item that holds a reference */
     struct planned_item *items; /* beside those */
     struct key_lookups lookups;
+    struct turns turns;
     size_t input_used;
     size_t output_bytes;
     size_t scratch_bytes;
@@ -55,7 +57,7 @@ static inline bool push_can_be_split(const struct variable *variable, bool has_i
 /* Its updates lack only their steps. Whether or not it fails, the next two must follow in turn. */
 bool plan_request(struct plan *plan, struct error *error);
 
-/* Ends the batch, and lets go of keyed variables' rows. */
+/* Ends the batch, and lets go of its turns and of keyed variables' rows. */
 void plan_unlock(struct plan *plan);
 
 /* Gives back the references to the variables. */

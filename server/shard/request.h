@@ -3,6 +3,7 @@
 #define SHARD_REQUEST_H
 
 #include "common/arena.h"
+#include "common/loan.h"
 #include "kernels/kernels.h"
 #include "server/store/selection.h"
 
@@ -43,6 +44,7 @@ struct data_request {
     const void *input; /* each item's values in turn */
     size_t input_bytes;
     struct arena *arena;
+    struct loan *loan; /* if set, it keeps the input and the arena for as long as it is held */
 
     /* If set, it gives each item's values in place of `input`. NULL if memory has run out. */
     const void *(*take_input)(void *context, size_t bytes);

@@ -262,6 +262,8 @@ bool restore_install(const struct restore *restore, struct error *error)
 
 bool shard_import(struct shard *shard, struct row_chunk *chunk, struct error *error)
 {
+    if (shard->log)
+        shard->log->wait_for_room(shard->log);
     struct device *device = shard->store.config.device;
     struct batch *batch = device->begin(device, error);
     if (!batch)

@@ -16,10 +16,16 @@ static void session_free(struct session *session)
     free(session);
 }
 
-void sessions_destroy(struct sessions *sessions)
+void sessions_clear(struct sessions *sessions)
 {
     while (sessions->count)
         session_free(sessions->all[--sessions->count]);
+    TAILQ_INIT(&sessions->idle);
+}
+
+void sessions_destroy(struct sessions *sessions)
+{
+    sessions_clear(sessions);
     free(sessions->all);
 }
 

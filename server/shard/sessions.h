@@ -49,6 +49,7 @@ struct sessions {
 
 /* False if memory has run out. Destroy it even then. */
 bool sessions_init(struct sessions *sessions, size_t limit);
+void sessions_clear(struct sessions *sessions);
 void sessions_destroy(struct sessions *sessions);
 
 /* With an empty window, and in no table. NULL if memory has run out. */

@@ -18,6 +18,19 @@
 
 struct record;
 
+/* Where a managed shard's records go, for its standbys. server/replication/oplog.c is one. */
+struct record_log {
+    pthread_rwlock_t cut;    /* commits share it, so whoever has it alone sees none half made */
+    atomic_bool has_readers; /* it is set only under that */
+
+    /* Adds to the entry, or with NULL takes the log's next place for a new one. */
+    void *(*append)(struct record_log *log, void *entry, const struct record *record);
+    void (*close)(struct record_log *log, void *entry);
+
+    /* For a thread that commits much without answering anyone. It must hold no lock. */
+    void (*wait_for_room)(struct record_log *log);
+};
+
 struct past {
     pthread_mutex_t mutex;
     struct shard_history history;
@@ -41,6 +54,8 @@ struct shard {
 
     _Atomic uint64_t changes; /* rises after each record that a checkpoint from before it lacks */
     _Atomic uint64_t rows_pushed, rows_pulled;
+
+    struct record_log *log; /* NULL in a static cluster */
 
     /* If set, it sees each record just before that is applied. */
     void (*on_commit)(struct shard *shard, const struct record *record);

@@ -31,8 +31,10 @@ bool tries_lose(struct shard *shard, struct staged_group *group, struct gradient
         return fail_no_memory(error);
     *marker = (struct staged_item){.bytes = sizeof *marker, .tag = tag, .is_lost = true};
     memory_count_staged(&shard->store.memory, staged_cost(marker));
+    shard_begin_atomic(shard);
     discard(shard, group, tag);
     shard_commit(shard, &(struct record){RECORD_STAGE, .staged = {group, marker}});
+    shard_end_atomic(shard);
     return true; // NOLINT(clang-analyzer-unix.Malloc): the group has taken the marker over
 }
 

@@ -212,6 +212,9 @@ static bool change_options(struct shard *shard, struct variable *variable,
 {
     const struct rule *rule = variable->definition.optimizer.rule;
     bool may_settle_keys = variable->keyed && rule && rule->row_state == ROW_STATE_AGE;
+    bool takes_turn = shard->log && guard; /* one that is still held takes no pushes */
+    if (takes_turn)
+        pthread_rwlock_wrlock(&variable->turn);
     if (may_settle_keys)
         pthread_rwlock_wrlock(&variable->keyed->rows_lock);
     pthread_mutex_lock(&variable->progress_mutex);
@@ -219,6 +222,8 @@ static bool change_options(struct shard *shard, struct variable *variable,
     pthread_mutex_unlock(&variable->progress_mutex);
     if (may_settle_keys)
         pthread_rwlock_unlock(&variable->keyed->rows_lock);
+    if (takes_turn)
+        pthread_rwlock_unlock(&variable->turn);
     return ok;
 }
 
@@ -342,8 +347,9 @@ void shard_drop_within(struct shard *shard, const char *job)
         pthread_rwlock_wrlock(&store->catalog_lock);
         struct catalog_range range = catalog_range(store, job);
         if ((more = range.end > range.first)) {
-            removed = commit_drop(shard, store->variables[range.end - 1], NULL);
-            drops_add(&shard->drops, drops_hash(removed->definition.name));
+            struct variable *last = store->variables[range.end - 1];
+            drops_add(&shard->drops, drops_hash(last->definition.name));
+            removed = commit_drop(shard, last, NULL);
         }
         unlock_and_release(store, removed);
     }

@@ -21,6 +21,7 @@ struct variable *variable_new(const struct definition *definition)
     variable->progress.optimizer = definition->optimizer;
     pthread_mutex_init(&variable->progress_mutex, NULL);
     fair_rwlock_init(&variable->all_stripes);
+    fair_rwlock_init(&variable->turn);
     changes_init(&variable->changes);
     return variable;
 }

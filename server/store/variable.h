@@ -72,6 +72,11 @@ struct variable {
     bool step_goes_on; /* more chunks of the latest push are to come */
 
     struct changes changes;
+    pthread_rwlock_t turn; /* see shard/turns.h */
+
+    /* On a standby that is being filled: it lacks some keys, or the rows from that ordinal on. */
+    bool is_partial;
+    uint64_t present_rows;
 
     /* Fixed once it is past VARIABLE_INITIALIZING, but for a keyed variable's arrays and
      * alterations. */

@@ -17,6 +17,7 @@ PLAYER_TEXTS = \
 	tests/fuzz/scripts/keyed.txtpb \
 	tests/fuzz/scripts/large.txtpb \
 	tests/fuzz/scripts/mean.txtpb \
+	tests/fuzz/scripts/nodes.txtpb \
 	tests/fuzz/scripts/stale.txtpb \
 	tests/fuzz/scripts/sync.txtpb \
 	tests/fuzz/scripts/whole_tensor.txtpb

@@ -65,27 +65,25 @@ void player_start(struct player *player, const Fuzz__Script *script, uint64_t me
 static void start_runner(struct player *player)
 {
     scratch = scratch_make(access("/dev/shm", W_OK) == 0 ? "/dev/shm" : NULL);
-    require(data_dir_open(&player->dir, scratch,
+    require(data_dir_open(&player->storage.dir, scratch,
                           (struct owner){settings.cluster_name, settings.shard}, &player->error));
-    player->service.runner =
-        runner_new((struct task_context){player->shard, &player->dir, settings.keep, {""}});
-    require(player->service.runner);
-    player->service.dir = &player->dir;
+    player->storage.runner =
+        runner_new((struct task_context){player->shard, &player->storage.dir, settings.keep, {""}});
+    require(player->storage.runner);
+    player->service.storage = &player->storage;
 }
 
 static void hang_up(struct player *player)
 {
-    if (player->pinned)
-        service_hang_up(&player->service, player->pinned);
-    player->pinned = NULL;
+    service_hang_up(&player->service, &player->binding);
 }
 
 void player_stop(struct player *player)
 {
     hang_up(player);
-    if (player->service.runner) {
-        runner_free(player->service.runner);
-        data_dir_close(&player->dir);
+    if (player->storage.runner) {
+        runner_free(player->storage.runner);
+        data_dir_close(&player->storage.dir);
         scratch_remove(scratch);
     }
     struct device *device = player->shard->store.config.device;
@@ -114,7 +112,7 @@ void player_prepare(struct player *player, const Fuzz__Step *step)
 {
     enum operation_id operation = operation_of(step);
     if ((operation == OPERATION_CHECKPOINT || operation == OPERATION_CHECKPOINTS) &&
-        !player->service.runner)
+        !player->storage.runner)
         start_runner(player);
     if (step->hangs_up)
         hang_up(player);
@@ -184,7 +182,7 @@ bool player_send(struct player *player, const Fuzz__Step *step)
     bool ok, running = false;
     do {
         struct exchange exchange = {.service = &player->service,
-                                    .pinned = &player->pinned,
+                                    .binding = &player->binding,
                                     .role = step->as_reader ? ROLE_READER : ROLE_ADMIN};
         ok = handle(&exchange, operation, received, running ? NULL : player->on_handling);
         if (ok) {

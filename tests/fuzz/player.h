@@ -19,8 +19,8 @@ struct player {
     struct service service;
     struct request_memory request_memory;
     struct traffic traffic;
-    struct data_dir dir; /* opened, with the runner, by the first request that needs it */
-    struct session *pinned;
+    struct storage storage; /* opened by the first request that needs it */
+    struct binding binding;
     char *kept; /* the latest payload of a reply */
     size_t kept_bytes;
     struct error error; /* of the latest refusal */

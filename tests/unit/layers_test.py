@@ -14,7 +14,9 @@ SHARED = {"kernels", "common"}
 CLIENT = SHARED | {"proto", "client/include"}
 SHARD = SHARED | {"server/store", "server/groups"}
 CHECKPOINT = SHARD | {"server/shard", "server/base"}
-METRICS = CHECKPOINT | {"proto", "server/checkpoint", "server/config", "client/include"}
+MAP = CHECKPOINT | {"proto", "server/checkpoint", "server/config"}
+NODE = MAP | {"server/map", "server/remote", "server/replication"}
+METRICS = NODE | {"server/node", "client/include"}
 LAYERS = {
     "kernels": set(),
     "common": {"kernels"},
@@ -24,11 +26,14 @@ LAYERS = {
     "server/store": SHARED,
     "server/groups": SHARED | {"server/store"},
     "server/shard": SHARD,
+    "server/replication": SHARD | {"server/shard"},
     "server/checkpoint": CHECKPOINT,
+    "server/map": MAP,
+    "server/node": NODE,
     "server/metrics": METRICS,
     "server/remote": CHECKPOINT | {"server/checkpoint", "server/config"},
     "server/rpc": METRICS | {"server/metrics"},
-    "server": METRICS | {"server/metrics", "server/remote", "server/rpc", "client/lib/api"},
+    "server": METRICS | {"server/metrics", "server/rpc", "client/lib/api"},
     "client/include": set(),
     "client/lib/transport": CLIENT,
     "client/lib/routing": CLIENT | {"client/lib/transport"},
@@ -45,9 +50,9 @@ LAYERS = {
 PRIVATE = re.compile(
     r"server/store/(keyed|cpu|cuda)/.*"
     r"|server/store/(chunk_copy|pass|row_index|update|variable|whole_tensor)\.h"
-    r"|server/shard/(commit|keys|mean|plan|tries)\.h"
+    r"|server/shard/(commit|keys|mean|plan|tries|turns)\.h"
 )
-INSIDERS = {"server/store", "server/shard"}
+INSIDERS = {"server/store", "server/shard", "server/replication"}
 
 # A module is a .c file with its header. A rule and the table of rules know each other by design.
 MAY_HAVE_CIRCLES = "kernels/"

@@ -1,7 +1,7 @@
 /* Every change of a shard's state is in a record: a mirror that gets only those never differs. */
 #include <glob.h>
 
-#include "server/shard/commit.h"
+#include "server/replication/format.h"
 #include "server/shard/restore.h"
 #include "server/shard/sync.h"
 #include "tests/fuzz/mirror.h"
@@ -39,7 +39,12 @@ static void let_time_pass(void)
     ck_assert(mirror_agrees());
 }
 
-static void replay(const char *path)
+static bool is_restoring(void)
+{
+    return player.shard->gate.state == GATE_LOADING || player.shard->store.jobs.closed;
+}
+
+static void replay(const char *path, bool refills)
 {
     Fuzz__Script *script = script_read(path);
     player_start(&player, script, MEMORY_LIMIT_BYTES);
@@ -48,6 +53,11 @@ static void replay(const char *path)
         ck_assert_msg(player_play(&player, script->steps[i]) != script->steps[i]->refused,
                       "%s, step %zu: %s", path, i + 1, player.error.message);
         ck_assert_msg(mirror_agrees(), "%s: the mirror differs after step %zu", path, i + 1);
+        if (refills && !is_restoring()) {
+            mirror_refill();
+            ck_assert_msg(mirror_agrees() && !mirror_differences(),
+                          "%s: a fill after step %zu differs", path, i + 1);
+        }
     }
     let_time_pass();
     mirror_stop();
@@ -59,10 +69,10 @@ START_TEST(a_shard_that_applies_only_the_records_comes_to_the_same_state)
 {
     glob_t paths;
     ck_assert_int_eq(glob(SCRIPT_FILES, 0, NULL, &paths), 0);
-    for (size_t i = 0; i < paths.gl_pathc; i++)
-        replay(paths.gl_pathv[i]);
+    for (size_t i = 0; i < 2 * paths.gl_pathc; i++)
+        replay(paths.gl_pathv[i / 2], i % 2);
     globfree(&paths);
-    for (unsigned kind = 0; kind < RECORD_KIND_COUNT; kind++)
+    for (unsigned kind = 0; kind < WIRE_KIND_COUNT; kind++)
         ck_assert_msg(mirror_kinds_seen() >> kind & 1, "no script makes a record of kind %u", kind);
 }
 END_TEST
@@ -78,6 +88,7 @@ START_TEST(a_change_without_a_record_is_noticed)
     ck_assert(mirror_agrees());
     *(char *)store->variables[0]->arrays.weights ^= 1;
     ck_assert(!mirror_agrees());
+    ck_assert_uint_eq(mirror_differences(), 1);
     mirror_stop();
     player_stop(&player);
     fuzz__script__free_unpacked(script, NULL);

@@ -1,0 +1,315 @@
+#include "server/map/view.h"
+
+#include <stdio.h>
+#include <xxhash.h>
+
+#include "common/random_id.h"
+#include "server/checkpoint/json.h"
+
+enum { MAP_FORMAT = 1 };
+
+const char *const node_role_names[] = {"down", "spare", "syncing", "standby", "primary"};
+static const char *const vacancy_names[VACANCY_COUNT] = {"", "spare", "import", "save", "recovery"};
+
+static unsigned index_of(const char *name, const char *const *names, unsigned count)
+{
+    unsigned index = 0;
+    while (index < count && strcmp(names[index], name) != 0)
+        index++;
+    return index;
+}
+
+/* It takes the JSON over. */
+static char *text_of(json_t *json)
+{
+    char *text = json_dumps(json, JSON_COMPACT);
+    json_decref(json);
+    return text;
+}
+
+bool entry_lists(const struct shard_entry *entry, uint64_t member)
+{
+    bool is_listed = member && entry->primary.id == member;
+    for (size_t i = 0; i < entry->standby_count; i++)
+        is_listed |= entry->standbys[i].id == member;
+    return is_listed;
+}
+
+static json_t *member_json(const struct member_name *name)
+{
+    return json_pack("{so ss}", "member", json_hex(name->id), "address", name->address);
+}
+
+static bool read_member(json_t *json, struct member_name *name, struct error *error)
+{
+    json_t *id;
+    const char *address;
+    if (!json_read(json, error, "{so ss}", "member", &id, "address", &address))
+        return false;
+    name->id = json_hex_value(id);
+    snprintf(name->address, sizeof name->address, "%s", address);
+    return true;
+}
+
+bool entry_format(struct shard_entry *entry, uint64_t cluster_id, struct error *error)
+{
+    json_t *standbys = json_array();
+    for (size_t i = 0; i < entry->standby_count; i++)
+        json_append(&standbys, member_json(&entry->standbys[i]));
+    char *text = text_of(json_pack("{so sI sI sI so so ss sb sI}", "cluster", json_hex(cluster_id),
+                                   "version", (json_int_t)entry->version, "term",
+                                   (json_int_t)entry->term, "epoch", (json_int_t)entry->epoch,
+                                   "primary", member_json(&entry->primary), "standbys", standbys,
+                                   "awaits", vacancy_names[entry->vacancy], "planned",
+                                   entry->is_planned, "failovers", (json_int_t)entry->failovers));
+    bool ok = text && snprintf(entry->text, sizeof entry->text, "%s", text) < ENTRY_TEXT_BYTES;
+    free(text);
+    return ok || fail_no_memory(error);
+}
+
+/* One of another cluster, which a wiped etcd may have come to hold, counts as not there. */
+static bool read_entry(json_t *json, uint64_t cluster_id, struct shard_entry *entry,
+                       struct error *error)
+{
+    json_t *cluster, *primary, *standbys;
+    json_int_t version, term, epoch, failovers;
+    const char *awaits;
+    int planned;
+    if (!json_read(json, error, "{so sI sI sI so so ss sb sI}", "cluster", &cluster, "version",
+                   &version, "term", &term, "epoch", &epoch, "primary", &primary, "standbys",
+                   &standbys, "awaits", &awaits, "planned", &planned, "failovers", &failovers))
+        return false;
+    if (json_hex_value(cluster) != cluster_id)
+        return true;
+    *entry = (struct shard_entry){(uint64_t)version,
+                                  (uint64_t)term,
+                                  (uint64_t)epoch,
+                                  (uint64_t)failovers,
+                                  index_of(awaits, vacancy_names, VACANCY_COUNT),
+                                  planned,
+                                  .standby_count = json_array_size(standbys)};
+    if (entry->standby_count > LIMIT_LINKS || entry->vacancy == VACANCY_COUNT)
+        return fail(error, ERROR_DAMAGED, "this version cannot read it");
+    for (size_t i = 0; i < entry->standby_count; i++)
+        if (!read_member(json_array_get(standbys, i), &entry->standbys[i], error))
+            return false;
+    return read_member(primary, &entry->primary, error);
+}
+
+/* Entries are made only when they first change, since one transaction could not hold them all. */
+char *charter_found(const struct settings *settings, enum vacancy vacancy,
+                    const address_text *imported)
+{
+    json_t *addresses = json_array();
+    for (unsigned shard = 0; imported && shard < settings->shards; shard++)
+        json_append(&addresses, json_string(imported[shard]));
+    return text_of(json_pack("{si so si si si ss so}", "format", MAP_FORMAT, "id",
+                             json_hex(random_id()), "version", 1, "shards", (int)settings->shards,
+                             "standbys", (int)settings->standbys, "awaits", vacancy_names[vacancy],
+                             "imported", addresses));
+}
+
+char *charter_with_standbys(const struct charter *charter, uint32_t standbys)
+{
+    json_t *json = json_loads(charter->text, 0, NULL);
+    json_put(&json, "version", json_integer((json_int_t)charter->version + 1));
+    json_put(&json, "standbys", json_integer(standbys));
+    return text_of(json);
+}
+
+static bool read_charter(json_t *json, struct view *view, struct error *error)
+{
+    json_t *id, *imported;
+    json_int_t version;
+    int format, shards, standbys;
+    const char *awaits;
+    if (!json_read(json, error, "{si so sI si si ss so}", "format", &format, "id", &id, "version",
+                   &version, "shards", &shards, "standbys", &standbys, "awaits", &awaits,
+                   "imported", &imported))
+        return false;
+    enum vacancy vacancy = index_of(awaits, vacancy_names, VACANCY_COUNT);
+    if (format != MAP_FORMAT || shards < 1 || shards > LIMIT_SHARDS ||
+        (unsigned)standbys > LIMIT_STANDBYS || vacancy == VACANCY_COUNT)
+        return fail(error, ERROR_DAMAGED, "this version cannot read it");
+    view->charter = (struct charter){json_hex_value(id), (uint64_t)version, (uint32_t)shards,
+                                     (uint32_t)standbys};
+    if (!(view->entries = arena_zeros(&view->arena, (size_t)shards, sizeof *view->entries)))
+        return fail_no_memory(error);
+    for (size_t shard = 0; shard < (size_t)shards; shard++) {
+        const char *address = json_string_value(json_array_get(imported, shard));
+        view->entries[shard].epoch = 1;
+        view->entries[shard].vacancy = vacancy;
+        snprintf(view->entries[shard].primary.address, sizeof(address_text), "%s",
+                 address ? address : "");
+    }
+    return true;
+}
+
+struct signed_text {
+    char text[sizeof(address_text) + 64];
+};
+
+static struct signed_text text_to_sign(const struct node_record *record)
+{
+    struct signed_text out;
+    snprintf(out.text, sizeof out.text, "node %" PRIx64 " %" PRIx64 " %s", record->cluster_id,
+             record->name.id, record->name.address);
+    return out;
+}
+
+char *record_format(const struct node_record *record, struct access *access)
+{
+    return text_of(
+        json_pack("{so so so so ss ss si sb sb sb so}", "cluster", json_hex(record->cluster_id),
+                  "member", json_hex(record->name.id), "process", json_hex(record->process),
+                  "volume", json_hex(record->volume), "zone", record->zone, "role",
+                  node_role_names[record->role], "shard", record->shard, "busy", record->is_busy,
+                  "draining", record->is_draining, "distrusts", record->distrusts, "proof",
+                  json_hex(access_prove(access, text_to_sign(record).text))));
+}
+
+static bool read_record(json_t *json, struct access *access, struct node_record *record)
+{
+    json_t *cluster, *member, *process, *volume, *proof;
+    const char *zone, *role;
+    int busy, draining, distrusts;
+    if (!json_read(json, &(struct error){0}, "{so so so so ss ss si sb sb sb so}", "cluster",
+                   &cluster, "member", &member, "process", &process, "volume", &volume, "zone",
+                   &zone, "role", &role, "shard", &record->shard, "busy", &busy, "draining",
+                   &draining, "distrusts", &distrusts, "proof", &proof))
+        return false;
+    record->cluster_id = json_hex_value(cluster);
+    record->name.id = json_hex_value(member);
+    record->process = json_hex_value(process);
+    record->volume = json_hex_value(volume);
+    snprintf(record->zone, sizeof record->zone, "%s", zone);
+    record->role = index_of(role, node_role_names, NODE_ROLE_COUNT) % NODE_ROLE_COUNT;
+    record->is_busy = busy;
+    record->is_draining = draining;
+    record->distrusts = distrusts;
+    return access_verify(access, text_to_sign(record).text, json_hex_value(proof));
+}
+
+static int compare_nodes(const void *a, const void *b)
+{
+    return strcmp(((const struct node_record *)a)->name.address,
+                  ((const struct node_record *)b)->name.address);
+}
+
+static const char *after(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
+}
+
+/* The live ones come first and in order, since "alive" does. */
+static void add_node(struct view *view, size_t *live_count, const char *key, json_t *json,
+                     struct access *access)
+{
+    const char *alive = after(key, "alive/"), *address = alive ? alive : after(key, "known/");
+    if (!address || view->node_count == LIMIT_NODES)
+        return;
+    struct node_record record = {0};
+    snprintf(record.name.address, sizeof record.name.address, "%s", address);
+    bool is_ours = read_record(json, access, &record) && record.cluster_id == view->charter.id;
+    view->stranger_count += alive && !is_ours;
+    if (!is_ours || bsearch(&record, view->nodes, *live_count, sizeof record, compare_nodes))
+        return;
+    if (!alive) {
+        record.role = NODE_DOWN;
+        record.shard = NO_SHARD;
+        record.is_draining = record.distrusts = false;
+    }
+    view->nodes[view->node_count++] = record;
+    *live_count += alive != NULL;
+}
+
+static char *string_of(ProtobufCBinaryData bytes, struct arena *arena)
+{
+    char *text = arena_zeros(arena, bytes.len + 1, 1);
+    return text && bytes.len ? memcpy(text, bytes.data, bytes.len) : text;
+}
+
+/* The charter is read in a pass of its own, since the rest depends on it. */
+static bool read_keys(struct view *view, const char *prefix, const Etcd__RangeResponse *range,
+                      bool only_charter, struct access *access, struct error *error)
+{
+    size_t live_count = 0;
+    for (size_t i = 0; i < range->n_kvs; i++) {
+        const char *whole = string_of(range->kvs[i]->key, &view->arena);
+        const char *key = whole ? after(whole, prefix) : NULL;
+        if (key && only_charter != (strcmp(key, "cluster") == 0))
+            continue;
+        const char *value = string_of(range->kvs[i]->value, &view->arena);
+        if (!key || !value)
+            return fail_no_memory(error);
+        json_t *json = json_loads(value, 0, NULL);
+        const char *number = after(key, "shards/");
+        unsigned long shard = number ? strtoul(number, NULL, 10) : LIMIT_SHARDS;
+        bool ok = true;
+        if (only_charter) {
+            ok = read_charter(json, view, error);
+            view->charter.text = value;
+        } else if (shard < view->charter.shard_count) {
+            ok = read_entry(json, view->charter.id, &view->entries[shard], error);
+            snprintf(view->entries[shard].text, ENTRY_TEXT_BYTES, "%s", value);
+        } else {
+            add_node(view, &live_count, key, json, access);
+        }
+        json_decref(json);
+        if (!ok)
+            return fail_within(error, "etcd's key %s is not one of this paramd's", whole);
+    }
+    return true;
+}
+
+static uint64_t stamp_of(const struct view *view)
+{
+    uint64_t stamp = 0;
+    for (const struct node_record *node = view->nodes; node < view->nodes + view->node_count;
+         node++)
+        stamp = XXH3_64bits_withSeed(node->name.address, strlen(node->name.address),
+                                     stamp + (uint64_t)node->shard * 2 + (node->role == NODE_DOWN));
+    return stamp | 1;
+}
+
+struct view *view_parse(const char *prefix, const Etcd__RangeResponse *range, struct access *access,
+                        struct error *error)
+{
+    struct view *view = malloc(sizeof *view);
+    if (view) {
+        *view = (struct view){1, .charter.text = ""};
+        view->nodes =
+            arena_array(&view->arena, range->n_kvs < LIMIT_NODES ? range->n_kvs : LIMIT_NODES,
+                        sizeof *view->nodes);
+    }
+    if (((view && view->nodes) || fail_no_memory(error)) &&
+        read_keys(view, prefix, range, true, access, error) &&
+        read_keys(view, prefix, range, false, access, error)) {
+        qsort(view->nodes, view->node_count, sizeof *view->nodes, compare_nodes);
+        view->stamp = stamp_of(view);
+        return view;
+    }
+    view_release(view);
+    return NULL;
+}
+
+void view_release(struct view *view)
+{
+    if (!view || --view->references)
+        return;
+    arena_free(&view->arena);
+    free(view);
+}
+
+const struct node_record *view_node(const struct view *view, const char *address)
+{
+    struct node_record wanted;
+    snprintf(wanted.name.address, sizeof wanted.name.address, "%s", address);
+    return bsearch(&wanted, view->nodes, view->node_count, sizeof wanted, compare_nodes);
+}
+
+const struct node_record *view_member(const struct view *view, const struct member_name *name)
+{
+    const struct node_record *node = view_node(view, name->address);
+    return node && node->role != NODE_DOWN && node->name.id == name->id ? node : NULL;
+}

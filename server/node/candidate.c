@@ -1,0 +1,279 @@
+#include "server/node/candidate.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "server/base/log.h"
+#include "server/checkpoint/data_dir.h"
+#include "server/node/office.h"
+#include "server/node/standby.h"
+#include "server/node/stop.h"
+
+static const double SEARCH_SECONDS = 1, CLAIM_RETRY_SECONDS = 10;
+
+static void set_role(struct node *node, enum node_role role, int shard, bool is_busy)
+{
+    node->record.role = role;
+    node->record.shard = shard;
+    node->record.is_busy = is_busy;
+    log_set_shard(shard);
+    roster_publish(node->roster, &node->record);
+}
+
+static void wait_out(double lease_time)
+{
+    for (double left; (left = lease_time - lease_clock()) > 0;)
+        usleep((useconds_t)(left * 1e6) + 1);
+}
+
+/* With no standbys, since they may lack what this member has, or have what it lacks. */
+static struct shard_entry entry_of_successor(const struct node *node,
+                                             const struct shard_entry *entry)
+{
+    return (struct shard_entry){
+        .term = entry->term + 1, entry->epoch, entry->failovers, .primary = node->record.name};
+}
+
+static void wipe(struct node *node)
+{
+    standby_stop(node->standby);
+    standby_wipe(node->standby);
+    node->record.name.id = standby_look(node->standby).member;
+    node->last_listed.standby_count = 0;
+    set_role(node, NODE_SPARE, NO_SHARD, true);
+}
+
+/* False if another has come first. It does not return while the swap is in doubt, unless to stop.
+ */
+static bool swap_in(struct node *node, uint32_t shard, const struct shard_entry *present,
+                    struct shard_entry *now)
+{
+    struct shard_entry next = entry_of_successor(node, present);
+    struct error error;
+    for (*now = *present; now->version == present->version && !keeper_is_out_of_time(node);
+         roster_entry(node->roster, shard, now))
+        if (!roster_swap(node->roster, shard, present, &next, &error))
+            keeper_wait(node, node->settings->failure_timeout_seconds / 4);
+    return now->primary.id == node->record.name.id;
+}
+
+/* A start after this must not take the directory's last save for the latest state. */
+static bool mark_serving(struct node *node, struct error *error)
+{
+    const struct settings *settings = node->settings;
+    struct data_dir dir;
+    return !settings->data_dir[0] ||
+           (data_dir_open(
+                &dir, settings->data_dir,
+                (struct owner){settings->cluster_name, node->shard->store.config.shard, true},
+                error) &&
+            data_dir_mark_serving(&dir, node->shard, error));
+}
+
+/* It loads before it swaps, so that a load which fails leaves the shard to another node. */
+static void claim(struct node *node, uint32_t shard, const struct shard_entry *entry,
+                  const struct member_save *save)
+{
+    const struct settings *settings = node->settings;
+    standby_stop(node->standby);
+    node->shard->store.config.shard = shard;
+    set_role(node, NODE_SYNCING, (int)shard, false);
+    /* A standby's save may be from a moment ago, and its primary may be answering pulls on its
+     * word. */
+    double promise_ends = save && save->member != entry->primary.id && !entry->vacancy
+                              ? lease_clock() + settings->failure_timeout_seconds
+                              : 0;
+    struct error error;
+    struct shard_entry now;
+    if (!(save ? member_save_load(settings, node->shard, *save, &error)
+               : shard_load_newest(settings, node->shard, entry->vacancy == VACANCY_RECOVERY,
+                                   &error))) {
+        error_prefix(&error, "cannot take up shard %u", shard);
+        node->next_claim = clock_now() + CLAIM_RETRY_SECONDS;
+        /* The plan would choose it again and again. A save may suit another node, and can wait. */
+        node->has_finished = !save;
+        if (save)
+            log_error("%s", error.message);
+        else
+            node->outcome = error;
+        wipe(node);
+    } else if (!swap_in(node, shard, entry, &now)) {
+        wipe(node);
+    } else {
+        if (save)
+            member_save_retire(settings, *save);
+        if (!mark_serving(node, &error))
+            log_error("%s", error.message);
+        wait_out(promise_ends);
+        office_begin(node, &now, (struct succession){0});
+    }
+}
+
+static bool has_live_member(const struct view *view, const struct shard_entry *entry)
+{
+    bool has = view_member(view, &entry->primary);
+    for (size_t i = 0; i < entry->standby_count; i++)
+        has = has || view_member(view, &entry->standbys[i]);
+    return has;
+}
+
+static void resume(struct node *node, const struct view *view)
+{
+    struct member_save save = node->save;
+    const struct shard_entry *entry = &view->entries[save.shard];
+    if (has_live_member(view, entry))
+        return;
+    /* The view is later than the search. */
+    node->has_save = member_save_find(node->settings, view, &node->save);
+    int lock = node->has_save && node->save.member == save.member
+                   ? member_save_lock(node->settings, save)
+                   : -1;
+    if (lock < 0)
+        return;
+    claim(node, save.shard, entry, &save);
+    close(lock);
+    node->has_save = false;
+    node->next_search = 0;
+}
+
+static int find_vacancy(const struct node *node, const struct view *view)
+{
+    for (uint32_t shard = 0; shard < view->charter.shard_count; shard++)
+        if (view->entries[shard].vacancy == VACANCY_IMPORT &&
+            strcmp(view->entries[shard].primary.address, node->record.name.address) == 0)
+            return (int)shard;
+    const struct node_record *own = view_member(view, &node->record.name);
+    struct plan plan;
+    plan_make(view, NULL, 0, &plan);
+    int shard = own ? plan.shards[own - view->nodes] : NO_SHARD;
+    return shard != NO_SHARD && view->entries[shard].vacancy ? shard : NO_SHARD;
+}
+
+static bool lacks_a_primary(const struct view *view)
+{
+    for (uint32_t shard = 0; shard < view->charter.shard_count; shard++)
+        if (!view_member(view, &view->entries[shard].primary))
+            return true;
+    return false;
+}
+
+static void step_as_spare(struct node *node, const struct view *view)
+{
+    node->has_finished = node->is_leaving && standby_set_open(node->standby, false);
+    if (node->record.is_draining) {
+        standby_set_open(node->standby, false);
+        set_role(node, NODE_SPARE, NO_SHARD, false);
+        return;
+    }
+    if (clock_now() >= node->next_search) {
+        node->has_save =
+            lacks_a_primary(view) && member_save_find(node->settings, view, &node->save);
+        node->next_search =
+            node->has_save || lacks_a_primary(view) ? clock_now() + SEARCH_SECONDS : 0;
+    }
+    /* One that has a shard's save keeps itself free for that. */
+    if (!standby_set_open(node->standby, !node->has_save))
+        return;
+    set_role(node, NODE_SPARE, NO_SHARD, node->has_save);
+    if (clock_now() < node->next_claim || !roster_check(node->roster, &(struct error){0}))
+        return;
+    int shard = node->has_save ? NO_SHARD : find_vacancy(node, view);
+    if (node->has_save)
+        resume(node, view);
+    else if (shard != NO_SHARD && standby_set_open(node->standby, false))
+        claim(node, (uint32_t)shard, &view->entries[shard], NULL);
+}
+
+static void promote(struct node *node, const struct shard_entry *entry)
+{
+    struct standby_state state = standby_stop(node->standby);
+    if (state.has_failed) {
+        wipe(node);
+        return;
+    }
+    if (!entry->is_planned) {
+        log_warning("taking over shard %u from %s, which has fallen silent", state.shard,
+                    node->last_listed.primary.address);
+        node->takeovers++;
+        wait_out(state.promise_ends);
+    }
+    office_begin(node, entry,
+                 (struct succession){state.term, state.position,
+                                     entry->is_planned ? NULL : &node->last_listed});
+}
+
+/*
+ * It goes on acknowledging while the swap is in doubt, or two sound nodes would hang for as long as
+ * etcd is down. That is safe, since it keeps its last promise before it serves.
+ */
+static void try_takeover(struct node *node, uint32_t shard, const struct shard_entry *entry)
+{
+    struct shard_entry next = entry_of_successor(node, entry);
+    next.failovers++;
+    struct error error;
+    if (roster_swap(node->roster, shard, entry, &next, &error))
+        promote(node, &next);
+    else
+        log_debug("cannot take over: %s", error.message);
+}
+
+/* For one that the entry does not list. Its primary may have swapped it in as its last act. */
+static bool is_of_no_use(struct node *node, const struct standby_state *state,
+                         const struct shard_entry *entry, double read_at)
+{
+    double timeout = node->settings->failure_timeout_seconds;
+    if (!state->is_filled && !state->is_streaming && state->has_applied_all)
+        return true;
+    if (state->refused_term && entry->term >= state->refused_term)
+        return true;
+    /* After a failover, the new primary may go on with it. */
+    double patience = entry->term > state->term ? 3 * timeout
+                      : state->is_streaming     ? 2 * timeout
+                                                : timeout / 2;
+    return state->silence_seconds > patience && read_at > state->heard_at + timeout / 2;
+}
+
+static void step_as_standby(struct node *node, const struct standby_state *state)
+{
+    struct shard_entry entry;
+    double read_at = roster_read_at(node->roster);
+    roster_entry(node->roster, state->shard, &entry);
+    bool is_listed = entry_lists(&entry, state->member);
+    if (state->has_failed || (!is_listed && is_of_no_use(node, state, &entry, read_at))) {
+        log_info("it gives up its copy of shard %u, and is a spare", state->shard);
+        wipe(node);
+        return;
+    }
+    if (entry.primary.id == state->member) {
+        promote(node, &entry);
+        return;
+    }
+    set_role(node, is_listed ? NODE_STANDBY : NODE_SYNCING, (int)state->shard, false);
+    if (is_listed)
+        node->last_listed = entry;
+    if (node->is_leaving)
+        standby_leave(node->standby);
+    if (is_listed && state->has_applied_all &&
+        state->silence_seconds >= node->settings->failure_timeout_seconds && !node->must_hurry)
+        try_takeover(node, state->shard, &entry);
+    if (node->office || !node->is_leaving)
+        return;
+    node->has_finished = !is_listed && !state->is_streaming && read_at > node->leaving_since;
+    if (node->has_finished || !keeper_is_out_of_time(node))
+        return;
+    /* Without etcd it cannot know that it is not listed, nor that its primary is alive. */
+    struct standby_state last = standby_stop(node->standby);
+    node->has_finished = true;
+    if (last.is_filled && !last.has_failed)
+        keeper_save_and_finish(node, state->term);
+}
+
+void candidate_step(struct node *node, const struct view *view)
+{
+    struct standby_state state = standby_look(node->standby);
+    node->record.name.id = state.member;
+    if (state.has_copy)
+        step_as_standby(node, &state);
+    else
+        step_as_spare(node, view);
+}

@@ -1,0 +1,236 @@
+#include "server/node/saves.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "common/random_id.h"
+#include "server/base/log.h"
+#include "server/checkpoint/start.h"
+#include "server/node/storage.h"
+#include "server/shard/history.h"
+#include "server/shard/restore.h"
+
+#define VOLUME_FILE "volume-id"
+#define SAVE_NAME "member-%" PRIu32 "-%" PRIu64 "-%" PRIx64 "-%" PRIx64
+
+static uint64_t read_volume_id(const struct settings *settings)
+{
+    size_t bytes;
+    char *text = settings->data_dir[0]
+                     ? file_read_whole(path_join(settings->data_dir, VOLUME_FILE).text, 64, &bytes,
+                                       &(struct error){0})
+                     : NULL;
+    uint64_t id = text ? strtoull(text, NULL, 16) : 0;
+    free(text);
+    return id;
+}
+
+bool volume_is_marked(const struct settings *settings)
+{
+    return read_volume_id(settings);
+}
+
+uint64_t volume_id(const struct settings *settings)
+{
+    if (!settings->data_dir[0] || volume_is_marked(settings))
+        return read_volume_id(settings);
+    uint64_t id = random_id();
+    char name[64];
+    snprintf(name, sizeof name, ".%" PRIx64, id);
+    struct error error;
+    bool ok = directory_make(settings->data_dir, &error) &&
+              file_replace(settings->data_dir, name, 0, name + 1, strlen(name + 1), &error);
+    /* Of nodes that do this together, only the first makes the link. */
+    if (ok &&
+        !file_link_as(path_join(settings->data_dir, name).text,
+                      path_join(settings->data_dir, VOLUME_FILE).text, &error) &&
+        !volume_is_marked(settings))
+        ok = file_rename(settings->data_dir, name, VOLUME_FILE, &error);
+    if (!ok)
+        log_warning("%s", error.message);
+    file_remove(settings->data_dir, name, &error);
+    return read_volume_id(settings);
+}
+
+static struct checkpoint_dir directory_of(const struct settings *settings, struct member_save save)
+{
+    char name[128];
+    snprintf(name, sizeof name, SAVE_NAME, save.shard, save.term, save.cluster_id, save.member);
+    return (struct checkpoint_dir){path_join(settings->data_dir, name), save.shard,
+                                   settings->cluster_name};
+}
+
+static bool read_name(const char *name, struct member_save *save)
+{
+    // NOLINTNEXTLINE(cert-err34-c): one that is misread has no clean mark
+    return sscanf(name, SAVE_NAME, &save->shard, &save->term, &save->cluster_id, &save->member) ==
+           4;
+}
+
+/* Its shutdown saves are that member's. */
+static bool open_as_member(const struct settings *settings, struct member_save save,
+                           struct data_dir *dir, struct error *error)
+{
+    if (!data_dir_open(dir, settings->data_dir,
+                       (struct owner){settings->cluster_name, save.shard, true}, error))
+        return false;
+    dir->shutdowns = directory_of(settings, save);
+    return directory_make(dir->shutdowns.path.text, error);
+}
+
+bool member_save_write(const struct settings *settings, struct shard *shard,
+                       struct member_save save, struct error *error)
+{
+    struct data_dir dir;
+    if (shard->gate.state != GATE_OPEN)
+        return fail(error, ERROR_MISMATCH, "a restore has not finished");
+    return open_as_member(settings, save, &dir, error) && data_dir_take_up(&dir, shard, error) &&
+           data_dir_save(&dir, shard, error);
+}
+
+static bool may_resume(const struct view *view, struct member_save save)
+{
+    if (save.shard >= view->charter.shard_count)
+        return false;
+    const struct shard_entry *entry = &view->entries[save.shard];
+    return entry->vacancy == VACANCY_SAVE ||
+           (save.cluster_id == view->charter.id && entry_lists(entry, save.member));
+}
+
+static struct names list_data_dir(const struct settings *settings, struct arena *arena)
+{
+    struct names names = {0};
+    struct error error;
+    if (settings->data_dir[0] && !directory_list(settings->data_dir, arena, &names, &error))
+        log_warning("%s", error.message);
+    return names;
+}
+
+bool member_save_find(const struct settings *settings, const struct view *view,
+                      struct member_save *save)
+{
+    struct arena arena = {0};
+    struct names names = list_data_dir(settings, &arena);
+    bool found = false;
+    for (size_t i = 0; i < names.count; i++) {
+        struct member_save other;
+        if (!read_name(names.names[i], &other) || !may_resume(view, other) ||
+            access(path_join(directory_of(settings, other).path.text, CLEAN_MARK).text, F_OK) != 0)
+            continue;
+        bool is_later = found && other.shard == save->shard && other.term > save->term;
+        if (!found || is_later)
+            *save = other;
+        found = true;
+    }
+    arena_free(&arena);
+    return found;
+}
+
+int member_save_lock(const struct settings *settings, struct member_save save)
+{
+    int lock = open(path_join(directory_of(settings, save).path.text, "lock").text,
+                    O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    if (lock < 0 || flock(lock, LOCK_EX | LOCK_NB) == 0)
+        return lock;
+    close(lock);
+    return -1;
+}
+
+bool member_save_load(const struct settings *settings, struct shard *shard, struct member_save save,
+                      struct error *error)
+{
+    struct data_dir dir;
+    return open_as_member(settings, save, &dir, error) && data_dir_load(&dir, shard, error) &&
+           (shard->past.resumed_incarnation ||
+            fail(error, ERROR_DAMAGED, "%s cannot be resumed", dir.shutdowns.path.text));
+}
+
+/* With all the saves in it, or with only those. */
+static void empty_directory(const struct checkpoint_dir *saves, bool removes_it)
+{
+    struct arena arena = {0};
+    struct names names = {0};
+    struct error error;
+    directory_list(saves->path.text, &arena, &names, &error);
+    for (size_t i = 0; i < names.count; i++) {
+        if (strncmp(names.names[i], "shutdown-", strlen("shutdown-")) == 0)
+            checkpoint_remove(saves, names.names[i], &error);
+        else if (removes_it)
+            file_remove(saves->path.text, names.names[i], &error);
+    }
+    if (removes_it)
+        directory_remove_if_empty(saves->path.text);
+    arena_free(&arena);
+}
+
+void member_save_retire(const struct settings *settings, struct member_save save)
+{
+    struct checkpoint_dir own = directory_of(settings, save);
+    struct checkpoint_dir shards =
+        owner_shutdowns(settings->data_dir, (struct owner){settings->cluster_name, save.shard});
+    struct error error;
+    size_t bytes;
+    char *name = file_read_whole(path_join(own.path.text, CLEAN_MARK).text,
+                                 LIMIT_CHECKPOINT_NAME_BYTES, &bytes, &error);
+    if (name) {
+        empty_directory(&shards, false);
+        file_calls.rename(checkpoint_path(&own, name).text, checkpoint_path(&shards, name).text);
+    }
+    free(name);
+    empty_directory(&own, true);
+}
+
+void member_saves_clear(const struct settings *settings, struct member_save own)
+{
+    struct arena arena = {0};
+    struct names names = list_data_dir(settings, &arena);
+    for (size_t i = 0; i < names.count; i++) {
+        struct member_save save;
+        if (read_name(names.names[i], &save) && save.cluster_id == own.cluster_id &&
+            save.shard == own.shard && save.term < own.term) {
+            struct checkpoint_dir saves = directory_of(settings, save);
+            empty_directory(&saves, true);
+        }
+    }
+    arena_free(&arena);
+}
+
+/* The directory may know nothing of the primary that was lost, so the loss is declared here. */
+static void declare_loss(struct shard *shard)
+{
+    struct shard_history history;
+    shard_history(shard, &history);
+    char how[HISTORY_BYTES];
+    snprintf(how, sizeof how, "%s", shard->gate.history);
+    shard_open(shard, random_id(), "%s",
+               how[0] ? how
+                      : "it has been recovered with no state; create the variables again to go on");
+    if (history.known.loss.time_us)
+        return;
+    history.known.loss =
+        loss_of(shard->store.config.shard, "it was recovered after all of its copies were lost");
+    shard_set_history(shard, &history.known, NULL);
+    shard->past.own_loss = history.known.loss;
+    log_loss(history.known.loss);
+}
+
+bool shard_load_newest(const struct settings *settings, struct shard *shard, bool is_recovery,
+                       struct error *error)
+{
+    const struct store_config *config = &shard->store.config;
+    bool ok = true;
+    if (settings->data_dir[0]) {
+        struct storage storage;
+        ok = storage_open(&storage, settings,
+                          (struct owner){settings->cluster_name, config->shard, is_recovery},
+                          config->map.shard_count, error) &&
+             data_dir_load(&storage.dir, shard, error);
+        storage_close(&storage);
+    }
+    if (ok && is_recovery)
+        declare_loss(shard);
+    return ok;
+}

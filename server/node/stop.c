@@ -1,0 +1,34 @@
+#include "server/node/stop.h"
+
+#include <math.h>
+
+#include "server/base/log.h"
+
+static const double RETRY_SECONDS = 5;
+
+/* Its memory may be the only copy, and a disk that is full can be cleared. So it goes on trying. */
+void keeper_save_and_finish(struct node *node, uint64_t term)
+{
+    struct member_save save = {node->record.cluster_id, term, node->record.name.id,
+                               node->shard->store.config.shard};
+    node->has_finished = true;
+    if (!node->settings->data_dir[0]) {
+        log_warning("stopping with a copy of shard %u that nobody has taken over, and no data-dir "
+                    "to save it in",
+                    save.shard);
+        return;
+    }
+    struct error error;
+    for (double left = node->settings->stop_timeout_seconds;
+         !member_save_write(node->settings, node->shard, save, &error); left -= RETRY_SECONDS) {
+        if (left <= 0 || node->must_hurry || error.code == ERROR_MISMATCH) {
+            node->outcome = error;
+            error_prefix(&node->outcome, "this shard's variables could not be saved");
+            return;
+        }
+        log_error("cannot save: %s; it keeps trying for %.0f s, or until another signal",
+                  error.message, ceil(left));
+        for (double due = clock_now() + RETRY_SECONDS; clock_now() < due && !node->must_hurry;)
+            keeper_wait(node, due - clock_now());
+    }
+}

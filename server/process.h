@@ -1,0 +1,45 @@
+/* What a static shard and a managed cluster's node have alike: signals, a device, a shard, metrics.
+ */
+#ifndef SERVER_PROCESS_H
+#define SERVER_PROCESS_H
+
+#include <signal.h>
+
+#include "server/launch.h"
+#include "server/rpc/service.h"
+
+struct process {
+    const struct launch *launch;
+    const struct settings *settings;
+    struct settings *running; /* a copy, which reloads keep current */
+    sigset_t signals;         /* that are blocked, for the main thread to wait for */
+    struct device *device;
+    struct shard *shard;
+    struct request_memory request_memory;
+    struct traffic traffic;
+    struct service service;
+};
+
+/* Before any thread starts. The three after it follow in order. */
+void process_begin(struct process *process, const struct launch *launch);
+bool process_open_device(struct process *process, struct error *error);
+bool process_make_shard(struct process *process, uint32_t shard_count, double (*clock)(void),
+                        struct error *error);
+
+/* Fills in the service, and starts its metrics. Either of the two may be NULL. */
+bool process_make_service(struct process *process, struct storage *storage, struct node *node,
+                          struct error *error);
+
+/* One of its signals, or 0 if none comes before then. */
+int process_wait(struct process *process, double deadline);
+
+/* The same for ever, after telling systemd that it is ready. On SIGHUP it says that it reloads. */
+int process_serve(struct process *process);
+
+/* In place of process_end, when threads are still running and so nothing may be freed. */
+_Noreturn void process_exit_early(bool ok, const struct error *error);
+
+/* Its metrics must have been stopped. */
+void process_end(struct process *process);
+
+#endif

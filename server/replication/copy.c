@@ -1,0 +1,234 @@
+#include "server/replication/copy.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "common/locks.h"
+#include "server/replication/format.h"
+#include "server/replication/outline.h"
+#include "server/replication/pieces.h"
+#include "server/store/catalog.h"
+
+enum { FIRST_TRY_US = 5000, LONGEST_TRY_US = 1000000, PAUSE_US = 5000 };
+
+/* Going through one variable. */
+struct walk {
+    struct copy *copy;
+    struct variable *variable;
+    struct row_chunk chunk;
+    uint32_t *rows; /* of a keyed variable's chunk */
+    struct run_cursor ids;
+    uint64_t next; /* ordinal, or stored row */
+    bool has_ended;
+};
+
+static bool check_wanted(const struct copy *copy, struct error *error)
+{
+    return !copy->is_cancelled || fail(error, ERROR_CANCELLED, "it was cancelled");
+}
+
+/* Commits wait behind each try for the cut, so tries start short. */
+static bool send_outline(struct copy *copy, struct error *error)
+{
+    pthread_rwlock_t *cut = &copy->shard->log->cut;
+    struct wire_writer writer = oplog_writer();
+    for (int64_t try_us = FIRST_TRY_US; check_wanted(copy, error);) {
+        if (!rwlock_try_for(cut, try_us)) {
+            usleep((useconds_t)(2 * try_us));
+            try_us += try_us < LONGEST_TRY_US ? try_us / 4 : 0;
+            continue;
+        }
+        bool is_written = outline_write(&writer, copy->shard);
+        if (is_written) {
+            oplog_attach(copy->reader);
+            oplog_add(copy->log, copy->reader, &writer);
+        }
+        pthread_rwlock_unlock(cut);
+        if (is_written)
+            return true;
+        usleep(PAUSE_US);
+    }
+    wire_free(&writer);
+    return false;
+}
+
+static bool is_restoring(struct shard *shard)
+{
+    struct job_table *jobs = &shard->store.jobs;
+    bool found = shard->gate.state == GATE_LOADING;
+    pthread_rwlock_rdlock(&jobs->lock);
+    for (size_t i = 0; jobs->closed && i < jobs->count; i++)
+        found |= jobs->all[i].state == JOB_LOADING;
+    pthread_rwlock_unlock(&jobs->lock);
+    return found;
+}
+
+/* It takes the gate. A restore changes rows with no other lock, so it is waited out. */
+static bool enter(struct copy *copy, struct error *error)
+{
+    while (check_wanted(copy, error)) {
+        if (!oplog_has_room(copy->log, copy->reader))
+            continue;
+        pthread_rwlock_rdlock(&copy->shard->gate.lock);
+        if (!is_restoring(copy->shard))
+            return true;
+        pthread_rwlock_unlock(&copy->shard->gate.lock);
+        usleep(PAUSE_US);
+    }
+    return false;
+}
+
+static void name_next_rows(struct walk *walk)
+{
+    struct row_chunk *chunk = &walk->chunk;
+    const struct keyed *keyed = walk->variable->keyed;
+    if (!keyed) {
+        uint64_t left = walk->variable->index.row_count - walk->next;
+        chunk->count = left < chunk->capacity ? left : chunk->capacity;
+        walk->next += chunk->count;
+        row_chunk_name_rows(chunk, &walk->ids);
+        return;
+    }
+    for (chunk->count = 0;
+         chunk->count < chunk->capacity &&
+         (walk->next = key_table_next(&keyed->table, walk->next)) < keyed->table.end;)
+        walk->rows[chunk->count++] = (uint32_t)walk->next++;
+}
+
+static void put_rows(struct wire_writer *writer, const struct walk *walk)
+{
+    const struct row_chunk *chunk = &walk->chunk;
+    encode_head(writer, walk->copy->reader ? COPY_ROWS : CHECK_ROWS);
+    if (walk->copy->reader) {
+        encode_rows(writer, chunk, 0);
+        return;
+    }
+    size_t key_count = walk->variable->keyed ? chunk->count : 0;
+    encode_name(writer, walk->variable);
+    wire_put_number(writer, piece_hash(chunk));
+    encode_runs(writer, chunk);
+    wire_put_number(writer, key_count);
+    wire_put(writer, chunk->columns[chunk->list.keys], key_count * sizeof(int64_t));
+}
+
+static void put_end(struct wire_writer *writer, const struct walk *walk)
+{
+    struct variable *variable = walk->variable;
+    encode_head(writer, walk->copy->reader ? COPY_VARIABLE_END : CHECK_VARIABLE);
+    encode_name(writer, variable);
+    if (!walk->copy->reader) {
+        wire_put_number(writer, variable_hash(variable));
+        return;
+    }
+    /* Whole, since where a count goes depends on all the others. */
+    struct admission admission =
+        variable->keyed ? variable->keyed->admission : (struct admission){0};
+    wire_put_number(writer, admission.bucket_count);
+    wire_put(writer, admission.buckets, admission.bucket_count * sizeof *admission.buckets);
+}
+
+/* A rule that needs all rows at once gets them with no push in between. */
+static bool send_piece(struct walk *walk, struct batch *batch, struct error *error)
+{
+    struct copy *copy = walk->copy;
+    struct variable *variable = walk->variable;
+    struct wire_writer writer = oplog_writer();
+    bool ok;
+    pthread_rwlock_wrlock(&variable->turn);
+    keyed_hold(variable->keyed);
+    do {
+        name_next_rows(walk);
+        walk->has_ended = walk->chunk.count < walk->chunk.capacity;
+        ok = !walk->chunk.count || piece_read(batch, &walk->chunk, walk->rows, error);
+        if (ok && walk->chunk.count)
+            put_rows(&writer, walk);
+        copy->done_bytes += walk->chunk.count * walk->chunk.list.row_bytes;
+    } while (ok && !walk->has_ended && variable->definition.push_rules.whole_tensor);
+    if (ok && walk->has_ended)
+        put_end(&writer, walk);
+    oplog_add(copy->log, copy->reader, &writer);
+    keyed_release(variable->keyed);
+    pthread_rwlock_unlock(&variable->turn);
+    return ok;
+}
+
+static uint64_t rows_of(const struct variable *variable)
+{
+    return variable->keyed ? variable->keyed->row_count : variable->index.row_count;
+}
+
+static bool walk_through(struct copy *copy, struct variable *variable, struct error *error)
+{
+    const struct store_config *config = &copy->shard->store.config;
+    const struct definition *definition = &variable->definition;
+    struct arena arena = {0};
+    struct walk walk = {
+        copy, variable,
+        .ids = {definition->placement, &config->map, config->shard, 0, definition->rows}};
+    /* Keys may come meanwhile, faster than a small chunk would take them. */
+    uint64_t rows = variable->keyed ? UINT64_MAX : rows_of(variable) + 1;
+    bool ok = (row_chunk_init(&walk.chunk, variable, ROWS_FULL, rows, &arena) &&
+               (walk.rows = arena_array(&arena, walk.chunk.capacity, sizeof *walk.rows))) ||
+              fail_no_memory(error);
+    if (variable->keyed)
+        keyed_pin(variable->keyed);
+    while (ok && !walk.has_ended && (ok = enter(copy, error))) {
+        struct batch *batch = config->device->begin(config->device, error);
+        ok = batch && send_piece(&walk, batch, error);
+        if (batch)
+            config->device->end(batch);
+        pthread_rwlock_unlock(&copy->shard->gate.lock);
+    }
+    if (variable->keyed)
+        keyed_unpin(variable->keyed);
+    arena_free(&arena);
+    return ok;
+}
+
+/* The next after `name` that has rows, in any state. Like a save, it keeps alterations away. */
+static struct variable *acquire_next(struct store *store, const char *name)
+{
+    for (;; usleep(PAUSE_US)) {
+        pthread_rwlock_rdlock(&store->catalog_lock);
+        size_t at = catalog_position(store, name) + (catalog_find(store, name) ? 1 : 0);
+        while (at < store->variable_count &&
+               store->variables[at]->hold.state == VARIABLE_INITIALIZING)
+            at++;
+        struct variable *variable = at < store->variable_count ? store->variables[at] : NULL;
+        bool must_wait = variable && variable->has_sole_user;
+        if (variable && !must_wait) {
+            variable->references++;
+            variable->saves++;
+        }
+        pthread_rwlock_unlock(&store->catalog_lock);
+        if (!must_wait)
+            return variable;
+    }
+}
+
+bool copy_run(struct copy *copy, struct error *error)
+{
+    struct store *store = &copy->shard->store;
+    uint64_t overhead = catalog_count(store) * store->config.overhead_bytes;
+    uint64_t used = store->memory.used_bytes;
+    copy->total_bytes = used > overhead ? used - overhead : 0;
+    bool ok = !copy->reader || send_outline(copy, error);
+    char name[LIMIT_NAME_BYTES + 1] = "";
+    for (struct variable *variable; ok && (variable = acquire_next(store, name));) {
+        memcpy(name, variable->definition.name, sizeof name);
+        bool is_skipped = !copy->reader && variable->definition.locking != LOCKING_MUTEX;
+        ++*(is_skipped ? &copy->skipped : &copy->compared);
+        ok = is_skipped || walk_through(copy, variable, error);
+        variable->saves--;
+        variable_release(store, variable);
+    }
+    if (!ok)
+        return false;
+    struct wire_writer writer = oplog_writer();
+    encode_head(&writer, copy->reader ? COPY_END : CHECK_END);
+    if (!copy->reader)
+        wire_put_number(&writer, copy->id);
+    oplog_add(copy->log, copy->reader, &writer);
+    copy->total_bytes = copy->done_bytes;
+    return true;
+}
