@@ -54,6 +54,7 @@ CLIENT_LIBRARY_FILES = \
 	client/lib/transport/cluster.c client/lib/transport/cluster.h \
 	client/lib/transport/credentials.c client/lib/transport/credentials.h \
 	client/lib/transport/engine.c client/lib/transport/engine.h \
+	client/lib/transport/finder.c client/lib/transport/finder.h \
 	client/lib/transport/grpc_transport.c client/lib/transport/grpc_transport.h \
 	client/lib/transport/link.c client/lib/transport/link.h \
 	client/lib/transport/losses.c client/lib/transport/losses.h \

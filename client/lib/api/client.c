@@ -1,5 +1,6 @@
 #include "client/lib/api/client.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -25,14 +26,48 @@ void paramd_close(paramd_client *client)
         engine_stop(&client->engine);
 }
 
-/* Any call would do: each link begins with Hello. */
-static enum paramd_code reach_shards(struct engine *engine, struct deadline deadline,
-                                     uint32_t first, uint32_t count, struct paramd_error *out)
+/* Without an engine it only checks the list. */
+static bool add_seeds(struct engine *engine, const char *list, struct call *call,
+                      struct error *error)
 {
-    static const Paramd__StatusRequest request = PARAMD__STATUS_REQUEST__INIT;
-    return call_finish(
-        engine, call_shards(engine, deadline, OPERATION_STATUS, &request, first, first + count),
-        out);
+    size_t count = 0;
+    for (size_t length; (length = address_list_next(&list)) || !count; list += length) {
+        char address[LIMIT_ADDRESS_BYTES + 2];
+        uint32_t node;
+        snprintf(address, sizeof address, "%.*s",
+                 (int)(length < sizeof address ? length : sizeof address), list);
+        if (++count > LIMIT_SEEDS)
+            return fail(error, ERROR_INVALID, "a client takes at most %d addresses", LIMIT_SEEDS);
+        if (!address_parse(address, false, &(struct address){0}, error) ||
+            (engine && !(engine_add_seed(engine, address, &node, error) &&
+                         (call_add(call, node, OPERATION_STATUS) || fail_no_memory(error)))))
+            return false;
+    }
+    return true;
+}
+
+/* All at once, so that dead ones cost no wait. Any call would do: each link begins with Hello. */
+static enum paramd_code reach_a_seed(struct engine *engine, const char *list,
+                                     struct deadline deadline, struct paramd_error *out)
+{
+    struct error error;
+    struct call *call = call_new(engine_map(engine), deadline);
+    if (!(call || fail_no_memory(&error)) || !add_seeds(engine, list, call, &error)) {
+        call_free(call);
+        return report(&error, out);
+    }
+    call->needs_one = call->ignores_losses = true;
+    engine_run(engine, call);
+    const struct message *answered = call->messages;
+    while (answered && answered->code)
+        answered = answered->next;
+    if (!answered || call->interrupted) {
+        call_tolerate(call, ERROR_TIMEOUT);
+        return call_finish(engine, call, out);
+    }
+    bool ok = engine_link_shards(engine, answered->shard, &error);
+    call_free(call);
+    return ok ? PARAMD_OK : report(&error, out);
 }
 
 static enum paramd_code join_cluster(paramd_client *client, const char *address,
@@ -46,11 +81,9 @@ static enum paramd_code join_cluster(paramd_client *client, const char *address,
     if (!seconds_read(options->connect_timeout, "connect_timeout", &timeout, &error))
         return report(&error, out);
     struct deadline deadline = deadline_after(timeout);
-    enum paramd_code code = reach_shards(engine, deadline, SEED_SHARD, 1, out);
+    enum paramd_code code = reach_a_seed(engine, address, deadline, out);
     if (code)
         return code;
-    if (!engine_link_shards(engine, &error))
-        return report(&error, out);
     if (options->cluster_name && strcmp(options->cluster_name, cluster->name) != 0) {
         error_set(&error, ERROR_MISMATCH, "%s is in the cluster '%s', not '%s'", address,
                   cluster->name, options->cluster_name);
@@ -58,7 +91,11 @@ static enum paramd_code join_cluster(paramd_client *client, const char *address,
     }
     if (options->lazy)
         return PARAMD_OK;
-    return reach_shards(engine, deadline, 0, cluster->map.shard_count, out);
+    static const Paramd__StatusRequest request = PARAMD__STATUS_REQUEST__INIT;
+    return call_finish(
+        engine,
+        call_shards(engine, deadline, OPERATION_STATUS, &request, 0, cluster->map.shard_count),
+        out);
 }
 
 /* With an `original`, the credentials are its own, whatever has become of their files. */
@@ -88,9 +125,8 @@ static enum paramd_code connect_to(const char *address,
     if (!fresh)
         return report_no_memory(out);
     struct error error;
-    if (!configure(fresh, options, original, &error) ||
-        !address_parse(address, false, &(struct address){0}, &error) ||
-        !engine_start(&fresh->engine, address, fresh->keepalive, &error)) {
+    if (!configure(fresh, options, original, &error) || !add_seeds(NULL, address, NULL, &error) ||
+        !engine_start(&fresh->engine, fresh->keepalive, &error)) {
         free_client(&fresh->engine);
         return report(&error, out);
     }
@@ -117,7 +153,15 @@ static enum paramd_code connect_like(paramd_client *client, struct paramd_connec
     options.keepalive = client->keepalive;
     options.cluster_name = cluster->name;
     options.lazy = true;
-    return connect_to(cluster->addresses[0], &options, client, other, out);
+    enum { MORE_SEEDS = 8 }; /* in case shard 0 is changing its primary */
+    const char *addresses[1 + MORE_SEEDS] = {cluster->addresses[0]};
+    char list[(1 + MORE_SEEDS) * (LIMIT_ADDRESS_BYTES + 1) + 1];
+    size_t count = 1 + engine_list_nodes(&client->engine, addresses + 1, MORE_SEEDS);
+    for (size_t i = 0, used = 0; i < count; i++)
+        used += (size_t)snprintf(list + used, sizeof list - used, "%.*s,", LIMIT_ADDRESS_BYTES,
+                                 addresses[i]);
+    list[strlen(list) - 1] = '\0';
+    return connect_to(list, &options, client, other, out);
 }
 
 enum paramd_code client_connect_beside(paramd_client *client, paramd_client **other,

@@ -27,7 +27,8 @@ struct call *call_prepare(struct engine *engine, struct deadline deadline,
     if (call)
         call->ignores_losses = operation == OPERATION_STATUS || operation == OPERATION_GROUP ||
                                operation == OPERATION_CHECKPOINTS ||
-                               operation == OPERATION_DIAGNOSE;
+                               operation == OPERATION_DIAGNOSE || operation == OPERATION_NODES ||
+                               operation == OPERATION_MANAGE;
     return call;
 }
 
@@ -115,7 +116,7 @@ enum paramd_code call_result(struct engine *engine, struct call *call, struct pa
     report(&error, out);
     if (out) {
         out->outcome = outcome;
-        out->shard = worst->shard == SEED_SHARD ? -1 : (int)worst->shard;
+        out->shard = worst->shard >= FIRST_NODE ? -1 : (int)worst->shard;
     }
     return (enum paramd_code)error.code;
 }

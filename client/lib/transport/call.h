@@ -28,7 +28,7 @@ struct payload_codec {
 struct message {
     struct call *call;
     struct message *next; /* in the call */
-    uint32_t shard;
+    uint32_t shard;       /* or a node: see cluster.h */
     enum operation_id operation;
     void *request;
     Paramd__Header header;
@@ -68,6 +68,8 @@ struct call {
     bool background;     /* it must advance even while no thread waits for it */
     bool ignores_losses; /* it neither fails for a shard's restart, nor counts as reporting one */
     bool began_before;   /* an earlier call has applied a part of the same change */
+    bool needs_one;      /* the rest of its messages time out as soon as one has its answer */
+    bool tries_once;     /* a message fails with its stream, and does not wait for the next */
     bool interrupted;    /* so it fails even if all its answers came meanwhile */
     bool has_outcome;    /* it is one part of a change, and its messages do not tell the outcome */
     enum paramd_outcome outcome;

@@ -1,23 +1,40 @@
 /*
- * What a client knows of its cluster: the name, the shards' addresses and the map of partitions. It
- * is filled in while the client connects and never changes, so any thread may then read it.
+ * What a client knows of its cluster. The name and the map of partitions are filled in while it
+ * connects and never change, so any thread may then read them, and the atomic members too. The rest
+ * needs the engine's mutex.
  */
 #ifndef LIB_CLUSTER_H
 #define LIB_CLUSTER_H
 
 #include "common/error.h"
+#include "common/limits.h"
 #include "common/placement.h"
 #include "proto/history.h"
 #include "proto/operations.h"
 
-/* Stands for the address that the user gave, whose shard is not known yet. */
-#define SEED_SHARD UINT32_MAX
+/* A message goes to a shard, or to FIRST_NODE plus a node's index. A node's link has ANY_SHARD. */
+enum { FIRST_NODE = LIMIT_SHARDS };
+#define ANY_SHARD UINT32_MAX
+
+/* A daemon that the user or a map has named. Its address lasts as long as the cluster. */
+struct known_node {
+    const char *address;
+    int shard;               /* that it has a copy of, or -1 */
+    bool is_seed, is_listed; /* by the user, and by the latest map */
+    struct link *link;       /* NULL until it is first called */
+};
 
 struct cluster {
     struct arena arena;
     const char *name;
-    const char **addresses;
-    struct cluster_map map; /* shard_count is 0 until the seed has answered */
+    struct cluster_map map;         /* shard_count is 0 until a seed has answered */
+    const char *_Atomic *addresses; /* of the primaries; empty for a shard that has none yet */
+    _Atomic uint64_t id;            /* 0 for a static cluster */
+
+    uint64_t *terms; /* by shard */
+    uint64_t stamp;  /* of the latest list of nodes */
+    struct known_node *nodes;
+    size_t node_count;
 };
 
 static inline struct cluster_identity cluster_identity(const struct cluster *cluster)
@@ -25,7 +42,15 @@ static inline struct cluster_identity cluster_identity(const struct cluster *clu
     return (struct cluster_identity){cluster->name, cluster->map.shard_count};
 }
 
-/* Adopts the seed's view of the cluster, or checks that a shard's agrees with it. */
+void cluster_free(struct cluster *cluster);
+
+/* It is added if it is new, which may move the others. NULL if memory has run out. */
+struct known_node *cluster_node(struct cluster *cluster, const char *address);
+
+/*
+ * Adopts the first map, and checks that later ones agree with it. From those of a managed cluster
+ * it takes each primary whose term is newer, and so never goes back to an older one.
+ */
 bool cluster_accept(struct cluster *cluster, uint32_t shard, const Paramd__HelloReply *hello,
                     struct error *error);
 

@@ -30,7 +30,9 @@ static bool fail_if_forked(struct call *call)
 
 static struct link *link_of(const struct engine *engine, const struct message *message)
 {
-    return message->shard == SEED_SHARD ? engine->seed : &engine->links[message->shard];
+    return message->shard >= FIRST_NODE
+               ? engine->context.cluster.nodes[message->shard - FIRST_NODE].link
+               : &engine->links[message->shard];
 }
 
 /* Ends a call, with `code` for each message that is still waiting. */
@@ -49,12 +51,21 @@ static void abort_call(struct engine *engine, struct call *call, enum error_code
     }
 }
 
+static void for_each_link(struct engine *engine, void (*visit)(struct link *link))
+{
+    const struct cluster *cluster = &engine->context.cluster;
+    for (size_t i = 0; i < cluster->node_count; i++)
+        if (cluster->nodes[i].link)
+            visit(cluster->nodes[i].link);
+    for (size_t i = 0; i < engine->link_count; i++)
+        visit(&engine->links[i]);
+}
+
 static void advance_links(struct engine *engine)
 {
-    if (engine->seed)
-        link_advance(engine->seed);
-    for (size_t i = 0; i < engine->link_count; i++)
-        link_advance(&engine->links[i]);
+    for_each_link(engine, link_advance);
+    if (engine->links)
+        finder_advance(&engine->finder, &engine->context, engine->links);
 }
 
 static void run_timers(struct engine *engine)
@@ -269,18 +280,14 @@ static void *run_in_background(void *argument)
 
     while (!LIST_EMPTY(&pending->calls))
         abort_call(engine, LIST_FIRST(&pending->calls), ERROR_CANCELLED);
-    if (engine->seed)
-        link_close(engine->seed);
-    for (size_t i = 0; i < engine->link_count; i++)
-        link_close(&engine->links[i]);
+    for_each_link(engine, link_close);
     pthread_mutex_unlock(&engine->mutex);
     engine->context.transport->stop(engine->context.transport);
     engine->stopped(engine);
     return NULL;
 }
 
-bool engine_start(struct engine *engine, const char *address, double keepalive_seconds,
-                  struct error *error)
+bool engine_start(struct engine *engine, double keepalive_seconds, struct error *error)
 {
     struct link_context *context = &engine->context;
     if (!check_not_forked(error))
@@ -290,9 +297,6 @@ bool engine_start(struct engine *engine, const char *address, double keepalive_s
     clock_cond_init(&engine->work);
     context->client_id = random_id();
     pending_init(&context->pending);
-    if (!(engine->seed = malloc(sizeof *engine->seed)))
-        return fail_no_memory(error);
-    link_init(engine->seed, context, SEED_SHARD, address);
 
     sigset_t before = signals_block();
     context->transport = grpc_transport_start(keepalive_seconds);
@@ -305,27 +309,68 @@ bool engine_start(struct engine *engine, const char *address, double keepalive_s
     return started;
 }
 
-bool engine_link_shards(struct engine *engine, struct error *error)
+static bool find_node(struct engine *engine, const char *address, bool is_seed, uint32_t *node,
+                      struct error *error)
 {
     struct cluster *cluster = &engine->context.cluster;
-    struct link *seed = engine->seed;
+    if (!check_not_forked(error))
+        return false;
+    pthread_mutex_lock(&engine->mutex);
+    struct known_node *known = cluster_node(cluster, address);
+    bool ok = known && finder_link(&engine->context, (size_t)(known - cluster->nodes));
+    if (ok) {
+        known->is_seed |= is_seed;
+        *node = FIRST_NODE + (uint32_t)(known - cluster->nodes);
+    }
+    pthread_mutex_unlock(&engine->mutex);
+    return ok || fail_no_memory(error);
+}
+
+bool engine_find_node(struct engine *engine, const char *address, uint32_t *node,
+                      struct error *error)
+{
+    return find_node(engine, address, false, node, error);
+}
+
+bool engine_add_seed(struct engine *engine, const char *address, uint32_t *node,
+                     struct error *error)
+{
+    return find_node(engine, address, true, node, error);
+}
+
+bool engine_link_shards(struct engine *engine, uint32_t seed, struct error *error)
+{
+    struct cluster *cluster = &engine->context.cluster;
     uint32_t count = cluster->map.shard_count;
-    /* A lone shard knows only where it listens, which may not be how it is reached. */
-    if (count == 1 && !(cluster->addresses[0] = arena_string(&cluster->arena, seed->address)))
-        return fail_no_memory(error);
     struct link *links = calloc(count, sizeof *links);
     if (!links)
         return fail_no_memory(error);
+    pthread_mutex_lock(&engine->mutex);
+    for_each_link(engine, link_close);
+    /* A lone static shard knows only where it listens, which may not be how it is reached. */
+    if (count == 1 && !cluster->id)
+        cluster->addresses[0] = cluster->nodes[seed - FIRST_NODE].address;
     for (uint32_t shard = 0; shard < count; shard++)
         link_init(&links[shard], &engine->context, shard, cluster->addresses[shard]);
-    pthread_mutex_lock(&engine->mutex);
-    link_close(seed);
-    engine->seed = NULL;
     engine->links = links;
     engine->link_count = count;
+    finder_advance(&engine->finder, &engine->context, links);
     pthread_mutex_unlock(&engine->mutex);
-    free(seed);
     return true;
+}
+
+size_t engine_list_nodes(struct engine *engine, const char **addresses, size_t most)
+{
+    const struct cluster *cluster = &engine->context.cluster;
+    size_t count = 0;
+    if (!check_not_forked(&(struct error){0}))
+        return 0;
+    pthread_mutex_lock(&engine->mutex);
+    for (size_t i = 0; i < cluster->node_count && count < most; i++)
+        if (cluster->nodes[i].is_listed)
+            addresses[count++] = cluster->nodes[i].address;
+    pthread_mutex_unlock(&engine->mutex);
+    return count;
 }
 
 void engine_stop(struct engine *engine)
@@ -348,8 +393,9 @@ void engine_stop(struct engine *engine)
 
 void engine_free(struct engine *engine)
 {
-    arena_free(&engine->context.cluster.arena);
+    for (size_t i = 0; i < engine->context.cluster.node_count; i++)
+        free(engine->context.cluster.nodes[i].link);
+    cluster_free(&engine->context.cluster);
     credentials_free(&engine->context.credentials);
-    free(engine->seed);
     free(engine->links);
 }

@@ -9,7 +9,7 @@
 #ifndef LIB_ENGINE_H
 #define LIB_ENGINE_H
 
-#include "client/lib/transport/link.h"
+#include "client/lib/transport/finder.h"
 
 /* Before it starts, its owner zeroes it, and sets the hooks and the context's credentials. */
 struct engine {
@@ -20,7 +20,7 @@ struct engine {
 
     pthread_mutex_t mutex;
     struct link_context context;
-    struct link *seed;  /* the address that the user gave, until the cluster is known */
+    struct finder finder;
     struct link *links; /* by shard */
     size_t link_count;
 
@@ -31,12 +31,23 @@ struct engine {
     bool closing;
 };
 
-/* Then only SEED_SHARD, at `address`, can be called. If it fails, nothing needs stopping. */
-bool engine_start(struct engine *engine, const char *address, double keepalive_seconds,
-                  struct error *error);
+/* Then only nodes can be called. If it fails, nothing needs stopping. */
+bool engine_start(struct engine *engine, double keepalive_seconds, struct error *error);
 
-/* Once the seed has answered a call: replaces its link with one to each shard. */
-bool engine_link_shards(struct engine *engine, struct error *error);
+/* Gives what a message to the daemon at that address has in place of a shard, whatever its role. */
+bool engine_find_node(struct engine *engine, const char *address, uint32_t *node,
+                      struct error *error);
+
+/* The same, for one that the user has named. It is asked for the map even when none lists it. */
+bool engine_add_seed(struct engine *engine, const char *address, uint32_t *node,
+                     struct error *error);
+
+/* Once that seed has answered a call: makes a link to each shard. */
+bool engine_link_shards(struct engine *engine, uint32_t seed, struct error *error);
+
+/* The nodes that a managed cluster's latest map lists, up to `most`. They last as the engine does.
+ */
+size_t engine_list_nodes(struct engine *engine, const char **addresses, size_t most);
 
 /* Closes the links, then calls `stopped`: perhaps later, on another thread. Not in a forked child.
  */

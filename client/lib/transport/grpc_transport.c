@@ -31,6 +31,7 @@ struct channel {
     const struct connection_events *events;
     void *context;
     char address[LIMIT_ADDRESS_BYTES + 1];
+    bool races;
     struct credentials credentials;
     grpc_channel *grpc;
     grpc_channel *scout; /* NULL unless `grpc` is failing: see look_up_again */
@@ -263,7 +264,8 @@ static grpc_channel *new_grpc_channel(const struct channel *channel)
     const char *const *texts = channel->credentials.texts;
     struct channel_tls tls = {texts[CREDENTIAL_CA], texts[CREDENTIAL_CERTIFICATE],
                               texts[CREDENTIAL_KEY]};
-    return rpc_channel_new(channel->address, channel->poller->keepalive_seconds, tls);
+    return (channel->races ? rpc_channel_racing : rpc_channel_new)(
+        channel->address, channel->poller->keepalive_seconds, tls);
 }
 
 static bool has_host_name(const char *text)
@@ -345,7 +347,7 @@ static void close_channel(struct connection *connection)
 }
 
 static struct connection *connect_channel(struct transport *transport, const char *address,
-                                          const struct credentials *credentials,
+                                          bool races, const struct credentials *credentials,
                                           const struct connection_events *events, void *context)
 {
     static const struct connection_ops ops = {open_stream, reserve_message, send_message,
@@ -360,6 +362,7 @@ static struct connection *connect_channel(struct transport *transport, const cha
         return NULL;
     }
     snprintf(channel->address, sizeof channel->address, "%s", address);
+    channel->races = races && has_host_name(address);
     channel->grpc = new_grpc_channel(channel);
     const char *token = credentials->texts[CREDENTIAL_TOKEN];
     channel->token = grpc_slice_from_copied_string(token ? token : "");

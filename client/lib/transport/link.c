@@ -13,16 +13,17 @@ static const double REFRESH_SECONDS = 1;
 
 void link_init(struct link *link, struct link_context *context, uint32_t shard, const char *address)
 {
-    *link = (struct link){context, shard};
-    snprintf(link->address, sizeof link->address, "%s", address);
+    *link = (struct link){context, shard, address};
     TAILQ_INIT(&link->messages);
 }
 
 /* Begins an error with the shard and its address. */
 static void prefix_shard(const struct link *link, struct error *error)
 {
-    if (link->shard == SEED_SHARD)
+    if (link->shard == ANY_SHARD)
         error_prefix(error, "%s", link->address);
+    else if (!link->address[0])
+        error_prefix(error, "shard %u", link->shard);
     else
         error_prefix(error, "shard %u (%s)", link->shard, link->address);
 }
@@ -30,7 +31,9 @@ static void prefix_shard(const struct link *link, struct error *error)
 void link_explain_timeout(const struct link *link, double timeout, struct error *error)
 {
     error_set(error, ERROR_TIMEOUT, "no answer in %g s", timeout);
-    if (link->last_failure[0])
+    if (!link->address[0])
+        error_append(error, " (it has no primary yet; `paramctl nodes` shows why)");
+    else if (link->last_failure[0])
         error_append(error, " (%s)", link->last_failure);
     if (link->hint && !link->incarnation)
         error_append(error, "; %s", link->hint);
@@ -49,6 +52,9 @@ void link_enqueue(struct link *link, struct message *message)
     unsigned version = link->context->witness.version;
     witness_note_request(&link->context->witness, message->operation);
     spread_news(link->context, version);
+    if (link->context->cluster.id && TAILQ_EMPTY(&link->messages))
+        pending_wake_by(&link->context->pending,
+                        (link->heard_at = clock_now()) + LINK_STALL_SECONDS);
     message->queued = true;
     TAILQ_INSERT_TAIL(&link->messages, message, queue);
     if (!link->unsent)
@@ -76,7 +82,7 @@ static void abandon_stream(struct link *link)
         return;
     link->connection->ops->cancel(link->connection);
     link->stream = STREAM_NONE;
-    link->replace_at = 0;
+    link->replace_at = link->asked_at = 0;
     link->unsent = TAILQ_FIRST(&link->messages);
     link->retry_at = clock_now() + RETRY_SECONDS;
 }
@@ -89,9 +95,26 @@ void link_close(struct link *link)
     link->connection = NULL;
 }
 
+/* The queue waits for the next stream, and in a managed cluster the finder looks meanwhile. */
+static void lose_stream(struct link *link, const char *why)
+{
+    snprintf(link->last_failure, sizeof link->last_failure, "%.*s",
+             (int)sizeof link->last_failure - 1, why);
+    link->has_failed = true;
+    abandon_stream(link);
+    if (link->context->cluster.id)
+        pending_wake_by(&link->context->pending, clock_now());
+}
+
 /* For what trying again would not mend. The next call does try again. */
 static void fail_queue(struct link *link, struct error *error)
 {
+    /* Something else has a lost primary's address. */
+    if (error->code == ERROR_MISMATCH && link->context->cluster.id && link->shard != ANY_SHARD) {
+        lose_stream(link, error->message);
+        return;
+    }
+    link->has_failed = true;
     prefix_shard(link, error);
     abandon_stream(link);
     while (!TAILQ_EMPTY(&link->messages))
@@ -142,7 +165,7 @@ static bool check_payload_limit(const struct link *link, const struct message *m
 
 static void send_message(struct link *link, struct message *message)
 {
-    message->header.incarnation = link->incarnation;
+    message->header.incarnation = link->shard == ANY_SHARD ? 0 : link->incarnation;
     message->header.client = link->context->client_id;
     message->header.sequence = message->call->sequence;
     message->header.epoch = message->call->map->epoch;
@@ -205,11 +228,36 @@ static bool take_history(struct link *link, const Paramd__HelloReply *hello)
     return is_behind;
 }
 
+static bool take_map(struct link *link, const Paramd__HelloReply *hello, struct error *error)
+{
+    struct link_context *context = link->context;
+    link->asked_at = 0;
+    if (!cluster_accept(&context->cluster, link->shard, hello, error))
+        return false;
+    if (context->cluster.id)
+        pending_wake_by(&context->pending, context->map_heard_at = clock_now());
+    return true;
+}
+
+static bool is_from_primary(const struct link *link, const Paramd__HelloReply *hello)
+{
+    const struct cluster *cluster = &link->context->cluster;
+    return !hello->not_primary && link->address == cluster->addresses[link->shard] &&
+           (!hello->cluster->id ||
+            hello->cluster->terms[link->shard] == cluster->terms[link->shard]);
+}
+
 static bool take_hello(struct link *link, const Paramd__StreamReply *reply, struct error *error)
 {
-    if (!check_reply(reply, OPERATION_HELLO, error) ||
-        !cluster_accept(&link->context->cluster, link->shard, reply->hello, error))
+    if (!check_reply(reply, OPERATION_HELLO, error) || !take_map(link, reply->hello, error))
         return false;
+    if (link->shard != ANY_SHARD && !is_from_primary(link, reply->hello)) {
+        lose_stream(link,
+                    "that node does not serve the shard; `paramctl nodes` shows who has a copy");
+        return true;
+    }
+    link->term = link->shard == ANY_SHARD ? 0 : link->context->cluster.terms[link->shard];
+    link->has_failed = false;
     link->stream = STREAM_READY;
     link->payload_limit_bytes = reply->hello->payload_limit_bytes;
     link->last_failure[0] = '\0';
@@ -217,7 +265,7 @@ static bool take_hello(struct link *link, const Paramd__StreamReply *reply, stru
     link->incarnation = reply->hello->incarnation;
     bool is_behind = take_history(link, reply->hello);
     /* A client that is still connecting has lost nothing. */
-    if (changed && link->shard != SEED_SHARD)
+    if (changed && link->shard != ANY_SHARD)
         handle_loss(link, link->incarnation, reply->hello->history);
     else if (is_behind) /* a shard does not take a reader's word for that */
         handle_loss(link, random_id(), HISTORY_BEHIND);
@@ -289,6 +337,19 @@ static void take_answer(struct link *link, const Paramd__StreamReply *reply,
     link_complete(link, message, ok ? NULL : &error);
 }
 
+static void note_stamp(struct link *link, uint64_t stamp)
+{
+    link->context->map_heard_at = link->heard_at = clock_now();
+    link->wants_map |= stamp != link->map_stamp && stamp != link->context->cluster.stamp;
+    link->map_stamp = stamp;
+}
+
+static void take_later_hello(struct link *link, const Paramd__HelloReply *hello)
+{
+    if (take_map(link, hello, &(struct error){0}))
+        take_history(link, hello);
+}
+
 static void on_received(void *context, struct payload bytes)
 {
     struct link *link = context;
@@ -301,11 +362,13 @@ static void on_received(void *context, struct payload bytes)
         link->window_bytes = reply->window_bytes;
     if (reply && link->stream == STREAM_READY && !reply->id &&
         reply->reply_case == PARAMD__STREAM_REPLY__REPLY_HELLO)
-        take_history(link, reply->hello);
+        take_later_hello(link, reply->hello);
     else if (reply && link->stream == STREAM_READY)
         take_answer(link, reply, &payload, &arena);
     else if (!reply || !take_hello(link, reply, &error))
         fail_queue(link, &error);
+    if (reply && reply->map_stamp && link->stream == STREAM_READY)
+        note_stamp(link, reply->map_stamp);
     arena_free(&arena);
 }
 
@@ -325,24 +388,37 @@ static bool finds_new_credentials(struct link *link, bool at_once)
     return link->credentials_version != context->credentials.version;
 }
 
+/* The connection goes too, or the next try would fail for as long as gRPC backs off. */
+static void fail_single_tries(struct link *link)
+{
+    struct error error;
+    error_set(&error, ERROR_UNAVAILABLE, "%s", link->last_failure);
+    prefix_shard(link, &error);
+    for (struct message *message = TAILQ_FIRST(&link->messages), *next; message; message = next) {
+        next = TAILQ_NEXT(message, queue);
+        if (!message->call->tries_once)
+            continue;
+        link_complete(link, message, &error);
+        link_close(link);
+    }
+}
+
 static void on_ended(void *context, const struct stream_end *end)
 {
     struct link *link = context;
     enum error_code code = end->reason.code;
-    snprintf(link->last_failure, sizeof link->last_failure, "%.*s",
-             (int)sizeof link->last_failure - 1, end->reason.message);
     link->hint = end->hint;
     bool bad_token = code == ERROR_UNAUTHENTICATED;
     bool renewed =
         (bad_token || link->stream != STREAM_READY) && finds_new_credentials(link, bad_token);
-    if (end->refused && !renewed) {
-        struct error error = end->reason;
+    struct error error = end->reason;
+    lose_stream(link, code == ERROR_EXHAUSTED && !end->refused
+                          ? "the shard cut the stream, for lack of request-memory"
+                          : error.message);
+    if (end->refused && !renewed)
         fail_queue(link, &error);
-    } else if (code == ERROR_EXHAUSTED) {
-        snprintf(link->last_failure, sizeof link->last_failure,
-                 "the shard cut the stream, for lack of request-memory");
-    }
-    abandon_stream(link);
+    else if (link->shard == ANY_SHARD && !renewed)
+        fail_single_tries(link);
     link_advance(link);
 }
 
@@ -355,12 +431,13 @@ static bool renew_connection(struct link *link)
     if (link->connection && link->credentials_version == credentials->version)
         return true;
     link_close(link);
-    link->connection = transport->connect(transport, link->address, credentials, &events, link);
+    link->connection = transport->connect(transport, link->address, link->shard == ANY_SHARD,
+                                          credentials, &events, link);
     link->credentials_version = credentials->version;
     return link->connection;
 }
 
-/* A later one on the same stream only brings news, and is left out if there is none. */
+/* A later one on the same stream brings news or asks for the map, and is otherwise left out. */
 static bool send_hello(struct link *link)
 {
     struct link_context *context = link->context;
@@ -370,13 +447,18 @@ static bool send_hello(struct link *link)
     hello.protocol_version = PROTOCOL_VERSION;
     hello.next_sequence = link->highest_sequence_sent + 1;
     hello.incarnation = link->incarnation;
-    if (link->shard != SEED_SHARD) {
+    if (link->shard != ANY_SHARD) {
         hello.client = is_first ? context->client_id : 0;
+        hello.meant_case = PARAMD__HELLO_REQUEST__MEANT_SHARD;
+        hello.shard = link->shard;
         hello.history =
             witness_tell(&context->witness, &context->cluster, link->shard, !is_first, &arena);
     }
     link->told_version = context->witness.version;
-    bool ok = !(is_first || hello.history) || send_request(link, 0, OPERATION_HELLO, &hello, NULL);
+    bool is_needed = is_first || hello.history || link->wants_map;
+    link->wants_map = false;
+    link->asked_at = is_needed ? clock_now() : link->asked_at;
+    bool ok = !is_needed || send_request(link, 0, OPERATION_HELLO, &hello, NULL);
     arena_free(&arena);
     return ok;
 }
@@ -412,22 +494,43 @@ static bool within_byte_window(const struct link *link, const struct message *me
     return bytes <= link->window_bytes;
 }
 
+/* A stream is left only for a newer term, since a primary that is merely slow may yet answer. */
+static void follow_primary(struct link *link)
+{
+    const struct cluster *cluster = &link->context->cluster;
+    if (link->shard == ANY_SHARD || (link->address == cluster->addresses[link->shard] &&
+                                     link->term == cluster->terms[link->shard]))
+        return;
+    link_close(link);
+    link->address = cluster->addresses[link->shard];
+    link->term = cluster->terms[link->shard];
+    link->retry_at = 0;
+    link->last_failure[0] = '\0';
+}
+
+void link_ask(struct link *link)
+{
+    link->wants_map |= link->asked_at == 0;
+    link_advance(link);
+}
+
 void link_advance(struct link *link)
 {
     struct pending_calls *pending = &link->context->pending;
+    follow_primary(link);
     double replace_at = link->replace_at;
     if (replace_at != 0 && clock_now() >= replace_at)
         abandon_stream(link);
     else if (replace_at != 0)
         pending_wake_by(pending, replace_at);
-    if (link->stream == STREAM_NONE && link->unsent) {
+    if (link->stream == STREAM_NONE && (link->unsent || link->wants_map) && link->address[0]) {
         if (clock_now() >= link->retry_at)
             open_stream(link);
         else
             pending_wake_by(pending, link->retry_at);
     }
     if (link->stream == STREAM_READY && link->connection->can_send &&
-        link->told_version != link->context->witness.version)
+        (link->wants_map || link->told_version != link->context->witness.version))
         send_hello(link);
     while (link->stream == STREAM_READY && link->connection->can_send && link->unsent &&
            within_resend_window(link, link->unsent) && within_byte_window(link, link->unsent))

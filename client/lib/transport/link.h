@@ -1,5 +1,6 @@
 /*
- * The way to one shard, over any transport: a queue of messages, sent in order on one stream.
+ * The way to one shard or node, over any transport: a queue of messages, sent in order on one
+ * stream. A shard's link leads to whichever node the cluster has as its primary.
  *
  * A message stays queued until it is answered or given up. When a stream breaks, the next one
  * begins with Hello and sends the whole queue again, flagged, unless the shard has lost its state.
@@ -29,12 +30,18 @@ struct link_context {
     struct pending_calls pending;
     struct losses losses;
     struct witness witness;
+    double
+        map_heard_at; /* when a managed cluster last said what it is, or that that is unchanged */
 };
+
+/* A shard's link that has heard nothing for this long may have lost its primary. */
+#define LINK_STALL_SECONDS 0.1
 
 struct link {
     struct link_context *context;
-    uint32_t shard;
-    char address[LIMIT_ADDRESS_BYTES + 1];
+    uint32_t shard;                /* or ANY_SHARD */
+    const char *address;           /* one of the cluster's */
+    uint64_t term;                 /* of the primary there */
     struct connection *connection; /* NULL until the first message */
     unsigned credentials_version;  /* that it was made with */
 
@@ -43,6 +50,13 @@ struct link {
     double replace_at; /* if set, the shard wants some of this stream's messages again later */
     char last_failure[256];
     const char *hint; /* about that, until the first Hello */
+
+    /* For the finder. */
+    bool has_failed; /* since its last Hello */
+    bool wants_map;
+    double asked_at; /* for the map, by a Hello that is unanswered; or 0 */
+    double heard_at; /* or when it began to wait */
+    uint64_t map_stamp;
 
     /* From the shard. */
     uint64_t incarnation; /* 0 before the first Hello */
@@ -67,6 +81,9 @@ void link_enqueue(struct link *link, struct message *message);
 
 /* Takes a message out of the queue for good. `error` is NULL if it succeeded. */
 void link_complete(struct link *link, struct message *message, const struct error *error);
+
+/* Has it ask for the map, unless it is waiting for one. */
+void link_ask(struct link *link);
 
 /* Connects or sends, if there is something to send and the time has come. */
 void link_advance(struct link *link);

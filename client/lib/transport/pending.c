@@ -30,6 +30,9 @@ void pending_complete(struct pending_calls *pending, struct message *message,
     message->ended_at = clock_now();
     if (error)
         message_fail(message, error);
+    bool is_answer = !error || error->code == ERROR_UNAUTHENTICATED;
+    if (call->needs_one && is_answer)
+        pending_wake_by(pending, call->deadline.at = 0);
     if (--call->unanswered)
         return;
     LIST_REMOVE(call, pending);

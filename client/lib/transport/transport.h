@@ -64,8 +64,11 @@ struct connection_ops {
 
 /* One for each client. An implementation's own struct begins with it. */
 struct transport {
-    /* Does not wait for the other end, and copies what it needs. NULL if memory has run out. */
-    struct connection *(*connect)(struct transport *transport, const char *address,
+    /*
+     * Does not wait for the other end, and copies what it needs. If it `races`, it tries all of a
+     * name's addresses at once. NULL if memory has run out.
+     */
+    struct connection *(*connect)(struct transport *transport, const char *address, bool races,
                                   const struct credentials *credentials,
                                   const struct connection_events *events, void *context);
 

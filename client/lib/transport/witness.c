@@ -10,7 +10,7 @@ bool witness_hear(struct witness *witness, struct cluster *cluster, uint32_t sha
     if (!witness->shards)
         witness->shards =
             arena_zeros(&cluster->arena, cluster->map.shard_count, sizeof *witness->shards);
-    if (shard == SEED_SHARD || !witness->shards)
+    if (shard == ANY_SHARD || !witness->shards)
         return false;
     struct shard_history *before = &witness->shards[shard];
     int64_t run = runs_latest(&before->runs);
