@@ -6,7 +6,6 @@ EXTRA_DIST += tests/bench/beside_release.py \
 	tests/compat/model.py \
 	tests/compat/pytest.ini \
 	tests/compat/python_api.py \
-	tests/compat/relay.py \
 	tests/compat/releases \
 	tests/compat/run.sh \
 	tests/compat/test_c_api.py \

@@ -7,6 +7,7 @@
  *
  * STANDIN_MEMORY_BYTES   what its one device holds (default 16 GiB)
  * STANDIN_FAILING_WAIT   which cudaStreamSynchronize, from 1, reports a fault
+ * STANDIN_HANG_FILE      while that exists, cudaStreamSynchronize does not return
  */
 #ifndef STANDIN_CUDA_RUNTIME_API_H
 #define STANDIN_CUDA_RUNTIME_API_H

@@ -2,6 +2,7 @@
 #include <pthread.h>
 #include <string.h>
 #include <sys/queue.h>
+#include <unistd.h>
 
 #include "common/clock.h"
 #include "tests/standin/standin.h"
@@ -149,6 +150,8 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream)
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream)
 {
+    for (const char *hang = getenv("STANDIN_HANG_FILE"); hang && access(hang, F_OK) == 0;)
+        usleep(10000);
     if (++waits == number_from("STANDIN_FAILING_WAIT", 0))
         return cudaErrorLaunchFailure;
     pthread_mutex_lock(&mutex);

@@ -12,7 +12,7 @@ import signal
 import socket
 import subprocess
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -71,9 +71,10 @@ class Daemon:
         program: Path = PARAMD,
         environment: Mapping[str, str] | None = None,
         log_to: int | None = None,
+        under: Sequence[str] = (),  # a command that becomes the daemon, as by exec
     ) -> None:
         self.clients = contextlib.ExitStack()  # what to close before the `with` stops it
-        self._command = ["setpriv", "--pdeathsig=KILL", str(program), *map(str, flags)]
+        self._command = [*under, "setpriv", "--pdeathsig=KILL", str(program), *map(str, flags)]
         self._environment = {**os.environ, **(environment or {})}
         self._log_to = log_to
         self._log_file = tempfile.TemporaryFile(buffering=0)

@@ -94,9 +94,10 @@ class Managed:
         assert set(statuses) <= {None, 0, -signal.SIGKILL}
 
     def add(self, *flags: object, address: str | None = None, **options: Any) -> Daemon:
-        """Starts one more. It does not wait."""
+        """Starts one more. It does not wait. With `listen`, the flags must advertise it."""
         address = address or free_address()
-        self.daemons[address] = Daemon(*self._flags, f"--listen={address}", *flags, **options)
+        listen = options.pop("listen", address)
+        self.daemons[address] = Daemon(*self._flags, f"--listen={listen}", *flags, **options)
         return self.daemons[address]
 
     @property

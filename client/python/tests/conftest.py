@@ -8,7 +8,9 @@ from pathlib import Path
 import pytest
 
 import paramd
+from failing import Nodes
 from hosts import Hosts
+from managed import Etcd
 from support import Cluster
 
 # Programs that the tests start must import the same package.
@@ -39,3 +41,23 @@ def start_hosts(tmp_path_factory):
             return hosts
 
         yield start
+
+
+@pytest.fixture
+def stack(tmp_path):
+    with contextlib.ExitStack() as running:
+        yield running
+
+
+@pytest.fixture
+def start_nodes(stack):
+    """start_nodes(count, *flags) gives Nodes, which have settled unless there are none."""
+
+    def start(count, *flags, etcd=None, **options):
+        etcd = etcd or stack.enter_context(Etcd())
+        nodes = stack.enter_context(Nodes(etcd, count, *flags, **options))
+        if count:
+            nodes.settle()
+        return nodes
+
+    return start

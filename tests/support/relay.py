@@ -1,8 +1,9 @@
-"""A TCP relay that can lose a shard's replies."""
+"""A TCP relay that can lose a server's replies, or hold up what is sent to it."""
 
 import contextlib
 import socket
 import threading
+from collections.abc import Callable
 
 
 class Relay(contextlib.ExitStack):
@@ -15,8 +16,12 @@ class Relay(contextlib.ExitStack):
         self._listener = self.enter_context(socket.create_server(("127.0.0.1", 0)))
         self.callback(self._listener.shutdown, socket.SHUT_RDWR)
         self.address = "{}:{}".format(*self._listener.getsockname())
+        self._has_ended = threading.Event()
+        self.callback(self._has_ended.set)
         self._clients: list[socket.socket] = []
         self._muted: list[socket.socket] = []
+        # It sees what a client's connection sends, and may block. If False, that is the last.
+        self.on_request: Callable[[socket.socket, bytes], bool] = lambda client, data: True
         threading.Thread(target=self._accept, daemon=True).start()
 
     def lose_replies(self) -> None:
@@ -37,14 +42,22 @@ class Relay(contextlib.ExitStack):
                 threading.Thread(target=self._serve, args=(client,), daemon=True).start()
 
     def _serve(self, client: socket.socket) -> None:
-        with contextlib.suppress(OSError), client, socket.create_connection(self._target) as shard:
-            threading.Thread(target=self._copy, args=(client, shard), daemon=True).start()
-            self._copy(shard, client)
+        with contextlib.suppress(OSError), client, socket.create_connection(self._target) as server:
+            requests = threading.Thread(target=self._forward, args=(client, server), daemon=True)
+            requests.start()
+            with contextlib.suppress(OSError):
+                while data := server.recv(1 << 16):
+                    if client not in self._muted:
+                        client.sendall(data)
+                client.shutdown(socket.SHUT_RDWR)
+            requests.join()
 
-    def _copy(self, source: socket.socket, sink: socket.socket) -> None:
+    def _forward(self, client: socket.socket, server: socket.socket) -> None:
         with contextlib.suppress(OSError):
-            while data := source.recv(1 << 16):
-                if sink not in self._muted:
-                    sink.sendall(data)
+            while data := client.recv(1 << 16):
+                goes_on = self.on_request(client, data)
+                server.sendall(data)
+                if not goes_on:
+                    self._has_ended.wait()
         with contextlib.suppress(OSError):
-            sink.shutdown(socket.SHUT_RDWR)
+            server.shutdown(socket.SHUT_RDWR)
