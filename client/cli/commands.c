@@ -2,19 +2,17 @@
 #include "client/cli/command.h"
 
 const struct command *const commands[] = {
-    &status_command,       &doctor_command,      &top_command,
-    &ls_command,           &describe_command,    &create_command,
-    &drop_command,         &set_command,         &get_command,
-    &put_command,          &push_command,        &delete_command,
-    &scan_command,         &follow_command,      &penalty_command,
-    &distribution_command, &workers_command,     &jobs_command,
-    &quota_command,        &save_command,        &restore_command,
-    &verify_command,       &checkpoints_command, &accept_loss_command,
-    &export_command,       &import_command,      NULL,
+    &status_command,   &doctor_command, &top_command,         &ls_command,
+    &describe_command, &create_command, &drop_command,        &set_command,
+    &get_command,      &put_command,    &push_command,        &delete_command,
+    &scan_command,     &follow_command, &penalty_command,     &distribution_command,
+    &workers_command,  &jobs_command,   &quota_command,       &save_command,
+    &restore_command,  &verify_command, &checkpoints_command, &accept_loss_command,
+    &export_command,   &import_command, &nodes_command,       NULL,
 };
 
 const struct flag global_flags[] = {
-    {"server", "ADDR", "any shard's HOST:PORT (default $PARAMD_SERVER, or 127.0.0.1:7470)"},
+    {"server", "ADDR", "any node's HOST:PORT,... (default $PARAMD_SERVER, or 127.0.0.1:7470)"},
     {"json", NULL, "print one JSON object, for errors too"},
     {"timeout", "SECONDS", "for each request (default 30, but 2 to connect and for status)"},
     {"ca-file", "FILE", "use TLS, and trust this authority (default $PARAMD_CA_FILE)"},

@@ -1,5 +1,6 @@
 /* Reaching the cluster that --server names. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "client/cli/command.h"
 #include "client/cli/interruption.h"
@@ -17,10 +18,19 @@ bool succeeded(const struct invocation *call, enum paramd_code code, struct erro
 
 static bool check_server(const char *server, struct error *error)
 {
-    if (!server || address_parse(server, false, &(struct address){0}, error))
-        return true;
-    error->code = ERROR_USAGE;
-    return fail_within(error, "--server");
+    size_t count = 0;
+    for (size_t length; server && ((length = address_list_next(&server)) || !count);
+         server += length) {
+        char *address = allocated(strndup(server, length));
+        bool ok = address_parse(address, false, &(struct address){0}, error);
+        free(address);
+        if (!ok) {
+            error->code = ERROR_USAGE;
+            return fail_within(error, "--server");
+        }
+        count++;
+    }
+    return true;
 }
 
 /* --timeout overrides the options. */

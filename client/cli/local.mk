@@ -32,6 +32,7 @@ paramctl_SOURCES = \
 	client/cli/json_line.h \
 	client/cli/main.c \
 	client/cli/model_file.c client/cli/model_file.h \
+	client/cli/nodes.c client/cli/nodes.h \
 	client/cli/not_finite.c client/cli/not_finite.h \
 	client/cli/npy_file.c client/cli/npy_file.h \
 	client/cli/parse.c client/cli/parse.h \

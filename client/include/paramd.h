@@ -101,8 +101,8 @@ struct paramd_connect_options {
 };
 
 /*
- * Connects to the cluster of the shard at `address` ("HOST:PORT"; NULL for 127.0.0.1:7470), and
- * waits until all its shards are up and agree. `options` may be NULL.
+ * Connects to the cluster of the daemon at `address` ("HOST:PORT", or several between commas; NULL
+ * for 127.0.0.1:7470), and waits until all its shards are up and agree. `options` may be NULL.
  */
 enum paramd_code paramd_connect(const char *address, const struct paramd_connect_options *options,
                                 paramd_client **client, struct paramd_error *error);
@@ -113,6 +113,17 @@ void paramd_close(paramd_client *client);
 
 /* Frees a result that the library allocated, with all that it points to. NULL is fine. */
 void paramd_free(void *result);
+
+/* A shard of a managed cluster, as its primary sees it. */
+struct paramd_replication {
+    uint64_t term;     /* each new primary has a higher one */
+    unsigned standbys; /* that are in sync */
+    unsigned wanted_standbys;
+    uint64_t lag_bytes;          /* that the slowest of them has yet to acknowledge */
+    double lag;                  /* the same in seconds */
+    double time_without_standby; /* seconds; 0 while it has one, or none is wanted */
+    uint64_t failovers;          /* since the cluster began */
+};
 
 struct paramd_shard_status {
     const char *address;
@@ -135,6 +146,7 @@ struct paramd_shard_status {
     uint64_t bytes_received;
     uint64_t bytes_sent;
     double round_trip; /* seconds until this shard answered or failed, with any time to connect */
+    const struct paramd_replication *replication; /* NULL if it is static, or has not answered */
 };
 
 /* A shard has lost pushes, so the model may mix rows of different moments. See docs/recovery.md. */
@@ -150,6 +162,7 @@ struct paramd_cluster_status {
     size_t shard_count;
     const struct paramd_shard_status *const *shards;
     const struct paramd_loss *loss; /* the first since the last restore or accepted loss; or NULL */
+    bool managed;
 };
 
 /* Asks every shard. One that fails does not fail the call. Release it with paramd_free. */
@@ -820,6 +833,57 @@ enum paramd_code paramd_drop_job(paramd_client *client, const char *job,
 /* Over the whole cluster; 0 for none. Past it, the job gets no new variables or keys. */
 enum paramd_code paramd_set_quota(paramd_client *client, const char *job, uint64_t bytes,
                                   struct paramd_error *error);
+
+/* ---- Managed clusters: see docs/high-availability.md. A static one gives PARAMD_UNSUPPORTED. */
+
+enum paramd_role {
+    PARAMD_ROLE_DOWN, /* it does not answer */
+    PARAMD_ROLE_SPARE,
+    PARAMD_ROLE_SYNCING, /* its copy is not in sync, so it cannot take over */
+    PARAMD_ROLE_STANDBY,
+    PARAMD_ROLE_PRIMARY
+};
+
+/* Such as "standby". */
+const char *paramd_role_name(enum paramd_role role);
+
+struct paramd_node {
+    const char *address;
+    const char *zone;
+    enum paramd_role role;
+    int shard;     /* or -1. One that is down has a shard for as long as the map lists its copy */
+    bool draining; /* or drained, or stopping */
+    uint64_t lag_bytes;                 /* behind its primary */
+    double lag;                         /* the same in seconds */
+    uint64_t filled_bytes, total_bytes; /* while its primary fills it */
+    const char *problem;                /* such as why it is down; or empty */
+    const char *etcd_problem;           /* why it cannot use etcd; or empty */
+};
+
+struct paramd_managed_shard {
+    const char *primary; /* its address; NULL if none answers */
+    uint64_t term;
+    const struct paramd_replication *replication; /* NULL without a primary */
+    bool settled;        /* it has its primary and the standbys asked for, and none is changing */
+    const char *problem; /* why it lacks a primary or a standby; or empty */
+    const char *remedy;
+};
+
+struct paramd_node_listing {
+    const struct paramd_node *const *nodes; /* by shard and role, and the spares last */
+    size_t count;
+    const struct paramd_managed_shard *const *shards;
+    size_t shard_count;
+    unsigned standbys; /* asked for, for each shard */
+    bool settled;      /* every shard is */
+};
+
+/*
+ * Asks every node, and takes one for down after a second. Like the calls below, it works while etcd
+ * or a shard is down, for which the client must be `lazy`. Release it with paramd_free.
+ */
+enum paramd_code paramd_nodes(paramd_client *client, struct paramd_node_listing **listing,
+                              struct paramd_error *error);
 
 #pragma GCC visibility pop
 

@@ -38,10 +38,12 @@ CLIENT_LIBRARY_FILES = \
 	client/lib/api/keys.c \
 	client/lib/api/local_copy.c client/lib/api/local_copy.h \
 	client/lib/api/membership.c client/lib/api/membership.h \
+	client/lib/api/nodes.c client/lib/api/nodes.h \
 	client/lib/api/queries.c \
 	client/lib/api/replica.c \
 	client/lib/api/shard_calls.c client/lib/api/shard_calls.h \
 	client/lib/api/status.c \
+	client/lib/api/survey.c client/lib/api/survey.h \
 	client/lib/api/variable.c \
 	client/lib/api/workers.c \
 	client/lib/routing/chunks.c client/lib/routing/chunks.h \

@@ -18,6 +18,7 @@ client_python_native_la_SOURCES = \
 	client/python/native/group.c \
 	client/python/native/jobs.c \
 	client/python/native/keys.c \
+	client/python/native/managed.c \
 	client/python/native/module.c \
 	client/python/native/native.h \
 	client/python/native/replica.c \

@@ -49,6 +49,23 @@ struct call *call_shards(struct engine *engine, struct deadline deadline,
     return call_chosen(engine, deadline, operation, request, first, end, NULL);
 }
 
+struct call *call_for_nodes(struct engine *engine, struct deadline deadline)
+{
+    struct call *call = call_new(engine_map(engine), deadline);
+    if (call)
+        call->tries_once = call->ignores_losses = true;
+    return call;
+}
+
+struct message *call_add_node(struct engine *engine, struct call *call, const char *address,
+                              enum operation_id operation, const void *request)
+{
+    uint32_t node;
+    return call && engine_find_node(engine, address, &node, &(struct error){0})
+               ? call_add_copy(call, node, operation, request)
+               : NULL;
+}
+
 void call_tolerate(struct call *call, enum error_code code)
 {
     bool all = true;

@@ -22,6 +22,11 @@ struct call *call_prepare(struct engine *engine, struct deadline deadline,
                           enum operation_id operation, const void *request, uint32_t first,
                           uint32_t end, const bool *chosen);
 
+/* For messages to nodes, each of which fails at once if its node is down. NULL without memory. */
+struct call *call_for_nodes(struct engine *engine, struct deadline deadline);
+struct message *call_add_node(struct engine *engine, struct call *call, const char *address,
+                              enum operation_id operation, const void *request);
+
 /* Of a call that is done, or is NULL for lack of memory: its most telling failure. */
 enum paramd_code call_result(struct engine *engine, struct call *call, struct paramd_error *out);
 

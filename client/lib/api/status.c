@@ -4,6 +4,7 @@
 
 #include "client/lib/api/boundary.h"
 #include "client/lib/api/client.h"
+#include "client/lib/api/nodes.h"
 #include "client/lib/api/shard_calls.h"
 #include "client/lib/transport/threads.h"
 #include "common/random_id.h"
@@ -37,7 +38,8 @@ static struct paramd_shard_status *read_shard_status(struct arena *arena, const 
         .bytes_sent = reply->bytes_sent,
         .round_trip = fmax(message->ended_at - (deadline->at - deadline->timeout), 0),
     };
-    bool whole = status.address && status.problem && status.version && status.instruction_set;
+    bool whole = status.address && status.problem && status.version && status.instruction_set &&
+                 replication_read(reply->replication, arena, &status.replication);
     return whole ? arena_copy(arena, &status, 1, sizeof status) : NULL;
 }
 
@@ -73,7 +75,8 @@ static bool read_cluster_status(const struct cluster *cluster, const struct call
     const struct paramd_shard_status **shards =
         arena_array(arena, cluster->map.shard_count, sizeof *shards);
     *status = (struct paramd_cluster_status){arena_string(arena, cluster->name), cluster->map.epoch,
-                                             cluster->map.shard_count, shards};
+                                             cluster->map.shard_count, shards,
+                                             .managed = cluster->id != 0};
     bool ok = shards && status->name;
     for (const struct message *message = call->messages; ok && message; message = message->next) {
         shards[message->shard] =

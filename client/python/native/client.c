@@ -142,6 +142,7 @@ static PyMethodDef methods[] = {
     METHOD("follow", client_follow, METH_VARARGS),
     METHOD("join", client_join, METH_VARARGS),
     METHOD("list", client_list, METH_VARARGS),
+    METHOD("nodes", client_nodes, METH_NOARGS),
     METHOD("open", client_open, METH_VARARGS),
     METHOD("penalty", client_penalty, METH_O),
     METHOD("replicate", client_replicate, METH_VARARGS),

@@ -169,6 +169,13 @@ PyObject *client_set_quota(struct client *self, PyObject *args);
 PyObject *client_delete(struct client *self, PyObject *args);
 PyObject *client_scan(struct client *self, PyObject *args);
 
+/* ---- managed.c: methods of a client */
+
+PyObject *client_nodes(struct client *self, PyObject *Py_UNUSED(args));
+
+/* A tuple, or None for NULL. */
+PyObject *replication_of(const struct paramd_replication *replication);
+
 /* ---- batch.c */
 
 /* A batch for the library, with a hold on each buffer that it points to. */

@@ -64,13 +64,13 @@ static PyObject *shard_at(const void *shards, size_t i)
 {
     const struct paramd_shard_status *shard =
         ((const struct paramd_shard_status *const *)shards)[i];
-    return Py_BuildValue("ssNssIdKKKKKKKIKKKKd", shard->address, paramd_code_name(shard->code),
+    return Py_BuildValue("ssNssIdKKKKKKKIKKKKdN", shard->address, paramd_code_name(shard->code),
                          message_text(shard->problem), shard->version, shard->instruction_set,
                          shard->threads, shard->uptime, shard->variables, shard->memory_bytes,
                          shard->memory_limit_bytes, shard->rows_pushed, shard->rows_pulled,
                          shard->repeats_dropped, shard->request_memory_bytes, shard->calls,
                          shard->requests, shard->request_errors, shard->bytes_received,
-                         shard->bytes_sent, shard->round_trip);
+                         shard->bytes_sent, shard->round_trip, replication_of(shard->replication));
 }
 
 static PyObject *loss_of(const struct paramd_loss *loss)

@@ -30,6 +30,7 @@ from paramd._follower import Changes, Follower
 from paramd._future import Future
 from paramd._group import Group, Step
 from paramd._items import Pull, Push, Write
+from paramd._managed import ManagedShard, Node, Nodes, Replication
 from paramd._replica import Replica, ReplicaStatus, ReplicaVariable
 from paramd._reports import Checkpoint, Description, Job, Loss, ShardStatus, Status, WorkerStatus
 from paramd._variable import Variable
@@ -59,7 +60,10 @@ __all__ = [
     "Job",
     "LocalCluster",
     "Loss",
+    "ManagedShard",
     "MismatchError",
+    "Node",
+    "Nodes",
     "Normal",
     "NotFoundError",
     "Optimizer",
@@ -69,6 +73,7 @@ __all__ = [
     "Replica",
     "ReplicaStatus",
     "ReplicaVariable",
+    "Replication",
     "ShardStatus",
     "StateLostError",
     "Status",

@@ -49,17 +49,18 @@ from paramd._items import (
     pull_items,
     push_items,
 )
+from paramd._managed import Nodes, read_nodes
 from paramd._replica import Replica
 from paramd._reports import (
     Checkpoint,
     Description,
     Job,
     Loss,
-    ShardStatus,
     Status,
     WorkerStatus,
     read_description,
     read_job,
+    read_shard_status,
     read_worker,
 )
 from paramd._variable import Variable, Variables, name_of, names_of
@@ -81,8 +82,9 @@ def connect(
     key_file: str | os.PathLike[str] | None = None,
     token_file: str | os.PathLike[str] | None = None,
 ) -> Client:
-    """Connects to the cluster of the shard at `address`, and waits until all its shards are up.
+    """Connects to the cluster of the daemon at `address`, and waits until all its shards are up.
 
+    `address` may have several, between commas, of which any one will do.
     `timeout` is in seconds for each call, 30 by default, and `connect_timeout` for this one.
     `keepalive` is the silence before a shard is pinged. With `cluster_name`, any other cluster is
     refused. With `lazy`, it does not wait for the other shards until a call needs them.
@@ -143,7 +145,7 @@ class Client:
     def status(self) -> Status:
         """Asks every shard. One that fails does not fail the call."""
         name, epoch, shards, loss = self._connection.native().status()
-        statuses = [ShardStatus(*shard) for shard in shards]
+        statuses = [read_shard_status(shard) for shard in shards]
         return Status(name, epoch, statuses, Loss(*loss) if loss else None)
 
     def create(
@@ -457,6 +459,10 @@ class Client:
         if size is not None and size <= 0:
             raise InvalidError(f"a quota is a positive number of bytes, or None, not {size}")
         self._connection.native().set_quota(job, size or 0)
+
+    def nodes(self) -> Nodes:
+        """Who is what in a managed cluster. See docs/high-availability.md."""
+        return read_nodes(*self._connection.native().nodes())
 
     def export(
         self,

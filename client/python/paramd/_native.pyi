@@ -143,6 +143,9 @@ class Client:
     def status(
         self,
     ) -> tuple[str, int, builtins.list[tuple[Any, ...]], tuple[int, float, str] | None]: ...
+    def nodes(
+        self,
+    ) -> tuple[bool, int, builtins.list[tuple[Any, ...]], builtins.list[tuple[Any, ...]]]: ...
     def workers(self) -> builtins.list[tuple[Any, ...]]: ...
 
 def connect(

@@ -1,6 +1,6 @@
 """What the cluster says of its variables, shards and workers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from paramd._arrays import VariableShape
@@ -14,6 +14,7 @@ from paramd._definition import (
     decode_shape,
 )
 from paramd._enums import DTYPES, LAYOUTS, LOCKINGS, MODES, DType, Layout, Locking, Mode
+from paramd._managed import Replication, read_replication
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,7 @@ class ShardStatus:
     bytes_received: int
     bytes_sent: int
     round_trip: float = 0  # seconds that this shard took to answer
+    replication: Replication | None = None  # from a shard of a managed cluster
 
 
 @dataclass(frozen=True)
@@ -126,6 +128,10 @@ class Job:
     step: int  # of its furthest variable
     workers: int
     unfinished: bool  # a restore of it is under way, or has failed
+
+
+def read_shard_status(fields: tuple[Any, ...]) -> ShardStatus:
+    return replace(ShardStatus(*fields[:-1]), replication=read_replication(fields[-1]))
 
 
 def read_job(fields: tuple[Any, ...]) -> Job:

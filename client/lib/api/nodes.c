@@ -1,0 +1,335 @@
+#include "client/lib/api/nodes.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/lib/api/boundary.h"
+#include "client/lib/api/survey.h"
+
+_Static_assert((int)PARAMD_ROLE_PRIMARY == PARAMD__NODE__ROLE__PRIMARY, "one numbering");
+
+struct judge {
+    const struct survey *survey;
+    struct paramd_node_listing *listing;
+    struct arena *arena;
+    bool out_of_memory;
+    uint64_t terms[LIMIT_SHARDS];
+    const Paramd__NodesReply *primaries[LIMIT_SHARDS]; /* of those terms */
+};
+
+const char *paramd_role_name(enum paramd_role role)
+{
+    static const char *const names[] = {"down", "spare", "syncing", "standby", "primary"};
+    return (unsigned)role <= PARAMD_ROLE_PRIMARY ? names[role] : "unrecognized";
+}
+
+bool replication_read(const Paramd__Replication *given, struct arena *arena,
+                      const struct paramd_replication **out)
+{
+    *out = NULL;
+    if (!given)
+        return true;
+    struct paramd_replication replication = {given->term,        given->standbys,
+                                             given->wanted,      given->lag_bytes,
+                                             given->lag_seconds, given->seconds_without_standby,
+                                             given->failovers};
+    return (*out = arena_copy(arena, &replication, 1, sizeof replication));
+}
+
+const struct paramd_node *nodes_find_role(const struct paramd_node_listing *listing, size_t shard,
+                                          enum paramd_role role)
+{
+    for (size_t i = 0; i < listing->count; i++)
+        if (listing->nodes[i]->shard == (int)shard && listing->nodes[i]->role == role)
+            return listing->nodes[i];
+    return NULL;
+}
+
+size_t nodes_count_usable(const struct paramd_node_listing *listing, bool only_spares)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < listing->count; i++) {
+        enum paramd_role role = listing->nodes[i]->role;
+        count += !listing->nodes[i]->draining &&
+                 (only_spares ? role == PARAMD_ROLE_SPARE : role != PARAMD_ROLE_DOWN);
+    }
+    return count;
+}
+
+static const char *keep_text(struct judge *judge, const char *text)
+{
+    const char *kept = arena_string(judge->arena, text);
+    judge->out_of_memory |= !kept;
+    return kept ? kept : "";
+}
+
+static void find_primaries(struct judge *judge)
+{
+    const struct survey *survey = judge->survey;
+    uint64_t version = survey->map->version;
+    judge->listing->standbys = survey->map->standbys;
+    for (size_t shard = 0; shard < judge->listing->shard_count; shard++)
+        judge->terms[shard] = survey->map->shards[shard]->term;
+    for (size_t i = 0; i < survey->count; i++) {
+        const Paramd__NodesReply *reply = survey->nodes[i].reply;
+        if (reply && reply->version > version) {
+            version = reply->version;
+            judge->listing->standbys = reply->standbys;
+        }
+        if (reply && reply->replication && reply->own->role == PARAMD__NODE__ROLE__PRIMARY &&
+            reply->own->shard >= 0 && reply->replication->term >= judge->terms[reply->own->shard]) {
+            judge->terms[reply->own->shard] = reply->replication->term;
+            judge->primaries[reply->own->shard] = reply;
+        }
+    }
+}
+
+static const Paramd__Node *find_node(Paramd__Node *const *nodes, size_t count, const char *address)
+{
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(nodes[i]->address, address) == 0)
+            return nodes[i];
+    return NULL;
+}
+
+/* A primary's word is later than the map's. */
+static bool has_copy_at(const struct judge *judge, size_t shard, const char *address)
+{
+    const Paramd__NodesReply *primary = judge->primaries[shard];
+    const Paramd__ShardEntry *entry = judge->survey->map->shards[shard];
+    if (primary)
+        return find_node(primary->links, primary->n_links, address);
+    bool has = strcmp(entry->primary, address) == 0;
+    for (size_t i = 0; i < entry->n_standbys; i++)
+        has |= strcmp(entry->standbys[i], address) == 0;
+    return has;
+}
+
+static struct paramd_node judge_silent_node(const struct judge *judge,
+                                            const struct surveyed_node *seen)
+{
+    const Paramd__NodesReply *map = judge->survey->map;
+    const Paramd__Node *record = find_node(map->nodes, map->n_nodes, seen->address);
+    struct paramd_node node = {seen->address,
+                               record ? record->zone : "",
+                               PARAMD_ROLE_DOWN,
+                               -1,
+                               .problem = seen->problem,
+                               .etcd_problem = ""};
+    size_t length = strlen(seen->address);
+    if (strncmp(node.problem, seen->address, length) == 0 &&
+        strncmp(node.problem + length, ": ", 2) == 0)
+        node.problem += length + 2;
+    for (size_t shard = 0; shard < judge->listing->shard_count; shard++)
+        if (has_copy_at(judge, shard, seen->address))
+            node.shard = (int)shard;
+    return node;
+}
+
+static struct paramd_node judge_answering_node(const struct judge *judge,
+                                               const Paramd__NodesReply *reply)
+{
+    const Paramd__Node *own = reply->own;
+    struct paramd_node node = {own->address,
+                               own->zone,
+                               (enum paramd_role)own->role,
+                               own->shard < 0 ? -1 : own->shard,
+                               own->draining,
+                               .problem = "",
+                               .etcd_problem = reply->etcd_problem};
+    const Paramd__NodesReply *primary = node.shard < 0 ? NULL : judge->primaries[node.shard];
+    const Paramd__Node *link =
+        primary ? find_node(primary->links, primary->n_links, own->address) : NULL;
+    if (node.role == PARAMD_ROLE_PRIMARY && reply != primary) {
+        node.role = PARAMD_ROLE_SYNCING;
+        node.problem = "it has been replaced as primary, and has yet to read that in etcd";
+    } else if (node.role == PARAMD_ROLE_STANDBY && primary &&
+               (!link || link->role != PARAMD__NODE__ROLE__STANDBY)) {
+        node.role = PARAMD_ROLE_SYNCING;
+    }
+    if (link) {
+        node.lag_bytes = link->lag_bytes;
+        node.lag = link->lag_seconds;
+    }
+    if (link && node.role == PARAMD_ROLE_SYNCING) {
+        node.filled_bytes = link->filled_bytes;
+        node.total_bytes = link->total_bytes;
+    }
+    return node;
+}
+
+static int compare_nodes(const void *a, const void *b)
+{
+    const struct paramd_node *left = *(const struct paramd_node *const *)a;
+    const struct paramd_node *right = *(const struct paramd_node *const *)b;
+    if (left->shard != right->shard)
+        return (unsigned)left->shard < (unsigned)right->shard ? -1 : 1;
+    if (left->role != right->role)
+        return left->role > right->role ? -1 : 1;
+    return strcmp(left->address, right->address);
+}
+
+static bool judge_nodes(struct judge *judge)
+{
+    const struct survey *survey = judge->survey;
+    struct paramd_node_listing *listing = judge->listing;
+    const struct paramd_node **nodes = arena_array(judge->arena, survey->count, sizeof *nodes);
+    if (!(listing->nodes = nodes))
+        return false;
+    for (const struct surveyed_node *seen = survey->nodes; seen < survey->nodes + survey->count;
+         seen++) {
+        if (!seen->is_member)
+            continue;
+        struct paramd_node node =
+            seen->reply ? judge_answering_node(judge, seen->reply) : judge_silent_node(judge, seen);
+        node.address = keep_text(judge, node.address);
+        node.zone = keep_text(judge, node.zone);
+        node.problem = keep_text(judge, node.problem);
+        node.etcd_problem = keep_text(judge, node.etcd_problem);
+        if (!(nodes[listing->count++] = arena_copy(judge->arena, &node, 1, sizeof node)))
+            return false;
+    }
+    qsort(nodes, listing->count, sizeof *nodes, compare_nodes);
+    return true;
+}
+
+/* Both are only texts. */
+struct trouble {
+    struct error problem, remedy;
+};
+
+#define say(text, ...) error_append(&(text), __VA_ARGS__)
+
+static void explain_no_primary(const struct judge *judge, size_t shard, struct trouble *trouble)
+{
+    const Paramd__ShardEntry *entry = judge->survey->map->shards[shard];
+    const struct paramd_node *standby = nodes_find_role(judge->listing, shard, PARAMD_ROLE_STANDBY);
+    const struct paramd_node *loader = nodes_find_role(judge->listing, shard, PARAMD_ROLE_SYNCING);
+    say(trouble->problem, "it has no primary");
+    if (standby && standby->etcd_problem[0]) {
+        say(trouble->problem, ", and its standby %s cannot take over without etcd",
+            standby->address);
+        say(trouble->remedy,
+            "Bring etcd back. If it was wiped or restored, run `paramctl rebuild`.");
+    } else if (standby) {
+        say(trouble->problem, " that answers, but %s is its standby", standby->address);
+        say(trouble->remedy,
+            "Wait for the failover. If none comes, the standby still hears the "
+            "primary, so check the network from here to %s.",
+            entry->primary);
+    } else if (!entry->primary[0]) {
+        say(trouble->problem, " yet%s%s%s", loader ? ", and " : "", loader ? loader->address : "",
+            loader ? " is loading it" : "");
+        say(trouble->remedy, "%s",
+            loader ? "Wait for it."
+                   : "Start another node with the same settings. If the cluster is changing from "
+                     "static to managed, restart this shard's daemon with the setting etcd.");
+    } else {
+        say(trouble->problem, ", and no node answers with its state, which was on %s",
+            entry->primary);
+        for (size_t i = 0; i < entry->n_standbys; i++)
+            say(trouble->problem, " and %s", entry->standbys[i]);
+        say(trouble->remedy,
+            "Bring back a node that has its state: one that is frozen or cut off, or that saved as "
+            "it stopped. If there is none, make sure that those processes are stopped, and run "
+            "`paramctl recover %zu` to go back to the shard's newest checkpoint.",
+            shard);
+    }
+}
+
+static void explain_too_few(const struct judge *judge, size_t shard, size_t standbys,
+                            struct trouble *trouble)
+{
+    const struct paramd_node_listing *listing = judge->listing;
+    const Paramd__NodesReply *primary = judge->primaries[shard];
+    const struct paramd_node *filling = nodes_find_role(listing, shard, PARAMD_ROLE_SYNCING);
+    say(trouble->problem, "it has %zu of its %u standbys", standbys, listing->standbys);
+    if (primary->etcd_problem[0]) {
+        say(trouble->problem, ", and cannot change them without etcd");
+        say(trouble->remedy,
+            "Bring etcd back. If it was wiped or restored, run `paramctl rebuild`.");
+    } else if (filling || nodes_count_usable(listing, true)) {
+        say(trouble->problem, ", and %s %s", filling ? filling->address : "a spare",
+            filling ? "is syncing" : "is yet to be filled");
+        say(trouble->remedy, "%s",
+            primary->standby_problem[0] ? "Wait, and mend that cause if it comes again."
+                                        : "Wait for it.");
+    } else {
+        say(trouble->problem, ", and there is no spare");
+        say(trouble->remedy, "Start another node with the same settings.");
+    }
+    if (primary->standby_problem[0])
+        say(trouble->problem, "; it last gave up %s", primary->standby_problem);
+}
+
+/* The primary may not know yet that a standby has died, so each must answer for itself. */
+static bool judge_standbys(const struct judge *judge, size_t shard, struct trouble *trouble)
+{
+    const struct paramd_node_listing *listing = judge->listing;
+    const Paramd__Replication *replication = judge->primaries[shard]->replication;
+    size_t standbys = 0;
+    bool is_changing = false;
+    for (size_t i = 0; i < listing->count; i++) {
+        const struct paramd_node *node = listing->nodes[i];
+        if (node->shard != (int)shard)
+            continue;
+        standbys += node->role == PARAMD_ROLE_STANDBY;
+        is_changing |= node->draining || node->role < PARAMD_ROLE_STANDBY;
+    }
+    if (standbys < listing->standbys)
+        explain_too_few(judge, shard, standbys, trouble);
+    return replication->settled && replication->wanted == listing->standbys &&
+           standbys == listing->standbys && !is_changing;
+}
+
+static const struct paramd_managed_shard *judge_shard(struct judge *judge, size_t index)
+{
+    const Paramd__NodesReply *primary = judge->primaries[index];
+    struct paramd_managed_shard shard = {.term = judge->terms[index]};
+    struct trouble trouble = {0};
+    if (primary) {
+        shard.primary = keep_text(judge, primary->own->address);
+        shard.settled = judge_standbys(judge, index, &trouble);
+        if (!replication_read(primary->replication, judge->arena, &shard.replication))
+            return NULL;
+    } else {
+        explain_no_primary(judge, index, &trouble);
+    }
+    shard.problem = keep_text(judge, trouble.problem.message);
+    shard.remedy = keep_text(judge, trouble.remedy.message);
+    return arena_copy(judge->arena, &shard, 1, sizeof shard);
+}
+
+static bool judge_all(const struct survey *survey, size_t shard_count,
+                      struct paramd_node_listing *listing)
+{
+    struct judge judge = {survey, listing, result_arena(listing)};
+    const struct paramd_managed_shard **shards =
+        arena_array(judge.arena, shard_count, sizeof *shards);
+    *listing =
+        (struct paramd_node_listing){.shards = shards, .shard_count = shard_count, .settled = true};
+    find_primaries(&judge);
+    if (!shards || !judge_nodes(&judge))
+        return false;
+    for (size_t i = 0; i < shard_count; i++) {
+        if (!(shards[i] = judge_shard(&judge, i)))
+            return false;
+        listing->settled &= shards[i]->settled;
+    }
+    return !judge.out_of_memory;
+}
+
+enum paramd_code paramd_nodes(paramd_client *client, struct paramd_node_listing **listing,
+                              struct paramd_error *error)
+{
+    struct survey survey;
+    enum paramd_code code = survey_take(client, &survey, error);
+    *listing = code ? NULL : result_new(sizeof **listing);
+    if (!code && !(*listing && judge_all(&survey, client_map(client)->shard_count, *listing))) {
+        paramd_free(*listing);
+        *listing = NULL;
+        code = report_no_memory(error);
+    }
+    survey_free(&survey);
+    return code;
+}

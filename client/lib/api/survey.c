@@ -1,0 +1,215 @@
+#include "client/lib/api/survey.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/lib/api/boundary.h"
+#include "client/lib/api/shard_calls.h"
+#include "client/lib/transport/threads.h"
+
+static const double ANSWER_SECONDS = 1;
+
+enum { MOST_NODES = 2 * LIMIT_NODES + LIMIT_SEEDS };
+
+struct surveyor {
+    struct engine *engine;
+    struct survey *survey;
+    struct error *error;
+};
+
+struct surveyed_node *survey_find(const struct survey *survey, const char *address)
+{
+    for (size_t i = 0; i < survey->count; i++)
+        if (strcmp(survey->nodes[i].address, address) == 0)
+            return &survey->nodes[i];
+    return NULL;
+}
+
+/* The address must last as long as the survey. */
+static struct surveyed_node *note(struct survey *survey, const char *address, bool is_member)
+{
+    struct surveyed_node *node = survey_find(survey, address);
+    if (!node && address[0] && survey->count < MOST_NODES)
+        *(node = &survey->nodes[survey->count++]) = (struct surveyed_node){address};
+    if (node)
+        node->is_member |= is_member;
+    return node;
+}
+
+static void note_known(struct surveyor *surveyor, bool with_seeds)
+{
+    const struct cluster *cluster = engine_cluster(surveyor->engine);
+    pthread_mutex_lock(&surveyor->engine->mutex);
+    for (size_t i = 0; i < cluster->node_count; i++)
+        if (cluster->nodes[i].is_listed || (with_seeds && cluster->nodes[i].is_seed))
+            note(surveyor->survey, cluster->nodes[i].address, false);
+    pthread_mutex_unlock(&surveyor->engine->mutex);
+}
+
+static void note_map(struct survey *survey)
+{
+    const Paramd__NodesReply *map = survey->map;
+    for (size_t i = 0; i < map->n_nodes; i++)
+        note(survey, map->nodes[i]->address, true);
+    for (size_t shard = 0; shard < map->n_shards; shard++) {
+        note(survey, map->shards[shard]->primary, true);
+        for (size_t i = 0; i < map->shards[shard]->n_standbys; i++)
+            note(survey, map->shards[shard]->standbys[i], true);
+    }
+}
+
+/* The survey frees it. */
+static struct call *begin_call(struct surveyor *surveyor)
+{
+    struct survey *survey = surveyor->survey;
+    struct call **calls = reallocarray(survey->calls, survey->call_count + 1, sizeof *calls);
+    if (!calls)
+        return NULL;
+    survey->calls = calls;
+    return calls[survey->call_count++] =
+               call_for_nodes(surveyor->engine, deadline_after(ANSWER_SECONDS));
+}
+
+static bool run_call(struct surveyor *surveyor, struct call *call)
+{
+    engine_run(surveyor->engine, call);
+    return !call->interrupted || fail(surveyor->error, ERROR_CANCELLED, "the call was cancelled");
+}
+
+/* Returns the reply, or NULL if the node must count as down. */
+static const Paramd__NodesReply *take_reply(struct surveyed_node *node,
+                                            const struct message *message, size_t shard_count)
+{
+    const Paramd__NodesReply *reply = message->reply;
+    if (!message->code && reply->own && reply->own->role <= PARAMD__NODE__ROLE__PRIMARY &&
+        reply->own->shard < (int)message->call->map->shard_count && reply->n_shards >= shard_count)
+        return reply;
+    node->reply = NULL;
+    node->code = message->code ? message->code : ERROR_INTERNAL;
+    node->problem = message->code ? message->problem : "its reply is malformed";
+    return NULL;
+}
+
+/* A seed may be another name for a node, so a reply counts under the address that it gives. */
+static void take_own(struct survey *survey, const struct message *message)
+{
+    const Paramd__NodesReply *reply = take_reply(message->contents, message, 0);
+    struct surveyed_node *node = reply ? note(survey, reply->own->address, true) : NULL;
+    if (!node)
+        return;
+    *node = (struct surveyed_node){node->address, true, true, reply};
+    for (size_t i = 0; i < reply->n_links; i++)
+        note(survey, reply->links[i]->address, true);
+}
+
+/* All at once, and then those that their replies name. */
+static bool ask_the_rest(struct surveyor *surveyor)
+{
+    struct survey *survey = surveyor->survey;
+    Paramd__NodesRequest request = PARAMD__NODES_REQUEST__INIT;
+    request.only_own = true;
+    for (;;) {
+        struct call *call = NULL;
+        for (struct surveyed_node *node = survey->nodes; node < survey->nodes + survey->count;
+             node++) {
+            if (node->was_asked)
+                continue;
+            call = call ? call : begin_call(surveyor);
+            struct message *message =
+                call_add_node(surveyor->engine, call, node->address, OPERATION_NODES, &request);
+            if (!message)
+                return fail_no_memory(surveyor->error);
+            message->contents = node;
+            node->was_asked = true;
+            node->problem = "a node with another address answers there";
+        }
+        if (!call)
+            return true;
+        if (!run_call(surveyor, call))
+            return false;
+        for (const struct message *message = call->messages; message; message = message->next)
+            take_own(survey, message);
+    }
+}
+
+/* The same one each time if it can be, so that one survey's map is no older than the last's. */
+static bool knows_better(const struct surveyed_node *one, const struct surveyed_node *other)
+{
+    if (!one->reply->etcd_problem[0] != !other->reply->etcd_problem[0])
+        return !one->reply->etcd_problem[0];
+    return strcmp(one->address, other->address) < 0;
+}
+
+static struct surveyed_node *choose_informant(const struct survey *survey)
+{
+    struct surveyed_node *best = NULL;
+    for (struct surveyed_node *node = survey->nodes; node < survey->nodes + survey->count; node++)
+        if (node->reply && (!best || knows_better(node, best)))
+            best = node;
+    return best;
+}
+
+/* It leaves the map NULL if no node gives it. */
+static bool ask_for_map(struct surveyor *surveyor)
+{
+    static const Paramd__NodesRequest request = PARAMD__NODES_REQUEST__INIT;
+    struct survey *survey = surveyor->survey;
+    for (struct surveyed_node *node; !survey->map && (node = choose_informant(survey));) {
+        struct call *call = begin_call(surveyor);
+        if (!call_add_node(surveyor->engine, call, node->address, OPERATION_NODES, &request))
+            return fail_no_memory(surveyor->error);
+        if (!run_call(surveyor, call))
+            return false;
+        survey->map = take_reply(node, call->messages, call->map->shard_count);
+    }
+    return true;
+}
+
+static bool explain_silence(const struct survey *survey, struct error *error)
+{
+    const struct surveyed_node *telling = NULL;
+    for (size_t i = 0; i < survey->count; i++)
+        if (survey->nodes[i].code &&
+            (!telling || telling->code == ERROR_UNAVAILABLE || telling->code == ERROR_TIMEOUT))
+            telling = &survey->nodes[i];
+    return fail(error, telling ? telling->code : ERROR_UNAVAILABLE, "no node answers: %s",
+                telling ? telling->problem : "none is known");
+}
+
+static bool take(struct surveyor *surveyor)
+{
+    struct survey *survey = surveyor->survey;
+    if (!check_not_forked(surveyor->error))
+        return false;
+    if (!engine_cluster(surveyor->engine)->id)
+        return fail(surveyor->error, ERROR_UNSUPPORTED,
+                    "this cluster is static, so it has no standbys or spares; start its daemons "
+                    "with the setting etcd to have it managed");
+    if (!(survey->nodes = calloc(MOST_NODES, sizeof *survey->nodes)))
+        return fail_no_memory(surveyor->error);
+    for (int with_seeds = 0; !survey->map && with_seeds < 2; with_seeds++) {
+        note_known(surveyor, with_seeds);
+        if (!ask_the_rest(surveyor) || !ask_for_map(surveyor))
+            return false;
+    }
+    if (!survey->map)
+        return explain_silence(survey, surveyor->error);
+    note_map(survey);
+    return ask_the_rest(surveyor);
+}
+
+enum paramd_code survey_take(paramd_client *client, struct survey *survey, struct paramd_error *out)
+{
+    struct error error;
+    *survey = (struct survey){0};
+    return take(&(struct surveyor){&client->engine, survey, &error}) ? PARAMD_OK
+                                                                     : report(&error, out);
+}
+
+void survey_free(struct survey *survey)
+{
+    for (size_t i = 0; i < survey->call_count; i++)
+        call_free(survey->calls[i]);
+    free(survey->calls);
+    free(survey->nodes);
+}
