@@ -375,6 +375,8 @@ bool settings_finish(struct settings *settings, struct error *error)
     if (count > 1 && !settings->has_shard)
         return fail(error, ERROR_INVALID, "the cluster has %u shards: set shard to one of 0 to %u",
                     count, count - 1);
+    if (settings_are_managed(settings) && !count)
+        settings->shard = 0; /* it is only the number of its systemd unit */
     if (settings->shard && !count)
         return fail(error, ERROR_INVALID, "shard is %u, but no cluster is set", settings->shard);
     if (settings->shard && settings->shard >= count)
