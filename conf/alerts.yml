@@ -1,10 +1,11 @@
 # Prometheus alerts for paramd. docs/metrics.md has the scrape config, whose job must be "paramd".
-# In the commands below, add --server HOST:PORT of any shard, and your credentials.
+# In the commands below, add --server HOST:PORT of any daemon, and your credentials.
 groups:
   - name: paramd
     rules:
       - alert: ParamdShardDown
-        expr: up{job="paramd"} == 0
+        # Only a managed cluster's nodes have paramd_shards_down. While one answers, other alerts apply.
+        expr: up{job="paramd"} == 0 unless ignoring (instance) paramd_shards_down
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -13,6 +14,26 @@ groups:
             On its host, run `systemctl status 'paramd@*'` and `journalctl -u 'paramd@*'`. If it is
             loading its saved state, wait; if it has stopped, start it. If `paramctl status` says
             that it is ok, only the scrape fails: check Prometheus's token and certificates.
+
+      - alert: ParamdNoPrimary
+        # The map in etcd says so, or cannot be read. And the primaries that answer are too few.
+        expr: >-
+          (
+            max without (instance) (paramd_shards_down) > 0
+            or min without (instance, check) (paramd_problem{check="etcd_down"}) == 1
+          ) unless ignoring (shards) (
+            count_values without () ("shards", count without (instance) (paramd_serving))
+            and ignoring (instance, version, cluster_name, shard, kernels) paramd_build_info
+          )
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "A shard of a managed cluster has no primary, which stops training on all shards."
+          action: >-
+            Run `paramctl nodes`. If etcd is down, bring it back, and a standby takes over. Otherwise
+            start the nodes that are down. If none of them can return with the shard's state, make sure
+            that they have stopped, and run `paramctl recover SHARD`, which loses its work since the
+            newest checkpoint.
 
       - alert: ParamdNotServing
         expr: paramd_serving == 0
@@ -34,9 +55,80 @@ groups:
             `paramctl restore --consistent` to go back to one moment, or `paramctl accept-loss` to
             train on.
 
+      - alert: ParamdNodeDown
+        expr: up{job="paramd"} == 0 and ignoring (instance) paramd_shards_down
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Node {{ $labels.instance }} of a managed cluster does not answer."
+          action: >-
+            Run `paramctl nodes` to see whether others have taken over its work. On its host, run
+            `journalctl -u 'paramd@*'` for why it ended, and start it. If it is not listed as down, only
+            the scrape fails: check Prometheus's token and certificates.
+
+      - alert: ParamdEtcdDown
+        expr: count without (instance, check) (paramd_problem{check="etcd_down"} == 1)
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} of the nodes cannot use etcd. Training goes on, but losing a primary or a standby may now stop it."
+          action: >-
+            Run `paramctl doctor` for the nodes and the cause, and `etcdctl endpoint health`. Restart no
+            node until etcd is back. If etcd was wiped or restored, run `paramctl rebuild`.
+
+      - alert: ParamdNoStandby
+        expr: paramd_without_standby_seconds > 600
+        labels: {severity: warning}
+        annotations:
+          summary: "The primary {{ $labels.instance }} has had no standby for {{ $value | humanizeDuration }}. A crash would lose its work since the last save."
+          action: >-
+            Run `paramctl save manual` now, and then `paramctl nodes`. If a node is syncing, wait. If
+            there is no spare, start another node. Otherwise `paramctl doctor` says why the primary
+            gave up its last standby, such as a lack of memory there.
+
+      - alert: ParamdStandbysFew
+        expr: (paramd_standbys > 0) < paramd_standbys_wanted
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "The primary {{ $labels.instance }} has only {{ $value }} of the standbys that it should have."
+          action: >-
+            Run `paramctl doctor` for the cause. Start another node, or ask for fewer standbys with
+            `paramctl scale --standbys K`.
+
+      - alert: ParamdStandbyLagging
+        expr: avg_over_time(paramd_standby_lag_seconds[5m]) > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Standby {{ $labels.standby }} takes over 100 ms to acknowledge the changes of {{ $labels.instance }}."
+          action: >-
+            Replies wait for a standby that is in sync, so training is slower. Check the network between
+            the two, and whether the standby's host swaps or lacks CPU. `paramctl drain ADDR` moves the
+            standby's work to a spare.
+
+      - alert: ParamdFailover
+        expr: increase(paramd_failovers_total[15m]) > 0
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.instance }} has taken over from a primary that fell silent. No acknowledged change was lost."
+          action: >-
+            Its log names the old primary. Read `journalctl -u 'paramd@*'` and `journalctl -k` on that
+            host for the cause, and check with `paramctl nodes` that the shard gets a new standby.
+
+      - alert: ParamdFailoversRepeating
+        # increase() extrapolates, so it seldom gives a whole number.
+        expr: sum without (instance) (round(increase(paramd_failovers_total[1h]))) >= 3
+        labels: {severity: warning}
+        annotations:
+          summary: "The cluster has had {{ $value }} failovers in an hour. Each pauses training, and costs a shard its standby for a time."
+          action: >-
+            Read the old primaries' logs. If they crashed, mend that. If they were only silent, look for
+            swapping, CPU throttling or lost packets, or raise `failure-timeout` on all nodes.
+
       - alert: ParamdProblem
-        # Two of the checks have alerts of their own below.
-        expr: paramd_problem{check!~"save_old|certificate_expiring"} == 1
+        # These checks have alerts of their own.
+        expr: paramd_problem{check!~"save_old|certificate_expiring|no_standby|etcd_down"} == 1
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -61,8 +153,8 @@ groups:
         for: 30m
         labels: {severity: warning}
         annotations:
-          summary: 'The shards differ in {{ or $labels.setting "their variables" }}.'
-          action: Run `paramctl doctor`, which gives the shard and the remedy.
+          summary: 'The daemons differ in {{ or $labels.setting "their variables" }}.'
+          action: Run `paramctl doctor`, which gives the daemon and the remedy.
 
       - alert: ParamdShardRestarting
         expr: changes((paramd_crash_recovery_timestamp_seconds > 0)[30m:1m]) >= 2
@@ -103,7 +195,7 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "Shard {{ $labels.instance }} uses over 90% of its memory limit. At the limit it refuses new data."
+          summary: "{{ $labels.instance }} uses over 90% of its memory limit. At the limit a shard refuses new data, and a standby is dropped."
           action: >-
             Raise `memory-limit` and restart it, if the host has room, or add shards. `paramctl ls`
             shows what takes the memory. Drop nothing without asking the job's owner.
@@ -131,11 +223,11 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} has work that a crash would lose, and no checkpoint for {{ $value | humanizeDuration }}."
+          summary: "{{ $labels.instance }} has unsaved work, and no checkpoint for {{ $value | humanizeDuration }}."
           action: >-
             Run `paramctl save manual` now. If it fails, its error names the cause, most often a full
-            disk under `data-dir`. If it works, set `save-every`, or read shard 0's log for why the
-            timed saves fail.
+            disk under `data-dir`. If it works, set `save-every`, or read the log of the daemon that
+            serves shard 0 for why the timed saves fail.
 
       - alert: ParamdCertificateExpiring
         expr: paramd_certificate_expiry_timestamp_seconds - time() < 14 * 86400
@@ -200,5 +292,5 @@ groups:
         annotations:
           summary: "The workers of group '{{ $labels.group }}' are connected, but have made no progress for 30 minutes."
           action: >-
-            If `paramctl status` shows a shard down, start it. Otherwise the job is stuck or busy with
-            something else, so send its owner the output of `paramctl workers`.
+            If `paramctl status` shows a shard down, bring it back. Otherwise the job is stuck or busy
+            with something else, so send its owner the output of `paramctl workers`.

@@ -18,7 +18,7 @@ server_libmetrics_la_SOURCES = \
 	server/metrics/tls.c server/metrics/tls.h
 
 METRICS_PYTHON_TESTS = tests/metrics/conf_test.py tests/metrics/endpoint_test.py \
-	tests/metrics/values_test.py
+	tests/metrics/failover_test.py tests/metrics/values_test.py
 check_PROGRAMS += tests/metrics/lock_waits_test
 tests_metrics_lock_waits_test_LDADD = tests/support/libsuite.la server/libshard.la
 TESTS += tests/metrics/lock_waits_test $(METRICS_PYTHON_TESTS)

@@ -5,11 +5,49 @@ tests:
     input_series:
       - {series: 'up{job="paramd", instance="bad"}', values: 1 0x10}
       - {series: 'up{job="paramd", instance="restarted"}', values: 1x9 0}
+      - {series: 'paramd_shards_down{job="paramd", cluster="managed", instance="node"}', values: 0x10}
       - {series: 'up{job="other", instance="foreign"}', values: 0x10}
     promql_expr_test:
       - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
         eval_time: 10m
         exp_samples: [{labels: '{alertname="ParamdShardDown", instance="bad"}', value: 1}]
+
+  # Here it is the label `fault` that marks the clusters that must raise it.
+  - interval: 1m
+    input_series:
+      - {series: 'paramd_build_info{fault="yes", job="lost", instance="a", shard="0", shards="2"}', values: 1x5}
+      - {series: 'paramd_shards_down{fault="yes", job="lost", instance="a"}', values: 1x5}
+      - {series: 'paramd_problem{fault="yes", job="lost", instance="a", check="etcd_down"}', values: 0x5}
+      - {series: 'paramd_serving{fault="yes", job="lost", instance="a"}', values: 1x5}
+      - {series: 'paramd_build_info{fault="yes", job="all lost", instance="a", shard="0", shards="2"}', values: 1x5}
+      - {series: 'paramd_shards_down{fault="yes", job="all lost", instance="a"}', values: 2x5}
+      - {series: 'paramd_problem{fault="yes", job="all lost", instance="a", check="etcd_down"}', values: 0x5}
+      - {series: 'paramd_build_info{fault="yes", job="lost without etcd", instance="a", shard="0", shards="2"}', values: 1x5}
+      - {series: 'paramd_shards_down{fault="yes", job="lost without etcd", instance="a"}', values: 0x5}
+      - {series: 'paramd_problem{fault="yes", job="lost without etcd", instance="a", check="etcd_down"}', values: 1x5}
+      - {series: 'paramd_serving{fault="yes", job="lost without etcd", instance="a"}', values: 1x5}
+      - {series: 'paramd_build_info{job="only etcd down", instance="a", shard="0", shards="2"}', values: 1x5}
+      - {series: 'paramd_shards_down{job="only etcd down", instance="a"}', values: 0x5}
+      - {series: 'paramd_problem{job="only etcd down", instance="a", check="etcd_down"}', values: 1x5}
+      - {series: 'paramd_serving{job="only etcd down", instance="a"}', values: 1x5}
+      - {series: 'paramd_serving{job="only etcd down", instance="b"}', values: 1x5}
+      - {series: 'paramd_build_info{job="primary cut off from etcd", instance="a", shard="0", shards="2"}', values: 1x5}
+      - {series: 'paramd_shards_down{job="primary cut off from etcd", instance="a"}', values: 1x5}
+      - {series: 'paramd_problem{job="primary cut off from etcd", instance="a", check="etcd_down"}', values: 0x5}
+      - {series: 'paramd_serving{job="primary cut off from etcd", instance="a"}', values: 1x5}
+      - {series: 'paramd_serving{job="primary cut off from etcd", instance="b"}', values: 1x5}
+      - {series: 'paramd_build_info{job="scrape fails", instance="a", shard="0", shards="2"}', values: 1x5}
+      - {series: 'paramd_shards_down{job="scrape fails", instance="a"}', values: 0x5}
+      - {series: 'paramd_problem{job="scrape fails", instance="a", check="etcd_down"}', values: 0x5}
+      - {series: 'paramd_serving{job="scrape fails", instance="a"}', values: 1x5}
+      - {series: 'paramd_build_info{job="failing over", instance="a", shard="0", shards="2"}', values: 1x5}
+      - {series: 'paramd_shards_down{job="failing over", instance="a"}', values: 0x4 1}
+      - {series: 'paramd_problem{job="failing over", instance="a", check="etcd_down"}', values: 0x5}
+      - {series: 'paramd_serving{job="failing over", instance="a"}', values: 1x5}
+    promql_expr_test:
+      - expr: count by (alertname, fault) (ALERTS{alertstate="firing", severity="critical"})
+        eval_time: 5m
+        exp_samples: [{labels: '{alertname="ParamdNoPrimary", fault="yes"}', value: 3}]
 
   - interval: 1m
     input_series:
@@ -28,6 +66,79 @@ tests:
       - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
         eval_time: 2m
         exp_samples: [{labels: '{alertname="ParamdStateLost", instance="bad"}', value: 1}]
+
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="paramd", instance="bad"}', values: 1 0x10}
+      - {series: 'up{job="paramd", instance="restarted"}', values: 1x6 0x3}
+      - {series: 'up{job="paramd", instance="well"}', values: 1x10}
+      - {series: 'paramd_shards_down{job="paramd", instance="well"}', values: 0x10}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 10m
+        exp_samples: [{labels: '{alertname="ParamdNodeDown", instance="bad"}', value: 1}]
+
+  - interval: 1m
+    input_series:
+      - {series: 'paramd_problem{job="bad", instance="a", check="etcd_down"}', values: 1x15}
+      - {series: 'paramd_problem{job="bad", instance="b", check="etcd_down"}', values: 0x15}
+      - {series: 'paramd_problem{job="back", instance="a", check="etcd_down"}', values: 1x13 0x1}
+    promql_expr_test:
+      - expr: count by (alertname, job) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples: [{labels: '{alertname="ParamdEtcdDown", job="bad"}', value: 1}]
+
+  - interval: 1m
+    input_series:
+      - {series: 'paramd_without_standby_seconds{instance="bad"}', values: 0+60x40}
+      - {series: 'paramd_problem{instance="bad", check="no_standby"}', values: 1x40}
+      - {series: 'paramd_standbys{instance="bad"}', values: 0x40}
+      - {series: 'paramd_standbys_wanted{instance="bad"}', values: 1x40}
+      - {series: 'paramd_without_standby_seconds{instance="filling"}', values: 0x34 0+60x5}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 40m
+        exp_samples: [{labels: '{alertname="ParamdNoStandby", instance="bad"}', value: 1}]
+
+  - interval: 1m
+    input_series:
+      - {series: 'paramd_standbys{instance="bad"}', values: 1x35}
+      - {series: 'paramd_standbys_wanted{instance="bad"}', values: 2x35}
+      - {series: 'paramd_standbys{instance="whole"}', values: 2x35}
+      - {series: 'paramd_standbys_wanted{instance="whole"}', values: 2x35}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 35m
+        exp_samples: [{labels: '{alertname="ParamdStandbysFew", instance="bad"}', value: 1}]
+
+  - interval: 1m
+    input_series:
+      - {series: 'paramd_standby_lag_seconds{standby="bad"}', values: 0.3x20}
+      - {series: 'paramd_standby_lag_seconds{standby="hiccup"}', values: 0x17 0.9 0x1}
+    promql_expr_test:
+      - expr: count by (alertname, standby) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples: [{labels: '{alertname="ParamdStandbyLagging", standby="bad"}', value: 1}]
+
+  - interval: 1m
+    input_series:
+      - {series: 'paramd_failovers_total{instance="bad"}', values: 0x25 1x4}
+      - {series: 'paramd_failovers_total{instance="earlier"}', values: 0 1x29}
+      - {series: 'paramd_failovers_total{instance="restarted"}', values: 1x25 0x4}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples: [{labels: '{alertname="ParamdFailover", instance="bad"}', value: 1}]
+
+  - interval: 1m
+    input_series:
+      - {series: 'paramd_failovers_total{job="bad", instance="a"}', values: 0x9 1x9 0x9 1x30}
+      - {series: 'paramd_failovers_total{job="bad", instance="b"}', values: 0x19 1x40}
+      - {series: 'paramd_failovers_total{job="twice", instance="a"}', values: 0x9 1x9 2x40}
+    promql_expr_test:
+      - expr: count by (alertname, job) (ALERTS{alertstate="firing"})
+        eval_time: 60m
+        exp_samples: [{labels: '{alertname="ParamdFailoversRepeating", job="bad"}', value: 1}]
 
   - interval: 1m
     input_series:

@@ -6,7 +6,8 @@ import re
 import pytest
 
 from daemons import BUILD, SOURCE, STANDIN_PARAMD, output_of, require
-from scraping import client, guard_flags, scrape
+from managed import Etcd, Managed
+from scraping import client, guard_flags, scrape, scrape_until
 from stock import act_in_group, connect, create, grpc, pack, push, rows
 
 require("promtool")
@@ -24,7 +25,13 @@ def metrics_in(text):
 
 
 @pytest.fixture
-def scrapes_with_everything(start, make_credentials, tmp_path):
+def scrape_of_a_primary():
+    with Etcd() as etcd, Managed(etcd, 2, "--metrics=127.0.0.1:0") as cluster:
+        return scrape_until(cluster, "paramd_standbys")[1]
+
+
+@pytest.fixture
+def scrapes_with_everything(start, make_credentials, scrape_of_a_primary, tmp_path):
     require(STANDIN_PARAMD)
     require("rclone")
     (tmp_path / "remote").mkdir()
@@ -39,7 +46,8 @@ def scrapes_with_everything(start, make_credentials, tmp_path):
         push(channel, rows([0]), pack(1, 2))
     act_in_group(channel, "JOIN", 0, group=name)
     own = make_credentials()
-    return scrape(shard).text, scrape(start(*guard_flags(own)), **client(own)).text
+    guarded = scrape(start(*guard_flags(own)), **client(own))
+    return scrape(shard).text, guarded.text, scrape_of_a_primary.text
 
 
 def test_the_output_is_valid_and_has_every_metric_that_is_named(scrapes_with_everything):

@@ -6,7 +6,7 @@ import json
 import re
 import ssl
 
-from waiting import PATIENCE
+from waiting import PATIENCE, eventually
 
 LABEL = re.compile(r'(\w+)="((?:[^"\\]|\\.)*)"')
 
@@ -48,6 +48,20 @@ def scrape(shard, *path, **options):
     status, text = get(shard, *path, **options)
     assert status == 200, text
     return Scrape(text)
+
+
+def scrape_until(cluster, name, **labels):
+    """Waits for a running node that has this metric at 1, and gives the node and its scrape."""
+    found = []
+
+    def look():
+        running = [node for node in cluster.daemons.values() if node.process.poll() is None]
+        scrapes = [(node, scrape(node)) for node in running]
+        found.extend(pair for pair in scrapes if pair[1].all(name, **labels) == [1])
+        return found
+
+    eventually(look)
+    return found[0]
 
 
 def guard_flags(folder):
