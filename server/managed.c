@@ -125,11 +125,11 @@ static bool serve(struct managed *managed, struct error *error)
              settings->advertise[0] ? settings->advertise : server_address(server));
     struct chores chores = {begin_housekeeping, end_housekeeping, begin_timed_saves,
                             end_timed_saves,    on_finished,      managed};
-    server_start(server);
     log_announce("%s: a node of cluster '%s' in zone '%s', %s kernels, %u threads, listening on %s",
                  PACKAGE_STRING, settings->cluster_name, settings->zone,
                  managed->process.device->name, settings->threads, server_address(server));
     bool ok = node_start(managed->node, managed->address, chores, error);
+    server_start(server); /* only now can it say who it is */
     if (ok) {
         wait_for_keeper(managed);
         ok = node_wait(managed->node, error);

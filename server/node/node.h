@@ -18,7 +18,7 @@ uint32_t node_join(struct node *node, double seconds_tried, struct error *error)
 bool node_prepare(struct node *node, struct shard *shard, uint64_t window_bytes,
                   struct error *error);
 
-/* Once it listens. Others reach it at that address. */
+/* Once it has its port. Others reach it at that address. */
 bool node_start(struct node *node, const char *address, struct chores chores, struct error *error);
 
 /* Hands over or saves, and then calls `finished`. Asking again cuts its waiting short. */
