@@ -34,6 +34,7 @@ include client/python/local.mk
 include client/examples/local.mk
 include tests/local.mk
 include tests/bench/local.mk
+include tests/chaos/local.mk
 include tests/compat/local.mk
 include tests/fuzz/local.mk
 include tests/model/local.mk
