@@ -22,22 +22,19 @@ static const char help[] =
     "  --epochs N        passes over the training lines (3)\n"
     "  --batch N         lines a step (256)\n"
     "  --lr RATE         the learning rate (0.01)\n"
-    "  --seed N          for initial weights and shuffling; the same in all workers (0)\n\n"
+    "  --seed N          for initial weights and shuffling; the same in all workers (0)\n"
+    "  --pause SECONDS   report each step that waits longer than this for the shards (never)\n\n"
     "Example, with paramd running:\n"
     "  classifier train reviews.tsv --worker 0 --workers 2 &\n"
     "  classifier train reviews.tsv --worker 1 --workers 2\n"
     "  wait $! && classifier evaluate reviews.tsv";
 
 static const struct option flags[] = {
-    {"server", required_argument, NULL, 's'},
-    {"worker", required_argument, NULL, 'i'},
-    {"workers", required_argument, NULL, 'n'},
-    {"epochs", required_argument, NULL, 'e'},
-    {"batch", required_argument, NULL, 'b'},
-    {"lr", required_argument, NULL, 'l'},
-    {"seed", required_argument, NULL, 'r'},
-    {"help", no_argument, NULL, 'h'},
-    {0},
+    {"server", required_argument, NULL, 's'},  {"worker", required_argument, NULL, 'i'},
+    {"workers", required_argument, NULL, 'n'}, {"epochs", required_argument, NULL, 'e'},
+    {"batch", required_argument, NULL, 'b'},   {"lr", required_argument, NULL, 'l'},
+    {"seed", required_argument, NULL, 'r'},    {"pause", required_argument, NULL, 'p'},
+    {"help", no_argument, NULL, 'h'},          {0},
 };
 
 static size_t parse_whole(const char *flag, const char *text, long least)
@@ -50,12 +47,12 @@ static size_t parse_whole(const char *flag, const char *text, long least)
     return (size_t)value;
 }
 
-static double parse_rate(const char *text)
+static double parse_positive(const char *flag, const char *text)
 {
     char *end;
     double value = strtod(text, &end);
     if (*end || !isfinite(value) || value <= 0)
-        errx(EXIT_USAGE, "--lr: '%s' is not a positive number", text);
+        errx(EXIT_USAGE, "%s: '%s' is not a positive number", flag, text);
     return value;
 }
 
@@ -78,10 +75,13 @@ static void take_flag(struct options *options, int flag, const char *value)
         options->batch_size = parse_whole("--batch", value, 1);
         break;
     case 'l':
-        options->lr = parse_rate(value);
+        options->lr = parse_positive("--lr", value);
         break;
     case 'r':
         options->seed = parse_whole("--seed", value, 0);
+        break;
+    case 'p':
+        options->pause_seconds = parse_positive("--pause", value);
         break;
     case 'h':
         puts(help);
@@ -93,7 +93,8 @@ static void take_flag(struct options *options, int flag, const char *value)
 
 struct options options_parse(int argc, char **argv)
 {
-    struct options options = {.workers = 1, .epochs = 3, .batch_size = 256, .lr = 0.01};
+    struct options options = {
+        .workers = 1, .epochs = 3, .batch_size = 256, .lr = 0.01, .pause_seconds = INFINITY};
     for (int flag; (flag = getopt_long(argc, argv, "h", flags, NULL)) != -1;)
         take_flag(&options, flag, optarg);
     const char *command = argc - optind == 2 ? argv[optind] : "";

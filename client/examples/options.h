@@ -15,6 +15,7 @@ struct options {
     size_t batch_size;
     double lr;
     size_t seed;
+    double pause_seconds; /* a longer round trip is reported */
 };
 
 /* Exits for --help and for a mistake. */

@@ -2,6 +2,7 @@
 #include "train.h"
 
 #include <stdio.h>
+#include <time.h>
 
 #include "must.h"
 #include "schedule.h"
@@ -58,6 +59,13 @@ static void exchange(paramd_client *client, const struct variables *variables,
     must(paramd_run(client, &batch, &error), &error);
 }
 
+static double seconds_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
 void train(paramd_client *client, const struct corpus *corpus, const struct options *options)
 {
     struct variables variables = {
@@ -74,7 +82,13 @@ void train(paramd_client *client, const struct corpus *corpus, const struct opti
         for (size_t step = 0; step < schedule.steps_per_epoch; step++) {
             loss += model_backpropagate(&current);
             struct minibatch next = schedule_next(&schedule);
+            double start = seconds_now();
             exchange(client, &variables, &current, &next);
+            /* This is all that a worker sees of a failover. */
+            double waited = seconds_now() - start;
+            if (waited > options->pause_seconds)
+                printf("worker %zu: paused for %.2f s, at step %zu of %zu in epoch %zu\n",
+                       options->worker, waited, step + 1, schedule.steps_per_epoch, epoch);
             minibatch_free(&current);
             current = next;
         }
