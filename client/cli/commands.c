@@ -2,13 +2,23 @@
 #include "client/cli/command.h"
 
 const struct command *const commands[] = {
-    &status_command,   &doctor_command, &top_command,         &ls_command,
-    &describe_command, &create_command, &drop_command,        &set_command,
-    &get_command,      &put_command,    &push_command,        &delete_command,
-    &scan_command,     &follow_command, &penalty_command,     &distribution_command,
-    &workers_command,  &jobs_command,   &quota_command,       &save_command,
-    &restore_command,  &verify_command, &checkpoints_command, &accept_loss_command,
-    &export_command,   &import_command, &nodes_command,       NULL,
+    &status_command,      &doctor_command,
+    &top_command,         &ls_command,
+    &describe_command,    &create_command,
+    &drop_command,        &set_command,
+    &get_command,         &put_command,
+    &push_command,        &delete_command,
+    &scan_command,        &follow_command,
+    &penalty_command,     &distribution_command,
+    &workers_command,     &jobs_command,
+    &quota_command,       &save_command,
+    &restore_command,     &verify_command,
+    &checkpoints_command, &accept_loss_command,
+    &export_command,      &import_command,
+    &nodes_command,       &scale_command,
+    &switchover_command,  &drain_command,
+    &compare_command,     &recover_command,
+    &rebuild_command,     NULL,
 };
 
 const struct flag global_flags[] = {

@@ -1,6 +1,6 @@
 /* paramctl doctor and accept-loss. */
-#include "client/cli/command.h"
 #include "client/cli/format.h"
+#include "client/cli/nodes.h"
 
 static json_t *findings_json(const struct paramd_diagnosis *diagnosis)
 {
@@ -43,6 +43,10 @@ static bool run_doctor(struct invocation *call, struct error *error)
                    error))
         return false;
     size_t count = diagnosis->count;
+    if (diagnosis->nodes && call->json)
+        json_object_update_new(call->json, nodes_json(diagnosis->nodes));
+    else if (diagnosis->nodes)
+        nodes_print_tables(diagnosis->nodes);
     if (call->json)
         json_object_update_new(call->json, json_pack("{sb so}", "safe", count == 0, "findings",
                                                      findings_json(diagnosis)));
@@ -67,7 +71,9 @@ const struct command doctor_command = {
         "Looks for lost state, failing or old saves, too little disk, a failed after-save or\n"
         "reload, step counts that differ, incomplete variables, values that are not finite, a\n"
         "certificate near its end, and settings that differ. It prints each finding with its\n"
-        "remedy, and fails if there is any. It changes nothing.\n",
+        "remedy, and fails if there is any. It changes nothing.\n"
+        "For a managed cluster it shows the roles, and also looks for nodes that are down, shards\n"
+        "that lack a primary or a standby, trouble with etcd, and unshared data directories.\n",
     .examples = "  paramctl doctor\n"
                 "  paramctl doctor --quick --json | jq -r '.findings[].check'\n",
     .run = run_doctor,

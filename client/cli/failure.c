@@ -10,6 +10,8 @@ const char *failure_name(enum error_code code)
         return "usage";
     if (code == ERROR_UNSAFE)
         return "unsafe";
+    if (code == ERROR_DIFFERENT)
+        return "different";
     return paramd_code_name((enum paramd_code)code);
 }
 

@@ -4,9 +4,10 @@
 
 #include "client/files/task.h"
 
-/* Beside the library's codes: a wrong command line, and doctor's no. */
+/* Beside the library's codes: a wrong command line, and doctor's and compare's no. */
 #define ERROR_USAGE ((enum error_code)64)
 #define ERROR_UNSAFE ((enum error_code)66)
+#define ERROR_DIFFERENT ((enum error_code)67)
 
 #define fail_usage(error, ...) fail(error, ERROR_USAGE, __VA_ARGS__)
 

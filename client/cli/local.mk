@@ -11,6 +11,7 @@ paramctl_SOURCES = \
 	client/cli/checkpoint.c \
 	client/cli/checkpoint_list.c client/cli/checkpoint_list.h \
 	client/cli/commands.c client/cli/command.h \
+	client/cli/compare.c \
 	client/cli/connection.c \
 	client/cli/create.c \
 	client/cli/delete.c \
@@ -31,6 +32,7 @@ paramctl_SOURCES = \
 	client/cli/jobs.c \
 	client/cli/json_line.h \
 	client/cli/main.c \
+	client/cli/manage.c client/cli/manage.h \
 	client/cli/model_file.c client/cli/model_file.h \
 	client/cli/nodes.c client/cli/nodes.h \
 	client/cli/not_finite.c client/cli/not_finite.h \

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "client/cli/description.h"
-#include "client/cli/table.h"
+#include "client/cli/nodes.h"
 
 /* The rows of all keyed variables on a shard. */
 static uint64_t keys_on(const struct paramd_listing *listing, size_t shard)
@@ -63,8 +63,13 @@ static json_t *status_json(const struct paramd_cluster_status *status,
                            const struct paramd_listing *listing)
 {
     json_t *shards = json_array();
-    for (size_t i = 0; i < status->shard_count; i++)
-        json_array_append_new(shards, shard_json(i, status->shards[i], listing));
+    for (size_t i = 0; i < status->shard_count; i++) {
+        json_t *shard = shard_json(i, status->shards[i], listing);
+        if (status->managed)
+            json_object_set_new(shard, "replication",
+                                replication_json(status->shards[i]->replication));
+        json_array_append_new(shards, shard);
+    }
     return json_pack("{ss sI so so}", "cluster", format_printable(status->name).text, "epoch",
                      (json_int_t)status->epoch, "shards", shards, "state_lost",
                      loss_json(status->loss));
@@ -115,6 +120,21 @@ static bool check_shards(const struct paramd_cluster_status *status, struct erro
                            status->shard_count);
 }
 
+static void add_nodes(struct invocation *call)
+{
+    struct paramd_node_listing *nodes;
+    if (paramd_nodes(call->client, &nodes, NULL))
+        return; /* then the shards' rows have the problem */
+    if (call->json) {
+        json_object_update_missing_new(call->json, nodes_json(nodes));
+    } else {
+        putchar('\n');
+        nodes_print_tables(nodes);
+        nodes_print_verdict(nodes);
+    }
+    paramd_free(nodes);
+}
+
 static bool run_status(struct invocation *call, struct error *error)
 {
     struct paramd_cluster_status *status;
@@ -130,6 +150,8 @@ static bool run_status(struct invocation *call, struct error *error)
         json_object_update_new(call->json, status_json(status, listing));
     else
         print_status(status, listing);
+    if (status->managed)
+        add_nodes(call);
     paramd_free(listing);
     paramd_free(status);
     return ok;
@@ -142,7 +164,8 @@ const struct command status_command = {
     .details =
         "Shows each shard's state, keys, memory, and rows pushed and pulled. One that is down,\n"
         "or disagrees about the cluster, has the problem in its row, and the command fails.\n"
-        "Lost state is reported below the table, and does not make it fail: doctor does.\n",
+        "Lost state is reported below the table, and does not make it fail: doctor does.\n"
+        "For a managed cluster it adds what nodes shows.\n",
     .examples = "  paramctl status\n"
                 "  paramctl status --server ps0:7470 --timeout 60   # wait for it to start\n",
     .run = run_status,

@@ -182,6 +182,7 @@ struct paramd_finding {
 struct paramd_diagnosis {
     const struct paramd_finding *const *findings; /* none if the cluster is safe */
     size_t count;
+    const struct paramd_node_listing *nodes; /* as it found a managed cluster; or NULL */
 };
 
 /*
@@ -879,11 +880,97 @@ struct paramd_node_listing {
 };
 
 /*
- * Asks every node, and takes one for down after a second. Like the calls below, it works while etcd
- * or a shard is down, for which the client must be `lazy`. Release it with paramd_free.
+ * Asks every node, and takes one for down after a second. It waits longer only while none answers.
+ * Like the calls below, it works while a shard is down, but only a `lazy` client can connect then.
+ * Release it with paramd_free.
  */
 enum paramd_code paramd_nodes(paramd_client *client, struct paramd_node_listing **listing,
                               struct paramd_error *error);
+
+/*
+ * For the calls below, which need the admin role and return once the work is done. `options` may be
+ * NULL. A timeout or an interruption only ends the wait: unless the error's outcome is
+ * PARAMD_NOT_APPLIED, the cluster may go on with the change.
+ */
+struct paramd_manage_options {
+    double timeout; /* seconds for the whole; 0 for an hour */
+
+    /* If set, it is called several times a second. `phase` is "filling" or "comparing", or with no
+     * bytes "waiting for nodes", "settling", "switching over", "draining", "recovering" or
+     * "rebuilding". */
+    void (*progress)(void *context, const char *phase, uint64_t done_bytes, uint64_t total_bytes);
+    void *progress_context;
+
+    /* If set, it gets progress_context and what an operator should know at once, such as that there
+     * are too few nodes. */
+    void (*warn)(void *context, const char *message);
+    uint64_t reserved[8];
+};
+
+/* What is zero stays as it is. */
+struct paramd_cluster_size {
+    unsigned shards; /* any but the present number gives PARAMD_UNSUPPORTED */
+    bool sets_standbys;
+    unsigned standbys; /* for each shard, with sets_standbys */
+    uint64_t reserved[4];
+};
+
+/* Waits until the cluster is settled at that size, and so for more nodes if it has too few. With a
+ * NULL size it only waits, which any role may. */
+enum paramd_code paramd_scale(paramd_client *client, const struct paramd_cluster_size *size,
+                              const struct paramd_manage_options *options,
+                              struct paramd_error *error);
+
+/* Has the shard's primary trade places with a standby. */
+enum paramd_code paramd_switchover(paramd_client *client, unsigned shard,
+                                   const struct paramd_manage_options *options,
+                                   struct paramd_error *error);
+
+/* Moves a node's copy elsewhere, and keeps the node idle until it is restarted. One that is down is
+ * forgotten. The address is as in paramd_nodes. */
+enum paramd_code paramd_drain(paramd_client *client, const char *address,
+                              const struct paramd_manage_options *options,
+                              struct paramd_error *error);
+
+/*
+ * Gives up a lost shard's state, and has a spare load its newest checkpoint. It gives
+ * PARAMD_CONFLICT while a node with that state answers, or is alive in etcd. It cannot stop one
+ * that is frozen or cut off, which could go on serving: stop that process first.
+ */
+enum paramd_code paramd_recover(paramd_client *client, unsigned shard,
+                                const struct paramd_manage_options *options,
+                                struct paramd_error *error);
+
+/* After etcd was wiped or restored: has the nodes write back the map that they remember. */
+enum paramd_code paramd_rebuild(paramd_client *client, const struct paramd_manage_options *options,
+                                struct paramd_error *error);
+
+struct paramd_difference {
+    const char *standby;  /* its address */
+    const char *variable; /* the first that differs */
+    uint64_t pieces;      /* that differ, of about a MiB each, over all variables */
+};
+
+struct paramd_shard_comparison {
+    const char *problem; /* why it was not compared, and the rest is zero; or empty */
+    unsigned standbys;   /* these three were compared */
+    uint64_t variables;
+    uint64_t bytes;
+    uint64_t skipped; /* lock_free and hogwild variables, whose copies may differ */
+    const struct paramd_difference *const *differences;
+    size_t difference_count;
+};
+
+struct paramd_comparison {
+    bool equal; /* every shard was compared with a standby or more, and none differs */
+    const struct paramd_shard_comparison *const *shards;
+    size_t shard_count;
+};
+
+/* Compares standbys with their primaries while training goes on. A difference does not fail the
+ * call, so check `equal`. Release it with paramd_free. */
+enum paramd_code paramd_compare(paramd_client *client, const struct paramd_manage_options *options,
+                                struct paramd_comparison **comparison, struct paramd_error *error);
 
 #pragma GCC visibility pop
 

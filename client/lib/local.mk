@@ -21,6 +21,7 @@ noinst_LTLIBRARIES += client/lib/libclient.la
 client_lib_libclient_la_SOURCES = $(CLIENT_LIBRARY_FILES)
 
 CLIENT_LIBRARY_FILES = \
+	client/lib/api/admin_task.c client/lib/api/admin_task.h \
 	client/lib/api/alter.c client/lib/api/alter.h \
 	client/lib/api/batch.c client/lib/api/batch.h \
 	client/lib/api/boundary.c client/lib/api/boundary.h \
@@ -28,6 +29,7 @@ CLIENT_LIBRARY_FILES = \
 	client/lib/api/checkpoint.c client/lib/api/checkpoint.h \
 	client/lib/api/checkpoint_list.c \
 	client/lib/api/client.c client/lib/api/client.h \
+	client/lib/api/compare.c \
 	client/lib/api/create.c \
 	client/lib/api/cursor.c client/lib/api/cursor.h \
 	client/lib/api/definition.c client/lib/api/definition.h \
@@ -37,12 +39,13 @@ CLIENT_LIBRARY_FILES = \
 	client/lib/api/jobs.c \
 	client/lib/api/keys.c \
 	client/lib/api/local_copy.c client/lib/api/local_copy.h \
+	client/lib/api/manage.c \
 	client/lib/api/membership.c client/lib/api/membership.h \
 	client/lib/api/nodes.c client/lib/api/nodes.h \
 	client/lib/api/queries.c \
 	client/lib/api/replica.c \
 	client/lib/api/shard_calls.c client/lib/api/shard_calls.h \
-	client/lib/api/status.c \
+	client/lib/api/status.c client/lib/api/status.h \
 	client/lib/api/survey.c client/lib/api/survey.h \
 	client/lib/api/variable.c \
 	client/lib/api/workers.c \

@@ -2,6 +2,7 @@
 #include <time.h>
 
 #include "client/cli/description.h"
+#include "client/cli/nodes.h"
 #include "client/cli/top/views.h"
 #include "client/cli/workers.h"
 
@@ -29,6 +30,8 @@ static json_t *shard_frame(const struct monitor *monitor, size_t index)
                               format_printable(shard->address).text);
     json_object_set_new(frame, "state", json_string(paramd_code_name(shard->code)));
     json_object_update_new(frame, object);
+    if (monitor->status->managed)
+        json_object_set_new(frame, "replication", replication_json(shard->replication));
     return frame;
 }
 

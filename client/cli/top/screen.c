@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "client/cli/description.h"
+#include "client/cli/nodes.h"
 #include "client/cli/top/views.h"
 #include "client/cli/workers.h"
 
@@ -179,6 +180,20 @@ static size_t draw_shards(const struct screen *screen)
     return TITLE_LINES + down + TABLE_LINES + status->shard_count;
 }
 
+/* Gives the lines that it took. */
+static size_t draw_replication(const struct screen *screen)
+{
+    const struct paramd_cluster_status *status = screen->monitor->status;
+    if (!status->managed)
+        return 0;
+    struct table table = replication_table();
+    for (size_t i = 0; i < status->shard_count; i++)
+        replication_add_row(&table, i, status->shards[i]->address, status->shards[i]->replication);
+    fputc('\n', screen->out);
+    table_finish_within(&table, screen->out, screen->width);
+    return TABLE_LINES + status->shard_count;
+}
+
 /* Rates within a factor of two count as alike, so that rows do not jump about. */
 static int pace_of(const struct variable_trend *trend)
 {
@@ -289,6 +304,7 @@ static size_t rows_within(size_t lines, size_t wanted)
 static void draw_frame(const struct screen *screen)
 {
     size_t used = draw_shards(screen);
+    used += draw_replication(screen);
     size_t lines = !screen->height         ? lines_for(ROWS_IN_A_PIPE)
                    : screen->height > used ? (screen->height - used) / 3
                                            : 0;

@@ -9,9 +9,11 @@
 
 #include "client/lib/api/boundary.h"
 #include "client/lib/api/client.h"
+#include "client/lib/api/nodes.h"
 #include "client/lib/api/shard_calls.h"
+#include "client/lib/api/status.h"
 
-enum { NO_SHARD = -1, READING_SECONDS = 600 };
+enum { NO_SHARD = -1, BRIEF_SECONDS = 2, READING_SECONDS = 600 };
 
 /* Long enough for a push, a create or a drop that is under way to reach every shard. */
 enum { SECOND_LOOK_MICROSECONDS = 500000 };
@@ -24,6 +26,7 @@ struct examination {
     int first_lost; /* the shard of the cluster's loss */
     bool out_of_memory;
     struct paramd_error *error;
+    const struct paramd_node_listing *nodes; /* NULL for a static cluster */
 };
 
 __attribute__((format(printf, 5, 6))) static void add(struct examination *exam, const char *check,
@@ -47,34 +50,97 @@ __attribute__((format(printf, 5, 6))) static void add(struct examination *exam, 
     exam->out_of_memory |= !grown || !kept || !finding.check || !finding.problem || !finding.remedy;
 }
 
+#define LOSS_REMEDY                                                                                \
+    "`paramctl restore --consistent` to take every shard back to the last checkpoint from before " \
+    "the loss. Or run `paramctl accept-loss`, to train on from the model as it is."
+
 static void add_loss(struct examination *exam, int shard, const char *cause)
 {
     add(exam, "state_lost", shard,
-        "If the shard was started from the wrong data directory, restart it from the right one, "
-        "or put its checkpoints back from a backup. If this finding stays, run `paramctl restore "
-        "--consistent` to take every shard back to the last checkpoint from before the loss. Or "
-        "run `paramctl accept-loss`, to train on from the model as it is.",
+        exam->nodes
+            ? "Run " LOSS_REMEDY
+            : "If the shard was started from the wrong data directory, restart it from the right "
+              "one, "
+              "or put its checkpoints back from a backup. If this finding stays, run " LOSS_REMEDY,
         "it has lost state: %s", cause);
+}
+
+static enum paramd_code check_nodes(struct examination *exam)
+{
+    struct paramd_node_listing *listing = arena_array(exam->arena, 1, sizeof *listing);
+    enum paramd_code code = listing
+                                ? nodes_list(exam->client, deadline_after(exam->client->timeout),
+                                             exam->arena, listing, exam->error)
+                                : report_no_memory(exam->error);
+    if (code)
+        return code;
+    exam->nodes = listing;
+    for (size_t i = 0; i < listing->shard_count; i++) {
+        const struct paramd_managed_shard *shard = listing->shards[i];
+        if (shard->problem[0])
+            add(exam, shard->primary ? "no_standby" : "no_primary", (int)i, shard->remedy, "%s",
+                shard->problem);
+    }
+    for (size_t i = 0; i < listing->count; i++) {
+        const struct paramd_node *node = listing->nodes[i];
+        if (node->role == PARAMD_ROLE_DOWN)
+            add(exam, "node_down", node->shard,
+                "Read its log, and start it again with the same settings. If it has gone for good, "
+                "run `paramctl drain ADDR` to forget it.",
+                "node %s does not answer: %s", node->address, node->problem);
+    }
+    for (size_t i = 0; i < listing->count; i++) {
+        const struct paramd_node *node = listing->nodes[i];
+        if (node->etcd_problem[0])
+            add(exam, "etcd_down", node->shard, ETCD_REMEDY,
+                "there can be no failover, since node %s cannot use etcd: %s", node->address,
+                node->etcd_problem);
+    }
+    return PARAMD_OK;
+}
+
+/* A primary has some checks that check_nodes has made too, with what all nodes say. */
+static bool has_finding(const struct examination *exam, const char *check, int shard)
+{
+    for (size_t i = 0; !exam->out_of_memory && i < exam->count; i++)
+        if (exam->findings[i]->shard == shard && strcmp(exam->findings[i]->check, check) == 0)
+            return true;
+    return false;
+}
+
+/* A shard that is known to have no primary is not worth the client's whole timeout. */
+static double patience_for_status(const struct examination *exam)
+{
+    double timeout = exam->client->timeout;
+    for (size_t i = 0; exam->nodes && i < exam->nodes->shard_count; i++)
+        if (!exam->nodes->shards[i]->primary)
+            return timeout < BRIEF_SECONDS ? timeout : BRIEF_SECONDS;
+    return timeout;
 }
 
 /* Sets `usable` for each shard that serves. */
 static enum paramd_code check_status(struct examination *exam, bool *usable)
 {
     struct paramd_cluster_status *status;
-    enum paramd_code code = paramd_status(exam->client, &status, exam->error);
+    enum paramd_code code =
+        status_ask(exam->client, patience_for_status(exam), &status, exam->error);
     if (code)
         return code;
     for (size_t i = 0; i < status->shard_count; i++) {
         const struct paramd_shard_status *shard = status->shards[i];
         usable[i] = !shard->code;
+        if (has_finding(exam, "no_primary", (int)i))
+            continue;
         if (shard->code == PARAMD_UNAVAILABLE)
             add(exam, "not_serving", (int)i,
                 "Wait for the restore. If it has failed, mend the cause and repeat it.", "%s",
                 shard->problem);
         else if (shard->code)
             add(exam, "unreachable", (int)i,
-                "Read its log. Start it if it is down, with the same cluster settings as the "
-                "others.",
+                exam->nodes
+                    ? "Read its primary's log, and try again."
+                    : "Read its log. Start it if it is down, with the same cluster settings as the "
+                      "others.",
                 "%s", shard->problem);
     }
     if (status->loss)
@@ -111,8 +177,9 @@ static void take_diagnosis(struct examination *exam, const struct message *messa
     if (reply->own_loss[0] && shard != exam->first_lost)
         add_loss(exam, shard, reply->own_loss);
     for (size_t i = 0; i < reply->n_problems; i++)
-        add(exam, reply->problems[i]->check, shard, reply->problems[i]->remedy, "%s",
-            reply->problems[i]->text);
+        if (!exam->nodes || !has_finding(exam, reply->problems[i]->check, shard))
+            add(exam, reply->problems[i]->check, shard, reply->problems[i]->remedy, "%s",
+                reply->problems[i]->text);
     if (first->shard == 0 && !first->code)
         compare_settings(exam, message->shard, reply, first->reply);
 }
@@ -250,8 +317,10 @@ static enum paramd_code check_variables(struct examination *exam)
 static enum paramd_code examine(struct examination *exam, bool reads_values)
 {
     bool usable[LIMIT_SHARDS], all_usable = true;
-    enum paramd_code code = check_status(exam, usable);
-    if (code || (code = check_shards(exam, usable, reads_values)))
+    enum paramd_code code =
+        engine_cluster(&exam->client->engine)->id ? check_nodes(exam) : PARAMD_OK;
+    if (code || (code = check_status(exam, usable)) ||
+        (code = check_shards(exam, usable, reads_values)))
         return code;
     for (uint32_t shard = 0; shard < client_map(exam->client)->shard_count; shard++)
         all_usable &= usable[shard];
@@ -272,7 +341,8 @@ enum paramd_code paramd_diagnose(paramd_client *client, bool reads_values,
                                .error = error};
     enum paramd_code code = examine(&exam, reads_values);
     *result = (struct paramd_diagnosis){
-        arena_copy(exam.arena, exam.findings, exam.count, sizeof *exam.findings), exam.count};
+        arena_copy(exam.arena, exam.findings, exam.count, sizeof *exam.findings), exam.count,
+        exam.nodes};
     free(exam.findings);
     if (!code && (exam.out_of_memory || !result->findings))
         code = report_no_memory(error);

@@ -36,6 +36,14 @@ bool replication_read(const Paramd__Replication *given, struct arena *arena,
     return (*out = arena_copy(arena, &replication, 1, sizeof replication));
 }
 
+const struct paramd_node *nodes_find(const struct paramd_node_listing *listing, const char *address)
+{
+    for (size_t i = 0; i < listing->count; i++)
+        if (strcmp(listing->nodes[i]->address, address) == 0)
+            return listing->nodes[i];
+    return NULL;
+}
+
 const struct paramd_node *nodes_find_role(const struct paramd_node_listing *listing, size_t shard,
                                           enum paramd_role role)
 {
@@ -209,8 +217,7 @@ static void explain_no_primary(const struct judge *judge, size_t shard, struct t
     if (standby && standby->etcd_problem[0]) {
         say(trouble->problem, ", and its standby %s cannot take over without etcd",
             standby->address);
-        say(trouble->remedy,
-            "Bring etcd back. If it was wiped or restored, run `paramctl rebuild`.");
+        say(trouble->remedy, ETCD_REMEDY);
     } else if (standby) {
         say(trouble->problem, " that answers, but %s is its standby", standby->address);
         say(trouble->remedy,
@@ -246,8 +253,7 @@ static void explain_too_few(const struct judge *judge, size_t shard, size_t stan
     say(trouble->problem, "it has %zu of its %u standbys", standbys, listing->standbys);
     if (primary->etcd_problem[0]) {
         say(trouble->problem, ", and cannot change them without etcd");
-        say(trouble->remedy,
-            "Bring etcd back. If it was wiped or restored, run `paramctl rebuild`.");
+        say(trouble->remedy, ETCD_REMEDY);
     } else if (filling || nodes_count_usable(listing, true)) {
         say(trouble->problem, ", and %s %s", filling ? filling->address : "a spare",
             filling ? "is syncing" : "is yet to be filled");
@@ -300,10 +306,10 @@ static const struct paramd_managed_shard *judge_shard(struct judge *judge, size_
     return arena_copy(judge->arena, &shard, 1, sizeof shard);
 }
 
-static bool judge_all(const struct survey *survey, size_t shard_count,
+static bool judge_all(const struct survey *survey, size_t shard_count, struct arena *arena,
                       struct paramd_node_listing *listing)
 {
-    struct judge judge = {survey, listing, result_arena(listing)};
+    struct judge judge = {survey, listing, arena};
     const struct paramd_managed_shard **shards =
         arena_array(judge.arena, shard_count, sizeof *shards);
     *listing =
@@ -319,17 +325,27 @@ static bool judge_all(const struct survey *survey, size_t shard_count,
     return !judge.out_of_memory;
 }
 
+enum paramd_code nodes_list(paramd_client *client, struct deadline deadline, struct arena *arena,
+                            struct paramd_node_listing *listing, struct paramd_error *error)
+{
+    struct survey survey;
+    enum paramd_code code = survey_take(client, deadline, &survey, error);
+    if (!code && !judge_all(&survey, client_map(client)->shard_count, arena, listing))
+        code = report_no_memory(error);
+    survey_free(&survey);
+    return code;
+}
+
 enum paramd_code paramd_nodes(paramd_client *client, struct paramd_node_listing **listing,
                               struct paramd_error *error)
 {
-    struct survey survey;
-    enum paramd_code code = survey_take(client, &survey, error);
-    *listing = code ? NULL : result_new(sizeof **listing);
-    if (!code && !(*listing && judge_all(&survey, client_map(client)->shard_count, *listing))) {
+    if (!(*listing = result_new(sizeof **listing)))
+        return report_no_memory(error);
+    enum paramd_code code = nodes_list(client, deadline_after(client->timeout),
+                                       result_arena(*listing), *listing, error);
+    if (code) {
         paramd_free(*listing);
         *listing = NULL;
-        code = report_no_memory(error);
     }
-    survey_free(&survey);
     return code;
 }

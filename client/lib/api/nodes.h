@@ -2,13 +2,21 @@
 #ifndef LIB_NODES_H
 #define LIB_NODES_H
 
-#include <paramd.h>
+#include "client/lib/api/client.h"
 
-#include "proto/operations.h"
+#define ETCD_REMEDY "Bring etcd back. If it was wiped or restored, run `paramctl rebuild`."
+
+/* As paramd_nodes, with all that the listing points to in the arena. */
+enum paramd_code nodes_list(paramd_client *client, struct deadline deadline, struct arena *arena,
+                            struct paramd_node_listing *listing, struct paramd_error *error);
 
 /* NULL gives NULL. False if memory has run out. */
 bool replication_read(const Paramd__Replication *given, struct arena *arena,
                       const struct paramd_replication **out);
+
+/* Or NULL. */
+const struct paramd_node *nodes_find(const struct paramd_node_listing *listing,
+                                     const char *address);
 
 /* The first of the shard's nodes that has the role, or NULL. */
 const struct paramd_node *nodes_find_role(const struct paramd_node_listing *listing, size_t shard,

@@ -1,4 +1,5 @@
-/* Asks every shard how it is, and accepts a loss that they report, on the caller's thread. */
+#include "client/lib/api/status.h"
+
 #include <math.h>
 #include <stdlib.h>
 
@@ -86,16 +87,16 @@ static bool read_cluster_status(const struct cluster *cluster, const struct call
     return ok && find_loss(cluster, call, status);
 }
 
-enum paramd_code paramd_status(paramd_client *client, struct paramd_cluster_status **status,
-                               struct paramd_error *error)
+enum paramd_code status_ask(paramd_client *client, double timeout,
+                            struct paramd_cluster_status **status, struct paramd_error *error)
 {
     static const Paramd__StatusRequest request = PARAMD__STATUS_REQUEST__INIT;
     struct error problem;
     *status = NULL;
     if (!check_not_forked(&problem))
         return report(&problem, error);
-    struct call *call = call_shards(&client->engine, deadline_after(client->timeout),
-                                    OPERATION_STATUS, &request, 0, client_map(client)->shard_count);
+    struct call *call = call_shards(&client->engine, deadline_after(timeout), OPERATION_STATUS,
+                                    &request, 0, client_map(client)->shard_count);
     if (call && call->interrupted)
         return call_finish(&client->engine, call, error);
     *status = result_new(sizeof **status);
@@ -107,6 +108,12 @@ enum paramd_code paramd_status(paramd_client *client, struct paramd_cluster_stat
     paramd_free(*status);
     *status = NULL;
     return report_no_memory(error);
+}
+
+enum paramd_code paramd_status(paramd_client *client, struct paramd_cluster_status **status,
+                               struct paramd_error *error)
+{
+    return status_ask(client, client->timeout, status, error);
 }
 
 /* Opening a variable stops all pushes to it, if a shard has lost a switch of its rule. */

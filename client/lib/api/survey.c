@@ -2,12 +2,14 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "client/lib/api/boundary.h"
 #include "client/lib/api/shard_calls.h"
 #include "client/lib/transport/threads.h"
+#include "common/clock.h"
 
-static const double ANSWER_SECONDS = 1;
+static const double ANSWER_SECONDS = 1, RETRY_SECONDS = 0.05;
 
 enum { MOST_NODES = 2 * LIMIT_NODES + LIMIT_SEEDS };
 
@@ -165,12 +167,16 @@ static bool ask_for_map(struct surveyor *surveyor)
     return true;
 }
 
+static bool is_silence(enum error_code code)
+{
+    return code == ERROR_UNAVAILABLE || code == ERROR_TIMEOUT;
+}
+
 static bool explain_silence(const struct survey *survey, struct error *error)
 {
     const struct surveyed_node *telling = NULL;
     for (size_t i = 0; i < survey->count; i++)
-        if (survey->nodes[i].code &&
-            (!telling || telling->code == ERROR_UNAVAILABLE || telling->code == ERROR_TIMEOUT))
+        if (survey->nodes[i].code && (!telling || is_silence(telling->code)))
             telling = &survey->nodes[i];
     return fail(error, telling ? telling->code : ERROR_UNAVAILABLE, "no node answers: %s",
                 telling ? telling->problem : "none is known");
@@ -198,12 +204,22 @@ static bool take(struct surveyor *surveyor)
     return ask_the_rest(surveyor);
 }
 
-enum paramd_code survey_take(paramd_client *client, struct survey *survey, struct paramd_error *out)
+enum paramd_code survey_take(paramd_client *client, struct deadline deadline, struct survey *survey,
+                             struct paramd_error *out)
 {
     struct error error;
-    *survey = (struct survey){0};
-    return take(&(struct surveyor){&client->engine, survey, &error}) ? PARAMD_OK
-                                                                     : report(&error, out);
+    for (;; survey_free(survey)) {
+        *survey = (struct survey){0};
+        if (take(&(struct surveyor){&client->engine, survey, &error}))
+            return PARAMD_OK;
+        if (!is_silence(error.code) || clock_now() + RETRY_SECONDS >= deadline.at)
+            return report(&error, out);
+        usleep((useconds_t)(RETRY_SECONDS * 1e6));
+        if (engine_interrupted(&client->engine)) {
+            error_set(&error, ERROR_CANCELLED, "the call was cancelled");
+            return report(&error, out);
+        }
+    }
 }
 
 void survey_free(struct survey *survey)

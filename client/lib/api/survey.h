@@ -24,8 +24,8 @@ struct survey {
     size_t call_count;
 };
 
-/* It fails if no node answers. Free it in any case. */
-enum paramd_code survey_take(paramd_client *client, struct survey *survey,
+/* While no node answers, it tries again until the deadline. Free it in any case. */
+enum paramd_code survey_take(paramd_client *client, struct deadline deadline, struct survey *survey,
                              struct paramd_error *out);
 void survey_free(struct survey *survey);
 

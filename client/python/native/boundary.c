@@ -1,4 +1,4 @@
-/* What crosses between Python and C in every call: errors, defaults, rows and lists. */
+/* What crosses between Python and C in every call: errors, defaults, rows, lists, progress. */
 #include "client/python/native/native.h"
 
 #include <string.h>
@@ -131,6 +131,27 @@ PyObject *list_of(const void *source, size_t count, PyObject *(*convert)(const v
             Py_CLEAR(list);
     }
     return list;
+}
+
+/* What it raises stays with the thread, which then finds itself interrupted. */
+void watch_progress(void *context, const char *phase, uint64_t done, uint64_t total)
+{
+    PyObject *progress = ((struct watch *)context)->progress;
+    if (progress == Py_None)
+        return;
+    PyGILState_STATE state = PyGILState_Ensure();
+    if (!PyErr_Occurred())
+        Py_XDECREF(PyObject_CallFunction(progress, "sKK", phase, done, total));
+    PyGILState_Release(state);
+}
+
+void watch_warning(void *context, const char *message)
+{
+    PyGILState_STATE state = PyGILState_Ensure();
+    if (!PyErr_Occurred())
+        Py_XDECREF(
+            PyObject_CallFunction(((struct watch *)context)->warn, "N", message_text(message)));
+    PyGILState_Release(state);
 }
 
 void free_object(PyObject *object)

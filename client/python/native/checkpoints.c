@@ -4,31 +4,6 @@
 typedef enum paramd_code task_fn(paramd_client *, const char *,
                                  const struct paramd_checkpoint_options *, struct paramd_error *);
 
-struct watch {
-    PyObject *progress, *warnings;
-};
-
-/* What it raises stays with the thread, which then finds itself interrupted. */
-static void show_progress(void *context, const char *phase, uint64_t done, uint64_t total)
-{
-    PyGILState_STATE state = PyGILState_Ensure();
-    if (!PyErr_Occurred())
-        Py_XDECREF(
-            PyObject_CallFunction(((struct watch *)context)->progress, "sKK", phase, done, total));
-    PyGILState_Release(state);
-}
-
-static void warn(void *context, const char *message)
-{
-    PyGILState_STATE state = PyGILState_Ensure();
-    PyObject *warnings = ((struct watch *)context)->warnings;
-    PyObject *text = PyErr_Occurred() ? NULL : message_text(message);
-    if (text)
-        PyList_Append(warnings, text);
-    Py_XDECREF(text);
-    PyGILState_Release(state);
-}
-
 static PyObject *run_task(struct client *self, PyObject *args, task_fn *task)
 {
     struct paramd_checkpoint_options options = {0};
@@ -36,9 +11,9 @@ static PyObject *run_task(struct client *self, PyObject *args, task_fn *task)
     PyObject *variables;
     struct watch watch;
     int weights_only, consistent, incremental;
-    if (!PyArg_ParseTuple(args, "zzO!pppO&OO!", &name, &options.job, &PyTuple_Type, &variables,
+    if (!PyArg_ParseTuple(args, "zzO!pppO&OO", &name, &options.job, &PyTuple_Type, &variables,
                           &weights_only, &consistent, &incremental, positive_or_none,
-                          &options.timeout, &watch.progress, &PyList_Type, &watch.warnings))
+                          &options.timeout, &watch.progress, &watch.warn))
         return refuse_argument();
     options.variable_count = (size_t)PyTuple_Size(variables);
     const char **names = names_read(variables, options.variable_count);
@@ -46,9 +21,9 @@ static PyObject *run_task(struct client *self, PyObject *args, task_fn *task)
         return refuse_argument();
     options.variables = options.variable_count ? names : NULL;
     options.weights_only = weights_only;
-    options.progress = watch.progress == Py_None ? NULL : show_progress;
+    options.progress = watch_progress;
     options.progress_context = &watch;
-    options.warn = warn;
+    options.warn = watch_warning;
     options.consistent = consistent;
     options.incremental = incremental;
     bool ok = CLIENT_CALL(self, task(self->library, name, &options, &error));

@@ -41,3 +41,103 @@ PyObject *client_nodes(struct client *self, PyObject *Py_UNUSED(args))
     paramd_free(listing);
     return result;
 }
+
+struct managing {
+    struct paramd_manage_options options;
+    struct watch watch;
+};
+
+/* An "O&" converter from (timeout, progress, warn). */
+static int managing_read(PyObject *tuple, void *out)
+{
+    struct managing *how = out;
+    how->options = (struct paramd_manage_options){0, watch_progress, &how->watch, watch_warning};
+    return PyArg_ParseTuple(tuple, "O&OO", positive_or_none, &how->options.timeout,
+                            &how->watch.progress, &how->watch.warn);
+}
+
+static PyObject *none_if(bool ok)
+{
+    return ok ? Py_NewRef(Py_None) : NULL;
+}
+
+PyObject *client_scale(struct client *self, PyObject *args)
+{
+    struct managing how;
+    struct paramd_cluster_size size = {0};
+    int sets_standbys;
+    if (!PyArg_ParseTuple(args, "O&IpI:scale", managing_read, &how, &size.shards, &sets_standbys,
+                          &size.standbys))
+        return refuse_argument();
+    size.sets_standbys = sets_standbys;
+    return none_if(CLIENT_CALL(self, paramd_scale(self->library, &size, &how.options, &error)));
+}
+
+static PyObject *run_on_shard(struct client *self, PyObject *args,
+                              __typeof__(paramd_recover) *command)
+{
+    struct managing how;
+    unsigned shard;
+    if (!PyArg_ParseTuple(args, "O&I", managing_read, &how, &shard))
+        return refuse_argument();
+    return none_if(CLIENT_CALL(self, command(self->library, shard, &how.options, &error)));
+}
+
+PyObject *client_switchover(struct client *self, PyObject *args)
+{
+    return run_on_shard(self, args, paramd_switchover);
+}
+
+PyObject *client_recover(struct client *self, PyObject *args)
+{
+    return run_on_shard(self, args, paramd_recover);
+}
+
+PyObject *client_drain(struct client *self, PyObject *args)
+{
+    struct managing how;
+    const char *address;
+    if (!PyArg_ParseTuple(args, "O&s:drain", managing_read, &how, &address))
+        return refuse_argument();
+    return none_if(CLIENT_CALL(self, paramd_drain(self->library, address, &how.options, &error)));
+}
+
+PyObject *client_rebuild(struct client *self, PyObject *args)
+{
+    struct managing how;
+    if (!PyArg_ParseTuple(args, "O&:rebuild", managing_read, &how))
+        return refuse_argument();
+    return none_if(CLIENT_CALL(self, paramd_rebuild(self->library, &how.options, &error)));
+}
+
+static PyObject *difference_at(const void *differences, size_t i)
+{
+    const struct paramd_difference *one = ((const struct paramd_difference *const *)differences)[i];
+    return Py_BuildValue("NNK", message_text(one->standby), message_text(one->variable),
+                         one->pieces);
+}
+
+static PyObject *compared_shard_at(const void *shards, size_t i)
+{
+    const struct paramd_shard_comparison *shard =
+        ((const struct paramd_shard_comparison *const *)shards)[i];
+    return Py_BuildValue("NNIKKK",
+                         list_of(shard->differences, shard->difference_count, difference_at),
+                         message_text(shard->problem), shard->standbys, shard->variables,
+                         shard->bytes, shard->skipped);
+}
+
+PyObject *client_compare(struct client *self, PyObject *args)
+{
+    struct managing how;
+    if (!PyArg_ParseTuple(args, "O&:compare", managing_read, &how))
+        return refuse_argument();
+    struct paramd_comparison *found = NULL;
+    bool ok = CLIENT_CALL(self, paramd_compare(self->library, &how.options, &found, &error));
+    PyObject *result =
+        ok ? Py_BuildValue("NN", PyBool_FromLong(found->equal),
+                           list_of(found->shards, found->shard_count, compared_shard_at))
+           : NULL;
+    paramd_free(found);
+    return result;
+}

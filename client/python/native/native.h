@@ -61,6 +61,13 @@ struct paramd_option *options_read(PyObject *tuple, size_t *count);
 /* A list of `convert(source, i)` for each i below `count`. */
 PyObject *list_of(const void *source, size_t count, PyObject *(*convert)(const void *, size_t));
 
+/* The callbacks of a long call, whose context is a watch. Its `progress` may be None. */
+struct watch {
+    PyObject *progress, *warn;
+};
+void watch_progress(void *context, const char *phase, uint64_t done, uint64_t total);
+void watch_warning(void *context, const char *message);
+
 /* Frees an object whose own members have been released. */
 void free_object(PyObject *object);
 
@@ -172,6 +179,12 @@ PyObject *client_scan(struct client *self, PyObject *args);
 /* ---- managed.c: methods of a client */
 
 PyObject *client_nodes(struct client *self, PyObject *Py_UNUSED(args));
+PyObject *client_scale(struct client *self, PyObject *args);
+PyObject *client_switchover(struct client *self, PyObject *args);
+PyObject *client_drain(struct client *self, PyObject *args);
+PyObject *client_recover(struct client *self, PyObject *args);
+PyObject *client_rebuild(struct client *self, PyObject *args);
+PyObject *client_compare(struct client *self, PyObject *args);
 
 /* A tuple, or None for NULL. */
 PyObject *replication_of(const struct paramd_replication *replication);

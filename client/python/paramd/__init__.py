@@ -30,7 +30,7 @@ from paramd._follower import Changes, Follower
 from paramd._future import Future
 from paramd._group import Group, Step
 from paramd._items import Pull, Push, Write
-from paramd._managed import ManagedShard, Node, Nodes, Replication
+from paramd._managed import Comparison, Difference, ManagedShard, Node, Nodes, Replication, ShardComparison
 from paramd._replica import Replica, ReplicaStatus, ReplicaVariable
 from paramd._reports import Checkpoint, Description, Job, Loss, ShardStatus, Status, WorkerStatus
 from paramd._variable import Variable
@@ -44,9 +44,11 @@ __all__ = [
     "Checkpoint",
     "CheckpointWarning",
     "Client",
+    "Comparison",
     "ConflictError",
     "DamagedError",
     "Description",
+    "Difference",
     "Error",
     "ExhaustedError",
     "FileError",
@@ -74,6 +76,7 @@ __all__ = [
     "ReplicaStatus",
     "ReplicaVariable",
     "Replication",
+    "ShardComparison",
     "ShardStatus",
     "StateLostError",
     "Status",

@@ -49,7 +49,7 @@ from paramd._items import (
     pull_items,
     push_items,
 )
-from paramd._managed import Nodes, read_nodes
+from paramd._managed import Comparison, Nodes, read_comparison, read_nodes
 from paramd._replica import Replica
 from paramd._reports import (
     Checkpoint,
@@ -114,9 +114,15 @@ def _run_task(
 ) -> None:
     """A save, a restore or a verification, whose warnings are raised once it has succeeded."""
     messages: list[str] = []
-    task(name, job, variables, weights_only, consistent, incremental, timeout, progress, messages)
+    warn = messages.append
+    task(name, job, variables, weights_only, consistent, incremental, timeout, progress, warn)
     for message in messages:
         warnings.warn(f"paramd checkpoint: {message}", CheckpointWarning, stacklevel=3)
+
+
+def _warn_operator(message: str) -> None:
+    """The extension calls it while a method of a client waits."""
+    warnings.warn(f"paramd cluster: {message}", RuntimeWarning, stacklevel=3)
 
 
 class Client:
@@ -463,6 +469,62 @@ class Client:
     def nodes(self) -> Nodes:
         """Who is what in a managed cluster. See docs/high-availability.md."""
         return read_nodes(*self._connection.native().nodes())
+
+    def scale(
+        self,
+        *,
+        standbys: int | None = None,
+        shards: int | None = None,
+        timeout: float | None = None,
+        progress: Progress | None = None,
+    ) -> None:
+        """Sets each shard's number of standbys, if given, and waits until the cluster is settled.
+
+        With too few nodes it warns, and waits for more. `shards` can only be the present number.
+        Here and below, `timeout` and `progress` are as for `save`.
+        """
+        if shards == 0:
+            raise InvalidError("a cluster has at least one shard")
+        self._connection.native().scale(
+            (timeout, progress, _warn_operator),
+            0 if shards is None else unsigned("shards", shards, 32),
+            standbys is not None,
+            0 if standbys is None else unsigned("standbys", standbys, 32),
+        )
+
+    def switchover(
+        self, shard: int, *, timeout: float | None = None, progress: Progress | None = None
+    ) -> None:
+        """Has the shard's primary trade places with a standby."""
+        how = timeout, progress, _warn_operator
+        self._connection.native().switchover(how, unsigned("shard", shard, 32))
+
+    def drain(
+        self, address: str, *, timeout: float | None = None, progress: Progress | None = None
+    ) -> None:
+        """Moves a node's copy elsewhere, so that it can go. One that is down is forgotten."""
+        self._connection.native().drain((timeout, progress, _warn_operator), address)
+
+    def compare(
+        self, *, timeout: float | None = None, progress: Progress | None = None
+    ) -> Comparison:
+        """Compares standbys with their primaries. The result is true only if all are equal."""
+        how = timeout, progress, _warn_operator
+        return read_comparison(*self._connection.native().compare(how))
+
+    def recover(
+        self, shard: int, *, timeout: float | None = None, progress: Progress | None = None
+    ) -> None:
+        """Gives up a lost shard's state for its newest checkpoint.
+
+        First stop any node of the shard that is frozen or cut off, since it could go on serving.
+        """
+        how = timeout, progress, _warn_operator
+        self._connection.native().recover(how, unsigned("shard", shard, 32))
+
+    def rebuild(self, *, timeout: float | None = None, progress: Progress | None = None) -> None:
+        """After etcd was wiped or restored: has the nodes write back the map that they remember."""
+        self._connection.native().rebuild((timeout, progress, _warn_operator))
 
     def export(
         self,

@@ -52,6 +52,39 @@ class Nodes:
     shards: list[ManagedShard]
 
 
+@dataclass(frozen=True)
+class Difference:
+    standby: str
+    variable: str  # the first that differs
+    pieces: int  # that differ, of about a MiB each, over all variables
+
+
+@dataclass(frozen=True)
+class ShardComparison:
+    differences: list[Difference]
+    problem: str  # why it was not compared, and the rest is zero; or empty
+    standbys: int  # these three were compared
+    variables: int
+    bytes: int
+    skipped: int  # lock_free and hogwild variables, whose copies may differ
+
+
+@dataclass(frozen=True)
+class Comparison:
+    equal: bool  # every shard was compared with a standby or more, and none differs
+    shards: list[ShardComparison]
+
+    def __bool__(self) -> bool:
+        return self.equal
+
+
+def read_comparison(equal: bool, shards: list[tuple[Any, ...]]) -> Comparison:
+    return Comparison(
+        equal,
+        [ShardComparison([Difference(*one) for one in first], *rest) for first, *rest in shards],
+    )
+
+
 def read_replication(fields: tuple[Any, ...] | None) -> Replication | None:
     return Replication(*fields) if fields else None
 

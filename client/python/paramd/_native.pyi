@@ -15,8 +15,7 @@ Init: TypeAlias = tuple[int, float, float, float, float, float]
 # operation, handle, rows, values, dtype, the wire or a write's kind, and then a push's lr, a
 # write's (decay, result) or a pull's slot
 Item: TypeAlias = tuple[int, object, Rows, NDArray[Any], int, int, object]
-# name, job, variables, weights_only, consistent, incremental, timeout, progress, and a list that
-# gets the warnings
+# name, job, variables, weights_only, consistent, incremental, timeout, progress, warn
 Task: TypeAlias = tuple[
     str | None,
     str | None,
@@ -26,7 +25,11 @@ Task: TypeAlias = tuple[
     bool,
     float | None,
     Callable[[str, int, int], object] | None,
-    builtins.list[str],
+    Callable[[str], object],
+]
+# timeout, progress, warn
+Managing: TypeAlias = tuple[
+    float | None, Callable[[str, int, int], object] | None, Callable[[str], object]
 ]
 # path, names, job, strip_prefix, add_prefix, average, skip, rule, options
 FileCall: TypeAlias = tuple[
@@ -146,6 +149,12 @@ class Client:
     def nodes(
         self,
     ) -> tuple[bool, int, builtins.list[tuple[Any, ...]], builtins.list[tuple[Any, ...]]]: ...
+    def scale(self, how: Managing, shards: int, sets_standbys: bool, standbys: int, /) -> None: ...
+    def switchover(self, how: Managing, shard: int, /) -> None: ...
+    def drain(self, how: Managing, address: str, /) -> None: ...
+    def recover(self, how: Managing, shard: int, /) -> None: ...
+    def rebuild(self, how: Managing, /) -> None: ...
+    def compare(self, how: Managing, /) -> tuple[bool, builtins.list[tuple[Any, ...]]]: ...
     def workers(self) -> builtins.list[tuple[Any, ...]]: ...
 
 def connect(
