@@ -93,6 +93,7 @@ struct exchange {
     grpc_completion_queue *queue;
     grpc_metadata token;
     unsigned generation, endpoint;
+    double seconds;
 };
 
 /* The files are read for each connection, so new ones are taken up. It needs the mutex. */
@@ -105,7 +106,7 @@ static grpc_call *begin_call(struct etcd *etcd, struct exchange *exchange, struc
         etcd->channel = rpc_channel_new(etcd->settings->endpoints[etcd->endpoint],
                                         NO_KEEPALIVE_SECONDS, secrets.tls);
     bool logs_in = strcmp(exchange->method, AUTHENTICATE) == 0; /* which is slow by design */
-    double seconds = logs_in ? LONGEST_DEADLINE_SECONDS : etcd->deadline_seconds;
+    exchange->seconds = logs_in ? LONGEST_DEADLINE_SECONDS : etcd->deadline_seconds;
     exchange->generation = etcd->generation;
     exchange->endpoint = etcd->endpoint;
     exchange->token = (grpc_metadata){grpc_slice_from_static_string("token"),
@@ -114,7 +115,7 @@ static grpc_call *begin_call(struct etcd *etcd, struct exchange *exchange, struc
         etcd->channel, NULL, GRPC_PROPAGATE_DEFAULTS, exchange->queue,
         grpc_slice_from_static_string(exchange->method), NULL,
         gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
-                     gpr_time_from_millis((int64_t)(seconds * 1000), GPR_TIMESPAN)),
+                     gpr_time_from_millis((int64_t)(exchange->seconds * 1000), GPR_TIMESPAN)),
         NULL);
 }
 
@@ -134,7 +135,11 @@ static bool run_call(grpc_call *call, struct exchange *exchange, struct error *e
         {GRPC_OP_RECV_MESSAGE, .data.recv_message = {&reply}},
         {GRPC_OP_RECV_STATUS_ON_CLIENT, .data.recv_status_on_client = {&trailers, &status, &text}}};
     rpc_start_batch(call, ops, sizeof ops / sizeof *ops, &(struct completion){0});
-    rpc_next_event(exchange->queue, -1);
+    /* gRPC's minimal stack only tells the other end of a deadline. */
+    if (rpc_next_event(exchange->queue, exchange->seconds).type != GRPC_OP_COMPLETE) {
+        grpc_call_cancel_with_status(call, GRPC_STATUS_DEADLINE_EXCEEDED, "no answer", NULL);
+        rpc_next_event(exchange->queue, -1);
+    }
     if (reply)
         exchange->reply =
             frame_decode(reply, exchange->reply_type, exchange->arena, &(struct payload){0}, error);

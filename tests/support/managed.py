@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
@@ -116,6 +117,7 @@ class Managed:
         return output_of(*self._command(words))
 
     def nodes(self) -> dict[str, Any]:
+        time.sleep(0.05)  # it is called in loops, and each call costs a process
         return json.loads(self.ctl("--json", "nodes"))
 
     def having(self, role: str, shard: int | None = 0) -> list[Daemon]:

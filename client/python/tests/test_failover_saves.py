@@ -1,0 +1,175 @@
+"""A managed cluster's checkpoints and saves, and shards that have lost every copy."""
+
+import contextlib
+import shutil
+
+import numpy as np
+import pytest
+
+import paramd
+from daemons import require
+from failing import IDS, Background, Counter, crash, switch_over
+from support import SGD, Cluster
+from waiting import PATIENCE, eventually
+
+
+def test_a_restore_changes_standbys_too_and_a_checkpoint_outlives_its_node(start_nodes, tmp_path):
+    nodes = start_nodes(4, "--shards=2", f"--data-dir={tmp_path}")
+    with nodes.connect() as ps:
+        counter = Counter(ps)
+        counter()
+        ps.save("first")
+        counter()
+        switch_over(nodes, 0)
+        ps.save("second", incremental=True)
+        for name, pushes, shard in ("first", 3, 1), ("second", 6, 0):
+            nodes.settle()
+            ps.restore(name)
+            nodes.ctl("compare")
+            crash(nodes, shard)
+            counter.pushes = pushes
+            counter()
+        assert ps.status().loss is None
+
+
+def test_a_job_keeps_its_quota_and_its_restore(start_nodes, tmp_path):
+    nodes = start_nodes(2, f"--data-dir={tmp_path}")
+    with nodes.connect() as ps, nodes.connect() as other:
+        ads, search = Counter(ps, "ads/w"), Counter(ps, "search/w")
+        ps.set_quota("ads", 1 << 20)
+        ps.save("first", job="ads")
+        ads()
+        search()
+        ads.check(other)
+        ps.restore("first", job="ads")
+        crash(nodes)
+        ads.pushes = 0
+        ads()
+        search.check(other)
+        with pytest.raises(paramd.StateLostError):
+            other["ads/w"].pull(IDS)
+        with pytest.raises(paramd.ExhaustedError, match="quota"):
+            ps.create("ads/big", (1 << 20,))
+
+
+@pytest.mark.parametrize("task", ["save", "restore"])
+def test_a_task_that_loses_its_primary_fails_cleanly_or_finishes(start_nodes, tmp_path, task):
+    nodes = start_nodes(4, "--shards=2", f"--data-dir={tmp_path}")
+    with nodes.connect() as ps:
+        w = ps.create("w", (1 << 16, 64), init=1, optimizer=SGD)
+        ps.save("it")
+        w.assign_add(np.ones(w.shape, np.float32))
+        primary = nodes.one("primary", 1)
+        with contextlib.suppress(paramd.Error):
+            getattr(ps, task)("it", progress=lambda *_: primary.kill())
+        assert primary.process.poll() is not None
+    with nodes.connect(lazy=True) as ps:
+        ps.restore("it")
+        assert np.unique(ps["w"].pull()).tolist() in ([1], [2] if task == "save" else [1])
+        ps.save("again")
+        ps.verify("again")
+
+
+def test_timed_saves_go_on_under_a_new_primary(start_nodes, tmp_path):
+    nodes = start_nodes(2, f"--data-dir={tmp_path}", "--save-every=1s")
+    with nodes.connect() as ps:
+        counter = Counter(ps)
+        nodes.one("primary").kill()
+        counter()
+        eventually(lambda: any(one.step == 3 for one in ps.checkpoints()))
+
+
+def test_a_checkpoint_outlives_its_node_on_the_remote(start_nodes, tmp_path):
+    require("rclone")
+    (tmp_path / "remote").mkdir()
+    nodes = start_nodes(0, f"--checkpoint-remote={tmp_path}/remote")
+    for name in "ab":
+        nodes.add(f"--data-dir={tmp_path}/{name}")
+        nodes.one("primary")
+    nodes.settle()
+    with nodes.connect() as ps:
+        counter = Counter(ps)
+        counter()
+        ps.save("first")
+        eventually(lambda: (tmp_path / "remote/checkpoints/first/manifest.json").exists())
+        counter()
+        nodes.one("primary").kill()
+        shutil.rmtree(tmp_path / "a")
+        ps.restore("first")
+        counter.pushes = 3
+        counter()
+
+
+def test_doctor_says_if_a_successor_could_not_restore(start_nodes, tmp_path):
+    nodes = start_nodes(0)
+    for name in "ab":
+        nodes.add(f"--data-dir={tmp_path}/{name}")
+    nodes.settle()
+    eventually(lambda: "has another data directory" in nodes.try_ctl("doctor").stdout)
+
+
+@pytest.mark.parametrize("shares", [True, False], ids=["shared", "apart"])
+def test_a_whole_cluster_stops_and_starts_with_nothing_lost(start_nodes, tmp_path, shares):
+    nodes = start_nodes(0, "--shards=2")
+    daemons = [nodes.add(f"--data-dir={tmp_path}/{0 if shares else i}") for i in range(5)]
+    nodes.settle()
+    with nodes.connect() as ps, Background(Counter(ps)) as training:
+        for without_etcd in False, True:
+            if without_etcd:
+                nodes.etcd.kill()
+            for daemon in daemons:
+                daemon.process.terminate()
+            assert [daemon.process.wait(PATIENCE) for daemon in daemons] == [0] * len(daemons)
+            if without_etcd:
+                nodes.etcd.start()
+            for daemon in daemons:
+                daemon.start()
+            training.goes_on()
+            nodes.settle()
+        assert ps.status().loss is None
+
+
+def test_promise_12_a_shard_with_no_copy_stays_down_until_it_is_recovered(start_nodes, tmp_path):
+    nodes = start_nodes(2, f"--data-dir={tmp_path}")
+    with nodes.connect() as ps:
+        counter = Counter(ps)
+        counter()
+        ps.save("first")
+        counter()
+        assert nodes.try_ctl("recover", 0).returncode == 1
+        for daemon in nodes.daemons.values():
+            daemon.kill()
+        for daemon in nodes.daemons.values():
+            daemon.start()
+        with pytest.raises(paramd.TimeoutError):
+            counter.fixed.pull(timeout=4.5)  # past the dead ones' leases
+        assert len(nodes.having("spare", None)) == 2
+        nodes.ctl("recover", 0)
+        with pytest.raises(paramd.StateLostError):
+            counter.fixed.pull()
+        assert ps.status().loss
+        counter.pushes = 3
+        counter()
+        nodes.settle()
+        crash(nodes)
+        assert ps.status().loss
+
+
+@pytest.mark.parametrize("shards", [1, 2])
+def test_a_static_cluster_becomes_managed_in_a_rolling_restart(
+    start_nodes, stack, tmp_path, shards
+):
+    flags = f"--data-dir={tmp_path}", "--threads=2"
+    static = stack.enter_context(Cluster(shards, *flags))
+    nodes = start_nodes(0, *flags)
+    with static.connect(timeout=PATIENCE) as ps, Background(Counter(ps)) as training:
+        for shard, address in enumerate(static.addresses):
+            static.shards[shard].stop()
+            place = f"--cluster={','.join(static.addresses)}", f"--shard={shard}"
+            nodes.add(*place, address=address)
+            training.goes_on()
+            nodes.add().wait_until_listening()
+        nodes.settle()
+        crash(nodes, shards - 1)
+        training.goes_on()
+        assert ps.status().loss is None
