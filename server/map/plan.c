@@ -56,6 +56,8 @@ static void take_stock(struct planner *planner, const uint64_t *shunned, size_t 
         bool is_free = node->role == NODE_SPARE && !node->is_busy && !node->is_draining;
         for (size_t s = 0; s < shunned_count; s++)
             is_free &= node->process != shunned[s];
+        for (uint32_t shard = 0; is_free && shard < view->charter.shard_count; shard++)
+            is_free = !entry_lists(&view->entries[shard], node->name.id); /* its record may lag */
         if (is_free)
             planner->spares[planner->spare_count++] = i;
         if (node->role == NODE_SYNCING && (unsigned)node->shard < view->charter.shard_count &&

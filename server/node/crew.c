@@ -51,8 +51,7 @@ static bool will_stay(const struct hand *hand)
 
 static void look(struct crew *crew, const struct view *view, const struct shard_entry *entry)
 {
-    FOR_EACH_HAND(crew, hand)
-    {
+    FOR_EACH_HAND(crew, hand) {
         const struct node_record *record = view_member(view, &hand->name);
         hand->state = standby_link_look(hand->link);
         hand->zone = record ? record->zone : "";
@@ -68,8 +67,8 @@ static bool shares_its_zone(const struct crew *crew, const struct hand *one)
     const struct node_record *own = &crew->node->record;
     bool shares = !own->is_draining && strcmp(one->zone, own->zone) == 0;
     FOR_EACH_HAND(crew, other)
-    shares |=
-        other != one && other->is_listed && will_stay(other) && strcmp(other->zone, one->zone) == 0;
+        shares |= other != one && other->is_listed && will_stay(other) &&
+                  strcmp(other->zone, one->zone) == 0;
     return shares;
 }
 
@@ -78,8 +77,7 @@ static void choose_released(struct crew *crew, uint32_t wanted, bool is_donor)
 {
     size_t copies = !crew->node->record.is_draining;
     struct hand *surplus = NULL;
-    FOR_EACH_HAND(crew, hand)
-    {
+    FOR_EACH_HAND(crew, hand) {
         if (!hand->is_listed || !will_stay(hand))
             continue;
         copies++;
@@ -90,8 +88,8 @@ static void choose_released(struct crew *crew, uint32_t wanted, bool is_donor)
         surplus->is_released = true;
     bool is_growing = crew_is_growing(crew);
     FOR_EACH_HAND(crew, hand)
-    hand->is_released |=
-        hand->is_draining && (!hand->is_listed || copies > wanted || (copies && !is_growing));
+        hand->is_released |=
+            hand->is_draining && (!hand->is_listed || copies > wanted || (copies && !is_growing));
 }
 
 static void remove_hand(struct crew *crew, struct hand *hand)
@@ -119,8 +117,7 @@ static bool swap_standbys(struct crew *crew, struct shard_entry *entry)
     struct shard_entry next = *entry;
     next.standby_count = 0;
     bool must_swap = false;
-    FOR_EACH_HAND(crew, hand)
-    {
+    FOR_EACH_HAND(crew, hand) {
         if (!must_go(hand) && !hand->is_required && hand->state.is_filled &&
             hand->state.log.lag_bytes < CAUGHT_UP_BYTES)
             require(hand);
@@ -138,8 +135,7 @@ static bool swap_standbys(struct crew *crew, struct shard_entry *entry)
         return false;
     }
     *entry = next;
-    FOR_EACH_HAND(crew, hand)
-    {
+    FOR_EACH_HAND(crew, hand) {
         bool was_listed = hand->is_listed;
         if ((hand->is_listed = entry_lists(entry, hand->name.id)) && !was_listed)
             log_info("the standby at %s is in sync", hand->name.address);
@@ -151,7 +147,7 @@ static bool has_hand_at(const struct crew *crew, const char *address)
 {
     bool has = false;
     FOR_EACH_HAND(crew, hand)
-    has |= strcmp(hand->name.address, address) == 0;
+        has |= strcmp(hand->name.address, address) == 0;
     return has;
 }
 
@@ -160,7 +156,7 @@ static void recruit(struct crew *crew, const struct view *view, const struct pla
 {
     size_t staying = !crew->node->record.is_draining;
     FOR_EACH_HAND(crew, hand)
-    staying += will_stay(hand);
+        staying += will_stay(hand);
     crew->expects_more = false;
     for (size_t i = 0; i < view->node_count; i++) {
         const struct node_record *spare = &view->nodes[i];
@@ -201,8 +197,8 @@ void crew_tend(struct crew *crew, const struct view *view, struct shard_entry *e
 const struct hand *crew_heir(const struct crew *crew)
 {
     FOR_EACH_HAND(crew, hand)
-    if (hand->is_listed && will_stay(hand) && hand->state.is_answering)
-        return hand;
+        if (hand->is_listed && will_stay(hand) && hand->state.is_answering)
+            return hand;
     return NULL;
 }
 
@@ -210,7 +206,7 @@ bool crew_is_growing(const struct crew *crew)
 {
     bool is_growing = crew->expects_more;
     FOR_EACH_HAND(crew, hand)
-    is_growing |= !hand->is_listed && will_stay(hand);
+        is_growing |= !hand->is_listed && will_stay(hand);
     return is_growing;
 }
 

@@ -72,8 +72,7 @@ static void free_entry(struct loan *loan)
 /* One that is being filled holds replies back only so far as to keep its lag within the limit. */
 static bool is_safe(const struct oplog *log, uint64_t position, double now)
 {
-    FOR_EACH_READER((struct oplog *)log, reader)
-    {
+    FOR_EACH_READER((struct oplog *)log, reader) {
         bool has_it = reader->position >= position;
         if (reader->is_required ? !has_it || now >= reader->lease_ends
                                 : !has_it && reader->shared_bytes > LIMIT_LAG_BYTES)
@@ -94,7 +93,7 @@ static void review_and_unlock(struct oplog *log)
         STAILQ_INSERT_TAIL(&due, waiter, link);
     }
     FOR_EACH_READER(log, reader)
-    is_full |= reader->shared_bytes > LIMIT_OPLOG_BYTES;
+        is_full |= reader->shared_bytes > LIMIT_OPLOG_BYTES;
     log->is_full = is_full;
     pthread_cond_broadcast(&log->has_room);
     pthread_mutex_unlock(&log->mutex);
@@ -113,8 +112,7 @@ static struct entry *open_entry(struct oplog *log, struct oplog_reader *only)
     log->head += !only;
     if (entry)
         *entry = (struct entry){{1, free_entry}, .position = log->head, only != NULL, now, true};
-    FOR_EACH_READER(log, reader)
-    {
+    FOR_EACH_READER(log, reader) {
         if (only && reader != only)
             continue;
         if ((reader->has_gap |= !entry))
@@ -146,8 +144,7 @@ static void close_entry(struct record_log *base, void *opened)
         memcpy(writer->bytes, &head, sizeof head);
     pthread_mutex_lock(&log->mutex);
     entry->is_closed = !writer->has_failed;
-    FOR_EACH_READER(log, reader)
-    {
+    FOR_EACH_READER(log, reader) {
         if (entry->readers >> reader->index & 1) {
             reader->has_gap |= writer->has_failed;
             *bytes_of_kind(reader, entry) += wire_size(writer);
@@ -193,8 +190,8 @@ static bool has_room(struct oplog *log, const struct oplog_reader *only)
     if (only)
         return only->private_bytes < FILL_AHEAD_BYTES;
     FOR_EACH_READER(log, reader)
-    if (reader->shared_bytes > LIMIT_LAG_BYTES / 2)
-        return !log->is_live;
+        if (reader->shared_bytes > LIMIT_LAG_BYTES / 2)
+            return !log->is_live;
     return true;
 }
 
@@ -288,7 +285,7 @@ bool oplog_is_level(struct oplog *log)
     pthread_mutex_lock(&log->mutex);
     bool is_level = STAILQ_EMPTY(&log->waiters);
     FOR_EACH_READER(log, reader)
-    is_level &= !reader->is_required || reader->position == log->head;
+        is_level &= !reader->is_required || reader->position == log->head;
     pthread_mutex_unlock(&log->mutex);
     return is_level;
 }
@@ -332,7 +329,7 @@ void oplog_reader_free(struct oplog_reader *reader)
     log->readers[reader->index] = NULL;
     bool has_readers = false;
     FOR_EACH_READER(log, other)
-    has_readers = true;
+        has_readers = true;
     log->base.has_readers = has_readers;
     review_and_unlock(log);
     free(reader);
