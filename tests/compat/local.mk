@@ -10,6 +10,7 @@ EXTRA_DIST += tests/bench/beside_release.py \
 	tests/compat/run.sh \
 	tests/compat/test_c_api.py \
 	tests/compat/test_daemon.py \
+	tests/compat/test_managed.py \
 	tests/compat/test_new_requests.py \
 	tests/compat/test_paramctl.py \
 	tests/compat/test_programs.py \
