@@ -75,6 +75,7 @@ class Cluster:
         self.standbys = dice.randint(1, MOST_STANDBYS)
         self.has_offsets = can_offset_clocks()
         self.primaries: list[list[Process]] = [[] for _ in range(SHARDS)]  # of each term so far
+        self.idle: set[Process] = set()  # nodes that must get no pushes for now
         self._offices = offices
         self._entries: dict[int, Entry] = {}
 

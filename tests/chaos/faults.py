@@ -192,7 +192,8 @@ class ShardLane(Lane):
             cut("node-all nodes", nodes): 1,
             cut("node-etcd", self.dice.sample(members, self.dice.choice((1, 3, 3)))): 1,
             cut("node-all but clients", nodes + members): 2,
-            cut("node-everything", nodes + members + clients): 2,
+            cut("node-everything", nodes + members + clients): 1,
+            lambda: self.strand(node): 2,
             self.switch_over: 2,
         }
         return await self.dice.choices(list(weights), list(weights.values()))[0]()
@@ -220,6 +221,20 @@ class ShardLane(Lane):
             self.count("SIGTERM node", node.host.name)
             await node.terminate()
             await self.restart(node)
+        return True
+
+    async def strand(self, node: Process) -> bool:
+        """Cuts it off with no push in flight, so that only its lease keeps it from answering pulls.
+
+        A push that cannot be acknowledged would hold them back too, and hide a faulty lease.
+        """
+        seconds = self.dice.uniform(3, 5) * FAILURE_TIMEOUT
+        others = hosts(self.cluster.nodes + self.cluster.members)
+        self.cluster.idle.add(node)
+        async with self.faults.network.cut((client, node.host) for client in self.faults.clients):
+            await asyncio.sleep(0.05)
+            await self.cut("cut idle node-everything", [node.host], others, seconds)
+        self.cluster.idle.discard(node)
         return True
 
     async def switch_over(self) -> bool:

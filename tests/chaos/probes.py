@@ -21,9 +21,6 @@ from workers import STOP_ROW, counter, counts
 
 PAUSE_SECONDS = 0.1
 TIMEOUT_SECONDS = 3  # longer than a freeze
-# It pushes to a shard in one phase of three. A push that cannot be acknowledged holds later pulls
-# back, and would hide a primary that answers them past its lease.
-PHASE_SECONDS = 2
 TARGETS = 2  # a shard's latest primaries
 
 
@@ -50,7 +47,7 @@ class Prober:
                 for node in itertools.islice(dict.fromkeys(reversed(primaries)), TARGETS):
                     self.to_replaced += node is not primaries[-1]
                     self._pull(node, shard)
-                    if time.monotonic() // PHASE_SECONDS % 3 == shard % 3:
+                    if node not in self._cluster.idle:
                         self._push(node, shard)
             await asyncio.sleep(PAUSE_SECONDS)
         while self._in_flight:
