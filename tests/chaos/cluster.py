@@ -228,7 +228,7 @@ class Cluster:
             self.timeline.note("harness", f"compare gave {status}: {' '.join(output.split())}")
             if status == 0:
                 return
-            if "differ" in output or time.monotonic() > deadline:
+            if "found a difference" in output or time.monotonic() > deadline:
                 raise Failure(f"paramctl compare failed: {output}")
 
     async def scale(self, standbys: int) -> None:

@@ -173,12 +173,12 @@ class Run:
 
 async def main(seconds: float, seed: int) -> int:
     folder = Path(tempfile.mkdtemp(prefix=f"chaos-{seed}-", dir=BUILD))
-    print(f"seed {seed}")
+    print(f"seed {seed}, with logs in {folder}")
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(32))
+    run = Run(seconds, seed, folder, asyncio.TaskGroup())
     problems = []
     try:
-        async with asyncio.TaskGroup() as tasks:
-            run = Run(seconds, seed, folder, tasks)
+        async with run.tasks:
             await run.run()
     except* Failure as failures:
         problems += map(str, failures.exceptions)
