@@ -9,7 +9,7 @@
 #include "tests/bench/workloads.h"
 #include "tests/support/cluster.h"
 
-enum { ROUNDS = 5, HOT_WORKERS = 8, MOST_WORKERS = 64, LARGE_PUSHES = 10 };
+enum { ROUNDS = 5, MOST_WORKERS = 64, LARGE_PUSHES = 10 };
 
 static const char *const lockings[] = {"mutex", "lock_free", "hogwild"};
 
@@ -32,8 +32,7 @@ static void compare_on_hot_rows(const struct test_cluster *cluster, paramd_clien
     struct crowd *crowds[3];
     struct samples rates[3] = {0};
     for (enum paramd_locking mode = 0; mode < 3; mode++) {
-        hot[mode] = (struct workload){
-            lockings[mode], 1, 1000, 64, 512, true, "lazy_adam", {{"lr", 0.001}}, .locking = mode};
+        hot[mode] = hot_workload(lockings[mode], mode);
         owners[mode] = worker_new(client, &hot[mode]);
         crowds[mode] = crowd_new(cluster->address[0], &hot[mode], HOT_WORKERS, false);
     }

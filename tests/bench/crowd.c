@@ -1,5 +1,6 @@
 #include "tests/bench/crowd.h"
 
+#include <math.h>
 #include <semaphore.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -15,7 +16,7 @@ enum { MOST_MEMBERS = 64, TEXT_BYTES = 32, SETTLING_MICROSECONDS = 200000, PATIE
 
 /* All of it is shared with the members, who replace the workload's pointers. */
 struct crowd {
-    char address[TEXT_BYTES], name[TEXT_BYTES], rule[TEXT_BYTES], option[TEXT_BYTES];
+    char address[4 * TEXT_BYTES], name[TEXT_BYTES], rule[TEXT_BYTES], option[TEXT_BYTES];
     struct workload workload;
     bool only_pushes;
     size_t size, running;
@@ -24,6 +25,7 @@ struct crowd {
     sem_t resting;
     atomic_bool stopping, leaving;
     _Atomic uint64_t steps;
+    double longest_steps[MOST_MEMBERS]; /* each is written as its member comes to rest */
 };
 
 static struct crowd *map_crowd(int descriptor)
@@ -51,7 +53,7 @@ struct crowd *crowd_new(const char *address, const struct workload *workload, si
         die("cannot make a crowd of %zu", size);
     struct crowd *crowd = map_crowd(descriptor);
     *crowd = (struct crowd){.workload = *workload, only_pushes, size};
-    snprintf(crowd->address, TEXT_BYTES, "%s", address);
+    snprintf(crowd->address, sizeof crowd->address, "%s", address);
     snprintf(crowd->name, TEXT_BYTES, "%s", workload->name);
     snprintf(crowd->rule, TEXT_BYTES, "%s", workload->rule);
     snprintf(crowd->option, TEXT_BYTES, "%s", workload->options[0].name);
@@ -98,6 +100,14 @@ uint64_t crowd_steps(const struct crowd *crowd)
     return crowd->steps;
 }
 
+double crowd_longest_step(const struct crowd *crowd)
+{
+    double longest = 0;
+    for (size_t i = 0; i < crowd->running; i++)
+        longest = fmax(longest, crowd->longest_steps[i]);
+    return longest;
+}
+
 double crowd_steps_a_second(struct crowd *crowd, size_t count, double seconds)
 {
     crowd_start(crowd, count);
@@ -124,8 +134,14 @@ void crowd_member_main(const char *descriptor, const char *index)
     struct worker *worker = worker_new(client, &workload);
     step_fn *step = crowd->only_pushes ? worker_push : step_in_two_calls;
     size_t batch = own * ID_BATCHES / crowd->size;
-    while (sem_post(&crowd->resting) == 0 && sem_wait(&crowd->go[own]) == 0 && !crowd->leaving)
-        for (; !crowd->stopping; crowd->steps++)
+    while (sem_post(&crowd->resting) == 0 && sem_wait(&crowd->go[own]) == 0 && !crowd->leaving) {
+        double longest = 0;
+        for (; !crowd->stopping; crowd->steps++) {
+            double start = clock_now();
             step(worker, batch++);
+            longest = fmax(longest, clock_now() - start);
+        }
+        crowd->longest_steps[own] = longest;
+    }
     paramd_close(client);
 }

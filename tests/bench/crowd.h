@@ -25,6 +25,9 @@ void crowd_stop(struct crowd *crowd);
 uint64_t crowd_steps(const struct crowd *crowd);
 double crowd_steps_a_second(struct crowd *crowd, size_t count, double seconds);
 
+/* In seconds, of any member between the last start and its stop. */
+double crowd_longest_step(const struct crowd *crowd);
+
 /* A member, which is run as `bench CROWD_FLAG DESCRIPTOR INDEX`. */
 void crowd_member_main(const char *descriptor, const char *index);
 

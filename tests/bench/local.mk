@@ -4,11 +4,15 @@ tests_bench_bench_SOURCES = \
 	tests/bench/checkpoints.c \
 	tests/bench/contention.c \
 	tests/bench/crowd.c tests/bench/crowd.h \
+	tests/bench/failover.c tests/bench/failover.h \
+	tests/bench/failover_costs.c \
+	tests/bench/failover_pauses.c \
 	tests/bench/following.c \
 	tests/bench/inputs.c tests/bench/inputs.h \
 	tests/bench/kernels.c \
 	tests/bench/keyed.c \
 	tests/bench/main.c \
+	tests/bench/managed.c tests/bench/managed.h \
 	tests/bench/measure.c tests/bench/measure.h \
 	tests/bench/plain_files.c tests/bench/plain_files.h \
 	tests/bench/plain_loop.c tests/bench/plain_loop.h \

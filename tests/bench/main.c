@@ -2,14 +2,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-#include "kernels/kernels.h"
 #include "tests/bench/crowd.h"
+#include "tests/bench/measure.h"
 #include "tests/bench/sections.h"
 #include "tests/bench/serving.h"
-
-enum { EXIT_USAGE = 2 };
 
 static const struct section {
     const char *name;
@@ -35,7 +32,9 @@ static void print_usage(FILE *stream)
     fputs("Usage: bench [SECTION]...\nRuns these sections, or all of them:\n", stream);
     for (const struct section *section = sections; section->name; section++)
         fprintf(stream, "  %-13s%s\n", section->name, section->summary);
-    fputs("Or: bench --compare DEVICE\n"
+    fputs("Or: bench failover [PART]... [FLAG]...\n"
+          "Times failovers and standbys, which needs etcd and takes long. See its own --help.\n"
+          "Or: bench --compare DEVICE\n"
           "Runs the workloads on a shard with that device, such as cuda:0, beside a CPU shard.\n",
           stream);
 }
@@ -46,20 +45,6 @@ static const struct section *find_section(const char *name)
         if (strcmp(section->name, name) == 0)
             return section;
     return NULL;
-}
-
-static void print_machine(void)
-{
-    char model[128] = "unnamed processor"; /* Arm's kernels give no name */
-    FILE *cpuinfo = fopen("/proc/cpuinfo", "re");
-    if (cpuinfo) {
-        for (char line[256]; fgets(line, sizeof line, cpuinfo);)
-            if (sscanf(line, "model name : %127[^\n]", model) == 1)
-                break;
-        fclose(cpuinfo);
-    }
-    printf("%s, %ld cores online, %s kernels\n", model, sysconf(_SC_NPROCESSORS_ONLN),
-           instruction_set_best()->name);
 }
 
 static void run_section(const struct section *section)
@@ -87,6 +72,10 @@ int main(int argc, char **argv)
         print_machine();
         puts("\nworkloads: one worker on loopback; a step is pull, wait, push, wait");
         bench_compare(argv[2]);
+        return EXIT_SUCCESS;
+    }
+    if (argc > 1 && strcmp(argv[1], "failover") == 0) {
+        bench_failover(argc - 1, argv + 1);
         return EXIT_SUCCESS;
     }
     for (int i = 1; i < argc; i++) {

@@ -5,7 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
+#include "kernels/kernels.h"
 #include "tests/support/process.h"
 
 void must(enum paramd_code code, const struct paramd_error *error)
@@ -42,6 +44,20 @@ double cpu_seconds(pid_t pid)
     if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &used) != 0)
         die("cannot read the CPU time of process %d", pid);
     return (double)used.tv_sec + (double)used.tv_nsec * 1e-9;
+}
+
+void print_machine(void)
+{
+    char model[128] = "unnamed processor"; /* Arm's kernels give no name */
+    FILE *cpuinfo = fopen("/proc/cpuinfo", "re");
+    if (cpuinfo) {
+        for (char line[256]; fgets(line, sizeof line, cpuinfo);)
+            if (sscanf(line, "model name : %127[^\n]", model) == 1)
+                break;
+        fclose(cpuinfo);
+    }
+    printf("%s, %ld cores online, %s kernels\n", model, sysconf(_SC_NPROCESSORS_ONLN),
+           instruction_set_best()->name);
 }
 
 void print_target(double figure, double most, const char *unit)

@@ -15,6 +15,9 @@ double memory_bytes(pid_t pid, const char *field);
 /* So far, on all its threads, in the kernel too. */
 double cpu_seconds(pid_t pid);
 
+/* A line that names the processor and its kernels. */
+void print_machine(void);
+
 /* Ends a line with the most that its figure may be, and whether that was met. */
 void print_target(double figure, double most, const char *unit);
 

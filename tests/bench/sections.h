@@ -2,6 +2,8 @@
 #ifndef BENCH_SECTIONS_H
 #define BENCH_SECTIONS_H
 
+enum { EXIT_USAGE = 2 };
+
 void bench_kernels(void);
 void bench_rates(void);
 void bench_subnormals(void);
@@ -13,6 +15,9 @@ void bench_shards(void);
 void bench_checkpoints(void);
 void bench_keyed(void);
 void bench_following(void);
+
+/* It has parts and flags of its own, which follow argv[0]. It exits for a mistake in them. */
+void bench_failover(int argc, char **argv);
 
 /* The workloads on a shard with that --device, beside a CPU shard. */
 void bench_compare(const char *device);

@@ -37,6 +37,12 @@ struct workload sparse_workload(const char *name, key_fn *key)
     return workload;
 }
 
+struct workload hot_workload(const char *name, enum paramd_locking locking)
+{
+    return (struct workload){
+        name, 1, 1000, 64, 512, true, "lazy_adam", {{"lr", 0.001}}, .locking = locking};
+}
+
 static void warm_up(struct worker *worker, step_fn *step)
 {
     for (size_t batch = 0; batch < WARM_UP_STEPS; batch++)

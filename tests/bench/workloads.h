@@ -16,4 +16,9 @@ void workloads_time_in_turns(paramd_client *client, const struct workload pair[2
 /* `sparse` under another name: keyed, or of fixed size if `key` is NULL. */
 struct workload sparse_workload(const char *name, key_fn *key);
 
+enum { HOT_WORKERS = 8 };
+
+/* 512 Zipf ids of 1,000 rows x 64, so that those workers meet on the same rows. */
+struct workload hot_workload(const char *name, enum paramd_locking locking);
+
 #endif
