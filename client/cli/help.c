@@ -18,7 +18,7 @@ static void print_flags(const char *title, const struct flag *flags)
 static void print_overview(void)
 {
     puts("Usage: paramctl [--server ADDR] [--json] [--timeout SECONDS] COMMAND ...\n\n"
-         "Inspects and changes the variables of a paramd cluster.\n\nCommands:");
+         "Inspects and changes a paramd cluster and its variables.\n\nCommands:");
     struct table table = {"lll"};
     for (const struct command *const *command = commands; *command; command++)
         table_row(&table, "", (*command)->name, (*command)->summary);

@@ -146,9 +146,10 @@ static bool run_recover(struct invocation *call, struct error *error)
     if (!replace_primary(call, paramd_recover, error))
         return false;
     if (!call->json)
-        puts("It has lost all pushes since its newest checkpoint. Run 'paramctl doctor'.\n"
-             "If its old primary is only frozen or cut off, stop that process: it could still "
-             "serve.");
+        puts(
+            "It is back at its newest checkpoint, or empty if it had none. Run 'paramctl doctor'.\n"
+            "If its old primary is only frozen or cut off, stop that process: it could still "
+            "serve.");
     return true;
 }
 

@@ -37,6 +37,7 @@ STOCK_TESTS = \
 	tests/system/long_requests_test.py \
 	tests/system/operations_test.py \
 	tests/system/overload_test.py \
+	tests/system/paramctl_faulty_nodes_test.py \
 	tests/system/paramctl_nodes_test.py \
 	tests/system/refused_resend_test.py \
 	tests/system/resident_memory_test.py \

@@ -109,7 +109,11 @@ def test_a_failover_shows_everywhere(settled):
 
 def test_switchover_drain_and_compare(settled):
     cluster = settled(3, 1, 1)
-    first, second, third = cluster.one("primary"), cluster.one("standby"), cluster.one("spare", None)
+    first, second, third = (
+        cluster.one("primary"),
+        cluster.one("standby"),
+        cluster.one("spare", None),
+    )
     cluster.ctl("create", "racy", "--shape=4", "--locking=hogwild")
     assert report(cluster, "switchover", 0)["primary"] == second.address
     assert roles(cluster)[first.address] == "standby"

@@ -89,23 +89,31 @@ static enum paramd_code check_nodes(struct examination *exam)
                 "run `paramctl drain ADDR` to forget it.",
                 "node %s does not answer: %s", node->address, node->problem);
     }
-    for (size_t i = 0; i < listing->count; i++) {
-        const struct paramd_node *node = listing->nodes[i];
-        if (node->etcd_problem[0])
-            add(exam, "etcd_down", node->shard, ETCD_REMEDY,
-                "there can be no failover, since node %s cannot use etcd: %s", node->address,
-                node->etcd_problem);
-    }
     return PARAMD_OK;
 }
 
-/* A primary has some checks that check_nodes has made too, with what all nodes say. */
 static bool has_finding(const struct examination *exam, const char *check, int shard)
 {
     for (size_t i = 0; !exam->out_of_memory && i < exam->count; i++)
         if (exam->findings[i]->shard == shard && strcmp(exam->findings[i]->check, check) == 0)
             return true;
     return false;
+}
+
+/* For a node that no primary speaks for. One finding is enough, since they mostly share a cause. */
+static void check_etcd(struct examination *exam)
+{
+    for (size_t shard = 0; shard < exam->nodes->shard_count; shard++)
+        if (has_finding(exam, "etcd_down", (int)shard))
+            return;
+    for (size_t i = 0; i < exam->nodes->count; i++) {
+        const struct paramd_node *node = exam->nodes->nodes[i];
+        if (!node->etcd_problem[0])
+            continue;
+        add(exam, "etcd_down", node->shard, ETCD_REMEDY, "node %s cannot use etcd: %s",
+            node->address, node->etcd_problem);
+        return;
+    }
 }
 
 /* A shard that is known to have no primary is not worth the client's whole timeout. */
@@ -176,6 +184,7 @@ static void take_diagnosis(struct examination *exam, const struct message *messa
         return;
     if (reply->own_loss[0] && shard != exam->first_lost)
         add_loss(exam, shard, reply->own_loss);
+    /* check_nodes makes one of its checks too, and knows more. */
     for (size_t i = 0; i < reply->n_problems; i++)
         if (!exam->nodes || !has_finding(exam, reply->problems[i]->check, shard))
             add(exam, reply->problems[i]->check, shard, reply->problems[i]->remedy, "%s",
@@ -322,6 +331,8 @@ static enum paramd_code examine(struct examination *exam, bool reads_values)
     if (code || (code = check_status(exam, usable)) ||
         (code = check_shards(exam, usable, reads_values)))
         return code;
+    if (exam->nodes)
+        check_etcd(exam);
     for (uint32_t shard = 0; shard < client_map(exam->client)->shard_count; shard++)
         all_usable &= usable[shard];
     if (!all_usable)

@@ -17,7 +17,7 @@ struct command {
     Paramd__ManageRequest request;
     struct paramd_cluster_size size;
     bool was_seen; /* scale: the new size. Switchover: the shard, settled */
-    double since;  /* scale: it lacks nodes. Switchover: it has the new primary */
+    double since;  /* scale: it needs an operator. Switchover: it has the new primary */
 };
 
 static struct command *command_of(struct admin_task *task)
@@ -79,16 +79,19 @@ static enum verdict wait_until_settled(struct command *command)
         return VERDICT_DONE;
     admin_count_filling(task);
     task->error = (struct error){0};
-    for (size_t shard = 0; shard < listing->shard_count; shard++)
+    bool has_lost_shard = false;
+    for (size_t shard = 0; shard < listing->shard_count; shard++) {
+        has_lost_shard |= is_lost(listing, shard);
         if (!task->error.code || is_lost(listing, shard))
             blame_shard(task, shard);
+    }
     size_t needed = listing->shard_count * (1 + listing->standbys);
     size_t usable = nodes_count_usable(listing, false);
     if ((task->lacks_nodes = usable < needed))
         error_set(&task->error, ERROR_UNAVAILABLE,
                   "too few nodes: the cluster needs %zu and has %zu, so it waits for %zu more",
                   needed, usable, needed - usable);
-    if (!task->lacks_nodes || command->since == 0)
+    if (!(task->lacks_nodes || has_lost_shard) || command->since == 0)
         command->since = clock_now();
     if (clock_now() > command->since + JOINING_SECONDS)
         admin_warn(task, "%s", task->error.message);

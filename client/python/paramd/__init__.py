@@ -30,7 +30,15 @@ from paramd._follower import Changes, Follower
 from paramd._future import Future
 from paramd._group import Group, Step
 from paramd._items import Pull, Push, Write
-from paramd._managed import Comparison, Difference, ManagedShard, Node, Nodes, Replication, ShardComparison
+from paramd._managed import (
+    Comparison,
+    Difference,
+    ManagedShard,
+    Node,
+    Nodes,
+    Replication,
+    ShardComparison,
+)
 from paramd._replica import Replica, ReplicaStatus, ReplicaVariable
 from paramd._reports import Checkpoint, Description, Job, Loss, ShardStatus, Status, WorkerStatus
 from paramd._variable import Variable

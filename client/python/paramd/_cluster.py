@@ -2,81 +2,23 @@
 
 from __future__ import annotations
 
+import atexit
 import os
+import shutil
 import socket
-import subprocess
-import threading
-from collections import deque
+import tempfile
+import time
 from typing import Any, Self
 
 from paramd._client import Client, connect
 from paramd._enums import unsigned
-from paramd._errors import InternalError, InvalidError, TimeoutError
+from paramd._errors import InvalidError, NotFoundError, TimeoutError, UnavailableError
 from paramd._programs import path_of
+from paramd._server import START_SECONDS, Server
 
-_START_SECONDS = 60
 _MOST_SHARDS = 256
-_EXIT_BAD_SETTINGS = 2
-
-
-class _Daemon:
-    """A paramd that cannot outlive this process.
-
-    The kernel kills it when the thread that started it ends, so it has a thread of its own, which
-    reads its log. It has a session of its own too, or Ctrl-C would stop it.
-    """
-
-    def __init__(self, flags: list[str]) -> None:
-        self.process: subprocess.Popen[bytes] | None = None
-        self._log: deque[str] = deque(maxlen=20)
-        self._listening = False
-        self._spawned = threading.Event()
-        self._settled = threading.Event()
-        threading.Thread(target=self._host, args=(flags,), name="paramd", daemon=True).start()
-
-    def _host(self, flags: list[str]) -> None:
-        try:
-            self._spawn(flags)
-            self._read_log()
-        except (OSError, ValueError) as error:
-            self._log.append(str(error))
-        finally:
-            self._spawned.set()
-            self._settled.set()
-
-    def _spawn(self, flags: list[str]) -> None:
-        self.process = subprocess.Popen(
-            [path_of("tether"), str(os.getpid()), path_of("paramd"), *flags],
-            bufsize=0,  # a buffer has a lock, which a forked child would find held
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
-            start_new_session=True,
-        )
-        self._spawned.set()
-
-    def _read_log(self) -> None:
-        assert self.process and self.process.stderr
-        with self.process.stderr as log:
-            for line in log:
-                self._log.append(line.decode(errors="replace").rstrip())
-                if b"listening on" in line:
-                    self._listening = True
-                    self._settled.set()
-
-    def wait_until_listening(self, shard: int) -> None:
-        if not self._settled.wait(_START_SECONDS):
-            raise TimeoutError(f"shard {shard} did not start in {_START_SECONDS} s", shard=shard)
-        if not self._listening:
-            refused = self.process and self.process.wait() == _EXIT_BAD_SETTINGS
-            message = "\n".join([f"shard {shard} did not start:", *self._log])
-            raise (InvalidError if refused else InternalError)(message, shard=shard)
-
-    def kill(self) -> None:
-        self._spawned.wait()
-        if self.process:
-            self.process.kill()  # this ends a stopped one too
-            self.process.wait()
+_MOST_STANDBYS = 3
+_POLL_SECONDS = 0.02
 
 
 def _reserve_port() -> socket.socket:
@@ -87,21 +29,52 @@ def _reserve_port() -> socket.socket:
     return reservation
 
 
+def _find_etcd() -> str:
+    if program := shutil.which("etcd"):
+        return program
+    raise NotFoundError(
+        "a cluster with standbys needs the program etcd on PATH; on Debian and Ubuntu it is in the "
+        "package etcd-server"
+    )
+
+
+def _credentials_for(settings: dict[str, object]) -> dict[str, Any]:
+    """Those with which daemons of these settings admit each other."""
+    names = {"ca_file": "tls_ca", "token_file": "admin_token_file"}
+    if "tls_client_ca" in settings:
+        names |= {"cert_file": "tls_cert", "key_file": "tls_key"}
+    return {option: str(settings.get(name, "")) for option, name in names.items()}
+
+
 class LocalCluster:
     """From `local_cluster`. It runs until `stop`, the end of a `with`, or the end of Python."""
 
-    def __init__(self, shards: int, settings: dict[str, object]) -> None:
+    def __init__(
+        self, shards: int, settings: dict[str, object], standbys: int | None = None
+    ) -> None:
         if not 1 <= unsigned("shards", shards, 32) <= _MOST_SHARDS:
             raise InvalidError(f"a cluster has from 1 to {_MOST_SHARDS} shards, not {shards}")
+        if standbys is not None and unsigned("standbys", standbys, 32) > _MOST_STANDBYS:
+            raise InvalidError(f"a shard has at most {_MOST_STANDBYS} standbys, not {standbys}")
         self._owner = os.getpid()
-        self._reservations = [_reserve_port() for _ in range(shards)]
-        self.addresses = ["{}:{}".format(*port.getsockname()) for port in self._reservations]
-        self.address = self.addresses[0]
+        self._shards = shards
+        self._credentials = _credentials_for(settings)
         self._flags = [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
-        self._daemons = [self._start(shard) for shard in range(shards)]
+        self._reservations: list[socket.socket] = []
+        self._daemons: list[Server] = []
+        self._etcd: Server | None = None
+        self._etcd_folder: str | None = None
         try:
-            for shard, daemon in enumerate(self._daemons):
-                daemon.wait_until_listening(shard)
+            self.addresses = [self._reserve() for _ in range(shards * (1 + (standbys or 0)))]
+            self.address = self.addresses[0] if standbys is None else ",".join(self.addresses)
+            if standbys is not None:
+                url = self._start_etcd()
+                self._flags += [f"--etcd={url}", f"--shards={shards}", f"--standbys={standbys}"]
+            self._daemons.extend(self._start(index) for index in range(len(self.addresses)))
+            for index in range(len(self._daemons)):
+                self._wait_for(index)
+            if self._etcd:
+                self._settle()
         except BaseException:
             self.stop()
             raise
@@ -117,7 +90,12 @@ class LocalCluster:
 
     @property
     def pids(self) -> list[int]:
+        """In the order of `addresses`."""
         return [daemon.process.pid for daemon in self._daemons if daemon.process]
+
+    def primary_pid(self, shard: int) -> int:
+        """Of the daemon that serves the shard now, to kill or freeze it."""
+        return self.pids[self._find_primary(shard)[0]]
 
     def connect(self, **options: Any) -> Client:
         """`paramd.connect(cluster.address, **options)`, with no credentials but those given."""
@@ -126,12 +104,17 @@ class LocalCluster:
         return connect(self.address, **(none | options))
 
     def restart(self, shard: int) -> None:
-        """Kills a shard and starts it again, as after a crash."""
-        if self._owner != os.getpid() or shard not in range(len(self._daemons)):
-            raise InvalidError(f"this process runs no shard {shard!r}")
-        self._daemons[shard].kill()
-        self._daemons[shard] = self._start(shard)
-        self._daemons[shard].wait_until_listening(shard)
+        """Kills a shard's primary and starts it again, as after a crash.
+
+        If the cluster was settled with standbys, one takes over, and this waits until the cluster
+        is settled again. A managed shard with no standby stays down until `Client.recover`.
+        """
+        index, will_settle = self._find_primary(shard)
+        self._daemons[index].kill()
+        self._daemons[index] = self._start(index)
+        self._wait_for(index)
+        if will_settle:
+            self._settle()
 
     def stop(self) -> None:
         """Kills the daemons, so only checkpoints outlast it. In a forked child it does nothing."""
@@ -140,16 +123,94 @@ class LocalCluster:
         for daemon in self._daemons:
             daemon.kill()
         self._daemons = []
+        if self._etcd:
+            self._etcd.kill()
+        if self._etcd_folder:
+            shutil.rmtree(self._etcd_folder, ignore_errors=True)
+            self._etcd_folder = None
+            atexit.unregister(self.stop)
         for reservation in self._reservations:
             reservation.close()
 
-    def _start(self, shard: int) -> _Daemon:
-        return _Daemon([*self._flags, f"--cluster={','.join(self.addresses)}", f"--shard={shard}"])
+    def _reserve(self) -> str:
+        self._reservations.append(_reserve_port())
+        return "{}:{}".format(*self._reservations[-1].getsockname())
+
+    def _start_etcd(self) -> str:
+        """Gives its URL."""
+        program = _find_etcd()
+        url, peer = f"http://{self._reserve()}", f"http://{self._reserve()}"
+        self._etcd_folder = tempfile.mkdtemp(prefix="paramd-etcd-")
+        atexit.register(self.stop)
+        command = [
+            *(program, f"--data-dir={self._etcd_folder}", f"--initial-cluster=default={peer}"),
+            *(f"--listen-client-urls={url}", f"--advertise-client-urls={url}"),
+            *(f"--listen-peer-urls={peer}", f"--initial-advertise-peer-urls={peer}"),
+            *("--heartbeat-interval=10", "--election-timeout=100"),  # alone, it need not wait
+        ]
+        # Settings in the environment are for some other etcd.
+        environment = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith("ETCD_") or name == "ETCD_UNSUPPORTED_ARCH"
+        }
+        self._etcd = Server(command, b"ready to serve client requests", environment)
+        self._etcd.wait_until_listening("etcd")
+        return url
+
+    def _start(self, index: int) -> Server:
+        if self._etcd:
+            place = [f"--listen={self.addresses[index]}"]
+        else:
+            place = [f"--cluster={','.join(self.addresses)}", f"--shard={index}"]
+        return Server([path_of("paramd"), *self._flags, *place], b"listening on")
+
+    def _wait_for(self, index: int) -> None:
+        if self._etcd:
+            self._daemons[index].wait_until_listening(f"node {self.addresses[index]}")
+        else:
+            self._daemons[index].wait_until_listening(f"shard {index}", index)
+
+    def _settle(self) -> None:
+        """Not by `scale`, which would warn of too few nodes while they start."""
+        deadline = time.monotonic() + START_SECONDS
+        with self._connect_as_operator() as ps:
+            while not (nodes := ps.nodes()).settled:
+                for index, daemon in enumerate(self._daemons):
+                    daemon.check_running(f"node {self.addresses[index]}")
+                if time.monotonic() > deadline:
+                    why = "".join(
+                        f"; shard {index}: {shard.problem}"
+                        for index, shard in enumerate(nodes.shards)
+                        if shard.problem
+                    )
+                    raise TimeoutError(f"the cluster did not settle in {START_SECONDS} s{why}")
+                time.sleep(_POLL_SECONDS)
+
+    def _connect_as_operator(self) -> Client:
+        return self.connect(lazy=True, **self._credentials)
+
+    def _find_primary(self, shard: int) -> tuple[int, bool]:
+        """Gives its daemon's index, and whether the cluster is settled with standbys."""
+        if self._owner != os.getpid() or not self._daemons or shard not in range(self._shards):
+            raise InvalidError(f"this process runs no shard {shard!r}")
+        if not self._etcd:
+            return shard, False
+        with self._connect_as_operator() as ps:
+            nodes = ps.nodes()
+        found = nodes.shards[shard]
+        if found.primary not in self.addresses:
+            why = found.problem if found.primary is None else "another process started its primary"
+            raise UnavailableError(f"shard {shard}: {why}", shard=shard)
+        return self.addresses.index(found.primary), nodes.settled and nodes.standbys > 0
 
 
-def local_cluster(shards: int = 2, **settings: object) -> LocalCluster:
-    """Starts daemons on free loopback ports, and waits until they listen.
+def local_cluster(
+    shards: int = 2, *, standbys: int | None = None, **settings: object
+) -> LocalCluster:
+    """Starts daemons on free loopback ports, and waits until they are ready.
 
+    With `standbys`, even 0, the cluster is managed, and has an etcd of its own from PATH.
     `settings` are those of docs/configuration.md, such as threads=1 or memory_limit="2G".
     """
-    return LocalCluster(shards, settings)
+    return LocalCluster(shards, settings, standbys)
