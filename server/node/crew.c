@@ -196,10 +196,12 @@ void crew_tend(struct crew *crew, const struct view *view, struct shard_entry *e
 
 const struct hand *crew_heir(const struct crew *crew)
 {
+    const struct hand *heir = NULL;
     FOR_EACH_HAND(crew, hand)
-        if (hand->is_listed && will_stay(hand) && hand->state.is_answering)
-            return hand;
-    return NULL;
+        if (hand->is_listed && will_stay(hand) && hand->state.is_answering &&
+            (!heir || hand->state.backlog_seconds < heir->state.backlog_seconds))
+            heir = hand;
+    return heir;
 }
 
 bool crew_is_growing(const struct crew *crew)

@@ -34,6 +34,7 @@ struct beat_line {
     struct error refusal;
     bool is_filled, is_leaving;
     struct comparison compared;
+    double backlog_seconds;
 };
 
 struct standby_link {
@@ -179,6 +180,7 @@ static void on_beat_answered(struct line_to_peer *line, const Peer__Reply *reply
     beat->silence = silence_begin();
     beat->is_filled = reply->filled;
     beat->is_leaving = reply->leaving;
+    beat->backlog_seconds = reply->backlog_seconds;
     beat->compared = (struct comparison){reply->compared, reply->differences};
     snprintf(beat->compared.variable, sizeof beat->compared.variable, "%s", reply->variable);
     /* From when it was sent, since the standby's promise began no earlier. */
@@ -348,7 +350,8 @@ struct link_state standby_link_look(struct standby_link *link)
                                oplog_reader_state(link->reader),
                                link->fill.done_bytes,
                                link->fill.total_bytes,
-                               beat->compared};
+                               beat->compared,
+                               beat->backlog_seconds};
     struct error *failure = &state.failure;
     if (!failure->code)
         *failure = beat->refusal;

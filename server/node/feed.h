@@ -47,6 +47,7 @@ struct link_state {
     struct reader_state log;
     uint64_t filled_bytes, total_bytes;
     struct comparison compared;
+    double backlog_seconds; /* of what it has received, and not yet applied */
 };
 
 struct link_state standby_link_look(struct standby_link *link);

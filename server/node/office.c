@@ -15,8 +15,8 @@
 #include "server/shard/succession.h"
 
 /* In failure-timeouts. */
-static const double RECONNECTING = 3, LONG_REQUEST = 30;
-static const double STORAGE_RETRY_SECONDS = 5;
+static const double RECONNECTING = 3, CATCHING_UP = 2, LONG_REQUEST = 30;
+static const double STORAGE_RETRY_SECONDS = 5, SHORT_BACKLOG_SECONDS = 0.03;
 
 struct office {
     struct node *node;
@@ -27,6 +27,7 @@ struct office {
     struct comparing comparing;
     double expire_holds_at; /* 0 once it has */
     double alone_since;     /* 0 while it has a standby, or wants none */
+    double waiting_since;   /* for an heir to apply its backlog; or 0 */
 
     /* The storage is opened on a thread of its own, so that a slow disk delays no failover. */
     bool has_opener;
@@ -322,6 +323,17 @@ static void fill_report(struct office *office, const struct view *view, struct n
                 crew->problem.code ? "; it last gave up " : "", crew->problem.message);
 }
 
+/* Clients would wait while the heir applies its backlog. Under a heavy load that never ends. */
+static bool has_caught_up(struct office *office, const struct hand *heir)
+{
+    if (!heir || !office->waiting_since)
+        office->waiting_since = heir ? clock_now() : 0;
+    return heir &&
+           (heir->state.backlog_seconds < SHORT_BACKLOG_SECONDS ||
+            clock_now() > office->waiting_since +
+                              CATCHING_UP * office->node->settings->failure_timeout_seconds);
+}
+
 void office_step(struct node *node, const struct view *view, struct node_report *report)
 {
     struct office *office = node->office;
@@ -345,7 +357,8 @@ void office_step(struct node *node, const struct view *view, struct node_report 
     bool has_etcd = roster_check(node->roster, &(struct error){0});
     bool has_no_prospect =
         published && published->is_draining && !crew->count && !crew_is_growing(crew);
-    if (is_wanted && heir && has_etcd && !feed_is_stuck(node->feed) && !node->must_hurry) {
+    if (has_caught_up(office, is_wanted ? heir : NULL) && has_etcd && !feed_is_stuck(node->feed) &&
+        !node->must_hurry) {
         node->switchover_term = 0;
         hand_over(office, heir);
     } else if (node->is_leaving && (has_no_prospect || keeper_is_out_of_time(node))) {

@@ -17,6 +17,7 @@ struct received {
     STAILQ_ENTRY(received) link;
     struct entry_head head;
     size_t filled_bytes;
+    double arrived;
     char bytes[];
 };
 
@@ -28,6 +29,7 @@ struct standby {
     struct alarm alarm; /* whose mutex guards the rest */
     struct standby_state state;
     bool is_open, is_stopped, is_leaving, is_applying;
+    double oldest_arrived; /* of the entries that it has yet to apply */
     struct silence silence;
     struct comparison compared;
     struct error failure; /* it outlasts the member, so that its primary hears of it */
@@ -74,6 +76,8 @@ static void apply(struct standby *standby, struct received *entry)
     struct error error;
     bool ok = true, is_wanted = !standby->state.has_failed;
     standby->is_applying = true;
+    if (entry)
+        standby->oldest_arrived = entry->arrived;
     pthread_mutex_unlock(&standby->alarm.mutex);
     if (entry && is_wanted)
         ok = replay_entry(&standby->replay, entry->bytes, entry->head.size, &error);
@@ -230,6 +234,9 @@ static bool receive(struct standby *standby, struct payload *payload, Peer__Repl
                                          entry->head.size - entry->filled_bytes);
         if (entry->filled_bytes < entry->head.size)
             break;
+        entry->arrived = clock_now();
+        if (!standby->queued_bytes)
+            standby->oldest_arrived = entry->arrived;
         STAILQ_INSERT_TAIL(&standby->queue, entry, link);
         standby->queued_bytes += entry->head.size;
         standby->state.position = entry->head.position;
@@ -249,6 +256,7 @@ static bool answer_beat(struct standby *standby, const Peer__Request *request, P
     reply->promise_seconds = standby->setup.timeout_seconds;
     standby->state.promise_ends = lease_clock() + reply->promise_seconds;
     reply->filled = standby->state.is_filled;
+    reply->backlog_seconds = standby->queued_bytes ? clock_now() - standby->oldest_arrived : 0;
     reply->leaving = standby->is_leaving;
     reply->compared = standby->compared.id;
     reply->differences = standby->compared.differences;
