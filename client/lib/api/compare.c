@@ -134,8 +134,11 @@ enum paramd_code paramd_compare(paramd_client *client, const struct paramd_manag
     comparer.request.action = PARAMD__MANAGE_REQUEST__ACTION__COMPARE;
     comparer.request.token = random_id();
     comparer.shards = arena_zeros(comparer.arena, count, sizeof *comparer.shards);
-    enum paramd_code code =
-        comparer.shards ? admin_run(&comparer.task, options, error) : report_no_memory(error);
+    if (!comparer.shards) {
+        paramd_free(result);
+        return report_no_memory(error);
+    }
+    enum paramd_code code = admin_run(&comparer.task, options, error);
     if (code) {
         paramd_free(result);
         return code;

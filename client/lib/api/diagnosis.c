@@ -68,10 +68,10 @@ static void add_loss(struct examination *exam, int shard, const char *cause)
 static enum paramd_code check_nodes(struct examination *exam)
 {
     struct paramd_node_listing *listing = arena_array(exam->arena, 1, sizeof *listing);
-    enum paramd_code code = listing
-                                ? nodes_list(exam->client, deadline_after(exam->client->timeout),
-                                             exam->arena, listing, exam->error)
-                                : report_no_memory(exam->error);
+    if (!listing)
+        return report_no_memory(exam->error);
+    enum paramd_code code = nodes_list(exam->client, deadline_after(exam->client->timeout),
+                                       exam->arena, listing, exam->error);
     if (code)
         return code;
     exam->nodes = listing;

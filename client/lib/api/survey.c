@@ -191,7 +191,8 @@ static bool take(struct surveyor *surveyor)
         return fail(surveyor->error, ERROR_UNSUPPORTED,
                     "this cluster is static, so it has no standbys or spares; start its daemons "
                     "with the setting etcd to have it managed");
-    if (!(survey->nodes = calloc(MOST_NODES, sizeof *survey->nodes)))
+    *survey = (struct survey){calloc(MOST_NODES, sizeof *survey->nodes)};
+    if (!survey->nodes)
         return fail_no_memory(surveyor->error);
     for (int with_seeds = 0; !survey->map && with_seeds < 2; with_seeds++) {
         note_known(surveyor, with_seeds);
