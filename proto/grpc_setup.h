@@ -67,6 +67,7 @@ const grpc_slice *metadata_find(const grpc_metadata_array *metadata, const char 
 /* The start of a struct that waits for a batch. `done` runs on whichever thread polls. */
 struct completion {
     void (*done)(struct completion *completion, bool ok);
+    bool is_aside; /* it is not the next step of a client's call */
 };
 
 void rpc_start_batch(grpc_call *call, const grpc_op *ops, size_t count,

@@ -128,13 +128,13 @@ static bool serve(struct managed *managed, struct error *error)
     log_announce("%s: a node of cluster '%s' in zone '%s', %s kernels, %u threads, listening on %s",
                  PACKAGE_STRING, settings->cluster_name, settings->zone,
                  managed->process.device->name, settings->threads, server_address(server));
-    bool ok = node_start(managed->node, managed->address, chores, error);
+    bool ok = node_start(managed->node, managed->address, server_queue(server), chores, error);
     server_start(server); /* only now can it say who it is */
     if (ok) {
         wait_for_keeper(managed);
         ok = node_wait(managed->node, error);
     }
-    if (!server_stop(server))
+    if (!node_hang_up(managed->node) || !server_stop(server))
         process_exit_early(ok, error);
     return ok;
 }

@@ -4,10 +4,12 @@
 #include <grpc/support/time.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "proto/frame.h"
 #include "proto/secrets.h"
 
+enum { STOP_SECONDS = 1 };
 enum { COPIED_BYTES = 512 }; /* below which a piece costs less to copy than to refer to */
 
 /* It outlives its line's interest in it until gRPC has returned all its batches. */
@@ -33,10 +35,8 @@ static void start_batch(struct peer_stream *stream, struct completion *completio
     rpc_start_batch(stream->call, ops, count, completion);
 }
 
-static void end_batch(struct peer_stream *stream)
+static void free_stream(struct peer_stream *stream)
 {
-    if (--stream->batches)
-        return;
     stream->dialer->stream_count--;
     grpc_metadata_array_destroy(&stream->headers);
     grpc_metadata_array_destroy(&stream->trailers);
@@ -45,6 +45,21 @@ static void end_batch(struct peer_stream *stream)
     grpc_call_unref(stream->call);
     grpc_channel_destroy(stream->channel);
     free(stream);
+}
+
+static struct peer_stream *begin_event(struct peer_stream *stream)
+{
+    pthread_mutex_lock(&stream->dialer->alarm.mutex);
+    return stream;
+}
+
+static void end_event(struct peer_stream *stream)
+{
+    struct dialer *dialer = stream->dialer;
+    if (--stream->batches == 0)
+        free_stream(stream);
+    dialer->tend(dialer);
+    pthread_mutex_unlock(&dialer->alarm.mutex);
 }
 
 void line_close(struct line_to_peer *line)
@@ -59,11 +74,11 @@ void line_close(struct line_to_peer *line)
 
 static void on_sent(struct completion *completion, bool ok)
 {
-    struct peer_stream *stream = CONTAINER_OF(completion, struct peer_stream, sent);
+    struct peer_stream *stream = begin_event(CONTAINER_OF(completion, struct peer_stream, sent));
     grpc_byte_buffer_destroy(stream->outgoing);
     if (stream->line)
         stream->line->can_send = ok;
-    end_batch(stream);
+    end_event(stream);
 }
 
 static void receive(struct peer_stream *stream, bool is_first)
@@ -78,12 +93,14 @@ static void end_line(struct line_to_peer *line, const struct error *reason)
 {
     line_close(line);
     line->ended(line, reason);
+    pthread_cond_signal(&line->dialer->alarm.changed); /* it may have to dial again soon */
 }
 
 /* Without a message the stream is over, and on_ended will hear why. */
 static void on_received(struct completion *completion, bool ok)
 {
-    struct peer_stream *stream = CONTAINER_OF(completion, struct peer_stream, received);
+    struct peer_stream *stream =
+        begin_event(CONTAINER_OF(completion, struct peer_stream, received));
     grpc_byte_buffer *buffer = stream->incoming;
     stream->incoming = NULL;
     if (ok && buffer && stream->line) {
@@ -100,20 +117,20 @@ static void on_received(struct completion *completion, bool ok)
             receive(stream, false);
     }
     grpc_byte_buffer_destroy(buffer);
-    end_batch(stream);
+    end_event(stream);
 }
 
 static void on_ended(struct completion *completion, bool ok)
 {
     (void)ok;
-    struct peer_stream *stream = CONTAINER_OF(completion, struct peer_stream, ended);
+    struct peer_stream *stream = begin_event(CONTAINER_OF(completion, struct peer_stream, ended));
     struct error reason;
     error_set(&reason, (enum error_code)stream->status, "%.*s",
               (int)GRPC_SLICE_LENGTH(stream->status_text),
               GRPC_SLICE_START_PTR(stream->status_text));
     if (stream->line)
         end_line(stream->line, &reason);
-    end_batch(stream);
+    end_event(stream);
 }
 
 static void release_loan(void *loan)
@@ -162,7 +179,8 @@ void line_open(struct line_to_peer *line, const Peer__Request *first)
     struct peer_stream *stream = line->stream = malloc(sizeof *stream);
     if (!stream)
         return;
-    *stream = (struct peer_stream){{on_sent}, {on_received}, {on_ended}, 0, dialer, line};
+    *stream = (struct peer_stream){
+        {on_sent, true}, {on_received, true}, {on_ended, true}, 0, dialer, line};
     dialer->stream_count++;
 
     struct auth_config *auth = access_hold(dialer->access);
@@ -184,45 +202,58 @@ void line_open(struct line_to_peer *line, const Peer__Request *first)
     start_batch(stream, &stream->ended, &status, 1);
     receive(stream, true);
     line_send(line, first, NULL, 0);
+    pthread_cond_signal(&dialer->alarm.changed);
 }
 
-static void *hear_streams(void *argument)
+static void look_into_queue(struct dialer *dialer)
+{
+    for (grpc_event event;
+         dialer->owns_queue && (event = rpc_next_event(dialer->queue, 0)).type == GRPC_OP_COMPLETE;)
+        ((struct completion *)event.tag)->done(event.tag, event.success);
+}
+
+static void *tend_streams(void *argument)
 {
     struct dialer *dialer = argument;
+    struct alarm *alarm = &dialer->alarm;
     pthread_setname_np(pthread_self(), dialer->name);
-    pthread_mutex_lock(&dialer->mutex);
-    while (!dialer->is_stopping) {
-        double seconds = dialer->tend(dialer);
-        pthread_mutex_unlock(&dialer->mutex);
-        grpc_event event = rpc_next_event(dialer->queue, seconds);
-        pthread_mutex_lock(&dialer->mutex);
-        struct completion *completion = event.tag;
-        if (event.type == GRPC_OP_COMPLETE)
-            completion->done(completion, event.success);
+    while (!alarm->stopped) {
+        look_into_queue(dialer);
+        pthread_mutex_lock(&alarm->mutex);
+        if (!alarm->stopped)
+            clock_cond_wait(&alarm->changed, &alarm->mutex, clock_now() + dialer->tend(dialer));
+        pthread_mutex_unlock(&alarm->mutex);
     }
-    pthread_mutex_unlock(&dialer->mutex);
     return NULL;
 }
 
 bool dialer_start(struct dialer *dialer)
 {
-    pthread_mutex_init(&dialer->mutex, NULL);
-    dialer->queue = grpc_completion_queue_create_for_next(NULL);
-    return pthread_create(&dialer->thread, NULL, hear_streams, dialer) == 0;
+    alarm_init(&dialer->alarm);
+    if ((dialer->owns_queue = !dialer->queue))
+        dialer->queue = grpc_completion_queue_create_for_next(NULL);
+    return pthread_create(&dialer->thread, NULL, tend_streams, dialer) == 0;
 }
 
-/* A write to a frozen standby ends only with its connection, so the queue is then left as it is. */
-void dialer_stop(struct dialer *dialer)
+static bool has_streams(struct dialer *dialer)
 {
-    pthread_mutex_lock(&dialer->mutex);
-    dialer->is_stopping = true;
-    pthread_mutex_unlock(&dialer->mutex);
+    look_into_queue(dialer);
+    pthread_mutex_lock(&dialer->alarm.mutex);
+    bool has = dialer->stream_count;
+    pthread_mutex_unlock(&dialer->alarm.mutex);
+    return has;
+}
+
+bool dialer_stop(struct dialer *dialer)
+{
+    alarm_stop(&dialer->alarm);
     pthread_join(dialer->thread, NULL);
-    for (grpc_event event; dialer->stream_count &&
-                           (event = rpc_next_event(dialer->queue, 0.2)).type == GRPC_OP_COMPLETE;)
-        ((struct completion *)event.tag)->done(event.tag, event.success);
-    if (dialer->stream_count)
-        return;
-    grpc_completion_queue_shutdown(dialer->queue);
-    grpc_completion_queue_destroy(dialer->queue);
+    for (double end = clock_now() + STOP_SECONDS; has_streams(dialer); usleep(1000))
+        if (clock_now() > end)
+            return false;
+    if (dialer->owns_queue) {
+        grpc_completion_queue_shutdown(dialer->queue);
+        grpc_completion_queue_destroy(dialer->queue);
+    }
+    return true;
 }

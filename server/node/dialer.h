@@ -1,6 +1,10 @@
 /*
- * Streams from a primary to its standbys, and the one thread that hears them. A line is a stream
- * that is opened again whenever its owner asks.
+ * Streams from a primary to its standbys. A line is a stream that is opened again whenever its
+ * owner asks.
+ *
+ * The dialer's thread never waits inside gRPC. There it would come to poll all of the process's
+ * sockets, and every request would cost a switch of threads. So either others poll its queue, or it
+ * looks into one of its own between naps.
  *
  * The dialer's mutex is held for every callback, and is needed for every function of a line.
  */
@@ -18,18 +22,18 @@ struct dialer {
     double keepalive_seconds;
     double (*tend)(struct dialer *dialer); /* after each event. It gives the most seconds to wait */
     const char *name;                      /* of the thread */
+    grpc_completion_queue *queue;          /* that others poll; or NULL */
 
-    pthread_mutex_t mutex; /* its owner sets the members above, and zeroes the rest */
-    grpc_completion_queue *queue;
+    struct alarm alarm; /* its owner sets the members above, and zeroes the rest */
+    bool owns_queue;
     pthread_t thread;
     size_t stream_count;
-    bool is_stopping;
 };
 
 bool dialer_start(struct dialer *dialer);
 
-/* Its lines must be closed. */
-void dialer_stop(struct dialer *dialer);
+/* Its lines must be closed. False if a stream will not end, as with a write to a frozen standby. */
+bool dialer_stop(struct dialer *dialer);
 
 struct line_to_peer {
     struct dialer *dialer;

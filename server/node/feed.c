@@ -10,7 +10,7 @@
 #include "server/replication/copy.h"
 
 enum { MESSAGE_BYTES = 2 << 20 };
-static const double REDIAL_SECONDS = 0.01;
+static const double REDIAL_SECONDS = 0.01, LOOK_SECONDS = 0.001; /* for a heartbeat's reply */
 
 /* In failure-timeouts. The first leaves a margin for clocks that run at different rates. */
 static const double LEASE = 0.9, HUNG_STREAM = 2, STALLED_LOG = 5, STUCK_REQUESTS = 10;
@@ -96,11 +96,11 @@ static void send_log(struct standby_link *link)
 void feed_send(void *context)
 {
     struct feed *feed = context;
-    pthread_mutex_lock(&feed->log.mutex);
+    pthread_mutex_lock(&feed->log.alarm.mutex);
     for (size_t i = 0; i < LIMIT_LINKS; i++)
         if (feed->links[i])
             send_log(feed->links[i]);
-    pthread_mutex_unlock(&feed->log.mutex);
+    pthread_mutex_unlock(&feed->log.alarm.mutex);
 }
 
 static void *fill(void *argument)
@@ -110,9 +110,9 @@ static void *fill(void *argument)
     pthread_setname_np(pthread_self(), "paramd-fill");
     if (copy_run(&link->fill, &error))
         return NULL;
-    pthread_mutex_lock(&link->feed->log.mutex);
+    pthread_mutex_lock(&link->feed->log.alarm.mutex);
     link->log.refusal = error;
-    pthread_mutex_unlock(&link->feed->log.mutex);
+    pthread_mutex_unlock(&link->feed->log.alarm.mutex);
     return NULL;
 }
 
@@ -206,13 +206,13 @@ static double send_beat(struct standby_link *link, double timeout)
         ((link->greeting.fills && !link->has_joined) || now < beat->redial_at))
         return REDIAL_SECONDS;
     if (beat->line.stream && (beat->awaits_reply || !beat->line.can_send))
-        return interval;
+        return fmin(fmax((now - beat->sent_at) / 2, LOOK_SECONDS), interval);
     if (beat->line.stream && now < beat->sent_at + interval)
         return beat->sent_at + interval - now;
     beat->sent_at = now;
     beat->awaits_reply = true;
     call_standby(link, &beat->line);
-    return interval;
+    return LOOK_SECONDS;
 }
 
 static double tend_beats(struct dialer *dialer)
@@ -238,12 +238,12 @@ static double tend_beats(struct dialer *dialer)
 }
 
 struct feed *feed_new(const struct settings *settings, struct access *access, struct shard *shard,
-                      struct duty *duty)
+                      struct duty *duty, grpc_completion_queue *queue)
 {
     struct feed *feed = malloc(sizeof *feed);
     if (!feed)
         return NULL;
-    *feed = (struct feed){{access, settings->keepalive_seconds, tend_log, "paramd-log"},
+    *feed = (struct feed){{access, settings->keepalive_seconds, tend_log, "paramd-log", queue},
                           {access, settings->keepalive_seconds, tend_beats, "paramd-beat"},
                           shard,
                           duty,
@@ -258,13 +258,12 @@ struct feed *feed_new(const struct settings *settings, struct access *access, st
     return NULL;
 }
 
-void feed_free(struct feed *feed)
+bool feed_free(struct feed *feed)
 {
-    if (!feed)
-        return;
-    dialer_stop(&feed->log);
-    dialer_stop(&feed->beat);
+    if (feed && !(dialer_stop(&feed->log) && dialer_stop(&feed->beat)))
+        return false;
     free(feed);
+    return true;
 }
 
 bool feed_is_stuck(struct feed *feed)
@@ -274,14 +273,14 @@ bool feed_is_stuck(struct feed *feed)
 
 static void lock_both(struct feed *feed)
 {
-    pthread_mutex_lock(&feed->log.mutex);
-    pthread_mutex_lock(&feed->beat.mutex);
+    pthread_mutex_lock(&feed->log.alarm.mutex);
+    pthread_mutex_lock(&feed->beat.alarm.mutex);
 }
 
 static void unlock_both(struct feed *feed)
 {
-    pthread_mutex_unlock(&feed->beat.mutex);
-    pthread_mutex_unlock(&feed->log.mutex);
+    pthread_mutex_unlock(&feed->beat.alarm.mutex);
+    pthread_mutex_unlock(&feed->log.alarm.mutex);
 }
 
 struct standby_link *standby_link_open(struct feed *feed, const struct member_name *name,

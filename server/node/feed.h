@@ -8,6 +8,7 @@
 #ifndef NODE_FEED_H
 #define NODE_FEED_H
 
+#include "proto/grpc_setup.h"
 #include "server/map/view.h"
 #include "server/node/duty.h"
 #include "server/node/peer.pb-c.h"
@@ -16,12 +17,12 @@
 struct feed;
 struct standby_link;
 
-/* NULL if memory or threads have run out. */
+/* The log's events go to that queue, which others poll. NULL if memory or threads have run out. */
 struct feed *feed_new(const struct settings *settings, struct access *access, struct shard *shard,
-                      struct duty *duty);
+                      struct duty *duty, grpc_completion_queue *queue);
 
-/* It must have no links. NULL is fine. */
-void feed_free(struct feed *feed);
+/* It must have no links. NULL is fine. False if it still needs the queue, and cannot be freed. */
+bool feed_free(struct feed *feed);
 
 /* For oplog_begin. Any thread may call it. */
 void feed_send(void *feed);

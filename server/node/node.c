@@ -85,10 +85,9 @@ bool node_prepare(struct node *node, struct shard *shard, uint64_t window_bytes,
     node->standby = standby_new((struct standby_setup){shard, node->record.cluster_id,
                                                        settings->failure_timeout_seconds,
                                                        window_bytes, on_stream_change, node});
-    node->feed = feed_new(settings, node->access, shard, &node->duty);
     node->report.own.shard = NO_SHARD;
     node->report.shard_count = shard->store.config.map.shard_count;
-    return (node->duty.log && node->standby && node->feed) || fail_no_memory(error);
+    return (node->duty.log && node->standby) || fail_no_memory(error);
 }
 
 static void check_etcd(struct node *node)
@@ -152,7 +151,8 @@ static void *keep(void *argument)
     return NULL;
 }
 
-bool node_start(struct node *node, const char *address, struct chores chores, struct error *error)
+bool node_start(struct node *node, const char *address, grpc_completion_queue *queue,
+                struct chores chores, struct error *error)
 {
     const struct settings *settings = node->settings;
     struct node_record *record = &node->record;
@@ -170,8 +170,10 @@ bool node_start(struct node *node, const char *address, struct chores chores, st
     pthread_mutex_lock(&node->alarm.mutex);
     node->report.own = *record;
     pthread_mutex_unlock(&node->alarm.mutex);
-    node->has_thread = roster_start(node->roster, record, on_news, node) &&
-                       pthread_create(&node->thread, NULL, keep, node) == 0;
+    node->has_thread =
+        (node->feed = feed_new(settings, node->access, node->shard, &node->duty, queue)) &&
+        roster_start(node->roster, record, on_news, node) &&
+        pthread_create(&node->thread, NULL, keep, node) == 0;
     return node->has_thread || fail_no_memory(error);
 }
 
@@ -188,12 +190,16 @@ bool node_wait(struct node *node, struct error *error)
     return !error->code;
 }
 
+bool node_hang_up(struct node *node)
+{
+    return feed_free(node->feed);
+}
+
 void node_free(struct node *node)
 {
     if (!node)
         return;
     roster_close(node->roster, node->is_drained);
-    feed_free(node->feed);
     standby_free(node->standby);
     oplog_free(node->duty.log);
     free(node);

@@ -18,14 +18,18 @@ uint32_t node_join(struct node *node, double seconds_tried, struct error *error)
 bool node_prepare(struct node *node, struct shard *shard, uint64_t window_bytes,
                   struct error *error);
 
-/* Once it has its port. Others reach it at that address. */
-bool node_start(struct node *node, const char *address, struct chores chores, struct error *error);
+/* Once it has its port. Others reach it at that address, and the server polls that queue. */
+bool node_start(struct node *node, const char *address, grpc_completion_queue *queue,
+                struct chores chores, struct error *error);
 
 /* Hands over or saves, and then calls `finished`. Asking again cuts its waiting short. */
 void node_leave(struct node *node);
 
 /* Once it has finished. Fails if it did so by itself, or could not save. */
 bool node_wait(struct node *node, struct error *error);
+
+/* After that, and before the server stops. False if a call to a standby will not end. */
+bool node_hang_up(struct node *node);
 
 /* After the server has stopped. NULL is fine. */
 void node_free(struct node *node);

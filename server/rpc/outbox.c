@@ -81,7 +81,8 @@ bool outbox_hold(struct outbox *outbox, struct oplog *log, uint64_t life, grpc_b
         *(outbox->first ? &outbox->last->next : &outbox->first) = reply;
         outbox->last = reply;
         outbox->count++;
-        outbox->sent.done = on_sent;
+        if (!outbox->sent.done)
+            outbox->sent = (struct completion){on_sent, .is_aside = true};
     } else if (holds) {
         cut(outbox, "outcome unknown: out of memory");
         grpc_byte_buffer_destroy(buffer);

@@ -65,7 +65,8 @@ static bool serve_one(struct poller *poller)
         poller->moves++;
         if (pollers->lookout_dozes)
             wake_lookout(pollers);
-        poll_backoff_note(&pollers->backoff, completion);
+        if (!completion->is_aside)
+            poll_backoff_note(&pollers->backoff, completion);
         completion->done(completion, event.success);
         poller->moves++;
     }

@@ -116,6 +116,11 @@ const char *server_address(const struct server *server)
     return server->service.address;
 }
 
+grpc_completion_queue *server_queue(const struct server *server)
+{
+    return server->listener.queue;
+}
+
 bool server_stop(struct server *server)
 {
     struct listener *listener = &server->listener;

@@ -2,6 +2,7 @@
 #ifndef RPC_SERVER_H
 #define RPC_SERVER_H
 
+#include "proto/grpc_setup.h"
 #include "server/rpc/service.h"
 
 struct server;
@@ -18,6 +19,9 @@ void server_abandon(struct server *server);
 
 /* Where it listens, with the port that the system chose if the settings said 0. */
 const char *server_address(const struct server *server);
+
+/* Its threads run the completion of any batch on this. */
+grpc_completion_queue *server_queue(const struct server *server);
 
 /*
  * Closes the port, cancels every call and frees the server. False if some call would not end, as
