@@ -35,6 +35,10 @@ const struct check_row checks[] = {
     [CHECK_DATA_DIR_NOT_SHARED] = {"data_dir_not_shared",
                                    "Put every node's data-dir on the same shared storage, or set "
                                    "checkpoint-remote. Then run `paramctl save NAME`."},
+    [CHECK_SAVE_UNUSED] =
+        {"save_unused",
+         "That node's log names the directory. To keep what the shard serves, delete it. To go "
+         "back to that save, kill the nodes that have the shard, and run `paramctl recover`."},
 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;

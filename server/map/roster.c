@@ -395,8 +395,8 @@ void roster_publish(struct roster *roster, const struct node_record *record)
     pthread_mutex_lock(&roster->alarm.mutex);
     struct node_record *own = &roster->record;
     bool is_new = own->name.id != record->name.id || own->role != record->role ||
-                  own->shard != record->shard || own->is_busy != record->is_busy ||
-                  own->is_draining != record->is_draining;
+                  own->shard != record->shard || own->unused_save != record->unused_save ||
+                  own->is_busy != record->is_busy || own->is_draining != record->is_draining;
     bool distrusts = own->distrusts;
     *own = *record;
     own->distrusts = distrusts;
@@ -409,7 +409,8 @@ bool roster_swap(struct roster *roster, uint32_t shard, const struct shard_entry
                  struct shard_entry *next, struct error *error)
 {
     struct view *view = roster_view(roster);
-    next->version = present->version + 1;
+    if (next->version <= present->version)
+        next->version = present->version + 1;
     bool ok = roster_check(roster, error) && entry_format(next, view->charter.id, error);
     view_release(view);
     if (!ok)

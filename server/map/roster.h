@@ -47,8 +47,8 @@ double roster_read_at(struct roster *roster);
 bool roster_check(struct roster *roster, struct error *error);
 
 /*
- * `next` begins as a copy of `present`, and gets its version and text. After a failure, the swap
- * may be made all the same, for as long as the entry is `present`.
+ * `next` begins as a copy of `present`, and gets its text, and a higher version unless it has one.
+ * After a failure, the swap may be made all the same, for as long as the entry is `present`.
  */
 bool roster_swap(struct roster *roster, uint32_t shard, const struct shard_entry *present,
                  struct shard_entry *next, struct error *error);

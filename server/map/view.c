@@ -159,13 +159,13 @@ static struct signed_text text_to_sign(const struct node_record *record)
 
 char *record_format(const struct node_record *record, struct access *access)
 {
-    return text_of(
-        json_pack("{so so so so ss ss si sb sb sb so}", "cluster", json_hex(record->cluster_id),
-                  "member", json_hex(record->name.id), "process", json_hex(record->process),
-                  "volume", json_hex(record->volume), "zone", record->zone, "role",
-                  node_role_names[record->role], "shard", record->shard, "busy", record->is_busy,
-                  "draining", record->is_draining, "distrusts", record->distrusts, "proof",
-                  json_hex(access_prove(access, text_to_sign(record).text))));
+    return text_of(json_pack(
+        "{so so so so ss ss si si sb sb sb so}", "cluster", json_hex(record->cluster_id), "member",
+        json_hex(record->name.id), "process", json_hex(record->process), "volume",
+        json_hex(record->volume), "zone", record->zone, "role", node_role_names[record->role],
+        "shard", record->shard, "unused_save", record->unused_save, "busy", record->is_busy,
+        "draining", record->is_draining, "distrusts", record->distrusts, "proof",
+        json_hex(access_prove(access, text_to_sign(record).text))));
 }
 
 static bool read_record(json_t *json, struct access *access, struct node_record *record)
@@ -173,10 +173,11 @@ static bool read_record(json_t *json, struct access *access, struct node_record 
     json_t *cluster, *member, *process, *volume, *proof;
     const char *zone, *role;
     int busy, draining, distrusts;
-    if (!json_read(json, &(struct error){0}, "{so so so so ss ss si sb sb sb so}", "cluster",
+    if (!json_read(json, &(struct error){0}, "{so so so so ss ss si si sb sb sb so}", "cluster",
                    &cluster, "member", &member, "process", &process, "volume", &volume, "zone",
-                   &zone, "role", &role, "shard", &record->shard, "busy", &busy, "draining",
-                   &draining, "distrusts", &distrusts, "proof", &proof))
+                   &zone, "role", &role, "shard", &record->shard, "unused_save",
+                   &record->unused_save, "busy", &busy, "draining", &draining, "distrusts",
+                   &distrusts, "proof", &proof))
         return false;
     record->cluster_id = json_hex_value(cluster);
     record->name.id = json_hex_value(member);
@@ -216,7 +217,7 @@ static void add_node(struct view *view, size_t *live_count, const char *key, jso
         return;
     if (!alive) {
         record.role = NODE_DOWN;
-        record.shard = NO_SHARD;
+        record.shard = record.unused_save = NO_SHARD;
         record.is_draining = record.distrusts = false;
     }
     view->nodes[view->node_count++] = record;

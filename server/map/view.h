@@ -70,6 +70,7 @@ struct node_record {
     uint64_t volume;  /* the same for nodes that share a data directory; 0 without one */
     enum node_role role;
     int shard;
+    int unused_save;  /* a shard that is being served without a save that this node has */
     bool is_busy;     /* a spare that cannot be filled yet */
     bool is_draining; /* or stopping */
     bool distrusts;   /* etcd has less than it remembers, so nobody may go by etcd */

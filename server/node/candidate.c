@@ -10,6 +10,7 @@
 #include "server/node/stop.h"
 
 static const double SEARCH_SECONDS = 1, CLAIM_RETRY_SECONDS = 10;
+static const double RECOVERY_WAIT_SECONDS = 1.5; /* for a node that has a save to come first */
 
 static void set_role(struct node *node, enum node_role role, int shard, bool is_busy)
 {
@@ -46,9 +47,13 @@ static void wipe(struct node *node)
 /* False if another has come first. It does not return while the swap is in doubt, unless to stop.
  */
 static bool swap_in(struct node *node, uint32_t shard, const struct shard_entry *present,
-                    struct shard_entry *now)
+                    const struct member_save *save, struct shard_entry *now)
 {
     struct shard_entry next = entry_of_successor(node, present);
+    if (save && save->version > present->version) { /* etcd has gone back, and clients have not */
+        next.term = save->term + 1;
+        next.version = save->version + 1;
+    }
     struct error error;
     for (*now = *present; now->version == present->version && !keeper_is_out_of_time(node);
          roster_entry(node->roster, shard, now))
@@ -97,7 +102,7 @@ static void claim(struct node *node, uint32_t shard, const struct shard_entry *e
         else
             node->outcome = error;
         wipe(node);
-    } else if (!swap_in(node, shard, entry, &now)) {
+    } else if (!swap_in(node, shard, entry, save, &now)) {
         wipe(node);
     } else {
         if (save)
@@ -130,13 +135,16 @@ static void resume(struct node *node, const struct view *view)
                    : -1;
     if (lock < 0)
         return;
-    claim(node, save.shard, entry, &save);
+    bool recovers = entry->vacancy == VACANCY_RECOVERY;
+    if (recovers) /* it may be stale, so it only competes with the checkpoints */
+        member_save_retire(node->settings, save);
+    claim(node, save.shard, entry, recovers ? NULL : &save);
     close(lock);
     node->has_save = false;
     node->next_search = 0;
 }
 
-static int find_vacancy(const struct node *node, const struct view *view)
+static int find_vacancy(struct node *node, const struct view *view)
 {
     for (uint32_t shard = 0; shard < view->charter.shard_count; shard++)
         if (view->entries[shard].vacancy == VACANCY_IMPORT &&
@@ -146,7 +154,13 @@ static int find_vacancy(const struct node *node, const struct view *view)
     struct plan plan;
     plan_make(view, NULL, 0, &plan);
     int shard = own ? plan.shards[own - view->nodes] : NO_SHARD;
-    return shard != NO_SHARD && view->entries[shard].vacancy ? shard : NO_SHARD;
+    enum vacancy vacancy = shard == NO_SHARD ? VACANCY_NONE : view->entries[shard].vacancy;
+    if (vacancy != VACANCY_RECOVERY || !node->recovery_since)
+        node->recovery_since = vacancy == VACANCY_RECOVERY ? clock_now() : 0;
+    return vacancy && clock_now() >=
+                          node->recovery_since + (node->recovery_since ? RECOVERY_WAIT_SECONDS : 0)
+               ? shard
+               : NO_SHARD;
 }
 
 static bool lacks_a_primary(const struct view *view)
@@ -265,7 +279,7 @@ static void step_as_standby(struct node *node, const struct standby_state *state
     struct standby_state last = standby_stop(node->standby);
     node->has_finished = true;
     if (last.is_filled && !last.has_failed)
-        keeper_save_and_finish(node, state->term);
+        keeper_save_and_finish(node, false);
 }
 
 void candidate_step(struct node *node, const struct view *view)

@@ -10,6 +10,7 @@
 #include "server/map/plan.h"
 #include "server/map/roster.h"
 #include "server/node/feed.h"
+#include "server/node/janitor.h"
 #include "server/node/report.h"
 #include "server/node/saves.h"
 
@@ -36,6 +37,7 @@ struct node {
     struct duty duty;
     struct standby *standby;
     struct feed *feed;
+    struct janitor janitor;
     bool has_thread;
     pthread_t thread;
 
@@ -44,6 +46,7 @@ struct node {
     struct office *office;          /* NULL unless it is the primary */
     struct shard_entry last_listed; /* the latest entry that had it as a standby */
     double next_search, next_claim; /* for a save, and for a shard */
+    double recovery_since;          /* when the plan first gave it a shard to recover; or 0 */
     bool has_save;
     struct member_save save;
     double leaving_since;

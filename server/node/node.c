@@ -27,6 +27,7 @@ struct node *node_new(const struct settings *settings, struct access *access)
     }
     node->settings = settings;
     node->access = access;
+    node->janitor = (struct janitor){settings, node->roster};
     alarm_init(&node->alarm);
     return node;
 }
@@ -113,6 +114,7 @@ static void step(struct node *node)
         roster_look_soon(node->roster);
     }
     node->record.is_draining = node->is_drained || node->leaving_since > 0;
+    node->record.unused_save = node->janitor.unused_save;
     struct view *view = roster_view(node->roster);
     struct node_report report = {node->record};
     if (!node->office)
@@ -164,7 +166,8 @@ bool node_start(struct node *node, const char *address, grpc_completion_queue *q
                                    volume_id(settings),
                                    NODE_SPARE,
                                    NO_SHARD,
-                                   .is_busy = true};
+                                   .is_busy = true,
+                                   .unused_save = NO_SHARD};
     snprintf(record->name.address, sizeof record->name.address, "%s", address);
     memcpy(record->zone, settings->zone, sizeof record->zone);
     pthread_mutex_lock(&node->alarm.mutex);
@@ -172,7 +175,7 @@ bool node_start(struct node *node, const char *address, grpc_completion_queue *q
     pthread_mutex_unlock(&node->alarm.mutex);
     node->has_thread =
         (node->feed = feed_new(settings, node->access, node->shard, &node->duty, queue)) &&
-        roster_start(node->roster, record, on_news, node) &&
+        roster_start(node->roster, record, on_news, node) && janitor_start(&node->janitor) &&
         pthread_create(&node->thread, NULL, keep, node) == 0;
     return node->has_thread || fail_no_memory(error);
 }
@@ -199,6 +202,7 @@ void node_free(struct node *node)
 {
     if (!node)
         return;
+    janitor_stop(&node->janitor);
     roster_close(node->roster, node->is_drained);
     standby_free(node->standby);
     oplog_free(node->duty.log);

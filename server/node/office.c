@@ -78,8 +78,6 @@ static void *open_storage(void *argument)
         log_warning("%s", error.message);
     if (office->shard == 0)
         node->chores.begin_timed_saves(node->chores.context);
-    member_saves_clear(node->settings, (struct member_save){node->record.cluster_id, office->term,
-                                                            .shard = office->shard});
     return NULL;
 }
 
@@ -165,7 +163,8 @@ static uint64_t end_office(struct office *office)
     static const enum check of_a_primary[] = {
         CHECK_SAVE_FAILED,       CHECK_SAVE_OLD,   CHECK_DISK_LOW,
         CHECK_AFTER_SAVE_FAILED, CHECK_NOT_FINITE, CHECK_REMOTE_FAILED,
-        CHECK_REMOTE_BEHIND,     CHECK_NO_STANDBY, CHECK_DATA_DIR_NOT_SHARED};
+        CHECK_REMOTE_BEHIND,     CHECK_NO_STANDBY, CHECK_DATA_DIR_NOT_SHARED,
+        CHECK_SAVE_UNUSED};
     struct node *node = office->node;
     uint64_t position = oplog_end(node->duty.log);
     crew_dismiss(&office->crew);
@@ -219,9 +218,11 @@ static bool swap_until_settled(struct office *office, struct shard_entry *next)
 static void retire(struct office *office)
 {
     struct node *node = office->node;
-    uint64_t term = office->term;
+    bool is_final = true;
+    for (size_t i = 0; i < office->crew.count; i++)
+        is_final &= !office->crew.hands[i].is_required;
     end_office(office);
-    keeper_save_and_finish(node, term);
+    keeper_save_and_finish(node, is_final);
 }
 
 /* It stays a standby even if it is leaving, so that the shard has two copies until the heir serves.
@@ -279,6 +280,21 @@ static void check_volumes(const struct node *node, const struct view *view)
         }
     }
     problem_clear(CHECK_DATA_DIR_NOT_SHARED);
+}
+
+static void check_saves(const struct office *office, const struct view *view)
+{
+    for (const struct node_record *other = view->nodes; other < view->nodes + view->node_count;
+         other++) {
+        if (other->unused_save == (int)office->shard) {
+            problem_set(CHECK_SAVE_UNUSED,
+                        "node %s has a save of it that was never resumed, and may be later than "
+                        "what it serves",
+                        other->name.address);
+            return;
+        }
+    }
+    problem_clear(CHECK_SAVE_UNUSED);
 }
 
 static void fill_report(struct office *office, const struct view *view, struct node_report *report)
@@ -349,6 +365,7 @@ void office_step(struct node *node, const struct view *view, struct node_report 
         expire_holds(office);
     }
     check_volumes(node, view);
+    check_saves(office, view);
     fill_report(office, view, report);
 
     const struct hand *heir = crew_heir(crew);

@@ -14,7 +14,7 @@
 #include "server/shard/restore.h"
 
 #define VOLUME_FILE "volume-id"
-#define SAVE_NAME "member-%" PRIu32 "-%" PRIu64 "-%" PRIx64 "-%" PRIx64
+#define SAVE_NAME "member-%" PRIu32 "-%" PRIu64 "-%" PRIu64 "-%u-%" PRIx64 "-%" PRIx64
 
 static uint64_t read_volume_id(const struct settings *settings)
 {
@@ -58,16 +58,22 @@ uint64_t volume_id(const struct settings *settings)
 static struct checkpoint_dir directory_of(const struct settings *settings, struct member_save save)
 {
     char name[128];
-    snprintf(name, sizeof name, SAVE_NAME, save.shard, save.term, save.cluster_id, save.member);
+    snprintf(name, sizeof name, SAVE_NAME, save.shard, save.term, save.version, save.is_final,
+             save.cluster_id, save.member);
     return (struct checkpoint_dir){path_join(settings->data_dir, name), save.shard,
                                    settings->cluster_name};
+}
+
+struct path member_save_path(const struct settings *settings, struct member_save save)
+{
+    return directory_of(settings, save).path;
 }
 
 static bool read_name(const char *name, struct member_save *save)
 {
     // NOLINTNEXTLINE(cert-err34-c): one that is misread has no clean mark
-    return sscanf(name, SAVE_NAME, &save->shard, &save->term, &save->cluster_id, &save->member) ==
-           4;
+    return sscanf(name, SAVE_NAME, &save->shard, &save->term, &save->version, &save->is_final,
+                  &save->cluster_id, &save->member) == 6;
 }
 
 /* Its shutdown saves are that member's. */
@@ -87,17 +93,38 @@ bool member_save_write(const struct settings *settings, struct shard *shard,
     struct data_dir dir;
     if (shard->gate.state != GATE_OPEN)
         return fail(error, ERROR_MISMATCH, "a restore has not finished");
-    return open_as_member(settings, save, &dir, error) && data_dir_take_up(&dir, shard, error) &&
-           data_dir_save(&dir, shard, error);
+    if (!open_as_member(settings, save, &dir, error))
+        return false;
+    int lock = member_save_lock(settings, save); /* against a sweep */
+    bool ok = data_dir_take_up(&dir, shard, error) && data_dir_save(&dir, shard, error);
+    if (lock >= 0)
+        close(lock);
+    return ok;
 }
 
-static bool may_resume(const struct view *view, struct member_save save)
+static bool is_whole(const struct settings *settings, struct member_save save)
+{
+    return access(path_join(directory_of(settings, save).path.text, CLEAN_MARK).text, F_OK) == 0;
+}
+
+static bool may_use(const struct view *view, struct member_save save)
 {
     if (save.shard >= view->charter.shard_count)
         return false;
     const struct shard_entry *entry = &view->entries[save.shard];
-    return entry->vacancy == VACANCY_SAVE ||
-           (save.cluster_id == view->charter.id && entry_lists(entry, save.member));
+    if (save.cluster_id != view->charter.id)
+        return entry->vacancy == VACANCY_RECOVERY ||
+               (entry->vacancy == VACANCY_SAVE && save.is_final);
+    return entry->vacancy == VACANCY_RECOVERY || entry_lists(entry, save.member) ||
+           (save.is_final && save.version > entry->version);
+}
+
+/* Versions say nothing across clusters. */
+static bool is_later(const struct view *view, struct member_save one, struct member_save other)
+{
+    return one.shard == other.shard &&
+           (one.cluster_id == other.cluster_id ? one.version > other.version
+                                               : one.cluster_id == view->charter.id);
 }
 
 static struct names list_data_dir(const struct settings *settings, struct arena *arena)
@@ -117,11 +144,10 @@ bool member_save_find(const struct settings *settings, const struct view *view,
     bool found = false;
     for (size_t i = 0; i < names.count; i++) {
         struct member_save other;
-        if (!read_name(names.names[i], &other) || !may_resume(view, other) ||
-            access(path_join(directory_of(settings, other).path.text, CLEAN_MARK).text, F_OK) != 0)
+        if (!read_name(names.names[i], &other) || !may_use(view, other) ||
+            !is_whole(settings, other))
             continue;
-        bool is_later = found && other.shard == save->shard && other.term > save->term;
-        if (!found || is_later)
+        if (!found || is_later(view, other, *save))
             *save = other;
         found = true;
     }
@@ -183,19 +209,35 @@ void member_save_retire(const struct settings *settings, struct member_save save
     empty_directory(&own, true);
 }
 
-void member_saves_clear(const struct settings *settings, struct member_save own)
+bool member_saves_sweep(const struct settings *settings, const struct view *view,
+                        struct member_save *unused)
 {
     struct arena arena = {0};
     struct names names = list_data_dir(settings, &arena);
+    bool has_unused = false;
     for (size_t i = 0; i < names.count; i++) {
         struct member_save save;
-        if (read_name(names.names[i], &save) && save.cluster_id == own.cluster_id &&
-            save.shard == own.shard && save.term < own.term) {
-            struct checkpoint_dir saves = directory_of(settings, save);
+        if (!read_name(names.names[i], &save) || save.shard >= view->charter.shard_count)
+            continue;
+        const struct shard_entry *entry = &view->entries[save.shard];
+        int lock = view_member(view, &entry->primary) && !entry_lists(entry, save.member)
+                       ? member_save_lock(settings, save)
+                       : -1;
+        if (lock < 0)
+            continue;
+        struct checkpoint_dir saves = directory_of(settings, save);
+        bool is_passed =
+            save.cluster_id == view->charter.id && !save.is_final && save.version < entry->version;
+        if (is_passed || !is_whole(settings, save)) {
             empty_directory(&saves, true);
+        } else {
+            *unused = save;
+            has_unused = true;
         }
+        close(lock);
     }
     arena_free(&arena);
+    return has_unused;
 }
 
 /* The directory may know nothing of the primary that was lost, so the loss is declared here. */

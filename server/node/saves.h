@@ -5,16 +5,22 @@
  * Each such save has a directory of its own, named for the member, since nodes may share the data
  * directory and may not know which of them is the primary. Any node can resume it while the shard's
  * entry lists that member. Doing so takes the member out of the entry, so it happens once.
+ *
+ * A save is final if no other copy could go on after it. Only that kind is resumed without the
+ * entry's word, when etcd has been wiped or restored.
  */
 #ifndef NODE_SAVES_H
 #define NODE_SAVES_H
 
+#include "server/checkpoint/files.h"
 #include "server/map/view.h"
 #include "server/shard/shard.h"
 
 struct member_save {
-    uint64_t cluster_id, term, member;
+    uint64_t cluster_id, member;
+    uint64_t term, version; /* of the entry, as its node last knew that */
     uint32_t shard;
+    unsigned is_final;
 };
 
 /* Whether a managed cluster has used the data directory. */
@@ -27,7 +33,7 @@ uint64_t volume_id(const struct settings *settings);
 bool member_save_write(const struct settings *settings, struct shard *shard,
                        struct member_save save, struct error *error);
 
-/* One that the view allows to be resumed, if there is any. */
+/* The latest that the view allows to be resumed, or to be used in a recovery, if there is any. */
 bool member_save_find(const struct settings *settings, const struct view *view,
                       struct member_save *save);
 
@@ -40,8 +46,14 @@ bool member_save_load(const struct settings *settings, struct shard *shard, stru
 /* Once this node is the primary: makes it an ordinary earlier save, which a recovery may load. */
 void member_save_retire(const struct settings *settings, struct member_save save);
 
-/* Removes the shard's saves from before that term. */
-void member_saves_clear(const struct settings *settings, struct member_save own);
+/*
+ * For shards that are being served: removes the saves that they have certainly gone on from. False
+ * unless there is another kind, of which `unused` is then one.
+ */
+bool member_saves_sweep(const struct settings *settings, const struct view *view,
+                        struct member_save *unused);
+
+struct path member_save_path(const struct settings *settings, struct member_save save);
 
 /* For a shard with no copy anywhere: loads its newest state, as a static shard does at its start.
  */

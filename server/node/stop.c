@@ -7,10 +7,13 @@
 static const double RETRY_SECONDS = 5;
 
 /* Its memory may be the only copy, and a disk that is full can be cleared. So it goes on trying. */
-void keeper_save_and_finish(struct node *node, uint64_t term)
+void keeper_save_and_finish(struct node *node, bool is_final)
 {
-    struct member_save save = {node->record.cluster_id, term, node->record.name.id,
-                               node->shard->store.config.shard};
+    uint32_t shard = node->shard->store.config.shard;
+    struct shard_entry entry;
+    roster_entry(node->roster, shard, &entry);
+    struct member_save save = {
+        node->record.cluster_id, node->record.name.id, entry.term, entry.version, shard, is_final};
     node->has_finished = true;
     if (!node->settings->data_dir[0]) {
         log_warning("stopping with a copy of shard %u that nobody has taken over, and no data-dir "

@@ -5,6 +5,6 @@
 #include "server/node/keeper.h"
 
 /* Nothing else may be using the shard. */
-void keeper_save_and_finish(struct node *node, uint64_t term);
+void keeper_save_and_finish(struct node *node, bool is_final);
 
 #endif

@@ -11,9 +11,14 @@
 
 enum { FIRST_TRY_US = 5000, LONGEST_TRY_US = 1000000, PAUSE_US = 5000 };
 
-/* Going through one variable. */
+/*
+ * Going through one variable. It has a reference only while it reads a piece, so that a drop or a
+ * restore frees the memory at once.
+ */
 struct walk {
     struct copy *copy;
+    char name[LIMIT_NAME_BYTES + 1];
+    uint64_t birth;
     struct variable *variable;
     struct row_chunk chunk;
     uint32_t *rows; /* of a keyed variable's chunk */
@@ -157,14 +162,44 @@ static uint64_t rows_of(const struct variable *variable)
     return variable->keyed ? variable->keyed->row_count : variable->index.row_count;
 }
 
+/* False if it has gone. */
+static bool find_again(struct walk *walk)
+{
+    struct store *store = &walk->copy->shard->store;
+    pthread_rwlock_rdlock(&store->catalog_lock);
+    struct variable *variable = catalog_find(store, walk->name);
+    if ((walk->variable = variable && variable->birth == walk->birth ? variable : NULL))
+        variable->references++;
+    pthread_rwlock_unlock(&store->catalog_lock);
+    return walk->variable;
+}
+
+static bool take_step(struct walk *walk, struct error *error)
+{
+    struct store *store = &walk->copy->shard->store;
+    struct device *device = store->config.device;
+    if ((walk->has_ended = !find_again(walk)))
+        return true;
+    struct batch *batch = device->begin(device, error);
+    bool ok = batch && send_piece(walk, batch, error);
+    if (batch)
+        device->end(batch);
+    variable_release(store, walk->variable);
+    return ok;
+}
+
+/* It takes over what acquire_next gave. */
 static bool walk_through(struct copy *copy, struct variable *variable, struct error *error)
 {
-    const struct store_config *config = &copy->shard->store.config;
+    struct store *store = &copy->shard->store;
     const struct definition *definition = &variable->definition;
     struct arena arena = {0};
-    struct walk walk = {
-        copy, variable,
-        .ids = {definition->placement, &config->map, config->shard, 0, definition->rows}};
+    struct walk walk = {copy, .birth = variable->birth,
+                        .ids = {definition->placement, &store->config.map, store->config.shard, 0,
+                                definition->rows}};
+    memcpy(walk.name, definition->name, sizeof walk.name);
+    walk.has_ended = !copy->reader && definition->locking != LOCKING_MUTEX;
+    ++*(walk.has_ended ? &copy->skipped : &copy->compared);
     /* Keys may come meanwhile, faster than a small chunk would take them. */
     uint64_t rows = variable->keyed ? UINT64_MAX : rows_of(variable) + 1;
     bool ok = (row_chunk_init(&walk.chunk, variable, ROWS_FULL, rows, &arena) &&
@@ -172,15 +207,17 @@ static bool walk_through(struct copy *copy, struct variable *variable, struct er
               fail_no_memory(error);
     if (variable->keyed)
         keyed_pin(variable->keyed);
+    variable_release(store, variable);
     while (ok && !walk.has_ended && (ok = enter(copy, error))) {
-        struct batch *batch = config->device->begin(config->device, error);
-        ok = batch && send_piece(&walk, batch, error);
-        if (batch)
-            config->device->end(batch);
+        ok = take_step(&walk, error);
         pthread_rwlock_unlock(&copy->shard->gate.lock);
     }
-    if (variable->keyed)
-        keyed_unpin(variable->keyed);
+    if (find_again(&walk)) {
+        if (walk.variable->keyed)
+            keyed_unpin(walk.variable->keyed);
+        walk.variable->saves--;
+        variable_release(store, walk.variable);
+    }
     arena_free(&arena);
     return ok;
 }
@@ -216,11 +253,7 @@ bool copy_run(struct copy *copy, struct error *error)
     char name[LIMIT_NAME_BYTES + 1] = "";
     for (struct variable *variable; ok && (variable = acquire_next(store, name));) {
         memcpy(name, variable->definition.name, sizeof name);
-        bool is_skipped = !copy->reader && variable->definition.locking != LOCKING_MUTEX;
-        ++*(is_skipped ? &copy->skipped : &copy->compared);
-        ok = is_skipped || walk_through(copy, variable, error);
-        variable->saves--;
-        variable_release(store, variable);
+        ok = walk_through(copy, variable, error);
     }
     if (!ok)
         return false;

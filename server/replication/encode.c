@@ -28,6 +28,8 @@ void encode_variable(struct wire_writer *writer, const struct variable *variable
     WIRE_PUT(writer, variable->alterer);
     wire_put_number(writer, variable->serial);
     wire_put_number(writer, variable->step_goes_on);
+    wire_put_number(writer, variable->key_seed);
+    wire_put_number(writer, variable->scan_tag);
 }
 
 void encode_runs(struct wire_writer *writer, const struct row_chunk *chunk)
@@ -42,6 +44,7 @@ void encode_rows(struct wire_writer *writer, const struct row_chunk *chunk, uint
     encode_name(writer, chunk->variable);
     wire_put_number(writer, chunk->set);
     wire_put_number(writer, now);
+    wire_put_number(writer, chunk->variable->keyed ? chunk->variable->keyed->table.capacity : 0);
     encode_runs(writer, chunk);
     wire_put_number(writer, chunk->list.count);
     for (size_t i = 0; i < chunk->list.count; i++) {
@@ -69,6 +72,7 @@ static void put_key_change(struct wire_writer *writer, const struct key_change *
     encode_name(writer, change->variable);
     put_keys_of(writer, table, change->removed, change->removed_count);
     put_keys_of(writer, table, change->used, change->used_count);
+    wire_put_number(writer, table->capacity);
     wire_put_number(writer, change->now);
     wire_put_number(writer, change->admission_count);
     wire_put(writer, change->admissions, change->admission_count * sizeof *change->admissions);

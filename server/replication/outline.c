@@ -7,6 +7,18 @@ static void put(struct wire_writer *writer, struct shard *shard, struct record r
     encode_record(writer, shard, &record, NULL);
 }
 
+/* In the order in which they would be forgotten. */
+static void put_clients(struct wire_writer *writer, struct shard *shard)
+{
+    const struct sessions *sessions = &shard->sessions;
+    struct session *session;
+    TAILQ_FOREACH(session, &sessions->idle, idle)
+        put(writer, shard, (struct record){RECORD_CLIENT, .client = {session}});
+    for (size_t i = 0; i < sessions->count; i++)
+        if (sessions->all[i]->users)
+            put(writer, shard, (struct record){RECORD_CLIENT, .client = {sessions->all[i]}});
+}
+
 static void put_variables(struct wire_writer *writer, const struct store *store)
 {
     for (size_t i = 0; i < store->variable_count; i++) {
@@ -49,8 +61,7 @@ static void put_all(struct wire_writer *writer, struct shard *shard)
         (struct record){RECORD_GATE, .gate = {gate->state, gate->incarnation, gate->history}});
     put(writer, shard,
         (struct record){RECORD_HISTORY, .history = {&history->known, &history->runs}});
-    for (size_t i = 0; i < shard->sessions.count; i++)
-        put(writer, shard, (struct record){RECORD_CLIENT, .client = {shard->sessions.all[i]}});
+    put_clients(writer, shard);
     for (size_t i = 0; i < shard->store.jobs.count; i++)
         put(writer, shard, (struct record){RECORD_JOB, .job = {&shard->store.jobs.all[i], i}});
     for (size_t i = 0; i < shard->coordinator.group_count; i++)
@@ -66,7 +77,7 @@ static void put_all(struct wire_writer *writer, struct shard *shard)
 bool outline_write(struct wire_writer *writer, struct shard *shard)
 {
     pthread_mutex_t *const mutexes[] = {&shard->staging.mutex, &shard->coordinator.mutex,
-                                        &shard->past.mutex};
+                                        &shard->past.mutex, &shard->sessions.mutex};
     size_t taken = 0, count = sizeof mutexes / sizeof *mutexes;
     while (taken < count && pthread_mutex_trylock(mutexes[taken]) == 0)
         taken++;

@@ -110,6 +110,8 @@ static bool decode_create(struct decoding *decoding, bool is_partial)
     decoding->store->memory.used_bytes += variable->alterer.bytes;
     variable->serial = wire_get_number(reader);
     variable->step_goes_on = wire_get_number(reader);
+    variable->key_seed = wire_get_number(reader);
+    variable->scan_tag = wire_get_number(reader);
     variable->is_frozen = variable->progress.pending.alteration != 0;
     variable->is_partial = is_partial;
     variable->is_restoring = true; /* quotas are the primary's to enforce */
@@ -304,6 +306,8 @@ static bool decode_marks(struct decoding *decoding, struct wire_head head, struc
         outcome->refusal = refusal[0] ? refusal : NULL;
         outcome->open_step = take_optional(reader, sizeof *outcome->open_step);
         outcome->session->finished = outcome->entry.sequence;
+        sessions_use(sessions, outcome->session); /* so that a successor forgets it last */
+        sessions_stop_using(sessions, outcome->session);
         decoding->record.outcome = outcome;
     }
     if (head.has_applied) {

@@ -29,14 +29,16 @@ static uint32_t *find_rows(struct decoding *decoding, struct variable *variable,
     return rows;
 }
 
-static bool make_room(struct decoding *decoding, struct variable *variable, uint64_t rows)
+/* With no more to spare than the primary has, so that all that fits there fits here. */
+static bool make_room(struct decoding *decoding, struct variable *variable, uint64_t rows,
+                      uint64_t capacity)
 {
-    return keyed_grow(decoding->store, decoding->batch, variable, rows, LIMIT_KEYED_ROWS,
+    return keyed_grow(decoding->store, decoding->batch, variable, rows, capacity,
                       decoding->error) ||
            fail_within(decoding->error, "variable '%s'", variable->definition.name);
 }
 
-static bool expect_new_keys(struct decoding *decoding, struct key_change *change)
+static bool expect_new_keys(struct decoding *decoding, struct key_change *change, uint64_t capacity)
 {
     struct key_table *table = &change->variable->keyed->table;
     int64_t *keys = arena_array(&decoding->arena, change->admission_count, sizeof *keys);
@@ -50,8 +52,9 @@ static bool expect_new_keys(struct decoding *decoding, struct key_change *change
             keys[count++] = change->admissions[i].key;
     for (size_t i = 0; i < change->removed_count; i++)
         freed += change->removed[i] != NO_ROW;
-    return !count || (make_room(decoding, change->variable, table->count - freed + count) &&
-                      (key_table_expect(table, keys, count) || fail_no_memory(decoding->error)));
+    return !count ||
+           (make_room(decoding, change->variable, table->count - freed + count, capacity) &&
+            (key_table_expect(table, keys, count) || fail_no_memory(decoding->error)));
 }
 
 bool decode_keys(struct decoding *decoding)
@@ -61,6 +64,7 @@ bool decode_keys(struct decoding *decoding)
     struct keys removed = take_keys(reader), used = take_keys(reader);
     struct key_change draft = {variable, .removed_count = removed.count, .used_count = used.count,
                                .batch = decoding->batch};
+    uint64_t capacity = wire_get_number(reader);
     draft.now = wire_get_number(reader);
     draft.admission_count = wire_get_number(reader);
     draft.admissions = wire_take(reader, draft.admission_count, sizeof *draft.admissions);
@@ -72,7 +76,7 @@ bool decode_keys(struct decoding *decoding)
     draft.used = find_rows(decoding, variable, used);
     struct key_change *change = arena_copy(&decoding->arena, &draft, 1, sizeof draft);
     decoding->record.keys = change;
-    return change && draft.removed && draft.used ? expect_new_keys(decoding, change)
+    return change && draft.removed && draft.used ? expect_new_keys(decoding, change, capacity)
                                                  : fail_no_memory(decoding->error);
 }
 
@@ -189,8 +193,7 @@ static void take_runs(struct wire_reader *reader, struct row_chunk *chunk)
     chunk->runs = wire_take(reader, chunk->run_count, sizeof *chunk->runs);
 }
 
-/* The filler holds its variable even when that is dropped, so its columns may have to be skipped.
- */
+/* A variable may be dropped while a piece of it is read, so its columns may have to be skipped. */
 bool decode_rows(struct decoding *decoding)
 {
     struct wire_reader *reader = decoding->reader;
@@ -200,7 +203,7 @@ bool decode_rows(struct decoding *decoding)
         return fail_no_memory(decoding->error);
     struct variable *variable = chunk->variable = decode_name(decoding);
     chunk->set = (enum row_set)(wire_get_number(reader) % ROW_SET_COUNT);
-    uint64_t now = wire_get_number(reader);
+    uint64_t now = wire_get_number(reader), capacity = wire_get_number(reader);
     take_runs(reader, chunk);
     if (variable)
         chunk->list = rows_columns(variable, chunk->set);
@@ -216,11 +219,11 @@ bool decode_rows(struct decoding *decoding)
         decoding->record.kind = RECORD_MARKS_ONLY;
         return true;
     }
-    bool ok =
-        (!variable->keyed || chunk->set == ROWS_WAITING ||
-         make_room(decoding, variable,
-                   variable->keyed->table.count + rows_count_new_keys(decoding->store, chunk))) &&
-        rows_prepare_import(decoding->store, decoding->batch, chunk, import, decoding->error);
+    bool ok = (!variable->keyed || chunk->set == ROWS_WAITING ||
+               make_room(decoding, variable,
+                         variable->keyed->table.count + rows_count_new_keys(decoding->store, chunk),
+                         capacity)) &&
+              rows_prepare_import(decoding->store, decoding->batch, chunk, import, decoding->error);
     import->now = now;
     decoding->record.rows = import;
     return ok;

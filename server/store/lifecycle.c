@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "common/locks.h"
+#include "common/random_id.h"
 #include "server/store/keyed/keyed.h"
 #include "server/store/pass.h"
 #include "server/store/quota.h"
@@ -15,6 +16,10 @@ struct variable *variable_new(const struct definition *definition)
     if (!variable)
         return NULL;
     variable->definition = *definition;
+    static _Atomic uint64_t births;
+    variable->birth = ++births;
+    variable->key_seed = definition->keyed ? random_id() : 0;
+    variable->scan_tag = definition->keyed ? random_id() : 0;
     variable->references = 1;
     variable->arrays.width = definition->width;
     variable->arrays.storage = dtype_half(definition->dtype);

@@ -58,7 +58,9 @@ struct alterer {
 
 struct variable {
     struct definition definition;
-    uint64_t serial; /* differs between two variables that had the same name */
+    uint64_t serial;             /* differs between two variables that had the same name */
+    uint64_t birth;              /* the same, but it never changes, and is this process's own */
+    uint64_t key_seed, scan_tag; /* random, for a keyed one. A standby has its primary's */
     atomic_size_t references;
     struct hold hold;
     atomic_bool has_sole_user; /* see catalog_take_alone */

@@ -21,7 +21,11 @@ MODEL = {
     "lazy": {"shape": (300, 8), "optimizer": Optimizer("lazy_adam", lr=0.1, average=0.5)},
     "half": {"shape": (300, 8), "optimizer": Optimizer("adagrad", lr=0.1), "dtype": "bfloat16"},
     "sign": {"shape": (300, 8), "optimizer": Optimizer("add_sign"), "dtype": "float64"},
-    "noisy": {"shape": (300, 8), "optimizer": Optimizer("variational_sgd", examples=1000), "layout": "whole"},
+    "noisy": {
+        "shape": (300, 8),
+        "optimizer": Optimizer("variational_sgd", examples=1000),
+        "layout": "whole",
+    },
     "keyed": {"shape": (None, 8), "optimizer": Optimizer("ftrl"), "admit_after": 3},
 }
 
@@ -172,6 +176,19 @@ def test_a_replica_keeps_answering_and_catches_up(start_nodes):
             replica.sync(PATIENCE)
             assert set(replica["count"].lookup(IDS).flat) == {6}
             assert replica["count-keyed"].lookup(IDS[:2], found=True)[1].tolist() == [False, True]
+
+
+def test_a_scan_goes_on(start_nodes):
+    nodes = start_nodes(2)
+    with nodes.connect() as ps:
+        table = ps.create("table", (None, 1), optimizer=SGD)
+        table.pull(np.arange(5000))
+        batches, seen = table.scan(batch_size=500), []
+        for fault in crash, switch_over:  # to one that followed the log, and to one that was filled
+            seen += next(batches).tolist()
+            fault(nodes)
+            nodes.settle()
+        assert sorted(seen + [key for keys in batches for key in keys]) == list(range(5000))
 
 
 def test_a_successor_continues_the_shards_clock(start_nodes):

@@ -2,6 +2,7 @@
 
 import contextlib
 import shutil
+import time
 
 import numpy as np
 import pytest
@@ -173,3 +174,83 @@ def test_a_static_cluster_becomes_managed_in_a_rolling_restart(
         crash(nodes, shards - 1)
         training.goes_on()
         assert ps.status().loss is None
+
+
+class Outage:
+    """Two nodes with their own directories. The standby has stopped while etcd was down."""
+
+    def __init__(self, start_nodes, folder):
+        self.nodes = nodes = start_nodes(0)
+        self.folder = folder
+        self.primary = nodes.add(f"--data-dir={folder}/primary")
+        nodes.one("primary")
+        self.standby = nodes.add(f"--data-dir={folder}/standby")
+        nodes.settle()
+        self.push()
+        nodes.etcd.kill()
+        shutil.copytree(nodes.etcd.data, folder / "backup")
+        self.standby.stop()
+        assert self.saves_of("standby")
+        nodes.etcd.start()
+        self.push()
+
+    def push(self):
+        with self.nodes.connect() as ps:
+            ps.create("w", (1,), optimizer=SGD).push([-1])
+
+    def saves_of(self, name):
+        return list((self.folder / name).glob("member-*"))
+
+    def put_etcd_back(self, restores):
+        self.nodes.etcd.kill()
+        shutil.rmtree(self.nodes.etcd.data)
+        if restores:
+            shutil.copytree(self.folder / "backup", self.nodes.etcd.data)
+        self.nodes.etcd.start()
+
+    def state(self):
+        with self.nodes.connect() as ps:
+            return ps["w"].pull()[0], bool(ps.status().loss)
+
+
+def test_a_save_that_its_shard_has_gone_on_from_is_removed(start_nodes, tmp_path):
+    outage = Outage(start_nodes, tmp_path)
+    outage.standby.start()
+    eventually(lambda: not outage.saves_of("standby"))
+
+
+@pytest.mark.parametrize("primary_saved", [True, False])
+def test_a_stale_save_is_not_resumed_from_a_wiped_etcd(start_nodes, tmp_path, primary_saved):
+    outage = Outage(start_nodes, tmp_path)
+    outage.primary.stop() if primary_saved else outage.primary.kill()
+    outage.put_etcd_back(restores=False)
+    outage.standby.start()
+    outage.standby.wait_until_listening()
+    time.sleep(1.5)
+    assert not outage.nodes.having("primary")
+    outage.primary.start()
+    if not primary_saved:
+        outage.nodes.ctl("recover", 0)
+    assert outage.state() == ((2, False) if primary_saved else (1, True))
+
+
+def test_the_last_primarys_save_is_resumed_from_a_restored_etcd(start_nodes, tmp_path):
+    outage = Outage(start_nodes, tmp_path)
+    outage.standby.start()
+    outage.nodes.settle()
+    outage.primary.stop()
+    outage.standby.stop()
+    outage.put_etcd_back(restores=True)
+    outage.standby.start()
+    assert outage.state() == (2, False)
+
+
+def test_doctor_reports_a_save_that_a_restored_etcd_has_passed_over(start_nodes, tmp_path):
+    outage = Outage(start_nodes, tmp_path)
+    outage.primary.stop()
+    outage.put_etcd_back(restores=True)
+    outage.standby.start()
+    outage.nodes.one("primary")
+    outage.primary.start()
+    eventually(lambda: "never resumed" in outage.nodes.try_ctl("doctor").stdout)
+    assert outage.saves_of("primary")

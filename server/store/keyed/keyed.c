@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "common/locks.h"
-#include "common/random_id.h"
 #include "server/store/pass.h"
 #include "server/store/quota.h"
 
@@ -103,7 +102,8 @@ bool keyed_new(struct store *store, struct variable *variable, struct error *err
     fair_rwlock_init(&keyed->rows_lock);
     fair_rwlock_init(&keyed->index_lock);
     key_table_init(&keyed->table);
-    keyed->scan_tag = (uint32_t)random_id();
+    keyed->table.seed = variable->key_seed; /* so that a scan can go on after a failover */
+    keyed->scan_tag = (uint32_t)variable->scan_tag;
     struct device *device = store->config.device;
     struct batch *batch = device->begin(device, error);
     if (!batch)
