@@ -68,7 +68,7 @@ static bool wait_for_stop(struct daemon *daemon, struct error *error)
     const char *address = daemon->process.service.address;
     struct timed_saves *timer = NULL;
     if (settings_call_others(settings) &&
-        !(timer = timed_saves_start(&daemon->process.shard->store, settings, address)))
+        !(timer = timed_saves_start(&daemon->process.shard->store, settings, address, 0)))
         return fail_no_memory(error);
     log_announce("%s: shard %u of %u in cluster '%s', %s kernels, %u threads, listening on %s",
                  PACKAGE_STRING, settings->shard,

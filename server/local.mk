@@ -164,6 +164,7 @@ server_libdaemon_la_SOURCES = \
 	server/config/host_memory.c server/config/host_memory.h \
 	server/config/managed.c server/config/managed.h \
 	server/config/own_certificate.c server/config/own_certificate.h \
+	server/config/setting_fields.h \
 	server/config/setting_values.c server/config/setting_values.h \
 	server/config/settings.c server/config/settings.h \
 	server/daemon.c server/daemon.h \

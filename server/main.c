@@ -18,6 +18,7 @@
 #include "server/managed.h"
 #include "server/map/etcd.h"
 #include "server/map/view.h"
+#include "server/node/saves.h"
 #include "server/remote/remote.h"
 
 /*
@@ -51,7 +52,8 @@ static bool check_own_data_dir(const struct settings *settings, struct error *er
     struct owner who = {settings->cluster_name, settings->shard};
     if (!check_data_dir(settings->data_dir, error))
         return false;
-    if (settings_are_managed(settings) || owner_check(settings->data_dir, who, error))
+    if (volume_check(settings, error) &&
+        (settings_are_managed(settings) || owner_check(settings->data_dir, who, error)))
         return true;
     error->code = ERROR_INVALID;
     return fail_within(error, "data-dir");
@@ -101,7 +103,8 @@ static int run(const struct launch *launch)
         log_warning("ulimit -v or -d lowers the memory-limit: variables get %s, and requests %s",
                     size_text(launch->memory.variable_bytes).text,
                     size_text(launch->memory.request_bytes).text);
-    bool ok = (is_managed ? managed_run : daemon_run)(launch, &error);
+    bool ok = volume_check(launch->settings, &error) &&
+              (is_managed ? managed_run : daemon_run)(launch, &error);
     if (!ok)
         log_error("%s", error.message);
     log_flush();

@@ -8,6 +8,7 @@
 
 #include "server/base/log.h"
 #include "server/housekeeping.h"
+#include "server/metrics/diagnosis.h"
 #include "server/node/shard_clock.h"
 #include "server/process.h"
 #include "server/reload.h"
@@ -45,10 +46,13 @@ static void begin_timed_saves(void *context)
 {
     struct managed *managed = context;
     const struct settings *running = managed->process.running;
+    /* Or a cluster whose primaries keep changing would never be saved. */
+    double age = diagnosis_checkpoint_age(&managed->node->duty.storage->dir,
+                                          (double)managed->process.service.started_us / 1e6);
     pthread_mutex_lock(&managed->mutex);
     if (running->save_every_seconds > 0 &&
         !(managed->timer =
-              timed_saves_start(&managed->process.shard->store, running, managed->address)))
+              timed_saves_start(&managed->process.shard->store, running, managed->address, age)))
         log_error("there will be no timed saves, since it cannot start a thread");
     pthread_mutex_unlock(&managed->mutex);
 }
@@ -81,7 +85,8 @@ static bool wait_for_etcd(struct managed *managed, uint32_t *shard_count, struct
 {
     double began = clock_now(), reminder = began + 1;
     while (!(*shard_count = node_join(managed->node, clock_now() - began, error))) {
-        if (error->code == ERROR_FORBIDDEN || error->code == ERROR_DAMAGED)
+        if (error->code == ERROR_FORBIDDEN || error->code == ERROR_DAMAGED ||
+            error->code == ERROR_INVALID)
             return false;
         if (clock_now() >= reminder) {
             log_warning("waiting for etcd: %s", error->message);

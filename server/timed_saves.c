@@ -14,11 +14,15 @@
 /* A shard that was restarting fails a save but once. */
 static const double RETRY_SECONDS = 10;
 
+/* For a save that is overdue, so that clients come back to a new primary first. */
+static const double SETTLING_SECONDS = 2;
+
 struct timed_saves {
     struct store *store;
     const char *address;
     double seconds;
     bool incremental;
+    double first_seconds;
     pthread_t thread;
     struct alarm alarm;
     struct credential_files credentials; /* under the alarm's mutex */
@@ -66,15 +70,15 @@ static void *run_timer(void *argument)
 {
     struct timed_saves *timer = argument;
     unsigned failures = 0;
-    while (alarm_sleep(&timer->alarm,
-                       failures == 1 ? fmin(timer->seconds, RETRY_SECONDS) : timer->seconds))
+    for (double pause = timer->first_seconds; alarm_sleep(&timer->alarm, pause);
+         pause = failures == 1 ? fmin(timer->seconds, RETRY_SECONDS) : timer->seconds)
         if (catalog_count(timer->store))
             failures = save(timer) ? 0 : failures + 1;
     return NULL;
 }
 
 struct timed_saves *timed_saves_start(struct store *store, const struct settings *settings,
-                                      const char *address)
+                                      const char *address, double head_start)
 {
     struct timed_saves *timer = malloc(sizeof *timer);
     if (!timer)
@@ -85,7 +89,10 @@ struct timed_saves *timed_saves_start(struct store *store, const struct settings
                                           !settings_are_managed(settings)
                                       ? settings->cluster[0]
                                       : address,
-                                  settings->save_every_seconds, settings->save_incremental,
+                                  settings->save_every_seconds,
+                                  settings->save_incremental,
+                                  fmax(settings->save_every_seconds - head_start,
+                                       fmin(settings->save_every_seconds, SETTLING_SECONDS)),
                                   .credentials = settings->credentials};
     alarm_init(&timer->alarm);
     if (pthread_create(&timer->thread, NULL, run_timer, timer) == 0)

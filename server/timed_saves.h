@@ -7,9 +7,12 @@
 
 struct timed_saves;
 
-/* `address` is this shard's, and must outlive it. NULL if memory or threads have run out. */
+/*
+ * `address` is this shard's, and must outlive it. The first save is due as if it had been running
+ * for `head_start` seconds. NULL if memory or threads have run out.
+ */
 struct timed_saves *timed_saves_start(struct store *store, const struct settings *settings,
-                                      const char *address);
+                                      const char *address, double head_start);
 
 /* Later saves connect with these files. `timer` may be NULL. */
 void timed_saves_set_credentials(struct timed_saves *timer,

@@ -123,12 +123,14 @@ void nodes_print_tables(const struct paramd_node_listing *listing)
 
 void nodes_print_verdict(const struct paramd_node_listing *listing)
 {
+    bool lacks_etcd = false;
     for (size_t i = 0; i < listing->count; i++) {
         const struct paramd_node *node = listing->nodes[i];
         if (!node->etcd_problem[0])
             continue;
         printf("node %s cannot use etcd: %s\n", format_shown(node->address).text,
                format_shown(node->etcd_problem).text);
+        lacks_etcd = true;
         break; /* the table marks the others */
     }
     for (size_t i = 0; i < listing->shard_count; i++) {
@@ -137,7 +139,9 @@ void nodes_print_verdict(const struct paramd_node_listing *listing)
             printf("shard %zu%s: %s\n  remedy: %s\n", i, shard->primary ? "" : " is DOWN",
                    format_shown(shard->problem).text, format_shown(shard->remedy).text);
     }
-    puts(listing->settled ? "the cluster is settled" : "the cluster is not settled");
+    puts(!listing->settled ? "the cluster is not settled"
+         : lacks_etcd ? "the cluster has all its copies, but restart no node until etcd is back"
+                      : "the cluster is settled");
 }
 
 static bool run_nodes(struct invocation *call, struct error *error)

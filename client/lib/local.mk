@@ -47,6 +47,7 @@ CLIENT_LIBRARY_FILES = \
 	client/lib/api/shard_calls.c client/lib/api/shard_calls.h \
 	client/lib/api/status.c client/lib/api/status.h \
 	client/lib/api/survey.c client/lib/api/survey.h \
+	client/lib/api/upload.c client/lib/api/upload.h \
 	client/lib/api/variable.c \
 	client/lib/api/workers.c \
 	client/lib/routing/chunks.c client/lib/routing/chunks.h \

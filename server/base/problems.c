@@ -39,6 +39,9 @@ const struct check_row checks[] = {
         {"save_unused",
          "That node's log names the directory. To keep what the shard serves, delete it. To go "
          "back to that save, kill the nodes that have the shard, and run `paramctl recover`."},
+    [CHECK_NODE_MISCONFIGURED] = {"node_misconfigured",
+                                  "Give every node the same settings and tokens, and an advertise "
+                                  "of its own. Then restart the one that was wrong."},
 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;

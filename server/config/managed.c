@@ -116,9 +116,9 @@ bool managed_finish(struct settings *settings, struct error *error)
         memcpy(settings->advertise, own, sizeof settings->advertise);
     if (!settings->shards)
         settings->shards = listed ? listed : 1;
-    if (!settings->advertise[0] && listens_everywhere(settings->listen))
+    const char *reached_at = settings->advertise[0] ? settings->advertise : settings->listen;
+    if (listens_everywhere(reached_at))
         return fail(error, ERROR_INVALID,
-                    "others cannot reach a node at %s; set advertise to its HOST:PORT",
-                    settings->listen);
+                    "others cannot reach a node at %s; set advertise to its HOST:PORT", reached_at);
     return check_etcd(&settings->etcd, error);
 }

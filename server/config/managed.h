@@ -2,7 +2,7 @@
 #ifndef SERVER_CONFIG_MANAGED_H
 #define SERVER_CONFIG_MANAGED_H
 
-#include "server/config/settings.h"
+#include "server/config/setting_fields.h"
 
 typedef bool setting_parser(struct settings *settings, const char *text, struct error *error);
 

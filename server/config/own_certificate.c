@@ -11,7 +11,7 @@ static bool check_names(X509 *certificate, const char *reached_at, struct error 
             X509_check_host(certificate, address.host, 0, 0, NULL) == 1 ||
             fail(error, ERROR_INVALID,
                  "the certificate is not for %s, where this shard is reached; see the cluster "
-                 "setting",
+                 "setting, or advertise",
                  address.host));
 }
 

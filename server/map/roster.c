@@ -37,6 +37,7 @@ struct roster {
     struct lease alive, known;
     int64_t revision, key_count; /* of the latest whole reading */
     uint64_t access_version;
+    double rival_until;
     struct error verdict; /* on that: why it is not trusted */
 
     struct alarm alarm; /* whose mutex guards the rest */
@@ -210,8 +211,11 @@ static void check_own_record(struct roster *roster, const struct view *view,
     if (!roster->alive.written ||
         (listed && listed->role != NODE_DOWN && listed->process == own->process))
         return;
-    if (listed && listed->role != NODE_DOWN)
-        log_error("another node says that its address is %s too", own->name.address);
+    if (listed && listed->role != NODE_DOWN) {
+        if (clock_now() >= roster->rival_until)
+            log_error("another node says that its address is %s too", own->name.address);
+        roster->rival_until = clock_now() + 2 * ALIVE_SECONDS;
+    }
     free(roster->alive.written);
     roster->alive.written = NULL;
 }
@@ -235,9 +239,9 @@ static bool take_view(struct roster *roster, struct error *error)
     if (view->charter.id == own.cluster_id)
         check_own_record(roster, view, &own);
     if (is_trusted && view->stranger_count > roster->view->stranger_count)
-        log_warning("%zu nodes in etcd are ignored, since they do not prove one of this node's "
-                    "admin tokens",
-                    view->stranger_count);
+        log_warning(
+            "nodes such as %s are ignored, since they do not prove one of this node's admin tokens",
+            view->stranger);
     pthread_mutex_lock(&roster->alarm.mutex);
     roster->is_wanted |= roster->record.distrusts != distrusts;
     roster->record.distrusts = distrusts;
@@ -303,6 +307,7 @@ static bool keep_record(struct roster *roster, struct error *error)
     pthread_mutex_lock(&roster->alarm.mutex);
     struct node_record record = roster->record;
     pthread_mutex_unlock(&roster->alarm.mutex);
+    record.has_rival = clock_now() < roster->rival_until;
     struct node_record lasting = {.cluster_id = record.cluster_id, .shard = NO_SHARD};
     memcpy(lasting.name.address, record.name.address, sizeof(address_text));
     memcpy(lasting.zone, record.zone, sizeof lasting.zone);

@@ -160,11 +160,12 @@ static struct signed_text text_to_sign(const struct node_record *record)
 char *record_format(const struct node_record *record, struct access *access)
 {
     return text_of(json_pack(
-        "{so so so so ss ss si si sb sb sb so}", "cluster", json_hex(record->cluster_id), "member",
-        json_hex(record->name.id), "process", json_hex(record->process), "volume",
+        "{so so so so ss ss si si si sb sb sb sb so}", "cluster", json_hex(record->cluster_id),
+        "member", json_hex(record->name.id), "process", json_hex(record->process), "volume",
         json_hex(record->volume), "zone", record->zone, "role", node_role_names[record->role],
-        "shard", record->shard, "unused_save", record->unused_save, "busy", record->is_busy,
-        "draining", record->is_draining, "distrusts", record->distrusts, "proof",
+        "shard", record->shard, "unused_save", record->unused_save, "timeout_ms",
+        record->timeout_ms, "rival", record->has_rival, "busy", record->is_busy, "draining",
+        record->is_draining, "distrusts", record->distrusts, "proof",
         json_hex(access_prove(access, text_to_sign(record).text))));
 }
 
@@ -172,12 +173,12 @@ static bool read_record(json_t *json, struct access *access, struct node_record 
 {
     json_t *cluster, *member, *process, *volume, *proof;
     const char *zone, *role;
-    int busy, draining, distrusts;
-    if (!json_read(json, &(struct error){0}, "{so so so so ss ss si si sb sb sb so}", "cluster",
-                   &cluster, "member", &member, "process", &process, "volume", &volume, "zone",
-                   &zone, "role", &role, "shard", &record->shard, "unused_save",
-                   &record->unused_save, "busy", &busy, "draining", &draining, "distrusts",
-                   &distrusts, "proof", &proof))
+    int rival, busy, draining, distrusts;
+    if (!json_read(json, &(struct error){0}, "{so so so so ss ss si si si sb sb sb sb so}",
+                   "cluster", &cluster, "member", &member, "process", &process, "volume", &volume,
+                   "zone", &zone, "role", &role, "shard", &record->shard, "unused_save",
+                   &record->unused_save, "timeout_ms", &record->timeout_ms, "rival", &rival, "busy",
+                   &busy, "draining", &draining, "distrusts", &distrusts, "proof", &proof))
         return false;
     record->cluster_id = json_hex_value(cluster);
     record->name.id = json_hex_value(member);
@@ -185,6 +186,7 @@ static bool read_record(json_t *json, struct access *access, struct node_record 
     record->volume = json_hex_value(volume);
     snprintf(record->zone, sizeof record->zone, "%s", zone);
     record->role = index_of(role, node_role_names, NODE_ROLE_COUNT) % NODE_ROLE_COUNT;
+    record->has_rival = rival;
     record->is_busy = busy;
     record->is_draining = draining;
     record->distrusts = distrusts;
@@ -212,7 +214,8 @@ static void add_node(struct view *view, size_t *live_count, const char *key, jso
     struct node_record record = {0};
     snprintf(record.name.address, sizeof record.name.address, "%s", address);
     bool is_ours = read_record(json, access, &record) && record.cluster_id == view->charter.id;
-    view->stranger_count += alive && !is_ours;
+    if (alive && !is_ours && !view->stranger_count++)
+        memcpy(view->stranger, record.name.address, sizeof view->stranger);
     if (!is_ours || bsearch(&record, view->nodes, *live_count, sizeof record, compare_nodes))
         return;
     if (!alive) {
@@ -313,4 +316,13 @@ const struct node_record *view_member(const struct view *view, const struct memb
 {
     const struct node_record *node = view_node(view, name->address);
     return node && node->role != NODE_DOWN && node->name.id == name->id ? node : NULL;
+}
+
+const struct node_record *view_other_volume(const struct view *view, uint64_t volume)
+{
+    for (const struct node_record *node = view->nodes; node < view->nodes + view->node_count;
+         node++)
+        if (node->role != NODE_DOWN && node->volume != volume)
+            return node;
+    return NULL;
 }

@@ -71,6 +71,8 @@ struct node_record {
     enum node_role role;
     int shard;
     int unused_save;  /* a shard that is being served without a save that this node has */
+    int timeout_ms;   /* its failure-timeout */
+    bool has_rival;   /* another process has lately claimed its address */
     bool is_busy;     /* a spare that cannot be filled yet */
     bool is_draining; /* or stopping */
     bool distrusts;   /* etcd has less than it remembers, so nobody may go by etcd */
@@ -85,6 +87,7 @@ struct view {
     struct node_record *nodes;   /* by address; only this cluster's */
     size_t node_count;
     uint64_t stamp;        /* of the nodes' addresses and shards, and never 0 */
+    address_text stranger; /* the first of these */
     size_t stranger_count; /* of live records that are another cluster's, or have no good proof */
 };
 
@@ -98,6 +101,9 @@ const struct node_record *view_node(const struct view *view, const char *address
 
 /* The same, but only while that very member is alive. */
 const struct node_record *view_member(const struct view *view, const struct member_name *name);
+
+/* A live node whose data directory is not that one, or NULL. */
+const struct node_record *view_other_volume(const struct view *view, uint64_t volume);
 
 /* These give text from malloc, or NULL. `imported` has the addresses of a static cluster. */
 char *charter_found(const struct settings *settings, enum vacancy vacancy,

@@ -8,8 +8,9 @@
 #include "server/node/office.h"
 #include "server/node/standby.h"
 #include "server/node/stop.h"
+#include "server/store/catalog.h"
 
-static const double SEARCH_SECONDS = 1, CLAIM_RETRY_SECONDS = 10;
+static const double SEARCH_SECONDS = 1, CLAIM_RETRY_SECONDS = 10, PASSED_OVER_SECONDS = 3;
 static const double RECOVERY_WAIT_SECONDS = 1.5; /* for a node that has a save to come first */
 
 static void set_role(struct node *node, enum node_role role, int shard, bool is_busy)
@@ -75,6 +76,20 @@ static bool mark_serving(struct node *node, struct error *error)
             data_dir_mark_serving(&dir, node->shard, error));
 }
 
+/* A new shard has found a checkpoint of its cluster, so some node may have a later state. */
+static void await_save(struct node *node, uint32_t shard, const struct shard_entry *entry)
+{
+    struct shard_entry next = *entry;
+    next.vacancy = VACANCY_SAVE;
+    log_warning("shard %u has run before, so it waits for the node with its last save, or for "
+                "`paramctl recover %u`",
+                shard, shard);
+    if (!roster_swap(node->roster, shard, entry, &next, &(struct error){0}))
+        log_debug("another node has come first, or etcd is down");
+    node->next_claim = clock_now() + SEARCH_SECONDS;
+    wipe(node);
+}
+
 /* It loads before it swaps, so that a load which fails leaves the shard to another node. */
 static void claim(struct node *node, uint32_t shard, const struct shard_entry *entry,
                   const struct member_save *save)
@@ -94,14 +109,18 @@ static void claim(struct node *node, uint32_t shard, const struct shard_entry *e
                : shard_load_newest(settings, node->shard, entry->vacancy == VACANCY_RECOVERY,
                                    &error))) {
         error_prefix(&error, "cannot take up shard %u", shard);
-        node->next_claim = clock_now() + CLAIM_RETRY_SECONDS;
+        bool has_rival = error.code == ERROR_CONFLICT; /* which is loading it from there too */
+        node->next_claim = clock_now() + (has_rival ? SEARCH_SECONDS : CLAIM_RETRY_SECONDS);
         /* The plan would choose it again and again. A save may suit another node, and can wait. */
-        node->has_finished = !save;
-        if (save)
-            log_error("%s", error.message);
-        else
+        node->has_finished = !save && !has_rival;
+        if (node->has_finished)
             node->outcome = error;
+        else
+            log_warning("%s", error.message);
         wipe(node);
+    } else if (entry->vacancy == VACANCY_NEW && !node->shard->past.resumed_incarnation &&
+               catalog_count(&node->shard->store)) {
+        await_save(node, shard, entry);
     } else if (!swap_in(node, shard, entry, save, &now)) {
         wipe(node);
     } else {
@@ -171,6 +190,36 @@ static bool lacks_a_primary(const struct view *view)
     return false;
 }
 
+/*
+ * False unless it has a static shard's last state. It is then nobody's standby. Another node that
+ * shares the directory may be taking that state up, which takes a moment after the swap.
+ */
+static bool bring_static_save(struct node *node, const struct view *view)
+{
+    int shard = node->lacks_static_save ? NO_SHARD : static_save_find(node->settings);
+    if ((node->lacks_static_save = shard == NO_SHARD))
+        return false;
+    const struct shard_entry *entry =
+        (uint32_t)shard < view->charter.shard_count ? &view->entries[shard] : NULL;
+    bool is_anothers = entry && entry->vacancy == VACANCY_IMPORT &&
+                       strcmp(entry->primary.address, node->record.name.address) != 0;
+    set_role(node, NODE_SPARE, NO_SHARD, true);
+    if (entry && entry->vacancy) {
+        if (!is_anothers && clock_now() >= node->next_claim &&
+            roster_check(node->roster, &(struct error){0}))
+            claim(node, (uint32_t)shard, entry, NULL);
+    } else if (!node->passed_over_since) {
+        node->passed_over_since = clock_now();
+    } else if ((node->has_finished = clock_now() > node->passed_over_since + PASSED_OVER_SECONDS)) {
+        error_set(&node->outcome, ERROR_MISMATCH,
+                  "it has the state of static shard %d, but the cluster in etcd was founded "
+                  "without that; stop the other "
+                  "nodes, delete the keys under %s/ in etcd, and start this one first",
+                  shard, node->settings->cluster_name);
+    }
+    return true;
+}
+
 static void step_as_spare(struct node *node, const struct view *view)
 {
     node->has_finished = node->is_leaving && standby_set_open(node->standby, false);
@@ -179,6 +228,8 @@ static void step_as_spare(struct node *node, const struct view *view)
         set_role(node, NODE_SPARE, NO_SHARD, false);
         return;
     }
+    if (bring_static_save(node, view))
+        return;
     if (clock_now() >= node->next_search) {
         node->has_save =
             lacks_a_primary(view) && member_save_find(node->settings, view, &node->save);

@@ -38,6 +38,7 @@ struct node {
     struct standby *standby;
     struct feed *feed;
     struct janitor janitor;
+    uint64_t volume; /* as in its record */
     bool has_thread;
     pthread_t thread;
 
@@ -47,7 +48,8 @@ struct node {
     struct shard_entry last_listed; /* the latest entry that had it as a standby */
     double next_search, next_claim; /* for a save, and for a shard */
     double recovery_since;          /* when the plan first gave it a shard to recover; or 0 */
-    bool has_save;
+    double passed_over_since;       /* when it found its static shard served by another; or 0 */
+    bool has_save, lacks_static_save;
     struct member_save save;
     double leaving_since;
     bool has_finished;

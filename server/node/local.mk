@@ -10,6 +10,7 @@ server_libdaemon_la_SOURCES += \
 	server/node/dialer.c server/node/dialer.h \
 	server/node/duty.c server/node/duty.h \
 	server/node/feed.c server/node/feed.h \
+	server/node/inspection.c server/node/inspection.h \
 	server/node/janitor.c server/node/janitor.h \
 	server/node/keeper.h \
 	server/node/manage.c server/node/manage.h \

@@ -52,11 +52,17 @@ uint32_t node_join(struct node *node, double seconds_tried, struct error *error)
         founding = (struct founding){VACANCY_IMPORT, settings->advertise[0] ? &settings->advertise
                                                                             : &settings->listen};
     bool may_found = founding.vacancy != VACANCY_SAVE || seconds_tried >= FOUNDING_WAIT_SECONDS;
-    if (!roster_join(node->roster, may_found ? &founding : NULL, error))
+    struct error refusal = {0};
+    may_found = may_found && volume_check_shards(settings, &refusal);
+    if (!roster_join(node->roster, may_found ? &founding : NULL, error)) {
+        *error = refusal.code && error->code == ERROR_NOT_FOUND ? refusal : *error;
         return 0;
+    }
     struct view *view = roster_view(node->roster);
     uint32_t count = view->charter.shard_count;
     node->record.cluster_id = view->charter.id;
+    if (settings->shards > 1 && settings->shards != count)
+        log_warning("shards is %u, but the cluster exists, and has %u", settings->shards, count);
     view_release(view);
     return count;
 }
@@ -159,15 +165,17 @@ bool node_start(struct node *node, const char *address, grpc_completion_queue *q
     const struct settings *settings = node->settings;
     struct node_record *record = &node->record;
     node->chores = chores;
-    *record = (struct node_record){{standby_look(node->standby).member},
-                                   "",
-                                   record->cluster_id,
-                                   random_id(),
-                                   volume_id(settings),
-                                   NODE_SPARE,
-                                   NO_SHARD,
-                                   .is_busy = true,
-                                   .unused_save = NO_SHARD};
+    *record =
+        (struct node_record){{standby_look(node->standby).member},
+                             "",
+                             record->cluster_id,
+                             random_id(),
+                             node->volume = volume_id(settings),
+                             NODE_SPARE,
+                             NO_SHARD,
+                             .is_busy = true,
+                             .unused_save = NO_SHARD,
+                             .timeout_ms = (int)lround(settings->failure_timeout_seconds * 1000)};
     snprintf(record->name.address, sizeof record->name.address, "%s", address);
     memcpy(record->zone, settings->zone, sizeof record->zone);
     pthread_mutex_lock(&node->alarm.mutex);
@@ -207,6 +215,14 @@ void node_free(struct node *node)
     standby_free(node->standby);
     oplog_free(node->duty.log);
     free(node);
+}
+
+bool node_shares_its_volume(struct node *node)
+{
+    struct view *view = roster_view(node->roster);
+    bool shares = !view_other_volume(view, node->volume);
+    view_release(view);
+    return shares;
 }
 
 void node_report(struct node *node, struct node_report *report)

@@ -34,6 +34,9 @@ bool node_hang_up(struct node *node);
 /* After the server has stopped. NULL is fine. */
 void node_free(struct node *node);
 
+/* Whether all live nodes have its data directory. */
+bool node_shares_its_volume(struct node *node);
+
 void node_report(struct node *node, struct node_report *report);
 
 #endif

@@ -10,6 +10,7 @@
 #include "server/checkpoint/jobs.h"
 #include "server/checkpoint/start.h"
 #include "server/node/comparing.h"
+#include "server/node/inspection.h"
 #include "server/node/standby.h"
 #include "server/node/stop.h"
 #include "server/shard/succession.h"
@@ -161,10 +162,10 @@ void office_begin(struct node *node, const struct shard_entry *entry, struct suc
 static uint64_t end_office(struct office *office)
 {
     static const enum check of_a_primary[] = {
-        CHECK_SAVE_FAILED,       CHECK_SAVE_OLD,   CHECK_DISK_LOW,
-        CHECK_AFTER_SAVE_FAILED, CHECK_NOT_FINITE, CHECK_REMOTE_FAILED,
-        CHECK_REMOTE_BEHIND,     CHECK_NO_STANDBY, CHECK_DATA_DIR_NOT_SHARED,
-        CHECK_SAVE_UNUSED};
+        CHECK_SAVE_FAILED,       CHECK_SAVE_OLD,          CHECK_DISK_LOW,
+        CHECK_AFTER_SAVE_FAILED, CHECK_NOT_FINITE,        CHECK_REMOTE_FAILED,
+        CHECK_REMOTE_BEHIND,     CHECK_NO_STANDBY,        CHECK_DATA_DIR_NOT_SHARED,
+        CHECK_SAVE_UNUSED,       CHECK_NODE_MISCONFIGURED};
     struct node *node = office->node;
     uint64_t position = oplog_end(node->duty.log);
     crew_dismiss(&office->crew);
@@ -265,38 +266,6 @@ static void expire_holds(struct office *office)
     office->expire_holds_at = 0;
 }
 
-/* A checkpoint must outlive the node that wrote it. */
-static void check_volumes(const struct node *node, const struct view *view)
-{
-    for (const struct node_record *other = view->nodes; other < view->nodes + view->node_count;
-         other++) {
-        if (other->role != NODE_DOWN && other->volume != node->record.volume &&
-            !node->settings->checkpoint_remote[0]) {
-            problem_set(CHECK_DATA_DIR_NOT_SHARED,
-                        "node %s has another data directory, and there is no checkpoint-remote, so "
-                        "it could not restore what this node saves",
-                        other->name.address);
-            return;
-        }
-    }
-    problem_clear(CHECK_DATA_DIR_NOT_SHARED);
-}
-
-static void check_saves(const struct office *office, const struct view *view)
-{
-    for (const struct node_record *other = view->nodes; other < view->nodes + view->node_count;
-         other++) {
-        if (other->unused_save == (int)office->shard) {
-            problem_set(CHECK_SAVE_UNUSED,
-                        "node %s has a save of it that was never resumed, and may be later than "
-                        "what it serves",
-                        other->name.address);
-            return;
-        }
-    }
-    problem_clear(CHECK_SAVE_UNUSED);
-}
-
 static void fill_report(struct office *office, const struct view *view, struct node_report *report)
 {
     struct crew *crew = &office->crew;
@@ -364,8 +333,7 @@ void office_step(struct node *node, const struct view *view, struct node_report 
         comparing_tend(&office->comparing, crew);
         expire_holds(office);
     }
-    check_volumes(node, view);
-    check_saves(office, view);
+    inspection_run(node->settings, &node->record, view);
     fill_report(office, view, report);
 
     const struct hand *heir = crew_heir(crew);

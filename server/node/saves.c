@@ -14,7 +14,7 @@
 #include "server/shard/restore.h"
 
 #define VOLUME_FILE "volume-id"
-#define SAVE_NAME "member-%" PRIu32 "-%" PRIu64 "-%" PRIu64 "-%u-%" PRIx64 "-%" PRIx64
+#define SAVE_NAME "member-%" PRIu32 "of%" PRIu32 "-%" PRIu64 "-%" PRIu64 "-%u-%" PRIx64 "-%" PRIx64
 
 static uint64_t read_volume_id(const struct settings *settings)
 {
@@ -58,8 +58,8 @@ uint64_t volume_id(const struct settings *settings)
 static struct checkpoint_dir directory_of(const struct settings *settings, struct member_save save)
 {
     char name[128];
-    snprintf(name, sizeof name, SAVE_NAME, save.shard, save.term, save.version, save.is_final,
-             save.cluster_id, save.member);
+    snprintf(name, sizeof name, SAVE_NAME, save.shard, save.shard_count, save.term, save.version,
+             save.is_final, save.cluster_id, save.member);
     return (struct checkpoint_dir){path_join(settings->data_dir, name), save.shard,
                                    settings->cluster_name};
 }
@@ -72,8 +72,8 @@ struct path member_save_path(const struct settings *settings, struct member_save
 static bool read_name(const char *name, struct member_save *save)
 {
     // NOLINTNEXTLINE(cert-err34-c): one that is misread has no clean mark
-    return sscanf(name, SAVE_NAME, &save->shard, &save->term, &save->version, &save->is_final,
-                  &save->cluster_id, &save->member) == 6;
+    return sscanf(name, SAVE_NAME, &save->shard, &save->shard_count, &save->term, &save->version,
+                  &save->is_final, &save->cluster_id, &save->member) == 7;
 }
 
 /* Its shutdown saves are that member's. */
@@ -109,7 +109,7 @@ static bool is_whole(const struct settings *settings, struct member_save save)
 
 static bool may_use(const struct view *view, struct member_save save)
 {
-    if (save.shard >= view->charter.shard_count)
+    if (save.shard >= view->charter.shard_count || save.shard_count != view->charter.shard_count)
         return false;
     const struct shard_entry *entry = &view->entries[save.shard];
     if (save.cluster_id != view->charter.id)
@@ -134,6 +134,45 @@ static struct names list_data_dir(const struct settings *settings, struct arena 
     if (settings->data_dir[0] && !directory_list(settings->data_dir, arena, &names, &error))
         log_warning("%s", error.message);
     return names;
+}
+
+bool volume_check(const struct settings *settings, struct error *error)
+{
+    if (settings_are_managed(settings))
+        return !settings->data_dir[0] ||
+               owner_check(settings->data_dir, (struct owner){settings->cluster_name, 0, true},
+                           error);
+    return !volume_is_marked(settings) ||
+           fail(error, ERROR_MISMATCH,
+                "%s belongs to a managed cluster, so set etcd; to go back to a static one, "
+                "see the operations manual",
+                settings->data_dir);
+}
+
+bool volume_check_shards(const struct settings *settings, struct error *error)
+{
+    struct arena arena = {0};
+    struct names names = list_data_dir(settings, &arena);
+    bool ok = true;
+    struct member_save save;
+    for (size_t i = 0; ok && i < names.count; i++)
+        ok = !read_name(names.names[i], &save) || save.shard_count == settings->shards ||
+             fail(error, ERROR_INVALID,
+                  "etcd has no map of this cluster, and %s is from one of %u shards; set shards to "
+                  "that",
+                  directory_of(settings, save).path.text, save.shard_count);
+    arena_free(&arena);
+    return ok;
+}
+
+int static_save_find(const struct settings *settings)
+{
+    struct checkpoint_dir saves = owner_shutdowns(
+        settings->data_dir, (struct owner){settings->cluster_name, settings->shard});
+    bool was_static = settings->data_dir[0] && (settings->shard_count || settings->shards == 1);
+    return was_static && access(path_join(saves.path.text, CLEAN_MARK).text, F_OK) == 0
+               ? (int)settings->shard
+               : NO_SHARD;
 }
 
 bool member_save_find(const struct settings *settings, const struct view *view,

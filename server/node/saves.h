@@ -19,12 +19,21 @@
 struct member_save {
     uint64_t cluster_id, member;
     uint64_t term, version; /* of the entry, as its node last knew that */
-    uint32_t shard;
+    uint32_t shard, shard_count;
     unsigned is_final;
 };
 
 /* Whether a managed cluster has used the data directory. */
 bool volume_is_marked(const struct settings *settings);
+
+/* Refuses a directory that is another cluster's, or a managed cluster's for a static shard. */
+bool volume_check(const struct settings *settings, struct error *error);
+
+/* For a cluster that is about to be founded: refuses saves from another number of shards. */
+bool volume_check_shards(const struct settings *settings, struct error *error);
+
+/* The shard of which this node has the save from a static daemon's stop, or NO_SHARD. */
+int static_save_find(const struct settings *settings);
 
 /* Marks it. Nodes that share it come to read the same id. 0 without one. */
 uint64_t volume_id(const struct settings *settings);

@@ -12,8 +12,13 @@ void keeper_save_and_finish(struct node *node, bool is_final)
     uint32_t shard = node->shard->store.config.shard;
     struct shard_entry entry;
     roster_entry(node->roster, shard, &entry);
-    struct member_save save = {
-        node->record.cluster_id, node->record.name.id, entry.term, entry.version, shard, is_final};
+    struct member_save save = {node->record.cluster_id,
+                               node->record.name.id,
+                               entry.term,
+                               entry.version,
+                               shard,
+                               node->shard->store.config.map.shard_count,
+                               is_final};
     node->has_finished = true;
     if (!node->settings->data_dir[0]) {
         log_warning("stopping with a copy of shard %u that nobody has taken over, and no data-dir "

@@ -3,7 +3,6 @@
 #define REPLICATION_DECODING_H
 
 #include "server/replication/format.h"
-#include "server/replication/replay.h"
 #include "server/store/catalog.h"
 
 /* One record on its way from bytes to shard_commit. */

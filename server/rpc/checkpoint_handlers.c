@@ -1,4 +1,5 @@
 /* Checkpoint and Checkpoints. */
+#include "server/base/problems.h"
 #include "server/checkpoint/offsite.h"
 #include "server/rpc/service.h"
 #include "server/shard/history.h"
@@ -55,6 +56,31 @@ bool handle_checkpoint(struct exchange *exchange)
     return true;
 }
 
+static bool report_upload(struct exchange *exchange, const struct checkpoint_dir *saves,
+                          const char *name)
+{
+    Paramd__CheckpointsReply *reply = exchange->reply;
+    struct node *node = exchange->service->node;
+    struct error problem;
+    if (!node || !saves->offsite || node_shares_its_volume(node))
+        return true;
+    if (problem_get(CHECK_REMOTE_FAILED, &problem) &&
+        !(reply->remote_problem = arena_string(&exchange->arena, error_as_text(&problem))))
+        return fail_no_memory(&exchange->error);
+    if (saves->shard != 0)
+        return true;
+    struct manifest *own = checkpoint_check_name("a checkpoint's name", name, &exchange->error)
+                               ? checkpoint_open(saves, name, &exchange->error)
+                               : NULL;
+    if (!own)
+        return false;
+    reply->upload = offsite_time_of(saves, name) >= own->time_us
+                        ? PARAMD__CHECKPOINTS_REPLY__UPLOAD__DONE
+                        : PARAMD__CHECKPOINTS_REPLY__UPLOAD__PENDING;
+    manifest_free(own);
+    return true;
+}
+
 bool handle_checkpoints(struct exchange *exchange)
 {
     Paramd__CheckpointsReply *reply = exchange->reply;
@@ -65,6 +91,8 @@ bool handle_checkpoints(struct exchange *exchange)
         (request->job[0] && !check_job(request->job, job, &exchange->error)))
         return false;
     struct checkpoint_dir saves = data_dir_checkpoints(&exchange->storage->dir, job);
+    if (request->upload_of[0])
+        return report_upload(exchange, &saves, request->upload_of);
     if (!offsite_list(&saves, &exchange->arena, &listing, &exchange->error))
         return false;
     reply->checkpoints =

@@ -124,7 +124,13 @@ static bool write_node(const struct node_record *record, struct arena *arena, Pa
 static bool write_entry(const struct shard_entry *entry, struct arena *arena,
                         Paramd__ShardEntry *out)
 {
+    _Static_assert((int)VACANCY_RECOVERY == PARAMD__SHARD_ENTRY__VACANCY__RECOVERY,
+                   "one numbering");
     out->term = entry->term;
+    out->vacancy = (Paramd__ShardEntry__Vacancy)entry->vacancy;
+    if (!(out->awaited =
+              arena_string(arena, entry->vacancy == VACANCY_IMPORT ? entry->primary.address : "")))
+        return false;
     bool ok = (out->primary = arena_string(arena, entry->vacancy ? "" : entry->primary.address)) &&
               (out->standbys = arena_array(arena, entry->standby_count, sizeof *out->standbys));
     for (; ok && out->n_standbys < entry->standby_count; out->n_standbys++)

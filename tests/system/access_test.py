@@ -10,9 +10,10 @@ from stock import Code, call, connect, create, fails_with, grpc, pb, stream
 
 ROLES = ["reader", "worker", "admin"]
 OPERATIONS_BY_LEAST_ROLE = {
-    "reader": "Hello Status Describe List Pull Query Scan Follow Workers Checkpoints Diagnose Jobs",
+    "reader": "Hello Status Describe List Pull Query Scan Follow Workers Checkpoints Diagnose Jobs"
+    " Nodes",
     "worker": "Create Commit Set Alter Push Write Measure Delete Group Apply",
-    "admin": "Drop Checkpoint Accept Quota",
+    "admin": "Drop Checkpoint Accept Quota Manage",
 }
 LEAST_ROLE = {
     name: role for role, names in OPERATIONS_BY_LEAST_ROLE.items() for name in names.split()

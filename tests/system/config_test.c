@@ -164,15 +164,6 @@ static const struct {
     {"after-save = sync ; echo saved\n", 1, "a ; after a space begins a comment"},
     {"after-save = \"echo saved\"\n", 1, "without quotes around the whole"},
     {"standbys = 1\n", 0, "standbys is for a managed cluster, so it needs etcd"},
-    {"etcd = localhost\nstandbys = 4\n", 2, "from 0 to 3"},
-    {"etcd = localhost\nfailure-timeout = 1ms\n", 2, "failure-timeout: '1ms'"},
-    {"etcd = http://localhost:2379/v3\n", 1, "is not http://HOST:PORT"},
-    {"etcd = http://ps:secret@localhost\n", 1, "give a user with etcd-user"},
-    {"etcd = http://localhost, https://localhost\n", 1, "all of its URLs are https, or none"},
-    {"etcd = https://localhost\n", 0, "needs etcd-ca"},
-    {"etcd = http://192.0.2.1\n", 0, "is on another host, and has no TLS"},
-    {"etcd = localhost\netcd-user = ps\n", 0, "go together"},
-    {"etcd = localhost\nlisten = 0.0.0.0:7470\n", 0, "set advertise"},
     {"threads = 0\n", 1, "from 1 to"},
     {"threads =\n", 1, "'' is not a whole number"},
     {"keepalive = -1\n", 1, "keepalive: '-1'"},
@@ -243,9 +234,31 @@ START_TEST(the_example_is_valid_and_has_every_key_that_help_lists)
     struct test_credentials made;
     credentials_make(&made, data_dir);
     free_address(address);
-    struct process_output checked = process_run((const char *[]){
-        program, "--check-config", "--config", path, "--cluster", address, "--data-dir", data_dir,
-        TLS_FLAGS(&made), TOKEN_FLAGS(&made), "--tls-client-ca", made.ca, NULL});
+    struct process_output checked = process_run((const char *[]){program,
+                                                                 "--check-config",
+                                                                 "--config",
+                                                                 path,
+                                                                 "--cluster",
+                                                                 address,
+                                                                 "--data-dir",
+                                                                 data_dir,
+                                                                 TLS_FLAGS(&made),
+                                                                 TOKEN_FLAGS(&made),
+                                                                 "--tls-client-ca",
+                                                                 made.ca,
+                                                                 "--shards",
+                                                                 "1",
+                                                                 "--advertise",
+                                                                 address,
+                                                                 "--etcd-ca",
+                                                                 made.ca,
+                                                                 "--etcd-cert",
+                                                                 made.client_cert,
+                                                                 "--etcd-key",
+                                                                 made.client_key,
+                                                                 "--etcd-password-file",
+                                                                 made.ca,
+                                                                 NULL});
     ck_assert_msg(checked.status == 0, "%s", checked.err);
     assert_contains(checked.out, "with mutual TLS, with tokens");
     process_output_free(&checked);

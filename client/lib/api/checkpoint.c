@@ -9,6 +9,7 @@
 #include "client/lib/api/client.h"
 #include "client/lib/api/definition.h"
 #include "client/lib/api/shard_calls.h"
+#include "client/lib/api/upload.h"
 #include "common/clock.h"
 #include "common/history.h"
 #include "common/job.h"
@@ -37,6 +38,7 @@ struct task {
     job_text job;
     enum paramd_outcome outcome; /* if it were to fail now */
     uint32_t shards_taken;
+    uint64_t terms; /* of the primaries that have written a save */
     struct arena arena;
     struct bytes results[LIMIT_SHARDS];
 };
@@ -206,6 +208,7 @@ static enum paramd_code save(struct task *task)
         (code = join_parts(task, &parts)))
         return code;
     task->outcome = PARAMD_MAYBE_APPLIED;
+    task->terms = engine_sum_terms(&task->client->engine);
     if ((code = run_round(task, (struct round){PHASE(COMMIT), 1, shards, parts})) ||
         (code = run_round(task, (struct round){PHASE(COMMIT), 0, 1, parts})))
         return code;
@@ -328,7 +331,10 @@ static enum paramd_code run_task(paramd_client *client, Paramd__CheckpointReques
     enum paramd_code code = task.options->consistent ? name_consistent(&task) : PARAMD_OK;
     if (!code && !(code = run_round(&task, (struct round){PHASE(BEGIN), 0, 1})))
         code = phases(&task);
+    struct upload upload = {task.name, task.job, task.terms, task.deadline, task.options};
     end(&task);
+    if (!code && kind == KIND(SAVE))
+        code = upload_wait(client, &upload, error);
     arena_free(&task.arena);
     return code;
 }

@@ -224,13 +224,22 @@ static void explain_no_primary(const struct judge *judge, size_t shard, struct t
             "Wait for the failover. If none comes, the standby still hears the "
             "primary, so check the network from here to %s.",
             entry->primary);
+    } else if (entry->vacancy && loader) {
+        say(trouble->problem, " yet, and %s is loading it", loader->address);
+        say(trouble->remedy, "Wait for it.");
+    } else if (entry->vacancy == PARAMD__SHARD_ENTRY__VACANCY__IMPORT) {
+        say(trouble->problem, " yet, and waits for the static shard at %s", entry->awaited);
+        say(trouble->remedy, "Restart that daemon with the setting etcd.");
+    } else if (entry->vacancy == PARAMD__SHARD_ENTRY__VACANCY__SAVE) {
+        say(trouble->problem, ": the cluster is new to etcd, but has run before, and no node has "
+                              "the save from its last primary's stop");
+        say(trouble->remedy,
+            "Check the setting etcd, and start the node that has that save. If there is none, run "
+            "`paramctl recover %zu` to go on from the shard's newest saved state.",
+            shard);
     } else if (!entry->primary[0]) {
-        say(trouble->problem, " yet%s%s%s", loader ? ", and " : "", loader ? loader->address : "",
-            loader ? " is loading it" : "");
-        say(trouble->remedy, "%s",
-            loader ? "Wait for it."
-                   : "Start another node with the same settings. If the cluster is changing from "
-                     "static to managed, restart this shard's daemon with the setting etcd.");
+        say(trouble->problem, " yet");
+        say(trouble->remedy, "Start another node with the same settings.");
     } else {
         say(trouble->problem, ", and no node answers with its state, which was on %s",
             entry->primary);

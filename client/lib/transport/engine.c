@@ -373,6 +373,16 @@ size_t engine_list_nodes(struct engine *engine, const char **addresses, size_t m
     return count;
 }
 
+uint64_t engine_sum_terms(struct engine *engine)
+{
+    uint64_t sum = 0;
+    pthread_mutex_lock(&engine->mutex);
+    for (size_t shard = 0; shard < engine->link_count; shard++)
+        sum += engine->context.cluster.terms[shard];
+    pthread_mutex_unlock(&engine->mutex);
+    return sum;
+}
+
 void engine_stop(struct engine *engine)
 {
     if (!check_not_forked(&(struct error){ERROR_NONE}))

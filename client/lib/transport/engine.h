@@ -49,6 +49,9 @@ bool engine_link_shards(struct engine *engine, uint32_t seed, struct error *erro
  */
 size_t engine_list_nodes(struct engine *engine, const char **addresses, size_t most);
 
+/* It rises whenever the client learns of a new primary. */
+uint64_t engine_sum_terms(struct engine *engine);
+
 /* Closes the links, then calls `stopped`: perhaps later, on another thread. Not in a forked child.
  */
 void engine_stop(struct engine *engine);

@@ -4,6 +4,9 @@
 
 #include "common/clock.h"
 
+/* One node that refuses the token may be the one whose settings are wrong. */
+static const double SECOND_OPINION_SECONDS = 1;
+
 void pending_init(struct pending_calls *pending)
 {
     *pending = (struct pending_calls){.next_timer = INFINITY};
@@ -30,9 +33,11 @@ void pending_complete(struct pending_calls *pending, struct message *message,
     message->ended_at = clock_now();
     if (error)
         message_fail(message, error);
-    bool is_answer = !error || error->code == ERROR_UNAUTHENTICATED;
-    if (call->needs_one && is_answer)
-        pending_wake_by(pending, call->deadline.at = 0);
+    if (call->needs_one && (!error || error->code == ERROR_UNAUTHENTICATED)) {
+        call->deadline.at =
+            fmin(call->deadline.at, message->ended_at + (error ? SECOND_OPINION_SECONDS : 0));
+        pending_wake_by(pending, call->deadline.at);
+    }
     if (--call->unanswered)
         return;
     LIST_REMOVE(call, pending);

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import paramd
-from daemons import STANDIN_PARAMD, require
+from daemons import STANDIN_PARAMD, free_address, require
 from failing import FAULTS, IDS, Background, Counter, crash, switch_over
 from managed import frozen
 from paramd import Optimizer
@@ -255,7 +255,7 @@ def test_dead_addresses_cost_no_wait_and_a_spare_will_do(start_nodes):
     spare, silent = nodes.having("spare", None)
     with frozen(silent), contextlib.ExitStack() as clients:
         addresses = {daemon: address for address, daemon in nodes.daemons.items()}
-        seeds = f"{addresses[silent]}, 127.0.0.1:1,{addresses[spare]}"
+        seeds = f"{addresses[silent]}, {free_address()},{addresses[spare]}"
         Counter(clients.enter_context(paramd.connect(seeds, PATIENCE)))()
 
 

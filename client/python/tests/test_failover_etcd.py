@@ -161,6 +161,7 @@ def test_only_an_admins_token_makes_a_node(start_nodes, keys, tmp_path):
     swapped = f"--admin-token-file={keys}/worker.token", f"--worker-token-file={tmp_path}/other"
     stranger = nodes.add(*swapped)
     primary.wait_for("do not prove")
+    eventually(lambda: "whose admin token it does not know" in nodes.try_ctl("doctor").stdout)
     standby.stop()
     time.sleep(1)
     own = call(connect(stranger), "Nodes", [("authorization", f"Bearer {worker}")]).own
@@ -193,3 +194,36 @@ def test_copies_go_to_different_zones(start_nodes):
         return sorted((node["shard"], node["zone"]) for node in copies)
 
     eventually(lambda: places() == [(0, "a"), (0, "b"), (1, "a"), (1, "b")])
+
+
+def test_doctor_reports_nodes_whose_settings_clash(start_nodes):
+    nodes = start_nodes(1, "--standbys=0")
+    slow = nodes.add("--failure-timeout=20s")
+    eventually(lambda: "is 20 s" in nodes.try_ctl("doctor").stdout)
+    address = slow.address
+    slow.stop()
+    slow.discard()
+    nodes.add(address=address)
+    nodes.add(f"--advertise={address}")
+    eventually(lambda: f"two nodes advertise {address}" in nodes.try_ctl("doctor").stdout)
+
+
+@pytest.mark.parametrize(
+    ("lines", "cause"),
+    [
+        ("etcd = localhost|standbys = 4", "from 0 to 3"),
+        ("etcd = localhost|failure-timeout = 1ms", "failure-timeout: '1ms'"),
+        ("etcd = http://localhost:2379/v3", "is not http://HOST:PORT"),
+        ("etcd = http://ps:secret@localhost", "give a user with etcd-user"),
+        ("etcd = http://localhost, https://localhost", "all of its URLs are https, or none"),
+        ("etcd = https://localhost", "needs etcd-ca"),
+        ("etcd = http://192.0.2.1", "is on another host, and has no TLS"),
+        ("etcd = localhost|etcd-user = ps", "go together"),
+        ("etcd = localhost|listen = 0.0.0.0:7470", "set advertise"),
+        ("etcd = localhost|advertise = [::]:7470", "set advertise"),
+    ],
+)
+def test_bad_settings_are_refused_with_their_cause(tmp_path, lines, cause):
+    (tmp_path / "conf").write_text(lines.replace("|", "\n"))
+    checked = run(PARAMD, "--check-config", f"--config={tmp_path}/conf")
+    assert checked.returncode == 2 and cause in checked.stderr and "secret" not in checked.stderr

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import paramd
-from daemons import require
+from daemons import PARAMD, free_address, require, run
 from failing import IDS, Background, Counter, crash, switch_over
 from support import SGD, Cluster
 from waiting import PATIENCE, eventually
@@ -92,13 +92,21 @@ def test_a_checkpoint_outlives_its_node_on_the_remote(start_nodes, tmp_path):
         counter = Counter(ps)
         counter()
         ps.save("first")
-        eventually(lambda: (tmp_path / "remote/checkpoints/first/manifest.json").exists())
         counter()
         nodes.one("primary").kill()
         shutil.rmtree(tmp_path / "a")
         ps.restore("first")
         counter.pushes = 3
         counter()
+
+    # A cluster that is new to etcd must not take that checkpoint for its latest state.
+    nodes.one("primary").stop()
+    nodes.etcd.wipe()
+    nodes.add(f"--data-dir={tmp_path}/c").wait_for("has run before")
+    eventually(lambda: "has run before" in nodes.ctl("nodes"))
+    nodes.daemons[list(nodes.daemons)[1]].start()
+    with nodes.connect() as ps:
+        counter.check(ps)
 
 
 def test_doctor_says_if_a_successor_could_not_restore(start_nodes, tmp_path):
@@ -174,6 +182,42 @@ def test_a_static_cluster_becomes_managed_in_a_rolling_restart(
         crash(nodes, shards - 1)
         training.goes_on()
         assert ps.status().loss is None
+    refused = run(PARAMD, *flags, f"--listen={free_address()}")
+    assert refused.returncode == 1 and "belongs to a managed cluster" in refused.stderr
+    refused = run(
+        PARAMD,
+        *flags,
+        f"--etcd={nodes.etcd.url}",
+        "--cluster-name=other",
+        f"--listen={free_address()}",
+    )
+    assert refused.returncode == 1 and "belongs to the cluster 'paramd'" in refused.stderr
+
+
+def test_a_static_shard_does_not_join_a_cluster_that_was_founded_without_it(start_nodes, tmp_path):
+    with Cluster(1, f"--data-dir={tmp_path}") as static, static.connect() as ps:
+        counter = Counter(ps)
+        counter()
+    nodes = start_nodes(1, "--standbys=0")
+    old = nodes.add(f"--data-dir={tmp_path}")
+    old.wait_for("was founded without that")
+    assert old.process.wait(PATIENCE) == 1
+    nodes.one("primary").stop()
+    nodes.etcd.wipe()
+    old.start()
+    with nodes.connect() as ps:
+        counter.check(ps)
+
+
+def test_a_cluster_is_not_founded_again_with_another_number_of_shards(start_nodes, tmp_path):
+    nodes = start_nodes(2, "--shards=2", "--standbys=0", f"--data-dir={tmp_path}")
+    for daemon in nodes.daemons.values():
+        daemon.stop()
+    nodes.etcd.wipe()
+    refused = run(
+        PARAMD, f"--etcd={nodes.etcd.url}", f"--data-dir={tmp_path}", f"--listen={free_address()}"
+    )
+    assert refused.returncode == 1 and "is from one of 2 shards" in refused.stderr
 
 
 class Outage:
