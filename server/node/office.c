@@ -73,10 +73,10 @@ static void *open_storage(void *argument)
             return NULL;
     }
     office->has_storage = true;
-    node->duty.storage = &office->storage;
     if (node->shard->store.jobs.count &&
         !jobs_write_file(&office->storage.dir.shutdowns, node->shard, &error))
         log_warning("%s", error.message);
+    node->duty.storage = &office->storage; /* only now can a request change the jobs */
     if (office->shard == 0)
         node->chores.begin_timed_saves(node->chores.context);
     return NULL;
