@@ -60,9 +60,9 @@ void managed_start_node(struct managed *cluster, struct managed_node *node)
     char etcd[64], standbys[32];
     snprintf(etcd, sizeof etcd, "--etcd=http://%s", cluster->etcd_address);
     snprintf(standbys, sizeof standbys, "--standbys=%u", cluster->standbys);
-    node->pid = process_start(
-        (const char *[]){paramd, etcd, standbys, "--listen", node->address, NULL}, -1,
-        cluster->log);
+    node->pid =
+        process_start((const char *[]){paramd, etcd, standbys, "--listen", node->address, NULL}, -1,
+                      cluster->log);
 }
 
 void managed_start(struct managed *cluster, size_t count, unsigned standbys)
@@ -151,8 +151,8 @@ struct managed_state managed_settle(struct managed *cluster, uint64_t old_term)
 
 void managed_command(const struct managed *cluster, const char *command, const char *argument)
 {
-    struct process_output output = process_run((const char *[]){
-        paramctl, "--server", cluster->addresses, command, argument, NULL});
+    struct process_output output = process_run(
+        (const char *[]){paramctl, "--server", cluster->addresses, command, argument, NULL});
     if (output.status != 0)
         die("paramctl %s failed. The logs are in %s\n%s%s", command, cluster->folder, output.out,
             output.err);
