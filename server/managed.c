@@ -5,6 +5,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <systemd/sd-daemon.h>
+#include <unistd.h>
 
 #include "server/base/log.h"
 #include "server/housekeeping.h"
@@ -21,7 +22,6 @@ struct managed {
     struct process process;
     struct node *node;
     address_text address; /* by which others know it */
-    pthread_t main_thread;
     atomic_bool has_finished;
     struct housekeeping *housekeeping; /* the keeper's */
 
@@ -70,7 +70,7 @@ static void on_finished(void *context)
 {
     struct managed *managed = context;
     managed->has_finished = true;
-    pthread_kill(managed->main_thread, SIGTERM);
+    kill(getpid(), SIGTERM); /* which only the main thread waits for */
 }
 
 static void reload_node(struct managed *managed)
@@ -158,7 +158,7 @@ static bool prepare(struct managed *managed, uint32_t shard_count, struct error 
 
 bool managed_run(const struct launch *launch, struct error *error)
 {
-    struct managed managed = {.main_thread = pthread_self(), .mutex = PTHREAD_MUTEX_INITIALIZER};
+    struct managed managed = {.mutex = PTHREAD_MUTEX_INITIALIZER};
     process_begin(&managed.process, launch);
     server_init_grpc();
     uint32_t shard_count = 0;

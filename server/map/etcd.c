@@ -123,8 +123,8 @@ static bool run_call(grpc_call *call, struct exchange *exchange, struct error *e
 {
     grpc_byte_buffer *request = frame_encode(exchange->request, NULL, 0), *reply = NULL;
     grpc_metadata_array headers = {0}, trailers = {0};
-    grpc_status_code status;
-    grpc_slice text;
+    grpc_status_code status = GRPC_STATUS_OK;
+    grpc_slice text = grpc_empty_slice();
     grpc_op ops[] = {
         {GRPC_OP_SEND_INITIAL_METADATA,
          .data.send_initial_metadata = {!GRPC_SLICE_IS_EMPTY(exchange->token.value),

@@ -9,9 +9,9 @@ enum {
 }; /* that the first reply to wait for a new standby waits behind */
 static const double SHUN_SECONDS = 5, RETRY_SECONDS = 0.5;
 
-#define FOR_EACH_HAND(crew, each)                                                                \
-    for (struct hand *each = (struct hand *)(crew)->hands; each < (crew)->hands + (crew)->count; \
-         each++)
+#define FOR_EACH_HAND(crew, each)                             \
+    for (struct hand * (each) = (struct hand *)(crew)->hands; \
+         (each) < (crew)->hands + (crew)->count; (each)++)
 
 static struct hand *add_hand(struct crew *crew, const struct member_name *name, bool fills)
 {

@@ -24,8 +24,8 @@ struct feed *feed_new(const struct settings *settings, struct access *access, st
 /* It must have no links. NULL is fine. False if it still needs the queue, and cannot be freed. */
 bool feed_free(struct feed *feed);
 
-/* For oplog_begin. Any thread may call it. */
-void feed_send(void *feed);
+/* For oplog_begin, with the feed as its context. Any thread may call it. */
+void feed_send(void *context);
 
 /* Whether pulls and pushes have long been running with none finishing. It then sends no heartbeats.
  */

@@ -50,10 +50,10 @@ struct oplog {
     atomic_bool is_full;
 };
 
-#define FOR_EACH_READER(log, reader)                                                              \
-    for (struct oplog_reader **at_ = (log)->readers, *reader; at_ < (log)->readers + LIMIT_LINKS; \
-         at_++)                                                                                   \
-        if ((reader = *at_) && reader->is_attached)
+#define FOR_EACH_READER(log, reader)                            \
+    for (struct oplog_reader **at_ = (log)->readers, *(reader); \
+         at_ < (log)->readers + LIMIT_LINKS; at_++)             \
+        if (((reader) = *at_) && (reader)->is_attached)
 
 double lease_clock(void)
 {
@@ -339,7 +339,8 @@ void oplog_attach(struct oplog_reader *reader)
 {
     struct oplog *log = reader->log;
     pthread_mutex_lock(&log->mutex);
-    reader->is_attached = log->base.has_readers = true;
+    reader->is_attached = true;
+    log->base.has_readers = true;
     reader->position = log->head;
     pthread_mutex_unlock(&log->mutex);
 }

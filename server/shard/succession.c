@@ -98,7 +98,8 @@ void shard_wipe(struct shard *shard)
     coordinator_destroy(coordinator);
     coordinator->last_reading = coordinator->clock();
     pthread_mutex_unlock(&coordinator->mutex);
-    shard->drops.count = shard->changes = 0;
+    shard->drops.count = 0;
+    shard->changes = 0;
     shard->gate.incarnation = random_id();
     shard->gate.history[0] = '\0';
     shard->gate.state = GATE_OPEN;

@@ -34,8 +34,8 @@ bool tries_lose(struct shard *shard, struct staged_group *group, struct gradient
     shard_begin_atomic(shard);
     discard(shard, group, tag);
     shard_commit(shard, &(struct record){RECORD_STAGE, .staged = {group, marker}});
-    shard_end_atomic(shard);
-    return true; // NOLINT(clang-analyzer-unix.Malloc): the group has taken the marker over
+    shard_end_atomic(shard); // NOLINT(clang-analyzer-unix.Malloc): the group has the marker
+    return true;
 }
 
 static bool is_lost(const struct staged_group *group, struct gradient_tag tag)

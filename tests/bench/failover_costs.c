@@ -160,7 +160,9 @@ void failover_fill(const struct failover_options *options)
 
 /* ---- Hot rows */
 
-enum { RELEASE, RELEASE_AGAIN, STATIC, NO_STANDBY, ONE_STANDBY, CONTENDERS };
+/* The last takes no turns and no locks, so it shows how much of a standby's cost is the ordering.
+ */
+enum { RELEASE, RELEASE_AGAIN, STATIC, NO_STANDBY, ONE_STANDBY, UNORDERED, CONTENDERS };
 
 struct contender {
     union {
@@ -209,7 +211,7 @@ static void contender_start(struct contender *contender, size_t kind, const char
             process_start((const char *[]){program, "--listen", address, NULL}, -1, -1);
         contender->client = cluster_connect(&contender->lone, NULL);
     } else {
-        unsigned standbys = kind == ONE_STANDBY;
+        unsigned standbys = kind >= ONE_STANDBY;
         managed_start(&contender->managed, 1 + standbys, standbys);
         contender->state = managed_settle(&contender->managed, 0);
         address = contender->managed.addresses;
@@ -253,13 +255,16 @@ static double run_round(struct contender *contenders, size_t round)
 /* All have today's library in their workers, so only the daemons differ. */
 void failover_ordering(const struct failover_options *options)
 {
-    static const char *const names[] = {"the release", "the release again", "static",
-                                        "managed, no standby", "managed, one standby"};
+    static const char *const names[] = {
+        "the release",         "the release again",    "static",
+        "managed, no standby", "managed, one standby", "the same, hogwild"};
     char *built = options->release ? NULL : build_release();
     struct workload hot = hot_workload("hot", PARAMD_MUTEX);
+    struct workload unordered = hot_workload("hot", PARAMD_HOGWILD);
     struct contender *contenders = allocate(CONTENDERS, sizeof *contenders);
     for (size_t kind = 0; kind < CONTENDERS; kind++)
-        contender_start(&contenders[kind], kind, built ? built : options->release, &hot);
+        contender_start(&contenders[kind], kind, built ? built : options->release,
+                        kind == UNORDERED ? &unordered : &hot);
     struct samples spreads = {0};
     for (size_t round = 0; round < options->rounds; round++)
         samples_add(&spreads, run_round(contenders, round));
@@ -275,7 +280,7 @@ void failover_ordering(const struct failover_options *options)
         double slower_percent = 100 * (median(&contenders[kind].ratios) - 1);
         printf("%-22s%8.0f steps a second, %+6.1f%% in time", names[kind],
                median(&contenders[kind].rates), slower_percent);
-        if (kind < STATIC)
+        if (kind < STATIC || kind == UNORDERED)
             putchar('\n');
         else
             print_target(slower_percent, noise_percent, "%");

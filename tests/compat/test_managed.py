@@ -1,4 +1,4 @@
-"""A release's client works on a managed cluster until its map changes, and is then told the truth."""
+"""A release's client works on a managed cluster until its map changes, and is told the truth."""
 
 import json
 import subprocess

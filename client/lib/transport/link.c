@@ -433,6 +433,7 @@ static bool renew_connection(struct link *link)
     link_close(link);
     link->connection = transport->connect(transport, link->address, link->shard == ANY_SHARD,
                                           credentials, &events, link);
+    link->stream = STREAM_NONE;
     link->credentials_version = credentials->version;
     return link->connection;
 }
