@@ -72,7 +72,7 @@ tests/fuzz/safetensors_fuzzer: $(call fuzz_objects,tests/fuzz/json_mutator.c com
 tests/fuzz/manifest_fuzzer tests/fuzz/request_fuzzer: $(call fuzz_objects,$(FUZZ_SHARD)) \
 	kernels/libkernels.la server/libdaemon.la $(PLAYER_BINARIES)
 tests/fuzz/manifest_fuzzer tests/fuzz/request_fuzzer: FUZZ_LINK = \
-	kernels/.libs/libkernels.a server/.libs/libdaemon.a $(PLAYER_LINK_FLAGS)
+	kernels/.libs/libkernels.a server/.libs/libdaemon.a $(PLAYER_LINK_FLAGS) -labsl_synchronization
 
 $(FUZZERS): %: $(FUZZ_OBJECTS)/%.o $(call fuzz_objects,$(FUZZ_COMMON))
 	$(AM_V_CCLD)$(FUZZ_CC) $(FUZZ_SANITIZERS) -fsanitize=fuzzer -o $@ $(filter %.o,$^) $(FUZZ_LINK) \

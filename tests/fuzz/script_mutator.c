@@ -203,7 +203,8 @@ static void mutate_field(Fuzz__Script *script, struct field field)
     bool in_oneof = field.descriptor->flags & PROTOBUF_C_FIELD_FLAG_ONEOF;
     if (is_displaced(field)) {
         *(uint32_t *)quantifier_of(field) = field.descriptor->id;
-        memset(member_of(field), 0, sizeof(uint64_t));
+        bool is_narrow = field.descriptor->type == PROTOBUF_C_TYPE_UINT32;
+        memset(member_of(field), 0, is_narrow ? sizeof(uint32_t) : sizeof(uint64_t));
     }
     if (is_repeated(field))
         mutate_list(script, field);
