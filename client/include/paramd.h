@@ -664,8 +664,8 @@ struct paramd_checkpoint_options {
 
     double timeout; /* seconds for the whole; 0 for an hour */
 
-    /* If set, it is called several times a second. `phase` is "saving", "verifying" or "loading".
-     */
+    /* If set, it is called several times a second. `phase` is "saving", "uploading", "verifying" or
+     * "loading". */
     void (*progress)(void *context, const char *phase, uint64_t done_bytes, uint64_t total_bytes);
     void *progress_context;
 

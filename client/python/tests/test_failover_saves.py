@@ -80,6 +80,33 @@ def test_timed_saves_go_on_under_a_new_primary(start_nodes, tmp_path):
         eventually(lambda: any(one.step == 3 for one in ps.checkpoints()))
 
 
+def test_timed_saves_are_made_though_no_primary_lasts_their_interval(start_nodes, tmp_path):
+    nodes = start_nodes(2, f"--data-dir={tmp_path}", "--save-every=5s")
+    with nodes.connect() as ps:
+        Counter(ps)
+        eventually(lambda: switch_over(nodes) or time.sleep(3) or ps.checkpoints())
+
+
+def test_a_save_that_a_switchover_keeps_from_the_remote_fails(start_nodes, tmp_path):
+    require("rclone")
+    remote = tmp_path / "remote"
+    remote.mkdir()
+    nodes = start_nodes(0, f"--checkpoint-remote={remote}")
+    for name in "ab":
+        nodes.add(f"--data-dir={tmp_path}/{name}")
+    nodes.settle()
+    (remote / "checkpoints").write_text("in the way of the upload")
+
+    def hand_over(phase, *_):
+        if phase == "uploading":
+            switch_over(nodes)
+
+    with nodes.connect() as ps:
+        Counter(ps)
+        with pytest.raises(paramd.Error, match="a failover may lose it.*changed its primary"):
+            ps.save("first", progress=hand_over)
+
+
 def test_a_checkpoint_outlives_its_node_on_the_remote(start_nodes, tmp_path):
     require("rclone")
     (tmp_path / "remote").mkdir()
