@@ -212,8 +212,9 @@ bool supply_upload(struct round *round, struct error *error)
     for (size_t a = 0; a < count; a++)
         areas[a] = &round->survey->areas[a];
     qsort(areas, count, sizeof(void *), compare_waits);
-    for (size_t a = 0; a < count; a++)
-        for (size_t i = areas[a]->uploads.count; !round->changed && i--;)
+    /* All of an area's, or timed ones that keep coming would always pass a named one. */
+    for (size_t a = 0; a < count && !round->changed; a++)
+        for (size_t i = areas[a]->uploads.count; i--;)
             if (!areas[a]->uploads.all[i].problem &&
                 !upload_one(round, areas[a], &areas[a]->uploads.all[i], error))
                 return false;

@@ -217,7 +217,7 @@ def test_pruning_spares_the_last_from_before_a_loss_and_other_clusters(start_hos
     flags = path.flag, "--save-every=1s", "--keep=1"
     other = start_hosts(1, *flags, "--cluster-name=other")
     save(other, "named")
-    eventually(lambda: len(path.names()) == 2)
+    eventually(lambda: len(names := path.names()) == 2 and "named" in names)
     other.stop()
     theirs = set(path.names())
 
