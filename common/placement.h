@@ -2,9 +2,9 @@
  * Where a row lives: rows form blocks, blocks map to partitions, and the cluster map gives each
  * partition to a shard.
  *
- * Blocks step round the partitions by the golden ratio, and a shard owns a range of partitions.
- * So any stretch of blocks, or every nth one, spreads evenly, while a dense transfer still moves
- * runs of neighbouring rows.
+ * Blocks step round the partitions by the golden ratio, and a shard owns a range of partitions,
+ * or a few after a resize. So any stretch of blocks, or every nth one, spreads evenly, while a
+ * dense transfer still moves runs of neighbouring rows.
  */
 #ifndef COMMON_PLACEMENT_H
 #define COMMON_PLACEMENT_H
@@ -43,14 +43,38 @@ static inline uint64_t mix_bits(uint64_t bits)
 /* The map of a cluster that has never been rearranged. */
 void cluster_map_init(struct cluster_map *map, uint32_t shard_count);
 
-static inline uint32_t placement_shard(struct placement placement, const struct cluster_map *map,
-                                       uint64_t row)
+/*
+ * The next epoch's map, for that many shards. It moves the fewest partitions that leave the shards
+ * within one of each other, and no shard both gives and takes.
+ */
+void cluster_map_resize(const struct cluster_map *map, uint32_t shard_count,
+                        struct cluster_map *next);
+
+/* A map in which `target` owns the partitions that it takes from `source`, and gives their number.
+ */
+uint32_t cluster_map_between(const struct cluster_map *map, const struct cluster_map *next,
+                             uint32_t source, uint32_t target, struct cluster_map *moving);
+
+uint32_t cluster_map_count(const struct cluster_map *map, uint32_t shard);
+
+/* The name under which shard 0 keeps a client's resend window from a shard that was removed. */
+static inline uint64_t inherited_client(uint64_t client, uint32_t shard)
+{
+    return mix_bits(client + (shard + 1) * GOLDEN_RATIO_64) | 1;
+}
+
+static inline uint32_t placement_partition(struct placement placement, uint64_t row)
 {
     uint64_t block = !placement.keyed        ? row >> placement.block_shift
                      : placement.block_shift ? 0
                                              : mix_bits(row);
-    uint64_t position = placement.salt + block * GOLDEN_RATIO_64;
-    return map->owners[position >> (64 - PARTITION_BITS)];
+    return (uint32_t)((placement.salt + block * GOLDEN_RATIO_64) >> (64 - PARTITION_BITS));
+}
+
+static inline uint32_t placement_shard(struct placement placement, const struct cluster_map *map,
+                                       uint64_t row)
+{
+    return map->owners[placement_partition(placement, row)];
 }
 
 static inline bool placement_on_one_shard(struct placement placement, const struct cluster_map *map)
