@@ -25,6 +25,7 @@ include common/local.mk
 include proto/local.mk
 include server/local.mk
 include server/node/local.mk
+include server/moves/local.mk
 include server/remote/local.mk
 include server/metrics/local.mk
 include client/files/local.mk

@@ -58,9 +58,9 @@ uint32_t cluster_map_between(const struct cluster_map *map, const struct cluster
 uint32_t cluster_map_count(const struct cluster_map *map, uint32_t shard);
 
 /* The name under which shard 0 keeps a client's resend window from a shard that was removed. */
-static inline uint64_t inherited_client(uint64_t client, uint32_t shard)
+static inline uint64_t inherited_client(uint64_t client, uint32_t shard, uint64_t life)
 {
-    return mix_bits(client + (shard + 1) * GOLDEN_RATIO_64) | 1;
+    return mix_bits(mix_bits(client + life) + (shard + 1) * GOLDEN_RATIO_64) | 1;
 }
 
 static inline uint32_t placement_partition(struct placement placement, uint64_t row)

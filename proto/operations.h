@@ -44,7 +44,8 @@ enum role { ROLE_NONE, ROLE_READER, ROLE_WORKER, ROLE_ADMIN, ROLE_COUNT };
     X(QUOTA, quota, Quota, false, ADMIN)                    \
     X(ALTER, alter, Alter, false, WORKER)                   \
     X(NODES, nodes, Nodes, false, READER)                   \
-    X(MANAGE, manage, Manage, false, ADMIN)
+    X(MANAGE, manage, Manage, false, ADMIN)                 \
+    X(MOVE, move, Move, false, ADMIN)
 
 #define OPERATION_ID(id, name, method, changes, role) OPERATION_##id,
 enum operation_id { FOR_EACH_OPERATION(OPERATION_ID) OPERATION_COUNT };
@@ -60,6 +61,12 @@ struct operation {
 };
 
 extern const struct operation operations[OPERATION_COUNT];
+
+/* These are about workers, and no map of partitions bears on them. */
+static inline bool operation_is_for_coordinator(enum operation_id operation)
+{
+    return operation == OPERATION_GROUP || operation == OPERATION_WORKERS;
+}
 
 /* An initialized message, or NULL if memory has run out. */
 void *message_new(struct arena *arena, const ProtobufCMessageDescriptor *descriptor);

@@ -6,6 +6,7 @@
 #include "server/rpc/audit.h"
 #include "server/shard/groups.h"
 #include "server/shard/removal.h"
+#include "server/shard/tidying.h"
 
 static const double SWEEP_SECONDS = 0.1;
 
@@ -17,15 +18,17 @@ struct housekeeping {
     size_t thread_count;
 };
 
-/* Like a request, it keeps out of a restore's way. */
+/* Like a request, it keeps out of the way of a restore or a switch. */
 static void *sweep(void *argument)
 {
     struct housekeeping *housekeeping = argument;
     struct shard *shard = housekeeping->shard;
     while (alarm_sleep(&housekeeping->alarm, SWEEP_SECONDS)) {
         pthread_rwlock_rdlock(&shard->gate.lock);
-        if (shard->gate.state == GATE_OPEN)
+        if (shard->gate.state == GATE_OPEN && !shard->barrier.is_raised) {
             shard_sweep(shard);
+            shard_tidy(shard);
+        }
         pthread_rwlock_unlock(&shard->gate.lock);
         audit_count_unlogged(false);
     }

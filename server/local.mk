@@ -9,14 +9,20 @@ server_libshard_la_SOURCES = \
 	server/replication/copy.c server/replication/copy.h \
 	server/replication/decoding.h \
 	server/replication/encode.c \
+	server/replication/flow.h \
+	server/replication/flow_queue.c server/replication/flow_queue.h \
 	server/replication/format.h \
+	server/replication/forwarding.c server/replication/forwarding.h \
+	server/replication/inflow.c server/replication/inflow.h \
 	server/replication/oplog.c server/replication/oplog.h \
+	server/replication/outflow.c server/replication/outflow.h \
 	server/replication/outline.c server/replication/outline.h \
 	server/replication/pieces.c server/replication/pieces.h \
 	server/replication/replay.c server/replication/replay.h \
 	server/replication/replay_rows.c \
 	server/replication/wire.c server/replication/wire.h \
 	server/shard/alter.c server/shard/alter.h \
+	server/shard/barrier.c server/shard/barrier.h \
 	server/shard/clients.c server/shard/clients.h \
 	server/shard/commit.c server/shard/commit.h \
 	server/shard/data.c server/shard/data.h \
@@ -27,6 +33,7 @@ server_libshard_la_SOURCES = \
 	server/shard/jobs.c server/shard/jobs.h \
 	server/shard/keys.c server/shard/keys.h \
 	server/shard/mean.c server/shard/mean.h \
+	server/shard/moves.c server/shard/moves.h \
 	server/shard/news.c server/shard/news.h \
 	server/shard/plan.c server/shard/plan.h \
 	server/shard/removal.c server/shard/removal.h \
@@ -34,10 +41,12 @@ server_libshard_la_SOURCES = \
 	server/shard/restore.c server/shard/restore.h \
 	server/shard/sessions.c server/shard/sessions.h \
 	server/shard/shard.c server/shard/shard.h \
+	server/shard/staged_parts.c server/shard/staged_parts.h \
 	server/shard/staging.c server/shard/staging.h \
 	server/shard/step.c server/shard/step.h \
 	server/shard/succession.c server/shard/succession.h \
 	server/shard/sync.c server/shard/sync.h \
+	server/shard/tidying.c server/shard/tidying.h \
 	server/shard/tries.c server/shard/tries.h \
 	server/shard/turns.c server/shard/turns.h \
 	server/shard/variables.c server/shard/variables.h \
@@ -65,10 +74,12 @@ server_libshard_la_SOURCES = \
 	server/store/keyed/shrinking.c server/store/keyed/shrinking.h \
 	server/store/lifecycle.c server/store/lifecycle.h \
 	server/store/memory.c server/store/memory.h \
+	server/store/moving.c server/store/moving.h \
 	server/store/name.c server/store/name.h \
 	server/store/optimizer.c server/store/optimizer.h \
+	server/store/packing.c server/store/packing.h \
 	server/store/pass.c server/store/pass.h \
-	server/store/progress.h \
+	server/store/progress.c server/store/progress.h \
 	server/store/queries.c server/store/queries.h \
 	server/store/quota.c server/store/quota.h \
 	server/store/redefinition.c server/store/redefinition.h \
@@ -114,6 +125,7 @@ server_libcheckpoint_la_SOURCES = \
 	server/checkpoint/notes.c server/checkpoint/notes.h \
 	server/checkpoint/offsite.c server/checkpoint/offsite.h \
 	server/checkpoint/owner.c server/checkpoint/owner.h \
+	server/checkpoint/partitions.c server/checkpoint/partitions.h \
 	server/checkpoint/reader.c server/checkpoint/reader.h \
 	server/checkpoint/resume.c server/checkpoint/resume.h \
 	server/checkpoint/resume_groups.c server/checkpoint/resume_groups.h \
@@ -185,6 +197,7 @@ server_libdaemon_la_SOURCES = \
 	server/rpc/history_handlers.c \
 	server/rpc/job_handlers.c \
 	server/rpc/listener.c server/rpc/listener.h \
+	server/rpc/move_handlers.c \
 	server/rpc/node_handlers.c \
 	server/rpc/outbox.c server/rpc/outbox.h \
 	server/rpc/peer_calls.c server/rpc/peer_calls.h \
@@ -198,6 +211,7 @@ server_libdaemon_la_SOURCES = \
 	server/rpc/standard/health.c server/rpc/standard/health.h \
 	server/rpc/standard/reflection.c server/rpc/standard/reflection.h \
 	server/rpc/variable_handlers.c \
+	server/self_call.h \
 	server/timed_saves.c server/timed_saves.h
 
 DESCRIBED_PROTOS = proto/paramd.proto server/rpc/standard/health.proto \

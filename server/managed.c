@@ -14,6 +14,7 @@
 #include "server/process.h"
 #include "server/reload.h"
 #include "server/rpc/server.h"
+#include "server/self_call.h"
 
 enum { WIDEST_LOG_WINDOW_BYTES = 16 << 20 };
 static const double JOIN_RETRY_SECONDS = 0.2, REMINDER_SECONDS = 30;
@@ -64,6 +65,16 @@ static void end_timed_saves(void *context)
     timed_saves_stop(managed->timer);
     managed->timer = NULL;
     pthread_mutex_unlock(&managed->mutex);
+}
+
+static enum paramd_code connect_to_self(void *context, struct paramd_connect_options options,
+                                        paramd_client **client, struct paramd_error *error)
+{
+    struct managed *managed = context;
+    pthread_mutex_lock(&managed->mutex);
+    struct credential_files credentials = managed->process.running->credentials;
+    pthread_mutex_unlock(&managed->mutex);
+    return self_connect(managed->address, &credentials, options, client, error);
 }
 
 static void on_finished(void *context)
@@ -128,8 +139,9 @@ static bool serve(struct managed *managed, struct error *error)
         return false;
     snprintf(managed->address, sizeof managed->address, "%s",
              settings->advertise[0] ? settings->advertise : server_address(server));
-    struct chores chores = {begin_housekeeping, end_housekeeping, begin_timed_saves,
-                            end_timed_saves,    on_finished,      managed};
+    struct chores chores = {
+        begin_housekeeping, end_housekeeping, begin_timed_saves, end_timed_saves, connect_to_self,
+        on_finished,        managed};
     log_announce("%s: a node of cluster '%s' in zone '%s', %s kernels, %u threads, listening on %s",
                  PACKAGE_STRING, settings->cluster_name, settings->zone,
                  managed->process.device->name, settings->threads, server_address(server));

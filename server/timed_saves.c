@@ -9,6 +9,7 @@
 #include "server/base/log.h"
 #include "server/base/problems.h"
 #include "server/checkpoint/listing.h"
+#include "server/self_call.h"
 #include "server/store/catalog.h"
 
 /* A shard that was restarting fails a save but once. */
@@ -47,15 +48,11 @@ static bool save(struct timed_saves *timer)
     pthread_mutex_lock(&timer->alarm.mutex);
     struct credential_files credentials = timer->credentials;
     pthread_mutex_unlock(&timer->alarm.mutex);
-    struct paramd_connect_options options = {.ca_file = credentials.tls_ca,
-                                             .cert_file = credentials.tls_cert,
-                                             .key_file = credentials.tls_key,
-                                             .token_file = credentials.tokens[ROLE_ADMIN],
-                                             .interrupted = is_stopping,
+    struct paramd_connect_options options = {.interrupted = is_stopping,
                                              .interrupted_context = timer};
     paramd_client *client;
     struct paramd_error error;
-    bool saved = !paramd_connect(timer->address, &options, &client, &error) &&
+    bool saved = !self_connect(timer->address, &credentials, options, &client, &error) &&
                  !checkpoint_save_timed(client, name, timer->incremental, &error);
     if (!saved && !timer->alarm.stopped) {
         problem_set(CHECK_SAVE_FAILED, "the last timed save failed: %s", error.message);

@@ -53,6 +53,7 @@ CLIENT_LIBRARY_FILES = \
 	client/lib/routing/chunks.c client/lib/routing/chunks.h \
 	client/lib/routing/handle.c client/lib/routing/handle.h \
 	client/lib/routing/pulled_ids.c client/lib/routing/pulled_ids.h \
+	client/lib/routing/resplit.c client/lib/routing/resplit.h \
 	client/lib/routing/rows.c client/lib/routing/rows.h \
 	client/lib/routing/transfer.c client/lib/routing/transfer.h \
 	client/lib/transport/call.c client/lib/transport/call.h \
@@ -65,6 +66,7 @@ CLIENT_LIBRARY_FILES = \
 	client/lib/transport/link.c client/lib/transport/link.h \
 	client/lib/transport/losses.c client/lib/transport/losses.h \
 	client/lib/transport/pending.c client/lib/transport/pending.h \
+	client/lib/transport/switching.c client/lib/transport/switching.h \
 	client/lib/transport/threads.c client/lib/transport/threads.h \
 	client/lib/transport/transport.h \
 	client/lib/transport/witness.c client/lib/transport/witness.h

@@ -36,7 +36,7 @@ bool data_dir_open(struct data_dir *dir, const char *given, struct owner who, st
     if (!directory_make(dir->checkpoints.path.text, error) ||
         !directory_make(dir->shutdowns.path.text, error))
         return false;
-    if (who.is_successor)
+    if ((dir->is_successor = who.is_successor))
         return true;
     struct path lock = path_join(dir->shutdowns.path.text, "lock");
     dir->lock = open(lock.text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);

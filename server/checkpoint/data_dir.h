@@ -13,6 +13,7 @@ struct data_dir {
     struct checkpoint_dir shutdowns;   /* this shard's own */
     int lock;
     bool is_new;                   /* the shard had never been started with it */
+    bool is_successor;             /* as in struct owner */
     bool came_back_behind;         /* this start has lost state */
     int64_t level_us;              /* of the checkpoint that the shard last saved or loaded */
     int64_t latest_us;             /* of all that it has seen */

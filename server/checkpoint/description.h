@@ -19,7 +19,4 @@ json_t *description_write(const struct saved_variable *variable);
 
 bool description_read(json_t *json, struct saved_variable *out, struct error *error);
 
-/* Under load the shards save at different moments. This keeps the furthest of each count. */
-void progress_merge(struct progress *into, const struct progress *other);
-
 #endif

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "server/checkpoint/partitions.h"
+
 static int compare_order(const void *a, const void *b)
 {
     const struct checkpoint_entry *left = a;
@@ -41,6 +43,7 @@ static void summarize(const struct manifest *manifest, struct checkpoint_entry *
     listed->kind = renamed ? CHECKPOINT_NAMED : manifest->kind;
     listed->time_us = manifest->time_us;
     listed->shard_count = manifest->shard_count;
+    listed->partitions = partitions_digest(&manifest->map);
     listed->variables = manifest->variable_count;
     listed->after_loss = manifest->history.known.loss.time_us;
     listed->has_changes = manifest->has_changes;

@@ -14,6 +14,7 @@ struct checkpoint_entry {
     enum checkpoint_kind kind;
     int64_t time_us;
     uint32_t shard_count;
+    uint64_t partitions; /* see partitions_digest */
     uint64_t variables, bytes;
     const char *cluster;       /* NULL in format 1 */
     uint64_t step, least_step; /* of the variable that had got furthest */

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <xxhash.h>
 
+#include "server/checkpoint/partitions.h"
 #include "server/store/name.h"
 
 #define FORMAT_NAME "paramd checkpoint"
@@ -21,22 +22,12 @@ bool checkpoint_check_name(const char *what, const char *name, struct error *err
                  what, name));
 }
 
-/* As runs of partitions with one owner: the first of each, and that shard. */
-static json_t *write_map(const struct cluster_map *map)
-{
-    json_t *runs = json_array();
-    for (int first = 0; first < PARTITION_COUNT; first++)
-        if (!first || map->owners[first] != map->owners[first - 1])
-            json_append(&runs, json_pack("[ii]", first, (int)map->owners[first]));
-    return runs;
-}
-
 json_t *manifest_begin(int version, enum checkpoint_kind kind, int64_t time_us,
                        const struct cluster_map *map)
 {
     return json_pack("{ss si ss sI si so}", "format", FORMAT_NAME, "version", version, "kind",
                      kinds[kind], "time_us", (json_int_t)time_us, "shards", (int)map->shard_count,
-                     "partitions", write_map(map));
+                     "partitions", partitions_to_json(map));
 }
 
 json_t *manifest_describe_file(const struct saved_file *file)
@@ -120,23 +111,6 @@ static bool read_chain(json_t *json, struct manifest *manifest, struct error *er
     return true;
 }
 
-/* Version 0.1 wrote none, and knew only one map for each number of shards. */
-static bool read_map(const json_t *runs, struct manifest *manifest, struct error *error)
-{
-    struct cluster_map *map = &manifest->map;
-    cluster_map_init(map, manifest->shard_count);
-    json_int_t end = runs ? PARTITION_COUNT : 0;
-    for (size_t i = json_array_size(runs); i--;) {
-        json_int_t first, shard;
-        if (!json_read(json_array_get(runs, i), error, "[II!]", &first, &shard) || first < 0 ||
-            first >= end || shard < 0 || shard >= map->shard_count)
-            return fail(error, ERROR_DAMAGED, "run %zu of its partitions is impossible", i);
-        while (end > first)
-            map->owners[--end] = (uint32_t)shard;
-    }
-    return !end || fail(error, ERROR_DAMAGED, "its partitions do not begin at 0");
-}
-
 static bool read_variables(json_t *list, struct manifest *manifest, struct error *error)
 {
     if (!json_is_array(list) || json_array_size(list) > LIMIT_VARIABLES)
@@ -181,7 +155,8 @@ static bool read_members(struct manifest *manifest, struct error *error)
     for (size_t i = 0; i < json_array_size(files); i++)
         if (!read_chain(json_array_get(files, i), manifest, error))
             return false;
-    bool ok = read_map(json_object_get(manifest->json, "partitions"), manifest, error) &&
+    bool ok = partitions_from_json(json_object_get(manifest->json, "partitions"),
+                                   manifest->shard_count, &manifest->map, error) &&
               read_variables(variables, manifest, error);
     json_object_del(manifest->json, "variables"); /* which is most of its memory */
     return ok;

@@ -5,6 +5,7 @@
 
 #include "server/checkpoint/jobs.h"
 #include "server/checkpoint/notes.h"
+#include "server/checkpoint/partitions.h"
 #include "server/checkpoint/resume_groups.h"
 #include "server/shard/clients.h"
 #include "server/shard/restore.h"
@@ -21,12 +22,13 @@ static void write_session(json_t **clients, const struct session_state *state)
             end += sprintf(end, "%" PRIu64 " %" PRIu32 " %u ", entry->sequence,
                            entry->chunks_applied, entry->refusal);
     const struct open_step *open = &state->open_step;
-    json_append(clients,
-                json_pack("{so sI ss s{sI sI sI sf}}", "client", json_hex(state->client),
-                          "known_from", (json_int_t)state->known_from, "window", window,
-                          "open_step", "sequence", (json_int_t)open->sequence, "serial",
-                          (json_int_t)open->variable_serial, "step", (json_int_t)open->step.number,
-                          "carried", isfinite(open->step.carried_in) ? open->step.carried_in : 0));
+    json_append(
+        clients,
+        json_pack("{so sI ss s{sI sI sI sf}}", "client", json_hex(state->client), "known_from",
+                  (json_int_t)(state->awaits_switch ? UINT64_MAX : state->known_from), "window",
+                  window, "open_step", "sequence", (json_int_t)open->sequence, "serial",
+                  (json_int_t)open->variable_serial, "step", (json_int_t)open->step.number,
+                  "carried", isfinite(open->step.carried_in) ? open->step.carried_in : 0));
 }
 
 static bool read_session(struct shard *shard, json_t *json, struct error *error)
@@ -44,12 +46,12 @@ static bool read_session(struct shard *shard, json_t *json, struct error *error)
                                                 (uint64_t)serial,
                                                 {.number = (uint64_t)number, .carried_in = carried},
                                                 .is_outline = true}};
-    for (struct window_entry entry; (entry.sequence = strtoull(window, &window, 10));) {
+    for (struct window_entry entry = {0}; (entry.sequence = strtoull(window, &window, 10));) {
         entry.chunks_applied = (uint32_t)strtoul(window, &window, 10);
         unsigned long refusal = strtoul(window, &window, 10);
         if (refusal > ERROR_UNAUTHENTICATED)
             return fail(error, ERROR_DAMAGED, "there is no error number %lu", refusal);
-        entry.refusal = (enum error_code)refusal;
+        entry.refusal = (uint8_t)refusal;
         state.window[entry.sequence % LIMIT_RESEND_WINDOW] = entry;
     }
     return shard_adopt_client(shard, &state, error);
@@ -108,6 +110,8 @@ bool resume_read(struct shard *shard, struct reader *reader, struct error *error
     if (reader->manifest->shard_count != store->config.map.shard_count)
         return fail(error, ERROR_DAMAGED, "it is from a cluster of %u shards, not %u",
                     reader->manifest->shard_count, store->config.map.shard_count);
+    if (partitions_digest(&reader->manifest->map) != partitions_digest(&store->config.map))
+        return fail(error, ERROR_DAMAGED, "it is from another map of partitions");
     if (!read_serials(shard, serials, last_serial, error))
         return false;
     for (size_t i = 0; i < json_array_size(clients); i++)

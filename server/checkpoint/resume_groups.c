@@ -150,7 +150,7 @@ json_t *resume_write_staging(struct shard *shard, struct arena *arena, struct sa
     const struct staged_group *group;
     TAILQ_FOREACH(group, &shard->staging.groups, by_use)
         for (const struct staged_item *staged = group->items; staged; staged = staged->next)
-            count += !staged->is_lost;
+            count += !staged->is_lost && !staged->is_next;
     struct attachment *attachments = arena_array(arena, count, sizeof *attachments);
     if (!attachments)
         return NULL;
@@ -162,6 +162,8 @@ json_t *resume_write_staging(struct shard *shard, struct arena *arena, struct sa
     TAILQ_FOREACH(group, &shard->staging.groups, by_use) {
         json_t *items = json_array(), *lost = json_array();
         for (const struct staged_item *staged = group->items; staged; staged = staged->next) {
+            if (staged->is_next)
+                continue;
             if (staged->is_lost)
                 json_append(&lost, write_tag(staged->tag));
             else

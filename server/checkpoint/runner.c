@@ -118,6 +118,22 @@ void runner_free(struct checkpoint_runner *runner)
     free(runner);
 }
 
+static void end_if_abandoned(struct checkpoint_runner *runner)
+{
+    if (runner->phase != PHASE_END && clock_now() - runner->last_heard > PATIENCE_SECONDS)
+        start_phase(runner, PHASE_END);
+}
+
+bool runner_is_busy(struct checkpoint_runner *runner)
+{
+    pthread_mutex_lock(&runner->mutex);
+    bool is_busy = runner->task;
+    if (is_busy)
+        end_if_abandoned(runner);
+    pthread_mutex_unlock(&runner->mutex);
+    return is_busy;
+}
+
 static bool copy_choice(struct task *task, struct load_choice choice)
 {
     task->choice = choice;
@@ -251,8 +267,7 @@ static bool ask(struct checkpoint_runner *runner, const struct task_request *req
             : request->phase != PHASE_BEGIN || request->only_asks)
         return fail(error, ERROR_ABORTED, "this shard has restarted, or gone on to another task");
     if (!own && runner->task) {
-        if (runner->phase != PHASE_END && clock_now() - runner->last_heard > PATIENCE_SECONDS)
-            start_phase(runner, PHASE_END);
+        end_if_abandoned(runner);
         answer->state = TASK_BUSY;
         return true;
     }

@@ -19,6 +19,9 @@ bool runner_stop(struct checkpoint_runner *runner);
 /* Stops it first, if need be. NULL is fine. */
 void runner_free(struct checkpoint_runner *runner);
 
+/* Whether it has a task. One whose client has fallen silent is ended, as for another client. */
+bool runner_is_busy(struct checkpoint_runner *runner);
+
 struct task_request {
     uint64_t id;
     enum phase phase;

@@ -8,6 +8,7 @@
 #include "server/checkpoint/jobs.h"
 #include "server/checkpoint/load.h"
 #include "server/checkpoint/offsite.h"
+#include "server/checkpoint/partitions.h"
 #include "server/checkpoint/resume.h"
 #include "server/shard/history.h"
 #include "server/shard/restore.h"
@@ -19,6 +20,7 @@ struct start {
     struct data_dir *dir;
     struct shard *shard;
     uint32_t shard_count;
+    uint64_t partitions; /* see partitions_digest */
     struct checkpoint_listing listing;
 
     /* The shard's last run, as far as the directory tells of it. */
@@ -35,18 +37,22 @@ struct start {
     bool met_damage;
 };
 
-/* A shutdown save of another cluster size cannot be loaded, and may be passed over if that loses
+/* A shutdown save by another map cannot be loaded, and may be passed over if that loses
  * nothing. */
 static bool check_redundant(const struct start *start, const struct checkpoint_entry *save,
                             struct error *error)
 {
+    struct error cluster;
+    if (save->shard_count == start->shard_count)
+        error_set(&cluster, ERROR_NONE, "a cluster whose partitions have been moved");
+    else
+        error_set(&cluster, ERROR_NONE, "a cluster of %u shards, not %u", save->shard_count,
+                  start->shard_count);
     return !save->has_changes ||
-           fail(
-               error, ERROR_MISMATCH,
-               "%s is from a cluster of %u shards, not %u, and has changes that no checkpoint has; "
-               "start that cluster and save, or move this away to discard them",
-               checkpoint_path(save->saves, save->name).text, save->shard_count,
-               start->shard_count);
+           fail(error, ERROR_MISMATCH,
+                "%s is from %s, and has changes that no checkpoint has; start that cluster and "
+                "save, or move this away to discard them",
+                checkpoint_path(save->saves, save->name).text, cluster.message);
 }
 
 static void open_loaded(struct start *start, struct reader *reader, bool clean)
@@ -62,7 +68,7 @@ static void open_loaded(struct start *start, struct reader *reader, bool clean)
         log_error("cannot take up where %s left off: %s", reader->directory, error.message);
         start->met_damage = true;
     }
-    if (manifest->shard_count == start->shard_count)
+    if (partitions_digest(&manifest->map) == start->partitions)
         log_warning("loaded %s; any later push to this shard is lost", reader->directory);
     else
         log_info("loaded %s, which %u shards saved", reader->directory, manifest->shard_count);
@@ -101,7 +107,8 @@ static bool load_one(struct start *start, const struct checkpoint_entry *save, b
     } else {
         restore_make_way(&(struct restore){start->shard, .drops_others = true});
         /* They were not copied here. Other shards may have them, so this one must not go back. */
-        if (manifest && reader.lacks_files && manifest->shard_count != start->shard_count) {
+        if (manifest && reader.lacks_files &&
+            partitions_digest(&manifest->map) != start->partitions) {
             error->code = ERROR_MISMATCH;
             error_prefix(error, "it is the newest checkpoint, and %u shards saved it",
                          manifest->shard_count);
@@ -138,7 +145,7 @@ static bool clean_comes_first(const struct start *start)
 {
     for (size_t i = start->listing.count; i--;) {
         const struct checkpoint_entry *save = &start->listing.all[i];
-        if (!save->problem && save->shard_count != start->shard_count)
+        if (!save->problem && save->partitions != start->partitions)
             return false;
         if (is_clean(start, save))
             break;
@@ -187,7 +194,9 @@ static bool load_newest(struct start *start, struct error *error)
             marked ? &(struct checkpoint_entry){&dir->shutdowns, start->clean} : &listing.all[i];
         if (!marked && is_clean(start, save))
             continue;
-        if (save->kind == CHECKPOINT_SHUTDOWN && save->shard_count != start->shard_count) {
+        if (save->kind == CHECKPOINT_SHUTDOWN && save->partitions != start->partitions) {
+            if (dir->is_successor) /* a move has gone on from it */
+                continue;
             if (!check_redundant(start, save, error))
                 return false;
             has_had_variables |= save->variables > 0;
@@ -246,7 +255,7 @@ static bool add_remote(struct start *start, struct arena *arena, struct error *e
         const struct checkpoint_entry *save = &start->listing.all[i];
         bool counts = !save->problem && !save->is_blank && !checkpoint_is_foreign(save);
         has_state |= counts;
-        has_this_size = counts ? save->shard_count == start->shard_count : has_this_size;
+        has_this_size = counts ? save->partitions == start->partitions : has_this_size;
     }
     if (saves->offsite->look(saves->offsite, has_this_size ? GLANCE_SECONDS : LOOK_SECONDS, error))
         return offsite_merge(saves, true, arena, &start->listing, &start->past.known.rollback,
@@ -359,8 +368,9 @@ static void begin_run(struct start *start)
         known = (struct history){.rollback = known.rollback};
         if (loaded) {
             const struct history *saved = &loaded->history.known;
-            known.line =
-                loaded->shard_count == start->shard_count ? saved->line : line_after_resize(start);
+            known.line = partitions_digest(&loaded->map) == start->partitions
+                             ? saved->line
+                             : line_after_resize(start);
             history_merge(&known, &(struct history){known.line, saved->rollback, saved->loss});
         }
     }
@@ -394,7 +404,8 @@ static void note_saves(const struct start *start)
 bool data_dir_load(struct data_dir *dir, struct shard *shard, struct error *error)
 {
     struct arena arena = {0};
-    struct start start = {dir, shard, shard->store.config.map.shard_count};
+    struct start start = {dir, shard, shard->store.config.map.shard_count,
+                          partitions_digest(&shard->store.config.map)};
     size_t bytes;
     char *clean = file_read_whole(path_join(dir->shutdowns.path.text, CLEAN_MARK).text,
                                   LIMIT_CHECKPOINT_NAME_BYTES, &bytes, error);

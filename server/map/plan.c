@@ -91,12 +91,12 @@ static bool takes_any_spare(const struct shard_entry *entry)
     return entry->vacancy == VACANCY_NEW || entry->vacancy == VACANCY_RECOVERY;
 }
 
-/* Gives one to each shard that has exactly that many copies. */
-static void give_round(struct planner *planner, size_t count)
+/* Gives one to each of those shards that has exactly that many copies. */
+static void give_round(struct planner *planner, struct shard_range shards, size_t count)
 {
     const struct view *view = planner->view;
     for (enum preference preference = AT_ITS_ADDRESS; preference <= ANYWHERE; preference++)
-        for (uint32_t shard = 0; shard < view->charter.shard_count; shard++)
+        for (uint32_t shard = shards.first; shard < shards.end; shard++)
             if (planner->copies[shard].count == count &&
                 (planner->copies[shard].has_primary ||
                  (!count && takes_any_spare(&view->entries[shard]))))
@@ -112,7 +112,7 @@ static int find_donor(const struct planner *planner)
         const struct copies *copies = &planner->copies[shard];
         bool is_needy =
             copies->has_primary ? copies->count > 0 : takes_any_spare(&view->entries[shard]);
-        if (is_needy && copies->count < least)
+        if (is_needy && copies->count < least && shard < view->charter.map.shard_count)
             least = copies->count;
         if (copies->has_primary && copies->count > most) {
             most = copies->count;
@@ -135,8 +135,12 @@ void plan_make(const struct view *view, const uint64_t *shunned, size_t shunned_
     for (uint32_t shard = 0; shard < shard_count; shard++)
         if (view->entries[shard].vacancy == VACANCY_IMPORT)
             return; /* a static shard, and its clients, would not know of a change */
+    /* Shards that are being added have nothing to lose yet, so they come last. */
+    uint32_t serving = view->charter.map.shard_count;
     for (size_t count = 0; count < wanted; count++)
-        give_round(&planner, count);
+        give_round(&planner, (struct shard_range){0, serving}, count);
+    for (size_t count = 0; count < wanted; count++)
+        give_round(&planner, (struct shard_range){serving, shard_count}, count);
     for (uint32_t shard = 0; shard < shard_count; shard++) {
         const struct copies *copies = &planner.copies[shard];
         if (copies->has_primary && copies->count == wanted && shares_a_zone(copies))

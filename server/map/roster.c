@@ -91,10 +91,13 @@ struct view *roster_view(struct roster *roster)
 void roster_entry(struct roster *roster, uint32_t shard, struct shard_entry *entry)
 {
     pthread_mutex_lock(&roster->alarm.mutex);
-    const struct shard_entry *read = &roster->view->entries[shard];
-    *entry = shard == roster->swapped_shard && roster->swapped.version > read->version
-                 ? roster->swapped
-                 : *read;
+    static const struct shard_entry none;
+    const struct view *view = roster->view;
+    const struct shard_entry *read =
+        shard < view->charter.shard_count ? &view->entries[shard] : &none;
+    bool is_later = read != &none && shard == roster->swapped_shard &&
+                    roster->swapped.life == read->life && roster->swapped.version > read->version;
+    *entry = is_later ? roster->swapped : *read;
     pthread_mutex_unlock(&roster->alarm.mutex);
 }
 
@@ -191,9 +194,12 @@ static bool has_gone_back(const struct view *known, const struct view *read, uin
                           uint64_t swapped)
 {
     if (read->charter.id != known->charter.id || read->charter.version < known->charter.version ||
-        read->charter.shard_count != known->charter.shard_count)
+        read->charter.map.epoch < known->charter.map.epoch ||
+        (read->charter.version == known->charter.version &&
+         strcmp(read->charter.text, known->charter.text) != 0))
         return true;
-    for (uint32_t shard = 0; shard < known->charter.shard_count; shard++) {
+    for (uint32_t shard = 0;
+         shard < known->charter.shard_count && shard < read->charter.shard_count; shard++) {
         const struct shard_entry *before = &known->entries[shard], *now = &read->entries[shard];
         if (now->version < before->version || (shard == swapped_shard && now->version < swapped) ||
             (now->version && now->version == before->version &&
@@ -433,22 +439,67 @@ bool roster_swap(struct roster *roster, uint32_t shard, const struct shard_entry
     return ok;
 }
 
-bool roster_set_standbys(struct roster *roster, uint32_t standbys, struct error *error)
+static bool is_same_charter(const struct charter *one, const struct charter *other)
 {
-    struct view *view = roster_check(roster, error) ? read_whole(roster, NULL, NULL, error) : NULL;
-    if (!view)
-        return false;
-    char *text = charter_with_standbys(&view->charter, standbys);
-    bool ok = view->charter.standbys == standbys ||
-              ((text || fail_no_memory(error)) &&
-               etcd_write(roster->etcd,
-                          (struct etcd_write){key_of(roster, "", "cluster").text, text,
-                                              view->charter.text},
-                          error));
+    return one->standbys == other->standbys && one->map.epoch == other->map.epoch &&
+           one->wanted == other->wanted && one->rate == other->rate &&
+           one->attempt == other->attempt &&
+           memcmp(one->lives, other->lives, sizeof one->lives) == 0;
+}
+
+/* Sets *is_changed if it has written, or tried to. */
+static bool edit_charter(struct roster *roster, const struct charter *present,
+                         charter_edit_fn *edit, void *context, bool *is_changed,
+                         struct error *error)
+{
+    struct charter draft = *present;
+    bool ok = edit(&draft, context, error);
+    if (!(*is_changed = ok && !is_same_charter(&draft, present)))
+        return ok;
+    char *text = charter_format(&draft);
+    ok = (text || fail_no_memory(error)) &&
+         etcd_write(roster->etcd,
+                    (struct etcd_write){key_of(roster, "", "cluster").text, text, present->text},
+                    error);
     free(text);
-    view_release(view);
+    return ok;
+}
+
+/* The view at hand will do if the swap is made, which spares a switch one reading. */
+bool roster_edit_charter(struct roster *roster, charter_edit_fn *edit, void *context,
+                         struct error *error)
+{
+    if (!roster_check(roster, error))
+        return false;
+    struct view *known = roster_view(roster);
+    bool is_changed, ok = edit_charter(roster, &known->charter, edit, context, &is_changed, error);
+    for (bool again = !is_changed || (!ok && error->code == ERROR_CONFLICT); again;) {
+        struct view *read = read_whole(roster, NULL, NULL, error);
+        is_changed = false;
+        ok = read &&
+             (!has_gone_back(known, read, 0, 0) ||
+              fail(error, ERROR_MISMATCH, "etcd has been wiped or restored")) &&
+             edit_charter(roster, &read->charter, edit, context, &is_changed, error);
+        again = !ok && is_changed && error->code == ERROR_CONFLICT;
+        view_release(read);
+    }
+    view_release(known);
     roster_look_soon(roster);
     return ok;
+}
+
+static bool clear_attempt(struct charter *draft, void *context, struct error *error)
+{
+    (void)error;
+    uint64_t attempt = *(const uint64_t *)context;
+    if (!attempt || draft->attempt == attempt)
+        draft->attempt = 0;
+    return true;
+}
+
+bool roster_end_attempt(struct roster *roster, uint64_t attempt, struct error *error)
+{
+    return roster_edit_charter(roster, clear_attempt, &attempt, error);
 }
 
 bool roster_forget(struct roster *roster, const char *address, struct error *error)
@@ -473,7 +524,7 @@ static bool put_back(struct roster *roster, const struct view *known, const stru
         return etcd_write(
             roster->etcd,
             (struct etcd_write){key_of(roster, "", "cluster").text, own->text, there->text}, error);
-    for (uint32_t shard = 0; shard < own->shard_count; shard++) {
+    for (uint32_t shard = 0; shard < own->shard_count && shard < there->shard_count; shard++) {
         struct shard_entry entry;
         roster_entry(roster, shard, &entry);
         if (entry.version > read->entries[shard].version &&

@@ -37,7 +37,7 @@ void roster_look_soon(struct roster *roster);
 /* The latest that could be trusted. Release it. */
 struct view *roster_view(struct roster *roster);
 
-/* That view's, or a later one from this node's own swap. */
+/* That view's, or a later one from this node's own swap. All zeros for a shard that it lacks. */
 void roster_entry(struct roster *roster, uint32_t shard, struct shard_entry *entry);
 
 /* When the latest reading that could be trusted began. */
@@ -53,7 +53,16 @@ bool roster_check(struct roster *roster, struct error *error);
 bool roster_swap(struct roster *roster, uint32_t shard, const struct shard_entry *present,
                  struct shard_entry *next, struct error *error);
 
-bool roster_set_standbys(struct roster *roster, uint32_t standbys, struct error *error);
+/* It may be called several times, each with the latest charter. */
+typedef bool charter_edit_fn(struct charter *draft, void *context, struct error *error);
+
+/* On success the charter is, or a moment ago was, as `edit` left it. Else it may come to be so. */
+bool roster_edit_charter(struct roster *roster, charter_edit_fn *edit, void *context,
+                         struct error *error);
+
+/* After this, that attempt has switched or never will. 0 stands for any. */
+bool roster_end_attempt(struct roster *roster, uint64_t attempt, struct error *error);
+
 bool roster_forget(struct roster *roster, const char *address, struct error *error);
 
 /* Puts back whatever this node remembers and etcd lacks. */

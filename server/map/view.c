@@ -4,7 +4,7 @@
 #include <xxhash.h>
 
 #include "common/random_id.h"
-#include "server/checkpoint/json.h"
+#include "server/checkpoint/partitions.h"
 
 enum { MAP_FORMAT = 1 };
 
@@ -56,12 +56,12 @@ bool entry_format(struct shard_entry *entry, uint64_t cluster_id, struct error *
     json_t *standbys = json_array();
     for (size_t i = 0; i < entry->standby_count; i++)
         json_append(&standbys, member_json(&entry->standbys[i]));
-    char *text = text_of(json_pack("{so sI sI sI so so ss sb sI}", "cluster", json_hex(cluster_id),
-                                   "version", (json_int_t)entry->version, "term",
-                                   (json_int_t)entry->term, "epoch", (json_int_t)entry->epoch,
-                                   "primary", member_json(&entry->primary), "standbys", standbys,
-                                   "awaits", vacancy_names[entry->vacancy], "planned",
-                                   entry->is_planned, "failovers", (json_int_t)entry->failovers));
+    char *text =
+        text_of(json_pack("{so sI sI sI so so ss sb sI}", "cluster", json_hex(cluster_id),
+                          "version", (json_int_t)entry->version, "term", (json_int_t)entry->term,
+                          "life", (json_int_t)entry->life, "primary", member_json(&entry->primary),
+                          "standbys", standbys, "awaits", vacancy_names[entry->vacancy], "planned",
+                          entry->is_planned, "failovers", (json_int_t)entry->failovers));
     bool ok = text && snprintf(entry->text, sizeof entry->text, "%s", text) < ENTRY_TEXT_BYTES;
     free(text);
     return ok || fail_no_memory(error);
@@ -72,18 +72,23 @@ static bool read_entry(json_t *json, uint64_t cluster_id, struct shard_entry *en
                        struct error *error)
 {
     json_t *cluster, *primary, *standbys;
-    json_int_t version, term, epoch, failovers;
+    json_int_t version, term, life, failovers;
     const char *awaits;
     int planned;
     if (!json_read(json, error, "{so sI sI sI so so ss sb sI}", "cluster", &cluster, "version",
-                   &version, "term", &term, "epoch", &epoch, "primary", &primary, "standbys",
+                   &version, "term", &term, "life", &life, "primary", &primary, "standbys",
                    &standbys, "awaits", &awaits, "planned", &planned, "failovers", &failovers))
         return false;
     if (json_hex_value(cluster) != cluster_id)
         return true;
+    if ((uint64_t)life != entry->life) { /* versions and terms go on rising */
+        entry->version = (uint64_t)version;
+        entry->term = (uint64_t)term;
+        return true;
+    }
     *entry = (struct shard_entry){(uint64_t)version,
                                   (uint64_t)term,
-                                  (uint64_t)epoch,
+                                  (uint64_t)life,
                                   (uint64_t)failovers,
                                   index_of(awaits, vacancy_names, VACANCY_COUNT),
                                   planned,
@@ -96,51 +101,116 @@ static bool read_entry(json_t *json, uint64_t cluster_id, struct shard_entry *en
     return read_member(primary, &entry->primary, error);
 }
 
+static void put_terms(json_t **json, const struct charter *charter)
+{
+    json_t *lives = json_array();
+    for (uint32_t shard = 0; shard < charter->shard_count; shard++)
+        json_append(&lives, json_integer((json_int_t)charter->lives[shard]));
+    json_put(json, "version", json_integer((json_int_t)charter->version + 1));
+    json_put(json, "shards", json_integer(charter->map.shard_count));
+    json_put(json, "standbys", json_integer(charter->standbys));
+    json_put(json, "epoch", json_integer((json_int_t)charter->map.epoch));
+    json_put(json, "partitions", partitions_to_json(&charter->map));
+    json_put(json, "wanted", json_integer(charter->wanted));
+    json_put(json, "rate", json_integer((json_int_t)charter->rate));
+    json_put(json, "attempt", json_hex(charter->attempt));
+    json_put(json, "switched", json_hex(charter->switched));
+    json_put(json, "lives", lives);
+    json_put(json, "awaits", json_string(vacancy_names[charter->vacancy]));
+}
+
 /* Entries are made only when they first change, since one transaction could not hold them all. */
 char *charter_found(const struct settings *settings, enum vacancy vacancy,
                     const address_text *imported)
 {
+    struct charter first = {.shard_count = settings->shards,
+                            settings->standbys,
+                            .wanted = settings->shards,
+                            .vacancy = vacancy};
+    cluster_map_init(&first.map, settings->shards);
     json_t *addresses = json_array();
     for (unsigned shard = 0; imported && shard < settings->shards; shard++)
         json_append(&addresses, json_string(imported[shard]));
-    return text_of(json_pack("{si so si si si ss so}", "format", MAP_FORMAT, "id",
-                             json_hex(random_id()), "version", 1, "shards", (int)settings->shards,
-                             "standbys", (int)settings->standbys, "awaits", vacancy_names[vacancy],
-                             "imported", addresses));
+    json_t *json = json_pack("{si so so}", "format", MAP_FORMAT, "id", json_hex(random_id()),
+                             "imported", addresses);
+    put_terms(&json, &first);
+    return text_of(json);
 }
 
-char *charter_with_standbys(const struct charter *charter, uint32_t standbys)
+char *charter_format(const struct charter *draft)
 {
-    json_t *json = json_loads(charter->text, 0, NULL);
-    json_put(&json, "version", json_integer((json_int_t)charter->version + 1));
-    json_put(&json, "standbys", json_integer(standbys));
+    json_t *json = json_loads(draft->text, 0, NULL);
+    put_terms(&json, draft);
     return text_of(json);
+}
+
+void charter_renew(struct charter *draft, uint32_t shard)
+{
+    draft->lives[shard] = draft->version + 1;
+    draft->attempt = 0;
+}
+
+void charter_want(struct charter *draft, uint32_t wanted)
+{
+    for (uint32_t shard = draft->shard_count; shard < wanted; shard++)
+        charter_renew(draft, shard);
+    draft->wanted = wanted;
+    draft->shard_count = wanted > draft->map.shard_count ? wanted : draft->map.shard_count;
+    draft->attempt = 0;
+}
+
+static bool read_terms(json_t *json, struct charter *charter, struct error *error)
+{
+    json_t *partitions, *attempt, *switched, *lives;
+    json_int_t version, epoch, rate;
+    int shards, standbys, wanted;
+    if (!json_read(json, error, "{sI si si sI so si sI so so so}", "version", &version, "shards",
+                   &shards, "standbys", &standbys, "epoch", &epoch, "partitions", &partitions,
+                   "wanted", &wanted, "rate", &rate, "attempt", &attempt, "switched", &switched,
+                   "lives", &lives))
+        return false;
+    if (shards < 1 || shards > LIMIT_SHARDS || wanted < 1 || wanted > LIMIT_SHARDS ||
+        (unsigned)standbys > LIMIT_STANDBYS)
+        return fail(error, ERROR_DAMAGED, "this version cannot read it");
+    *charter = (struct charter){.version = (uint64_t)version,
+                                (uint32_t)(wanted > shards ? wanted : shards),
+                                (uint32_t)standbys,
+                                .wanted = (uint32_t)wanted,
+                                (uint64_t)rate,
+                                json_hex_value(attempt),
+                                json_hex_value(switched)};
+    for (uint32_t shard = 0; shard < charter->shard_count; shard++)
+        charter->lives[shard] = (uint64_t)json_integer_value(json_array_get(lives, shard));
+    bool ok = partitions_from_json(partitions, (uint32_t)shards, &charter->map, error);
+    charter->map.epoch = (uint64_t)epoch;
+    return ok;
 }
 
 static bool read_charter(json_t *json, struct view *view, struct error *error)
 {
+    struct charter *charter = &view->charter;
     json_t *id, *imported;
-    json_int_t version;
-    int format, shards, standbys;
+    int format;
     const char *awaits;
-    if (!json_read(json, error, "{si so sI si si ss so}", "format", &format, "id", &id, "version",
-                   &version, "shards", &shards, "standbys", &standbys, "awaits", &awaits,
+    if (!json_read(json, error, "{si so ss so}", "format", &format, "id", &id, "awaits", &awaits,
                    "imported", &imported))
         return false;
     enum vacancy vacancy = index_of(awaits, vacancy_names, VACANCY_COUNT);
-    if (format != MAP_FORMAT || shards < 1 || shards > LIMIT_SHARDS ||
-        (unsigned)standbys > LIMIT_STANDBYS || vacancy == VACANCY_COUNT)
+    if (format != MAP_FORMAT || vacancy == VACANCY_COUNT)
         return fail(error, ERROR_DAMAGED, "this version cannot read it");
-    view->charter = (struct charter){json_hex_value(id), (uint64_t)version, (uint32_t)shards,
-                                     (uint32_t)standbys};
-    if (!(view->entries = arena_zeros(&view->arena, (size_t)shards, sizeof *view->entries)))
+    if (!read_terms(json, charter, error))
+        return false;
+    charter->id = json_hex_value(id);
+    charter->vacancy = vacancy;
+    if (!(view->entries = arena_zeros(&view->arena, charter->shard_count, sizeof *view->entries)))
         return fail_no_memory(error);
-    for (size_t shard = 0; shard < (size_t)shards; shard++) {
+    for (size_t shard = 0; shard < charter->shard_count; shard++) {
+        struct shard_entry *entry = &view->entries[shard];
         const char *address = json_string_value(json_array_get(imported, shard));
-        view->entries[shard].epoch = 1;
-        view->entries[shard].vacancy = vacancy;
-        snprintf(view->entries[shard].primary.address, sizeof(address_text), "%s",
-                 address ? address : "");
+        entry->life = charter->lives[shard];
+        entry->vacancy = entry->life ? VACANCY_NEW : vacancy;
+        snprintf(entry->primary.address, sizeof(address_text), "%s",
+                 address && !entry->life ? address : "");
     }
     return true;
 }
@@ -268,7 +338,7 @@ static bool read_keys(struct view *view, const char *prefix, const Etcd__RangeRe
 
 static uint64_t stamp_of(const struct view *view)
 {
-    uint64_t stamp = 0;
+    uint64_t stamp = view->charter.map.epoch << 1;
     for (const struct node_record *node = view->nodes; node < view->nodes + view->node_count;
          node++)
         stamp = XXH3_64bits_withSeed(node->name.address, strlen(node->name.address),
@@ -316,6 +386,14 @@ const struct node_record *view_member(const struct view *view, const struct memb
 {
     const struct node_record *node = view_node(view, name->address);
     return node && node->role != NODE_DOWN && node->name.id == name->id ? node : NULL;
+}
+
+bool view_has_copy(const struct view *view, const struct shard_entry *entry)
+{
+    bool has = view_member(view, &entry->primary);
+    for (size_t i = 0; i < entry->standby_count; i++)
+        has = has || view_member(view, &entry->standbys[i]);
+    return has;
 }
 
 const struct node_record *view_other_volume(const struct view *view, uint64_t volume)

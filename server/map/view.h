@@ -13,6 +13,7 @@
 
 #include <stdatomic.h>
 
+#include "common/placement.h"
 #include "server/config/access.h"
 #include "server/map/etcd.pb-c.h"
 
@@ -36,7 +37,7 @@ enum vacancy {
 
 struct shard_entry {
     uint64_t version; /* rises with each swap, so that no value ever comes twice */
-    uint64_t term, epoch, failovers;
+    uint64_t term, life, failovers;
     enum vacancy vacancy;
     bool is_planned;            /* the last primary stopped serving before this term began */
     struct member_name primary; /* with a vacancy, it has at most an address */
@@ -54,9 +55,28 @@ bool entry_format(struct shard_entry *entry, uint64_t cluster_id, struct error *
 struct charter {
     uint64_t id; /* 0 if there is no cluster */
     uint64_t version;
-    uint32_t shard_count, standbys;
+    uint32_t shard_count; /* that have entries: those in the map, and those that are being added */
+    uint32_t standbys;
+    struct cluster_map map;
+
+    /* A move is wanted while the map has another number of shards. */
+    uint32_t wanted;
+    uint64_t rate;
+    uint64_t attempt;  /* that may still switch, or 0. Whoever clears it has undone that */
+    uint64_t switched; /* the attempt that made this epoch */
+
+    /* By shard. An entry from another life is of a shard that was removed, or never came to serve.
+     */
+    uint64_t lives[LIMIT_SHARDS];
+    enum vacancy vacancy; /* of a shard that has no entry yet, and whose life is 0 */
     const char *text;
 };
+
+/* For a draft: it gives the shards that it adds new lives, and undoes any attempt. */
+void charter_want(struct charter *draft, uint32_t wanted);
+
+/* The same for one shard that is being added, and has been lost. */
+void charter_renew(struct charter *draft, uint32_t shard);
 
 /* Numbered as in paramd.proto. */
 enum node_role { NODE_DOWN, NODE_SPARE, NODE_SYNCING, NODE_STANDBY, NODE_PRIMARY, NODE_ROLE_COUNT };
@@ -86,7 +106,7 @@ struct view {
     struct shard_entry *entries; /* by shard */
     struct node_record *nodes;   /* by address; only this cluster's */
     size_t node_count;
-    uint64_t stamp;        /* of the nodes' addresses and shards, and never 0 */
+    uint64_t stamp;        /* of the epoch and the nodes' addresses and shards, and never 0 */
     address_text stranger; /* the first of these */
     size_t stranger_count; /* of live records that are another cluster's, or have no good proof */
 };
@@ -102,13 +122,16 @@ const struct node_record *view_node(const struct view *view, const char *address
 /* The same, but only while that very member is alive. */
 const struct node_record *view_member(const struct view *view, const struct member_name *name);
 
+/* Whether any member that the entry lists is alive. */
+bool view_has_copy(const struct view *view, const struct shard_entry *entry);
+
 /* A live node whose data directory is not that one, or NULL. */
 const struct node_record *view_other_volume(const struct view *view, uint64_t volume);
 
 /* These give text from malloc, or NULL. `imported` has the addresses of a static cluster. */
 char *charter_found(const struct settings *settings, enum vacancy vacancy,
                     const address_text *imported);
-char *charter_with_standbys(const struct charter *charter, uint32_t standbys);
+char *charter_format(const struct charter *draft); /* with the version after its own */
 char *record_format(const struct node_record *record, struct access *access);
 
 #endif

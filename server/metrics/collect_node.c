@@ -8,8 +8,14 @@ void collect_node(const struct node_report *report, struct scrape *scrape)
                    report->own.role == role);
     scrape_add(scrape, METRIC_FAILOVERS, NULL, (double)report->takeovers);
     scrape_add(scrape, METRIC_SHARDS_DOWN, NULL, report->shards_down);
+    scrape_add(scrape, METRIC_SHARDS_WANTED, NULL, report->wanted_shards);
     if (!report->term)
         return;
+    if (report->own.shard == 0) {
+        scrape_add(scrape, METRIC_MOVE_LEFT, NULL,
+                   (double)(report->move.total_bytes - report->move.done_bytes));
+        scrape_add(scrape, METRIC_MOVE_ATTEMPTS, NULL, report->move.attempts);
+    }
     scrape_add(scrape, METRIC_TERM, NULL, (double)report->term);
     scrape_add(scrape, METRIC_STANDBYS, NULL, report->standbys);
     scrape_add(scrape, METRIC_STANDBYS_WANTED, NULL, report->wanted);

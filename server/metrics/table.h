@@ -61,6 +61,10 @@
       "Times that this node took over from a silent primary.")                                     \
     X(SHARDS_DOWN, paramd_shards_down, gauge,                                                      \
       "Shards with no live primary, as this node last read in etcd.")                              \
+    X(SHARDS_WANTED, paramd_shards_wanted, gauge, "The shards that the cluster should have.")      \
+    X(MOVE_LEFT, paramd_move_left_bytes, gauge,                                                    \
+      "What a move has yet to copy, from shard 0's primary.")                                      \
+    X(MOVE_ATTEMPTS, paramd_move_attempts, gauge, "That primary's attempts at the move.")          \
     X(TERM, paramd_shard_term, gauge, "The primary's term, which rises with each new primary.")    \
     X(STANDBYS, paramd_standbys, gauge, "The primary's standbys that are in sync.")                \
     X(STANDBYS_WANTED, paramd_standbys_wanted, gauge, "The standbys that each shard should have.") \

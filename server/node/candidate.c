@@ -6,6 +6,7 @@
 #include "server/base/log.h"
 #include "server/checkpoint/data_dir.h"
 #include "server/node/office.h"
+#include "server/node/resuming.h"
 #include "server/node/standby.h"
 #include "server/node/stop.h"
 #include "server/store/catalog.h"
@@ -33,7 +34,7 @@ static struct shard_entry entry_of_successor(const struct node *node,
                                              const struct shard_entry *entry)
 {
     return (struct shard_entry){
-        .term = entry->term + 1, entry->epoch, entry->failovers, .primary = node->record.name};
+        .term = entry->term + 1, entry->life, entry->failovers, .primary = node->record.name};
 }
 
 static void wipe(struct node *node)
@@ -68,7 +69,7 @@ static bool mark_serving(struct node *node, struct error *error)
 {
     const struct settings *settings = node->settings;
     struct data_dir dir;
-    return !settings->data_dir[0] ||
+    return !settings->data_dir[0] || !store_is_in_map(&node->shard->store) ||
            (data_dir_open(
                 &dir, settings->data_dir,
                 (struct owner){settings->cluster_name, node->shard->store.config.shard, true},
@@ -90,13 +91,30 @@ static void await_save(struct node *node, uint32_t shard, const struct shard_ent
     wipe(node);
 }
 
+/* A shard that is being added begins empty. ERROR_CONFLICT means that it is worth trying again. */
+static bool load(struct node *node, const struct view *view, const struct member_save *save,
+                 struct error *error)
+{
+    struct shard *shard = node->shard;
+    bool recovers = view->entries[shard->store.config.shard].vacancy == VACANCY_RECOVERY;
+    if (!store_is_in_map(&shard->store))
+        return true;
+    if ((save || recovers) && !resuming_hold_map(node->roster, view->charter.map.epoch, error)) {
+        error->code = ERROR_CONFLICT;
+        return false;
+    }
+    return save ? member_save_load(node->settings, shard, *save, error)
+                : shard_load_newest(node->settings, shard, recovers, error);
+}
+
 /* It loads before it swaps, so that a load which fails leaves the shard to another node. */
-static void claim(struct node *node, uint32_t shard, const struct shard_entry *entry,
+static void claim(struct node *node, const struct view *view, uint32_t shard,
                   const struct member_save *save)
 {
     const struct settings *settings = node->settings;
+    const struct shard_entry *entry = &view->entries[shard];
     standby_stop(node->standby);
-    node->shard->store.config.shard = shard;
+    store_place(&node->shard->store, &view->charter.map, shard);
     set_role(node, NODE_SYNCING, (int)shard, false);
     /* A standby's save may be from a moment ago, and its primary may be answering pulls on its
      * word. */
@@ -105,9 +123,7 @@ static void claim(struct node *node, uint32_t shard, const struct shard_entry *e
                               : 0;
     struct error error;
     struct shard_entry now;
-    if (!(save ? member_save_load(settings, node->shard, *save, &error)
-               : shard_load_newest(settings, node->shard, entry->vacancy == VACANCY_RECOVERY,
-                                   &error))) {
+    if (!load(node, view, save, &error)) {
         error_prefix(&error, "cannot take up shard %u", shard);
         bool has_rival = error.code == ERROR_CONFLICT; /* which is loading it from there too */
         node->next_claim = clock_now() + (has_rival ? SEARCH_SECONDS : CLAIM_RETRY_SECONDS);
@@ -125,7 +141,7 @@ static void claim(struct node *node, uint32_t shard, const struct shard_entry *e
         wipe(node);
     } else {
         if (save)
-            member_save_retire(settings, *save);
+            member_save_retire(settings, *save, true);
         if (!mark_serving(node, &error))
             log_error("%s", error.message);
         wait_out(promise_ends);
@@ -133,31 +149,37 @@ static void claim(struct node *node, uint32_t shard, const struct shard_entry *e
     }
 }
 
-static bool has_live_member(const struct view *view, const struct shard_entry *entry)
+static void put_map_back(struct node *node, struct member_save save)
 {
-    bool has = view_member(view, &entry->primary);
-    for (size_t i = 0; i < entry->standby_count; i++)
-        has = has || view_member(view, &entry->standbys[i]);
-    return has;
+    struct error error;
+    if (resuming_put_map(node->roster, node->settings, save, &error))
+        log_warning("etcd had lost the map of partitions, and now has that of %s",
+                    member_save_path(node->settings, save).text);
+    else
+        log_warning("cannot give etcd the map of partitions: %s", error.message);
+    node->next_claim = clock_now() + SEARCH_SECONDS;
 }
 
 static void resume(struct node *node, const struct view *view)
 {
     struct member_save save = node->save;
-    const struct shard_entry *entry = &view->entries[save.shard];
-    if (has_live_member(view, entry))
+    if (save.shard < view->charter.shard_count && view_has_copy(view, &view->entries[save.shard]))
         return;
     /* The view is later than the search. */
     node->has_save = member_save_find(node->settings, view, &node->save);
-    int lock = node->has_save && node->save.member == save.member
-                   ? member_save_lock(node->settings, save)
-                   : -1;
+    if (!node->has_save || node->save.member != save.member || node->save.epoch != save.epoch)
+        return;
+    if (save.epoch > view->charter.map.epoch) {
+        put_map_back(node, save);
+        return;
+    }
+    int lock = member_save_lock(node->settings, save);
     if (lock < 0)
         return;
-    bool recovers = entry->vacancy == VACANCY_RECOVERY;
+    bool recovers = view->entries[save.shard].vacancy == VACANCY_RECOVERY;
     if (recovers) /* it may be stale, so it only competes with the checkpoints */
-        member_save_retire(node->settings, save);
-    claim(node, save.shard, entry, recovers ? NULL : &save);
+        member_save_retire(node->settings, save, false);
+    claim(node, view, save.shard, recovers ? NULL : &save);
     close(lock);
     node->has_save = false;
     node->next_search = 0;
@@ -184,7 +206,7 @@ static int find_vacancy(struct node *node, const struct view *view)
 
 static bool lacks_a_primary(const struct view *view)
 {
-    for (uint32_t shard = 0; shard < view->charter.shard_count; shard++)
+    for (uint32_t shard = 0; shard < view->charter.map.shard_count; shard++)
         if (!view_member(view, &view->entries[shard].primary))
             return true;
     return false;
@@ -200,14 +222,14 @@ static bool bring_static_save(struct node *node, const struct view *view)
     if ((node->lacks_static_save = shard == NO_SHARD))
         return false;
     const struct shard_entry *entry =
-        (uint32_t)shard < view->charter.shard_count ? &view->entries[shard] : NULL;
+        (uint32_t)shard < view->charter.map.shard_count ? &view->entries[shard] : NULL;
     bool is_anothers = entry && entry->vacancy == VACANCY_IMPORT &&
                        strcmp(entry->primary.address, node->record.name.address) != 0;
     set_role(node, NODE_SPARE, NO_SHARD, true);
     if (entry && entry->vacancy) {
         if (!is_anothers && clock_now() >= node->next_claim &&
             roster_check(node->roster, &(struct error){0}))
-            claim(node, (uint32_t)shard, entry, NULL);
+            claim(node, view, (uint32_t)shard, NULL);
     } else if (!node->passed_over_since) {
         node->passed_over_since = clock_now();
     } else if ((node->has_finished = clock_now() > node->passed_over_since + PASSED_OVER_SECONDS)) {
@@ -231,10 +253,9 @@ static void step_as_spare(struct node *node, const struct view *view)
     if (bring_static_save(node, view))
         return;
     if (clock_now() >= node->next_search) {
-        node->has_save =
-            lacks_a_primary(view) && member_save_find(node->settings, view, &node->save);
-        node->next_search =
-            node->has_save || lacks_a_primary(view) ? clock_now() + SEARCH_SECONDS : 0;
+        bool is_needed = lacks_a_primary(view);
+        node->has_save = is_needed && member_save_find(node->settings, view, &node->save);
+        node->next_search = is_needed ? clock_now() + SEARCH_SECONDS : 0;
     }
     /* One that has a shard's save keeps itself free for that. */
     if (!standby_set_open(node->standby, !node->has_save))
@@ -246,7 +267,7 @@ static void step_as_spare(struct node *node, const struct view *view)
     if (node->has_save)
         resume(node, view);
     else if (shard != NO_SHARD && standby_set_open(node->standby, false))
-        claim(node, (uint32_t)shard, &view->entries[shard], NULL);
+        claim(node, view, (uint32_t)shard, NULL);
 }
 
 static void promote(struct node *node, const struct shard_entry *entry)

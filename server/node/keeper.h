@@ -9,6 +9,7 @@
 #include "common/alarm.h"
 #include "server/map/plan.h"
 #include "server/map/roster.h"
+#include "server/moves/mover.h"
 #include "server/node/feed.h"
 #include "server/node/janitor.h"
 #include "server/node/report.h"
@@ -22,6 +23,7 @@ struct chores {
     void (*end)(void *context);
     void (*begin_timed_saves)(void *context); /* on another thread, once the storage is open */
     void (*end_timed_saves)(void *context);
+    peer_connect_fn *connect;
     void (*finished)(void *context); /* the keeper has ended */
     void *context;
 };
@@ -37,6 +39,7 @@ struct node {
     struct duty duty;
     struct standby *standby;
     struct feed *feed;
+    struct mover mover;
     struct janitor janitor;
     uint64_t volume; /* as in its record */
     bool has_thread;

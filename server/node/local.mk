@@ -16,7 +16,9 @@ server_libdaemon_la_SOURCES += \
 	server/node/manage.c server/node/manage.h \
 	server/node/node.c server/node/node.h \
 	server/node/office.c server/node/office.h \
+	server/node/opener.c server/node/opener.h \
 	server/node/report.h \
+	server/node/resuming.c server/node/resuming.h \
 	server/node/saves.c server/node/saves.h \
 	server/node/shard_clock.c server/node/shard_clock.h \
 	server/node/silence.h \

@@ -4,17 +4,50 @@
 
 #include "server/base/log.h"
 
-bool node_scale(struct node *node, uint32_t standbys, struct error *error)
+static bool enter_order(struct charter *draft, void *context, struct error *error)
 {
-    if (standbys > LIMIT_STANDBYS)
+    (void)error;
+    const struct scale_order *order = context;
+    uint32_t wanted = order->cancels ? draft->map.shard_count : order->shards;
+    if (order->sets_standbys)
+        draft->standbys = order->standbys;
+    if (wanted && wanted != draft->wanted)
+        charter_want(draft, wanted);
+    if (wanted)
+        draft->rate = wanted == draft->map.shard_count ? 0 : order->rate;
+    return true;
+}
+
+static bool is_importing(struct roster *roster)
+{
+    struct view *view = roster_view(roster);
+    bool is_importing = false;
+    for (uint32_t shard = 0; shard < view->charter.shard_count; shard++)
+        is_importing |= view->entries[shard].vacancy == VACANCY_IMPORT;
+    view_release(view);
+    return is_importing;
+}
+
+bool node_scale(struct node *node, struct scale_order order, struct error *error)
+{
+    if (order.standbys > LIMIT_STANDBYS)
         return fail(error, ERROR_INVALID, "a shard has at most %d standbys", LIMIT_STANDBYS);
-    return roster_set_standbys(node->roster, standbys, error);
+    if (order.shards > LIMIT_SHARDS)
+        return fail(error, ERROR_INVALID, "a cluster has at most %d shards", LIMIT_SHARDS);
+    if (order.rate > INT64_MAX)
+        return fail(error, ERROR_INVALID, "the rate is too high; 0 stands for no limit");
+    if (order.shards && is_importing(node->roster))
+        return fail(error, ERROR_CONFLICT,
+                    "some shards are still static; restart them with etcd first");
+    return roster_edit_charter(node->roster, enter_order, &order, error);
 }
 
 static bool read_entry(struct node *node, uint32_t shard, struct shard_entry *entry,
                        struct error *error)
 {
-    uint32_t count = node->shard->store.config.map.shard_count;
+    struct view *view = roster_view(node->roster);
+    uint32_t count = view->charter.map.shard_count;
+    view_release(view);
     if (shard >= count)
         return fail(error, ERROR_INVALID, "the shards are 0 to %u, and not %u", count - 1, shard);
     roster_entry(node->roster, shard, entry);
@@ -121,7 +154,7 @@ bool node_recover(struct node *node, uint32_t shard, uint64_t term, struct error
                       shard, other->name.address);
     view_release(view);
     struct shard_entry next = {
-        .term = entry.term + 1, entry.epoch, entry.failovers, VACANCY_RECOVERY};
+        .term = entry.term + 1, entry.life, entry.failovers, VACANCY_RECOVERY};
     memcpy(next.primary.address, entry.primary.address, sizeof(address_text));
     if (!ok || !roster_swap(node->roster, shard, &entry, &next, error))
         return false;

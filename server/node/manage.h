@@ -4,7 +4,14 @@
 
 #include "server/node/node.h"
 
-bool node_scale(struct node *node, uint32_t standbys, struct error *error);
+/* As in paramd.proto. */
+struct scale_order {
+    bool sets_standbys, cancels;
+    uint32_t standbys, shards;
+    uint64_t rate;
+};
+
+bool node_scale(struct node *node, struct scale_order order, struct error *error);
 bool node_switch_over(struct node *node, uint32_t shard, uint64_t term, struct error *error);
 
 /* This node, or one that is down, which is then forgotten. */

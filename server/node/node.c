@@ -59,9 +59,9 @@ uint32_t node_join(struct node *node, double seconds_tried, struct error *error)
         return 0;
     }
     struct view *view = roster_view(node->roster);
-    uint32_t count = view->charter.shard_count;
+    uint32_t count = view->charter.map.shard_count;
     node->record.cluster_id = view->charter.id;
-    if (settings->shards > 1 && settings->shards != count)
+    if (settings->shards > 1 && settings->shards != count && view->charter.map.epoch == 1)
         log_warning("shards is %u, but the cluster exists, and has %u", settings->shards, count);
     view_release(view);
     return count;
@@ -93,7 +93,6 @@ bool node_prepare(struct node *node, struct shard *shard, uint64_t window_bytes,
                                                        settings->failure_timeout_seconds,
                                                        window_bytes, on_stream_change, node});
     node->report.own.shard = NO_SHARD;
-    node->report.shard_count = shard->store.config.map.shard_count;
     return (node->duty.log && node->standby) || fail_no_memory(error);
 }
 
@@ -136,7 +135,8 @@ static void step(struct node *node)
         }
     }
     report.own = node->record;
-    report.shard_count = view->charter.shard_count;
+    report.shard_count = view->charter.map.shard_count;
+    report.wanted_shards = view->charter.wanted;
     for (uint32_t shard = 0; shard < report.shard_count; shard++)
         report.shards_down += !view_member(view, &view->entries[shard].primary);
     node->duty.map_stamp = view->stamp;
@@ -165,6 +165,8 @@ bool node_start(struct node *node, const char *address, grpc_completion_queue *q
     const struct settings *settings = node->settings;
     struct node_record *record = &node->record;
     node->chores = chores;
+    mover_init(&node->mover, (struct move_site){node->shard, node->roster, settings, chores.connect,
+                                                chores.context});
     *record =
         (struct node_record){{standby_look(node->standby).member},
                              "",
@@ -233,5 +235,6 @@ void node_report(struct node *node, struct node_report *report)
     report->is_drained = node->is_drained;
     report->own.is_draining |= report->is_drained;
     report->takeovers = node->takeovers;
+    report->is_tidying = node->shard->store.is_moving || node->shard->store.is_untidy;
     report->is_settled &= !report->is_drained && node->switchover_term != report->term;
 }

@@ -7,35 +7,29 @@
 
 #include "server/base/log.h"
 #include "server/base/problems.h"
-#include "server/checkpoint/jobs.h"
-#include "server/checkpoint/start.h"
 #include "server/node/comparing.h"
 #include "server/node/inspection.h"
+#include "server/node/opener.h"
 #include "server/node/standby.h"
 #include "server/node/stop.h"
 #include "server/shard/succession.h"
 
 /* In failure-timeouts. */
 static const double RECONNECTING = 3, CATCHING_UP = 2, LONG_REQUEST = 30;
-static const double STORAGE_RETRY_SECONDS = 5, SHORT_BACKLOG_SECONDS = 0.03;
+static const double SHORT_BACKLOG_SECONDS = 0.03;
 
 struct office {
     struct node *node;
     struct shard_entry entry;
     uint32_t shard;
-    uint64_t term;
+    uint64_t term, life;
     struct crew crew;
     struct comparing comparing;
     double expire_holds_at; /* 0 once it has */
     double alone_since;     /* 0 while it has a standby, or wants none */
     double waiting_since;   /* for an heir to apply its backlog; or 0 */
-
-    /* The storage is opened on a thread of its own, so that a slow disk delays no failover. */
-    bool has_opener;
-    pthread_t opener;
-    struct alarm opening;
-    struct storage storage;
-    bool has_storage;
+    struct opener opener;
+    struct planner *planner; /* on shard 0, while a move is wanted; else NULL */
 };
 
 /* The clients' connections close with it, and a supervisor starts it again as a spare. */
@@ -46,64 +40,23 @@ static _Noreturn void give_up(const char *why)
     _exit(EXIT_FAILURE);
 }
 
-static bool try_storage(struct office *office, struct error *error)
-{
-    const struct settings *settings = office->node->settings;
-    struct shard *shard = office->node->shard;
-    struct storage *storage = &office->storage;
-    if (storage_open(storage, settings, (struct owner){settings->cluster_name, office->shard, true},
-                     shard->store.config.map.shard_count, error) &&
-        data_dir_take_up(&storage->dir, shard, error) &&
-        data_dir_mark_serving(&storage->dir, shard, error) &&
-        storage_start(storage, settings, shard, error))
-        return true;
-    storage_close(storage);
-    return false;
-}
-
-static void *open_storage(void *argument)
-{
-    struct office *office = argument;
-    struct node *node = office->node;
-    struct error error;
-    while (!try_storage(office, &error)) {
-        problem_set(CHECK_SAVE_FAILED, "its data directory cannot be used: %s", error.message);
-        log_error("its data directory cannot be used: %s", error.message);
-        if (!alarm_sleep(&office->opening, STORAGE_RETRY_SECONDS))
-            return NULL;
-    }
-    office->has_storage = true;
-    if (node->shard->store.jobs.count &&
-        !jobs_write_file(&office->storage.dir.shutdowns, node->shard, &error))
-        log_warning("%s", error.message);
-    node->duty.storage = &office->storage; /* only now can a request change the jobs */
-    if (office->shard == 0)
-        node->chores.begin_timed_saves(node->chores.context);
-    return NULL;
-}
-
 static void begin_storage(struct office *office)
 {
-    alarm_init(&office->opening);
-    if (office->node->settings->data_dir[0] &&
-        !(office->has_opener = pthread_create(&office->opener, NULL, open_storage, office) == 0))
+    if (!opener_begin(&office->opener, office->node))
         give_up("it cannot start a thread");
 }
 
-/* A save or a restore that is under way fails. */
 static void end_storage(struct office *office)
 {
-    struct node *node = office->node;
-    if (!office->has_opener)
-        return;
-    alarm_stop(&office->opening);
-    pthread_join(office->opener, NULL);
-    node->chores.end_timed_saves(node->chores.context);
-    if (!duty_withdraw_storage(&node->duty, LONG_REQUEST * node->settings->failure_timeout_seconds))
+    if (!opener_end(&office->opener,
+                    LONG_REQUEST * office->node->settings->failure_timeout_seconds))
         give_up("its requests are stuck");
-    if (office->has_storage)
-        storage_close(&office->storage);
-    office->has_opener = office->has_storage = false;
+}
+
+static void end_planning(struct office *office)
+{
+    planner_free(office->planner);
+    office->planner = NULL;
 }
 
 static void begin_serving(struct office *office)
@@ -126,6 +79,8 @@ static void end_serving(struct office *office)
                                    : LONG_REQUEST * node->settings->failure_timeout_seconds))
         give_up("its requests are stuck");
     end_storage(office);
+    end_planning(office);
+    mover_stand_down(&node->mover);
     comparing_cancel(&office->comparing);
     node->chores.end(node->chores.context);
     shard_stand_down(node->shard);
@@ -138,6 +93,7 @@ void office_begin(struct node *node, const struct shard_entry *entry, struct suc
         give_up("out of memory");
     office->node = office->crew.node = node;
     office->entry = *entry;
+    office->life = entry->life;
     Peer__Greeting *greeting = &office->crew.greeting;
     peer__greeting__init(greeting);
     greeting->cluster = node->record.cluster_id;
@@ -180,8 +136,11 @@ static uint64_t end_office(struct office *office)
 static void step_down(struct office *office)
 {
     struct node *node = office->node;
-    log_warning("it has been replaced as primary of shard %u, and gives up its copy",
-                office->shard);
+    if (office->entry.life != office->life || !office->entry.version)
+        log_info("shard %u has been removed, so this node is a spare", office->shard);
+    else
+        log_warning("it has been replaced as primary of shard %u, and gives up its copy",
+                    office->shard);
     oplog_end(node->duty.log);
     end_serving(office);
     end_office(office);
@@ -239,7 +198,9 @@ static void hand_over(struct office *office, const struct hand *heir)
     next.term++;
     next.is_planned = true;
 
-    end_storage(office); /* which may take a while, so clients are served meanwhile */
+    /* These two may take a while, so clients are served meanwhile. */
+    end_planning(office);
+    end_storage(office);
     end_serving(office);
     if (wait_until_level(office) && !swap_until_settled(office, &next)) {
         retire(office);
@@ -272,6 +233,8 @@ static void fill_report(struct office *office, const struct view *view, struct n
     report->term = office->term;
     report->failovers = office->entry.failovers;
     report->wanted = view->charter.standbys;
+    if ((report->is_planning = office->planner))
+        report->move = planner_progress(office->planner);
     report->is_settled = !crew_is_growing(crew) && !report->own.is_draining &&
                          office->node->switchover_term != office->term;
     for (; report->link_count < crew->count; report->link_count++) {
@@ -319,6 +282,38 @@ static bool has_caught_up(struct office *office, const struct hand *heir)
                               CATCHING_UP * office->node->settings->failure_timeout_seconds);
 }
 
+/* The storage is opened anew after a switch, and no save may begin with the old one meanwhile. */
+static void conclude_move(struct office *office, enum move_outcome outcome)
+{
+    struct node *node = office->node;
+    if (outcome == OUTCOME_SWITCH)
+        node->duty.storage = NULL;
+    if (!mover_conclude(&node->mover, outcome) || outcome != OUTCOME_SWITCH)
+        return;
+    end_storage(office);
+    begin_storage(office);
+}
+
+static void tend_planner(struct office *office, const struct charter *charter)
+{
+    if (office->planner && planner_has_ended(office->planner))
+        end_planning(office);
+    if (!office->planner && office->shard == 0 && charter->wanted != charter->map.shard_count)
+        office->planner = planner_start(&office->node->mover.site);
+}
+
+/* False if the map has changed without this shard, which only an etcd that went back allows. */
+static bool follow_move(struct office *office, const struct view *view)
+{
+    struct node *node = office->node;
+    enum move_outcome outcome = mover_review(&node->mover, view);
+    if (outcome != OUTCOME_OPEN)
+        conclude_move(office, outcome);
+    tend_planner(office, &view->charter);
+    return view->charter.map.epoch <= node->shard->store.config.map.epoch ||
+           mover_is_prepared(&node->mover);
+}
+
 void office_step(struct node *node, const struct view *view, struct node_report *report)
 {
     struct office *office = node->office;
@@ -326,6 +321,15 @@ void office_step(struct node *node, const struct view *view, struct node_report 
     roster_entry(node->roster, office->shard, &office->entry);
     if (office->entry.primary.id != node->record.name.id) {
         step_down(office);
+        return;
+    }
+    if (office->shard >= view->charter.shard_count) /* that view is older than the entry */
+        return;
+    if (!follow_move(office, view)) {
+        end_serving(office);
+        retire(office);
+        error_set(&node->outcome, ERROR_MISMATCH,
+                  "etcd has a later map of partitions than its copy of the shard");
         return;
     }
     if (!feed_is_stuck(node->feed)) {
@@ -346,7 +350,8 @@ void office_step(struct node *node, const struct view *view, struct node_report 
         !node->must_hurry) {
         node->switchover_term = 0;
         hand_over(office, heir);
-    } else if (node->is_leaving && (has_no_prospect || keeper_is_out_of_time(node))) {
+    } else if (node->is_leaving && ((has_no_prospect && !mover_is_prepared(&node->mover)) ||
+                                    keeper_is_out_of_time(node))) {
         end_serving(office);
         wait_until_level(office);
         retire(office);

@@ -2,7 +2,7 @@
 #ifndef NODE_REPORT_H
 #define NODE_REPORT_H
 
-#include "server/map/view.h"
+#include "server/moves/planner.h"
 
 struct link_report {
     address_text address;
@@ -16,16 +16,18 @@ struct node_report {
     struct node_record own;
     bool is_drained;
     uint64_t takeovers; /* that this process has made */
-    uint32_t shard_count, shards_down;
+    uint32_t shard_count, wanted_shards, shards_down;
 
     /* Of a primary. */
     uint64_t term, failovers;
     uint32_t standbys, wanted;
-    bool is_settled;
+    bool is_settled, is_tidying;
     double seconds_without_standby;
     struct error standby_problem;
     size_t link_count;
     struct link_report links[LIMIT_LINKS];
+    bool is_planning;
+    struct move_progress move;
 };
 
 struct comparison_report {

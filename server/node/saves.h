@@ -8,6 +8,8 @@
  *
  * A save is final if no other copy could go on after it. Only that kind is resumed without the
  * entry's word, when etcd has been wiped or restored.
+ *
+ * A member that stops while a switch of partitions is in doubt makes a save for each outcome.
  */
 #ifndef NODE_SAVES_H
 #define NODE_SAVES_H
@@ -21,6 +23,7 @@ struct member_save {
     uint64_t term, version; /* of the entry, as its node last knew that */
     uint32_t shard, shard_count;
     unsigned is_final;
+    uint64_t epoch; /* of its map */
 };
 
 /* Whether a managed cluster has used the data directory. */
@@ -29,7 +32,7 @@ bool volume_is_marked(const struct settings *settings);
 /* Refuses a directory that is another cluster's, or a managed cluster's for a static shard. */
 bool volume_check(const struct settings *settings, struct error *error);
 
-/* For a cluster that is about to be founded: refuses saves from another number of shards. */
+/* For a cluster that is about to be founded: refuses saves from a first map of another size. */
 bool volume_check_shards(const struct settings *settings, struct error *error);
 
 /* The shard of which this node has the save from a static daemon's stop, or NO_SHARD. */
@@ -42,7 +45,10 @@ uint64_t volume_id(const struct settings *settings);
 bool member_save_write(const struct settings *settings, struct shard *shard,
                        struct member_save save, struct error *error);
 
-/* The latest that the view allows to be resumed, or to be used in a recovery, if there is any. */
+/*
+ * The latest that the view allows to be resumed, or to be used in a recovery, if there is any. If
+ * it is of a later epoch than the view, etcd has gone back, and needs its map first.
+ */
 bool member_save_find(const struct settings *settings, const struct view *view,
                       struct member_save *save);
 
@@ -52,8 +58,12 @@ int member_save_lock(const struct settings *settings, struct member_save save);
 bool member_save_load(const struct settings *settings, struct shard *shard, struct member_save save,
                       struct error *error);
 
-/* Once this node is the primary: makes it an ordinary earlier save, which a recovery may load. */
-void member_save_retire(const struct settings *settings, struct member_save save);
+bool member_save_read_map(const struct settings *settings, struct member_save save,
+                          struct cluster_map *map, struct error *error);
+
+/* Makes it an ordinary earlier save, which a recovery may load. If resumed, it replaces the others.
+ */
+void member_save_retire(const struct settings *settings, struct member_save save, bool was_resumed);
 
 /*
  * For shards that are being served: removes the saves that they have certainly gone on from. False

@@ -10,6 +10,7 @@
 #include "server/replication/oplog.h"
 #include "server/replication/replay.h"
 #include "server/shard/succession.h"
+#include "server/shard/tidying.h"
 
 static const double TIDY_SECONDS = 0.25;
 
@@ -82,7 +83,7 @@ static void apply(struct standby *standby, struct received *entry)
     if (entry && is_wanted)
         ok = replay_entry(&standby->replay, entry->bytes, entry->head.size, &error);
     else if (is_wanted)
-        replay_tidy(&standby->replay);
+        shard_tidy_copy(standby->setup.shard);
     size_t bytes = entry ? entry->head.size : 0;
     free(entry);
     pthread_mutex_lock(&standby->alarm.mutex);
@@ -172,7 +173,7 @@ static bool join_log(struct standby *standby, const Peer__Greeting *greeting, st
     struct standby_state *state = &standby->state;
     struct store_config *config = &standby->setup.shard->store.config;
     if (greeting->fills) {
-        if (!standby->is_open || state->has_copy || greeting->shard >= config->map.shard_count)
+        if (!standby->is_open || state->has_copy || greeting->shard >= LIMIT_SHARDS)
             return fail(error, ERROR_ABORTED, "it is not a spare any more");
         state->has_copy = true;
         state->shard = config->shard = greeting->shard;

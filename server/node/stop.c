@@ -3,23 +3,21 @@
 #include <math.h>
 
 #include "server/base/log.h"
+#include "server/shard/moves.h"
 
 static const double RETRY_SECONDS = 5;
 
 /* Its memory may be the only copy, and a disk that is full can be cleared. So it goes on trying. */
-void keeper_save_and_finish(struct node *node, bool is_final)
+static void save_copy(struct node *node, bool is_final)
 {
-    uint32_t shard = node->shard->store.config.shard;
+    const struct store_config *config = &node->shard->store.config;
+    if (!store_is_in_map(&node->shard->store))
+        return;
     struct shard_entry entry;
-    roster_entry(node->roster, shard, &entry);
-    struct member_save save = {node->record.cluster_id,
-                               node->record.name.id,
-                               entry.term,
-                               entry.version,
-                               shard,
-                               node->shard->store.config.map.shard_count,
-                               is_final};
-    node->has_finished = true;
+    roster_entry(node->roster, config->shard, &entry);
+    struct member_save save = {
+        node->record.cluster_id, node->record.name.id,    entry.term, entry.version,
+        config->shard,           config->map.shard_count, is_final,   config->map.epoch};
     if (!node->settings->data_dir[0]) {
         log_warning("stopping with a copy of shard %u that nobody has taken over, and no data-dir "
                     "to save it in",
@@ -39,4 +37,17 @@ void keeper_save_and_finish(struct node *node, bool is_final)
         for (double due = clock_now() + RETRY_SECONDS; clock_now() < due && !node->must_hurry;)
             keeper_wait(node, due - clock_now());
     }
+}
+
+void keeper_save_and_finish(struct node *node, bool is_final)
+{
+    struct shard *shard = node->shard;
+    node->has_finished = true;
+    if (shard->move.phase == MOVE_COPYING)
+        shard_end_move(shard, false);
+    save_copy(node, is_final);
+    if (shard->move.phase != MOVE_PREPARED)
+        return;
+    shard_end_move(shard, true);
+    save_copy(node, false); /* only etcd can say that the switch was made */
 }

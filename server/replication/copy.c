@@ -7,6 +7,7 @@
 #include "server/replication/format.h"
 #include "server/replication/outline.h"
 #include "server/replication/pieces.h"
+#include "server/shard/jobs.h"
 #include "server/store/catalog.h"
 
 enum { FIRST_TRY_US = 5000, LONGEST_TRY_US = 1000000, PAUSE_US = 5000 };
@@ -57,17 +58,6 @@ static bool send_outline(struct copy *copy, struct error *error)
     return false;
 }
 
-static bool is_restoring(struct shard *shard)
-{
-    struct job_table *jobs = &shard->store.jobs;
-    bool found = shard->gate.state == GATE_LOADING;
-    pthread_rwlock_rdlock(&jobs->lock);
-    for (size_t i = 0; jobs->closed && i < jobs->count; i++)
-        found |= jobs->all[i].state == JOB_LOADING;
-    pthread_rwlock_unlock(&jobs->lock);
-    return found;
-}
-
 /* It takes the gate. A restore changes rows with no other lock, so it is waited out. */
 static bool enter(struct copy *copy, struct error *error)
 {
@@ -75,7 +65,7 @@ static bool enter(struct copy *copy, struct error *error)
         if (!oplog_has_room(copy->log, copy->reader))
             continue;
         pthread_rwlock_rdlock(&copy->shard->gate.lock);
-        if (!is_restoring(copy->shard))
+        if (!shard_is_restoring(copy->shard))
             return true;
         pthread_rwlock_unlock(&copy->shard->gate.lock);
         usleep(PAUSE_US);
@@ -96,8 +86,10 @@ static void name_next_rows(struct walk *walk)
     }
     for (chunk->count = 0;
          chunk->count < chunk->capacity &&
-         (walk->next = key_table_next(&keyed->table, walk->next)) < keyed->table.end;)
-        walk->rows[chunk->count++] = (uint32_t)walk->next++;
+         (walk->next = key_table_next(&keyed->table, walk->next)) < keyed->table.end;
+         walk->next++)
+        if (keyed_has_row(keyed, walk->next))
+            walk->rows[chunk->count++] = (uint32_t)walk->next;
 }
 
 static void put_rows(struct wire_writer *writer, const struct walk *walk)
@@ -243,7 +235,25 @@ static struct variable *acquire_next(struct store *store, const char *name)
     }
 }
 
-bool copy_run(struct copy *copy, struct error *error)
+/* An outline has nothing of a move, so a fill has that undone first: a standby matters more. */
+static bool hold_map_still(struct copy *copy, struct error *error)
+{
+    struct shard *shard = copy->shard;
+    for (; check_wanted(copy, error); usleep(PAUSE_US)) {
+        pthread_rwlock_rdlock(&shard->gate.lock);
+        enum move_phase phase = shard->move.phase;
+        bool may_begin = phase == MOVE_NONE || (phase == MOVE_COPYING && !copy->reader);
+        shard->copies += may_begin;
+        if (!may_begin && phase == MOVE_COPYING)
+            shard->move_spoiler = "a standby has to be filled";
+        pthread_rwlock_unlock(&shard->gate.lock);
+        if (may_begin)
+            return true;
+    }
+    return false;
+}
+
+static bool go_through(struct copy *copy, struct error *error)
 {
     struct store *store = &copy->shard->store;
     uint64_t overhead = catalog_count(store) * store->config.overhead_bytes;
@@ -264,4 +274,13 @@ bool copy_run(struct copy *copy, struct error *error)
     oplog_add(copy->log, copy->reader, &writer);
     copy->total_bytes = copy->done_bytes;
     return true;
+}
+
+bool copy_run(struct copy *copy, struct error *error)
+{
+    if (!hold_map_still(copy, error))
+        return false;
+    bool ok = go_through(copy, error);
+    copy->shard->copies--;
+    return ok;
 }

@@ -14,6 +14,7 @@ struct decoding {
     struct error *error;
     struct arena arena;
     struct record record;
+    struct variable *subject; /* of a flow's record, whatever variable that names */
 };
 
 static inline bool fail_diverged(struct decoding *decoding, const char *how)
@@ -30,10 +31,26 @@ static inline bool check_read(struct decoding *decoding)
 static inline struct variable *decode_name(struct decoding *decoding)
 {
     uint64_t serial = wire_get_number(decoding->reader);
-    struct variable *variable = catalog_find(decoding->store, wire_get_text(decoding->reader));
-    bool is_meant = variable && variable->serial == serial;
-    return is_meant ? variable : NULL;
+    const char *name = wire_get_text(decoding->reader);
+    uint32_t guest_from = (uint32_t)wire_get_number(decoding->reader);
+    if (decoding->subject)
+        return decoding->subject;
+    struct variable *variable = catalog_find(decoding->store, name);
+    if (!variable || variable->serial != serial)
+        return NULL;
+    const struct passage *passage = guest_from ? variable_passage(variable, guest_from - 1) : NULL;
+    return !guest_from ? variable : passage ? passage->guest : NULL;
 }
+
+/* The pointer that came was the sender's. */
+static inline void find_rule(struct wire_reader *reader, struct optimizer *optimizer)
+{
+    reader->has_failed |= (unsigned)optimizer->id >= RULE_COUNT;
+    optimizer->rule = optimizer->rule && !reader->has_failed ? rules[optimizer->id] : NULL;
+}
+
+/* In replay.c. The items count against no budget yet. It sets *items even if memory runs out. */
+bool decode_staged_items(struct wire_reader *reader, struct staged_item **items);
 
 /* In replay_rows.c. Each leaves only the record's marks if its variable has gone. */
 bool decode_keys(struct decoding *decoding);

@@ -10,6 +10,7 @@ void encode_name(struct wire_writer *writer, const struct variable *variable)
 {
     wire_put_number(writer, variable->serial);
     wire_put_text(writer, variable->definition.name);
+    wire_put_number(writer, variable->guest_from);
 }
 
 /* Or that there is none. */
@@ -107,16 +108,21 @@ static void put_update(struct wire_writer *writer, const struct update *update, 
     wire_refer(writer, pass->update.input, numbers.input_bytes, loan);
 }
 
+void encode_staged_items(struct wire_writer *writer, const struct staged_item *items)
+{
+    for (const struct staged_item *item = items; item; item = item->next) {
+        wire_put_number(writer, item->bytes);
+        wire_put(writer, item, item->bytes);
+    }
+    wire_put_number(writer, 0);
+}
+
 static void put_staged(struct wire_writer *writer, const struct record *record)
 {
     wire_put_number(writer, record->staged.group->instance);
     wire_put_number(writer, record->staged.scope);
     WIRE_PUT(writer, record->staged.tag);
-    for (const struct staged_item *item = record->staged.items; item; item = item->next) {
-        wire_put_number(writer, item->bytes);
-        wire_put(writer, item, item->bytes);
-    }
-    wire_put_number(writer, 0);
+    encode_staged_items(writer, record->staged.items);
 }
 
 static void put_group(struct wire_writer *writer, struct group_change change, double now)
@@ -217,6 +223,16 @@ static void put_change(struct wire_writer *writer, struct shard *shard, const st
         wire_put_number(writer, record->serials.last);
         wire_put(writer, record->serials.serials, shard->store.variable_count * sizeof(int64_t));
         break;
+    case RECORD_MOVE:
+        WIRE_PUT(writer, *record->move);
+        break;
+    case RECORD_GUEST:
+        encode_name(writer, record->guest.host);
+        wire_put_number(writer, record->guest.source);
+        break;
+    case RECORD_MOVE_END:
+        wire_put_number(writer, record->switches);
+        break;
     case RECORD_MARKS_ONLY:
     case RECORD_KIND_COUNT:
         break;
@@ -232,6 +248,7 @@ void encode_record(struct wire_writer *writer, struct shard *shard, const struct
     if (outcome) {
         wire_put_number(writer, outcome->session->state.client);
         WIRE_PUT(writer, outcome->entry);
+        wire_put_number(writer, outcome->unanswered_from);
         wire_put_text(writer, outcome->refusal);
         put_optional(writer, outcome->open_step, sizeof *outcome->open_step);
     }

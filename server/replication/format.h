@@ -20,6 +20,7 @@ enum { FORMAT_VERSION = 1 };
 /* Besides enum record_kind. */
 enum copy_kind {
     COPY_PARTIAL = RECORD_KIND_COUNT, /* as RECORD_CREATE, for a variable whose rows will follow */
+    COPY_MAP,                         /* it comes first */
     COPY_REST,                        /* what an outline has that no record carries */
     COPY_ROWS,                        /* as RECORD_ROWS: its next rows */
     COPY_VARIABLE_END,                /* with its counts for admission */
@@ -57,6 +58,7 @@ void encode_record(struct wire_writer *writer, struct shard *shard, const struct
 void encode_head(struct wire_writer *writer, unsigned kind);
 void encode_name(struct wire_writer *writer, const struct variable *variable);
 void encode_variable(struct wire_writer *writer, const struct variable *variable);
+void encode_staged_items(struct wire_writer *writer, const struct staged_item *items);
 void encode_runs(struct wire_writer *writer, const struct row_chunk *chunk);
 void encode_rows(struct wire_writer *writer, const struct row_chunk *chunk, uint64_t now);
 

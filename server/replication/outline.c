@@ -55,6 +55,8 @@ static void put_all(struct wire_writer *writer, struct shard *shard)
 {
     const struct gate *gate = &shard->gate;
     const struct shard_history *history = &shard->past.history;
+    encode_head(writer, COPY_MAP);
+    WIRE_PUT(writer, shard->store.config.map);
     put(writer, shard,
         (struct record){RECORD_GATE, .gate = {GATE_OPEN, gate->incarnation, gate->history}});
     put(writer, shard,

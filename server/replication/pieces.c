@@ -38,7 +38,7 @@ uint64_t variable_hash(struct variable *variable)
     const struct keyed *keyed = variable->keyed;
     struct progress progress = variable_progress(variable);
     const uint64_t counts[] = {progress.step, progress.revision, progress.draws,
-                               keyed ? keyed->table.count : 0};
+                               keyed ? keyed->row_count : 0};
     uint64_t hash = XXH3_64bits(counts, sizeof counts);
     hash = XXH3_64bits_withSeed(&progress.carried, sizeof progress.carried, hash);
     hash = XXH3_64bits_withSeed(progress.optimizer.option, sizeof progress.optimizer.option, hash);

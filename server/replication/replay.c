@@ -5,7 +5,7 @@
 #include <xxhash.h>
 
 #include "server/replication/decoding.h"
-#include "server/store/keyed/shrinking.h"
+#include "server/store/moving.h"
 
 uint64_t oplog_format(void)
 {
@@ -22,7 +22,8 @@ uint64_t oplog_format(void)
                               sizeof(struct group),
                               sizeof(struct member),
                               sizeof(struct job_entry),
-                              sizeof(struct history)};
+                              sizeof(struct history),
+                              sizeof(struct move_state)};
     uint64_t hash = XXH3_64bits(facts, sizeof facts);
     for (size_t id = 0; id < RULE_COUNT; id++)
         hash = XXH3_64bits_withSeed(rules[id]->name, strlen(rules[id]->name), hash);
@@ -35,13 +36,6 @@ uint64_t oplog_format(void)
 static void *take_optional(struct wire_reader *reader, size_t size)
 {
     return wire_get_number(reader) ? wire_take(reader, 1, size) : NULL;
-}
-
-/* The pointer that came was the primary's. */
-static void find_rule(struct wire_reader *reader, struct optimizer *optimizer)
-{
-    reader->has_failed |= (unsigned)optimizer->id >= RULE_COUNT;
-    optimizer->rule = optimizer->rule && !reader->has_failed ? rules[optimizer->id] : NULL;
 }
 
 static struct progress *take_progress(struct wire_reader *reader)
@@ -195,32 +189,62 @@ static struct staged_group *find_staged_group(struct decoding *decoding)
     return group;
 }
 
-static bool decode_staged(struct decoding *decoding)
+bool decode_staged_items(struct wire_reader *reader, struct staged_item **items)
 {
-    struct wire_reader *reader = decoding->reader;
-    struct record *record = &decoding->record;
-    bool ok = (record->staged.group = find_staged_group(decoding));
-    record->staged.scope = (enum discard_scope)wire_get_number(reader);
-    WIRE_GET(reader, record->staged.tag);
-    struct staged_item **link = &record->staged.items;
-    for (size_t bytes; ok && (bytes = wire_get_number(reader)) >= sizeof **link;) {
+    for (size_t bytes; (bytes = wire_get_number(reader)) >= sizeof **items;) {
         const void *sent = wire_take(reader, bytes, 1);
         struct staged_item *item = sent ? malloc(bytes) : NULL;
-        if (!(ok = item))
-            break;
+        if (!item)
+            return false;
         memcpy(item, sent, bytes);
         int64_t *ids = (int64_t *)(item + 1);
         item->values = (const char *)(ids + (item->ids ? item->row_count : 0));
         item->ids = item->ids ? ids : NULL;
         item->next = NULL;
-        memory_count_staged(&decoding->store->memory, staged_cost(item));
-        *link = item;
-        link = &item->next;
+        *items = item;
+        items = &item->next;
     }
+    return true;
+}
+
+static bool decode_staged(struct decoding *decoding)
+{
+    struct wire_reader *reader = decoding->reader;
+    struct record *record = &decoding->record;
+    record->staged.group = find_staged_group(decoding);
+    record->staged.scope = (enum discard_scope)wire_get_number(reader);
+    WIRE_GET(reader, record->staged.tag);
+    bool ok = record->staged.group && decode_staged_items(reader, &record->staged.items);
+    for (const struct staged_item *item = record->staged.items; item; item = item->next)
+        memory_count_staged(&decoding->store->memory, staged_cost(item));
     if (check_read(decoding) && (ok || fail_no_memory(decoding->error)))
         return true;
     staged_items_free(&decoding->replay->shard->staging, record->staged.items);
     return false;
+}
+
+static bool decode_move(struct decoding *decoding)
+{
+    struct store *store = decoding->store;
+    const struct move_state *move = decoding->record.move =
+        wire_take(decoding->reader, 1, sizeof *move);
+    bool ok = check_read(decoding);
+    for (size_t i = 0; ok && move->phase == MOVE_PREPARED && i < store->variable_count; i++)
+        ok = variable_plan_next(store, store->variables[i], decoding->error);
+    return ok;
+}
+
+static bool decode_guest(struct decoding *decoding)
+{
+    struct record *record = &decoding->record;
+    struct variable *host = record->guest.host = decode_name(decoding);
+    record->guest.source = (uint32_t)wire_get_number(decoding->reader);
+    if (!host)
+        record->kind = RECORD_MARKS_ONLY;
+    return check_read(decoding) &&
+           (!host || (variable_plan_next(decoding->store, host, decoding->error) &&
+                      (record->guest.passage = passage_from(
+                           decoding->store, host, record->guest.source, decoding->error))));
 }
 
 static bool decode_group(struct decoding *decoding)
@@ -286,6 +310,13 @@ static bool decode_change(struct decoding *decoding, unsigned kind)
         record->serials.serials =
             wire_take(reader, decoding->store->variable_count, sizeof(int64_t));
         break;
+    case RECORD_MOVE:
+        return decode_move(decoding);
+    case RECORD_GUEST:
+        return decode_guest(decoding);
+    case RECORD_MOVE_END:
+        record->switches = wire_get_number(reader);
+        break;
     case RECORD_MARKS_ONLY:
     case RECORD_KIND_COUNT:
         break;
@@ -302,6 +333,7 @@ static bool decode_marks(struct decoding *decoding, struct wire_head head, struc
         if (!(outcome->session = sessions_find(sessions, wire_get_number(reader))))
             return fail_diverged(decoding, "it lacks a client");
         WIRE_GET(reader, outcome->entry);
+        outcome->unanswered_from = wire_get_number(reader);
         const char *refusal = wire_get_text(reader);
         outcome->refusal = refusal[0] ? refusal : NULL;
         outcome->open_step = take_optional(reader, sizeof *outcome->open_step);
@@ -355,6 +387,14 @@ static bool replay_record(struct decoding *decoding, struct wire_head head)
     return ok;
 }
 
+static bool replay_map(struct decoding *decoding)
+{
+    const struct cluster_map *map = wire_take(decoding->reader, 1, sizeof *map);
+    if (map)
+        store_place(decoding->store, map, decoding->store->config.shard);
+    return check_read(decoding);
+}
+
 static bool replay_rest(struct decoding *decoding)
 {
     struct shard *shard = decoding->replay->shard;
@@ -390,6 +430,8 @@ static bool replay_next(struct decoding *decoding)
         return fail_diverged(decoding, "a record is of an unknown kind");
     replay->kinds_seen |= UINT64_C(1) << head.kind;
     switch (head.kind) {
+    case COPY_MAP:
+        return replay_map(decoding);
     case COPY_REST:
         return replay_rest(decoding);
     case COPY_VARIABLE_END:
@@ -432,12 +474,4 @@ void replay_resume(struct replay *replay)
     for (size_t i = 0; i < store->variable_count; i++)
         store->variables[i]->is_restoring = true;
     replay->is_filled = true;
-}
-
-void replay_tidy(struct replay *replay)
-{
-    struct store *store = &replay->shard->store;
-    for (size_t i = 0; store->keyed_variables && i < store->variable_count; i++)
-        if (store->variables[i]->keyed && !store->variables[i]->is_partial)
-            keyed_review_size(store, store->variables[i]);
 }

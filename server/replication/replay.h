@@ -33,7 +33,4 @@ bool replay_entry(struct replay *replay, char *bytes, size_t size, struct error 
 /* For a shard that has been a primary until now, and so is whole. */
 void replay_resume(struct replay *replay);
 
-/* Gives back memory that keyed variables no longer need. Call it several times a second. */
-void replay_tidy(struct replay *replay);
-
 #endif

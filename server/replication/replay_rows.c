@@ -1,6 +1,6 @@
 /*
  * The records of decoding.h that have rows: it finds where this shard stores them, and leaves out
- * those that a fill has yet to bring.
+ * those that a fill or a flow has yet to bring.
  */
 #include <stdio.h>
 #include <string.h>
@@ -30,12 +30,12 @@ static uint32_t *find_rows(struct decoding *decoding, struct variable *variable,
     return rows;
 }
 
-/* With no more to spare than the primary has, so that all that fits there fits here. */
+/* A standby has no more to spare than its primary, so that all that fits there fits here. */
 static bool make_room(struct decoding *decoding, struct variable *variable, uint64_t rows,
                       uint64_t capacity)
 {
-    return keyed_grow(decoding->store, decoding->batch, variable, rows, capacity,
-                      decoding->error) ||
+    return keyed_grow(decoding->store, decoding->batch, variable, rows,
+                      decoding->subject ? UINT64_MAX : capacity, decoding->error) ||
            fail_within(decoding->error, "variable '%s'", variable->definition.name);
 }
 
@@ -104,7 +104,7 @@ static bool aim_at_ids(struct decoding *decoding, struct pass *pass, struct keys
                             : id < index->id_count && row_index_has(index, id) &&
                                   (!variable->is_partial ||
                                    row_index_ordinal(index, id) < present_end(variable));
-        if (!is_here && !variable->is_partial)
+        if (!is_here && !variable->is_partial && !(rows && decoding->subject))
             return fail_diverged(decoding, "it lacks a row");
         if (!is_here)
             continue;
@@ -203,6 +203,7 @@ bool decode_rows(struct decoding *decoding)
     if (!chunk || !import)
         return fail_no_memory(decoding->error);
     struct variable *variable = chunk->variable = decode_name(decoding);
+    chunk->is_replayed = true;
     chunk->set = (enum row_set)(wire_get_number(reader) % ROW_SET_COUNT);
     uint64_t now = wire_get_number(reader), capacity = wire_get_number(reader);
     take_runs(reader, chunk);

@@ -102,12 +102,13 @@ void call_prepare_parking(struct call *call)
     call->waiter.wake = on_woken;
     call->reservation.wake = on_reserved;
     call->holds = 2;
-    call->was_parked = false;
+    call->was_parked = call->was_held = false;
 }
 
-void call_park(struct call *call)
+void call_park(struct call *call, bool is_held)
 {
-    call->was_parked = true;
+    call->was_parked = !is_held;
+    call->was_held = is_held;
     release_hold(call);
 }
 

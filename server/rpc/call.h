@@ -55,7 +55,7 @@ struct call {
 
     struct waiter waiter;
     atomic_int holds; /* on a parked request: its waiter's, and that of the thread that parked it */
-    bool was_parked;
+    bool was_parked, was_held; /* by a handler, or by the barrier */
     struct reservation reservation;
 };
 
@@ -75,7 +75,7 @@ void call_break_off(struct call *call, bool first, struct error *error);
 
 /* Before its waiter or its reservation is given away. After parking, its last step runs again. */
 void call_prepare_parking(struct call *call);
-void call_park(struct call *call);
+void call_park(struct call *call, bool is_held);
 
 void call_forget_request(struct call *call);
 void call_forget_reply(struct call *call);

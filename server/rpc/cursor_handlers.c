@@ -19,7 +19,7 @@ bool handle_scan(struct exchange *exchange)
     return true;
 }
 
-enum { CURSOR_WORDS = 4 };
+enum { CURSOR_WORDS = 5 };
 
 bool handle_follow(struct exchange *exchange)
 {
@@ -29,8 +29,8 @@ bool handle_follow(struct exchange *exchange)
                                      given->average, &exchange->arena};
     const uint64_t *words = given->cursor;
     if (given->n_cursor == CURSOR_WORDS) /* any other starts over */
-        request.cursor = (struct follow_cursor){words[0], (uint32_t)(words[1] >> 32),
-                                                (uint32_t)words[1], words[2], words[3]};
+        request.cursor = (struct follow_cursor){
+            words[0], (uint32_t)(words[1] >> 32), (uint32_t)words[1], words[2], words[3], words[4]};
     if (!(reply->cursor = arena_array(&exchange->arena, CURSOR_WORDS, sizeof *reply->cursor)))
         return fail_no_memory(&exchange->error);
     if (exchange_admit_output(exchange, FOLLOW_REPLY_BYTES, &exchange->error) != OUTPUT_ADMITTED ||
@@ -40,6 +40,7 @@ bool handle_follow(struct exchange *exchange)
     reply->cursor[1] = (uint64_t)request.cursor.since << 32 | request.cursor.until;
     reply->cursor[2] = request.cursor.position;
     reply->cursor[3] = request.cursor.deletions;
+    reply->cursor[4] = request.cursor.moves;
     reply->n_cursor = CURSOR_WORDS;
     reply->starts_over = request.starts_over;
     reply->deleted = request.deleted;

@@ -33,22 +33,38 @@ static bool list_nodes(const struct view *view, struct arena *arena, Paramd__Clu
     return ok;
 }
 
+static bool list_shards(struct roster *roster, const struct charter *charter, struct arena *arena,
+                        Paramd__ClusterMap *cluster)
+{
+    uint32_t count = charter->map.shard_count;
+    cluster->n_addresses = cluster->n_terms = cluster->n_lives = count;
+    bool ok = (cluster->addresses = arena_array(arena, count, sizeof *cluster->addresses)) &&
+              (cluster->terms = arena_array(arena, count, sizeof *cluster->terms)) &&
+              (cluster->lives = arena_copy(arena, charter->lives, count, sizeof *cluster->lives));
+    for (uint32_t shard = 0; ok && shard < count; shard++) {
+        struct shard_entry entry;
+        roster_entry(roster, shard, &entry);
+        bool is_same = entry.life == charter->lives[shard]; /* the roster may have read on */
+        cluster->terms[shard] = is_same ? entry.term : 0;
+        ok =
+            (cluster->addresses[shard] = arena_string(arena, is_same ? entry.primary.address : ""));
+    }
+    return ok;
+}
+
 bool service_describe_nodes(struct exchange *exchange, Paramd__ClusterMap *cluster)
 {
     struct roster *roster = exchange->service->node->roster;
     struct arena *arena = &exchange->arena;
     struct view *view = roster_view(roster);
+    const struct cluster_map *map = &view->charter.map;
     cluster->id = view->charter.id;
     cluster->stamp = view->stamp;
-    bool ok = list_nodes(view, arena, cluster) &&
-              (cluster->terms = arena_array(arena, cluster->n_addresses, sizeof *cluster->terms));
+    cluster->epoch = map->epoch;
+    bool ok =
+        (cluster->owners = arena_copy(arena, map->owners, PARTITION_COUNT, sizeof *map->owners)) &&
+        list_nodes(view, arena, cluster) && list_shards(roster, &view->charter, arena, cluster);
     view_release(view);
-    for (uint32_t shard = 0; ok && shard < cluster->n_addresses; shard++) {
-        struct shard_entry entry;
-        roster_entry(roster, shard, &entry);
-        cluster->terms[cluster->n_terms++] = entry.term;
-        ok = (cluster->addresses[shard] = arena_string(arena, entry.primary.address));
-    }
     return ok;
 }
 
@@ -88,6 +104,7 @@ static bool write_replication(const struct node_report *report, struct arena *ar
     replication->seconds_without_standby = report->seconds_without_standby;
     replication->failovers = report->failovers;
     replication->settled = report->is_settled;
+    replication->tidying = report->is_tidying;
     for (const struct link_report *link = report->links; link < report->links + report->link_count;
          link++) {
         if (link->is_in_sync && link->lag_bytes > replication->lag_bytes)
@@ -105,7 +122,7 @@ bool service_describe_replication(struct exchange *exchange, Paramd__Replication
     return write_replication(&report, &exchange->arena, out);
 }
 
-static bool check_managed(struct exchange *exchange)
+bool service_check_managed(struct exchange *exchange)
 {
     return exchange->service->node || fail(&exchange->error, ERROR_UNSUPPORTED,
                                            "this cluster is static; start its daemons with the "
@@ -155,12 +172,31 @@ static bool write_map(struct roster *roster, const struct view *view, struct are
     return ok;
 }
 
+static bool write_move(struct node_report *report, struct arena *arena, Paramd__MoveProgress **out)
+{
+    _Static_assert((int)PROGRESS_SWITCHING == PARAMD__MOVE_PROGRESS__PHASE__SWITCHING,
+                   "one numbering");
+    if (!report->is_planning)
+        return true;
+    Paramd__MoveProgress *move = *out = message_new(arena, &paramd__move_progress__descriptor);
+    if (!move)
+        return false;
+    move->phase = (Paramd__MoveProgress__Phase)report->move.phase;
+    move->done_bytes = report->move.done_bytes;
+    move->total_bytes = report->move.total_bytes;
+    move->seconds_left = report->move.seconds_left;
+    move->attempts = report->move.attempts;
+    return (move->problem = arena_string(
+                arena, report->move.problem.code ? error_as_text(&report->move.problem) : ""));
+}
+
 static bool write_own(struct node_report *report, struct arena *arena, Paramd__NodesReply *reply)
 {
     bool ok =
         (reply->own = message_new(arena, &paramd__node__descriptor)) &&
         write_node(&report->own, arena, reply->own) &&
         write_replication(report, arena, &reply->replication) &&
+        write_move(report, arena, &reply->move) &&
         (reply->standby_problem = arena_string(arena, error_as_text(&report->standby_problem))) &&
         (reply->links = messages_new(arena, &paramd__node__descriptor, report->link_count));
     for (; ok && reply->n_links < report->link_count; reply->n_links++) {
@@ -184,13 +220,17 @@ bool handle_nodes(struct exchange *exchange)
     Paramd__NodesReply *reply = exchange->reply;
     struct node *node = exchange->service->node;
     struct arena *arena = &exchange->arena;
-    if (!check_managed(exchange))
+    if (!service_check_managed(exchange))
         return false;
     struct node_report report;
     struct error problem;
-    node_report(node, &report);
     struct view *view = roster_view(node->roster);
+    node_report(node, &report);
     reply->version = view->charter.version;
+    reply->shard_count = view->charter.map.shard_count;
+    reply->wanted_shards = view->charter.wanted;
+    reply->rate = view->charter.rate;
+    reply->memory_limit_bytes = exchange->service->shard->store.memory.limit_bytes;
     reply->standbys = view->charter.standbys;
     bool ok = (request->only_own || write_map(node->roster, view, arena, reply)) &&
               write_own(&report, arena, reply) &&
@@ -231,11 +271,16 @@ bool handle_manage(struct exchange *exchange)
     const Paramd__ManageRequest *request = exchange->request;
     struct node *node = exchange->service->node;
     struct error *error = &exchange->error;
-    if (!check_managed(exchange))
+    if (!service_check_managed(exchange))
         return false;
     switch (request->action) {
     case PARAMD__MANAGE_REQUEST__ACTION__SCALE:
-        return node_scale(node, request->standbys, error);
+        return node_scale(node,
+                          (struct scale_order){request->sets_standbys, request->cancels,
+                                               request->standbys, request->shards, request->rate},
+                          error);
+    case PARAMD__MANAGE_REQUEST__ACTION__WEIGH:
+        return service_weigh(exchange, &((Paramd__ManageReply *)exchange->reply)->weight);
     case PARAMD__MANAGE_REQUEST__ACTION__SWITCHOVER:
         return node_switch_over(node, request->shard, request->term, error);
     case PARAMD__MANAGE_REQUEST__ACTION__DRAIN:

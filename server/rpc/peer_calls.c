@@ -40,7 +40,7 @@ static void on_peer_request(struct call *call, bool ok, bool is_log)
     call->peer.is_log = is_log;
     call_prepare_parking(call);
     if (is_log && call->peer.ticket && standby_wait_for_room(standby, &call->waiter))
-        call_park(call);
+        call_park(call, false);
     else if (answer(call, standby, &error))
         call_receive(call, false, is_log ? on_log_request : on_beat_request);
     else

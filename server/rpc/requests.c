@@ -49,7 +49,7 @@ static void lend_request(struct call *call, struct exchange *exchange)
 static struct exchange begin_exchange(struct call *call, struct binding *binding)
 {
     struct waiter *waiter = call->was_parked ? NULL : &call->waiter;
-    if (waiter)
+    if (waiter && !call->was_held)
         call->arrived = clock_now();
     call_prepare_parking(call);
     size_t message_bytes = grpc_byte_buffer_length(call->received);
@@ -60,7 +60,8 @@ static struct exchange begin_exchange(struct call *call, struct binding *binding
                              .message_bytes = message_bytes,
                              .loan = new_loan(call->listener->service, message_bytes),
                              .reservation = &call->reservation,
-                             .waiter = waiter};
+                             .waiter = waiter,
+                             .holder = &call->waiter};
 }
 
 static bool handle(struct call *call, struct exchange *exchange)
@@ -75,7 +76,7 @@ static bool handle(struct call *call, struct exchange *exchange)
 static void park(struct call *call, struct exchange *exchange)
 {
     exchange_free(exchange);
-    call_park(call);
+    call_park(call, exchange->is_held);
 }
 
 static size_t length_of(grpc_byte_buffer *buffer)
@@ -212,6 +213,8 @@ void on_stream_request(struct completion *completion, bool ok)
         reply.code = exchange.error.code;
         reply.passing = exchange.retryable;
         reply.restore = exchange.restore_id;
+        reply.epoch = exchange.epoch;
+        reply.applied = exchange.was_applied;
         reply.error = error_as_text(&exchange.error);
     }
     if (exchange.parked) {

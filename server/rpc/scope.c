@@ -65,6 +65,7 @@ static bool check_variables(struct exchange *exchange, enum operation_id operati
     case OPERATION_QUOTA:
     case OPERATION_NODES:
     case OPERATION_MANAGE:
+    case OPERATION_MOVE:
     case OPERATION_COUNT:
         break;
     }
@@ -120,6 +121,7 @@ bool scope_check_token(struct exchange *exchange, enum operation_id operation)
     case OPERATION_DIAGNOSE:
     case OPERATION_QUOTA:
     case OPERATION_MANAGE:
+    case OPERATION_MOVE:
         return check_own_job(exchange, "");
     default:
         if (operation == OPERATION_DROP && ((const Paramd__DropRequest *)request)->job[0])

@@ -95,20 +95,22 @@ static Paramd__ClusterMap *describe_cluster(struct exchange *exchange)
     struct arena *arena = &exchange->arena;
     const struct settings *settings = service->settings;
     Paramd__ClusterMap *cluster = message_new(arena, &paramd__cluster_map__descriptor);
-    char **addresses =
-        arena_array(arena, service->shard->store.config.map.shard_count, sizeof *addresses);
-    if (!cluster || !addresses)
+    if (!cluster)
         return NULL;
-    addresses[0] = (char *)service->address;
-    for (unsigned shard = 0; !service->node && shard < settings->shard_count; shard++)
-        addresses[shard] = (char *)settings->cluster[shard];
     cluster->name = (char *)settings->cluster_name;
-    cluster->epoch = service->shard->store.config.map.epoch;
-    cluster->addresses = addresses;
-    cluster->n_addresses = service->shard->store.config.map.shard_count;
-    cluster->owners = (uint32_t *)service->shard->store.config.map.owners;
     cluster->n_owners = PARTITION_COUNT;
-    return !service->node || service_describe_nodes(exchange, cluster) ? cluster : NULL;
+    if (service->node)
+        return service_describe_nodes(exchange, cluster) ? cluster : NULL;
+    const struct cluster_map *map = &service->shard->store.config.map;
+    if (!(cluster->addresses = arena_array(arena, map->shard_count, sizeof *cluster->addresses)))
+        return NULL;
+    cluster->addresses[0] = (char *)service->address;
+    for (unsigned shard = 0; shard < settings->shard_count; shard++)
+        cluster->addresses[shard] = (char *)settings->cluster[shard];
+    cluster->epoch = map->epoch;
+    cluster->n_addresses = map->shard_count;
+    cluster->owners = (uint32_t *)map->owners;
+    return cluster;
 }
 
 static bool remember_client(struct exchange *exchange, const Paramd__HelloRequest *request)
@@ -134,13 +136,13 @@ bool handle_hello(struct exchange *exchange)
     reply->protocol_version = PROTOCOL_VERSION;
     if (!(reply->cluster = describe_cluster(exchange)))
         return fail_no_memory(&exchange->error);
+    reply->payload_limit_bytes = request_memory_payload_limit(exchange->service->request_memory);
     if ((reply->not_primary = !exchange->has_shard))
         return true;
     const struct shard *shard = exchange->service->shard;
     reply->shard = shard->store.config.shard;
     bool keeps = request->incarnation && shard_knows_incarnation(shard, request->incarnation);
     reply->incarnation = keeps ? request->incarnation : shard_incarnation(shard);
-    reply->payload_limit_bytes = request_memory_payload_limit(exchange->service->request_memory);
     reply->history = arena_string(&exchange->arena, shard->gate.history);
     if (!request->incarnation && shard->store.jobs.restores) /* all that version 0.1 can be told */
         reply->history = "it has been restarted or restored, or one of its jobs has been restored";

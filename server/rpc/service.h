@@ -52,6 +52,10 @@ struct exchange {
     struct waiter *waiter;
     bool parked;
 
+    /* The same, for the shard's barrier. The request then runs again as if it were new. */
+    struct waiter *holder;
+    bool is_held;
+
     void *request;
     struct payload input;
     size_t message_bytes; /* with that input; 0 if it is not known */
@@ -68,6 +72,8 @@ struct exchange {
     struct error error;
     bool retryable;      /* that error is */
     uint64_t restore_id; /* of the job's restore that it reports, or 0 */
+    uint64_t epoch;      /* the shard's, if the request is of an earlier one */
+    bool was_applied;    /* in that one */
     bool ends_call;      /* with that error and no reply, so that the client sends it all again */
     uint64_t log_life; /* if set, the reply must not go before the standbys have all that it saw */
 };
@@ -88,6 +94,9 @@ bool service_check_storage(struct exchange *exchange);
 /* For Hello and Status on a node. False if memory has run out. */
 bool service_describe_nodes(struct exchange *exchange, Paramd__ClusterMap *cluster);
 bool service_describe_replication(struct exchange *exchange, Paramd__Replication **out);
+
+bool service_check_managed(struct exchange *exchange);
+bool service_weigh(struct exchange *exchange, Paramd__Weight **out);
 
 /* For a request that needs a primary, to a node that is not the one. */
 bool service_turn_away(struct exchange *exchange);

@@ -76,17 +76,20 @@ static bool check_window(struct session *session, const struct origin *origin,
         return fail_forgotten(origin, error);
     if (origin->sequence > entry.sequence)
         entry = (struct window_entry){origin->sequence};
-    if (origin->chunk > entry.chunks_applied)
+    if ((guard->is_out_of_turn = origin->chunk > entry.chunks_applied))
         return fail(error, ERROR_ABORTED,
                     "chunk %" PRIu32 " came, but chunk %" PRIu32 " has not been applied",
                     origin->chunk, entry.chunks_applied);
     bool repeat = origin->chunk < entry.chunks_applied;
     if (!repeat && entry.refusal) {
         bool has_words = session->refusal && session->refused_sequence == origin->sequence;
-        return fail(error, entry.refusal, "%s",
+        return fail(error, (enum error_code)entry.refusal, "%s",
                     has_words ? session->refusal : "this change was refused when it first came");
     }
-    *guard = (struct dedup_guard){repeat, .settled = repeat, {session, entry}};
+    entry.shards = origin->call_shards <= LIMIT_SHARDS ? (uint16_t)origin->call_shards : 0;
+    entry.is_whole = origin->chunk + 1 >= origin->call_chunks;
+    *guard = (struct dedup_guard){
+        repeat, .settled = repeat, {session, entry, .unanswered_from = origin->unanswered_from}};
     return true;
 }
 
@@ -121,6 +124,17 @@ bool dedup_begin(struct shard *shard, const struct origin *origin, struct dedup_
     return true;
 }
 
+bool dedup_recall(struct shard *shard, const struct origin *origin, bool *was_applied,
+                  struct error *error)
+{
+    struct dedup_guard guard = {.settled = true};
+    bool is_known =
+        !origin->resend || dedup_begin(shard, origin, &guard, error) || guard.is_out_of_turn;
+    *was_applied = guard.repeat;
+    guard.settled = true;
+    return dedup_end(shard, &guard, is_known, error);
+}
+
 const struct outcome *dedup_applied(struct dedup_guard *guard, const struct open_step *opened)
 {
     if (!guard || guard->settled)
@@ -138,7 +152,8 @@ bool dedup_end(struct shard *shard, struct dedup_guard *guard, bool ok, const st
         if (ok) {
             dedup_applied(guard, NULL);
         } else {
-            outcome->entry.refusal = error->code;
+            outcome->entry.refusal = (uint8_t)error->code;
+            outcome->entry.is_whole = true;
             outcome->refusal = error->message;
         }
         shard_commit(shard, &(struct record){RECORD_MARKS_ONLY, .outcome = outcome});

@@ -15,7 +15,7 @@ struct session *shard_hello(struct shard *shard, uint64_t client, uint64_t next_
                             struct error *error);
 void shard_goodbye(struct shard *shard, struct session *session);
 
-/* Takes back a client from before a shutdown. No request may be running. */
+/* Takes back a client from before a shutdown, or from another shard. It has no request running. */
 bool shard_adopt_client(struct shard *shard, const struct session_state *state,
                         struct error *error);
 
@@ -27,10 +27,15 @@ struct dedup_guard {
     bool repeat;            /* it has been applied already: acknowledge it, and change nothing */
     bool settled;           /* dedup_end has nothing to record */
     struct outcome outcome; /* its session is NULL for an anonymous request */
+    bool is_out_of_turn;    /* dedup_begin has failed since the chunk before was not applied */
 };
 
 bool dedup_begin(struct shard *shard, const struct origin *origin, struct dedup_guard *guard,
                  struct error *error);
+
+/* For a chunk that is too late to be applied. It fails if that was refused, or is forgotten. */
+bool dedup_recall(struct shard *shard, const struct origin *origin, bool *was_applied,
+                  struct error *error);
 
 /*
  * For the record that applies the chunk, so that the change and its entry in the window are one.

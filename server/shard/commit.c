@@ -4,6 +4,7 @@
 
 #include "server/store/catalog.h"
 #include "server/store/freeze.h"
+#include "server/store/moving.h"
 
 static void apply_gate(struct shard *shard, const struct record *record)
 {
@@ -36,6 +37,47 @@ static void apply_reload(struct store *store, struct variable *variable,
         progress_replace(variable, progress);
     }
     changes_forget(&variable->changes);
+}
+
+static void apply_move(struct shard *shard, const struct move_state *move)
+{
+    struct job_table *jobs = &shard->store.jobs;
+    shard->move = *move;
+    shard->move_spoiler = NULL;
+    if (move->phase == MOVE_COPYING) {
+        store_begin_move(&shard->store, &move->next);
+    } else if (!store_is_in_map(&shard->store)) {
+        jobs->restores = move->job_restores;
+        jobs->forgotten = move->jobs_forgotten;
+    }
+}
+
+static void apply_move_end(struct shard *shard, bool switches)
+{
+    if (shard->move.phase == MOVE_PREPARED)
+        staging_end_move(&shard->staging, switches);
+    sessions_end_move(&shard->sessions, switches);
+    store_end_move(&shard->store, switches);
+    shard->tap = NULL;
+    shard->move.phase = MOVE_NONE;
+    if (!switches)
+        return;
+    pthread_mutex_lock(&shard->past.mutex);
+    shard->past.history.known = shard->move.history;
+    pthread_mutex_unlock(&shard->past.mutex);
+}
+
+/* These change rows in ways that a flow does not carry. */
+static void interrupt_move(struct shard *shard, const struct record *record)
+{
+    if (record->kind == RECORD_ALTER)
+        variable_give_up_move(&shard->store, record->alteration->variable);
+    else if (record->kind == RECORD_OPTIONS &&
+             options_need_settling(record->options.variable, record->options.optimizer))
+        variable_give_up_move(&shard->store, record->options.variable);
+    else if (record->kind == RECORD_GATE ||
+             (record->kind == RECORD_JOB && record->job.entry->state == JOB_LOADING))
+        shard->move_spoiler = "a checkpoint is being restored";
 }
 
 static void apply(struct shard *shard, const struct record *record)
@@ -112,6 +154,16 @@ static void apply(struct shard *shard, const struct record *record)
     case RECORD_SERIALS:
         apply_serials(&shard->store, record);
         break;
+    case RECORD_MOVE:
+        apply_move(shard, record->move);
+        break;
+    case RECORD_GUEST:
+        variable_put_passage(&shard->store, record->guest.host, record->guest.source,
+                             record->guest.passage);
+        break;
+    case RECORD_MOVE_END:
+        apply_move_end(shard, record->switches);
+        break;
     case RECORD_MARKS_ONLY:
     case RECORD_KIND_COUNT:
         break;
@@ -173,6 +225,11 @@ void shard_commit(struct shard *shard, const struct record *record)
     write_to_log(shard->log, record);
     if (shard->on_commit)
         shard->on_commit(shard, record);
+    interrupt_move(shard, record);
+    bool has_rows = record->kind == RECORD_UPDATES || record->kind == RECORD_KEYS ||
+                    record->kind == RECORD_DELETE;
+    if (has_rows && shard->tap)
+        shard->tap->note(shard->tap, record);
     bool outdates = outdates_checkpoints(record);
     apply(shard, record);
     if (record->outcome)
@@ -181,5 +238,8 @@ void shard_commit(struct shard *shard, const struct record *record)
         staging_mark_applied(&shard->staging, record->applied);
     if (outdates) /* last, so that a save which began meanwhile is not taken to have all of it */
         shard->changes++;
+    if (record->kind == RECORD_HOLD || record->kind == RECORD_DROP ||
+        record->kind == RECORD_ALTER || record->kind == RECORD_OPTIONS)
+        shard->catalog_changes++;
     shard_end_atomic(shard);
 }

@@ -15,6 +15,7 @@
  *   client has got, and which variables were dropped.
  * - Spare capacity, where blocks and keyed rows are stored, waiters, metrics, and the stamps that
  *   followers read.
+ * - How far a source has got with copying, and which keys a target expects.
  */
 #ifndef SHARD_COMMIT_H
 #define SHARD_COMMIT_H
@@ -53,6 +54,10 @@ enum record_kind {
                        serving */
     RECORD_ROWS,    /* rows */
     RECORD_SERIALS, /* serials; the catalog */
+
+    RECORD_MOVE,     /* move, which begins or is prepared; the gate */
+    RECORD_GUEST,    /* guest; the variable alone */
+    RECORD_MOVE_END, /* switches; the gate */
     RECORD_KIND_COUNT
 };
 
@@ -114,6 +119,13 @@ struct record {
             const int64_t *serials; /* of the variables, by name */
             uint64_t last;
         } serials;
+        const struct move_state *move;
+        struct {
+            struct variable *host;
+            uint32_t source;
+            struct passage *passage;
+        } guest;
+        bool switches;
     };
 
     /* The marks that keep the change from being applied twice are part of it. Each may be NULL. */

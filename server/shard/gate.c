@@ -25,6 +25,11 @@ void gate_shut(struct gate *gate)
     pthread_rwlock_wrlock(&gate->lock);
 }
 
+bool gate_try_shut(struct gate *gate, double seconds)
+{
+    return rwlock_try_for(&gate->lock, (int64_t)(seconds * 1e6));
+}
+
 void gate_reopen(struct gate *gate)
 {
     pthread_rwlock_unlock(&gate->lock);

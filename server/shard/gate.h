@@ -29,6 +29,9 @@ const char *gate_closed_reason(const struct gate *gate);
 void gate_shut(struct gate *gate);
 void gate_reopen(struct gate *gate);
 
+/* The same, but it is false if that would hold later requests up for longer than `seconds`. */
+bool gate_try_shut(struct gate *gate, double seconds);
+
 /* Returns once the requests that were running have ended, and holds later ones up only briefly. */
 void gate_drain(struct gate *gate);
 

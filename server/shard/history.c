@@ -75,8 +75,9 @@ struct loss shard_hear(struct shard *shard, const struct history *heard, const i
     struct loss news = {0};
     bool fooled = false;
     pthread_rwlock_rdlock(&gate->lock);
-    /* During a restore, other shards may be on its line already. */
-    if (gate->state == GATE_OPEN)
+    /* During a restore or a switch, other shards may be on its line already. */
+    if (gate->state == GATE_OPEN && shard->move.phase != MOVE_PREPARED &&
+        store_is_in_map(&shard->store))
         news = hear(shard, heard, replaces, &fooled);
     pthread_rwlock_unlock(&gate->lock);
     if (!fooled)

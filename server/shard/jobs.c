@@ -23,6 +23,17 @@ bool shard_may_refuse_use(const struct shard *shard, const struct job_knowledge 
            (client->incarnation && client->incarnation != shard_incarnation(shard));
 }
 
+bool shard_is_restoring(struct shard *shard)
+{
+    struct job_table *jobs = &shard->store.jobs;
+    bool found = shard->gate.state == GATE_LOADING;
+    pthread_rwlock_rdlock(&jobs->lock);
+    for (size_t i = 0; jobs->closed && i < jobs->count; i++)
+        found |= jobs->all[i].state == JOB_LOADING;
+    pthread_rwlock_unlock(&jobs->lock);
+    return found;
+}
+
 static bool is_news(const struct shard *shard, const struct job_knowledge *client,
                     const struct job_entry *job)
 {

@@ -10,9 +10,12 @@
 #include "server/shard/request.h"
 #include "server/shard/shard.h"
 
-/* These four need the gate. */
+/* These five need the gate. */
 uint64_t shard_incarnation(const struct shard *shard);
 bool shard_knows_incarnation(const struct shard *shard, uint64_t incarnation);
+
+/* Whether a restore of the shard or of a job is loading rows, which takes no other lock. */
+bool shard_is_restoring(struct shard *shard);
 
 /* What a request's client knows. An incarnation of 0 has missed nothing. */
 struct job_knowledge {

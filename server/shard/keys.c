@@ -233,7 +233,7 @@ static void choose_new_keys(struct demand *demand)
 
 static uint64_t rows_wanted(const struct demand *demand)
 {
-    return demand->variable->keyed->table.count + (uint64_t)demand->new_count;
+    return demand->variable->keyed->row_count + demand->new_count;
 }
 
 static bool is_over_share(const struct demand *demand)
@@ -251,8 +251,8 @@ static bool assess(const struct resolution *resolution, struct demand *demand, s
         return false;
     choose_new_keys(demand);
     bool can_be_freed = demand->policy.evicts || policy_has_idle(&demand->policy);
-    if (is_over_share(demand) ? can_be_freed
-                              : rows_wanted(demand) > demand->variable->keyed->table.capacity)
+    const struct key_table *table = &demand->variable->keyed->table;
+    if (is_over_share(demand) ? can_be_freed : table->count + demand->new_count > table->capacity)
         need(demand, LEVEL_REARRANGE);
     return true;
 }
@@ -286,7 +286,7 @@ static bool evict_idle(const struct resolution *resolution, const struct demand 
 /* All that can fail. It may remove rows that already count as gone, and changes nothing else. */
 static bool reserve(const struct resolution *resolution, struct demand *demand, struct error *error)
 {
-    struct key_table *table = &demand->variable->keyed->table;
+    struct keyed *keyed = demand->variable->keyed;
     const struct eviction_policy *policy = &demand->policy;
     if (!demand->new_count)
         return true;
@@ -296,21 +296,23 @@ static bool reserve(const struct resolution *resolution, struct demand *demand, 
     if (is_over_share(demand) && !policy->evicts)
         return fail(
             error, ERROR_EXHAUSTED,
-            "it is full: this shard has %" PRIu32 " rows, and %zu more would pass its share "
+            "it is full: this shard has %" PRIu64 " rows, and %zu more would pass its share "
             "of a max_rows of %" PRIu64 "; raise that, delete keys or set when_full to evict",
-            table->count, demand->new_count, policy->max_rows);
+            keyed->row_count, demand->new_count, policy->max_rows);
     uint64_t rows = rows_wanted(demand);
     if (is_over_share(demand)) {
         uint64_t named = demand->key_count < rows ? demand->key_count : rows;
-        rows = table->count > policy->share ? table->count : policy->share;
+        rows = keyed->row_count > policy->share ? keyed->row_count : policy->share;
         rows = named > rows ? named : rows;
     }
-    if (!keyed_grow(&resolution->shard->store, resolution->batch, demand->variable, rows,
-                    policy->share, error))
+    uint64_t most = policy->share + (policy->share < UINT64_MAX ? keyed->strays : 0);
+    if (!keyed_grow(&resolution->shard->store, resolution->batch, demand->variable,
+                    rows + keyed->strays, most, error))
         return fail_within(error, "it has no room for %zu new keys", demand->new_count);
     demand->evicted =
         arena_array(resolution->arena, rows_to_evict(demand), sizeof *demand->evicted);
-    return (demand->evicted && key_table_expect(table, demand->new_keys, demand->new_count)) ||
+    return (demand->evicted &&
+            key_table_expect(&keyed->table, demand->new_keys, demand->new_count)) ||
            fail_no_memory(error);
 }
 

@@ -85,7 +85,7 @@ static void evict(struct shard *shard, struct variable *variable, bool has_idle)
     struct eviction_policy policy = policy_now(&shard->store, variable);
     if (has_idle)
         shard_evict(shard, variable, rows, find_idle_rows(variable, &policy, rows));
-    uint64_t count = variable->keyed->table.count;
+    uint64_t count = variable->keyed->row_count;
     uint64_t excess = policy.evicts && count > policy.share ? count - policy.share : 0;
     size_t most = excess < TRIM_ROWS ? excess : TRIM_ROWS;
     shard_evict(shard, variable, rows,

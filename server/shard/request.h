@@ -13,6 +13,8 @@ struct origin {
     uint64_t sequence;
     uint32_t chunk;
     bool resend;
+    uint32_t call_shards, call_chunks;
+    uint64_t unanswered_from;
 };
 
 struct item {

@@ -86,10 +86,25 @@ void sessions_insert(struct sessions *sessions, struct session *session, struct 
     TAILQ_INSERT_TAIL(&sessions->idle, session, idle);
 }
 
+/* Calls from before a switch cannot be counted by the shards that there are after it. */
+void sessions_end_move(struct sessions *sessions, bool switches)
+{
+    for (size_t i = 0; i < sessions->count; i++) {
+        struct session_state *state = &sessions->all[i]->state;
+        if (state->awaits_switch && !switches)
+            state->known_from = UINT64_MAX;
+        state->awaits_switch = false;
+        for (size_t at = 0; switches && at < LIMIT_RESEND_WINDOW; at++)
+            state->window[at].shards = 0;
+    }
+}
+
 void outcome_apply(const struct outcome *outcome)
 {
     struct session *session = outcome->session;
     session->state.window[outcome->entry.sequence % LIMIT_RESEND_WINDOW] = outcome->entry;
+    if (outcome->unanswered_from > session->state.unanswered_from)
+        session->state.unanswered_from = outcome->unanswered_from;
     if (outcome->open_step)
         session->state.open_step = *outcome->open_step;
     if (outcome->refusal) {

@@ -15,7 +15,11 @@
 struct window_entry {
     uint64_t sequence;
     uint32_t chunks_applied;
-    enum error_code refusal; /* of the next chunk; final, so that no late copy can be applied */
+    uint8_t refusal; /* the error code of the next chunk; final, so that no late copy is applied */
+
+    /* By these two a move tells whether the call has reached all of its shards. */
+    bool is_whole;
+    uint16_t shards; /* 0 if that is not known, or no longer matters */
 };
 
 struct session_state {
@@ -23,6 +27,8 @@ struct session_state {
     uint64_t known_from; /* what became of lower sequence numbers is not known */
     struct window_entry window[LIMIT_RESEND_WINDOW];
     struct open_step open_step;
+    uint64_t unanswered_from;
+    bool awaits_switch; /* it is inherited from a shard that is to be removed, and is void if not */
 };
 
 struct session {
@@ -63,12 +69,16 @@ void sessions_stop_using(struct sessions *sessions, struct session *session);
 /* It needs that mutex too, and takes over `session`. `forgotten` is idle, or NULL if it fits. */
 void sessions_insert(struct sessions *sessions, struct session *session, struct session *forgotten);
 
+/* No request may be running. */
+void sessions_end_move(struct sessions *sessions, bool switches);
+
 /* What became of one chunk of a client's change. */
 struct outcome {
     struct session *session; /* whose mutex is held */
     struct window_entry entry;
     const char *refusal;               /* its words, if it was refused */
     const struct open_step *open_step; /* if it began a push that a later chunk may continue */
+    uint64_t unanswered_from;
 };
 
 void outcome_apply(const struct outcome *outcome);

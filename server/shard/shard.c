@@ -14,6 +14,7 @@ struct shard *shard_new(const struct store_config *config, size_t client_limit)
     gate_init(&shard->gate);
     pthread_mutex_init(&shard->drops.mutex, NULL);
     pthread_mutex_init(&shard->past.mutex, NULL);
+    pthread_mutex_init(&shard->barrier.mutex, NULL);
     shard->past.history.incarnation = shard->gate.incarnation;
     runs_begin(&shard->past.history.runs, 0);
     if (store_init(&shard->store, config) && sessions_init(&shard->sessions, client_limit))

@@ -10,6 +10,7 @@
 
 #include "common/history.h"
 #include "server/groups/coordinator.h"
+#include "server/shard/barrier.h"
 #include "server/shard/drops.h"
 #include "server/shard/gate.h"
 #include "server/shard/sessions.h"
@@ -29,6 +30,25 @@ struct record_log {
 
     /* For a thread that commits much without answering anyone. It must hold no lock. */
     void (*wait_for_room)(struct record_log *log);
+};
+
+/* For a source of a move: sees each change of rows or keys just before it is applied. */
+struct record_tap {
+    void (*note)(struct record_tap *tap, const struct record *record);
+};
+
+enum move_phase { MOVE_NONE, MOVE_COPYING, MOVE_PREPARED };
+
+/* See moves.h. It changes only while no request is running. */
+struct move_state {
+    enum move_phase phase;
+    uint64_t attempt;
+    uint64_t version; /* of a charter that has that attempt */
+    struct cluster_map next;
+
+    /* Once it is prepared. */
+    struct history history;                /* for after the switch */
+    uint64_t job_restores, jobs_forgotten; /* shard 0's, for a shard that is being added */
 };
 
 struct past {
@@ -56,6 +76,13 @@ struct shard {
     _Atomic uint64_t rows_pushed, rows_pulled;
 
     struct record_log *log; /* NULL in a static cluster */
+
+    struct move_state move;
+    struct record_tap *tap;           /* or NULL. It changes as that does */
+    _Atomic uint64_t catalog_changes; /* rises after a variable has come, gone or been changed */
+    struct barrier barrier;
+    const char *_Atomic move_spoiler; /* why the attempt must be undone, or NULL */
+    atomic_uint copies;               /* fills and comparisons, which the map must outlast */
 
     /* If set, it sees each record just before that is applied. */
     void (*on_commit)(struct shard *shard, const struct record *record);

@@ -66,6 +66,10 @@ static bool is_in_scope(const struct staged_item *item, enum discard_scope scope
 {
     if (scope == DISCARD_UP_TO_STEP)
         return item->tag.step <= given.step && !item->is_lost;
+    if (scope == DISCARD_PRESENT_MAP)
+        return !item->is_next && !item->is_lost;
+    if (scope == DISCARD_NEXT_MAP)
+        return item->is_next;
     return scope == DISCARD_ALL || same_gradient(item->tag, given);
 }
 
@@ -89,4 +93,15 @@ void staging_mark_applied(struct staging *staging, const struct applied_step *ap
     applied->group->applied = applied->step;
     staged_group_discard(staging, applied->group, DISCARD_UP_TO_STEP,
                          (struct gradient_tag){.step = applied->step});
+}
+
+void staging_end_move(struct staging *staging, bool switches)
+{
+    struct staged_group *group;
+    TAILQ_FOREACH(group, &staging->groups, by_use) {
+        staged_group_discard(staging, group, switches ? DISCARD_PRESENT_MAP : DISCARD_NEXT_MAP,
+                             (struct gradient_tag){0});
+        for (struct staged_item *item = group->items; item; item = item->next)
+            item->is_next = false;
+    }
 }

@@ -34,6 +34,7 @@ struct staged_item {
     struct gradient_tag tag;
     size_t rank;  /* among those that the step counts */
     bool is_lost; /* it only marks a gradient that was discarded, and has none of the rest */
+    bool is_next; /* it is cut for the next map, and takes the others' place at the switch */
 
     uint64_t serial;
     char name[LIMIT_NAME_BYTES + 1];
@@ -88,13 +89,18 @@ struct staged_group *staging_use(struct staging *staging, uint64_t instance, dou
 /* It needs that mutex too, and the group has no user. */
 void staging_forget(struct staging *staging, struct staged_group *group);
 
+/* No request may be running. */
+void staging_end_move(struct staging *staging, bool switches);
+
 /* The rest need the group's mutex. This takes over a list of items. */
 void staged_group_add(struct staged_group *group, struct staged_item *items);
 
 enum discard_scope {
     DISCARD_GRADIENT,   /* the tag's, or its marker */
     DISCARD_UP_TO_STEP, /* the tag's, but not the markers */
-    DISCARD_ALL
+    DISCARD_ALL,
+    DISCARD_PRESENT_MAP, /* but not the markers */
+    DISCARD_NEXT_MAP
 };
 
 void staged_group_discard(struct staging *staging, struct staged_group *group,

@@ -17,10 +17,18 @@ void shard_take_over(struct shard *shard)
     for (size_t i = store->variable_count; i--;) {
         struct variable *variable = store->variables[i];
         variable->is_restoring = false;
+        if (variable->keyed && !store->is_moving) { /* the last primary's purge may be unfinished */
+            keyed_expect_strays(variable->keyed);
+            store->is_untidy |= variable->keyed->needs_purge;
+        }
         if (variable->hold.state == VARIABLE_INITIALIZING)
             shard_commit(shard, &(struct record){RECORD_DROP, .variable = variable});
     }
     pthread_rwlock_unlock(&store->catalog_lock);
+    if (shard->move.phase == MOVE_COPYING)
+        shard_commit(shard, &(struct record){RECORD_MOVE_END});
+    else if (shard->move.phase == MOVE_PREPARED)
+        barrier_raise(&shard->barrier, NULL, 0);
     if (shard->gate.state == GATE_LOADING)
         shard_close(shard, GATE_CLOSED_FOR_GOOD);
     for (size_t i = 0; i < store->jobs.count; i++) {
@@ -68,6 +76,7 @@ void shard_stand_down(struct shard *shard)
     pthread_mutex_lock(&shard->coordinator.mutex);
     coordinator_wake_all(&shard->coordinator);
     pthread_mutex_unlock(&shard->coordinator.mutex);
+    barrier_lower(&shard->barrier);
     struct sessions *sessions = &shard->sessions;
     for (size_t i = 0; i < sessions->count; i++)
         while (sessions->all[i]->users)
@@ -83,6 +92,7 @@ static void wipe_store(struct store *store)
         pthread_rwlock_unlock(&store->catalog_lock);
     }
     store->last_serial = 0;
+    store->is_moving = store->gives_rows = store->is_untidy = false;
     while (store->jobs.count)
         store->jobs.all[--store->jobs.count] = (struct job_entry){0};
     store->jobs.restores = store->jobs.forgotten = store->jobs.closed = 0;
@@ -100,6 +110,7 @@ void shard_wipe(struct shard *shard)
     pthread_mutex_unlock(&coordinator->mutex);
     shard->drops.count = 0;
     shard->changes = 0;
+    shard->move.phase = MOVE_NONE;
     shard->gate.incarnation = random_id();
     shard->gate.history[0] = '\0';
     shard->gate.state = GATE_OPEN;

@@ -4,7 +4,7 @@
 
 #include "server/shard/shard.h"
 
-/* Ends what the last primary had under way and nobody will finish, such as a restore. */
+/* Ends what the last primary had under way and nobody will finish, such as a restore or a move. */
 void shard_take_over(struct shard *shard);
 
 /* Some time after that, with the gate: ends the holds of clients that have not come back. */

@@ -24,7 +24,7 @@ void turns_take(struct shard *shard, struct turns *turns)
             continue;
         turns->variables[taken++] = variable;
         lock_counting_waits(&variable->stats, &variable->turn,
-                            shard->log->has_readers &&
+                            (shard->log->has_readers || shard->store.gives_rows) &&
                                 variable->definition.locking == LOCKING_MUTEX);
     }
     turns->count = taken;

@@ -4,7 +4,8 @@
  *
  * A request holds its variables' turns from before it numbers its steps or commits anything until
  * it is applied. Decoding, checking and merging come before that, and stay parallel. Without
- * standbys, and in the unlocked modes, requests share the turn. A static cluster takes none.
+ * standbys or rows to give, and in the unlocked modes, requests share the turn. A static cluster
+ * takes none.
  *
  * Turns come before a keyed variable's locks.
  */

@@ -58,6 +58,23 @@ struct variable *catalog_acquire(struct store *store, const char *name, struct e
     return ready ? variable : NULL;
 }
 
+struct variable *catalog_acquire_next(struct store *store, const char *after)
+{
+    pthread_rwlock_rdlock(&store->catalog_lock);
+    for (;; let_go_a_moment(store)) {
+        size_t at = catalog_position(store, after) + (catalog_find(store, after) ? 1 : 0);
+        while (at < store->variable_count && store->variables[at]->hold.state != VARIABLE_READY)
+            at++;
+        struct variable *variable = at < store->variable_count ? store->variables[at] : NULL;
+        if (variable && variable->has_sole_user)
+            continue;
+        if (variable)
+            variable->references++;
+        pthread_rwlock_unlock(&store->catalog_lock);
+        return variable;
+    }
+}
+
 struct variable *catalog_acquire_keyed(struct store *store, const char *name, uint64_t fingerprint,
                                        struct error *error)
 {

@@ -33,6 +33,9 @@ size_t catalog_count(struct store *store);
 /* A reference to a variable that is ready, for variable_release. */
 struct variable *catalog_acquire(struct store *store, const char *name, struct error *error);
 
+/* The same, for the first such whose name comes after `after`; or NULL. */
+struct variable *catalog_acquire_next(struct store *store, const char *after);
+
 /* The same, for one that must be keyed and match the fingerprint. */
 struct variable *catalog_acquire_keyed(struct store *store, const char *name, uint64_t fingerprint,
                                        struct error *error);

@@ -83,7 +83,7 @@ void changes_shrink(struct changes *changes, uint64_t rows)
     pthread_rwlock_wrlock(&changes->lock);
     size_t had = stamp_bytes(changes->rows);
     void *stamps =
-        rows < changes->rows ? pages_shrink(changes->stamps, had, stamp_bytes(rows)) : NULL;
+        rows && rows < changes->rows ? pages_shrink(changes->stamps, had, stamp_bytes(rows)) : NULL;
     if (stamps) {
         changes->stamps = stamps;
         changes->rows = rows;

@@ -19,6 +19,7 @@ struct follow_cursor {
     uint32_t since, until;
     uint64_t position;
     uint64_t deletions;
+    uint64_t moves; /* the variable's, as the round found it */
 };
 
 struct changes {

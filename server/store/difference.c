@@ -160,7 +160,7 @@ static bool was_used_since(uint64_t note, struct timestamp then)
 static bool scan_keyed(struct row_difference *difference, uint64_t row)
 {
     const struct key_table *table = &difference->variable->keyed->table;
-    if (!bit_at(table->taken, row))
+    if (!keyed_has_row(difference->variable->keyed, row))
         return true;
     int64_t key = table->entries[row].key;
     if (has_changed(difference, row))
@@ -181,7 +181,7 @@ static bool scan(struct row_difference *difference)
     for (uint64_t row = 0, end = 1; ok && row < end;) {
         keyed_hold(keyed);
         end = keyed ? keyed->table.end : variable->index.stored_rows;
-        uint64_t all = keyed ? keyed->table.count : variable->index.row_count;
+        uint64_t all = keyed ? keyed->row_count : variable->index.row_count;
         for (uint64_t stop = row + SCANNED_ROWS; ok && row < stop && row < end; row++)
             ok = keyed ? scan_keyed(difference, row) : scan_fixed(difference, row);
         keyed_release(keyed);

@@ -13,7 +13,8 @@ static void list_waiting(struct row_export *export)
         keyed_hold(keyed);
         for (size_t b = first; b < first + COUNTED_BUCKETS && b < admission->bucket_count; b++) {
             for (size_t at = 0; at < BUCKET_KEYS; at++) {
-                if (admission->buckets[b].pushes[at]) {
+                if (admission->buckets[b].pushes[at] &&
+                    keyed_owns(keyed, admission->buckets[b].keys[at])) {
                     export->waiting_keys[*count] = admission->buckets[b].keys[at];
                     export->waiting_pushes[(*count)++] = admission->buckets[b].pushes[at];
                 }
@@ -35,11 +36,12 @@ static bool snapshot_keys(struct row_export *export, struct arena *arena)
     keyed_hold(keyed);
     export->now = timestamp_as_note(policy_now(export->store, export->variable).now);
     export->end = keyed->table.end;
-    export->rows[ROWS_FULL] = keyed->table.count;
-    export->taken =
-        arena_copy(arena, keyed->table.taken, (export->end + 63) / 64, sizeof(uint64_t));
+    export->rows[ROWS_FULL] = keyed->row_count;
+    uint64_t *taken = arena_copy(arena, keyed->table.taken, (export->end + 63) / 64, sizeof *taken);
+    for (uint64_t row = 0; taken && keyed->strays && row < export->end; row++)
+        bit_put(taken, row, keyed_has_row(keyed, row));
     keyed_release(keyed);
-    return export->taken;
+    return (export->taken = taken);
 }
 
 bool rows_export_begin(struct row_export *export, struct store *store, struct variable *variable,

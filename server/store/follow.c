@@ -14,7 +14,7 @@ static size_t name_rows(const struct variable *variable, struct row_ref *refs, s
     for (size_t i = 0; i < count; i++) {
         uint64_t row = refs[i].row;
         uint64_t id = keys ? (uint64_t)keys->entries[row].key : row_index_id(&variable->index, row);
-        if (keys ? !bit_at(keys->taken, row) : id == NO_ID)
+        if (keys ? !keyed_has_row(variable->keyed, row) : id == NO_ID)
             continue;
         refs[kept] = (struct row_ref){row, kept, id};
         kept++;
@@ -23,23 +23,18 @@ static size_t name_rows(const struct variable *variable, struct row_ref *refs, s
 }
 
 /*
- * A keyed row may move behind a round that is under way. Its stamp brings it in the next round, so
- * that one is then added to this. The top half of a position has `moves` as the round found it.
+ * A row may move behind a round that is under way. Its stamp brings it in the next round, so that
+ * one is then added to this.
  */
 static size_t take_rows(struct variable *variable, struct follow_request *request, uint64_t end,
                         struct row_ref *refs, size_t most)
 {
     struct follow_cursor *cursor = &request->cursor;
-    uint64_t moves = variable->keyed ? variable->keyed->moves : 0, began = moves;
-    if (variable->keyed && cursor->position) {
-        began = cursor->position >> 32;
-        cursor->position &= UINT32_MAX;
-    }
+    if (!cursor->position)
+        cursor->moves = variable->moves;
     size_t count = changes_take_rows(&variable->changes, cursor, end, refs, most);
-    request->more = cursor->position < end || began != moves;
-    if (cursor->position < end)
-        cursor->position |= began << 32;
-    else
+    request->more = cursor->position < end || cursor->moves != variable->moves;
+    if (cursor->position >= end)
         *cursor =
             (struct follow_cursor){cursor->history, cursor->until, .deletions = cursor->deletions};
     return count;

@@ -16,6 +16,12 @@ static const int64_t *keys_of(const struct row_chunk *chunk)
     return (const int64_t *)chunk->columns[chunk->list.keys];
 }
 
+static bool is_wanted(const struct store *store, const struct row_chunk *chunk, int64_t key)
+{
+    return chunk->is_replayed ||
+           store_owns(store, chunk->variable->definition.placement, (uint64_t)key);
+}
+
 /* Counts them, and lists them if `fresh` is set. */
 static size_t find_new_keys(const struct store *store, const struct row_chunk *chunk,
                             int64_t *fresh)
@@ -28,13 +34,12 @@ static size_t find_new_keys(const struct store *store, const struct row_chunk *c
     for (size_t first = 0; first < count; first += KEY_BATCH) {
         size_t length = batch_length(first, count);
         uint32_t rows[KEY_BATCH];
-        keyed_hold(keyed);
+        keyed_hold(chunk->is_replayed ? NULL : keyed);
         if (keyed)
             key_table_find(&keyed->table, keys + first, length, rows);
-        keyed_release(keyed);
+        keyed_release(chunk->is_replayed ? NULL : keyed);
         for (size_t i = 0; i < length; i++) {
-            if ((keyed && rows[i] != NO_ROW) ||
-                !store_owns(store, variable->definition.placement, (uint64_t)keys[first + i]))
+            if ((keyed && rows[i] != NO_ROW) || !is_wanted(store, chunk, keys[first + i]))
                 continue;
             if (fresh)
                 fresh[found] = keys[first + i];
@@ -66,7 +71,7 @@ static void keep_own_keys(const struct store *store, struct row_chunk *chunk)
 {
     size_t kept = 0;
     for (size_t i = 0; i < chunk->count; i++)
-        if (store_owns(store, chunk->variable->definition.placement, (uint64_t)keys_of(chunk)[i]))
+        if (is_wanted(store, chunk, keys_of(chunk)[i]))
             chunk_move_row(chunk, i, kept++);
     chunk->count = kept;
 }

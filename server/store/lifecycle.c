@@ -31,10 +31,29 @@ struct variable *variable_new(const struct definition *definition)
     return variable;
 }
 
+void passage_free(struct store *store, struct passage *passage)
+{
+    if (!passage)
+        return;
+    row_index_free(&passage->leaving);
+    if (passage->guest)
+        variable_release(store, passage->guest);
+    free(passage);
+}
+
+void variable_forget_move(struct store *store, struct variable *variable)
+{
+    for (struct passage *passage; (passage = variable->passages); passage_free(store, passage))
+        variable->passages = passage->next;
+    row_index_free(&variable->next_index);
+    variable->has_next_index = false;
+}
+
 void variable_release(struct store *store, struct variable *variable)
 {
     if (atomic_fetch_sub(&variable->references, 1) != 1)
         return;
+    variable_forget_move(store, variable);
     allocations_release(store->config.device, variable->allocations);
     if (variable->keyed)
         keyed_free(store, variable->keyed);
@@ -46,16 +65,16 @@ void variable_release(struct store *store, struct variable *variable)
     free(variable);
 }
 
-static bool build_index(struct store *store, struct variable *variable, struct row_index *index,
-                        struct error *error)
+static bool build_index(struct store *store, struct variable *variable,
+                        const struct cluster_map *map, struct row_index *index, struct error *error)
 {
     const struct definition *definition = &variable->definition;
-    const struct cluster_map *map = &store->config.map;
 
     /* Counting this shard's rows exactly takes long for an absurd shape, so estimate first. */
     uint64_t share = definition->rows / map->shard_count * variable_arrays(variable).row_bytes;
     if (!placement_on_one_shard(definition->placement, map) &&
-        share / 2 > store->memory.limit_bytes && !memory_check_fits(&store->memory, share, error))
+        store->config.shard < map->shard_count && share / 2 > store->memory.limit_bytes &&
+        !memory_check_fits(&store->memory, share, error))
         return false;
     return row_index_build(index, &variable->index, definition->placement, map, store->config.shard,
                            definition->rows) ||
@@ -65,7 +84,8 @@ static bool build_index(struct store *store, struct variable *variable, struct r
 bool variable_plan(struct store *store, struct variable *variable, struct error *error)
 {
     struct row_index index = {0};
-    if (!variable->definition.keyed && !build_index(store, variable, &index, error))
+    if (!variable->definition.keyed &&
+        !build_index(store, variable, &store->config.map, &index, error))
         return false;
     variable->index = index;
     return true;
@@ -132,16 +152,29 @@ bool variable_initialize(struct store *store, struct variable *variable, struct 
     return true;
 }
 
-bool variable_follow_map(struct store *store, struct variable *variable, struct error *error)
+/* It has more rows to lock than it had. */
+static bool renew_stripes(struct variable *variable, struct error *error)
 {
-    struct row_index index;
-    if (!build_index(store, variable, &index, error))
+    struct variable draft = {variable->definition, .index = variable->next_index};
+    if (!variable_make_stripes(&draft))
+        return fail_no_memory(error);
+    free(variable->stripes);
+    variable->stripes = draft.stripes;
+    variable->stripe_count = draft.stripe_count;
+    return true;
+}
+
+bool variable_plan_next(struct store *store, struct variable *variable, struct error *error)
+{
+    struct row_index *next = &variable->next_index;
+    if (variable->keyed || variable->has_next_index)
+        return true;
+    if (!build_index(store, variable, &store->next_map, next, error))
         return false;
-    bool ok = allocate_rows(store, variable, index.stored_rows, error);
-    row_index_free(ok ? &variable->index : &index);
-    if (ok) {
-        variable->index = index;
-        changes_forget(&variable->changes); /* a follower's cursor counts in stored rows */
-    }
-    return ok;
+    variable->has_next_index = next->stored_rows <= variable->index.stored_rows ||
+                               (allocate_rows(store, variable, next->stored_rows, error) &&
+                                renew_stripes(variable, error));
+    if (!variable->has_next_index)
+        row_index_free(next);
+    return variable->has_next_index;
 }

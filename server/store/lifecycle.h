@@ -5,6 +5,8 @@
 #include "server/store/definition.h"
 #include "server/store/store.h"
 
+struct passage;
+
 /* With one reference and no rows. NULL if memory has run out. */
 struct variable *variable_new(const struct definition *definition);
 
@@ -20,12 +22,15 @@ bool variable_initialize(struct store *store, struct variable *variable, struct 
 bool variable_make_stripes(struct variable *variable);
 
 /*
- * Gives a fixed-size variable the blocks that the store's map now gives this shard. The rows that
- * it keeps stay where they are stored, and those that it gains hold anything until they are
- * imported. Nobody may be using it. After a failure it has the blocks that it had.
- *
- * The places of lost blocks are used again but not given back, and the stripes stay as many.
+ * Makes a fixed-size variable's index for the store's next map, unless it has that. Rows that it
+ * keeps stay where they are stored. If it gains any, its arrays grow, and nobody may be using it.
  */
-bool variable_follow_map(struct store *store, struct variable *variable, struct error *error);
+bool variable_plan_next(struct store *store, struct variable *variable, struct error *error);
+
+/* It must be in no list. NULL is fine. */
+void passage_free(struct store *store, struct passage *passage);
+
+/* Frees its passages and that index. */
+void variable_forget_move(struct store *store, struct variable *variable);
 
 #endif

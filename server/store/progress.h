@@ -24,4 +24,7 @@ struct progress {
     uint64_t former_fingerprints[MAX_FORMER_FINGERPRINTS]; /* the newest first, and then zeros */
 };
 
+/* For two shards' progress with one variable. It keeps the furthest of each count. */
+void progress_merge(struct progress *into, const struct progress *other);
+
 #endif

@@ -36,7 +36,7 @@ static bool read_taken_rows(struct batch *batch, struct variable *variable, uint
     *most = left < *most ? left : *most;
     bool ok = read_rows(batch, variable, first, *most, out, arena, error);
     for (uint64_t r = 0; keyed && r < *most; r++)
-        if (!bit_at(keyed->table.taken, first + r))
+        if (!keyed_has_row(keyed, first + r))
             memset(out + r * width, 0, width * sizeof *out);
     keyed_release(keyed);
     return ok;

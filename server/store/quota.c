@@ -5,7 +5,10 @@
 
 uint64_t quota_bytes_of(const struct store *store, struct variable *variable, uint64_t local_bytes)
 {
-    return variable->definition.keyed ? local_bytes * store->config.map.shard_count
+    uint32_t shards = store->config.map.shard_count;
+    if (store->is_moving && store->next_map.shard_count < shards) /* it has their keys already */
+        shards = store->next_map.shard_count;
+    return variable->definition.keyed ? local_bytes * shards
                                       : variable_array_bytes(variable, variable->definition.rows);
 }
 

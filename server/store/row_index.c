@@ -26,14 +26,24 @@ static uint64_t mark_owned(struct row_index *index, struct placement placement,
     return owned;
 }
 
+/* Of the block that begins there. The variable's last may be short. */
+static uint64_t rows_from(const struct row_index *index, uint64_t id)
+{
+    uint64_t rows = UINT64_C(1) << index->block_shift;
+    return rows < index->id_count - id ? rows : index->id_count - id;
+}
+
+static void set_place(struct row_index *index, uint64_t block, uint64_t place)
+{
+    index->blocks[place] = block;
+    if (block != NO_ID)
+        index->places[row_index_blocks_before(index, block)] = (uint32_t)place;
+}
+
 static void put(struct row_index *index, uint64_t id, uint64_t place)
 {
-    uint64_t block = id >> index->block_shift;
-    index->places[row_index_blocks_before(index, block)] = (uint32_t)place;
-    index->blocks[place] = block;
-    uint64_t rows = UINT64_C(1) << index->block_shift;
-    if (rows > index->id_count - id) /* the variable's last block may be short */
-        rows = index->id_count - id;
+    uint64_t rows = rows_from(index, id);
+    set_place(index, id >> index->block_shift, place);
     index->row_count += rows;
     if ((place << index->block_shift) + rows > index->stored_rows)
         index->stored_rows = (place << index->block_shift) + rows;
@@ -96,6 +106,35 @@ uint64_t row_index_id(const struct row_index *index, uint64_t stored)
     uint64_t block = index->blocks[stored >> index->block_shift];
     uint64_t id = (block << index->block_shift) + row_within_block(index, stored);
     return block != NO_ID && id < index->id_count ? id : NO_ID;
+}
+
+uint64_t row_index_block_count(const struct row_index *index)
+{
+    return blocks_for(index, index->row_count);
+}
+
+uint64_t row_index_rows_at(const struct row_index *index, uint64_t place)
+{
+    uint64_t block = index->blocks[place];
+    return block == NO_ID ? 0 : rows_from(index, block << index->block_shift);
+}
+
+void row_index_trade_places(struct row_index *index, uint64_t one, uint64_t other)
+{
+    uint64_t block = index->blocks[one];
+    set_place(index, index->blocks[other], one);
+    set_place(index, block, other);
+}
+
+void row_index_note_packed(struct row_index *index)
+{
+    struct row_index direct = {index->block_shift, index->id_count, index->row_count,
+                               index->row_count};
+    index->stored_rows = index->row_count;
+    if (index->row_count && index->row_count < index->id_count)
+        return;
+    row_index_free(index);
+    *index = direct;
 }
 
 struct row_span row_index_span(const struct row_index *index, uint64_t ordinal, uint64_t count)

@@ -85,6 +85,15 @@ static inline uint64_t row_index_stored(const struct row_index *index, uint64_t 
 /* The reverse, or NO_ID if that stored row is free. */
 uint64_t row_index_id(const struct row_index *index, uint64_t stored);
 
+uint64_t row_index_block_count(const struct row_index *index);
+
+/* These are for packing. A free place has no rows. */
+uint64_t row_index_rows_at(const struct row_index *index, uint64_t place);
+void row_index_trade_places(struct row_index *index, uint64_t one, uint64_t other);
+
+/* Once each row is stored at its ordinal. */
+void row_index_note_packed(struct row_index *index);
+
 /* Rows that are neighbours in the arrays. */
 struct row_span {
     uint64_t first; /* a stored row */

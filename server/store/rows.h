@@ -48,6 +48,10 @@ struct row_chunk {
     char *columns[MAX_COLUMNS]; /* in the host's memory */
     struct id_run *runs;        /* of a fixed-size variable: the rows' ids, in order */
     size_t run_count;
+
+    /* From a log or a flow: its keys are wanted whatever the map says, and their table is locked.
+     */
+    bool is_replayed;
 };
 
 /* Empty, with space for about a cache's worth of `rows` rows. False if memory has run out. */

@@ -17,9 +17,9 @@ enum {
  * limit of very few keys may need a finer place. Its 16 more bits then displace most of the tag,
  * which is made even.
  */
-static uint64_t cursor_at(const struct keyed *keyed, uint64_t place)
+static uint64_t cursor_at(const struct variable *variable, uint64_t place)
 {
-    uint64_t tag = keyed->scan_tag >> 8 | 1;
+    uint64_t tag = (uint32_t)variable->scan_tag >> 8 | 1;
     uint64_t fine = (uint16_t)(place >> FINE_SHIFT);
     return (fine ? fine << 8 | (tag & 0xfe) : tag) << 32 | place >> COARSE_SHIFT;
 }
@@ -60,9 +60,10 @@ static bool scan(const struct store *store, struct variable *variable, struct sc
 {
     const struct key_table *table = &variable->keyed->table;
     uint64_t place = place_at(request->cursor);
-    if (request->cursor && request->cursor != cursor_at(variable->keyed, place))
-        return fail(error, ERROR_ABORTED,
-                    "its rows have been loaded or created anew since this scan began; begin again");
+    if (request->cursor && request->cursor != cursor_at(variable, place))
+        return fail(
+            error, ERROR_ABORTED,
+            "its rows have been loaded, moved or created anew since this scan began; begin again");
     size_t most =
         request->limit && request->limit < LIMIT_SCAN_KEYS ? request->limit : LIMIT_SCAN_KEYS;
     uint32_t *rows = arena_array(request->arena, most, sizeof *rows);
@@ -75,10 +76,11 @@ static bool scan(const struct store *store, struct variable *variable, struct sc
     for (size_t i = 0; i < count; i++) {
         if (i + PREFETCH_AHEAD < count)
             __builtin_prefetch(&table->entries[rows[i + PREFETCH_AHEAD]]);
-        if (!policy_is_due(&policy, key_note(table, rows[i])))
+        if (keyed_has_row(variable->keyed, rows[i]) &&
+            !policy_is_due(&policy, key_note(table, rows[i])))
             request->keys[request->count++] = table->entries[rows[i]].key;
     }
-    request->cursor = place ? cursor_at(variable->keyed, place) : 0;
+    request->cursor = place ? cursor_at(variable, place) : 0;
     return true;
 }
 

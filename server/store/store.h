@@ -29,6 +29,13 @@ struct store {
     atomic_size_t keyed_variables;
     struct job_table jobs; /* its locks come before the catalog's */
 
+    /* These and the map change only while no request is running. See moving.h. */
+    uint32_t partition_count; /* that this shard owns */
+    atomic_bool is_moving;
+    bool gives_rows;
+    struct cluster_map next_map;
+    atomic_bool is_untidy; /* some variable may keep memory for rows that it does not have */
+
     pthread_rwlock_t catalog_lock; /* guards the rest, and each variable's `hold` */
     struct variable **variables;   /* by name */
     size_t variable_count;
@@ -38,6 +45,9 @@ struct store {
 /* False if memory has run out. */
 bool store_init(struct store *store, const struct store_config *config);
 
+/* Its variables must suit that already. */
+void store_place(struct store *store, const struct cluster_map *map, uint32_t shard);
+
 /* It must have no variables left. */
 void store_destroy(struct store *store);
 
@@ -45,6 +55,12 @@ void store_destroy(struct store *store);
 static inline bool store_owns(const struct store *store, struct placement placement, uint64_t id)
 {
     return placement_shard(placement, &store->config.map, id) == store->config.shard;
+}
+
+/* One that is being added has no place in the map until the switch. */
+static inline bool store_is_in_map(const struct store *store)
+{
+    return store->config.shard < store->config.map.shard_count;
 }
 
 #endif

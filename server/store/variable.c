@@ -160,6 +160,8 @@ bool variable_shrink_arrays(struct batch *batch, struct variable *variable, uint
     struct array_list list = variable_arrays(variable);
     struct memory_layout layout = variable_lay_out(variable, &list, rows);
     variable->capacity = rows;
+    if (variable->arrays_share)
+        return allocate_anew(batch, variable, &list, &layout, &(struct error){0});
     bool ok = true;
     for (size_t i = 0; i < list.count; i++) {
         struct allocation *has = &variable->allocations[i];

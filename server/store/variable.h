@@ -56,6 +56,24 @@ struct alterer {
     uint64_t bytes;
 };
 
+/* A variable's rows on their way between this shard and one other. See moving.h. */
+struct passage {
+    struct passage *next;
+    uint32_t peer;
+    uint64_t copy; /* tells it from one that was given up */
+
+    /* On the source. */
+    struct row_index leaving; /* of a fixed-size variable */
+    enum { PASSAGE_ROWS, PASSAGE_WAITING_KEYS, PASSAGE_COPIED } stage;
+    uint64_t position; /* in that stage: an id, a stored row, or a bucket */
+    uint64_t copied_bytes;
+
+    /* On the target. */
+    struct variable *guest; /* of a fixed-size variable */
+    uint32_t sealed_round;  /* in which the source has sent its last, and this */
+    struct progress progress;
+};
+
 struct variable {
     struct definition definition;
     uint64_t serial;             /* differs between two variables that had the same name */
@@ -79,6 +97,14 @@ struct variable {
     /* On a standby that is being filled: it lacks some keys, or the rows from that ordinal on. */
     bool is_partial;
     uint64_t present_rows;
+
+    /* While partitions move. The list changes under the turn, and a keyed variable's rows_lock. */
+    struct passage *passages;
+    struct row_index next_index;
+    bool has_next_index;
+    uint32_t guest_from; /* of a guest: its source, plus 1 */
+    bool is_untidy;      /* see packing.h */
+    uint32_t moves;      /* it changes whenever rows change their places in the arrays */
 
     /* Fixed once it is past VARIABLE_INITIALIZING, but for a keyed variable's arrays and
      * alterations. */
@@ -128,7 +154,7 @@ uint64_t variable_array_bytes(struct variable *variable, uint64_t rows);
 bool variable_grow_arrays(struct batch *batch, struct variable *variable, uint64_t rows,
                           struct error *error);
 
-/* The reverse, for a keyed variable. After a failure it has space for `rows`, but keeps more. */
+/* The reverse. After a failure it has space for `rows`, but keeps more. */
 bool variable_shrink_arrays(struct batch *batch, struct variable *variable, uint64_t rows);
 
 /* Where arrays lie in their allocations. */
@@ -202,6 +228,15 @@ static inline struct job variable_weights(const struct variable *variable)
 {
     const struct job *arrays = &variable->arrays;
     return (struct job){arrays->weights, .width = arrays->width, .storage = arrays->storage};
+}
+
+/* Or NULL. */
+static inline struct passage *variable_passage(const struct variable *variable, uint32_t peer)
+{
+    struct passage *passage = variable->passages;
+    while (passage && passage->peer != peer)
+        passage = passage->next;
+    return passage;
 }
 
 static inline size_t variable_stripe(const struct variable *variable, uint64_t local_row)

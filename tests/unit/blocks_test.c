@@ -9,7 +9,9 @@
 #include "server/shard/restore.h"
 #include "server/shard/variables.h"
 #include "server/store/follow.h"
-#include "server/store/variable.h"
+#include "server/store/lifecycle.h"
+#include "server/store/moving.h"
+#include "server/store/packing.h"
 #include "tests/support/suite.h"
 
 /* Blocks of 4 rows, of which the last is short. */
@@ -147,6 +149,13 @@ static uint64_t copy_rows(struct shard *from, struct shard *to)
     return count;
 }
 
+static void switch_to(const struct cluster_map *map)
+{
+    store_begin_move(&moving->store, map);
+    assert_done(variable_plan_next(&moving->store, moving_x, &error));
+    store_end_move(&moving->store, true);
+}
+
 /* From about a tenth of the partitions to all, so that the arrays have to grow as well. */
 static void move_partitions(int round)
 {
@@ -155,12 +164,12 @@ static void move_partitions(int round)
     for (int64_t id = 0; id < ROWS; id++)
         stored[id] =
             (kept[id] = owns(moving, id)) ? row_index_stored(&moving_x->index, (uint64_t)id) : 0;
-    struct cluster_map *map = &moving->store.config.map;
+    struct cluster_map next = moving->store.config.map, *map = &next;
     uint64_t tenths = 1 + random_bits(&seed) % 9;
     map->shard_count = round == ROUNDS / 2 ? 1 : 2;
     for (size_t partition = 0; partition < PARTITION_COUNT; partition++)
         map->owners[partition] = map->shard_count > 1 && random_bits(&seed) % 10 >= tenths;
-    assert_done(variable_follow_map(&moving->store, moving_x, &error));
+    switch_to(map);
 
     size_t shifted = 0;
     for (int64_t id = 0; id < ROWS; id++)
@@ -170,6 +179,10 @@ static void move_partitions(int round)
     ck_assert_uint_le(moving_x->index.stored_rows, ROWS + 1); /* free places are used again */
     assert_same("", kept);
     ck_assert_uint_eq(copy_rows(whole, moving), ROWS);
+    while (round % 2 && moving_x->is_untidy)
+        variable_pack(&moving->store, moving_x);
+    if (round % 2)
+        ck_assert_uint_le(moving_x->index.stored_rows, moving_x->index.row_count + 4);
 }
 
 /* Gives how many rows it was sent. */
@@ -248,12 +261,12 @@ START_TEST(a_variable_keeps_its_rows_as_it_grows_large)
     whole = open_shard(1, &spec, LARGE_ROWS, LARGE_WIDTH);
     moving = open_shard(8, &spec, LARGE_ROWS, LARGE_WIDTH);
     moving_x = catalog_acquire(&moving->store, "x", &error);
-    struct cluster_map *map = &moving->store.config.map, first = *map;
+    struct cluster_map first = moving->store.config.map, next = first, *map = &next;
     ck_assert(moving_x->arrays_share);
     for (uint32_t last_gained = 6; last_gained <= 7; last_gained++) {
         for (size_t partition = 0; partition < PARTITION_COUNT; partition++)
             map->owners[partition] = first.owners[partition] > last_gained;
-        assert_done(variable_follow_map(&moving->store, moving_x, &error));
+        switch_to(map);
         ck_assert(!moving_x->arrays_share);
     }
     ck_assert_uint_eq(moving->store.memory.used_bytes, whole->store.memory.used_bytes);

@@ -38,7 +38,6 @@ struct altering {
     paramd_client *client;
     struct deadline deadline;
     Paramd__AlterRequest request;
-    uint32_t shard_count;
     struct paramd_error *error;
     bool may_be_applied; /* on some shard, so that none may thaw before all have it */
     bool may_be_frozen;  /* though it has given up */
@@ -119,7 +118,7 @@ static void give_up(struct altering *altering)
     request.phase = PHASE(END);
     request.unfinished = altering->may_be_applied || altering->rules_differ;
     struct call *call = call_shards(&altering->client->engine, deadline_after(GIVE_UP_SECONDS),
-                                    OPERATION_ALTER, &request, 0, altering->shard_count);
+                                    OPERATION_ALTER, &request, 0, ALL_SHARDS);
     altering->may_be_frozen |= !call;
     for (const struct message *message = call ? call->messages : NULL; message;
          message = message->next)
@@ -136,9 +135,9 @@ static enum paramd_code finish(struct altering *altering, struct answers frozen)
     }
     enum paramd_code code = apply(altering, 0, 1);
     if (!code)
-        code = apply(altering, 1, altering->shard_count);
+        code = apply(altering, 1, ALL_SHARDS);
     if (!code)
-        code = ask(altering, PHASE(END), 1, altering->shard_count, &frozen);
+        code = ask(altering, PHASE(END), 1, ALL_SHARDS, &frozen);
     if (!code)
         code = ask(altering, PHASE(END), 0, 1, &frozen);
     altering->is_over = !code;
@@ -155,7 +154,7 @@ static enum paramd_code freeze_and_finish(struct altering *altering)
     if (code || answers.is_busy || answers.all_same)
         return code;
     altering->request.insists = true;
-    code = ask(altering, PHASE(FREEZE), 1, altering->shard_count, &answers);
+    code = ask(altering, PHASE(FREEZE), 1, ALL_SHARDS, &answers);
     altering->request.insists = false;
     /* A sync step that only some shards have applied must first reach the others. */
     if (code || answers.is_busy)
@@ -175,7 +174,7 @@ static enum paramd_code freeze_and_finish(struct altering *altering)
 static enum paramd_code attempt(struct altering *altering)
 {
     struct answers answers = NO_ANSWERS;
-    enum paramd_code code = ask(altering, PHASE(CHECK), 0, altering->shard_count, &answers);
+    enum paramd_code code = ask(altering, PHASE(CHECK), 0, ALL_SHARDS, &answers);
     altering->is_over = !code && answers.all_same;
     if (code || answers.is_busy || altering->is_over)
         return code;
@@ -193,7 +192,7 @@ static enum paramd_code try_to_freeze(struct altering *altering)
     enum paramd_code code = ask(altering, PHASE(FREEZE), 0, 1, &answers);
     bool is_half_made = code == PARAMD_CONFLICT; /* so shard 0 is frozen already */
     if (is_half_made || (!code && !answers.is_busy))
-        code = ask(altering, PHASE(FREEZE), 1, altering->shard_count, &answers);
+        code = ask(altering, PHASE(FREEZE), 1, ALL_SHARDS, &answers);
     altering->rules_differ = is_half_made || code || answers.is_busy || answers.rules_differ;
     altering->is_over = !answers.is_busy;
     give_up(altering);
@@ -204,8 +203,7 @@ enum paramd_code freeze_if_rules_differ(paramd_client *client, const char *name,
                                         struct paramd_error *error)
 {
     struct altering altering = {client, deadline_after(client->timeout),
-                                PARAMD__ALTER_REQUEST__INIT, client_map(client)->shard_count,
-                                error};
+                                PARAMD__ALTER_REQUEST__INIT, error};
     altering.request.variable = (char *)name;
     altering.request.token = random_id();
     enum paramd_code code;
@@ -224,8 +222,7 @@ static void add_remark(struct paramd_error *out, const char *remark)
 static enum paramd_code alter(paramd_client *client, Paramd__AlterRequest request,
                               struct paramd_error *out)
 {
-    struct altering altering = {client, deadline_after(client->timeout), request,
-                                client_map(client)->shard_count, out};
+    struct altering altering = {client, deadline_after(client->timeout), request, out};
     altering.request.token = random_id();
     enum paramd_code code;
     do

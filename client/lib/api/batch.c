@@ -5,6 +5,7 @@
 #include "client/lib/api/boundary.h"
 #include "client/lib/api/shard_calls.h"
 #include "client/lib/routing/chunks.h"
+#include "client/lib/routing/resplit.h"
 #include "client/lib/routing/rows.h"
 #include "common/clock.h"
 
@@ -54,21 +55,36 @@ bool batch_check_once_each(const struct paramd_batch *batch, const char *whose, 
     return true;
 }
 
+/* By the latest map, which may not be the call's. NULL if memory has run out. */
+static struct call *run_dry(paramd_client *client, const struct call *call,
+                            const struct transfer *pushes, size_t count)
+{
+    struct call *dry = call_new(client_map(client), call->deadline);
+    struct transfer *measures = dry ? arena_copy(&dry->arena, pushes, count, sizeof *pushes) : NULL;
+    bool ok = measures;
+    for (size_t i = 0; ok && i < count; i++) {
+        measures[i].operation = OPERATION_MEASURE;
+        ok = dry->map == call->map || transfer_route_again(dry, &measures[i]);
+    }
+    if (!ok || !chunks_add(&client->engine, dry, measures, count, NULL, &(struct error){0})) {
+        call_free(dry);
+        return NULL;
+    }
+    engine_run(&client->engine, dry);
+    return dry;
+}
+
 /* A dry run finds the norm of the steps, so the shards keep nothing between it and the push. */
 static enum paramd_code clip(paramd_client *client, const struct call *call,
                              struct transfer *pushes, size_t count, double most,
                              struct paramd_error *out)
 {
     struct error error;
-    struct call *dry = call_new(client_map(client), call->deadline);
-    struct transfer *measures = dry ? arena_copy(&dry->arena, pushes, count, sizeof *pushes) : NULL;
-    for (size_t i = 0; measures && i < count; i++)
-        measures[i].operation = OPERATION_MEASURE;
-    if (!measures || !chunks_add(&client->engine, dry, measures, count, NULL, &error)) {
+    struct call *dry;
+    while ((dry = run_dry(client, call, pushes, count)) && call_wants_repeating(dry))
         call_free(dry);
+    if (!dry)
         return report_no_memory(out);
-    }
-    engine_run(&client->engine, dry);
     double squares = 0;
     for (const struct message *message = dry->messages; message; message = message->next)
         squares += message->code ? 0 : ((const Paramd__MeasureReply *)message->reply)->step_squares;
@@ -91,6 +107,7 @@ enum paramd_code batch_add(paramd_client *client, struct call *call,
     struct transfer *transfers = arena_array(&call->arena, count, sizeof *transfers);
     if (!transfers)
         return report_no_memory(out);
+    call->split_again = resplit;
     struct error error;
     if (!read_items(client, call, batch, transfers, &error))
         return report(&error, out);

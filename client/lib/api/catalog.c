@@ -26,8 +26,7 @@ struct views {
 static struct call *call_all(paramd_client *client, struct deadline deadline,
                              enum operation_id operation, const void *request)
 {
-    return call_shards(&client->engine, deadline, operation, request, 0,
-                       client_map(client)->shard_count);
+    return call_shards(&client->engine, deadline, operation, request, 0, ALL_SHARDS);
 }
 
 static void views_add(struct views *views, const Paramd__Variable *view)
@@ -374,8 +373,8 @@ static enum paramd_code set_everywhere(paramd_client *client, struct deadline de
     request.options = now->options;
     request.n_options = now->n_options;
     request.revision = now->revision;
-    struct call *rest = call_shards(&client->engine, deadline, OPERATION_SET, &request, 1,
-                                    client_map(client)->shard_count);
+    struct call *rest =
+        call_shards(&client->engine, deadline, OPERATION_SET, &request, 1, ALL_SHARDS);
     if (rest)
         rest->began_before = true;
     for (const struct message *message = rest ? rest->messages : NULL; message;

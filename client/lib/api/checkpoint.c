@@ -73,7 +73,7 @@ static struct call *ask_shards(struct task *task, const struct round *round)
 {
     paramd_client *client = task->client;
     struct call *call =
-        call_prepare(&client->engine, deadline_within(task->deadline, client->timeout),
+        call_prepare(client_map(client), deadline_within(task->deadline, client->timeout),
                      OPERATION_CHECKPOINT, &task->begin, 0, task->shards_taken, NULL);
     if (!call)
         return NULL;
@@ -160,6 +160,11 @@ static enum paramd_code run_round(struct task *task, struct round round)
         task->shards_taken = round.end;
     for (double pause = FIRST_PAUSE_SECONDS; !is_over(&round);) {
         struct call *call = ask_shards(task, &round);
+        /* Once shard 0 has the task, no switch is made until its end. */
+        if (call_wants_repeating(call) && round.phase == PHASE(BEGIN) && round.end == 1) {
+            call_free(call);
+            continue;
+        }
         enum paramd_code code = call_result(&task->client->engine, call, task->error);
         if (call && !code && !take_replies(task, &round, call))
             code = report_no_memory(task->error);
@@ -208,7 +213,7 @@ static enum paramd_code save(struct task *task)
         (code = join_parts(task, &parts)))
         return code;
     task->outcome = PARAMD_MAYBE_APPLIED;
-    task->terms = engine_sum_terms(&task->client->engine);
+    task->terms = engine_sum_terms(&task->client->engine, shards);
     if ((code = run_round(task, (struct round){PHASE(COMMIT), 1, shards, parts})) ||
         (code = run_round(task, (struct round){PHASE(COMMIT), 0, 1, parts})))
         return code;
@@ -331,7 +336,8 @@ static enum paramd_code run_task(paramd_client *client, Paramd__CheckpointReques
     enum paramd_code code = task.options->consistent ? name_consistent(&task) : PARAMD_OK;
     if (!code && !(code = run_round(&task, (struct round){PHASE(BEGIN), 0, 1})))
         code = phases(&task);
-    struct upload upload = {task.name, task.job, task.terms, task.deadline, task.options};
+    struct upload upload = {task.name,         task.job,      task.terms,
+                            task.shards_taken, task.deadline, task.options};
     end(&task);
     if (!code && kind == KIND(SAVE))
         code = upload_wait(client, &upload, error);

@@ -93,9 +93,7 @@ static enum paramd_code join_cluster(paramd_client *client, const char *address,
         return PARAMD_OK;
     static const Paramd__StatusRequest request = PARAMD__STATUS_REQUEST__INIT;
     return call_finish(
-        engine,
-        call_shards(engine, deadline, OPERATION_STATUS, &request, 0, cluster->map.shard_count),
-        out);
+        engine, call_shards(engine, deadline, OPERATION_STATUS, &request, 0, ALL_SHARDS), out);
 }
 
 /* With an `original`, the credentials are its own, whatever has become of their files. */

@@ -148,9 +148,10 @@ static enum paramd_code complete(struct creation *creation, uint32_t first, uint
 
 static bool all_answered(const struct creation *creation, uint32_t first, uint32_t end)
 {
+    uint32_t count = client_map(creation->client)->shard_count;
     while (first < end && !creation->to_ask[first])
         first++;
-    return first == end;
+    return first == end || first >= count;
 }
 
 /* Asks until none of those shards is busy. Only shard 0 stays held meanwhile, or two could wait
@@ -188,15 +189,14 @@ static void abandon(struct creation *creation)
     request.abandon = true;
     request.keep_claim = creation->committed_any;
     call_free(call_chosen(&creation->client->engine, deadline_after(ABANDON_SECONDS),
-                          OPERATION_COMMIT, &request, 0, client_map(creation->client)->shard_count,
-                          creation->held));
+                          OPERATION_COMMIT, &request, 0, ALL_SHARDS, creation->held));
 }
 
 static enum paramd_code attempt(struct creation *creation)
 {
     enum paramd_code code = create_on_shards(creation, 0, 1);
     if (!code)
-        code = create_on_shards(creation, 1, client_map(creation->client)->shard_count);
+        code = create_on_shards(creation, 1, ALL_SHARDS);
     if (!code)
         code = complete(creation, 0, 1);
     if (code)

@@ -201,7 +201,7 @@ static enum paramd_code check_shards(struct examination *exam, const bool *usabl
     request.reads_values = reads_values;
     double timeout = client->timeout + (reads_values ? READING_SECONDS : 0);
     struct call *call = call_chosen(&client->engine, deadline_after(timeout), OPERATION_DIAGNOSE,
-                                    &request, 0, client_map(client)->shard_count, usable);
+                                    &request, 0, ALL_SHARDS, usable);
     if (!call || call->interrupted || (call->messages && call->messages->code == ERROR_FORBIDDEN))
         return call_finish(&client->engine, call, exam->error);
     for (const struct message *message = call->messages; message; message = message->next)

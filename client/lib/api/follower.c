@@ -29,13 +29,8 @@ static bool read_options(const struct paramd_follow_options *options, paramd_fol
            seconds_read(options->interval, "interval", &follower->interval, error);
 }
 
-static bool make_tracks(paramd_follower *follower, struct error *error)
+static bool check_variables(const paramd_follower *follower, struct error *error)
 {
-    const struct cluster_map *map = client_map(follower->client);
-    follower->tracks = arena_array(&follower->arena, follower->variable_count * map->shard_count,
-                                   sizeof *follower->tracks);
-    if (!follower->tracks)
-        return fail_no_memory(error);
     for (size_t v = 0; v < follower->variable_count; v++) {
         const paramd_variable *variable = follower->variables[v];
         for (size_t earlier = 0; earlier < v; earlier++)
@@ -43,19 +38,36 @@ static bool make_tracks(paramd_follower *follower, struct error *error)
                 return fail(error, ERROR_INVALID, "variable '%s' is named twice", variable->name);
         if (follower->average && slot_find(&variable->rule->slots, "average", error) < 0)
             return fail_within(error, "variable '%s'", variable->name);
-        struct shard_range shards = placement_shards(variable->placement, map);
-        for (uint32_t shard = shards.first; shard < shards.end; shard++)
-            follower->tracks[follower->track_count++] = (struct track){v, shard};
     }
-    follower->cursor_text =
-        arena_array(&follower->arena, cursor_text_bytes(follower->track_count), 1);
-    return follower->cursor_text || fail_no_memory(error);
+    return true;
+}
+
+/* By the latest map, with no cursors, so that it starts over. False if memory has run out. */
+static bool make_tracks(paramd_follower *follower)
+{
+    const struct cluster_map *map = client_map(follower->client);
+    size_t most = follower->variable_count * map->shard_count, count = 0;
+    struct track *tracks = arena_array(&follower->arena, most, sizeof *tracks);
+    char *text = arena_array(&follower->arena, cursor_text_bytes(most), 1);
+    if (!tracks || !text)
+        return false;
+    for (size_t v = 0; v < follower->variable_count; v++) {
+        struct shard_range shards = placement_shards(follower->variables[v]->placement, map);
+        for (uint32_t shard = shards.first; shard < shards.end; shard++)
+            tracks[count++] = (struct track){v, shard, .passes_left = 1};
+    }
+    follower->map = map;
+    follower->tracks = tracks;
+    follower->track_count = count;
+    follower->cursor_text = text;
+    return true;
 }
 
 static uint64_t purpose_of(const paramd_follower *follower)
 {
     return cursor_purpose(follower->variables, follower->variable_count, follower->track_count,
-                          follower->average, follower->wire);
+                          follower->average, follower->wire) +
+           (follower->map->epoch - 1);
 }
 
 const char *paramd_follower_cursor(paramd_follower *follower)
@@ -82,7 +94,7 @@ static enum paramd_code open_variables(paramd_follower *follower,
         follower->variable_count += !code;
     }
     struct error error;
-    return make_tracks(follower, &error) &&
+    return check_variables(follower, &error) && (make_tracks(follower) || fail_no_memory(&error)) &&
                    (!options->cursor ||
                     cursor_text_read(purpose_of(follower), follower->tracks, follower->track_count,
                                      options->cursor, &error))
@@ -177,9 +189,11 @@ static bool add_question(paramd_follower *follower, struct track *track)
 /* Leaves `unread` NULL if the round has nothing left to ask. False if memory has run out. */
 static bool ask(paramd_follower *follower)
 {
+    if (follower->map != client_map(follower->client) && !make_tracks(follower))
+        return false;
     call_free(follower->call);
     struct call *call = follower->call =
-        call_new(client_map(follower->client), deadline_after(follower->client->timeout));
+        call_new(follower->map, deadline_after(follower->client->timeout));
     if (!call ||
         !(follower->asked = arena_array(&call->arena, CALL_MESSAGES, sizeof *follower->asked)))
         return false;
@@ -284,6 +298,10 @@ enum paramd_code follower_next(paramd_follower *follower, const struct paramd_ch
     for (;;) {
         if (!follower->unread && !ask(follower))
             return report_no_memory(error);
+        if (call_wants_repeating(follower->call)) {
+            follower->unread = NULL;
+            continue;
+        }
         if (follower->call->interrupted) {
             follower->unread = NULL;
             return call_result(&follower->client->engine, follower->call, error);

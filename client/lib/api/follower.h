@@ -16,7 +16,8 @@ struct paramd_follower {
     bool average;
     enum paramd_wire wire;
     double interval;
-    struct track *tracks; /* by variable */
+    const struct cluster_map *map; /* that the tracks go by */
+    struct track *tracks;          /* by variable */
     size_t track_count;
     char *cursor_text;
 

@@ -9,6 +9,7 @@
 #include "client/lib/api/boundary.h"
 #include "client/lib/api/membership.h"
 #include "client/lib/api/shard_calls.h"
+#include "client/lib/routing/resplit.h"
 #include "common/random_id.h"
 
 struct step_plan {
@@ -29,9 +30,11 @@ static bool is_sync(const paramd_group *group)
 static struct call *new_delivery(const struct step_plan *plan)
 {
     static const Paramd__ApplyRequest empty = PARAMD__APPLY_REQUEST__INIT;
-    paramd_client *client = plan->group->client;
-    return call_prepare(&client->engine, plan->deadline, OPERATION_APPLY, &empty, 0,
-                        is_sync(plan->group) ? client_map(client)->shard_count : 0, NULL);
+    struct call *call = call_prepare(engine_map(plan->engine), plan->deadline, OPERATION_APPLY,
+                                     &empty, 0, is_sync(plan->group) ? ALL_SHARDS : 0, NULL);
+    if (call)
+        call->split_again = resplit;
+    return call;
 }
 
 static enum paramd_code deliver(const struct step_plan *plan, struct call *delivery,

@@ -96,7 +96,7 @@ static enum paramd_code read_quotas(paramd_client *client, struct census *census
 {
     static const Paramd__JobsRequest request = PARAMD__JOBS_REQUEST__INIT;
     struct call *call = call_shards(&client->engine, deadline_after(client->timeout),
-                                    OPERATION_JOBS, &request, 0, client_map(client)->shard_count);
+                                    OPERATION_JOBS, &request, 0, ALL_SHARDS);
     enum paramd_code code = call_result(&client->engine, call, error);
     for (const struct message *message = call && !code ? call->messages : NULL; message;
          message = message->next) {
@@ -165,7 +165,7 @@ static enum paramd_code call_for_job(paramd_client *client, const char *given, j
         return report(&problem, error);
     return call_finish(&client->engine,
                        call_shards(&client->engine, deadline_after(client->timeout), operation,
-                                   request, 0, client_map(client)->shard_count),
+                                   request, 0, ALL_SHARDS),
                        error);
 }
 

@@ -84,9 +84,10 @@ static void *renew_lease(void *argument)
         if (call)
             engine_cancel(&group->control->engine, call);
         call_free(call);
-        call = leaving ? NULL
-                       : call_prepare(&group->control->engine, deadline_after(LIMIT_GROUP_SECONDS),
-                                      OPERATION_GROUP, &request, 0, 1, NULL);
+        call = leaving
+                   ? NULL
+                   : call_prepare(client_map(group->control), deadline_after(LIMIT_GROUP_SECONDS),
+                                  OPERATION_GROUP, &request, 0, 1, NULL);
         if (call)
             engine_submit(&group->control->engine, call);
     }

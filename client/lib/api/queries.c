@@ -17,9 +17,15 @@ static enum paramd_code ask(paramd_client *client, const paramd_variable *variab
     request.variable = (char *)variable->name;
     request.fingerprint = variable->rule->fingerprint;
     request.kind = kind;
-    struct shard_range shards = placement_shards(variable->placement, client_map(client));
-    *call = call_shards(&client->engine, deadline_after(client->timeout), OPERATION_QUERY, &request,
-                        shards.first, shards.end);
+    struct deadline deadline = deadline_after(client->timeout);
+    do {
+        const struct cluster_map *map = client_map(client);
+        struct shard_range shards = placement_shards(variable->placement, map);
+        call_free(*call);
+        if ((*call = call_prepare(map, deadline, OPERATION_QUERY, &request, shards.first,
+                                  shards.end, NULL)))
+            engine_run(&client->engine, *call);
+    } while (call_wants_repeating(*call));
     enum paramd_code code = call_result(&client->engine, *call, out);
     for (const struct message *message = code ? NULL : (*call)->messages; message;
          message = message->next) {

@@ -13,12 +13,12 @@ static struct message *call_add_copy(struct call *call, uint32_t shard, enum ope
     return message;
 }
 
-struct call *call_prepare(struct engine *engine, struct deadline deadline,
+struct call *call_prepare(const struct cluster_map *map, struct deadline deadline,
                           enum operation_id operation, const void *request, uint32_t first,
                           uint32_t end, const bool *chosen)
 {
-    struct call *call = call_new(engine_map(engine), deadline);
-    for (uint32_t shard = first; call && shard != end; shard++) {
+    struct call *call = call_new(map, deadline);
+    for (uint32_t shard = first; call && shard < end && shard < map->shard_count; shard++) {
         if ((!chosen || chosen[shard]) && !call_add_copy(call, shard, operation, request)) {
             call_free(call);
             return NULL;
@@ -36,9 +36,13 @@ struct call *call_chosen(struct engine *engine, struct deadline deadline,
                          enum operation_id operation, const void *request, uint32_t first,
                          uint32_t end, const bool *chosen)
 {
-    struct call *call = call_prepare(engine, deadline, operation, request, first, end, chosen);
-    if (call)
-        engine_run(engine, call);
+    struct call *call = NULL;
+    do {
+        call_free(call);
+        if ((call = call_prepare(engine_map(engine), deadline, operation, request, first, end,
+                                 chosen)))
+            engine_run(engine, call);
+    } while (call_wants_repeating(call));
     return call;
 }
 

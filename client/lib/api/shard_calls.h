@@ -7,7 +7,12 @@
 
 #include "client/lib/transport/engine.h"
 
-/* A call with a copy of `request` for each shard in [first, end), which has been run to its end. */
+enum { ALL_SHARDS = LIMIT_SHARDS }; /* as an end: however many there are by then */
+
+/*
+ * A call with a copy of `request` for each shard in [first, end), which has been run to its end. If
+ * a switch of partitions comes between, it is made again.
+ */
 struct call *call_shards(struct engine *engine, struct deadline deadline,
                          enum operation_id operation, const void *request, uint32_t first,
                          uint32_t end);
@@ -17,10 +22,16 @@ struct call *call_chosen(struct engine *engine, struct deadline deadline,
                          enum operation_id operation, const void *request, uint32_t first,
                          uint32_t end, const bool *chosen);
 
-/* The same, but not yet run. */
-struct call *call_prepare(struct engine *engine, struct deadline deadline,
+/* The same, but by that map alone, and not yet run. */
+struct call *call_prepare(const struct cluster_map *map, struct deadline deadline,
                           enum operation_id operation, const void *request, uint32_t first,
                           uint32_t end, const bool *chosen);
+
+/* Whether it has failed only since partitions were moved. It may be NULL. */
+static inline bool call_wants_repeating(const struct call *call)
+{
+    return call && call->was_moved && !call->interrupted;
+}
 
 /* For messages to nodes, each of which fails at once if its node is down. NULL without memory. */
 struct call *call_for_nodes(struct engine *engine, struct deadline deadline);

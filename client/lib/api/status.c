@@ -48,18 +48,20 @@ static struct paramd_shard_status *read_shard_status(struct arena *arena, const 
 static bool find_loss(const struct cluster *cluster, const struct call *call,
                       struct paramd_cluster_status *status)
 {
-    struct shard_history *all = calloc(cluster->map.shard_count, sizeof *all);
+    struct shard_history *all = calloc(call->map->shard_count, sizeof *all);
     if (!all)
         return false;
     const struct shard_history *answers[LIMIT_SHARDS] = {0};
     for (const struct message *message = call->messages; message; message = message->next) {
         const Paramd__StatusReply *reply = message->reply;
         if (!message->code && !reply->closed[0] &&
-            shard_history_read(reply->history, cluster_identity(cluster), &all[message->shard]))
+            shard_history_read(reply->history,
+                               (struct cluster_identity){cluster->name, call->map->shard_count},
+                               &all[message->shard]))
             answers[message->shard] = &all[message->shard];
     }
     struct history history;
-    history_survey(answers, cluster->map.shard_count, &history);
+    history_survey(answers, call->map->shard_count, &history);
     free(all);
     if (!history.loss.time_us)
         return true;
@@ -74,10 +76,10 @@ static bool read_cluster_status(const struct cluster *cluster, const struct call
 {
     struct arena *arena = result_arena(status);
     const struct paramd_shard_status **shards =
-        arena_array(arena, cluster->map.shard_count, sizeof *shards);
-    *status = (struct paramd_cluster_status){arena_string(arena, cluster->name), cluster->map.epoch,
-                                             cluster->map.shard_count, shards,
-                                             .managed = cluster->id != 0};
+        arena_array(arena, call->map->shard_count, sizeof *shards);
+    *status =
+        (struct paramd_cluster_status){arena_string(arena, cluster->name), call->map->epoch,
+                                       call->map->shard_count, shards, .managed = cluster->id != 0};
     bool ok = shards && status->name;
     for (const struct message *message = call->messages; ok && message; message = message->next) {
         shards[message->shard] =
@@ -96,7 +98,7 @@ enum paramd_code status_ask(paramd_client *client, double timeout,
     if (!check_not_forked(&problem))
         return report(&problem, error);
     struct call *call = call_shards(&client->engine, deadline_after(timeout), OPERATION_STATUS,
-                                    &request, 0, client_map(client)->shard_count);
+                                    &request, 0, ALL_SHARDS);
     if (call && call->interrupted)
         return call_finish(&client->engine, call, error);
     *status = result_new(sizeof **status);
@@ -143,10 +145,10 @@ enum paramd_code paramd_accept_loss(paramd_client *client, struct paramd_error *
     enum paramd_code code = PARAMD_OK;
     for (int round = 0; !code && round < 2; round++) {
         request.only_announces = round == 0;
-        code = call_finish(&client->engine,
-                           call_shards(&client->engine, deadline, OPERATION_ACCEPT, &request, 0,
-                                       client_map(client)->shard_count),
-                           error);
+        code = call_finish(
+            &client->engine,
+            call_shards(&client->engine, deadline, OPERATION_ACCEPT, &request, 0, ALL_SHARDS),
+            error);
     }
     return code ? code : open_incomplete(client, error);
 }

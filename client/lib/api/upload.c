@@ -26,7 +26,7 @@ static bool goes_on(struct engine *engine, const struct upload *upload, struct c
     const char *trouble = find_trouble(call);
     *sound_at = trouble ? *sound_at : clock_now();
     struct error error;
-    if (engine_sum_terms(engine) != upload->terms)
+    if (engine_sum_terms(engine, upload->shard_count) != upload->terms)
         error_set(&error, ERROR_ABORTED, "a shard has changed its primary, so save it again");
     else if (call->messages->code)
         error_set(&error, call->messages->code, "%s", call->messages->problem);
@@ -54,9 +54,8 @@ enum paramd_code upload_wait(paramd_client *client, const struct upload *upload,
     request.job = (char *)upload->job;
     request.upload_of = (char *)upload->name;
     for (double sound_at = clock_now(); engine_cluster(engine)->id; usleep(PAUSE_US)) {
-        struct call *call =
-            call_shards(engine, deadline_within(upload->deadline, client->timeout),
-                        OPERATION_CHECKPOINTS, &request, 0, client_map(client)->shard_count);
+        struct call *call = call_shards(engine, deadline_within(upload->deadline, client->timeout),
+                                        OPERATION_CHECKPOINTS, &request, 0, ALL_SHARDS);
         if (call)
             call_set_outcome(call, PARAMD_MAYBE_APPLIED);
         if (!call || !goes_on(engine, upload, call, &sound_at))

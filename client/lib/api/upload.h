@@ -6,7 +6,8 @@
 
 struct upload {
     const char *name, *job;
-    uint64_t terms; /* engine_sum_terms, from while it was being saved */
+    uint64_t terms;       /* engine_sum_terms, from while it was being saved */
+    uint32_t shard_count; /* then */
     struct deadline deadline;
     const struct paramd_checkpoint_options *options;
 };

@@ -17,16 +17,6 @@ enum {
 
 _Static_assert(CHUNK_BYTES / ITEM_BYTES < LIMIT_MESSAGE_ITEMS, "a chunk has few enough items");
 
-/* The part of a transfer that one message carries. */
-struct piece {
-    struct piece *next;
-    struct transfer *transfer;
-    size_t first_group;
-    uint64_t row_count;
-    uint64_t begin, end;
-    bool continues, goes_on;
-};
-
 /* The message that is being filled for one shard. */
 struct outbox {
     struct message *message;
@@ -334,15 +324,18 @@ bool chunks_add(const struct engine *engine, struct call *call, struct transfer 
     const struct cluster_map *map = call->map;
     struct outbox *outboxes = arena_zeros(&call->arena, map->shard_count, sizeof *outboxes);
     bool ok = outboxes;
+    struct message **added = call->last;
+    call->transfer_count = count;
     for (uint32_t shard = 0; ok && shard < map->shard_count; shard++)
         outboxes[shard].most_bytes = chunk_bytes_for(engine_window_bytes(engine, shard));
     for (size_t i = 0; ok && i < count; i++) {
+        transfers[i].place = i;
         struct shard_range range = placement_shards(transfers[i].variable->placement, map);
         for (uint32_t shard = range.first; ok && shard < range.end; shard++)
             ok = (shards && !shards[shard]) ||
                  add_pieces(call, &outboxes[shard], shard, &transfers[i]);
     }
-    for (struct message *message = call->messages; ok && message; message = message->next)
+    for (struct message *message = *added; ok && message; message = message->next)
         ok = !message->codec || write_request(&call->arena, message);
     return ok || fail_no_memory(error);
 }

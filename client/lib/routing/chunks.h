@@ -14,6 +14,16 @@
 #include "client/lib/routing/transfer.h"
 #include "client/lib/transport/engine.h"
 
+/* The part of a transfer that one message carries. Its `contents` are a list of these. */
+struct piece {
+    struct piece *next;
+    struct transfer *transfer;
+    size_t first_group;
+    uint64_t row_count;
+    uint64_t begin, end;
+    bool continues, goes_on;
+};
+
 /*
  * Adds messages for the transfers, in their order, of a size that suits each of the engine's
  * shards. `shards` says which to send to; NULL is all.

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "client/lib/routing/rows.h"
 
@@ -24,6 +25,19 @@ static int compare_ids(const void *a, const void *b)
     int64_t left = ((const struct id_group *)a)->id;
     int64_t right = ((const struct id_group *)b)->id;
     return (left > right) - (left < right);
+}
+
+static int compare_positions(const void *a, const void *b)
+{
+    uint32_t left = ((const struct id_group *)a)->first;
+    uint32_t right = ((const struct id_group *)b)->first;
+    return (left > right) - (left < right);
+}
+
+/* Chunks for a whole-table rule must cover the table range by range. */
+static bool goes_in_order_of_ids(const struct transfer *transfer)
+{
+    return transfer_is_push(transfer) && transfer->rule->push_rules.whole_table;
 }
 
 static bool sort_by_shard(struct call *call, struct transfer *transfer)
@@ -70,10 +84,42 @@ static bool route_ids(struct call *call, struct paramd_rows rows, struct transfe
         pulled_ids_remember(pulled, chosen.ids, &transfer->ids);
     if (!transfer_goes_by_position(transfer) && !id_groups_link(&transfer->ids, arena, error))
         return false;
-    /* Chunks for a whole-table rule must cover the table range by range. */
-    if (transfer->operation == OPERATION_PUSH && transfer->rule->push_rules.whole_table)
+    if (goes_in_order_of_ids(transfer))
         qsort(transfer->ids.groups, transfer->ids.count, sizeof(struct id_group), compare_ids);
     return sort_by_shard(call, transfer) || fail_no_memory(error);
+}
+
+/* Puts merged input, which was in the order of `before`, in that of the groups. */
+static bool reorder_input(struct call *call, struct transfer *transfer,
+                          const struct id_group *before)
+{
+    const struct id_groups *ids = &transfer->ids;
+    size_t bytes = row_bytes(transfer->format);
+    uint32_t *row_at = arena_array(&call->arena, ids->positions, sizeof *row_at);
+    char *rows = arena_array(&call->arena, ids->count, bytes);
+    if (!row_at || !rows)
+        return false;
+    for (uint32_t i = 0; i < ids->count; i++)
+        row_at[before[i].first] = i;
+    for (size_t i = 0; i < ids->count; i++)
+        memcpy(rows + i * bytes,
+               (const char *)transfer->input + row_at[ids->groups[i].first] * bytes, bytes);
+    transfer->input = rows;
+    return true;
+}
+
+bool transfer_route_again(struct call *call, struct transfer *transfer)
+{
+    struct id_groups *ids = &transfer->ids;
+    const struct id_group *before = ids->groups;
+    if (!transfer->has_ids)
+        return true;
+    if (!(ids->groups = arena_copy(&call->arena, before, ids->count, sizeof *before)))
+        return false;
+    qsort(ids->groups, ids->count, sizeof *before,
+          goes_in_order_of_ids(transfer) ? compare_ids : compare_positions);
+    return sort_by_shard(call, transfer) &&
+           (!transfer->input_merged || reorder_input(call, transfer, before));
 }
 
 static bool select_rows(struct paramd_rows rows, struct transfer *transfer, struct error *error)

@@ -33,6 +33,7 @@ struct transfer {
     size_t *shard_starts; /* where each shard's groups begin, and the last one's end */
     enum merge_kind merge;
     size_t rows_received;
+    size_t place; /* in its call */
 };
 
 static inline bool transfer_is_push(const struct transfer *transfer)
@@ -55,5 +56,8 @@ bool transfer_write(struct call *call, const struct paramd_write_item *item, str
                     struct error *error);
 bool transfer_delete(struct call *call, const paramd_variable *variable, struct paramd_rows keys,
                      struct transfer *out, struct error *error);
+
+/* For a copy of one that was routed by another map than the call's. False without memory. */
+bool transfer_route_again(struct call *call, struct transfer *transfer);
 
 #endif

@@ -10,10 +10,12 @@
 #include <paramd.h>
 #include <sys/queue.h>
 
+#include "common/limits.h"
 #include "common/placement.h"
 #include "proto/frame.h"
 #include "proto/operations.h"
 
+struct engine;
 struct message;
 
 /* Moves values between a message's payloads and wherever its maker keeps them. */
@@ -40,10 +42,14 @@ struct message {
     size_t send_bytes;
     size_t receive_bytes;
 
-    bool queued; /* in its shard's link */
+    struct link *link; /* in whose queue it is; or NULL */
     TAILQ_ENTRY(message) queue;
     uint64_t id;
-    bool in_doubt; /* it was sent, and the shard has not said what became of it */
+    bool in_doubt;        /* it was sent, and the shard has not said what became of it */
+    uint32_t call_chunks; /* for the header */
+
+    bool is_displaced; /* see switching.h. If it is also in doubt, only its result has been lost */
+    uint64_t alias;    /* if set, the client's name in the resend window that it asks about */
 
     double ended_at;     /* when it was answered, or failed; 0 if it was never submitted */
     uint64_t restore_id; /* of the job's restore that it was refused for, or 0 */
@@ -74,7 +80,18 @@ struct call {
     bool has_outcome;    /* it is one part of a change, and its messages do not tell the outcome */
     enum paramd_outcome outcome;
 
-    LIST_ENTRY(call) pending;
+    /*
+     * After a switch: sets the engine's map, and adds messages in place of those that are
+     * displaced. False if memory has run out. Without it they fail as ERROR_ABORTED, and
+     * `was_moved` is set.
+     */
+    bool (*split_again)(const struct engine *engine, struct call *call);
+    size_t transfer_count; /* for that */
+    bool was_moved;
+
+    TAILQ_ENTRY(call) pending, changing;
+    bool changes;
+    uint32_t changed_shards; /* for the headers */
     uint64_t sequence;
     size_t unanswered;
     uint64_t losses_seen;
@@ -94,6 +111,11 @@ static inline void call_set_outcome(struct call *call, enum paramd_outcome outco
 {
     call->has_outcome = true;
     call->outcome = outcome;
+}
+
+static inline bool message_goes_by_map(const struct message *message)
+{
+    return message->shard < LIMIT_SHARDS && !operation_is_for_coordinator(message->operation);
 }
 
 /* Records a failure in a message that is in no queue. */

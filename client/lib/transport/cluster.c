@@ -3,6 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+void cluster_init(struct cluster *cluster)
+{
+    static const struct cluster_map none;
+    cluster->map = &none;
+}
+
 void cluster_free(struct cluster *cluster)
 {
     free(cluster->nodes);
@@ -27,7 +33,7 @@ static bool well_formed(const Paramd__ClusterMap *map)
 {
     if (!map || map->n_addresses > LIMIT_SHARDS || map->n_owners != PARTITION_COUNT ||
         map->n_nodes > LIMIT_NODES || map->n_node_shards != map->n_nodes ||
-        (map->id && map->n_terms != map->n_addresses))
+        (map->id && (map->n_terms != map->n_addresses || map->n_lives != map->n_addresses)))
         return false;
     for (size_t i = 0; i < PARTITION_COUNT; i++)
         if (map->owners[i] >= map->n_addresses)
@@ -43,19 +49,25 @@ static bool set_primary(struct cluster *cluster, size_t shard, const char *addre
     return node;
 }
 
-static bool adopt(struct cluster *cluster, const Paramd__ClusterMap *map, struct error *error)
+/* False if memory has run out. A shard that was removed and added again is another one. */
+static bool adopt(struct cluster *cluster, const Paramd__ClusterMap *given)
 {
-    cluster->name = arena_string(&cluster->arena, map->name);
-    cluster->addresses = arena_array(&cluster->arena, map->n_addresses, sizeof(char *));
-    cluster->terms = arena_zeros(&cluster->arena, map->n_addresses, sizeof *cluster->terms);
-    if (!cluster->name || !cluster->addresses || !cluster->terms)
-        return fail_no_memory(error);
-    for (size_t i = 0; i < map->n_addresses; i++)
-        if (!set_primary(cluster, i, map->addresses[i]))
-            return fail_no_memory(error);
-    cluster->map.epoch = map->epoch;
-    cluster->map.shard_count = (uint32_t)map->n_addresses;
-    memcpy(cluster->map.owners, map->owners, sizeof cluster->map.owners);
+    struct cluster_map *map = arena_array(&cluster->arena, 1, sizeof *map);
+    if (!map || !(cluster->name || (cluster->name = arena_string(&cluster->arena, given->name))))
+        return false;
+    for (size_t shard = 0; shard < given->n_addresses; shard++) {
+        uint64_t life = given->id ? given->lives[shard] : 0;
+        if (shard < cluster->map->shard_count && life == cluster->lives[shard])
+            continue;
+        if (!set_primary(cluster, shard, given->addresses[shard]))
+            return false;
+        cluster->lives[shard] = life;
+        cluster->terms[shard] = 0;
+    }
+    map->epoch = given->epoch;
+    map->shard_count = (uint32_t)given->n_addresses;
+    memcpy(map->owners, given->owners, sizeof map->owners);
+    cluster->map = map;
     return true;
 }
 
@@ -63,11 +75,12 @@ static bool agrees(const struct cluster *cluster, uint32_t shard, const Paramd__
                    struct error *error)
 {
     const Paramd__ClusterMap *map = hello->cluster;
-    uint32_t count = cluster->map.shard_count;
+    uint32_t count = cluster->map->shard_count;
     if (strcmp(map->name, cluster->name) != 0)
         return fail(error, ERROR_MISMATCH, "its cluster-name is '%s', not '%s'", map->name,
                     cluster->name);
-    if (map->n_addresses != count)
+    bool has_moved = map->id && map->epoch != cluster->map->epoch;
+    if (map->n_addresses != count && !has_moved)
         return fail(error, ERROR_MISMATCH, "its cluster has %zu shards, not %u", map->n_addresses,
                     count);
     if (map->id && cluster->id && map->id != cluster->id)
@@ -78,8 +91,9 @@ static bool agrees(const struct cluster *cluster, uint32_t shard, const Paramd__
                         map->addresses[i], cluster->addresses[i]);
     if (shard != ANY_SHARD && !hello->not_primary && hello->shard != shard)
         return fail(error, ERROR_MISMATCH, "it says that it is shard %u", hello->shard);
-    return (map->epoch == cluster->map.epoch &&
-            memcmp(map->owners, cluster->map.owners, sizeof cluster->map.owners) == 0) ||
+    return has_moved ||
+           (map->epoch == cluster->map->epoch &&
+            memcmp(map->owners, cluster->map->owners, sizeof cluster->map->owners) == 0) ||
            fail(error, ERROR_MISMATCH, "it has another map of partitions");
 }
 
@@ -115,9 +129,13 @@ bool cluster_accept(struct cluster *cluster, uint32_t shard, const Paramd__Hello
     const Paramd__ClusterMap *map = hello->cluster;
     if (!well_formed(map))
         return fail(error, ERROR_INTERNAL, "its cluster map is malformed");
-    if (!cluster->map.shard_count && !adopt(cluster, map, error))
-        return false;
+    if (!cluster->map->shard_count && !adopt(cluster, map))
+        return fail_no_memory(error);
     if (!agrees(cluster, shard, hello, error))
         return fail_within(error, "it disagrees with the shard that was asked first");
-    return !map->id || follow_map(cluster, map) || fail_no_memory(error);
+    if (!map->id || map->epoch < cluster->map->epoch)
+        return true;
+    return ((map->epoch == cluster->map->epoch || adopt(cluster, map)) &&
+            follow_map(cluster, map)) ||
+           fail_no_memory(error);
 }

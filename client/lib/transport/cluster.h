@@ -1,7 +1,6 @@
 /*
- * What a client knows of its cluster. The name and the map of partitions are filled in while it
- * connects and never change, so any thread may then read them, and the atomic members too. The rest
- * needs the engine's mutex.
+ * What a client knows of its cluster. The name is filled in while it connects and never changes, so
+ * any thread may then read it, and the atomic members too. The rest needs the engine's mutex.
  */
 #ifndef LIB_CLUSTER_H
 #define LIB_CLUSTER_H
@@ -27,21 +26,23 @@ struct known_node {
 struct cluster {
     struct arena arena;
     const char *name;
-    struct cluster_map map;         /* shard_count is 0 until a seed has answered */
-    const char *_Atomic *addresses; /* of the primaries; empty for a shard that has none yet */
-    _Atomic uint64_t id;            /* 0 for a static cluster */
+    /* Each epoch's lasts as long as the cluster. It has no shards until a seed has answered. */
+    const struct cluster_map *_Atomic map;
+    const char *_Atomic addresses[LIMIT_SHARDS]; /* of the primaries; empty if there is none yet */
+    _Atomic uint64_t id;                         /* 0 for a static cluster */
 
-    uint64_t *terms; /* by shard */
-    uint64_t stamp;  /* of the latest list of nodes */
+    uint64_t terms[LIMIT_SHARDS], lives[LIMIT_SHARDS];
+    uint64_t stamp; /* of the latest list of nodes */
     struct known_node *nodes;
     size_t node_count;
 };
 
 static inline struct cluster_identity cluster_identity(const struct cluster *cluster)
 {
-    return (struct cluster_identity){cluster->name, cluster->map.shard_count};
+    return (struct cluster_identity){cluster->name, cluster->map->shard_count};
 }
 
+void cluster_init(struct cluster *cluster);
 void cluster_free(struct cluster *cluster);
 
 /* It is added if it is new, which may move the others. NULL if memory has run out. */
@@ -49,7 +50,7 @@ struct known_node *cluster_node(struct cluster *cluster, const char *address);
 
 /*
  * Adopts the first map, and checks that later ones agree with it. From those of a managed cluster
- * it takes each primary whose term is newer, and so never goes back to an older one.
+ * it takes each later epoch, and each primary whose term is newer, and so never goes back.
  */
 bool cluster_accept(struct cluster *cluster, uint32_t shard, const Paramd__HelloReply *hello,
                     struct error *error);

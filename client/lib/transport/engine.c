@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "client/lib/transport/grpc_transport.h"
+#include "client/lib/transport/switching.h"
 #include "client/lib/transport/threads.h"
 #include "common/clock.h"
 #include "common/random_id.h"
@@ -39,15 +40,23 @@ static struct link *link_of(const struct engine *engine, const struct message *m
 static void abort_call(struct engine *engine, struct call *call, enum error_code code)
 {
     for (struct message *message = call->messages; message; message = message->next) {
-        if (!message->queued)
+        struct link *link = message->link;
+        if (!link && !message->is_displaced)
             continue;
-        struct link *link = link_of(engine, message);
         struct error error;
-        if (code == ERROR_TIMEOUT)
+        if (code != ERROR_TIMEOUT)
+            error_set(&error, code, "the call was cancelled");
+        else if (link)
             link_explain_timeout(link, call->deadline.timeout, &error);
         else
-            error_set(&error, code, "the call was cancelled");
-        link_complete(link, message, &error);
+            error_set(&error, code,
+                      "no answer in %g s (partitions have been moved, and it was waiting for the "
+                      "new map or for an earlier call)",
+                      call->deadline.timeout);
+        if (link)
+            link_complete(link, message, &error);
+        else
+            pending_complete(&engine->context.pending, message, &error);
     }
 }
 
@@ -63,6 +72,7 @@ static void for_each_link(struct engine *engine, void (*visit)(struct link *link
 
 static void advance_links(struct engine *engine)
 {
+    switching_advance(engine);
     for_each_link(engine, link_advance);
     if (engine->links)
         finder_advance(&engine->finder, &engine->context, engine->links);
@@ -75,8 +85,8 @@ static void run_timers(struct engine *engine)
     if (now < pending->next_timer)
         return;
     pending->next_timer = INFINITY;
-    for (struct call *call = LIST_FIRST(&pending->calls), *next; call; call = next) {
-        next = LIST_NEXT(call, pending);
+    for (struct call *call = TAILQ_FIRST(&pending->calls), *next; call; call = next) {
+        next = TAILQ_NEXT(call, pending);
         if (call->deadline.at <= now)
             abort_call(engine, call, ERROR_TIMEOUT);
         else
@@ -116,6 +126,7 @@ static void submit(struct engine *engine, struct call *call)
     pending_add(pending, call);
     bool lost = losses_stop_new(losses, call);
     bool full = pending->count > LIMIT_CLIENT_CALLS;
+    bool waits = context_is_switching(&engine->context) || call->map != engine_map(engine);
     for (struct message *message = call->messages; message; message = message->next) {
         if (lost) {
             pending_complete(pending, message, losses_attach(losses, message));
@@ -124,10 +135,14 @@ static void submit(struct engine *engine, struct call *call)
             error_set(&error, ERROR_EXHAUSTED, "a client has at most %d calls unfinished",
                       LIMIT_CLIENT_CALLS);
             pending_complete(pending, message, &error);
+        } else if (waits && message_goes_by_map(message)) {
+            message->is_displaced = true;
         } else {
             link_enqueue(link_of(engine, message), message);
         }
     }
+    if (waits && call->unanswered && !context_is_switching(&engine->context))
+        switching_resume(engine, call);
 }
 
 static bool wait_until(struct engine *engine, struct call *call, double until)
@@ -278,8 +293,8 @@ static void *run_in_background(void *argument)
         clock_cond_wait(&engine->work, &engine->mutex, clock_now() + IDLE_POLL_SECONDS);
     }
 
-    while (!LIST_EMPTY(&pending->calls))
-        abort_call(engine, LIST_FIRST(&pending->calls), ERROR_CANCELLED);
+    while (!TAILQ_EMPTY(&pending->calls))
+        abort_call(engine, TAILQ_FIRST(&pending->calls), ERROR_CANCELLED);
     for_each_link(engine, link_close);
     pthread_mutex_unlock(&engine->mutex);
     engine->context.transport->stop(engine->context.transport);
@@ -297,6 +312,7 @@ bool engine_start(struct engine *engine, double keepalive_seconds, struct error 
     clock_cond_init(&engine->work);
     context->client_id = random_id();
     pending_init(&context->pending);
+    cluster_init(&context->cluster);
 
     sigset_t before = signals_block();
     context->transport = grpc_transport_start(keepalive_seconds);
@@ -341,17 +357,21 @@ bool engine_add_seed(struct engine *engine, const char *address, uint32_t *node,
 bool engine_link_shards(struct engine *engine, uint32_t seed, struct error *error)
 {
     struct cluster *cluster = &engine->context.cluster;
-    uint32_t count = cluster->map.shard_count;
-    struct link *links = calloc(count, sizeof *links);
+    struct link *links = calloc(LIMIT_SHARDS, sizeof *links);
     if (!links)
         return fail_no_memory(error);
     pthread_mutex_lock(&engine->mutex);
+    uint32_t count = cluster->map->shard_count;
+    engine->context.linked_epoch = engine->context.heard_epoch = cluster->map->epoch;
     for_each_link(engine, link_close);
     /* A lone static shard knows only where it listens, which may not be how it is reached. */
     if (count == 1 && !cluster->id)
         cluster->addresses[0] = cluster->nodes[seed - FIRST_NODE].address;
-    for (uint32_t shard = 0; shard < count; shard++)
-        link_init(&links[shard], &engine->context, shard, cluster->addresses[shard]);
+    for (uint32_t shard = 0; shard < LIMIT_SHARDS; shard++) {
+        link_init(&links[shard], &engine->context, shard, "");
+        if (shard < count)
+            link_begin_life(&links[shard], 0);
+    }
     engine->links = links;
     engine->link_count = count;
     finder_advance(&engine->finder, &engine->context, links);
@@ -373,11 +393,11 @@ size_t engine_list_nodes(struct engine *engine, const char **addresses, size_t m
     return count;
 }
 
-uint64_t engine_sum_terms(struct engine *engine)
+uint64_t engine_sum_terms(struct engine *engine, uint32_t count)
 {
     uint64_t sum = 0;
     pthread_mutex_lock(&engine->mutex);
-    for (size_t shard = 0; shard < engine->link_count; shard++)
+    for (size_t shard = 0; shard < count; shard++)
         sum += engine->context.cluster.terms[shard];
     pthread_mutex_unlock(&engine->mutex);
     return sum;

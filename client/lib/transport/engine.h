@@ -21,8 +21,8 @@ struct engine {
     pthread_mutex_t mutex;
     struct link_context context;
     struct finder finder;
-    struct link *links; /* by shard */
-    size_t link_count;
+    struct link *links; /* for as many shards as there may come to be */
+    size_t link_count;  /* of those that are in use */
 
     bool polling;
     bool last_call_was_short; /* of the blocking ones */
@@ -49,8 +49,8 @@ bool engine_link_shards(struct engine *engine, uint32_t seed, struct error *erro
  */
 size_t engine_list_nodes(struct engine *engine, const char **addresses, size_t most);
 
-/* It rises whenever the client learns of a new primary. */
-uint64_t engine_sum_terms(struct engine *engine);
+/* It rises whenever the client learns of a new primary of one of the first `count` shards. */
+uint64_t engine_sum_terms(struct engine *engine, uint32_t count);
 
 /* Closes the links, then calls `stopped`: perhaps later, on another thread. Not in a forked child.
  */
@@ -89,9 +89,10 @@ static inline const struct cluster *engine_cluster(const struct engine *engine)
     return &engine->context.cluster;
 }
 
+/* The latest. Another thread may learn of a later one at any time. */
 static inline const struct cluster_map *engine_map(const struct engine *engine)
 {
-    return &engine->context.cluster.map;
+    return engine->context.cluster.map;
 }
 
 static inline bool engine_interrupted(const struct engine *engine)

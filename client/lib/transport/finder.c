@@ -58,7 +58,7 @@ static void search(struct finder *finder, struct link_context *context, const st
     const struct cluster *cluster = &context->cluster;
     for (size_t i = 0; i < cluster->node_count; i++) {
         const struct known_node *node = &cluster->nodes[i];
-        if (node->is_listed && (uint32_t)node->shard < cluster->map.shard_count &&
+        if (node->is_listed && (uint32_t)node->shard < cluster->map->shard_count &&
             node->address != shards[node->shard].address &&
             stalled_since(&shards[node->shard], now) > 0)
             ask(context, i);
@@ -69,7 +69,7 @@ static void search(struct finder *finder, struct link_context *context, const st
 static void refresh(struct finder *finder, struct link_context *context, struct link *shards,
                     double now)
 {
-    for (uint32_t shard = 0; shard < context->cluster.map.shard_count; shard++) {
+    for (uint32_t shard = 0; shard < context->cluster.map->shard_count; shard++) {
         if (shards[shard].stream == STREAM_READY && shards[shard].asked_at == 0) {
             link_ask(&shards[shard]);
             return;
@@ -92,8 +92,8 @@ void finder_advance(struct finder *finder, struct link_context *context, struct 
 {
     if (!context->cluster.id)
         return;
-    double now = clock_now(), latest = 0;
-    for (uint32_t shard = 0; shard < context->cluster.map.shard_count; shard++)
+    double now = clock_now(), latest = context->heard_epoch > context->cluster.map->epoch ? now : 0;
+    for (uint32_t shard = 0; shard < context->cluster.map->shard_count; shard++)
         latest = fmax(latest, stalled_since(&shards[shard], now));
     close_stale_links(&context->cluster, now);
     double pause =

@@ -13,8 +13,27 @@ static const double REFRESH_SECONDS = 1;
 
 void link_init(struct link *link, struct link_context *context, uint32_t shard, const char *address)
 {
-    *link = (struct link){context, shard, address};
+    *link = (struct link){context, shard, address, .life = UINT64_MAX};
     TAILQ_INIT(&link->messages);
+}
+
+bool link_is_obsolete(const struct link *link)
+{
+    const struct cluster *cluster = &link->context->cluster;
+    return link->shard != ANY_SHARD &&
+           (link->shard >= cluster->map->shard_count || link->life != cluster->lives[link->shard]);
+}
+
+void link_begin_life(struct link *link, uint64_t incarnation)
+{
+    const struct cluster *cluster = &link->context->cluster;
+    link->life = cluster->lives[link->shard];
+    link->address = cluster->addresses[link->shard];
+    link->incarnation = incarnation;
+    link->term = link->highest_sequence_sent = 0;
+    link->retry_at = 0;
+    link->has_failed = false;
+    link->last_failure[0] = '\0';
 }
 
 /* Begins an error with the shard and its address. */
@@ -55,7 +74,8 @@ void link_enqueue(struct link *link, struct message *message)
     if (link->context->cluster.id && TAILQ_EMPTY(&link->messages))
         pending_wake_by(&link->context->pending,
                         (link->heard_at = clock_now()) + LINK_STALL_SECONDS);
-    message->queued = true;
+    message->link = link;
+    message->is_displaced = false;
     TAILQ_INSERT_TAIL(&link->messages, message, queue);
     if (!link->unsent)
         link->unsent = message;
@@ -67,7 +87,16 @@ static void dequeue(struct link *link, struct message *message)
     if (link->unsent == message)
         link->unsent = TAILQ_NEXT(message, queue);
     TAILQ_REMOVE(&link->messages, message, queue);
-    message->queued = false;
+    message->link = NULL;
+    if (context_is_switching(link->context))
+        pending_wake_by(&link->context->pending, clock_now());
+}
+
+void link_displace(struct link *link, struct message *message, bool is_in_doubt)
+{
+    dequeue(link, message);
+    message->is_displaced = true;
+    message->in_doubt = is_in_doubt;
 }
 
 void link_complete(struct link *link, struct message *message, const struct error *error)
@@ -163,19 +192,43 @@ static bool check_payload_limit(const struct link *link, const struct message *m
     return false;
 }
 
+static void write_header(const struct link *link, struct message *message)
+{
+    struct link_context *context = link->context;
+    const struct call *call = message->call;
+    Paramd__Header *header = *request_header(message->request) = &message->header;
+    header->incarnation = link->shard == ANY_SHARD ? 0 : link->incarnation;
+    header->epoch = link->shard == ANY_SHARD ? 0 : call->map->epoch;
+    header->client = message->alias ? message->alias : context->client_id;
+    header->sequence = call->sequence;
+    header->resend = message->in_doubt;
+    header->heard = context->losses.heard;
+    header->n_heard = losses_heard_by(&context->losses, call);
+    if (!link->term || !operations[message->operation].changes)
+        return; /* a static shard may be of a version that refuses these */
+    header->call_shards = call->changed_shards;
+    header->call_chunks = message->call_chunks;
+    header->unanswered_from = TAILQ_FIRST(&context->pending.changes)->sequence;
+}
+
+static bool is_late(const struct link *link, const struct message *message)
+{
+    return message->call->map->epoch < link->context->heard_epoch && message_goes_by_map(message);
+}
+
+/* One of an earlier epoch can only ask whether it was applied, which takes no payload. */
 static void send_message(struct link *link, struct message *message)
 {
-    message->header.incarnation = link->shard == ANY_SHARD ? 0 : link->incarnation;
-    message->header.client = link->context->client_id;
-    message->header.sequence = message->call->sequence;
-    message->header.epoch = message->call->map->epoch;
-    message->header.resend = message->in_doubt;
-    message->header.heard = link->context->losses.heard;
-    message->header.n_heard = losses_heard_by(&link->context->losses, message->call);
-    *request_header(message->request) = &message->header;
+    bool only_asks = is_late(link, message);
+    if (only_asks && !(message->in_doubt && operations[message->operation].changes)) {
+        link_displace(link, message, false);
+        return;
+    }
+    write_header(link, message);
     struct error error;
     bool sent = check_payload_limit(link, message, &error) &&
-                (send_request(link, message->id, message->operation, message->request, message) ||
+                (send_request(link, message->id, message->operation, message->request,
+                              only_asks ? NULL : message) ||
                  fail_no_memory(&error));
     if (!sent) {
         link_complete(link, message, &error);
@@ -228,12 +281,19 @@ static bool take_history(struct link *link, const Paramd__HelloReply *hello)
     return is_behind;
 }
 
+static void hear_of_epoch(struct link_context *context, uint64_t epoch)
+{
+    if (context->linked_epoch && epoch > context->heard_epoch)
+        context->heard_epoch = epoch;
+}
+
 static bool take_map(struct link *link, const Paramd__HelloReply *hello, struct error *error)
 {
     struct link_context *context = link->context;
     link->asked_at = 0;
     if (!cluster_accept(&context->cluster, link->shard, hello, error))
         return false;
+    hear_of_epoch(context, context->cluster.map->epoch);
     if (context->cluster.id)
         pending_wake_by(&context->pending, context->map_heard_at = clock_now());
     return true;
@@ -242,7 +302,9 @@ static bool take_map(struct link *link, const Paramd__HelloReply *hello, struct 
 static bool is_from_primary(const struct link *link, const Paramd__HelloReply *hello)
 {
     const struct cluster *cluster = &link->context->cluster;
-    return !hello->not_primary && link->address == cluster->addresses[link->shard] &&
+    return !hello->not_primary && !link_is_obsolete(link) &&
+           hello->cluster->epoch == cluster->map->epoch &&
+           link->address == cluster->addresses[link->shard] &&
            (!hello->cluster->id ||
             hello->cluster->terms[link->shard] == cluster->terms[link->shard]);
 }
@@ -298,6 +360,19 @@ static bool take_payload(struct message *message, struct payload *payload, struc
     return true;
 }
 
+/* A change that was applied by the old map is done, unless its reply had something to say. */
+static void take_move(struct link *link, struct message *message, const Paramd__StreamReply *reply)
+{
+    hear_of_epoch(link->context, reply->epoch);
+    link->wants_map |= reply->epoch > link->context->cluster.map->epoch && link->asked_at == 0;
+    if (reply->applied && !message->receive_bytes && message->operation != OPERATION_SET) {
+        message->in_doubt = false;
+        link_complete(link, message, NULL);
+    } else {
+        link_displace(link, message, reply->applied);
+    }
+}
+
 /* May take over the arena. A reply to a message that was given up is dropped. */
 static void take_answer(struct link *link, const Paramd__StreamReply *reply,
                         struct payload *payload, struct arena *arena)
@@ -308,6 +383,10 @@ static void take_answer(struct link *link, const Paramd__StreamReply *reply,
     if (!message || message->id != reply->id)
         return;
 
+    if (reply->epoch > message->call->map->epoch && message_goes_by_map(message)) {
+        take_move(link, message, reply);
+        return;
+    }
     /* A retryable refusal. The stream stays a while: later messages may be the restore's own. */
     if (reply->passing) {
         message->in_doubt = message->header.resend;
@@ -346,7 +425,7 @@ static void note_stamp(struct link *link, uint64_t stamp)
 
 static void take_later_hello(struct link *link, const Paramd__HelloReply *hello)
 {
-    if (take_map(link, hello, &(struct error){0}))
+    if (take_map(link, hello, &(struct error){0}) && !link_is_obsolete(link))
         take_history(link, hello);
 }
 
@@ -476,11 +555,19 @@ static void open_stream(struct link *link)
     fail_queue(link, &error);
 }
 
-/* The shard must still remember the oldest unanswered message if that has to be sent again. */
+/*
+ * The shard must still remember the oldest unanswered message if that has to be sent again. After
+ * a move, that may be one which another shard had been sent.
+ */
 static bool within_resend_window(const struct link *link, const struct message *message)
 {
-    return message->call->sequence - TAILQ_FIRST(&link->messages)->call->sequence <
-           LIMIT_RESEND_WINDOW;
+    struct pending_calls *pending = &link->context->pending;
+    uint64_t sequence = message->call->sequence;
+    if (!link->term || !operations[message->operation].changes)
+        return sequence < TAILQ_FIRST(&link->messages)->call->sequence + LIMIT_RESEND_WINDOW;
+    bool is_within = sequence < TAILQ_FIRST(&pending->changes)->sequence + LIMIT_RESEND_WINDOW;
+    pending->awaits_change |= !is_within;
+    return is_within;
 }
 
 /* A message may always go alone. Only as many are counted as could matter. */
@@ -518,6 +605,8 @@ void link_ask(struct link *link)
 void link_advance(struct link *link)
 {
     struct pending_calls *pending = &link->context->pending;
+    if (link_is_obsolete(link))
+        return;
     follow_primary(link);
     double replace_at = link->replace_at;
     if (replace_at != 0 && clock_now() >= replace_at)
@@ -534,6 +623,7 @@ void link_advance(struct link *link)
         (link->wants_map || link->told_version != link->context->witness.version))
         send_hello(link);
     while (link->stream == STREAM_READY && link->connection->can_send && link->unsent &&
-           within_resend_window(link, link->unsent) && within_byte_window(link, link->unsent))
+           (is_late(link, link->unsent) ||
+            (within_resend_window(link, link->unsent) && within_byte_window(link, link->unsent))))
         send_message(link, link->unsent);
 }

@@ -32,7 +32,15 @@ struct link_context {
     struct witness witness;
     double
         map_heard_at; /* when a managed cluster last said what it is, or that that is unchanged */
+    uint64_t heard_epoch,
+        linked_epoch; /* the latest that it knows of, and that which the links serve */
 };
+
+/* See switching.h. */
+static inline bool context_is_switching(const struct link_context *context)
+{
+    return context->heard_epoch > context->linked_epoch;
+}
 
 /* A shard's link that has heard nothing for this long may have lost its primary. */
 #define LINK_STALL_SECONDS 0.1
@@ -42,6 +50,7 @@ struct link {
     uint32_t shard;                /* or ANY_SHARD */
     const char *address;           /* one of the cluster's */
     uint64_t term;                 /* of the primary there */
+    uint64_t life;                 /* of the shard */
     struct connection *connection; /* NULL until the first message */
     unsigned credentials_version;  /* that it was made with */
 
@@ -73,6 +82,12 @@ struct link {
 void link_init(struct link *link, struct link_context *context, uint32_t shard,
                const char *address);
 
+/* Its shard has been removed, so it sends nothing more. A link is so until it is given a life. */
+bool link_is_obsolete(const struct link *link);
+
+/* For a closed link: leads it to the shard that now has its number, and that state, if not 0. */
+void link_begin_life(struct link *link, uint64_t incarnation);
+
 /* Its queue must be empty. */
 void link_close(struct link *link);
 
@@ -81,6 +96,9 @@ void link_enqueue(struct link *link, struct message *message);
 
 /* Takes a message out of the queue for good. `error` is NULL if it succeeded. */
 void link_complete(struct link *link, struct message *message, const struct error *error);
+
+/* Takes it out until the links serve the new map. */
+void link_displace(struct link *link, struct message *message, bool is_in_doubt);
 
 /* Has it ask for the map, unless it is waiting for one. */
 void link_ask(struct link *link);

@@ -10,7 +10,8 @@
 #include "client/lib/transport/call.h"
 
 struct pending_calls {
-    LIST_HEAD(, call) calls;
+    TAILQ_HEAD(, call) calls, changes; /* the oldest first; all, and those that change something */
+    bool awaits_change;                /* a message is waiting for the oldest of those to end */
     size_t count;
     size_t background_count;
     uint64_t last_sequence;
@@ -23,6 +24,13 @@ void pending_init(struct pending_calls *pending);
 
 /* Numbers a call and its messages, of which it has at least one. */
 void pending_add(struct pending_calls *pending, struct call *call);
+
+/* Gives a message that is about to join a queue a later id than all that are there. */
+void pending_renumber(struct pending_calls *pending, struct message *message);
+
+/* Takes the call's displaced messages out of it, for that list of new ones, which are so in turn.
+ */
+void pending_replace(struct pending_calls *pending, struct call *call, struct message *added);
 
 /* Ends a message that is in no queue, and with the last its call. `error` is NULL for success. */
 void pending_complete(struct pending_calls *pending, struct message *message,

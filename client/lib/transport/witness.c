@@ -7,10 +7,11 @@ bool witness_hear(struct witness *witness, struct cluster *cluster, uint32_t sha
     if (!shard_history_read(message, cluster_identity(cluster), &said))
         return false;
     history_merge(&witness->known, &said.known);
-    if (!witness->shards)
+    if (!witness->shards || witness->map != cluster->map)
         witness->shards =
-            arena_zeros(&cluster->arena, cluster->map.shard_count, sizeof *witness->shards);
-    if (shard == ANY_SHARD || !witness->shards)
+            arena_zeros(&cluster->arena, cluster->map->shard_count, sizeof *witness->shards);
+    witness->map = cluster->map;
+    if (shard >= cluster->map->shard_count || !witness->shards)
         return false;
     struct shard_history *before = &witness->shards[shard];
     int64_t run = runs_latest(&before->runs);
@@ -53,10 +54,11 @@ static int64_t find_lacking(const struct witness *witness, uint32_t count, uint3
 Paramd__History *witness_tell(struct witness *witness, const struct cluster *cluster,
                               uint32_t shard, bool only_news, struct arena *arena)
 {
-    if (!witness->shards || (only_news && !witness->shards[shard].runs.count))
+    if (!witness->shards || witness->map != cluster->map ||
+        (only_news && !witness->shards[shard].runs.count))
         return NULL;
     const struct shard_history *hearer = &witness->shards[shard];
-    uint32_t count = cluster->map.shard_count;
+    uint32_t count = cluster->map->shard_count;
     struct history told = {witness->known.line, witness->known.rollback};
     int64_t replaces[LIMIT_SHARDS] = {0};
     if (witness->changes_state)

@@ -9,8 +9,9 @@
 #include "client/lib/transport/cluster.h"
 
 struct witness {
-    struct history known;         /* all that the shards have said */
-    struct shard_history *shards; /* by shard: its latest answer */
+    struct history known;          /* all that the shards have said */
+    struct shard_history *shards;  /* by shard: its latest answer */
+    const struct cluster_map *map; /* that those go by */
 
     /*
      * Only a client that changes things vouches for the shards' runs, or spreads a loss. Until one

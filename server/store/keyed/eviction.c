@@ -9,6 +9,8 @@ static uint64_t share_of(const struct store *store, const struct variable *varia
     struct shard_range shards =
         placement_shards(variable->definition.placement, &store->config.map);
     uint32_t count = shards.end - shards.first;
+    if (rows && count > 1 && store->config.map.epoch > 1) /* a first map keeps the even shares */
+        return (uint64_t)ceil((double)rows * store->partition_count / PARTITION_COUNT);
     return rows ? (rows + count - 1) / count : UINT64_MAX;
 }
 
@@ -44,7 +46,7 @@ size_t find_idle_rows(struct variable *variable, const struct eviction_policy *p
     uint32_t end = table->end - first > SWEEP_ROWS ? first + SWEEP_ROWS : table->end;
     size_t count = 0;
     for (uint32_t row = first; row < end; row++) {
-        if (!policy_is_due(policy, key_note(table, row)) || !bit_at(table->taken, row))
+        if (!policy_is_due(policy, key_note(table, row)) || !keyed_has_row(keyed, row))
             continue;
         if (!rows)
             return 1;
@@ -81,7 +83,9 @@ static uint32_t least_used_sample(struct keyed *keyed, struct timestamp now)
     const struct key_table *table = &keyed->table;
     uint32_t rows[SAMPLES];
     for (size_t i = 0; i < SAMPLES; i++) {
-        rows[i] = draw_row(keyed);
+        do
+            rows[i] = draw_row(keyed);
+        while (keyed->strays && !keyed_has_row(keyed, rows[i]));
         __builtin_prefetch(&table->entries[rows[i]]);
     }
     uint32_t oldest = rows[0];
@@ -115,7 +119,7 @@ size_t find_least_used_rows(struct variable *variable, const struct eviction_pol
         }
     }
     size_t count = 0;
-    for (; count < most && hidden + count < table->count; count++) {
+    for (; count < most && hidden + count < variable->keyed->row_count; count++) {
         rows[count] = least_used_sample(variable->keyed, policy->now);
         bit_put(table->taken, rows[count], false);
     }

@@ -103,7 +103,8 @@ bool keyed_new(struct store *store, struct variable *variable, struct error *err
     fair_rwlock_init(&keyed->index_lock);
     key_table_init(&keyed->table);
     keyed->table.seed = variable->key_seed; /* so that a scan can go on after a failover */
-    keyed->scan_tag = (uint32_t)variable->scan_tag;
+    keyed->store = store;
+    keyed->placement = variable->definition.placement;
     struct device *device = store->config.device;
     struct batch *batch = device->begin(device, error);
     if (!batch)
@@ -149,19 +150,56 @@ void keyed_release_index(struct keyed *keyed)
         pthread_rwlock_unlock(&keyed->index_lock);
 }
 
+static void note_row_count(struct keyed *keyed)
+{
+    atomic_store_explicit(&keyed->row_count, keyed->table.count - keyed->strays,
+                          memory_order_relaxed);
+}
+
+/* For a key that has just come or gone. Gives whether it is this shard's. */
+static bool count_key(struct keyed *keyed, int64_t key, int change)
+{
+    const struct store_config *config = &keyed->store->config;
+    uint32_t partition = placement_partition(keyed->placement, (uint64_t)key);
+    bool is_own = config->map.owners[partition] == config->shard;
+    keyed->by_partition[partition] += (uint32_t)change;
+    keyed->strays += is_own ? 0 : (uint32_t)change;
+    note_row_count(keyed);
+    return is_own;
+}
+
+void keyed_recount(struct keyed *keyed)
+{
+    const struct store_config *config = &keyed->store->config;
+    keyed->strays = 0;
+    for (uint32_t partition = 0; partition < PARTITION_COUNT; partition++)
+        if (config->map.owners[partition] != config->shard)
+            keyed->strays += keyed->by_partition[partition];
+    note_row_count(keyed);
+}
+
+void keyed_expect_strays(struct keyed *keyed)
+{
+    keyed->needs_purge = keyed->strays || keyed->admission.bucket_count;
+    keyed->purge_from = 0;
+    keyed->shrinking.under_way |= keyed->strays > 0;
+}
+
+/* Followers must not take a key that has moved away for a deleted one. */
 static void keyed_remove(struct variable *variable, uint32_t row)
 {
     struct keyed *keyed = variable->keyed;
-    changes_note_deleted(&variable->changes, keyed->table.entries[row].key);
+    int64_t key = keyed->table.entries[row].key;
     key_table_remove(&keyed->table, row);
-    atomic_store_explicit(&keyed->row_count, keyed->table.count, memory_order_relaxed);
+    if (count_key(keyed, key, -1))
+        changes_note_deleted(&variable->changes, key);
 }
 
 uint32_t keyed_add(struct keyed *keyed, int64_t key, uint64_t note)
 {
     admission_set(&keyed->admission, key, 0);
     uint32_t row = key_table_add(&keyed->table, key, note);
-    atomic_store_explicit(&keyed->row_count, keyed->table.count, memory_order_relaxed);
+    count_key(keyed, key, 1);
     return row;
 }
 

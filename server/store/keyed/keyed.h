@@ -7,6 +7,9 @@
  * moving and removing. `index_lock` is held briefly inside it, and exclusively for adding keys, so
  * that does not wait for other requests' kernels. Several variables are locked in the order of
  * their serials, with every rows_lock first.
+ *
+ * A *stray* is a key in the table that the map gives to another shard, since it is arriving or has
+ * left. It takes room, but is otherwise as if it were not there.
  */
 #ifndef KEYED_KEYED_H
 #define KEYED_KEYED_H
@@ -22,7 +25,7 @@ struct shrinking {
     uint64_t bytes;     /* that the table had then, or 0 once it has grown again */
     unsigned doublings; /* of the wait */
     uint32_t fill_from; /* where to look for free rows */
-    bool under_way;
+    bool under_way;     /* the end of a move sets it too */
 };
 
 struct keyed {
@@ -31,17 +34,40 @@ struct keyed {
     struct key_table table; /* each note is a struct timestamp: the row's last use */
     struct admission admission;
 
-    uint32_t scan_tag; /* tells its cursors from those of a table whose keys had another order */
-    uint64_t samples;  /* drawn so far, for eviction */
+    const struct store *store;
+    struct placement placement;
+    uint32_t by_partition[PARTITION_COUNT]; /* how many keys it has */
+    uint32_t strays;
+    atomic_bool needs_purge; /* of strays, and of their counts for admission */
+    uint64_t purge_from;     /* a row, or past those a bucket */
+
+    uint64_t samples; /* drawn so far, for eviction */
     _Atomic uint32_t sweep_from;
 
     struct shrinking shrinking;
     _Atomic uint32_t peak_rows; /* the most before any removal since the sweeper last looked */
     _Atomic uint32_t pins;      /* see keyed_pin */
-    uint32_t moves;             /* it changes whenever rows do move */
 
-    _Atomic uint64_t row_count; /* it may be read with no lock */
+    _Atomic uint64_t row_count; /* without the strays. It may be read with no lock */
 };
+
+static inline bool keyed_owns(const struct keyed *keyed, int64_t key)
+{
+    return store_owns(keyed->store, keyed->placement, (uint64_t)key);
+}
+
+/* Whether that stored row has a key, which is no stray. */
+static inline bool keyed_has_row(const struct keyed *keyed, uint64_t row)
+{
+    return bit_at(keyed->table.taken, row) &&
+           (!keyed->strays || keyed_owns(keyed, keyed->table.entries[row].key));
+}
+
+/* After the map has changed. */
+void keyed_recount(struct keyed *keyed);
+
+/* For when none is arriving: has the sweeper remove them, and then give back their memory. */
+void keyed_expect_strays(struct keyed *keyed);
 
 /* With no rows. */
 bool keyed_new(struct store *store, struct variable *variable, struct error *error);

@@ -51,7 +51,7 @@ static void move_rows(struct batch *batch, const struct row_copy *source, struct
     batch->device->copy_rows(batch, target);
     changes_note_refs(&source->variable->changes, moved, count);
     keyed->shrinking.fill_from = to;
-    keyed->moves++;
+    source->variable->moves++;
 }
 
 bool keyed_pack(struct batch *batch, struct variable *variable, uint32_t bound)

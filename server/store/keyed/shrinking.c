@@ -84,6 +84,8 @@ static enum step_result take_steps(struct store *store, struct variable *variabl
 void keyed_review_size(struct store *store, struct variable *variable)
 {
     struct shrinking *shrinking = &variable->keyed->shrinking;
+    if (store->is_moving || variable->keyed->strays) /* both go through the rows in order */
+        return;
     shrinking->under_way = shrinking->under_way || is_due(store, variable);
     if (!shrinking->under_way || variable->keyed->pins)
         return;
