@@ -73,7 +73,8 @@ const struct command doctor_command = {
         "certificate near its end, and settings that differ. It prints each finding with its\n"
         "remedy, and fails if there is any. It changes nothing.\n"
         "For a managed cluster it shows the roles, and also looks for nodes that are down, shards\n"
-        "that lack a primary or a standby, trouble with etcd, and unshared data directories.\n",
+        "that lack a primary or a standby, trouble with etcd, unshared data directories, and a\n"
+        "move that is stuck.\n",
     .examples = "  paramctl doctor\n"
                 "  paramctl doctor --quick --json | jq -r '.findings[].check'\n",
     .run = run_doctor,

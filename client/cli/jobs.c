@@ -1,10 +1,8 @@
 /* paramctl jobs and quota. */
-#include <strings.h>
-
 #include "client/cli/command.h"
 #include "client/cli/format.h"
+#include "client/cli/parse.h"
 #include "client/cli/table.h"
-#include "common/size.h"
 
 static json_t *jobs_json(const struct paramd_job_listing *listing)
 {
@@ -67,14 +65,8 @@ const struct command jobs_command = {
 static bool run_quota(struct invocation *call, struct error *error)
 {
     const char *job = call->operands[0];
-    uint64_t bytes = 0;
-    if (strcasecmp(call->operands[1], "none") != 0 &&
-        !size_parse(call->operands[1], &bytes, error)) {
-        error->code = ERROR_USAGE;
-        error_append(error, ", nor 'none'");
-        return false;
-    }
-    if (!connect_cluster(call, error) ||
+    uint64_t bytes;
+    if (!parse_size_or_none(call->operands[1], &bytes, error) || !connect_cluster(call, error) ||
         !succeeded(call, paramd_set_quota(call->client, job, bytes, &call->problem), error))
         return false;
     if (call->json)

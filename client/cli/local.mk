@@ -41,6 +41,7 @@ paramctl_SOURCES = \
 	client/cli/progress.c client/cli/progress.h \
 	client/cli/push.c \
 	client/cli/put.c \
+	client/cli/scale.c \
 	client/cli/scan.c \
 	client/cli/selection_flags.c client/cli/selection_flags.h \
 	client/cli/status.c \

@@ -1,7 +1,5 @@
-/* paramctl scale, switchover, drain, recover and rebuild. */
+/* paramctl switchover, drain, recover and rebuild. */
 #include "client/cli/manage.h"
-
-#include <limits.h>
 
 #include "client/cli/format.h"
 #include "client/cli/interruption.h"
@@ -13,21 +11,32 @@ static void note_progress(void *managing, const char *phase, uint64_t done, uint
     progress_report(&((struct managing *)managing)->progress, phase, done, total);
 }
 
+static void note_move(void *context, const struct paramd_move *move)
+{
+    struct progress *progress = &((struct managing *)context)->progress;
+    progress->time_left = move->time_left;
+    progress_report(progress, move->phase, move->done_bytes, move->total_bytes);
+    progress->time_left = 0;
+}
+
 /* At once, since the command may be waiting for the operator. */
 static void note_warning(void *context, const char *message)
 {
     struct managing *managing = context;
     progress_finish(&managing->progress);
     fprintf(stderr, "paramctl: warning: %s\n", format_shown(message).text);
-    if (managing->call->json)
-        json_object_set_new(managing->call->json, "warnings",
-                            json_pack("[s]", format_printable(message).text));
+    json_t *json = managing->call->json;
+    if (!json)
+        return;
+    json_object_update_missing_new(json, json_pack("{s[]}", "warnings"));
+    json_array_append_new(json_object_get(json, "warnings"),
+                          json_string(format_printable(message).text));
 }
 
 bool managing_begin(struct managing *managing, struct invocation *call, struct error *error)
 {
-    *managing =
-        (struct managing){call, progress_start(), {0, note_progress, managing, note_warning}};
+    *managing = (struct managing){
+        call, progress_start(), {0, note_progress, managing, note_warning, note_move}};
     if (!parse_seconds(call, "timeout", &managing->options.timeout, error) ||
         !connect_lazily(call, error))
         return false;
@@ -44,61 +53,14 @@ bool managing_end(struct managing *managing, enum paramd_code code, struct error
     return succeeded(managing->call, code, error);
 }
 
-static bool parse_unsigned(const char *what, const char *text, unsigned least, unsigned *out,
-                           struct error *error)
-{
-    uint64_t number;
-    if (!text)
-        return true;
-    if (!parse_uint64(text, &number) || number < least || number > UINT_MAX)
-        return fail_usage(error, "%s must be a whole number from %u, not '%s'", what, least, text);
-    *out = (unsigned)number;
-    return true;
-}
-
-static bool run_scale(struct invocation *call, struct error *error)
-{
-    struct managing managing;
-    struct paramd_cluster_size size = {.sets_standbys = flag_value(call, "standbys")};
-    if (!parse_unsigned("--shards", flag_value(call, "shards"), 1, &size.shards, error) ||
-        !parse_unsigned("--standbys", flag_value(call, "standbys"), 0, &size.standbys, error) ||
-        !managing_begin(&managing, call, error) ||
-        !managing_end(&managing,
-                      paramd_scale(call->client, &size, &managing.options, &call->problem), error))
-        return false;
-    if (!call->json && size.sets_standbys)
-        printf("the cluster is settled, with %s for each shard\n",
-               format_counted(size.standbys, "standby").text);
-    else if (!call->json)
-        puts("the cluster is settled");
-    return true;
-}
-
-static const struct flag scale_flags[] = {
-    {"standbys", "K", "for each shard, from 0 to 3"},
-    {"shards", "N", "must be the present number, which this version cannot change"},
-    {NULL},
-};
-
-const struct command scale_command = {
-    .name = "scale",
-    .operands = "",
-    .flags = scale_flags,
-    .summary = "set the number of standbys, and wait until the cluster is settled",
-    .details =
-        "Spares become standbys, or standbys spares, while training goes on. With too few nodes\n"
-        "it says so, and waits for more. Without flags it only waits.\n" MANAGE_DETAILS,
-    .examples = "  paramctl scale --standbys 2\n"
-                "  paramctl scale --timeout 5m   # between the steps of a rolling restart\n",
-    .run = run_scale,
-};
-
 /* Only for the report, so a failure to find it out fails nothing. */
 static void report_primary(struct invocation *call, unsigned shard)
 {
     struct paramd_node_listing *listing;
     const char *primary =
-        paramd_nodes(call->client, &listing, NULL) ? NULL : listing->shards[shard]->primary;
+        paramd_nodes(call->client, &listing, NULL) || shard >= listing->shard_count
+            ? NULL
+            : listing->shards[shard]->primary;
     if (call->json)
         json_object_update_new(call->json,
                                json_pack("{sI ss?}", "shard", (json_int_t)shard, "primary",

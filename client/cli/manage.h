@@ -5,8 +5,9 @@
 #include "client/cli/command.h"
 #include "client/cli/progress.h"
 
-#define MANAGE_DETAILS \
-    "--timeout is for the whole, and defaults to an hour. It and Ctrl-C only end the wait.\n"
+#define MANAGE_DETAILS                                                                     \
+    "--timeout is for the whole. Without it, the command gives up after an hour with no\n" \
+    "progress. That and Ctrl-C only end the wait.\n"
 
 struct managing {
     struct invocation *call;

@@ -1,5 +1,7 @@
 #include "client/cli/nodes.h"
 
+#include <math.h>
+
 #include "client/cli/format.h"
 
 static json_t *text_or_null(const char *text)
@@ -22,13 +24,14 @@ json_t *replication_json(const struct paramd_replication *replication)
 static json_t *node_json(const struct paramd_node *node)
 {
     return json_pack(
-        "{ss ss so ss sb sI sf sI sI so so}", "address", format_printable(node->address).text,
+        "{ss ss so ss sb sI sf sI sI so so sI}", "address", format_printable(node->address).text,
         "zone", format_printable(node->zone).text, "shard",
         node->shard < 0 ? json_null() : json_integer(node->shard), "role",
         paramd_role_name(node->role), "draining", node->draining, "lag_bytes",
         (json_int_t)node->lag_bytes, "lag_seconds", node->lag, "filled_bytes",
         (json_int_t)node->filled_bytes, "total_bytes", (json_int_t)node->total_bytes, "problem",
-        text_or_null(node->problem), "etcd_problem", text_or_null(node->etcd_problem));
+        text_or_null(node->problem), "etcd_problem", text_or_null(node->etcd_problem),
+        "memory_limit_bytes", (json_int_t)node->memory_limit_bytes);
 }
 
 static json_t *shard_json(size_t index, const struct paramd_managed_shard *shard)
@@ -39,6 +42,18 @@ static json_t *shard_json(size_t index, const struct paramd_managed_shard *shard
                      text_or_null(shard->problem), "remedy", text_or_null(shard->remedy));
 }
 
+static json_t *move_json(const struct paramd_move *move)
+{
+    if (!move)
+        return json_null();
+    return json_pack("{ss so? sI sI so? sI so so}", "phase", move->phase, "rate",
+                     move->rate ? json_integer((json_int_t)move->rate) : NULL, "done_bytes",
+                     (json_int_t)move->done_bytes, "total_bytes", (json_int_t)move->total_bytes,
+                     "seconds_left", move->time_left > 0 ? json_real(move->time_left) : NULL,
+                     "attempts", (json_int_t)move->attempts, "problem", text_or_null(move->problem),
+                     "remedy", text_or_null(move->remedy));
+}
+
 json_t *nodes_json(const struct paramd_node_listing *listing)
 {
     json_t *nodes = json_array(), *shards = json_array();
@@ -46,8 +61,10 @@ json_t *nodes_json(const struct paramd_node_listing *listing)
         json_array_append_new(nodes, node_json(listing->nodes[i]));
     for (size_t i = 0; i < listing->shard_count; i++)
         json_array_append_new(shards, shard_json(i, listing->shards[i]));
-    return json_pack("{sb sI so so}", "settled", listing->settled, "standbys",
-                     (json_int_t)listing->standbys, "nodes", nodes, "shards", shards);
+    return json_pack("{sb sI sI so so so}", "settled", listing->settled, "standbys",
+                     (json_int_t)listing->standbys, "wanted_shards",
+                     (json_int_t)listing->wanted_shards, "move", move_json(listing->move), "nodes",
+                     nodes, "shards", shards);
 }
 
 static struct phrase format_lag(uint64_t bytes, double seconds)
@@ -88,12 +105,17 @@ static void add_note(struct phrase *notes, const char *note)
         phrase_append(notes, "%s%s", notes->text[0] ? "; " : "", note);
 }
 
-static void add_node(struct table *table, const struct paramd_node *node)
+static void add_node(struct table *table, const struct paramd_node_listing *listing,
+                     const struct paramd_node *node)
 {
     struct phrase notes = {""};
     if (node->total_bytes)
         phrase_append(&notes, "filled %s of %s", format_bytes(node->filled_bytes).text,
                       format_bytes(node->total_bytes).text);
+    if (node->shard >= (int)listing->wanted_shards)
+        add_note(&notes, "its shard is being removed");
+    else if (node->shard >= (int)listing->shard_count)
+        add_note(&notes, "its shard is being added");
     if (node->draining)
         add_note(&notes, node->role == PARAMD_ROLE_SPARE ? "drained" : "draining");
     add_note(&notes, node->etcd_problem[0] ? "no etcd" : "");
@@ -110,7 +132,7 @@ void nodes_print_tables(const struct paramd_node_listing *listing)
     struct table table = {"llrlrl"};
     table_row(&table, "NODE", "ZONE", "SHARD", "ROLE", "LAG", "NOTES");
     for (size_t i = 0; i < listing->count; i++)
-        add_node(&table, listing->nodes[i]);
+        add_node(&table, listing, listing->nodes[i]);
     table_finish(&table);
     putchar('\n');
     table = replication_table();
@@ -119,6 +141,31 @@ void nodes_print_tables(const struct paramd_node_listing *listing)
                             listing->shards[i]->replication);
     table_finish(&table);
     putchar('\n');
+}
+
+static void print_move(const struct paramd_node_listing *listing)
+{
+    const struct paramd_move *move = listing->move;
+    if (listing->wanted_shards == listing->shard_count) {
+        puts("tidying up after a move: giving back memory and nodes");
+        return;
+    }
+    printf("moving from %s to %zu: %s", format_counted(listing->shard_count, "shard").text,
+           listing->wanted_shards, move->phase);
+    if (move->total_bytes)
+        printf(", %s of %s", format_bytes(move->done_bytes).text,
+               format_bytes(move->total_bytes).text);
+    if (move->time_left > 0)
+        printf(", %s left", format_duration(ceil(move->time_left)).text);
+    if (move->rate)
+        printf(", at most %s a second", format_bytes(move->rate).text);
+    if (move->attempts > 1)
+        printf(", attempt %u", move->attempts);
+    putchar('\n');
+    if (move->problem[0])
+        printf("  problem: %s\n", format_shown(move->problem).text);
+    if (move->remedy[0])
+        printf("  remedy: %s\n", format_shown(move->remedy).text);
 }
 
 void nodes_print_verdict(const struct paramd_node_listing *listing)
@@ -139,6 +186,8 @@ void nodes_print_verdict(const struct paramd_node_listing *listing)
             printf("shard %zu%s: %s\n  remedy: %s\n", i, shard->primary ? "" : " is DOWN",
                    format_shown(shard->problem).text, format_shown(shard->remedy).text);
     }
+    if (listing->move)
+        print_move(listing);
     puts(!listing->settled ? "the cluster is not settled"
          : lacks_etcd ? "the cluster has all its copies, but restart no node until etcd is back"
                       : "the cluster is settled");
@@ -168,7 +217,8 @@ const struct command nodes_command = {
         "Asks every node what it is: primary, standby, syncing or spare. One that does not\n"
         "answer in a second is down. For each shard it shows the standbys in sync, their lag,\n"
         "the time without any (ALONE), and what to do if it lacks a primary or a standby. It\n"
-        "fails only if no node answers.\n",
+        "also shows how far a change of the number of shards has got. It fails only if no node\n"
+        "answers.\n",
     .examples = "  paramctl nodes --server ps0:7470,ps1:7470\n"
                 "  paramctl nodes --json | jq .settled\n",
     .run = run_nodes,

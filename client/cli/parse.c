@@ -1,11 +1,13 @@
 #include "client/cli/parse.h"
 
 #include <ctype.h>
+#include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 
 #include "common/duration.h"
 #include "common/limits.h"
+#include "common/size.h"
 
 bool parse_numbers(const char *text, double *numbers, size_t count)
 {
@@ -102,6 +104,28 @@ bool parse_count(const struct invocation *call, const char *flag, uint64_t *coun
     const char *text = flag_value(call, flag);
     return !text || (parse_uint64(text, count) && *count) ||
            fail_usage(error, "--%s must be a whole number of at least 1, not '%s'", flag, text);
+}
+
+bool parse_unsigned(const char *what, const char *text, unsigned least, unsigned *out,
+                    struct error *error)
+{
+    uint64_t number;
+    if (!text)
+        return true;
+    if (!parse_uint64(text, &number) || number < least || number > UINT_MAX)
+        return fail_usage(error, "%s must be a whole number from %u, not '%s'", what, least, text);
+    *out = (unsigned)number;
+    return true;
+}
+
+bool parse_size_or_none(const char *text, uint64_t *bytes, struct error *error)
+{
+    *bytes = 0;
+    if (strcasecmp(text, "none") == 0 || size_parse(text, bytes, error))
+        return true;
+    error->code = ERROR_USAGE;
+    error_append(error, ", nor 'none'");
+    return false;
 }
 
 bool parse_options(struct word_list list, struct paramd_option *options, struct error *error)

@@ -26,6 +26,13 @@ bool parse_seconds(const struct invocation *call, const char *flag, double *seco
 bool parse_count(const struct invocation *call, const char *flag, uint64_t *count,
                  struct error *error);
 
+/* `what` names it in the error. NULL text leaves it alone. */
+bool parse_unsigned(const char *what, const char *text, unsigned least, unsigned *out,
+                    struct error *error);
+
+/* Such as 512M, or "none" for 0. */
+bool parse_size_or_none(const char *text, uint64_t *bytes, struct error *error);
+
 /* OPTION=VALUE words, which are split in place. There is room for LIMIT_OPTIONS. */
 bool parse_options(struct word_list list, struct paramd_option *options, struct error *error);
 

@@ -1,5 +1,6 @@
 #include "client/cli/progress.h"
 
+#include <math.h>
 #include <unistd.h>
 
 #include "client/cli/format.h"
@@ -31,6 +32,8 @@ static struct phrase describe(const struct progress *progress, double elapsed)
                       format_bytes(progress->total_bytes).text,
                       (int)(100 * (double)progress->done_bytes / (double)progress->total_bytes));
     phrase_append(&line, "%s", format_duration(elapsed).text);
+    if (progress->time_left > 0)
+        phrase_append(&line, ", %s left", format_duration(ceil(progress->time_left)).text);
     return line;
 }
 

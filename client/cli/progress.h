@@ -17,6 +17,7 @@ struct progress {
 
     const char *phase;
     uint64_t done_bytes, total_bytes;
+    double time_left; /* 0 if that is not known */
 };
 
 /* On standard error. */

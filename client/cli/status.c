@@ -14,6 +14,19 @@ static uint64_t keys_on(const struct paramd_listing *listing, size_t shard)
     return keys;
 }
 
+/* It takes every shard, and the same ones, so the status must do without it if need be. */
+static struct paramd_listing *list_beside(paramd_client *client,
+                                          const struct paramd_cluster_status *status)
+{
+    struct paramd_listing *listing;
+    if (paramd_list(client, &listing, NULL))
+        return NULL;
+    if (!listing->count || listing->variables[0]->shard_count == status->shard_count)
+        return listing;
+    paramd_free(listing);
+    return NULL;
+}
+
 static json_t *shard_json(size_t index, const struct paramd_shard_status *shard,
                           const struct paramd_listing *listing)
 {
@@ -142,10 +155,7 @@ static bool run_status(struct invocation *call, struct error *error)
         !succeeded(call, paramd_status(call->client, &status, &call->problem), error))
         return false;
     bool ok = check_shards(status, error);
-    /* It takes every shard, so the status must do without it if need be. */
-    struct paramd_listing *listing = NULL;
-    if (ok && paramd_list(call->client, &listing, NULL) != PARAMD_OK)
-        listing = NULL;
+    struct paramd_listing *listing = ok ? list_beside(call->client, status) : NULL;
     if (call->json)
         json_object_update_new(call->json, status_json(status, listing));
     else

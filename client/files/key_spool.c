@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { RUN_KEYS = 1 << 20, WINDOW_KEYS = 512 };
+enum { RUN_KEYS = 1 << 20, WINDOW_KEYS = 512, MOST_SCANS = 5 };
 
 #define SPOOL_NAME "a temporary file of keys"
 
@@ -164,9 +164,15 @@ bool key_spool_scan(struct key_spool *spool, struct file_task *task,
                     const paramd_variable *variable, struct key_list *list, struct error *error)
 {
     task_begin_phase(task, "scanning", 0);
-    uint64_t runs_start = spool->count;
-    if ((!spool->file && !create_file(spool, error)) || !write_runs(spool, task, variable, error))
+    if (!spool->file && !create_file(spool, error))
         return false;
+    /* A scan is aborted when rows change their shard. It begins again, after the runs so far. */
+    uint64_t runs_start = spool->count;
+    for (int scans = 1; !write_runs(spool, task, variable, error); scans++) {
+        if (error->code != ERROR_ABORTED || scans == MOST_SCANS)
+            return false;
+        runs_start = spool->count;
+    }
     list->first = spool->count;
     bool ok = merge_runs(spool, (struct key_list){runs_start, spool->count - runs_start}, error);
     list->count = spool->count - list->first;

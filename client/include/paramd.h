@@ -852,13 +852,17 @@ struct paramd_node {
     const char *address;
     const char *zone;
     enum paramd_role role;
-    int shard;     /* or -1. One that is down has a shard for as long as the map lists its copy */
-    bool draining; /* or drained, or stopping */
+
+    /* Or -1. One that is down has a shard for as long as the map lists its copy. A shard that is
+     * being added or removed is at or above the listing's shard_count. */
+    int shard;
+    bool draining;                      /* or drained, or stopping */
     uint64_t lag_bytes;                 /* behind its primary */
     double lag;                         /* the same in seconds */
     uint64_t filled_bytes, total_bytes; /* while its primary fills it */
     const char *problem;                /* such as why it is down; or empty */
     const char *etcd_problem;           /* why it cannot use etcd; or empty */
+    uint64_t memory_limit_bytes;        /* for variables; 0 while it is down */
 };
 
 struct paramd_managed_shard {
@@ -870,13 +874,29 @@ struct paramd_managed_shard {
     const char *remedy;
 };
 
+/* A change of the number of shards that is under way. See docs/scaling.md. */
+struct paramd_move {
+    /* "waiting", "copying" or "switching". After the switch, or a cancel, it is "tidying" while
+     * memory and nodes are given back, and the rest is zero or empty. */
+    const char *phase;
+    uint64_t rate;                    /* the most bytes to copy in a second; 0 for no limit */
+    uint64_t done_bytes, total_bytes; /* of the present attempt */
+    double time_left;                 /* of copying, in seconds; 0 if that is not known */
+    unsigned attempts;                /* since shard 0 last changed its primary */
+    const char *problem; /* what it waits for, or why the last attempt was undone; or empty */
+    const char *remedy;  /* empty unless that needs an operator */
+};
+
 struct paramd_node_listing {
     const struct paramd_node *const *nodes; /* by shard and role, and the spares last */
     size_t count;
-    const struct paramd_managed_shard *const *shards;
+    const struct paramd_managed_shard *const *shards; /* that serve */
     size_t shard_count;
-    unsigned standbys; /* asked for, for each shard */
-    bool settled;      /* every shard is */
+    size_t wanted_shards;           /* which differs until a move has switched or is cancelled */
+    unsigned standbys;              /* asked for, for each shard */
+    uint64_t version;               /* it rises when any of those three changes */
+    const struct paramd_move *move; /* or NULL */
+    bool settled;                   /* every shard is, and there is no move */
 };
 
 /*
@@ -893,33 +913,81 @@ enum paramd_code paramd_nodes(paramd_client *client, struct paramd_node_listing 
  * PARAMD_NOT_APPLIED, the cluster may go on with the change.
  */
 struct paramd_manage_options {
-    double timeout; /* seconds for the whole; 0 for an hour */
+    double timeout; /* seconds for the whole. With 0 it gives up after an hour without progress */
 
-    /* If set, it is called several times a second. `phase` is "filling" or "comparing", or with no
-     * bytes "waiting for nodes", "settling", "switching over", "draining", "recovering" or
-     * "rebuilding". */
+    /* If set, it is called several times a second. `phase` is "filling", "comparing" or a move's,
+     * or with no bytes "waiting for nodes", "settling", "switching over", "draining", "recovering"
+     * or "rebuilding". */
     void (*progress)(void *context, const char *phase, uint64_t done_bytes, uint64_t total_bytes);
     void *progress_context;
 
     /* If set, it gets progress_context and what an operator should know at once, such as that there
      * are too few nodes. */
     void (*warn)(void *context, const char *message);
+
+    /* If set, it is called in place of `progress` while the call waits for a move. */
+    void (*moving)(void *context, const struct paramd_move *move);
     uint64_t reserved[8];
 };
 
 /* What is zero stays as it is. */
 struct paramd_cluster_size {
-    unsigned shards; /* any but the present number gives PARAMD_UNSUPPORTED */
+    unsigned shards;
     bool sets_standbys;
     unsigned standbys; /* for each shard, with sets_standbys */
+    bool sets_rate; /* with `shards`. Else a new move has no limit, and a running one keeps its */
+    uint64_t rate;  /* the most bytes to copy in a second, over all shards; 0 for no limit */
     uint64_t reserved[4];
 };
 
-/* Waits until the cluster is settled at that size, and so for more nodes if it has too few. With a
- * NULL size it only waits, which any role may. */
+/*
+ * Waits until the cluster is settled at that size. With a NULL size it only waits, which any role
+ * may. A number of shards that does not fit, as paramd_plan_scale finds it, gives PARAMD_EXHAUSTED
+ * and changes nothing. For more standbys it waits for more nodes. It gives PARAMD_CONFLICT if
+ * another call cancels its move, or asks for another size.
+ */
 enum paramd_code paramd_scale(paramd_client *client, const struct paramd_cluster_size *size,
                               const struct paramd_manage_options *options,
                               struct paramd_error *error);
+
+/* Undoes the move that is under way. It gives PARAMD_CONFLICT if there is none, or if the cluster
+ * switches to the new shards first. */
+enum paramd_code paramd_cancel_scale(paramd_client *client,
+                                     const struct paramd_manage_options *options,
+                                     struct paramd_error *error);
+
+/* What one shard gives another. */
+struct paramd_flow {
+    unsigned source, target;
+    unsigned partitions;
+    uint64_t bytes;
+};
+
+struct paramd_planned_shard {
+    unsigned partitions_before, partitions_after; /* 0 for a shard that is added, or removed */
+    uint64_t bytes_before, bytes_after;           /* of memory, on each of its nodes */
+    uint64_t limit_bytes; /* the lowest among its nodes. An added one may get any spare */
+    const char *node;     /* that has that limit; empty if there is none */
+};
+
+struct paramd_scale_plan {
+    bool fits;
+    const char *problem; /* why not; or empty */
+    unsigned shards_before, shards_after;
+    unsigned needed_nodes, usable_nodes; /* too few stop only a move to more shards */
+    uint64_t bytes;                      /* of all flows */
+    double least_time;                   /* in seconds at the rate; 0 with no limit */
+    const struct paramd_flow *const *flows;
+    size_t flow_count;
+    const struct paramd_planned_shard *const *shards; /* with those that are added or removed */
+    size_t shard_count;
+};
+
+/* Works out what paramd_scale would move for a size with `shards`, and changes nothing. One that
+ * does not fit does not fail the call, so check `fits`. Release it with paramd_free. */
+enum paramd_code paramd_plan_scale(paramd_client *client, const struct paramd_cluster_size *size,
+                                   const struct paramd_manage_options *options,
+                                   struct paramd_scale_plan **plan, struct paramd_error *error);
 
 /* Has the shard's primary trade places with a standby. */
 enum paramd_code paramd_switchover(paramd_client *client, unsigned shard,

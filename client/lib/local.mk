@@ -44,6 +44,8 @@ CLIENT_LIBRARY_FILES = \
 	client/lib/api/nodes.c client/lib/api/nodes.h \
 	client/lib/api/queries.c \
 	client/lib/api/replica.c \
+	client/lib/api/scale.c \
+	client/lib/api/scale_plan.c client/lib/api/scale_plan.h \
 	client/lib/api/shard_calls.c client/lib/api/shard_calls.h \
 	client/lib/api/status.c client/lib/api/status.h \
 	client/lib/api/survey.c client/lib/api/survey.h \

@@ -22,7 +22,11 @@ class StandIns:
         entry = pb.ShardEntry(term=2, primary=self.primary, standbys=[self.standby])
         self.says = {
             address: pb.NodesReply(
-                standbys=1, shards=[entry], own={"address": address, "role": role}
+                standbys=1,
+                shard_count=1,
+                wanted_shards=1,
+                shards=[entry],
+                own={"address": address, "role": role},
             )
             for address, role in zip(addresses, ("PRIMARY", "STANDBY"), strict=True)
         }
@@ -32,6 +36,7 @@ class StandIns:
         self.says[self.primary].links.add(address=self.standby, role="STANDBY")
         self.compared = pb.ManageReply(done=True, standbys=1, variables=1)
         self.actions = []
+        self.on_manage = lambda: None
         for address in addresses:
             cleanup.callback(self._serve(address).stop, None)
 
@@ -41,6 +46,7 @@ class StandIns:
                 kind = request.WhichOneof("request")
                 if kind == "manage":
                     self.actions.append(request.manage.action)
+                    self.on_manage()
                 replies = {
                     "hello": pb.HelloReply(cluster=self.map, not_primary=True),
                     "status": pb.StatusReply(),
@@ -56,6 +62,10 @@ class StandIns:
         server.add_insecure_port(address)
         server.start()
         return server
+
+    def tell_all(self, **fields):
+        for reply in self.says.values():
+            reply.MergeFrom(pb.NodesReply(**fields))
 
     def ctl(self, *words):
         return run(PARAMCTL, f"--server={self.standby}", f"--timeout={PATIENCE}", *words)
@@ -108,3 +118,30 @@ def test_recover_asks_for_nothing_while_a_standby_answers(nodes):
     nodes.says[nodes.primary].own.MergeFrom(pb.Node(role="SPARE", shard=-1))
     assert nodes.report("recover", 0)["error"]["code"] == "conflict"
     assert not nodes.actions
+
+
+def test_a_shard_that_is_being_added_is_not_lost(nodes):
+    nodes.tell_all(version=1, wanted_shards=2)
+    found = nodes.report("nodes")
+    assert not found["settled"] and len(found["shards"]) == 1
+    assert "need 4 nodes, and the cluster has 2" in found["move"]["problem"]
+    assert "recover" not in nodes.ctl("nodes").stdout
+    assert "is being added" in nodes.report("recover", 1)["error"]["message"]
+    assert not nodes.actions
+
+
+def test_it_is_not_settled_until_memory_and_nodes_are_given_back(nodes):
+    nodes.says[nodes.primary].replication.tidying = True
+    assert nodes.report("nodes")["move"]["phase"] == "tidying"
+    nodes.says[nodes.primary].replication.tidying = False
+    nodes.says[nodes.standby].own.shard = 200
+    found = nodes.report("nodes")
+    assert not found["settled"] and found["move"]["phase"] == "tidying"
+    assert "its shard is being removed" in nodes.ctl("nodes").stdout
+
+
+def test_a_cancel_that_loses_to_the_switch_says_so(nodes):
+    nodes.tell_all(version=1, wanted_shards=2)
+    nodes.on_manage = lambda: nodes.tell_all(version=2, shard_count=2)
+    error = nodes.report("scale", "--cancel")["error"]
+    assert error["code"] == "conflict" and "too late" in error["message"]

@@ -1,5 +1,6 @@
 """paramctl's commands for a managed cluster, against real nodes and a real etcd."""
 
+import contextlib
 import json
 import signal
 import subprocess
@@ -47,6 +48,17 @@ def refusal(cluster, *words):
     return done.stderr
 
 
+@contextlib.contextmanager
+def started(cluster, *words):
+    command = [PARAMCTL, "--server", cluster.address, f"--timeout={PATIENCE}", *words]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, text=True, **pipes) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
 def roles(cluster):
     return {node["address"]: node["role"] for node in cluster.nodes()["nodes"]}
 
@@ -72,6 +84,9 @@ def test_a_static_cluster_is_told_apart(start):
         ("nodes", "--server=,"),
         ("scale", "--standbys=-1"),
         ("scale", "--shards=0"),
+        ("scale", "--shards=2", "--rate=fast"),
+        ("scale", "--rate=1M"),
+        ("scale", "--cancel", "--shards=2"),
         ("switchover", "first"),
         ("recover", 2**32),
         ("drain",),
@@ -132,19 +147,71 @@ def test_switchover_drain_and_compare(settled):
 
 def test_scale_says_that_it_waits_for_nodes_and_can_be_interrupted(settled):
     cluster = settled(1, 1, 0)
-    assert "cannot change the number of shards" in refusal(cluster, "scale", "--shards=2")
+    assert "2 shards need 2 and the cluster has 1" in refusal(cluster, "scale", "--shards=2")
     assert "at most 3 standbys" in refusal(cluster, "scale", "--standbys=4")
-    command = [PARAMCTL, "--server", cluster.address, f"--timeout={PATIENCE}", "scale"]
-    with subprocess.Popen([*command, "--standbys=1"], stderr=subprocess.PIPE, text=True) as scale:
+    with started(cluster, "scale", "--standbys=1") as scale:
         assert any("waits for 1 more" in line for line in scale.stderr)
         scale.terminate()
         assert "goes on with the change" in scale.stderr.read()
-    assert scale.returncode == -signal.SIGTERM
+        assert scale.wait() == -signal.SIGTERM
     added = cluster.add()
     cluster.ctl("scale", "--shards=1", "--standbys=1")
     assert roles(cluster)[added.address] == "standby"
     cluster.ctl("scale", "--standbys=0")
     assert roles(cluster)[added.address] == "spare"
+
+
+def test_a_dry_run_foretells_a_move_and_a_small_spare_stops_it(settled):
+    cluster = settled(2, 1, 0)
+    cluster.ctl("create", "big", "--shape=65536x256", "--init=1")
+    small = cluster.add("--memory-limit=16M")
+    eventually(lambda: roles(cluster).get(small.address) == "spare")
+    assert not report(cluster, "scale", "--shards=2", "--dry-run")["fits"]
+    for flags in [("--dry-run",), ()]:
+        assert f"node {small.address}, which may get" in refusal(
+            cluster, "scale", "--shards=2", *flags
+        )
+    cluster.ctl("drain", small.address)
+    plan = report(cluster, "scale", "--shards=2", "--rate=1M", "--dry-run")
+    assert plan["fits"] and plan["least_seconds"] == pytest.approx(32, rel=0.05)
+    assert [(flow["source"], flow["target"], flow["partitions"]) for flow in plan["flows"]] == [
+        (0, 1, 512)
+    ]
+    assert cluster.nodes()["settled"] and cluster.nodes()["wanted_shards"] == 1
+
+    with started(cluster, "top", "--json", "--interval=0.05") as top:
+        for count in (1, 2, 1):
+            cluster.ctl("scale", f"--shards={count}")
+            assert any(len(json.loads(line)["shards"]) == count for line in top.stdout)
+            used = [shard["memory_bytes"] for shard in report(cluster, "status")["shards"]]
+            key = "bytes_after" if count == 2 else "bytes_before"
+            assert used == pytest.approx([shard[key] for shard in plan["shards"][:count]], rel=0.1)
+
+
+def test_a_move_outlives_its_command_and_can_be_cancelled_or_hurried(settled):
+    cluster = settled(2, 1, 0)
+    cluster.ctl("create", "big", "--shape=16384x256", "--init=1")
+    assert "no move to cancel" in refusal(cluster, "scale", "--cancel")
+    with started(cluster, "scale", "--shards=2", "--rate=1K") as scale:
+        assert any(line.startswith("copying") for line in scale.stderr)
+        scale.send_signal(signal.SIGINT)
+        assert "scale --cancel" in scale.stderr.read()
+    found = cluster.nodes()
+    assert (found["settled"], found["wanted_shards"], found["move"]["rate"]) == (False, 2, 1024)
+    assert "moving from 1 shard to 2: copying" in cluster.ctl("nodes")
+    assert "move_stuck" not in checks(cluster)
+
+    with started(cluster, "scale", "--shards=2") as scale:
+        assert any(line.startswith("copying") for line in scale.stderr)
+        cluster.ctl("scale", "--cancel")
+        assert "has been cancelled" in scale.stderr.read() and scale.wait() == 1
+    assert sorted(roles(cluster).values()) == ["primary", "spare"]
+
+    with started(cluster, "scale", "--shards=2", "--rate=1K") as scale:
+        eventually(lambda: cluster.nodes()["move"])
+        cluster.ctl("scale", "--shards=2", "--rate=none")
+        assert scale.wait() == 0
+    assert list(roles(cluster).values()) == ["primary", "primary"]
 
 
 def test_a_lost_shard_is_explained_and_recovered(settled, tmp_path):

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "common/clock.h"
+#include "common/limits.h"
 
 /* A long listing is followed by a pause this many times as long, so that top stays a light load. */
 static const double LISTING_PAUSE = 10, LONG_LISTING_SECONDS = 0.1;
@@ -55,7 +56,9 @@ bool monitor_probe(struct monitor *monitor, struct error *error)
     if (!succeeded(call, code, error))
         return false;
     if (!monitor->shards)
-        monitor->shards = allocated(calloc(status->shard_count, sizeof *monitor->shards));
+        monitor->shards = allocated(calloc(LIMIT_SHARDS, sizeof *monitor->shards));
+    for (size_t i = status->shard_count; i < LIMIT_SHARDS; i++) /* a shard may come back */
+        monitor->shards[i] = (struct shard_trend){0};
     for (size_t i = 0; i < status->shard_count; i++) {
         struct shard_trend *trend = &monitor->shards[i];
         trend->longest_probe = fmax(trend->longest_probe, status->shards[i]->round_trip);
@@ -71,7 +74,8 @@ static void update_shards(struct monitor *monitor)
     struct paramd_cluster_status *status = monitor->probe;
     const struct paramd_cluster_status *before = monitor->status ? monitor->status : status;
     for (size_t i = 0; i < status->shard_count; i++)
-        follow_shard(&monitor->shards[i], before->shards[i], status->shards[i]);
+        follow_shard(&monitor->shards[i], (i < before->shard_count ? before : status)->shards[i],
+                     status->shards[i]);
     paramd_free(monitor->status);
     monitor->status = status;
     monitor->probe = NULL;

@@ -42,7 +42,7 @@ struct job_trend {
 struct monitor {
     struct invocation *call;
     struct paramd_cluster_status *status;
-    struct shard_trend *shards;
+    struct shard_trend *shards;          /* for as many as a cluster can come to have */
     struct paramd_cluster_status *probe; /* the latest since then, or NULL */
 
     struct paramd_listing *listing;   /* the latest that could be had */

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "client/lib/api/boundary.h"
@@ -79,6 +80,24 @@ enum verdict admin_ask(struct admin_task *task, const char *address,
     return VERDICT_WAIT;
 }
 
+enum verdict admin_ask_any(struct admin_task *task, const Paramd__ManageRequest *request)
+{
+    const struct paramd_node_listing *listing = task->nodes;
+    const struct paramd_node *best = NULL;
+    for (size_t i = 0; i < listing->count; i++)
+        if (listing->nodes[i]->role != PARAMD_ROLE_DOWN && (!best || best->etcd_problem[0]))
+            best = listing->nodes[i];
+    return best ? admin_ask(task, best->address, request, ADMIN_PATIENCE_SECONDS) : VERDICT_WAIT;
+}
+
+void admin_blame_shard(struct admin_task *task, size_t index)
+{
+    const struct paramd_managed_shard *shard = task->nodes->shards[index];
+    if (shard->problem[0])
+        error_set(&task->error, ERROR_UNAVAILABLE, "shard %zu: %s. %.*s", index, shard->problem,
+                  (int)strlen(shard->remedy) - 1, shard->remedy);
+}
+
 void admin_warn(struct admin_task *task, const char *format, ...)
 {
     if (task->has_warned || !task->options.warn)
@@ -104,6 +123,7 @@ static enum verdict look_and_step(struct admin_task *task)
 {
     task->lacks_nodes = false;
     task->done_bytes = task->total_bytes = 0;
+    task->move = NULL;
     if (task->keeps_nodes)
         return task->step(task);
     struct paramd_error problem;
@@ -120,9 +140,12 @@ static enum verdict look_and_step(struct admin_task *task)
 static void show_progress(const struct admin_task *task)
 {
     const char *phase = task->lacks_nodes                         ? "waiting for nodes"
+                        : task->move                              ? task->move->phase
                         : task->total_bytes && !task->keeps_nodes ? "filling"
                                                                   : task->phase;
-    if (task->options.progress)
+    if (task->move && task->options.moving)
+        task->options.moving(task->options.progress_context, task->move);
+    else if (task->options.progress)
         task->options.progress(task->options.progress_context, phase,
                                task->done_bytes < task->total_bytes ? task->done_bytes
                                                                     : task->total_bytes,
@@ -134,12 +157,18 @@ static enum verdict check_may_go_on(struct admin_task *task, double pause)
     struct error *error = &task->error;
     if (engine_interrupted(&task->client->engine))
         return admin_fail(task, ERROR_CANCELLED, "the call was cancelled");
+    bool has_timeout = task->options.timeout > 0;
+    if (!has_timeout && task->done_bytes != task->last_done_bytes)
+        task->deadline = deadline_after(DEFAULT_SECONDS);
+    task->last_done_bytes = task->done_bytes;
     if (clock_now() + pause < task->deadline.at)
         return VERDICT_WAIT;
     if (!error->code)
-        error_set(error, ERROR_TIMEOUT, "it is still %s", task->phase);
+        error_set(error, ERROR_TIMEOUT, "it is still %s",
+                  task->move ? task->move->phase : task->phase);
     error->code = ERROR_TIMEOUT;
-    error_prefix(error, "not done after %g s", task->deadline.timeout);
+    error_prefix(error, "%s after %g s", has_timeout ? "not done" : "no further",
+                 task->deadline.timeout);
     return VERDICT_FAILED;
 }
 
@@ -173,7 +202,10 @@ enum paramd_code admin_run(struct admin_task *task, const struct paramd_manage_o
     if (verdict == VERDICT_DONE)
         return PARAMD_OK;
     enum error_code code = task->error.code;
-    if (task->may_apply && (code == ERROR_TIMEOUT || code == ERROR_CANCELLED))
+    bool has_left = code == ERROR_TIMEOUT || code == ERROR_CANCELLED;
+    if (has_left && task->sequel)
+        error_append(&task->error, "; %s", task->sequel);
+    else if (has_left && task->may_apply)
         error_append(&task->error, "; the cluster %s on with the change",
                      task->was_accepted ? "goes" : "may go");
     report(&task->error, out);

@@ -26,13 +26,16 @@ struct admin_task {
 
     /* For a step to set. */
     bool keeps_nodes; /* the later steps need no new look */
-    bool lacks_nodes; /* these three are reset before each step */
+    bool lacks_nodes; /* these four are reset before each step */
     uint64_t done_bytes, total_bytes;
+    const struct paramd_move *move; /* that it waits for */
+    const char *sequel; /* what goes on if the wait is ended; NULL for just the change */
     struct error error; /* why it has failed, or what it waits for */
 
     struct paramd_manage_options options;
     struct deadline deadline;
     double next_request, refused_since;
+    uint64_t last_done_bytes;
     bool has_warned;
 };
 
@@ -54,7 +57,13 @@ bool admin_run_call(struct admin_task *task, struct call *call);
 enum verdict admin_ask(struct admin_task *task, const char *address,
                        const Paramd__ManageRequest *request, double patience);
 
-/* Only the first warning of a task is passed on. */
+/* The same, to a node that can use etcd if any can. */
+enum verdict admin_ask_any(struct admin_task *task, const Paramd__ManageRequest *request);
+
+/* Puts the problem of a shard that serves in `error`, if it has one. */
+void admin_blame_shard(struct admin_task *task, size_t index);
+
+/* Only the first warning of a task is passed on, unless a step clears `has_warned`. */
 __attribute__((format(printf, 2, 3))) void admin_warn(struct admin_task *task, const char *format,
                                                       ...);
 

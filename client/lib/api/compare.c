@@ -11,6 +11,7 @@ struct comparer {
     Paramd__ManageRequest request;
     struct arena *arena;
     const struct paramd_shard_comparison **shards; /* NULL for each that is not done */
+    size_t shard_count;                            /* of the comparison; 0 before it has begun */
 };
 
 static bool finish_shard(struct comparer *comparer, size_t shard,
@@ -103,12 +104,29 @@ static bool waits_for_failover(struct admin_task *task)
     return false;
 }
 
+static bool begin(struct comparer *comparer)
+{
+    struct admin_task *task = &comparer->task;
+    task->keeps_nodes = true;
+    comparer->request.token = random_id();
+    comparer->shard_count = task->nodes->shard_count;
+    comparer->shards =
+        arena_zeros(comparer->arena, comparer->shard_count, sizeof *comparer->shards);
+    return comparer->shards || fail_no_memory(&task->error);
+}
+
+/* It looks at the nodes again at the end, and begins anew if shards have come or gone. */
 static enum verdict step(struct admin_task *task)
 {
     struct comparer *comparer = CONTAINER_OF(task, struct comparer, task);
-    if (!task->keeps_nodes && waits_for_failover(task))
-        return VERDICT_WAIT;
-    task->keeps_nodes = true;
+    if (!task->keeps_nodes) {
+        if (comparer->shard_count == task->nodes->shard_count)
+            return VERDICT_DONE;
+        if (waits_for_failover(task))
+            return VERDICT_WAIT;
+        if (!begin(comparer))
+            return VERDICT_FAILED;
+    }
     struct call *call = prepare(comparer);
     bool ok = admin_run_call(task, call);
     for (const struct message *message = ok ? call->messages : NULL; ok && message;
@@ -118,13 +136,13 @@ static enum verdict step(struct admin_task *task)
     for (size_t shard = 0; ok && shard < task->nodes->shard_count; shard++)
         if (!comparer->shards[shard])
             return VERDICT_WAIT;
-    return ok ? VERDICT_DONE : VERDICT_FAILED;
+    task->keeps_nodes = false;
+    return ok ? VERDICT_WAIT : VERDICT_FAILED;
 }
 
 enum paramd_code paramd_compare(paramd_client *client, const struct paramd_manage_options *options,
                                 struct paramd_comparison **comparison, struct paramd_error *error)
 {
-    size_t count = client_map(client)->shard_count;
     struct paramd_comparison *result = result_new(sizeof *result);
     *comparison = NULL;
     if (!result)
@@ -132,19 +150,13 @@ enum paramd_code paramd_compare(paramd_client *client, const struct paramd_manag
     struct comparer comparer = {
         {client, "comparing", step}, PARAMD__MANAGE_REQUEST__INIT, result_arena(result)};
     comparer.request.action = PARAMD__MANAGE_REQUEST__ACTION__COMPARE;
-    comparer.request.token = random_id();
-    comparer.shards = arena_zeros(comparer.arena, count, sizeof *comparer.shards);
-    if (!comparer.shards) {
-        paramd_free(result);
-        return report_no_memory(error);
-    }
     enum paramd_code code = admin_run(&comparer.task, options, error);
     if (code) {
         paramd_free(result);
         return code;
     }
-    *result = (struct paramd_comparison){true, comparer.shards, count};
-    for (size_t i = 0; i < count; i++)
+    *result = (struct paramd_comparison){true, comparer.shards, comparer.shard_count};
+    for (size_t i = 0; i < result->shard_count; i++)
         result->equal &= result->shards[i]->standbys && !result->shards[i]->difference_count;
     *comparison = result;
     return PARAMD_OK;

@@ -13,7 +13,7 @@
 #include "client/lib/api/shard_calls.h"
 #include "client/lib/api/status.h"
 
-enum { NO_SHARD = -1, BRIEF_SECONDS = 2, READING_SECONDS = 600 };
+enum { NO_SHARD = -1, BRIEF_SECONDS = 2, READING_SECONDS = 600, MOST_ROUNDS = 3 };
 
 /* Long enough for a push, a create or a drop that is under way to reach every shard. */
 enum { SECOND_LOOK_MICROSECONDS = 500000 };
@@ -89,6 +89,10 @@ static enum paramd_code check_nodes(struct examination *exam)
                 "run `paramctl drain ADDR` to forget it.",
                 "node %s does not answer: %s", node->address, node->problem);
     }
+    if (listing->move && listing->move->remedy[0])
+        add(exam, "move_stuck", NO_SHARD, listing->move->remedy,
+            "the move to %zu shards cannot go on: %s", listing->wanted_shards,
+            listing->move->problem);
     return PARAMD_OK;
 }
 
@@ -325,7 +329,7 @@ static enum paramd_code check_variables(struct examination *exam)
 
 static enum paramd_code examine(struct examination *exam, bool reads_values)
 {
-    bool usable[LIMIT_SHARDS], all_usable = true;
+    bool usable[LIMIT_SHARDS] = {0}, all_usable = true;
     enum paramd_code code =
         engine_cluster(&exam->client->engine)->id ? check_nodes(exam) : PARAMD_OK;
     if (code || (code = check_status(exam, usable)) ||
@@ -342,6 +346,20 @@ static enum paramd_code examine(struct examination *exam, bool reads_values)
     return check_variables(exam);
 }
 
+/* Findings about the shards of two maps may be false, so a switch has it begin again. */
+static enum paramd_code examine_one_map(struct examination *exam, bool reads_values)
+{
+    for (int round = 1;; round++) {
+        uint64_t epoch = client_map(exam->client)->epoch;
+        enum paramd_code code = examine(exam, reads_values);
+        if (code == PARAMD_CANCELLED || client_map(exam->client)->epoch == epoch ||
+            round == MOST_ROUNDS)
+            return code;
+        exam->count = 0;
+        exam->first_lost = NO_SHARD;
+    }
+}
+
 enum paramd_code paramd_diagnose(paramd_client *client, bool reads_values,
                                  struct paramd_diagnosis **diagnosis, struct paramd_error *error)
 {
@@ -350,7 +368,7 @@ enum paramd_code paramd_diagnose(paramd_client *client, bool reads_values,
         return report_no_memory(error);
     struct examination exam = {client, result_arena(result), .first_lost = NO_SHARD,
                                .error = error};
-    enum paramd_code code = examine(&exam, reads_values);
+    enum paramd_code code = examine_one_map(&exam, reads_values);
     *result = (struct paramd_diagnosis){
         arena_copy(exam.arena, exam.findings, exam.count, sizeof *exam.findings), exam.count,
         exam.nodes};

@@ -1,5 +1,6 @@
 #include "client/lib/api/nodes.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -8,8 +9,12 @@
 
 _Static_assert((int)PARAMD_ROLE_PRIMARY == PARAMD__NODE__ROLE__PRIMARY, "one numbering");
 
+/* A move that has failed this often is not meeting chance failovers. */
+enum { SUSPICIOUS_ATTEMPTS = 3 };
+
 struct judge {
     const struct survey *survey;
+    const Paramd__NodesReply *latest;
     struct paramd_node_listing *listing;
     struct arena *arena;
     bool out_of_memory;
@@ -53,6 +58,12 @@ const struct paramd_node *nodes_find_role(const struct paramd_node_listing *list
     return NULL;
 }
 
+bool nodes_is_lost(const struct paramd_node_listing *listing, size_t shard)
+{
+    return !listing->shards[shard]->primary &&
+           !nodes_find_role(listing, shard, PARAMD_ROLE_STANDBY);
+}
+
 size_t nodes_count_usable(const struct paramd_node_listing *listing, bool only_spares)
 {
     size_t count = 0;
@@ -71,19 +82,27 @@ static const char *keep_text(struct judge *judge, const char *text)
     return kept ? kept : "";
 }
 
+static const Paramd__ShardEntry *entry_of(const struct judge *judge, size_t shard)
+{
+    static const Paramd__ShardEntry none = PARAMD__SHARD_ENTRY__INIT;
+    const Paramd__NodesReply *map = judge->survey->map;
+    return shard < map->n_shards ? map->shards[shard] : &none;
+}
+
+/* With those that are being added. */
+static size_t count_all_shards(const struct paramd_node_listing *listing)
+{
+    return listing->wanted_shards > listing->shard_count ? listing->wanted_shards
+                                                         : listing->shard_count;
+}
+
 static void find_primaries(struct judge *judge)
 {
     const struct survey *survey = judge->survey;
-    uint64_t version = survey->map->version;
-    judge->listing->standbys = survey->map->standbys;
-    for (size_t shard = 0; shard < judge->listing->shard_count; shard++)
-        judge->terms[shard] = survey->map->shards[shard]->term;
+    for (size_t shard = 0; shard < count_all_shards(judge->listing); shard++)
+        judge->terms[shard] = entry_of(judge, shard)->term;
     for (size_t i = 0; i < survey->count; i++) {
         const Paramd__NodesReply *reply = survey->nodes[i].reply;
-        if (reply && reply->version > version) {
-            version = reply->version;
-            judge->listing->standbys = reply->standbys;
-        }
         if (reply && reply->replication && reply->own->role == PARAMD__NODE__ROLE__PRIMARY &&
             reply->own->shard >= 0 && reply->replication->term >= judge->terms[reply->own->shard]) {
             judge->terms[reply->own->shard] = reply->replication->term;
@@ -104,7 +123,7 @@ static const Paramd__Node *find_node(Paramd__Node *const *nodes, size_t count, c
 static bool has_copy_at(const struct judge *judge, size_t shard, const char *address)
 {
     const Paramd__NodesReply *primary = judge->primaries[shard];
-    const Paramd__ShardEntry *entry = judge->survey->map->shards[shard];
+    const Paramd__ShardEntry *entry = entry_of(judge, shard);
     if (primary)
         return find_node(primary->links, primary->n_links, address);
     bool has = strcmp(entry->primary, address) == 0;
@@ -128,7 +147,7 @@ static struct paramd_node judge_silent_node(const struct judge *judge,
     if (strncmp(node.problem, seen->address, length) == 0 &&
         strncmp(node.problem + length, ": ", 2) == 0)
         node.problem += length + 2;
-    for (size_t shard = 0; shard < judge->listing->shard_count; shard++)
+    for (size_t shard = 0; shard < count_all_shards(judge->listing); shard++)
         if (has_copy_at(judge, shard, seen->address))
             node.shard = (int)shard;
     return node;
@@ -144,7 +163,8 @@ static struct paramd_node judge_answering_node(const struct judge *judge,
                                own->shard < 0 ? -1 : own->shard,
                                own->draining,
                                .problem = "",
-                               .etcd_problem = reply->etcd_problem};
+                               .etcd_problem = reply->etcd_problem,
+                               .memory_limit_bytes = reply->memory_limit_bytes};
     const Paramd__NodesReply *primary = node.shard < 0 ? NULL : judge->primaries[node.shard];
     const Paramd__Node *link =
         primary ? find_node(primary->links, primary->n_links, own->address) : NULL;
@@ -210,7 +230,7 @@ struct trouble {
 
 static void explain_no_primary(const struct judge *judge, size_t shard, struct trouble *trouble)
 {
-    const Paramd__ShardEntry *entry = judge->survey->map->shards[shard];
+    const Paramd__ShardEntry *entry = entry_of(judge, shard);
     const struct paramd_node *standby = nodes_find_role(judge->listing, shard, PARAMD_ROLE_STANDBY);
     const struct paramd_node *loader = nodes_find_role(judge->listing, shard, PARAMD_ROLE_SYNCING);
     say(trouble->problem, "it has no primary");
@@ -315,18 +335,85 @@ static const struct paramd_managed_shard *judge_shard(struct judge *judge, size_
     return arena_copy(judge->arena, &shard, 1, sizeof shard);
 }
 
-static bool judge_all(const struct survey *survey, size_t shard_count, struct arena *arena,
+/* A primary that has yet to hear of a switch or a cancel has yet to tidy. */
+static bool is_tidying(const struct judge *judge)
+{
+    const struct paramd_node_listing *listing = judge->listing;
+    bool is = false;
+    for (size_t shard = 0; shard < listing->shard_count; shard++) {
+        const Paramd__NodesReply *primary = judge->primaries[shard];
+        is |= primary &&
+              (primary->replication->tidying || primary->shard_count != listing->shard_count ||
+               primary->wanted_shards != listing->wanted_shards);
+    }
+    for (size_t i = 0; i < listing->count; i++)
+        is |= listing->nodes[i]->shard >= (int)listing->shard_count;
+    return is;
+}
+
+static void explain_move(const struct judge *judge, const Paramd__MoveProgress *progress,
+                         struct trouble *trouble)
+{
+    const struct paramd_node_listing *listing = judge->listing;
+    size_t needed = nodes_count_needed(listing), usable = nodes_count_usable(listing, false);
+    if (listing->wanted_shards > listing->shard_count && usable < needed &&
+        progress->phase == PARAMD__MOVE_PROGRESS__PHASE__WAITING) {
+        say(trouble->problem, "%zu shards need %zu nodes, and the cluster has %zu",
+            listing->wanted_shards, needed, usable);
+        say(trouble->remedy,
+            "Start another node with the same settings, or run `paramctl scale --cancel`.");
+        return;
+    }
+    say(trouble->problem, "%s", judge->primaries[0] ? progress->problem : "shard 0 has no primary");
+    if (progress->problem[0] && progress->attempts >= SUSPICIOUS_ATTEMPTS &&
+        progress->phase == PARAMD__MOVE_PROGRESS__PHASE__WAITING)
+        say(trouble->remedy, "Mend that cause, or run `paramctl scale --cancel`.");
+}
+
+static struct paramd_move judge_move(struct judge *judge)
+{
+    static const char *const phases[] = {"waiting", "copying", "switching"};
+    static const Paramd__MoveProgress none = PARAMD__MOVE_PROGRESS__INIT;
+    if (!nodes_is_moving(judge->listing))
+        return (struct paramd_move){"tidying", .problem = "", .remedy = ""};
+    const Paramd__NodesReply *planner = judge->primaries[0];
+    const Paramd__MoveProgress *progress = planner && planner->move ? planner->move : &none;
+    struct trouble trouble = {0};
+    explain_move(judge, progress, &trouble);
+    uint64_t done = progress->done_bytes, total = progress->total_bytes;
+    return (struct paramd_move){
+        phases[(size_t)progress->phase < sizeof phases / sizeof *phases ? progress->phase : 0],
+        judge->latest->rate,
+        done < total ? done : total,
+        total,
+        isfinite(progress->seconds_left) ? fmax(progress->seconds_left, 0) : 0,
+        progress->attempts,
+        keep_text(judge, trouble.problem.message),
+        keep_text(judge, trouble.remedy.message)};
+}
+
+static bool judge_all(const struct survey *survey, struct arena *arena,
                       struct paramd_node_listing *listing)
 {
-    struct judge judge = {survey, listing, arena};
+    const Paramd__NodesReply *latest = survey_latest(survey);
+    struct judge judge = {survey, latest, listing, arena};
     const struct paramd_managed_shard **shards =
-        arena_array(judge.arena, shard_count, sizeof *shards);
-    *listing =
-        (struct paramd_node_listing){.shards = shards, .shard_count = shard_count, .settled = true};
+        arena_array(arena, latest->shard_count, sizeof *shards);
+    *listing = (struct paramd_node_listing){.shards = shards,
+                                            .shard_count = latest->shard_count,
+                                            .wanted_shards = latest->wanted_shards,
+                                            .standbys = latest->standbys,
+                                            .version = latest->version};
     find_primaries(&judge);
     if (!shards || !judge_nodes(&judge))
         return false;
-    for (size_t i = 0; i < shard_count; i++) {
+    if (nodes_is_moving(listing) || is_tidying(&judge)) {
+        struct paramd_move move = judge_move(&judge);
+        if (!(listing->move = arena_copy(arena, &move, 1, sizeof move)))
+            return false;
+    }
+    listing->settled = !listing->move;
+    for (size_t i = 0; i < listing->shard_count; i++) {
         if (!(shards[i] = judge_shard(&judge, i)))
             return false;
         listing->settled &= shards[i]->settled;
@@ -339,7 +426,7 @@ enum paramd_code nodes_list(paramd_client *client, struct deadline deadline, str
 {
     struct survey survey;
     enum paramd_code code = survey_take(client, deadline, &survey, error);
-    if (!code && !judge_all(&survey, client_map(client)->shard_count, arena, listing))
+    if (!code && !judge_all(&survey, arena, listing))
         code = report_no_memory(error);
     survey_free(&survey);
     return code;

@@ -22,6 +22,21 @@ const struct paramd_node *nodes_find(const struct paramd_node_listing *listing,
 const struct paramd_node *nodes_find_role(const struct paramd_node_listing *listing, size_t shard,
                                           enum paramd_role role);
 
+/* Neither a primary nor a standby of that shard, which serves, answers. */
+bool nodes_is_lost(const struct paramd_node_listing *listing, size_t shard);
+
+/* The cluster has yet to switch to the number of shards that is wanted. */
+static inline bool nodes_is_moving(const struct paramd_node_listing *listing)
+{
+    return listing->wanted_shards != listing->shard_count;
+}
+
+/* For the shards and standbys that are wanted. */
+static inline size_t nodes_count_needed(const struct paramd_node_listing *listing)
+{
+    return listing->wanted_shards * (1 + (size_t)listing->standbys);
+}
+
 /* Those that answer and are not draining: all, or only the spares. */
 size_t nodes_count_usable(const struct paramd_node_listing *listing, bool only_spares);
 

@@ -27,6 +27,23 @@ struct surveyed_node *survey_find(const struct survey *survey, const char *addre
     return NULL;
 }
 
+static bool has_sizes(const Paramd__NodesReply *reply)
+{
+    return reply->shard_count && reply->shard_count <= LIMIT_SHARDS && reply->wanted_shards &&
+           reply->wanted_shards <= LIMIT_SHARDS;
+}
+
+const Paramd__NodesReply *survey_latest(const struct survey *survey)
+{
+    const Paramd__NodesReply *latest = survey->map;
+    for (size_t i = 0; i < survey->count; i++) {
+        const Paramd__NodesReply *reply = survey->nodes[i].reply;
+        if (reply && reply->version > latest->version && has_sizes(reply))
+            latest = reply;
+    }
+    return latest;
+}
+
 /* The address must last as long as the survey. */
 static struct surveyed_node *note(struct survey *survey, const char *address, bool is_member)
 {
@@ -80,11 +97,11 @@ static bool run_call(struct surveyor *surveyor, struct call *call)
 
 /* Returns the reply, or NULL if the node must count as down. */
 static const Paramd__NodesReply *take_reply(struct surveyed_node *node,
-                                            const struct message *message, size_t shard_count)
+                                            const struct message *message, bool is_map)
 {
     const Paramd__NodesReply *reply = message->reply;
     if (!message->code && reply->own && reply->own->role <= PARAMD__NODE__ROLE__PRIMARY &&
-        reply->own->shard < (int)message->call->map->shard_count && reply->n_shards >= shard_count)
+        reply->own->shard < LIMIT_SHARDS && (!is_map || has_sizes(reply)))
         return reply;
     node->reply = NULL;
     node->code = message->code ? message->code : ERROR_INTERNAL;
@@ -95,7 +112,7 @@ static const Paramd__NodesReply *take_reply(struct surveyed_node *node,
 /* A seed may be another name for a node, so a reply counts under the address that it gives. */
 static void take_own(struct survey *survey, const struct message *message)
 {
-    const Paramd__NodesReply *reply = take_reply(message->contents, message, 0);
+    const Paramd__NodesReply *reply = take_reply(message->contents, message, false);
     struct surveyed_node *node = reply ? note(survey, reply->own->address, true) : NULL;
     if (!node)
         return;
@@ -139,6 +156,8 @@ static bool knows_better(const struct surveyed_node *one, const struct surveyed_
 {
     if (!one->reply->etcd_problem[0] != !other->reply->etcd_problem[0])
         return !one->reply->etcd_problem[0];
+    if (one->reply->version != other->reply->version)
+        return one->reply->version > other->reply->version;
     return strcmp(one->address, other->address) < 0;
 }
 
@@ -162,7 +181,7 @@ static bool ask_for_map(struct surveyor *surveyor)
             return fail_no_memory(surveyor->error);
         if (!run_call(surveyor, call))
             return false;
-        survey->map = take_reply(node, call->messages, call->map->shard_count);
+        survey->map = take_reply(node, call->messages, true);
     }
     return true;
 }

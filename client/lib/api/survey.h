@@ -19,7 +19,7 @@ struct surveyed_node {
 struct survey {
     struct surveyed_node *nodes;
     size_t count;
-    const Paramd__NodesReply *map; /* with an entry for every shard */
+    const Paramd__NodesReply *map; /* with entries and the list of nodes */
     struct call **calls;           /* that hold the replies */
     size_t call_count;
 };
@@ -28,6 +28,9 @@ struct survey {
 enum paramd_code survey_take(paramd_client *client, struct deadline deadline, struct survey *survey,
                              struct paramd_error *out);
 void survey_free(struct survey *survey);
+
+/* The reply with the latest sizes. The map may lack entries for its shards. */
+const Paramd__NodesReply *survey_latest(const struct survey *survey);
 
 /* Or NULL. */
 struct surveyed_node *survey_find(const struct survey *survey, const char *address);

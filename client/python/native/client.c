@@ -154,6 +154,8 @@ static PyMethodDef methods[] = {
     METHOD("run", client_run, METH_VARARGS),
     METHOD("save", client_save, METH_VARARGS),
     METHOD("scale", client_scale, METH_VARARGS),
+    METHOD("plan_scale", client_plan_scale, METH_VARARGS),
+    METHOD("cancel_scale", client_cancel_scale, METH_VARARGS),
     METHOD("scan", client_scan, METH_VARARGS),
     METHOD("set", client_set, METH_VARARGS),
     METHOD("set_step", client_set_step, METH_VARARGS),

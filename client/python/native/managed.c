@@ -13,11 +13,12 @@ PyObject *replication_of(const struct paramd_replication *replication)
 static PyObject *node_at(const void *nodes, size_t i)
 {
     const struct paramd_node *node = ((const struct paramd_node *const *)nodes)[i];
-    return Py_BuildValue("NNNsNKdKKNN", message_text(node->address), message_text(node->zone),
+    return Py_BuildValue("NNNsNKdKKNNK", message_text(node->address), message_text(node->zone),
                          node->shard < 0 ? Py_NewRef(Py_None) : PyLong_FromLong(node->shard),
                          paramd_role_name(node->role), PyBool_FromLong(node->draining),
                          node->lag_bytes, node->lag, node->filled_bytes, node->total_bytes,
-                         message_text(node->problem), message_text(node->etcd_problem));
+                         message_text(node->problem), message_text(node->etcd_problem),
+                         node->memory_limit_bytes);
 }
 
 static PyObject *managed_shard_at(const void *shards, size_t i)
@@ -29,14 +30,24 @@ static PyObject *managed_shard_at(const void *shards, size_t i)
                          message_text(shard->remedy));
 }
 
+static PyObject *move_of(const struct paramd_move *move)
+{
+    if (!move)
+        return Py_NewRef(Py_None);
+    return Py_BuildValue("sKKKdINN", move->phase, move->rate, move->done_bytes, move->total_bytes,
+                         move->time_left, move->attempts, message_text(move->problem),
+                         message_text(move->remedy));
+}
+
 PyObject *client_nodes(struct client *self, PyObject *Py_UNUSED(args))
 {
     struct paramd_node_listing *listing = NULL;
     bool ok = CLIENT_CALL(self, paramd_nodes(self->library, &listing, &error));
     PyObject *result =
-        ok ? Py_BuildValue("NINN", PyBool_FromLong(listing->settled), listing->standbys,
+        ok ? Py_BuildValue("NINNnN", PyBool_FromLong(listing->settled), listing->standbys,
                            list_of(listing->nodes, listing->count, node_at),
-                           list_of(listing->shards, listing->shard_count, managed_shard_at))
+                           list_of(listing->shards, listing->shard_count, managed_shard_at),
+                           (Py_ssize_t)listing->wanted_shards, move_of(listing->move))
            : NULL;
     paramd_free(listing);
     return result;
@@ -61,16 +72,76 @@ static PyObject *none_if(bool ok)
     return ok ? Py_NewRef(Py_None) : NULL;
 }
 
+/* An "O&" converter from (shards, sets_standbys, standbys, sets_rate, rate). */
+static int size_read(PyObject *tuple, void *out)
+{
+    struct paramd_cluster_size *size = out;
+    int sets_standbys, sets_rate;
+    *size = (struct paramd_cluster_size){0};
+    if (!PyArg_ParseTuple(tuple, "IpIpK", &size->shards, &sets_standbys, &size->standbys,
+                          &sets_rate, &size->rate))
+        return 0;
+    size->sets_standbys = sets_standbys;
+    size->sets_rate = sets_rate;
+    return 1;
+}
+
 PyObject *client_scale(struct client *self, PyObject *args)
 {
     struct managing how;
-    struct paramd_cluster_size size = {0};
-    int sets_standbys;
-    if (!PyArg_ParseTuple(args, "O&IpI:scale", managing_read, &how, &size.shards, &sets_standbys,
-                          &size.standbys))
+    struct paramd_cluster_size size;
+    if (!PyArg_ParseTuple(args, "O&O&:scale", managing_read, &how, size_read, &size))
         return refuse_argument();
-    size.sets_standbys = sets_standbys;
     return none_if(CLIENT_CALL(self, paramd_scale(self->library, &size, &how.options, &error)));
+}
+
+static PyObject *flow_at(const void *flows, size_t i)
+{
+    const struct paramd_flow *flow = ((const struct paramd_flow *const *)flows)[i];
+    return Py_BuildValue("IIIK", flow->source, flow->target, flow->partitions, flow->bytes);
+}
+
+static PyObject *planned_shard_at(const void *shards, size_t i)
+{
+    const struct paramd_planned_shard *shard =
+        ((const struct paramd_planned_shard *const *)shards)[i];
+    return Py_BuildValue("IIKKKN", shard->partitions_before, shard->partitions_after,
+                         shard->bytes_before, shard->bytes_after, shard->limit_bytes,
+                         message_text(shard->node));
+}
+
+PyObject *client_plan_scale(struct client *self, PyObject *args)
+{
+    struct managing how;
+    struct paramd_cluster_size size;
+    if (!PyArg_ParseTuple(args, "O&O&:plan_scale", managing_read, &how, size_read, &size))
+        return refuse_argument();
+    struct paramd_scale_plan *plan = NULL;
+    bool ok =
+        CLIENT_CALL(self, paramd_plan_scale(self->library, &size, &how.options, &plan, &error));
+    PyObject *result =
+        ok ? Py_BuildValue("NNNNIIIIKd", list_of(plan->flows, plan->flow_count, flow_at),
+                           list_of(plan->shards, plan->shard_count, planned_shard_at),
+                           PyBool_FromLong(plan->fits), message_text(plan->problem),
+                           plan->shards_before, plan->shards_after, plan->needed_nodes,
+                           plan->usable_nodes, plan->bytes, plan->least_time)
+           : NULL;
+    paramd_free(plan);
+    return result;
+}
+
+static PyObject *run_on_cluster(struct client *self, PyObject *args,
+                                __typeof__(paramd_rebuild) *command)
+{
+    struct managing how;
+    if (!PyArg_ParseTuple(args, "O&", managing_read, &how))
+        return refuse_argument();
+    return none_if(CLIENT_CALL(self, command(self->library, &how.options, &error)));
+}
+
+PyObject *client_cancel_scale(struct client *self, PyObject *args)
+{
+    return run_on_cluster(self, args, paramd_cancel_scale);
 }
 
 static PyObject *run_on_shard(struct client *self, PyObject *args,
@@ -104,10 +175,7 @@ PyObject *client_drain(struct client *self, PyObject *args)
 
 PyObject *client_rebuild(struct client *self, PyObject *args)
 {
-    struct managing how;
-    if (!PyArg_ParseTuple(args, "O&:rebuild", managing_read, &how))
-        return refuse_argument();
-    return none_if(CLIENT_CALL(self, paramd_rebuild(self->library, &how.options, &error)));
+    return run_on_cluster(self, args, paramd_rebuild);
 }
 
 static PyObject *difference_at(const void *differences, size_t i)

@@ -180,6 +180,8 @@ PyObject *client_scan(struct client *self, PyObject *args);
 
 PyObject *client_nodes(struct client *self, PyObject *Py_UNUSED(args));
 PyObject *client_scale(struct client *self, PyObject *args);
+PyObject *client_plan_scale(struct client *self, PyObject *args);
+PyObject *client_cancel_scale(struct client *self, PyObject *args);
 PyObject *client_switchover(struct client *self, PyObject *args);
 PyObject *client_drain(struct client *self, PyObject *args);
 PyObject *client_recover(struct client *self, PyObject *args);

@@ -49,7 +49,15 @@ from paramd._items import (
     pull_items,
     push_items,
 )
-from paramd._managed import Comparison, Nodes, read_comparison, read_nodes
+from paramd._managed import (
+    Comparison,
+    Nodes,
+    ScalePlan,
+    encode_size,
+    read_comparison,
+    read_nodes,
+    read_plan,
+)
 from paramd._replica import Replica
 from paramd._reports import (
     Checkpoint,
@@ -468,29 +476,44 @@ class Client:
 
     def nodes(self) -> Nodes:
         """Who is what in a managed cluster. See docs/high-availability.md."""
-        return read_nodes(*self._connection.native().nodes())
+        return read_nodes(self._connection.native().nodes())
 
     def scale(
         self,
         *,
-        standbys: int | None = None,
         shards: int | None = None,
+        standbys: int | None = None,
+        rate: int | None = None,
         timeout: float | None = None,
         progress: Progress | None = None,
     ) -> None:
-        """Sets each shard's number of standbys, if given, and waits until the cluster is settled.
+        """Sets the number of shards and of standbys, if given, and waits until all is settled.
 
-        With too few nodes it warns, and waits for more. `shards` can only be the present number.
-        Here and below, `timeout` and `progress` are as for `save`.
+        A number of shards that does not fit raises ExhaustedError, and changes nothing. For more
+        standbys it waits for more nodes. `rate` is the most bytes to copy in a second, and 0 lifts
+        a running move's limit. Here and below, `progress` is as for `save`, and with no `timeout`
+        it gives up after an hour without progress. The cluster goes on if the wait ends.
         """
-        if shards == 0:
-            raise InvalidError("a cluster has at least one shard")
-        self._connection.native().scale(
-            (timeout, progress, _warn_operator),
-            0 if shards is None else unsigned("shards", shards, 32),
-            standbys is not None,
-            0 if standbys is None else unsigned("standbys", standbys, 32),
-        )
+        how = timeout, progress, _warn_operator
+        self._connection.native().scale(how, encode_size(shards, standbys, rate))
+
+    def plan_scale(
+        self,
+        *,
+        shards: int,
+        standbys: int | None = None,
+        rate: int | None = None,
+        timeout: float | None = None,
+    ) -> ScalePlan:
+        """What `scale` would move. It changes nothing, and the result is true only if it fits."""
+        how, size = (timeout, None, _warn_operator), encode_size(shards, standbys, rate)
+        return read_plan(self._connection.native().plan_scale(how, size))
+
+    def cancel_scale(
+        self, *, timeout: float | None = None, progress: Progress | None = None
+    ) -> None:
+        """Undoes a running move. It raises ConflictError if there is none, or it is too late."""
+        self._connection.native().cancel_scale((timeout, progress, _warn_operator))
 
     def switchover(
         self, shard: int, *, timeout: float | None = None, progress: Progress | None = None

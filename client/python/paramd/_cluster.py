@@ -18,6 +18,7 @@ from paramd._server import START_SECONDS, Server
 
 _MOST_SHARDS = 256
 _MOST_STANDBYS = 3
+_MOST_SPARES = 1024
 _POLL_SECONDS = 0.02
 
 
@@ -50,14 +51,17 @@ class LocalCluster:
     """From `local_cluster`. It runs until `stop`, the end of a `with`, or the end of Python."""
 
     def __init__(
-        self, shards: int, settings: dict[str, object], standbys: int | None = None
+        self, shards: int, settings: dict[str, object], standbys: int | None = None, spares: int = 0
     ) -> None:
         if not 1 <= unsigned("shards", shards, 32) <= _MOST_SHARDS:
             raise InvalidError(f"a cluster has from 1 to {_MOST_SHARDS} shards, not {shards}")
         if standbys is not None and unsigned("standbys", standbys, 32) > _MOST_STANDBYS:
             raise InvalidError(f"a shard has at most {_MOST_STANDBYS} standbys, not {standbys}")
+        if unsigned("spares", spares, 32) and standbys is None:
+            raise InvalidError("only a managed cluster has spares, so give standbys too, even 0")
+        if spares > _MOST_SPARES:
+            raise InvalidError(f"a local cluster has at most {_MOST_SPARES} spares, not {spares}")
         self._owner = os.getpid()
-        self._shards = shards
         self._credentials = _credentials_for(settings)
         self._flags = [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
         self._reservations: list[socket.socket] = []
@@ -65,7 +69,8 @@ class LocalCluster:
         self._etcd: Server | None = None
         self._etcd_folder: str | None = None
         try:
-            self.addresses = [self._reserve() for _ in range(shards * (1 + (standbys or 0)))]
+            count = shards * (1 + (standbys or 0)) + spares
+            self.addresses = [self._reserve() for _ in range(count)]
             self.address = self.addresses[0] if standbys is None else ",".join(self.addresses)
             if standbys is not None:
                 url = self._start_etcd()
@@ -74,7 +79,7 @@ class LocalCluster:
             for index in range(len(self._daemons)):
                 self._wait_for(index)
             if self._etcd:
-                self._settle()
+                self._settle(count)
         except BaseException:
             self.stop()
             raise
@@ -171,11 +176,11 @@ class LocalCluster:
         else:
             self._daemons[index].wait_until_listening(f"shard {index}", index)
 
-    def _settle(self) -> None:
+    def _settle(self, least_nodes: int = 0) -> None:
         """Not by `scale`, which would warn of too few nodes while they start."""
         deadline = time.monotonic() + START_SECONDS
         with self._connect_as_operator() as ps:
-            while not (nodes := ps.nodes()).settled:
+            while not (nodes := ps.nodes()).settled or len(nodes.nodes) < least_nodes:
                 for index, daemon in enumerate(self._daemons):
                     daemon.check_running(f"node {self.addresses[index]}")
                 if time.monotonic() > deadline:
@@ -192,12 +197,15 @@ class LocalCluster:
 
     def _find_primary(self, shard: int) -> tuple[int, bool]:
         """Gives its daemon's index, and whether the cluster is settled with standbys."""
-        if self._owner != os.getpid() or not self._daemons or shard not in range(self._shards):
+        nodes, count = None, len(self._daemons) if self._owner == os.getpid() else 0
+        if count and self._etcd:
+            with self._connect_as_operator() as ps:
+                nodes = ps.nodes()
+            count = len(nodes.shards)
+        if shard not in range(count):
             raise InvalidError(f"this process runs no shard {shard!r}")
-        if not self._etcd:
+        if not nodes:
             return shard, False
-        with self._connect_as_operator() as ps:
-            nodes = ps.nodes()
         found = nodes.shards[shard]
         if found.primary not in self.addresses:
             why = found.problem if found.primary is None else "another process started its primary"
@@ -206,11 +214,12 @@ class LocalCluster:
 
 
 def local_cluster(
-    shards: int = 2, *, standbys: int | None = None, **settings: object
+    shards: int = 2, *, standbys: int | None = None, spares: int = 0, **settings: object
 ) -> LocalCluster:
     """Starts daemons on free loopback ports, and waits until they are ready.
 
-    With `standbys`, even 0, the cluster is managed, and has an etcd of its own from PATH.
+    With `standbys`, even 0, the cluster is managed, and has an etcd of its own from PATH. It then
+    has `spares` more nodes than it needs, which `Client.scale` can use.
     `settings` are those of docs/configuration.md, such as threads=1 or memory_limit="2G".
     """
-    return LocalCluster(shards, settings, standbys)
+    return LocalCluster(shards, settings, standbys, spares)

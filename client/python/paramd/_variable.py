@@ -188,7 +188,8 @@ class Variable(RowSource):
     def scan(self, batch_size: int = 65536) -> Iterator[Array]:
         """Yields the keys that have rows, in no order, in int64 arrays of up to `batch_size`.
 
-        A key that has its row throughout comes exactly once.
+        A key that has its row throughout comes exactly once. If the number of shards changes
+        meanwhile, it raises AbortedError, since to begin again would repeat keys.
         """
         keys = np.empty(min(unsigned("batch_size", batch_size, 64), _MOST_SCANNED_KEYS), np.int64)
         cursor = 0

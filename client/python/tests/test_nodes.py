@@ -84,3 +84,32 @@ def test_progress_can_end_a_wait_and_only_an_admin_may_manage(tmp_path):
             os.kill(cluster.primary_pid(0), signal.SIGKILL)
             with pytest.raises(paramd.Error, match="no node answers"):
                 ps.rebuild(timeout=0.2)
+
+
+def test_a_local_cluster_grows_into_its_spares():
+    require("etcd")
+    with pytest.raises(paramd.InvalidError, match="managed"):
+        paramd.local_cluster(spares=1)
+    with (
+        paramd.local_cluster(1, standbys=0, spares=1, threads=1) as cluster,
+        cluster.connect() as ps,
+    ):
+        users = ps.create("users", (None, 2), init=1)
+        users.pull(range(1000))
+        plan = ps.plan_scale(shards=2, rate=1 << 10)
+        assert plan and plan.least_time == plan.bytes / 1024 and plan.flows[0].target == 1
+        assert "too few nodes" in ps.plan_scale(shards=3).problem
+        with pytest.raises(paramd.ExhaustedError, match="too few nodes"):
+            ps.scale(shards=2, standbys=1)
+        with pytest.raises(paramd.ConflictError, match="no move"):
+            ps.cancel_scale()
+
+        scan = users.scan(batch_size=100)
+        next(scan)
+        ps.scale(shards=2)
+        with pytest.raises(paramd.AbortedError):
+            list(scan)
+        assert sorted(key for keys in users.scan() for key in keys) == list(range(1000))
+        nodes = ps.nodes()
+        assert (nodes.settled, nodes.wanted_shards, nodes.move) == (True, 2, None)
+        assert {cluster.primary_pid(0), cluster.primary_pid(1)} == set(cluster.pids)

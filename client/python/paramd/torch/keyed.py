@@ -1,5 +1,6 @@
 """What only keyed tables need: creating one, and its rows as a state."""
 
+import contextlib
 from typing import Any
 
 import torch
@@ -12,6 +13,7 @@ from .variables import FIXED_KEY_OPTIONS, create_variable
 
 _PUSH_OPTIONS = (*FIXED_KEY_OPTIONS, "idle_steps")
 _KEYS_PER_CALL = 1 << 18
+_MOST_SCANS = 5
 
 
 def create_keyed(
@@ -56,9 +58,17 @@ def in_calls(keys: Tensor, rows: Tensor) -> "zip[tuple[Tensor, Tensor]]":
     return zip(torch.split(keys, _KEYS_PER_CALL), torch.split(rows, _KEYS_PER_CALL), strict=True)
 
 
+def _scan_whole(variable: paramd.Variable) -> list[Tensor]:
+    """A scan is aborted when rows change their shard, and then begins again."""
+    for _ in range(_MOST_SCANS - 1):
+        with contextlib.suppress(paramd.AbortedError):
+            return [*map(torch.from_numpy, variable.scan())]
+    return [*map(torch.from_numpy, variable.scan())]
+
+
 def scan_keys(variable: paramd.Variable) -> Tensor:
     """Those that have rows, sorted."""
-    scanned = [torch.empty(0, dtype=torch.int64), *map(torch.from_numpy, variable.scan())]
+    scanned = [torch.empty(0, dtype=torch.int64), *_scan_whole(variable)]
     keys: Tensor = torch.unique(torch.cat(scanned))  # one that was made again may come twice
     return keys
 
