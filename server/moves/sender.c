@@ -1,11 +1,10 @@
 #include "server/moves/sender.h"
 
-#include "server/moves/peers.h"
-
 #include <math.h>
 #include <stdlib.h>
 
 #include "client/lib/api/shard_calls.h"
+#include "server/moves/peers.h"
 #include "server/replication/outflow.h"
 
 enum {

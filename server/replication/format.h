@@ -15,7 +15,7 @@
 #include "server/replication/wire.h"
 #include "server/shard/commit.h"
 
-enum { FORMAT_VERSION = 1 };
+enum { FORMAT_VERSION = 2 };
 
 /* Besides enum record_kind. */
 enum copy_kind {

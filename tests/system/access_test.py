@@ -13,7 +13,7 @@ OPERATIONS_BY_LEAST_ROLE = {
     "reader": "Hello Status Describe List Pull Query Scan Follow Workers Checkpoints Diagnose Jobs"
     " Nodes",
     "worker": "Create Commit Set Alter Push Write Measure Delete Group Apply",
-    "admin": "Drop Checkpoint Accept Quota Manage",
+    "admin": "Drop Checkpoint Accept Quota Manage Move",
 }
 LEAST_ROLE = {
     name: role for role, names in OPERATIONS_BY_LEAST_ROLE.items() for name in names.split()

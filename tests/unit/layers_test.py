@@ -15,8 +15,9 @@ CLIENT = SHARED | {"proto", "client/include"}
 SHARD = SHARED | {"server/store", "server/groups"}
 CHECKPOINT = SHARD | {"server/shard", "server/base"}
 MAP = CHECKPOINT | {"proto", "server/checkpoint", "server/config"}
-NODE = MAP | {"server/map", "server/remote", "server/replication"}
-METRICS = NODE | {"server/node", "client/include"}
+MOVES = MAP | {"server/map", "server/replication", "client/include"}
+NODE = MOVES | {"server/remote", "server/moves"}
+METRICS = NODE | {"server/node"}
 LAYERS = {
     "kernels": set(),
     "common": {"kernels"},
@@ -29,6 +30,7 @@ LAYERS = {
     "server/replication": SHARD | {"server/shard"},
     "server/checkpoint": CHECKPOINT,
     "server/map": MAP,
+    "server/moves": MOVES | {"client/lib/api"},
     "server/node": NODE,
     "server/metrics": METRICS,
     "server/remote": CHECKPOINT | {"server/checkpoint", "server/config"},
@@ -49,7 +51,7 @@ LAYERS = {
 # These show a variable's insides, or how to change them without a record.
 PRIVATE = re.compile(
     r"server/store/(keyed|cpu|cuda)/.*"
-    r"|server/store/(chunk_copy|pass|row_index|update|variable|whole_tensor)\.h"
+    r"|server/store/(chunk_copy|packing|pass|row_index|update|variable|whole_tensor)\.h"
     r"|server/shard/(commit|keys|mean|plan|tries|turns)\.h"
 )
 INSIDERS = {"server/store", "server/shard", "server/replication"}

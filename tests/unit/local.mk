@@ -60,7 +60,8 @@ EXTRA_tests_unit_allocation_test_DEPENDENCIES = $(PLAYER_BINARIES)
 
 check_PROGRAMS += tests/unit/replay_test
 TESTS += tests/unit/replay_test
-tests_unit_replay_test_SOURCES = tests/unit/replay_test.c $(PLAYER_FILES)
+tests_unit_replay_test_SOURCES = tests/unit/replay_test.c $(PLAYER_FILES) \
+	tests/support/local_move.c tests/support/local_move.h
 nodist_tests_unit_replay_test_SOURCES = $(PLAYER_MESSAGES)
 tests_unit_replay_test_LDFLAGS = $(PLAYER_LINK_FLAGS)
 tests_unit_replay_test_LDADD = $(tests_unit_allocation_test_LDADD)

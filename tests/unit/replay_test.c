@@ -2,10 +2,13 @@
 #include <glob.h>
 
 #include "server/replication/format.h"
+#include "server/shard/moves.h"
 #include "server/shard/restore.h"
 #include "server/shard/sync.h"
+#include "tests/fuzz/digest.h"
 #include "tests/fuzz/mirror.h"
 #include "tests/fuzz/player.h"
+#include "tests/support/local_move.h"
 #include "tests/support/suite.h"
 
 enum { MEMORY_LIMIT_BYTES = 64 << 20, GROUP_TICKS = 100, TICK_MS = 500 };
@@ -44,6 +47,28 @@ static bool is_restoring(void)
     return player.shard->gate.state == GATE_LOADING || player.shard->store.jobs.closed;
 }
 
+static void assert_mirror_agrees(void)
+{
+    ck_assert(mirror_agrees());
+}
+
+/* Half of the partitions go to another shard, and come back. Each way is first tried and undone. */
+static void move_out_and_back(const char *path)
+{
+    struct store *store = &player.shard->store;
+    uint64_t catalog, before = digest_of_variables(store);
+    if (store->config.map.shard_count > 1 ||
+        !shard_check_can_switch(player.shard, &catalog, &player.error))
+        return;
+    struct store_config config = store->config;
+    config.shard = 1;
+    struct shard *other = shard_new(&config, 1);
+    for (int move = 0; move < 4; move++)
+        local_move(player.shard, other, move % 2, assert_mirror_agrees);
+    ck_assert_msg(digest_of_variables(store) == before, "%s: the moves have changed it", path);
+    shard_free(other);
+}
+
 static void replay(const char *path, bool refills)
 {
     Fuzz__Script *script = script_read(path);
@@ -59,6 +84,7 @@ static void replay(const char *path, bool refills)
                           "%s: a fill after step %zu differs", path, i + 1);
         }
     }
+    move_out_and_back(path);
     let_time_pass();
     mirror_stop();
     player_stop(&player);

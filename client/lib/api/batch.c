@@ -66,7 +66,8 @@ static struct call *run_dry(paramd_client *client, const struct call *call,
         measures[i].operation = OPERATION_MEASURE;
         ok = dry->map == call->map || transfer_route_again(dry, &measures[i]);
     }
-    if (!ok || !chunks_add(&client->engine, dry, measures, count, NULL, &(struct error){0})) {
+    if (!ok ||
+        !chunks_add(&client->engine.context, dry, measures, count, NULL, &(struct error){0})) {
         call_free(dry);
         return NULL;
     }
@@ -118,7 +119,7 @@ enum paramd_code batch_add(paramd_client *client, struct call *call,
         batch->clip_global_norm > 0
             ? clip(client, call, transfers, batch->push_count, batch->clip_global_norm, out)
             : PARAMD_OK;
-    return code || chunks_add(&client->engine, call, transfers, count, NULL, &error)
+    return code || chunks_add(&client->engine.context, call, transfers, count, NULL, &error)
                ? code
                : report(&error, out);
 }

@@ -120,7 +120,8 @@ static enum paramd_code send_values(struct creation *creation, uint32_t first, u
     bool planned = handle_check_naming(&creation->client->handles, item.variable, &error) &&
                    transfer_write(call, &item, &transfer, &error);
     transfer.item.write.initial = true;
-    if (!planned || !chunks_add(&creation->client->engine, call, &transfer, 1, shards, &error)) {
+    if (!planned ||
+        !chunks_add(&creation->client->engine.context, call, &transfer, 1, shards, &error)) {
         call_free(call);
         return report(&error, creation->error);
     }

@@ -25,7 +25,7 @@ enum paramd_code paramd_delete(paramd_client *client, const paramd_variable *var
     struct error problem;
     if (!handle_check_naming(&client->handles, variable, &problem) ||
         !transfer_delete(call, variable, keys, &transfer, &problem) ||
-        !chunks_add(&client->engine, call, &transfer, 1, NULL, &problem)) {
+        !chunks_add(&client->engine.context, call, &transfer, 1, NULL, &problem)) {
         call_free(call);
         return report(&problem, error);
     }

@@ -318,7 +318,7 @@ static bool write_request(struct arena *arena, struct message *message)
     return true;
 }
 
-bool chunks_add(const struct engine *engine, struct call *call, struct transfer *transfers,
+bool chunks_add(const struct link_context *context, struct call *call, struct transfer *transfers,
                 size_t count, const bool *shards, struct error *error)
 {
     const struct cluster_map *map = call->map;
@@ -327,7 +327,7 @@ bool chunks_add(const struct engine *engine, struct call *call, struct transfer 
     struct message **added = call->last;
     call->transfer_count = count;
     for (uint32_t shard = 0; ok && shard < map->shard_count; shard++)
-        outboxes[shard].most_bytes = chunk_bytes_for(engine_window_bytes(engine, shard));
+        outboxes[shard].most_bytes = chunk_bytes_for(context->links[shard].window_bytes);
     for (size_t i = 0; ok && i < count; i++) {
         transfers[i].place = i;
         struct shard_range range = placement_shards(transfers[i].variable->placement, map);

@@ -12,7 +12,7 @@
 #define LIB_CHUNKS_H
 
 #include "client/lib/routing/transfer.h"
-#include "client/lib/transport/engine.h"
+#include "client/lib/transport/link.h"
 
 /* The part of a transfer that one message carries. Its `contents` are a list of these. */
 struct piece {
@@ -25,10 +25,10 @@ struct piece {
 };
 
 /*
- * Adds messages for the transfers, in their order, of a size that suits each of the engine's
+ * Adds messages for the transfers, in their order, of a size that suits each of the
  * shards. `shards` says which to send to; NULL is all.
  */
-bool chunks_add(const struct engine *engine, struct call *call, struct transfer *transfers,
+bool chunks_add(const struct link_context *context, struct call *call, struct transfer *transfers,
                 size_t count, const bool *shards, struct error *error);
 
 #endif

@@ -119,7 +119,7 @@ static const void *displaced_request(const struct call *call, enum operation_id 
     return NULL;
 }
 
-bool resplit(const struct engine *engine, struct call *call)
+bool resplit(const struct link_context *context, struct call *call)
 {
     const Paramd__ApplyRequest *decision = displaced_request(call, OPERATION_APPLY);
     const Paramd__PushRequest *push = displaced_request(call, OPERATION_PUSH);
@@ -128,7 +128,7 @@ bool resplit(const struct engine *engine, struct call *call)
     struct transfer *transfers = find_transfers(call, &count);
     if (!transfers)
         return false;
-    call->map = engine_map(engine);
+    call->map = context->cluster.map;
     for (uint32_t shard = 0; decision && shard < call->map->shard_count; shard++) {
         struct message *message = call_add(call, shard, OPERATION_APPLY);
         if (!message)
@@ -138,7 +138,7 @@ bool resplit(const struct engine *engine, struct call *call)
     for (size_t i = 0; i < count; i++)
         if (!transfer_route_again(call, &transfers[i]))
             return false;
-    if (!chunks_add(engine, call, transfers, count, NULL, &(struct error){0}))
+    if (!chunks_add(context, call, transfers, count, NULL, &(struct error){0}))
         return false;
     for (struct message *message = *added; push && message; message = message->next)
         if (message->operation == OPERATION_PUSH)

@@ -7,9 +7,9 @@
 #ifndef LIB_RESPLIT_H
 #define LIB_RESPLIT_H
 
-#include "client/lib/transport/engine.h"
+#include "client/lib/transport/link.h"
 
 /* A call's `split_again`, for messages from chunks_add and those with a step decision. */
-bool resplit(const struct engine *engine, struct call *call);
+bool resplit(const struct link_context *context, struct call *call);
 
 #endif

@@ -15,7 +15,7 @@
 #include "proto/frame.h"
 #include "proto/operations.h"
 
-struct engine;
+struct link_context;
 struct message;
 
 /* Moves values between a message's payloads and wherever its maker keeps them. */
@@ -81,11 +81,11 @@ struct call {
     enum paramd_outcome outcome;
 
     /*
-     * After a switch: sets the engine's map, and adds messages in place of those that are
+     * After a switch: sets the latest map, and adds messages in place of those that are
      * displaced. False if memory has run out. Without it they fail as ERROR_ABORTED, and
      * `was_moved` is set.
      */
-    bool (*split_again)(const struct engine *engine, struct call *call);
+    bool (*split_again)(const struct link_context *context, struct call *call);
     size_t transfer_count; /* for that */
     bool was_moved;
 

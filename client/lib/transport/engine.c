@@ -33,7 +33,7 @@ static struct link *link_of(const struct engine *engine, const struct message *m
 {
     return message->shard >= FIRST_NODE
                ? engine->context.cluster.nodes[message->shard - FIRST_NODE].link
-               : &engine->links[message->shard];
+               : &engine->context.links[message->shard];
 }
 
 /* Ends a call, with `code` for each message that is still waiting. */
@@ -66,16 +66,16 @@ static void for_each_link(struct engine *engine, void (*visit)(struct link *link
     for (size_t i = 0; i < cluster->node_count; i++)
         if (cluster->nodes[i].link)
             visit(cluster->nodes[i].link);
-    for (size_t i = 0; i < engine->link_count; i++)
-        visit(&engine->links[i]);
+    for (size_t i = 0; i < engine->context.link_count; i++)
+        visit(&engine->context.links[i]);
 }
 
 static void advance_links(struct engine *engine)
 {
-    switching_advance(engine);
+    switching_advance(&engine->context);
     for_each_link(engine, link_advance);
-    if (engine->links)
-        finder_advance(&engine->finder, &engine->context, engine->links);
+    if (engine->context.links)
+        finder_advance(&engine->finder, &engine->context);
 }
 
 static void run_timers(struct engine *engine)
@@ -142,7 +142,7 @@ static void submit(struct engine *engine, struct call *call)
         }
     }
     if (waits && call->unanswered && !context_is_switching(&engine->context))
-        switching_resume(engine, call);
+        switching_resume(&engine->context, call);
 }
 
 static bool wait_until(struct engine *engine, struct call *call, double until)
@@ -372,9 +372,9 @@ bool engine_link_shards(struct engine *engine, uint32_t seed, struct error *erro
         if (shard < count)
             link_begin_life(&links[shard], 0);
     }
-    engine->links = links;
-    engine->link_count = count;
-    finder_advance(&engine->finder, &engine->context, links);
+    engine->context.links = links;
+    engine->context.link_count = count;
+    finder_advance(&engine->finder, &engine->context);
     pthread_mutex_unlock(&engine->mutex);
     return true;
 }
@@ -427,5 +427,5 @@ void engine_free(struct engine *engine)
         free(engine->context.cluster.nodes[i].link);
     cluster_free(&engine->context.cluster);
     credentials_free(&engine->context.credentials);
-    free(engine->links);
+    free(engine->context.links);
 }

@@ -21,8 +21,6 @@ struct engine {
     pthread_mutex_t mutex;
     struct link_context context;
     struct finder finder;
-    struct link *links; /* for as many shards as there may come to be */
-    size_t link_count;  /* of those that are in use */
 
     bool polling;
     bool last_call_was_short; /* of the blocking ones */
@@ -98,12 +96,6 @@ static inline const struct cluster_map *engine_map(const struct engine *engine)
 static inline bool engine_interrupted(const struct engine *engine)
 {
     return engine->interrupted && engine->interrupted(engine->interrupted_context);
-}
-
-/* The most payload that may be unanswered at a shard, or 0 if it has not said yet. */
-static inline size_t engine_window_bytes(const struct engine *engine, uint32_t shard)
-{
-    return engine->links[shard].window_bytes;
 }
 
 #endif

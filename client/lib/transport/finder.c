@@ -88,8 +88,9 @@ static void close_stale_links(const struct cluster *cluster, double now)
     }
 }
 
-void finder_advance(struct finder *finder, struct link_context *context, struct link *shards)
+void finder_advance(struct finder *finder, struct link_context *context)
 {
+    struct link *shards = context->links;
     if (!context->cluster.id)
         return;
     double now = clock_now(), latest = context->heard_epoch > context->cluster.map->epoch ? now : 0;

@@ -18,7 +18,7 @@ struct finder {
 /* The link to the node with that index. NULL if memory has run out. */
 struct link *finder_link(struct link_context *context, size_t node);
 
-/* `shards` has a link for each. It sees to it that the engine calls it again in time. */
-void finder_advance(struct finder *finder, struct link_context *context, struct link *shards);
+/* The shards must have their links. It sees to it that the engine calls it again in time. */
+void finder_advance(struct finder *finder, struct link_context *context);
 
 #endif

@@ -27,6 +27,8 @@ struct link_context {
     struct credentials credentials;
     double next_refresh; /* of those, for a connection that failed */
     struct cluster cluster;
+    struct link *links; /* by shard, for as many as there may come to be */
+    size_t link_count;  /* of those that are in use */
     struct pending_calls pending;
     struct losses losses;
     struct witness witness;
@@ -70,7 +72,8 @@ struct link {
     /* From the shard. */
     uint64_t incarnation; /* 0 before the first Hello */
     uint64_t payload_limit_bytes;
-    /* The most payload that may be unanswered at once. It may be read without the mutex. */
+    /* The most payload that may be unanswered at once, or 0 at first. It may be read without the
+     * mutex. */
     atomic_size_t window_bytes;
 
     TAILQ_HEAD(, message) messages;

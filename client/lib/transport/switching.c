@@ -9,9 +9,9 @@ static const double LAST_REPLIES_SECONDS = 1;
  * Replies that are on their way are worth waiting for, or a pull would be made again after a later
  * push. What is then left in doubt is put to shard 0, which has the removed shard's resend window.
  */
-static void dissolve(struct engine *engine, struct link *link)
+static void dissolve(struct link_context *context, struct link *link)
 {
-    struct pending_calls *pending = &engine->context.pending;
+    struct pending_calls *pending = &context->pending;
     double ends = link->heard_at + LAST_REPLIES_SECONDS;
     if (link->stream == STREAM_READY && link->unsent != TAILQ_FIRST(&link->messages) &&
         clock_now() < ends) {
@@ -24,9 +24,9 @@ static void dissolve(struct engine *engine, struct link *link)
         link_displace(link, message, asks);
         if (!asks)
             continue;
-        message->alias = inherited_client(engine->context.client_id, link->shard, link->life);
+        message->alias = inherited_client(context->client_id, link->shard, link->life);
         pending_renumber(pending, message);
-        link_enqueue(&engine->links[0], message);
+        link_enqueue(&context->links[0], message);
     }
 }
 
@@ -62,7 +62,7 @@ static bool is_torn(const struct call *call)
 }
 
 /* Its displaced messages give way to those that its hook adds. */
-static bool split_again(struct engine *engine, struct call *call, struct error *error)
+static bool split_again(struct link_context *context, struct call *call, struct error *error)
 {
     struct message **added = call->last;
     if (is_torn(call))
@@ -70,19 +70,18 @@ static bool split_again(struct engine *engine, struct call *call, struct error *
                     "partitions were moved before it had reached every shard");
     if ((call->was_moved = !call->split_again))
         return fail(error, ERROR_ABORTED, "partitions were moved meanwhile; begin again");
-    if (!call->split_again(engine, call)) {
+    if (!call->split_again(context, call)) {
         *(call->last = added) = NULL;
         return fail_no_memory(error);
     }
     struct message *first = *added;
     *added = NULL;
-    pending_replace(&engine->context.pending, call, first);
+    pending_replace(&context->pending, call, first);
     return true;
 }
 
-void switching_resume(struct engine *engine, struct call *call)
+void switching_resume(struct link_context *context, struct call *call)
 {
-    struct link_context *context = &engine->context;
     struct message *message = call->messages;
     while (message && !message->is_displaced)
         message = message->next;
@@ -93,7 +92,7 @@ void switching_resume(struct engine *engine, struct call *call)
         fail_displaced(&context->pending, call, losses_attach(&context->losses, message));
         return;
     }
-    if (call->map != context->cluster.map && !split_again(engine, call, &error)) {
+    if (call->map != context->cluster.map && !split_again(context, call, &error)) {
         fail_displaced(&context->pending, call, &error);
         return;
     }
@@ -101,41 +100,40 @@ void switching_resume(struct engine *engine, struct call *call)
         if (!message->is_displaced)
             continue;
         pending_renumber(&context->pending, message);
-        link_enqueue(&engine->links[message->shard], message);
+        link_enqueue(&context->links[message->shard], message);
     }
 }
 
 /* A new shard has taken shard 0's incarnation. A Hello tells the witness the new line of history.
  */
-static void relink(struct engine *engine)
+static void relink(struct link_context *context)
 {
-    uint32_t count = engine_map(engine)->shard_count;
-    engine->link_count = count;
-    for (struct link *link = engine->links; link < engine->links + count; link++) {
+    uint32_t count = context->cluster.map->shard_count;
+    context->link_count = count;
+    for (struct link *link = context->links; link < context->links + count; link++) {
         if (link_is_obsolete(link))
-            link_begin_life(link, engine->links[0].incarnation);
+            link_begin_life(link, context->links[0].incarnation);
         link->wants_map |= link->stream == STREAM_READY;
     }
 }
 
-void switching_advance(struct engine *engine)
+void switching_advance(struct link_context *context)
 {
-    struct link_context *context = &engine->context;
     if (!context_is_switching(context))
         return;
-    bool is_ready = engine_map(engine)->epoch >= context->heard_epoch;
-    for (size_t shard = engine->link_count; shard--;) { /* shard 0 last, since it may gain some */
-        struct link *link = &engine->links[shard];
+    bool is_ready = context->cluster.map->epoch >= context->heard_epoch;
+    for (size_t shard = context->link_count; shard--;) { /* shard 0 last, since it may gain some */
+        struct link *link = &context->links[shard];
         if (link_is_obsolete(link))
-            dissolve(engine, link);
+            dissolve(context, link);
         is_ready &= is_drained(link);
     }
     if (!is_ready)
         return;
     context->linked_epoch = context->heard_epoch;
-    relink(engine);
+    relink(context);
     for (struct call *call = TAILQ_FIRST(&context->pending.calls), *next; call; call = next) {
         next = TAILQ_NEXT(call, pending);
-        switching_resume(engine, call);
+        switching_resume(context, call);
     }
 }

@@ -8,12 +8,12 @@
 #ifndef LIB_SWITCHING_H
 #define LIB_SWITCHING_H
 
-#include "client/lib/transport/engine.h"
+#include "client/lib/transport/link.h"
 
 /* It needs the engine's mutex, and is called again whenever a queue has changed. */
-void switching_advance(struct engine *engine);
+void switching_advance(struct link_context *context);
 
 /* Sends a call's displaced messages, once the switch is over. */
-void switching_resume(struct engine *engine, struct call *call);
+void switching_resume(struct link_context *context, struct call *call);
 
 #endif
