@@ -486,7 +486,8 @@ enum paramd_code paramd_delete(paramd_client *client, const paramd_variable *var
 /*
  * The next keys that have rows, in no order: *count of them, which is at most `room` and may be 0.
  * Start with a *cursor of 0; it is 0 again after the last. A key that has its row throughout comes
- * exactly once. If the shard being scanned restarts, it fails with PARAMD_ABORTED.
+ * exactly once. If the shard being scanned restarts, or the number of shards changes, it fails with
+ * PARAMD_ABORTED.
  */
 enum paramd_code paramd_scan(paramd_client *client, const paramd_variable *variable,
                              uint64_t *cursor, int64_t *keys, size_t room, size_t *count,

@@ -17,6 +17,7 @@ class StandIns:
         self.primary, self.standby = addresses = free_address(), free_address()
         self.map = pb.ClusterMap(name="paramd", id=1, stamp=1, owners=[0] * 1024, terms=[2])
         self.map.addresses.append(self.primary)
+        self.map.lives.append(1)
         self.map.nodes.extend(addresses)
         self.map.node_shards.extend([0, 0])
         entry = pb.ShardEntry(term=2, primary=self.primary, standbys=[self.standby])

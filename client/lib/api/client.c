@@ -154,7 +154,7 @@ static enum paramd_code connect_like(paramd_client *client, struct paramd_connec
     enum { MORE_SEEDS = 8 }; /* in case shard 0 is changing its primary */
     const char *addresses[1 + MORE_SEEDS] = {cluster->addresses[0]};
     char list[(1 + MORE_SEEDS) * (LIMIT_ADDRESS_BYTES + 1) + 1];
-    size_t count = 1 + engine_list_nodes(&client->engine, addresses + 1, MORE_SEEDS);
+    size_t count = 1 + engine_list_nodes(&client->engine, false, addresses + 1, MORE_SEEDS);
     for (size_t i = 0, used = 0; i < count; i++)
         used += (size_t)snprintf(list + used, sizeof list - used, "%.*s,", LIMIT_ADDRESS_BYTES,
                                  addresses[i]);

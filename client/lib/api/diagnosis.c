@@ -247,9 +247,8 @@ static void check_checkpoint(struct examination *exam)
     Paramd__DiagnoseRequest request = PARAMD__DIAGNOSE_REQUEST__INIT;
     request.checkpoint = name;
     request.checkpoint_time = time;
-    struct call *call =
-        call_shards(&client->engine, deadline_after(client->timeout), OPERATION_DIAGNOSE, &request,
-                    0, client_map(client)->shard_count);
+    struct call *call = call_shards(&client->engine, deadline_after(client->timeout),
+                                    OPERATION_DIAGNOSE, &request, 0, ALL_SHARDS);
     exam->out_of_memory |= !call;
     bool is_same = name_consistent(client, again) == time && strcmp(name, again) == 0;
     for (const struct message *message = call ? call->messages : NULL; message;

@@ -114,9 +114,7 @@ static enum verdict wait_for_move(struct scaler *scaler)
     task->total_bytes = move->total_bytes;
     task->error = (struct error){0};
     if (move->problem[0])
-        error_set(&task->error, ERROR_UNAVAILABLE, "the move %s: %s",
-                  strcmp(move->phase, "copying") == 0 ? "was held up" : "is waiting",
-                  move->problem);
+        error_set(&task->error, ERROR_UNAVAILABLE, "the move is held up: %s", move->problem);
     if (move->remedy[0])
         error_append(&task->error, ". %.*s", (int)strlen(move->remedy) - 1, move->remedy);
     warn_if_lasting(scaler, blame_shards(task) || move->problem[0], LASTING_SECONDS);

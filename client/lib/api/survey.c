@@ -57,12 +57,11 @@ static struct surveyed_node *note(struct survey *survey, const char *address, bo
 
 static void note_known(struct surveyor *surveyor, bool with_seeds)
 {
-    const struct cluster *cluster = engine_cluster(surveyor->engine);
-    pthread_mutex_lock(&surveyor->engine->mutex);
-    for (size_t i = 0; i < cluster->node_count; i++)
-        if (cluster->nodes[i].is_listed || (with_seeds && cluster->nodes[i].is_seed))
-            note(surveyor->survey, cluster->nodes[i].address, false);
-    pthread_mutex_unlock(&surveyor->engine->mutex);
+    const char *addresses[LIMIT_NODES + LIMIT_SEEDS];
+    size_t count =
+        engine_list_nodes(surveyor->engine, with_seeds, addresses, LIMIT_NODES + LIMIT_SEEDS);
+    for (size_t i = 0; i < count; i++)
+        note(surveyor->survey, addresses[i], false);
 }
 
 static void note_map(struct survey *survey)

@@ -379,7 +379,8 @@ bool engine_link_shards(struct engine *engine, uint32_t seed, struct error *erro
     return true;
 }
 
-size_t engine_list_nodes(struct engine *engine, const char **addresses, size_t most)
+size_t engine_list_nodes(struct engine *engine, bool with_seeds, const char **addresses,
+                         size_t most)
 {
     const struct cluster *cluster = &engine->context.cluster;
     size_t count = 0;
@@ -387,7 +388,7 @@ size_t engine_list_nodes(struct engine *engine, const char **addresses, size_t m
         return 0;
     pthread_mutex_lock(&engine->mutex);
     for (size_t i = 0; i < cluster->node_count && count < most; i++)
-        if (cluster->nodes[i].is_listed)
+        if (cluster->nodes[i].is_listed || (with_seeds && cluster->nodes[i].is_seed))
             addresses[count++] = cluster->nodes[i].address;
     pthread_mutex_unlock(&engine->mutex);
     return count;

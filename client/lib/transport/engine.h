@@ -43,9 +43,10 @@ bool engine_add_seed(struct engine *engine, const char *address, uint32_t *node,
 /* Once that seed has answered a call: makes a link to each shard. */
 bool engine_link_shards(struct engine *engine, uint32_t seed, struct error *error);
 
-/* The nodes that a managed cluster's latest map lists, up to `most`. They last as the engine does.
- */
-size_t engine_list_nodes(struct engine *engine, const char **addresses, size_t most);
+/* The nodes that a managed cluster's latest map lists, and perhaps those that the user has named,
+ * up to `most`. They last as the engine does. */
+size_t engine_list_nodes(struct engine *engine, bool with_seeds, const char **addresses,
+                         size_t most);
 
 /* It rises whenever the client learns of a new primary of one of the first `count` shards. */
 uint64_t engine_sum_terms(struct engine *engine, uint32_t count);
