@@ -18,7 +18,7 @@
 #include "server/managed.h"
 #include "server/map/etcd.h"
 #include "server/map/view.h"
-#include "server/node/saves.h"
+#include "server/node/volume.h"
 #include "server/remote/remote.h"
 
 /*

@@ -24,7 +24,8 @@ server_libdaemon_la_SOURCES += \
 	server/node/silence.h \
 	server/node/standby.c server/node/standby.h \
 	server/node/stop.c server/node/stop.h \
-	server/node/storage.c server/node/storage.h
+	server/node/storage.c server/node/storage.h \
+	server/node/volume.c server/node/volume.h
 
 NODE_MESSAGES = server/map/etcd.pb-c.c server/map/etcd.pb-c.h \
 	server/node/peer.pb-c.c server/node/peer.pb-c.h

@@ -13,6 +13,7 @@
 #include "server/node/office.h"
 #include "server/node/silence.h"
 #include "server/node/standby.h"
+#include "server/node/volume.h"
 
 /* By then, nodes that have outlived a wiped etcd have said so there. */
 static const double FOUNDING_WAIT_SECONDS = 3;
@@ -53,7 +54,7 @@ uint32_t node_join(struct node *node, double seconds_tried, struct error *error)
                                                                             : &settings->listen};
     bool may_found = founding.vacancy != VACANCY_SAVE || seconds_tried >= FOUNDING_WAIT_SECONDS;
     struct error refusal = {0};
-    may_found = may_found && volume_check_shards(settings, &refusal);
+    may_found = may_found && member_saves_check_shards(settings, &refusal);
     if (!roster_join(node->roster, may_found ? &founding : NULL, error)) {
         *error = refusal.code && error->code == ERROR_NOT_FOUND ? refusal : *error;
         return 0;

@@ -6,55 +6,11 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "common/random_id.h"
 #include "server/base/log.h"
 #include "server/checkpoint/start.h"
-#include "server/node/storage.h"
-#include "server/shard/history.h"
-#include "server/shard/restore.h"
 
-#define VOLUME_FILE "volume-id"
 #define SAVE_NAME \
     "member-%" PRIu32 "of%" PRIu32 "-%" PRIu64 "-%" PRIu64 "-%u-%" PRIx64 "-%" PRIx64 "-%" PRIu64
-
-static uint64_t read_volume_id(const struct settings *settings)
-{
-    size_t bytes;
-    char *text = settings->data_dir[0]
-                     ? file_read_whole(path_join(settings->data_dir, VOLUME_FILE).text, 64, &bytes,
-                                       &(struct error){0})
-                     : NULL;
-    uint64_t id = text ? strtoull(text, NULL, 16) : 0;
-    free(text);
-    return id;
-}
-
-bool volume_is_marked(const struct settings *settings)
-{
-    return read_volume_id(settings);
-}
-
-uint64_t volume_id(const struct settings *settings)
-{
-    if (!settings->data_dir[0] || volume_is_marked(settings))
-        return read_volume_id(settings);
-    uint64_t id = random_id();
-    char name[64];
-    snprintf(name, sizeof name, ".%" PRIx64, id);
-    struct error error;
-    bool ok = directory_make(settings->data_dir, &error) &&
-              file_replace(settings->data_dir, name, 0, name + 1, strlen(name + 1), &error);
-    /* Of nodes that do this together, only the first makes the link. */
-    if (ok &&
-        !file_link_as(path_join(settings->data_dir, name).text,
-                      path_join(settings->data_dir, VOLUME_FILE).text, &error) &&
-        !volume_is_marked(settings))
-        ok = file_rename(settings->data_dir, name, VOLUME_FILE, &error);
-    if (!ok)
-        log_warning("%s", error.message);
-    file_remove(settings->data_dir, name, &error);
-    return read_volume_id(settings);
-}
 
 static struct checkpoint_dir directory_of(const struct settings *settings, struct member_save save)
 {
@@ -151,20 +107,7 @@ static struct names list_data_dir(const struct settings *settings, struct arena 
     return names;
 }
 
-bool volume_check(const struct settings *settings, struct error *error)
-{
-    if (settings_are_managed(settings))
-        return !settings->data_dir[0] ||
-               owner_check(settings->data_dir, (struct owner){settings->cluster_name, 0, true},
-                           error);
-    return !volume_is_marked(settings) ||
-           fail(error, ERROR_MISMATCH,
-                "%s belongs to a managed cluster, so set etcd; to go back to a static one, "
-                "see the operations manual",
-                settings->data_dir);
-}
-
-bool volume_check_shards(const struct settings *settings, struct error *error)
+bool member_saves_check_shards(const struct settings *settings, struct error *error)
 {
     struct arena arena = {0};
     struct names names = list_data_dir(settings, &arena);
@@ -342,41 +285,4 @@ bool member_saves_sweep(const struct settings *settings, const struct view *view
     }
     arena_free(&arena);
     return has_unused;
-}
-
-/* The directory may know nothing of the primary that was lost, so the loss is declared here. */
-static void declare_loss(struct shard *shard)
-{
-    struct shard_history history;
-    shard_history(shard, &history);
-    char how[HISTORY_BYTES];
-    snprintf(how, sizeof how, "%s", shard->gate.history);
-    shard_open(shard, random_id(), "%s",
-               how[0] ? how
-                      : "it has been recovered with no state; create the variables again to go on");
-    if (history.known.loss.time_us)
-        return;
-    history.known.loss =
-        loss_of(shard->store.config.shard, "it was recovered after all of its copies were lost");
-    shard_set_history(shard, &history.known, NULL);
-    shard->past.own_loss = history.known.loss;
-    log_loss(history.known.loss);
-}
-
-bool shard_load_newest(const struct settings *settings, struct shard *shard, bool is_recovery,
-                       struct error *error)
-{
-    const struct store_config *config = &shard->store.config;
-    bool ok = true;
-    if (settings->data_dir[0]) {
-        struct storage storage;
-        ok = storage_open(&storage, settings,
-                          (struct owner){settings->cluster_name, config->shard, is_recovery},
-                          config->map.shard_count, error) &&
-             data_dir_load(&storage.dir, shard, error);
-        storage_close(&storage);
-    }
-    if (ok && is_recovery)
-        declare_loss(shard);
-    return ok;
 }

@@ -26,20 +26,11 @@ struct member_save {
     uint64_t epoch; /* of its map */
 };
 
-/* Whether a managed cluster has used the data directory. */
-bool volume_is_marked(const struct settings *settings);
-
-/* Refuses a directory that is another cluster's, or a managed cluster's for a static shard. */
-bool volume_check(const struct settings *settings, struct error *error);
-
 /* For a cluster that is about to be founded: refuses saves from a first map of another size. */
-bool volume_check_shards(const struct settings *settings, struct error *error);
+bool member_saves_check_shards(const struct settings *settings, struct error *error);
 
 /* The shard of which this node has the save from a static daemon's stop, or NO_SHARD. */
 int static_save_find(const struct settings *settings);
-
-/* Marks it. Nodes that share it come to read the same id. 0 without one. */
-uint64_t volume_id(const struct settings *settings);
 
 /* No request may be running. */
 bool member_save_write(const struct settings *settings, struct shard *shard,
@@ -73,10 +64,5 @@ bool member_saves_sweep(const struct settings *settings, const struct view *view
                         struct member_save *unused);
 
 struct path member_save_path(const struct settings *settings, struct member_save save);
-
-/* For a shard with no copy anywhere: loads its newest state, as a static shard does at its start.
- */
-bool shard_load_newest(const struct settings *settings, struct shard *shard, bool is_recovery,
-                       struct error *error);
 
 #endif
