@@ -43,6 +43,7 @@ struct sender {
     struct delivery deliveries[MOST_CALLS]; /* a ring, in the order of their sending */
     size_t first, count;
     double copy_at, retry_seconds, answered_at;
+    double bytes_ahead, paced_at; /* of the rate. Not a time to wait for, since that may change */
     bool has_copied_all;
     uint32_t sealing_round; /* whose last records are in the flows */
 };
@@ -145,20 +146,27 @@ static bool take_answers(struct sender *sender, double seconds, struct error *er
     return true;
 }
 
+static bool is_within_rate(struct sender *sender)
+{
+    double rate = (double)sender->rate, now = clock_now();
+    double ahead = sender->bytes_ahead - rate * (now - sender->paced_at);
+    sender->bytes_ahead = rate > 0 ? fmax(ahead, -rate * BURST_SECONDS) : 0;
+    sender->paced_at = now;
+    return sender->bytes_ahead <= 0;
+}
+
 static bool may_copy(struct sender *sender)
 {
-    return !outflow_is_level(&sender->outflow) && queue_of(sender)->bytes < COPY_AHEAD_BYTES &&
-           clock_now() >= sender->copy_at;
+    return is_within_rate(sender) && !outflow_is_level(&sender->outflow) &&
+           queue_of(sender)->bytes < COPY_AHEAD_BYTES && clock_now() >= sender->copy_at;
 }
 
 static bool copy(struct sender *sender, struct error *error)
 {
-    uint64_t bytes, rate = sender->rate;
+    uint64_t bytes;
     if (!outflow_copy(&sender->outflow, &bytes, error))
         return false;
-    if (bytes && rate)
-        sender->copy_at =
-            fmax(sender->copy_at, clock_now() - BURST_SECONDS) + (double)bytes / (double)rate;
+    sender->bytes_ahead += (double)bytes;
     /* A pass that finds nothing to copy follows every change of options, and does not count. */
     sender->has_copied_all = !bytes && (sender->has_copied_all || !sender->outflow.in_pass);
     sender->has_copied_all &= !sender->outflow.needs_pass;
