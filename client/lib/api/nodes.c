@@ -380,13 +380,16 @@ static struct paramd_move judge_move(struct judge *judge)
     const Paramd__MoveProgress *progress = planner && planner->move ? planner->move : &none;
     struct trouble trouble = {0};
     explain_move(judge, progress, &trouble);
-    uint64_t done = progress->done_bytes, total = progress->total_bytes;
+    uint64_t total = progress->total_bytes, rate = judge->latest->rate;
+    uint64_t done = progress->done_bytes < total ? progress->done_bytes : total;
+    /* The planner judges by the last few seconds, in which a piece may have come all at once. */
+    double least_time = rate ? (double)(total - done) / (double)rate : 0;
     return (struct paramd_move){
         phases[(size_t)progress->phase < sizeof phases / sizeof *phases ? progress->phase : 0],
-        judge->latest->rate,
-        done < total ? done : total,
+        rate,
+        done,
         total,
-        isfinite(progress->seconds_left) ? fmax(progress->seconds_left, 0) : 0,
+        fmax(isfinite(progress->seconds_left) ? progress->seconds_left : 0, least_time),
         progress->attempts,
         keep_text(judge, trouble.problem.message),
         keep_text(judge, trouble.remedy.message)};
