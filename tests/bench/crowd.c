@@ -16,7 +16,7 @@ enum { MOST_MEMBERS = 64, TEXT_BYTES = 32, SETTLING_MICROSECONDS = 200000, PATIE
 
 /* All of it is shared with the members, who replace the workload's pointers. */
 struct crowd {
-    char address[4 * TEXT_BYTES], name[TEXT_BYTES], rule[TEXT_BYTES], option[TEXT_BYTES];
+    char address[8 * TEXT_BYTES], name[TEXT_BYTES], rule[TEXT_BYTES], option[TEXT_BYTES];
     struct workload workload;
     bool only_pushes;
     size_t size, running;

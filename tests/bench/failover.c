@@ -8,10 +8,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "tests/bench/flags.h"
 #include "tests/bench/measure.h"
 #include "tests/bench/sections.h"
-
-enum { LARGEST_NUMBER = 1000000 };
 
 static const struct part {
     const char *name;
@@ -52,16 +51,6 @@ static const struct part *find_part(const char *name)
         if (strcmp(part->name, name) == 0)
             return part;
     errx(EXIT_USAGE, "failover has no part '%s'; see 'bench failover --help'", name);
-}
-
-static size_t parse_count(const char *flag, const char *text)
-{
-    char *end;
-    long value = strtol(text, &end, 10);
-    if (*end || value < 1 || value > LARGEST_NUMBER)
-        errx(EXIT_USAGE, "--%s: '%s' is not a whole number from 1 to %d", flag, text,
-             LARGEST_NUMBER);
-    return (size_t)value;
 }
 
 /* It leaves the names of the parts from argv[optind] on. */

@@ -14,12 +14,6 @@
 
 #define TURN_SECONDS 0.5
 
-/* Of samples that are not times. It frees them. */
-static double median(struct samples *samples)
-{
-    return samples_finish(samples).median_us / 1e6;
-}
-
 /* Figures from a cluster that changed meanwhile would not be of what they claim. */
 static void check_undisturbed(struct managed *cluster, struct managed_state before)
 {
@@ -51,13 +45,11 @@ static double take_turn(struct timed_shard *shard)
     return cpu;
 }
 
-/* Through every batch of ids, so that no row's slots are first touched while the clock runs. */
 static struct timed_shard warmed_up(paramd_client *client, pid_t pid,
                                     const struct workload *workload)
 {
     struct timed_shard shard = {worker_new(client, workload), pid};
-    while (shard.batch < (workload->ids ? ID_BATCHES : 10))
-        step_in_two_calls(shard.worker, shard.batch++);
+    worker_warm_up(shard.worker);
     return shard;
 }
 
@@ -85,10 +77,10 @@ static void compare_cpu(const char *name, size_t rounds, double target_percent)
     worker_check(plain.worker, step_in_two_calls);
     failover_check(&managed, primary.worker);
 
-    double extra_percent = 100 * (median(&ratios) - 1);
-    printf("%-8s%10.0f%10.0f%10.0f%10.0f%10.0f%+9.1f%%", name, 1e6 * median(&plain.wall),
-           1e6 * median(&primary.wall), 1e6 * median(&plain.cpu), 1e6 * median(&primary.cpu),
-           1e6 * standby_cpu, extra_percent);
+    double extra_percent = 100 * (samples_median(&ratios) - 1);
+    printf("%-8s%10.0f%10.0f%10.0f%10.0f%10.0f%+9.1f%%", name, 1e6 * samples_median(&plain.wall),
+           1e6 * samples_median(&primary.wall), 1e6 * samples_median(&plain.cpu),
+           1e6 * samples_median(&primary.cpu), 1e6 * standby_cpu, extra_percent);
     print_target(extra_percent, target_percent, "%");
     worker_free(plain.worker);
     worker_free(primary.worker);
@@ -277,9 +269,9 @@ void failover_ordering(const struct failover_options *options)
            "%.1f%%\n",
            noise_percent, 100 * (spread.longest_us / 1e6 - 1));
     for (size_t kind = 0; kind < CONTENDERS; kind++) {
-        double slower_percent = 100 * (median(&contenders[kind].ratios) - 1);
+        double slower_percent = 100 * (samples_median(&contenders[kind].ratios) - 1);
         printf("%-22s%8.0f steps a second, %+6.1f%% in time", names[kind],
-               median(&contenders[kind].rates), slower_percent);
+               samples_median(&contenders[kind].rates), slower_percent);
         if (kind < STATIC || kind == UNORDERED)
             putchar('\n');
         else

@@ -25,7 +25,7 @@ struct training {
 static struct managed_state training_start(struct training *training, const char *workload,
                                            size_t workers)
 {
-    managed_start(&training->cluster, MANAGED_MOST_NODES, 1);
+    managed_start(&training->cluster, ONE_SHARD_NODES, 1);
     training->workload = workload_named(workload);
     training->owner = worker_new(training->cluster.client, &training->workload);
     training->crowd = crowd_new(training->cluster.addresses, &training->workload, workers, false);
@@ -64,8 +64,8 @@ static void switch_over(struct managed *cluster, struct managed_node *primary)
 static void restart_all(struct managed *cluster, struct managed_node *primary)
 {
     size_t first = (size_t)(primary - cluster->nodes);
-    for (size_t i = first; i < first + MANAGED_MOST_NODES; i++) {
-        struct managed_node *node = &cluster->nodes[i % MANAGED_MOST_NODES];
+    for (size_t i = first; i < first + ONE_SHARD_NODES; i++) {
+        struct managed_node *node = &cluster->nodes[i % ONE_SHARD_NODES];
         managed_signal(node, SIGTERM);
         managed_start_node(cluster, node);
         managed_settle(cluster, 0);

@@ -1,19 +1,24 @@
 noinst_PROGRAMS += tests/bench/bench
 tests_bench_bench_LDADD = server/libshard.la tests/support/libcluster.la libparamd.la -lm
 tests_bench_bench_SOURCES = \
+	tests/bench/ballast.c tests/bench/ballast.h \
 	tests/bench/checkpoints.c \
 	tests/bench/contention.c \
 	tests/bench/crowd.c tests/bench/crowd.h \
 	tests/bench/failover.c tests/bench/failover.h \
 	tests/bench/failover_costs.c \
 	tests/bench/failover_pauses.c \
+	tests/bench/flags.c tests/bench/flags.h \
 	tests/bench/following.c \
 	tests/bench/inputs.c tests/bench/inputs.h \
 	tests/bench/kernels.c \
 	tests/bench/keyed.c \
+	tests/bench/loopback.c tests/bench/loopback.h \
 	tests/bench/main.c \
 	tests/bench/managed.c tests/bench/managed.h \
 	tests/bench/measure.c tests/bench/measure.h \
+	tests/bench/moves.c \
+	tests/bench/moves_afterwards.c tests/bench/moves_afterwards.h \
 	tests/bench/plain_files.c tests/bench/plain_files.h \
 	tests/bench/plain_loop.c tests/bench/plain_loop.h \
 	tests/bench/rates.c \

@@ -34,6 +34,8 @@ static void print_usage(FILE *stream)
         fprintf(stream, "  %-13s%s\n", section->name, section->summary);
     fputs("Or: bench failover [PART]... [FLAG]...\n"
           "Times failovers and standbys, which needs etcd and takes long. See its own --help.\n"
+          "Or: bench moves [FLAG]...\n"
+          "Times adding a shard and removing it, which needs etcd. See its own --help.\n"
           "Or: bench --compare DEVICE\n"
           "Runs the workloads on a shard with that device, such as cuda:0, beside a CPU shard.\n",
           stream);
@@ -76,6 +78,10 @@ int main(int argc, char **argv)
     }
     if (argc > 1 && strcmp(argv[1], "failover") == 0) {
         bench_failover(argc - 1, argv + 1);
+        return EXIT_SUCCESS;
+    }
+    if (argc > 1 && strcmp(argv[1], "moves") == 0) {
+        bench_moves(argc - 1, argv + 1);
         return EXIT_SUCCESS;
     }
     for (int i = 1; i < argc; i++) {

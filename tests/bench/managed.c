@@ -57,21 +57,22 @@ static void start_etcd(struct managed *cluster)
 
 void managed_start_node(struct managed *cluster, struct managed_node *node)
 {
-    char etcd[64], standbys[32];
+    char etcd[64], shards[32], standbys[32];
     snprintf(etcd, sizeof etcd, "--etcd=http://%s", cluster->etcd_address);
+    snprintf(shards, sizeof shards, "--shards=%u", cluster->shards);
     snprintf(standbys, sizeof standbys, "--standbys=%u", cluster->standbys);
-    node->pid =
-        process_start((const char *[]){paramd, etcd, standbys, "--listen", node->address, NULL}, -1,
-                      cluster->log);
+    node->pid = process_start(
+        (const char *[]){paramd, etcd, shards, standbys, "--listen", node->address, NULL}, -1,
+        cluster->log);
 }
 
-void managed_start(struct managed *cluster, size_t count, unsigned standbys)
+static void start(struct managed *cluster, size_t count)
 {
-    *cluster = (struct managed){.standbys = standbys, .folder = scratch_make(NULL)};
+    cluster->folder = scratch_make(NULL);
     cluster->log = open_log(cluster, "nodes", O_WRONLY);
     start_etcd(cluster);
     char *end = cluster->addresses;
-    for (size_t i = 0; i < MANAGED_MOST_NODES; i++) {
+    for (size_t i = 0; i < cluster->node_count; i++) {
         free_address(cluster->nodes[i].address);
         end = stpcpy(stpcpy(end, i ? "," : ""), cluster->nodes[i].address);
         if (i < count)
@@ -80,6 +81,19 @@ void managed_start(struct managed *cluster, size_t count, unsigned standbys)
     struct paramd_error error;
     if (paramd_connect(cluster->addresses, NULL, &cluster->client, &error) != PARAMD_OK)
         die("cannot connect: %s. The logs are in %s", error.message, cluster->folder);
+}
+
+void managed_start(struct managed *cluster, size_t count, unsigned standbys)
+{
+    *cluster = (struct managed){.node_count = ONE_SHARD_NODES, .shards = 1, .standbys = standbys};
+    start(cluster, count);
+}
+
+void managed_start_shards(struct managed *cluster, size_t count, unsigned shards, unsigned standbys)
+{
+    *cluster = (struct managed){.node_count = count, .shards = shards, .standbys = standbys};
+    start(cluster, count);
+    managed_settle(cluster, 0);
 }
 
 void managed_signal(struct managed_node *node, int signal)
@@ -98,7 +112,7 @@ void managed_signal(struct managed_node *node, int signal)
 void managed_stop(struct managed *cluster)
 {
     paramd_close(cluster->client);
-    for (size_t i = 0; i < MANAGED_MOST_NODES; i++)
+    for (size_t i = 0; i < cluster->node_count; i++)
         if (cluster->nodes[i].pid)
             managed_signal(&cluster->nodes[i], SIGKILL);
     kill(cluster->etcd, SIGKILL);
@@ -124,7 +138,7 @@ static bool is_settled(struct managed *cluster, struct managed_state *state)
     const struct paramd_replication *replication = listing->shards[0]->replication;
     if (settled)
         *state = (struct managed_state){.term = replication->term, replication->failovers};
-    for (size_t i = 0; settled && i < MANAGED_MOST_NODES; i++) {
+    for (size_t i = 0; settled && i < cluster->node_count; i++) {
         struct managed_node *node = &cluster->nodes[i];
         enum paramd_role role = role_of(listing, node->address);
         settled = (role != PARAMD_ROLE_DOWN) == (node->pid && !node->is_frozen);
@@ -147,6 +161,22 @@ struct managed_state managed_settle(struct managed *cluster, uint64_t old_term)
         usleep(POLL_MICROSECONDS);
     }
     return state;
+}
+
+const struct managed_node *managed_primary(const struct managed *cluster, unsigned shard)
+{
+    struct paramd_node_listing *listing;
+    struct paramd_error error;
+    must(paramd_nodes(cluster->client, &listing, &error), &error);
+    const char *address = shard < listing->shard_count ? listing->shards[shard]->primary : NULL;
+    const struct managed_node *primary = NULL;
+    for (size_t i = 0; address && i < cluster->node_count; i++)
+        if (strcmp(cluster->nodes[i].address, address) == 0)
+            primary = &cluster->nodes[i];
+    paramd_free(listing);
+    if (!primary)
+        die("shard %u has no primary. The logs are in %s", shard, cluster->folder);
+    return primary;
 }
 
 void managed_command(const struct managed *cluster, const char *command, const char *argument)

@@ -1,5 +1,5 @@
 /*
- * A managed cluster of one shard on loopback: a real etcd, and nodes with the default settings.
+ * A managed cluster on loopback: a real etcd, and nodes with the default settings.
  * They die with this process. A failure aborts, and leaves their logs in a directory in TMPDIR.
  */
 #ifndef BENCH_MANAGED_H
@@ -7,7 +7,7 @@
 
 #include "tests/support/cluster.h"
 
-enum { MANAGED_MOST_NODES = 3 };
+enum { ONE_SHARD_NODES = 3, MANAGED_MOST_NODES = 6 };
 
 struct managed_node {
     test_address address;
@@ -17,23 +17,29 @@ struct managed_node {
 
 struct managed {
     struct managed_node nodes[MANAGED_MOST_NODES];
+    size_t node_count;                                         /* running or not */
     char addresses[MANAGED_MOST_NODES * sizeof(test_address)]; /* of all, as a client takes them */
     paramd_client *client;
-    unsigned standbys;
+    unsigned shards, standbys; /* that it began with */
     test_address etcd_address;
     pid_t etcd;
     char *folder;
     int log; /* of all nodes */
 };
 
+/* Of a cluster with one shard. */
 struct managed_state {
     struct managed_node *primary;
     struct managed_node *standby; /* NULL if there is none */
     uint64_t term, failovers;
 };
 
-/* Starts the first `count` nodes. It does not wait for a standby. */
+/* One shard. It starts the first `count` of ONE_SHARD_NODES, and does not wait for a standby. */
 void managed_start(struct managed *cluster, size_t count, unsigned standbys);
+
+/* It starts that many nodes, and waits until they have settled. */
+void managed_start_shards(struct managed *cluster, size_t count, unsigned shards,
+                          unsigned standbys);
 void managed_stop(struct managed *cluster);
 
 /* It does not wait for the node. */
@@ -44,6 +50,9 @@ void managed_signal(struct managed_node *node, int signal);
 
 /* Waits until it is settled, in a term above `old_term`, and every node that runs has joined. */
 struct managed_state managed_settle(struct managed *cluster, uint64_t old_term);
+
+/* The node that serves the shard now. */
+const struct managed_node *managed_primary(const struct managed *cluster, unsigned shard);
 
 /* Runs a command of paramctl, which must succeed. `argument` may be NULL. */
 void managed_command(const struct managed *cluster, const char *command, const char *argument);

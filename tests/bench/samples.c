@@ -43,3 +43,8 @@ struct summary samples_finish(struct samples *samples)
     *samples = (struct samples){0};
     return summary;
 }
+
+double samples_median(struct samples *samples)
+{
+    return samples_finish(samples).median_us / 1e6;
+}

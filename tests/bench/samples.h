@@ -21,4 +21,7 @@ void samples_add(struct samples *samples, double seconds);
 /* Also frees the samples, of which there must be some. */
 struct summary samples_finish(struct samples *samples);
 
+/* The same, for only the median, in the samples' own unit. They need not be times. */
+double samples_median(struct samples *samples);
+
 #endif

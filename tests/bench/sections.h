@@ -16,8 +16,9 @@ void bench_checkpoints(void);
 void bench_keyed(void);
 void bench_following(void);
 
-/* It has parts and flags of its own, which follow argv[0]. It exits for a mistake in them. */
+/* These have arguments of their own, which follow argv[0]. They exit for a mistake in them. */
 void bench_failover(int argc, char **argv);
+void bench_moves(int argc, char **argv);
 
 /* The workloads on a shard with that --device, beside a CPU shard. */
 void bench_compare(const char *device);

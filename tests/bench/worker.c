@@ -195,6 +195,12 @@ void step_in_two_calls(struct worker *worker, size_t batch)
     worker_push(worker, batch);
 }
 
+void worker_warm_up(struct worker *worker)
+{
+    for (size_t batch = 0; batch < (worker->workload->ids ? ID_BATCHES : 10); batch++)
+        step_in_two_calls(worker, batch);
+}
+
 void step_in_one_call(struct worker *worker, size_t batch)
 {
     choose_ids(worker, batch, batch + 1);

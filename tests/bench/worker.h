@@ -47,6 +47,9 @@ void worker_push(struct worker *worker, size_t batch);
 /* Pull, wait, push, wait. */
 void step_in_two_calls(struct worker *worker, size_t batch);
 
+/* Steps through every batch, so that no row's slots are first touched while a clock runs. */
+void worker_warm_up(struct worker *worker);
+
 /* Pushes this batch and pulls the next. */
 void step_in_one_call(struct worker *worker, size_t batch);
 
