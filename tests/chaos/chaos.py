@@ -1,4 +1,4 @@
-"""Puts a managed cluster through kills, freezes and cut links, and checks what its clients saw.
+"""Puts a managed cluster through moves, kills, freezes and cut links, and checks what clients saw.
 
 It exits with 0 if every promise held, 1 if one did not, and 77 if it cannot run on this host.
 """

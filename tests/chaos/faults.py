@@ -1,7 +1,8 @@
 """The faults. Each is a coroutine that does its harm, holds it for a while, and heals it.
 
-Lanes run side by side: one for each shard, one for etcd and one for the clients. Each has its own
-dice, so a seed fixes what is tried, though which node has which role also depends on timing.
+Lanes run side by side: two for the shards, one for etcd, one for the clients and one for moves.
+Each has its own dice, so a seed fixes what is tried, though which node has which role also depends
+on timing.
 
 Only a kill destroys anything. A node that is stopped with a shard's last copy saves it.
 """
@@ -12,9 +13,9 @@ import random
 import signal
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Iterator, Sequence
 
-from cluster import FAILURE_TIMEOUT, SHARDS, Cluster
+from cluster import FAILURE_TIMEOUT, Cluster
 from network import Host, Network
 from processes import Process
 
@@ -23,6 +24,7 @@ HOLDS = {"short": (0.2, 0.8), "borderline": (0.8, 1.5), "long": (1.5, 5)}
 SECOND_FAULT_CHANCE = 0.5
 RECOVERY_CHANCE = 0.7  # that a lane lets its shard get a standby again before the next fault
 RECOVERY_SECONDS = 2
+SHARD_LANES = 2
 
 
 def hosts(processes: Sequence[Process]) -> list[Host]:
@@ -49,23 +51,30 @@ class Faults:
         self.clients = clients
         self.counts: Counter[str] = Counter()
         self.aimed: Counter[str] = Counter()  # how many of those came at each kind of moment
-        self._lanes = [
-            *(ShardLane(self, f"{seed} shard {shard}", shard) for shard in range(SHARDS)),
+        self.storm = asyncio.Event()  # clear while a move is given the peace to finish
+        self.storm.set()
+        self.end = 0.0  # of this round
+        self.lanes: list[Lane] = [
+            *(ShardLane(self, f"{seed} shards {first}", first) for first in range(SHARD_LANES)),
             EtcdLane(self, f"{seed} etcd"),
             ClientLane(self, f"{seed} clients"),
         ]
 
+    @property
+    def is_over(self) -> bool:
+        return time.monotonic() >= self.end
+
     async def run(self, seconds: float) -> None:
         """All is healed and restarted when it returns."""
-        end = time.monotonic() + seconds
+        self.end = time.monotonic() + seconds
 
         async def drive(lane: Lane) -> None:
-            while time.monotonic() < end:
+            while not self.is_over:
                 await lane.episode()
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(lane.rest(), end - time.monotonic())
+                    await asyncio.wait_for(lane.rest(), self.end - time.monotonic())
 
-        await asyncio.gather(*map(drive, self._lanes))
+        await asyncio.gather(*map(drive, self.lanes))
 
 
 class Lane:
@@ -84,6 +93,8 @@ class Lane:
 
     def count(self, kind: str, detail: str) -> None:
         self.faults.counts[kind] += 1
+        self.faults.aimed["during a move"] += self.cluster.charter.is_moving
+        self.faults.aimed["during an attempt at a move"] += self.cluster.charter.is_attempting
         self.cluster.timeline.note("fault", f"{kind}: {detail}")
 
     def draw_hold(self) -> float:
@@ -127,11 +138,15 @@ class Lane:
 
 
 class ShardLane(Lane):
-    def __init__(self, faults: Faults, seed: str, shard: int) -> None:
+    """It takes every other shard from `first` on, with those that are being added."""
+
+    def __init__(self, faults: Faults, seed: str, first: int = 0) -> None:
         super().__init__(faults, seed)
-        self.shard = shard
+        self.first = self.shard = first
 
     async def episode(self) -> None:
+        shards = self.cluster.charter.all_shards[self.first :: SHARD_LANES]
+        self.shard = self.dice.choice(shards or [0])
         entry = await self.cluster.entry(self.shard)
         copies = [entry.primary, *entry.standbys]
         victim = self.dice.choices(
@@ -150,8 +165,13 @@ class ShardLane(Lane):
     async def rest(self) -> None:
         await asyncio.sleep(0.1)
         end = time.monotonic() + (RECOVERY_SECONDS if self.dice.random() < RECOVERY_CHANCE else 0)
-        while time.monotonic() < end and not (await self.cluster.entry(self.shard)).standbys:
+        while time.monotonic() < end and await self.lacks_standby():
             await asyncio.sleep(0.1)
+        await self.faults.storm.wait()
+
+    async def lacks_standby(self) -> bool:
+        entry = await self.cluster.entry(self.shard)
+        return self.shard in self.cluster.charter.all_shards and not entry.standbys
 
     async def follow_up(self, first: Process, copies: list[Process]) -> None:
         """A second fault, while the shard is dealing with the first."""
@@ -198,12 +218,15 @@ class ShardLane(Lane):
         }
         return await self.dice.choices(list(weights), list(weights.values()))[0]()
 
-    async def kill(self, node: Process) -> bool:
+    async def kill(self, node: Process, meanwhile: Awaitable[object] | None = None) -> bool:
+        """It lies frozen until `meanwhile` is done."""
         if node.is_taken:
             return False
         with taken(node):
             node.freeze()  # so that the answer stays true
             node.is_ending = True
+            if meanwhile:
+                await meanwhile
             if not await self.cluster.can_lose(node):
                 self.cluster.timeline.note("harness", f"froze {node.host.name}, but spared it")
                 node.is_ending = False
@@ -221,6 +244,26 @@ class ShardLane(Lane):
             self.count("SIGTERM node", node.host.name)
             await node.terminate()
             await self.restart(node)
+        return True
+
+    async def stop_all(self, hurry_after: float | None = None) -> bool:
+        """The whole cluster stops, and then resumes from its saves."""
+
+        async def stop(node: Process) -> None:
+            while node.is_taken or not node.has_spoken:
+                await asyncio.sleep(0.01)
+            node.is_taken = True
+            ending = asyncio.ensure_future(node.terminate())
+            if not (await asyncio.wait([ending], timeout=hurry_after))[0]:
+                node.hurry()
+            await ending
+
+        nodes = self.dice.sample(self.cluster.nodes, len(self.cluster.nodes))
+        self.count("SIGTERM whole cluster", "twice" if hurry_after else "once")
+        await asyncio.gather(*map(stop, nodes))
+        for node in nodes:
+            await node.start()
+            node.is_taken = False
         return True
 
     async def strand(self, node: Process) -> bool:
@@ -257,6 +300,8 @@ class EtcdLane(Lane):
         count, what = self.dice.choice(((1, "etcd member"), (1, "etcd member"), (2, "etcd quorum")))
         victims, seconds = members[:count], self.dice.uniform(0.2, 1.5)
         how = self.dice.choice(("kill -9", "SIGTERM", "freeze", "cut"))
+        if any(member.is_taken for member in members):
+            return
         if how == "freeze":
             await self.freeze(f"freeze {what}", victims, seconds)
         elif how == "cut":  # from the others only, so that nodes ask one that cannot answer
@@ -280,7 +325,9 @@ class EtcdLane(Lane):
 class ClientLane(Lane):
     async def episode(self) -> None:
         client = self.dice.choice(self.faults.clients)
-        primary = self.cluster.primaries[self.dice.randrange(SHARDS)][-1].host
+        primary = self.cluster.last_entry(
+            self.dice.randrange(self.cluster.charter.shards)
+        ).primary.host
         others = [host for host in hosts(self.cluster.nodes) if host != primary]
         kind, targets = self.dice.choice(
             (("cut client-primary", [primary]), ("cut client-all but a primary", others))

@@ -37,8 +37,10 @@ class Timeline:
                 found.set_result((source, match))
 
         self.watchers.append(watch)
-        await asyncio.wait([found], timeout=seconds)
-        self.watchers.remove(watch)
+        try:
+            await asyncio.wait([found], timeout=seconds)
+        finally:
+            self.watchers.remove(watch)
         return found.result() if found.done() else None
 
 
@@ -65,7 +67,10 @@ class Process:
         self._starts += 1
         self._good_statuses: tuple[int, ...] = ()
         self._child = await asyncio.create_subprocess_exec(
-            *self._command, stdin=asyncio.subprocess.PIPE, stderr=asyncio.subprocess.PIPE
+            *self._command,
+            stdin=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.PIPE,
+            start_new_session=True,  # a busy CPU is shared by session, so all would stall as one
         )
         self.is_ending = self.has_spoken = False
         self._watch = self._tasks.create_task(self._follow(f"{self.host.name}.{self._starts}"))
@@ -94,6 +99,11 @@ class Process:
     async def terminate(self, *good_statuses: int) -> None:
         self._child.terminate()
         await self._end(0, *good_statuses)
+
+    def hurry(self) -> None:
+        """A second signal, if it is still stopping."""
+        if self.is_ending and self._child.returncode is None:
+            self._child.terminate()
 
     async def close_input(self) -> None:
         self._child.stdin.close()

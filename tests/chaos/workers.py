@@ -53,7 +53,7 @@ def counter(variable: str, row: int | str) -> str:
 
 
 def counts(variable: str, values: Iterable[float]) -> dict[str, float]:
-    """Of a pull of a shard's tally, which has a row for each worker."""
+    """Of a pull of a tally, which has a row for each worker."""
     return {counter(variable, row): float(value) for row, value in enumerate(values)}
 
 
@@ -106,7 +106,7 @@ class Worker:
         self.note_pull(time.monotonic(), self.ps.pull(dict.fromkeys(tallies)))
 
     def local(self, stopping: threading.Event) -> None:
-        """It keeps to one shard, and so goes on while another is down."""
+        """It keeps to one tally, and so goes on while another shard is down."""
         while not stopping.is_set():
             self.step([self.tallies[self.host % len(self.tallies)]], lambda: ({}, []))
 
