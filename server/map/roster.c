@@ -444,6 +444,7 @@ static bool is_same_charter(const struct charter *one, const struct charter *oth
     return one->standbys == other->standbys && one->map.epoch == other->map.epoch &&
            one->wanted == other->wanted && one->rate == other->rate &&
            one->attempt == other->attempt &&
+           memcmp(one->recovered, other->recovered, sizeof one->recovered) == 0 &&
            memcmp(one->lives, other->lives, sizeof one->lives) == 0;
 }
 

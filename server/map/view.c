@@ -101,11 +101,16 @@ static bool read_entry(json_t *json, uint64_t cluster_id, struct shard_entry *en
     return read_member(primary, &entry->primary, error);
 }
 
+static json_t *numbers_json(const uint64_t *numbers, uint32_t count)
+{
+    json_t *array = json_array();
+    for (uint32_t i = 0; i < count; i++)
+        json_append(&array, json_integer((json_int_t)numbers[i]));
+    return array;
+}
+
 static void put_terms(json_t **json, const struct charter *charter)
 {
-    json_t *lives = json_array();
-    for (uint32_t shard = 0; shard < charter->shard_count; shard++)
-        json_append(&lives, json_integer((json_int_t)charter->lives[shard]));
     json_put(json, "version", json_integer((json_int_t)charter->version + 1));
     json_put(json, "shards", json_integer(charter->map.shard_count));
     json_put(json, "standbys", json_integer(charter->standbys));
@@ -115,7 +120,8 @@ static void put_terms(json_t **json, const struct charter *charter)
     json_put(json, "rate", json_integer((json_int_t)charter->rate));
     json_put(json, "attempt", json_hex(charter->attempt));
     json_put(json, "switched", json_hex(charter->switched));
-    json_put(json, "lives", lives);
+    json_put(json, "lives", numbers_json(charter->lives, charter->shard_count));
+    json_put(json, "recovered", numbers_json(charter->recovered, charter->recovered_count));
     json_put(json, "awaits", json_string(vacancy_names[charter->vacancy]));
 }
 
@@ -181,6 +187,10 @@ static bool read_terms(json_t *json, struct charter *charter, struct error *erro
                                 json_hex_value(switched)};
     for (uint32_t shard = 0; shard < charter->shard_count; shard++)
         charter->lives[shard] = (uint64_t)json_integer_value(json_array_get(lives, shard));
+    const json_t *recovered = json_object_get(json, "recovered");
+    for (uint32_t *at = &charter->recovered_count;
+         *at < json_array_size(recovered) && *at < LIMIT_SHARDS; ++*at)
+        charter->recovered[*at] = (uint64_t)json_integer_value(json_array_get(recovered, *at));
     bool ok = partitions_from_json(partitions, (uint32_t)shards, &charter->map, error);
     charter->map.epoch = (uint64_t)epoch;
     return ok;

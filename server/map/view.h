@@ -68,7 +68,11 @@ struct charter {
     /* By shard. An entry from another life is of a shard that was removed, or never came to serve.
      */
     uint64_t lives[LIMIT_SHARDS];
-    enum vacancy vacancy; /* of a shard that has no entry yet, and whose life is 0 */
+
+    /* By number, for removed shards too: a client may have slept through their loss and a move. */
+    uint64_t recovered[LIMIT_SHARDS];
+    uint32_t recovered_count; /* after which all are 0 */
+    enum vacancy vacancy;     /* of a shard that has no entry yet, and whose life is 0 */
     const char *text;
 };
 

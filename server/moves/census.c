@@ -23,7 +23,8 @@ static bool write_client(const struct session *session, bool is_recent, struct a
         count += may_come_again(state, entry);
     out->client = state->client;
     out->known_from = state->known_from;
-    out->unanswered_from = state->unanswered_from;
+    uint64_t latest = session->unanswered_from;
+    out->unanswered_from = latest > state->unanswered_from ? latest : state->unanswered_from;
     out->connected = session->users;
     out->recent = is_recent;
     out->parts = messages_new(arena, &paramd__client_calls__part__descriptor, count);

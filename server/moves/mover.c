@@ -304,8 +304,8 @@ static bool prepare(struct mover *mover, const struct move_exchange *exchange)
         return fail(exchange->error, ERROR_ABORTED, "its barrier has fallen");
     if (!gate_try_shut(&shard->gate, GATE_SECONDS))
         return true;
-    bool ok = shard_prepare_move(shard, inflow_handover(mover->inflow, request->round), &history,
-                                 exchange->error);
+    bool ok = shard_prepare_move(shard, inflow_handover(mover->inflow, request->round),
+                                 request->catalog, &history, exchange->error);
     gate_reopen(&shard->gate);
     if (!ok) {
         shard->move_spoiler = "it could not be prepared";

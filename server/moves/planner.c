@@ -208,7 +208,10 @@ static bool is_good_moment(struct planner *planner, const struct attempt *attemp
             STAGED_BYTES * exp2(waited / STAGED_DOUBLING_SECONDS))
             return false;
     struct error problem;
-    if (!roster_check(roster, &problem)) {
+    struct view *view = roster_view(roster);
+    bool is_ready = roster_check(roster, &problem) && check_ready(view, &problem);
+    view_release(view);
+    if (!is_ready) {
         planner->progress.problem = problem;
         return false;
     }

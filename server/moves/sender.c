@@ -45,7 +45,8 @@ struct sender {
     double copy_at, retry_seconds, answered_at;
     double bytes_ahead, paced_at; /* of the rate. Not a time to wait for, since that may change */
     bool has_copied_all;
-    uint32_t sealing_round; /* whose last records are in the flows */
+    uint32_t sealed_round; /* whose last records are in the flows. A target must get them once */
+    bool is_seal_whole;    /* no target has lacked a copy since */
 };
 
 static struct flow_queue *queue_of(struct sender *sender)
@@ -113,7 +114,7 @@ static void take_lacks(struct sender *sender, struct delivery delivery)
     if (!is_news)
         return;
     sender->has_copied_all = false;
-    sender->sealing_round = 0;
+    sender->is_seal_whole = false;
     if (clock_now() < sender->copy_at)
         return;
     sender->retry_seconds =
@@ -176,10 +177,12 @@ static bool copy(struct sender *sender, struct error *error)
 static bool seal_if_wanted(struct sender *sender, struct error *error)
 {
     uint32_t round = sender->wanted_round;
-    if (!round || round == sender->sealing_round || !outflow_is_level(&sender->outflow))
+    if (!round || round == sender->sealed_round || !outflow_is_level(&sender->outflow))
         return true;
-    bool is_sealed = false, ok = outflow_seal(&sender->outflow, round, &is_sealed, error);
-    sender->sealing_round = is_sealed ? round : 0;
+    sender->is_seal_whole = false;
+    bool ok = outflow_seal(&sender->outflow, round, &sender->is_seal_whole, error);
+    if (sender->is_seal_whole)
+        sender->sealed_round = round;
     return ok;
 }
 
@@ -202,7 +205,7 @@ static void publish(struct sender *sender)
     uint64_t backlog = queue_of(sender)->bytes;
     pthread_mutex_lock(&sender->mutex);
     sender->state.is_caught_up = sender->has_copied_all && backlog < CAUGHT_UP_BYTES;
-    sender->state.sealed_round = backlog ? 0 : sender->sealing_round;
+    sender->state.sealed_round = backlog || !sender->is_seal_whole ? 0 : sender->sealed_round;
     pthread_mutex_unlock(&sender->mutex);
 }
 

@@ -226,6 +226,7 @@ static bool prepare(struct round *round)
 {
     struct attempt *attempt = round->attempt;
     Paramd__MoveRequest request = move_request(STEP(PREPARE), round->hold.round);
+    request.catalog = round->censuses[0]->catalog;
     round->ends = clock_now() +
                   fmax(round->switcher->seconds, attempt->site->settings->failure_timeout_seconds);
     if (!inherit_windows(round) ||

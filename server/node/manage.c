@@ -137,6 +137,16 @@ bool node_compare(struct node *node, uint64_t id, struct comparison_report *repo
     return is_primary ? !error->code : fail(error, ERROR_ABORTED, "this node is not a primary");
 }
 
+static bool note_recovery(struct charter *draft, void *context, struct error *error)
+{
+    (void)error;
+    uint32_t shard = *(const uint32_t *)context;
+    draft->recovered[shard] = draft->version + 1;
+    if (draft->recovered_count <= shard)
+        draft->recovered_count = shard + 1;
+    return true;
+}
+
 bool node_recover(struct node *node, uint32_t shard, uint64_t term, struct error *error)
 {
     struct shard_entry entry;
@@ -156,7 +166,8 @@ bool node_recover(struct node *node, uint32_t shard, uint64_t term, struct error
     struct shard_entry next = {
         .term = entry.term + 1, entry.life, entry.failovers, VACANCY_RECOVERY};
     memcpy(next.primary.address, entry.primary.address, sizeof(address_text));
-    if (!ok || !roster_swap(node->roster, shard, &entry, &next, error))
+    if (!ok || !roster_edit_charter(node->roster, note_recovery, &shard, error) ||
+        !roster_swap(node->roster, shard, &entry, &next, error))
         return false;
     log_warning("an operator has given up the state of shard %u", shard);
     return true;

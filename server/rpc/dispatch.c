@@ -129,6 +129,8 @@ static bool handle_on_shard(struct exchange *exchange, enum operation_id operati
     bool ok = handle_within_gate(exchange, operation);
     pthread_rwlock_unlock(gate);
     struct session *session = exchange->binding ? exchange->binding->session : NULL;
+    if (session && exchange->origin.unanswered_from)
+        session->unanswered_from = exchange->origin.unanswered_from;
     if (session && !exchange->parked && !exchange->epoch &&
         exchange->origin.client == session->state.client &&
         exchange->origin.sequence > session->finished)

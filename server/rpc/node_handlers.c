@@ -38,7 +38,10 @@ static bool list_shards(struct roster *roster, const struct charter *charter, st
 {
     uint32_t count = charter->map.shard_count;
     cluster->n_addresses = cluster->n_terms = cluster->n_lives = count;
-    bool ok = (cluster->addresses = arena_array(arena, count, sizeof *cluster->addresses)) &&
+    cluster->n_recovered = charter->recovered_count;
+    bool ok = (cluster->recovered = arena_copy(arena, charter->recovered, charter->recovered_count,
+                                               sizeof *cluster->recovered)) &&
+              (cluster->addresses = arena_array(arena, count, sizeof *cluster->addresses)) &&
               (cluster->terms = arena_array(arena, count, sizeof *cluster->terms)) &&
               (cluster->lives = arena_copy(arena, charter->lives, count, sizeof *cluster->lives));
     for (uint32_t shard = 0; ok && shard < count; shard++) {

@@ -182,7 +182,7 @@ static bool outdates_checkpoints(const struct record *record)
         return record->variable->hold.state == VARIABLE_READY;
     return record->kind == RECORD_OPTIONS || record->kind == RECORD_ALTER ||
            record->kind == RECORD_DELETE || record->kind == RECORD_UPDATES ||
-           record->kind == RECORD_STAGE;
+           record->kind == RECORD_STAGE || (record->kind == RECORD_MOVE_END && record->switches);
 }
 
 static _Thread_local struct {

@@ -136,7 +136,16 @@ static void take_outline(struct shard *shard, const struct handover *handover)
     pthread_rwlock_unlock(&shard->store.jobs.lock);
 }
 
-bool shard_prepare_move(struct shard *shard, struct handover *handover,
+/* A new shard cannot tell a variable that was dropped from one that has not reached it. */
+static bool check_catalog(struct shard *shard, uint64_t agreed, struct error *error)
+{
+    uint64_t own;
+    return shard_check_can_switch(shard, &own, error) &&
+           (own == agreed ||
+            fail(error, ERROR_ABORTED, "it lacks a variable that the others have"));
+}
+
+bool shard_prepare_move(struct shard *shard, struct handover *handover, uint64_t catalog,
                         const struct history *history, struct error *error)
 {
     struct store *store = &shard->store;
@@ -156,6 +165,8 @@ bool shard_prepare_move(struct shard *shard, struct handover *handover,
         take_outline(shard, handover);
     for (size_t i = count_sources(store) ? store->variable_count : 0; i--;)
         take_progress(shard, store->variables[i]);
+    if (!check_catalog(shard, catalog, error))
+        return false;
     shard_commit(shard, &(struct record){RECORD_MOVE, .move = &move});
     staged_parcels_deliver(shard, handover->parcels);
     return true;

@@ -34,7 +34,7 @@ void handover_free(struct handover *handover);
 bool shard_begin_move(struct shard *shard, const struct move_state *move, struct error *error);
 
 /* Every source has sealed its flow in the handover's round, and no change has come since. */
-bool shard_prepare_move(struct shard *shard, struct handover *handover,
+bool shard_prepare_move(struct shard *shard, struct handover *handover, uint64_t catalog,
                         const struct history *history, struct error *error);
 
 /* Only one that is prepared can switch. */

@@ -41,8 +41,9 @@ struct session {
     char *refusal;
 
     /* Sequence numbers, by which a save tells whether a push is still on its way to some shard. */
-    _Atomic uint64_t spread_push; /* the latest that every shard is to count */
-    _Atomic uint64_t finished;    /* the latest request of any kind */
+    _Atomic uint64_t spread_push;     /* the latest that every shard is to count */
+    _Atomic uint64_t unanswered_from; /* from requests of any kind, so it may be past the state's */
+    _Atomic uint64_t finished;        /* the latest request of any kind */
 };
 
 struct sessions {

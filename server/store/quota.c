@@ -1,6 +1,7 @@
 #include "server/store/quota.h"
 
 #include "server/store/catalog_search.h"
+#include "server/store/keyed/keyed.h"
 #include "server/store/variable.h"
 
 uint64_t quota_bytes_of(const struct store *store, struct variable *variable, uint64_t local_bytes)
@@ -10,6 +11,16 @@ uint64_t quota_bytes_of(const struct store *store, struct variable *variable, ui
         shards = store->next_map.shard_count;
     return variable->definition.keyed ? local_bytes * shards
                                       : variable_array_bytes(variable, variable->definition.rows);
+}
+
+/* After a move, a keyed variable still has the memory of keys that now count on another shard. */
+static uint64_t bytes_to_keep(const struct store *store, struct variable *variable)
+{
+    uint64_t has = variable->bytes;
+    uint64_t needs = store->is_untidy && variable->keyed
+                         ? keyed_bytes_for(variable, variable->keyed->row_count)
+                         : has;
+    return needs < has ? needs : has;
 }
 
 /* Without what is in `replaced`, which may be NULL. */
@@ -23,7 +34,7 @@ static uint64_t counted_bytes(struct store *store, const char *job, const char *
         /* In this order, since a growth clears its claim after it has raised the bytes. */
         uint64_t more = variable->claimed_more;
         uint64_t claims = variable->claimed_bytes;
-        uint64_t has = variable->bytes;
+        uint64_t has = bytes_to_keep(store, variable);
         if (!replaced || !job_has(replaced, variable->definition.name))
             bytes += more + (variable->definition.keyed
                                  ? quota_bytes_of(store, variable, has > claims ? has : claims)

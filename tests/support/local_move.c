@@ -47,7 +47,7 @@ void local_move(struct shard *first, struct shard *second, bool switches,
     struct outflow outflow = {0};
     struct inflow *inflow = inflow_new(target);
     ck_assert(inflow && outflow_open(&outflow, source, (double[2]){0}));
-    uint64_t offset = 0, bytes;
+    uint64_t offset = 0, bytes, catalog;
     for (bool is_sealed = false; !is_sealed; after_each_step()) {
         assert_done(outflow_is_level(&outflow) ? outflow_seal(&outflow, ROUND, &is_sealed, &error)
                                                : outflow_copy(&outflow, &bytes, &error));
@@ -55,8 +55,10 @@ void local_move(struct shard *first, struct shard *second, bool switches,
     }
     struct history history = first->past.history.known;
     struct handover nothing = {ROUND};
-    assert_done(shard_prepare_move(source, &nothing, &history, &error) &&
-                shard_prepare_move(target, inflow_handover(inflow, ROUND), &history, &error));
+    assert_done(shard_check_can_switch(first, &catalog, &error));
+    assert_done(
+        shard_prepare_move(source, &nothing, catalog, &history, &error) &&
+        shard_prepare_move(target, inflow_handover(inflow, ROUND), catalog, &history, &error));
     after_each_step();
     shard_end_move(source, switches);
     shard_end_move(target, switches);

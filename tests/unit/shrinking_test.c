@@ -91,7 +91,7 @@ START_TEST(a_table_that_grows_or_churns_keeps_its_memory)
         make(first, first + 2000);
         ck_assert(!sweep_for(3));
     }
-    ck_assert_uint_eq(table->keyed->moves, 0);
+    ck_assert_uint_eq(table->moves, 0);
     close_table();
 }
 END_TEST
@@ -119,7 +119,7 @@ START_TEST(no_row_moves_while_an_export_is_open_and_those_that_move_are_stamped)
     run(shard_delete, 0, ROWS, 10);
     struct row_export export;
     ck_assert(rows_export_begin(&export, &shard->store, table, &arena));
-    ck_assert(!sweep_for(10) && !table->keyed->moves);
+    ck_assert(!sweep_for(10) && !table->moves);
     rows_export_end(&export);
 
     struct follow_cursor cursor = {0};

@@ -353,6 +353,22 @@ static const Paramd__Progress *progress_after(const struct message *message)
     return progress ? progress : &none;
 }
 
+/* If a switch has cost only the reply, it asks again with nothing to set. */
+static struct call *set_on_first(paramd_client *client, struct deadline deadline,
+                                 Paramd__SetRequest request)
+{
+    for (;;) {
+        struct call *call =
+            call_prepare(client_map(client), deadline, OPERATION_SET, &request, 0, 1, NULL);
+        if (call)
+            engine_run(&client->engine, call);
+        if (!call_wants_repeating(call))
+            return call;
+        request.n_options = call->messages->in_doubt ? 0 : request.n_options;
+        call_free(call);
+    }
+}
+
 /*
  * Shard 0 numbers the change and the others follow, so that racing changes end the same on all.
  * `ahead` is set to the highest revision for which a shard ignored it.
@@ -361,7 +377,7 @@ static enum paramd_code set_everywhere(paramd_client *client, struct deadline de
                                        Paramd__SetRequest request, uint64_t *ahead,
                                        struct paramd_error *out)
 {
-    struct call *first = call_shards(&client->engine, deadline, OPERATION_SET, &request, 0, 1);
+    struct call *first = set_on_first(client, deadline, request);
     if (first)
         first->began_before = *ahead;
     enum paramd_code code = call_result(&client->engine, first, out);

@@ -107,6 +107,9 @@ static bool follow_map(struct cluster *cluster, const Paramd__ClusterMap *map)
             return false;
         cluster->terms[shard] = map->terms[shard];
     }
+    for (size_t shard = 0; shard < map->n_recovered && shard < LIMIT_SHARDS; shard++)
+        if (cluster->recovered[shard] < map->recovered[shard])
+            cluster->recovered[shard] = map->recovered[shard];
     cluster->id = map->id;
     if (map->stamp == cluster->stamp)
         return true;

@@ -31,7 +31,7 @@ struct cluster {
     const char *_Atomic addresses[LIMIT_SHARDS]; /* of the primaries; empty if there is none yet */
     _Atomic uint64_t id;                         /* 0 for a static cluster */
 
-    uint64_t terms[LIMIT_SHARDS], lives[LIMIT_SHARDS];
+    uint64_t terms[LIMIT_SHARDS], lives[LIMIT_SHARDS], recovered[LIMIT_SHARDS];
     uint64_t stamp; /* of the latest list of nodes */
     struct known_node *nodes;
     size_t node_count;

@@ -30,6 +30,7 @@ void link_begin_life(struct link *link, uint64_t incarnation)
     link->life = cluster->lives[link->shard];
     link->address = cluster->addresses[link->shard];
     link->incarnation = incarnation;
+    link->recovered = cluster->recovered[link->shard];
     link->term = link->highest_sequence_sent = 0;
     link->retry_at = 0;
     link->has_failed = false;
@@ -204,11 +205,13 @@ static void write_header(const struct link *link, struct message *message)
     header->resend = message->in_doubt;
     header->heard = context->losses.heard;
     header->n_heard = losses_heard_by(&context->losses, call);
-    if (!link->term || !operations[message->operation].changes)
-        return; /* a static shard may be of a version that refuses these */
-    header->call_shards = call->changed_shards;
-    header->call_chunks = message->call_chunks;
-    header->unanswered_from = TAILQ_FIRST(&context->pending.changes)->sequence;
+    if (!link->term) /* a static shard may be of a version that refuses these */
+        return;
+    header->unanswered_from = pending_oldest_change(&context->pending);
+    if (operations[message->operation].changes) {
+        header->call_shards = call->changed_shards;
+        header->call_chunks = message->call_chunks;
+    }
 }
 
 static bool is_late(const struct link *link, const struct message *message)
@@ -270,6 +273,16 @@ static void handle_loss(struct link *link, uint64_t id, const char *history)
     }
 }
 
+void link_check_recovery(struct link *link)
+{
+    if (!link->incarnation || link->recovered == link->context->cluster.recovered[link->shard])
+        return;
+    abandon_stream(link);
+    link->incarnation = 0;
+    handle_loss(link, random_id(),
+                "it lost its state and was recovered, and partitions have been moved since");
+}
+
 /* Returns whether the shard has gone back to before a run that this client saw. */
 static bool take_history(struct link *link, const Paramd__HelloReply *hello)
 {
@@ -283,8 +296,10 @@ static bool take_history(struct link *link, const Paramd__HelloReply *hello)
 
 static void hear_of_epoch(struct link_context *context, uint64_t epoch)
 {
-    if (context->linked_epoch && epoch > context->heard_epoch)
+    if (context->linked_epoch && epoch > context->heard_epoch) {
         context->heard_epoch = epoch;
+        context->epoch_heard_at = clock_now();
+    }
 }
 
 static bool take_map(struct link *link, const Paramd__HelloReply *hello, struct error *error)
@@ -325,6 +340,7 @@ static bool take_hello(struct link *link, const Paramd__StreamReply *reply, stru
     link->last_failure[0] = '\0';
     bool changed = link->incarnation && link->incarnation != reply->hello->incarnation;
     link->incarnation = reply->hello->incarnation;
+    link->recovered = link->shard == ANY_SHARD ? 0 : link->context->cluster.recovered[link->shard];
     bool is_behind = take_history(link, reply->hello);
     /* A client that is still connecting has lost nothing. */
     if (changed && link->shard != ANY_SHARD)
@@ -527,6 +543,9 @@ static bool send_hello(struct link *link)
     hello.protocol_version = PROTOCOL_VERSION;
     hello.next_sequence = link->highest_sequence_sent + 1;
     hello.incarnation = link->incarnation;
+    Paramd__Header header = PARAMD__HEADER__INIT;
+    header.unanswered_from = pending_oldest_change(&context->pending);
+    hello.header = link->term ? &header : NULL;
     if (link->shard != ANY_SHARD) {
         hello.client = is_first ? context->client_id : 0;
         hello.meant_case = PARAMD__HELLO_REQUEST__MEANT_SHARD;
@@ -565,7 +584,7 @@ static bool within_resend_window(const struct link *link, const struct message *
     uint64_t sequence = message->call->sequence;
     if (!link->term || !operations[message->operation].changes)
         return sequence < TAILQ_FIRST(&link->messages)->call->sequence + LIMIT_RESEND_WINDOW;
-    bool is_within = sequence < TAILQ_FIRST(&pending->changes)->sequence + LIMIT_RESEND_WINDOW;
+    bool is_within = sequence < pending_oldest_change(pending) + LIMIT_RESEND_WINDOW;
     pending->awaits_change |= !is_within;
     return is_within;
 }

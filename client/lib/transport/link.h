@@ -34,6 +34,7 @@ struct link_context {
     struct witness witness;
     double
         map_heard_at; /* when a managed cluster last said what it is, or that that is unchanged */
+    double epoch_heard_at;
     uint64_t heard_epoch,
         linked_epoch; /* the latest that it knows of, and that which the links serve */
 };
@@ -71,6 +72,7 @@ struct link {
 
     /* From the shard. */
     uint64_t incarnation; /* 0 before the first Hello */
+    uint64_t recovered;   /* the map's word on this shard, when it had that */
     uint64_t payload_limit_bytes;
     /* The most payload that may be unanswered at once, or 0 at first. It may be read without the
      * mutex. */
@@ -90,6 +92,9 @@ bool link_is_obsolete(const struct link *link);
 
 /* For a closed link: leads it to the shard that now has its number, and that state, if not 0. */
 void link_begin_life(struct link *link, uint64_t incarnation);
+
+/* Records a loss that it has not met, since the lost rows may now be on another shard. */
+void link_check_recovery(struct link *link);
 
 /* Its queue must be empty. */
 void link_close(struct link *link);

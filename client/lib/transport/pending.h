@@ -36,6 +36,13 @@ void pending_replace(struct pending_calls *pending, struct call *call, struct me
 void pending_complete(struct pending_calls *pending, struct message *message,
                       const struct error *error);
 
+/* The sequence number below which no change will be sent again. */
+static inline uint64_t pending_oldest_change(const struct pending_calls *pending)
+{
+    const struct call *oldest = TAILQ_FIRST(&pending->changes);
+    return oldest ? oldest->sequence : pending->last_sequence + 1;
+}
+
 /* Has the engine look at all deadlines and links no later than that. */
 void pending_wake_by(struct pending_calls *pending, double time);
 

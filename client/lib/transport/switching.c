@@ -1,5 +1,7 @@
 #include "client/lib/transport/switching.h"
 
+#include <math.h>
+
 #include "common/clock.h"
 
 /* A removed shard's primary ends the stream itself, unless it has been lost. */
@@ -12,7 +14,7 @@ static const double LAST_REPLIES_SECONDS = 1;
 static void dissolve(struct link_context *context, struct link *link)
 {
     struct pending_calls *pending = &context->pending;
-    double ends = link->heard_at + LAST_REPLIES_SECONDS;
+    double ends = fmax(link->heard_at, context->epoch_heard_at) + LAST_REPLIES_SECONDS;
     if (link->stream == STREAM_READY && link->unsent != TAILQ_FIRST(&link->messages) &&
         clock_now() < ends) {
         pending_wake_by(pending, ends);
@@ -109,6 +111,8 @@ void switching_resume(struct link_context *context, struct call *call)
 static void relink(struct link_context *context)
 {
     uint32_t count = context->cluster.map->shard_count;
+    for (size_t shard = 0; shard < context->link_count; shard++)
+        link_check_recovery(&context->links[shard]);
     context->link_count = count;
     for (struct link *link = context->links; link < context->links + count; link++) {
         if (link_is_obsolete(link))
