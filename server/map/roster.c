@@ -209,15 +209,26 @@ static bool has_gone_back(const struct view *known, const struct view *read, uin
     return false;
 }
 
-/* Another process with this address, or an operator, may have changed the record. */
+static bool is_as_written(struct roster *roster, const struct node_record *listed)
+{
+    char *text = record_format(listed, roster->access);
+    bool is_same = text && strcmp(text, roster->alive.written) == 0;
+    free(text);
+    return is_same;
+}
+
+/*
+ * Another process with this address, or an operator, may have changed the record. So may a write of
+ * this node's that timed out, and landed after a later one.
+ */
 static void check_own_record(struct roster *roster, const struct view *view,
                              const struct node_record *own)
 {
     const struct node_record *listed = view_node(view, own->name.address);
-    if (!roster->alive.written ||
-        (listed && listed->role != NODE_DOWN && listed->process == own->process))
+    bool is_alive = listed && listed->role != NODE_DOWN;
+    if (!roster->alive.written || (is_alive && is_as_written(roster, listed)))
         return;
-    if (listed && listed->role != NODE_DOWN) {
+    if (is_alive && listed->process != own->process) {
         if (clock_now() >= roster->rival_until)
             log_error("another node says that its address is %s too", own->name.address);
         roster->rival_until = clock_now() + 2 * ALIVE_SECONDS;
