@@ -213,6 +213,16 @@ class Cluster:
         await self.look()
         return self.last_entry(shard)
 
+    def note_etcd(self) -> None:
+        """Puts all that etcd has in the timeline, to explain a failure."""
+        keys = {"key": encode("paramd/"), "range_end": encode("paramd0")}
+        for member in self.members:
+            if pairs := ask_etcd(member, "kv/range", keys).get("kvs"):
+                for pair in pairs:
+                    key, value = (base64.b64decode(pair[part]) for part in ("key", "value"))
+                    self.timeline.note("harness", f"etcd has {key.decode()} = {value.decode()}")
+                return
+
     async def etcd_leader(self) -> Process | None:
         for member in self.members:
             status = await asyncio.to_thread(ask_etcd, member, "maintenance/status", {})

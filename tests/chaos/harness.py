@@ -216,6 +216,7 @@ async def main(seconds: float, seed: int) -> int:
         problems += ("".join(traceback.format_exception(error)) for error in errors.exceptions)
     if problems:
         run.timeline.note("harness", f"failed: {problems[0]}")
+        run.cluster.note_etcd()
     problems += run.report(is_whole=not problems)
     if not problems:
         shutil.rmtree(folder)

@@ -15,7 +15,7 @@ from stock import grpc, pb
 
 COPYING = ", to go from "  # in the planner's log
 SWITCHED = "switched to "
-STORM_SECONDS = (0, 0, 1, 3)
+STORM_SECONDS = (0, 1, 2, 4)
 SLOW_RATES = ("1M", "3M")  # at which a copy takes about a second
 COMMAND_SECONDS = 5
 POLL_SECONDS = 0.1

@@ -4,6 +4,7 @@ It holds scans, a replica and checkpoints to that shard too. It runs until its i
 """
 
 import itertools
+import random
 import shutil
 import sys
 import tempfile
@@ -22,7 +23,7 @@ NAME = "twin"
 PAUSE_SECONDS = 0.1
 SAVE_SECONDS = 1  # a save may fail with a primary, so none is waited for long
 ROWS, COLUMNS, BATCH = 2048, 8, 32
-STEPS_A_SCAN, STEPS_A_SYNC, STEPS_A_SAVE = 3, 5, 25
+STEPS_A_SCAN, STEPS_A_SYNC, STEPS_A_SAVE, STEPS_A_CHANGE = 3, 5, 25, 7
 KEYED = "twin-keyed"
 VARIABLES = {
     "twin-sparse": {"shape": (ROWS, COLUMNS), "rule": "lazy_adam", "layout": "spread"},
@@ -42,9 +43,9 @@ def say(text: str) -> None:
     print(text, file=sys.stderr)
 
 
-def create(ps: paramd.Client) -> None:
-    for name, definition in VARIABLES.items():
-        options = dict(definition)
+def create(ps: paramd.Client, *names: str) -> None:
+    for name in names:
+        options = dict(VARIABLES[name])
         optimizer = paramd.Optimizer(options.pop("rule"))
         ps.create(name, init=paramd.Normal(0, 1), optimizer=optimizer, **options)
 
@@ -77,8 +78,8 @@ class Twin:
         ]
         self.undisturbed, self.restored = (one.connect(timeout=PATIENCE) for one in self.daemons)
         self.ps = paramd.connect(address, timeout=FOREVER)
-        create(self.ps)
-        create(self.undisturbed)
+        create(self.ps, *VARIABLES)
+        create(self.undisturbed, *VARIABLES)
         self.replica = self.ps.replica(list(VARIABLES), interval=0.3)
 
     def train(self, ps: paramd.Client, step: int) -> dict[str, np.ndarray]:
@@ -94,6 +95,16 @@ class Twin:
         *_, last = (future.result() for future in futures)
         ps[KEYED].delete(noise.integers(ROWS, size=BATCH))
         return dict(zip(VARIABLES, last[len(variables) :], strict=True))
+
+    def change(self, ps: paramd.Client, step: int) -> None:
+        """Sets an option of one variable, or now and then makes that anew."""
+        dice = random.Random(step)
+        name = dice.choice(list(VARIABLES))
+        if dice.random() < 0.25:
+            ps.drop(name)
+            create(ps, name)
+        else:
+            ps[name].set(lr=dice.uniform(0.001, 0.1))
 
     def check_scan(self) -> None:
         require_same("a scan", {KEYED: scan(self.ps)}, {KEYED: scan(self.undisturbed)})
@@ -123,6 +134,9 @@ class Twin:
 
     def step(self, step: int) -> None:
         require_same(f"step {step}", self.train(self.ps, step), self.train(self.undisturbed, step))
+        if step % STEPS_A_CHANGE == 0:
+            self.change(self.ps, step)
+            self.change(self.undisturbed, step)
         if step % STEPS_A_SCAN == 0:
             self.check_scan()
         if step % STEPS_A_SYNC == 0:
