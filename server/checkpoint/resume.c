@@ -11,6 +11,32 @@
 #include "server/shard/restore.h"
 #include "server/store/catalog.h"
 
+/* Of the calls that may be half done, which a move has to wait for after a resume too. */
+static void write_open_calls(json_t **json, const struct session_state *state)
+{
+    char calls[LIMIT_RESEND_WINDOW * sizeof "18446744073709551615 65535 1 "] = "";
+    char *end = calls;
+    for (const struct window_entry *entry = state->window;
+         entry < state->window + LIMIT_RESEND_WINDOW; entry++)
+        if (entry->shards && entry->sequence >= state->unanswered_from)
+            end +=
+                sprintf(end, "%" PRIu64 " %d %d ", entry->sequence, entry->shards, entry->is_whole);
+    json_put(json, "unanswered_from", json_integer((json_int_t)state->unanswered_from));
+    json_put(json, "calls", json_string(calls));
+}
+
+/* An earlier version's save has none. */
+static void read_open_calls(const json_t *json, struct session_state *state)
+{
+    state->unanswered_from = (uint64_t)json_integer_value(json_object_get(json, "unanswered_from"));
+    char *calls = (char *)json_string_value(json_object_get(json, "calls"));
+    for (uint64_t sequence; calls && (sequence = strtoull(calls, &calls, 10));) {
+        struct window_entry *entry = &state->window[sequence % LIMIT_RESEND_WINDOW];
+        entry->shards = (uint16_t)strtoul(calls, &calls, 10);
+        entry->is_whole = strtoul(calls, &calls, 10);
+    }
+}
+
 /* A window is one string, since thousands of them would take gigabytes as JSON values. */
 static void write_session(json_t **clients, const struct session_state *state)
 {
@@ -22,13 +48,14 @@ static void write_session(json_t **clients, const struct session_state *state)
             end += sprintf(end, "%" PRIu64 " %" PRIu32 " %u ", entry->sequence,
                            entry->chunks_applied, entry->refusal);
     const struct open_step *open = &state->open_step;
-    json_append(
-        clients,
+    json_t *json =
         json_pack("{so sI ss s{sI sI sI sf}}", "client", json_hex(state->client), "known_from",
                   (json_int_t)(state->awaits_switch ? UINT64_MAX : state->known_from), "window",
                   window, "open_step", "sequence", (json_int_t)open->sequence, "serial",
                   (json_int_t)open->variable_serial, "step", (json_int_t)open->step.number,
-                  "carried", isfinite(open->step.carried_in) ? open->step.carried_in : 0));
+                  "carried", isfinite(open->step.carried_in) ? open->step.carried_in : 0);
+    write_open_calls(&json, state);
+    json_append(clients, json);
 }
 
 static bool read_session(struct shard *shard, json_t *json, struct error *error)
@@ -54,6 +81,7 @@ static bool read_session(struct shard *shard, json_t *json, struct error *error)
         entry.refusal = (uint8_t)refusal;
         state.window[entry.sequence % LIMIT_RESEND_WINDOW] = entry;
     }
+    read_open_calls(json, &state);
     return shard_adopt_client(shard, &state, error);
 }
 

@@ -53,7 +53,7 @@ static size_t list_reports(const Paramd__MoveReply *const *censuses, size_t coun
     return listed;
 }
 
-/* A part that has come through a shutdown no longer says how many shards its call has. */
+/* A part from an earlier version, or from before a move, does not say how many shards it has. */
 static bool is_open(const struct report *first, const struct report *end, struct open_call *call)
 {
     uint32_t shards = 0, whole = 0;
