@@ -38,7 +38,7 @@ class MoveLane(ShardLane):
             self.aim_near_switch: 3,
             self.aim_at_barrier: 3,
             self.aim_after_switch: 2,
-            self.change_mind: 2,
+            self.change_mind: 3,
         }
         aim = self.dice.choices(list(aims), list(aims.values()))[0]
         is_slow = aim == self.aim_at_copying or (
