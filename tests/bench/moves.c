@@ -34,7 +34,7 @@ struct options {
 
 /* Of all the moves in one direction, under one load. */
 struct series {
-    struct samples seconds, longest_steps;
+    struct samples seconds, switch_seconds, longest_steps;
     double most_wire_bytes;
     struct afterwards afterwards;
 };
@@ -59,15 +59,18 @@ struct training {
 /* ---- One move */
 
 struct move {
-    double seconds, wire_bytes;
+    double start, seconds, wire_bytes;
+    double switch_seconds; /* until it was first seen to have switched; 0 before that */
     unsigned attempts;
     double resident_before, resident_after; /* of the sources' primaries together */
 };
 
-static void note_attempts(void *context, const struct paramd_move *seen)
+static void note_progress(void *context, const struct paramd_move *seen)
 {
     struct move *move = context;
     move->attempts = seen->attempts > move->attempts ? seen->attempts : move->attempts;
+    if (move->switch_seconds == 0 && strcmp(seen->phase, "tidying") == 0)
+        move->switch_seconds = clock_now() - move->start;
 }
 
 static double resident_bytes(const pid_t *pids)
@@ -87,12 +90,15 @@ static struct move make_move(struct managed *cluster, enum direction direction)
         sources[shard - first] = managed_primary(cluster, shard)->pid;
     struct move move = {.attempts = 1, .resident_before = resident_bytes(sources)};
     struct paramd_manage_options options = {
-        .timeout = 600, .progress_context = &move, .moving = note_attempts};
+        .timeout = 600, .progress_context = &move, .moving = note_progress};
     struct paramd_error error;
-    double wire_bytes = loopback_bytes(), start = clock_now();
+    double wire_bytes = loopback_bytes();
+    move.start = clock_now();
     if (paramd_scale(cluster->client, &(struct paramd_cluster_size){shards}, &options, &error))
         die("cannot scale: %s. The logs are in %s", error.message, cluster->folder);
-    move.seconds = clock_now() - start;
+    move.seconds = clock_now() - move.start;
+    if (move.switch_seconds == 0)
+        move.switch_seconds = move.seconds;
     move.wire_bytes = loopback_bytes() - wire_bytes;
     move.resident_after = resident_bytes(sources);
 
@@ -114,9 +120,11 @@ static void time_move(struct trial *trial, enum load load, enum direction direct
     }
     struct move move = make_move(&trial->cluster, direction);
     samples_add(&series->seconds, move.seconds);
+    samples_add(&series->switch_seconds, move.switch_seconds);
     series->most_wire_bytes = fmax(series->most_wire_bytes, move.wire_bytes);
-    printf("%-9s%-8s%9.2f%10u%10.0f%8.0f", load_names[load], direction_names[direction],
-           move.seconds, move.attempts, move.resident_before / MIB, move.resident_after / MIB);
+    printf("%-9s%-8s%10.2f%9.2f%10u%10.0f%8.0f", load_names[load], direction_names[direction],
+           move.switch_seconds, move.seconds, move.attempts, move.resident_before / MIB,
+           move.resident_after / MIB);
     if (crowd) {
         usleep(MARGIN_MICROSECONDS);
         crowd_stop(crowd);
@@ -136,7 +144,7 @@ static void training_start(struct training *training, struct managed *cluster, c
     training->crowd = crowd_new(cluster->addresses, &training->workload, 1, false);
     for (size_t run = 0; run < 2; run++) /* the first is a warm-up */
         crowd_steps_a_second(training->crowd, 1, 0.8);
-    printf("%-9s%-8s%9.2f%46.1f\n", name, "no move", 1.0,
+    printf("%-9s%-8s%19.2f%46.1f\n", name, "no move", 1.0,
            1e3 * crowd_longest_step(training->crowd));
 }
 
@@ -172,8 +180,10 @@ static void run_trial(struct trial *trial)
 {
     unsigned standbys = trial->options->has_standbys, copies = 1 + standbys;
     struct managed *cluster = &trial->cluster;
-    printf("\nwith a table of %.0f MiB\n%54s\n%17s%9s%10s%10s%8s%18s\n", trial->mib,
-           "sources' RSS, MiB", "", "seconds", "attempts", "before", "after", "longest step, ms");
+    printf("\nwith a table of %.0f MiB\n%36s%28s\n", trial->mib, "seconds until",
+           "sources' RSS, MiB");
+    printf("%27s%9s%10s%10s%8s%18s\n", "switched", "settled", "attempts", "before", "after",
+           "longest step, ms");
     managed_start_shards(cluster, (size_t)MANY_SHARDS * copies, FEW_SHARDS, standbys);
     trial->ballast = ballast_new(cluster->client, trial->mib * MIB,
                                  trial->options->is_keyed ? random_key : NULL);
@@ -190,7 +200,7 @@ static void run_trial(struct trial *trial)
 /* ---- The targets */
 
 struct figures {
-    double seconds; /* the median */
+    double seconds, switch_seconds; /* medians */
     struct summary longest_step;
 };
 
@@ -202,6 +212,7 @@ static void summarize(struct trial *trial, figure_table table)
         for (enum direction direction = GROW; direction < DIRECTIONS; direction++) {
             struct series *series = &trial->series[load][direction];
             table[load][direction].seconds = samples_median(&series->seconds);
+            table[load][direction].switch_seconds = samples_median(&series->switch_seconds);
             if (load != AT_REST)
                 table[load][direction].longest_step = samples_finish(&series->longest_steps);
         }
@@ -230,12 +241,22 @@ static void print_bytes(const struct row *row)
     print_target(bytes / least, 1.1, "x");
 }
 
-static void print_rate(const struct row *row)
+static void print_rate(const struct row *row, double seconds)
 {
-    double rate = row->trial->least_bytes / row->large.seconds;
+    double rate = row->trial->least_bytes / seconds;
     double percent = 100 * rate / row->trial->pull_rate;
     printf("%.0f MiB/s beside %.0f MiB/s: %.0f%%   target 50%% or more: %s\n", rate / MIB,
            row->trial->pull_rate / MIB, percent, percent >= 50 ? "met" : "MISSED");
+}
+
+static void print_rate_to_switch(const struct row *row)
+{
+    print_rate(row, row->large.switch_seconds);
+}
+
+static void print_rate_to_end(const struct row *row)
+{
+    print_rate(row, row->large.seconds);
 }
 
 static void print_afterwards(const struct row *row)
@@ -268,8 +289,10 @@ static const struct target {
     {"the longest step of any move", SPARSE, DENSE, print_longest_step},
     {"the most bytes on loopback in any move, over the least that evens out the shards", AT_REST,
      AT_REST, print_bytes},
-    {"the median move's rate until it has settled, beside a plain pull of as many bytes", AT_REST,
-     AT_REST, print_rate},
+    {"the median move's rate until the switch, beside a plain pull of as many bytes", AT_REST,
+     AT_REST, print_rate_to_switch},
+    {"the same until it has settled, with the memory given back", AT_REST, AT_REST,
+     print_rate_to_end},
     {"a step afterwards, beside two new clusters; the target is how much those two differ", SPARSE,
      DENSE, print_afterwards},
     {"the median move's time, beside the small table's", AT_REST, DENSE, print_time_ratio},
