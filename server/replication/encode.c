@@ -1,6 +1,8 @@
 /* The writing half of format.h. It reads what the record's locks guard, and takes no other. */
 #include "server/replication/format.h"
 
+#include <string.h>
+
 void encode_head(struct wire_writer *writer, unsigned kind)
 {
     WIRE_PUT(writer, (struct wire_head){kind});
@@ -40,7 +42,8 @@ void encode_runs(struct wire_writer *writer, const struct row_chunk *chunk)
     wire_put(writer, chunk->runs, chunk->run_count * sizeof *chunk->runs);
 }
 
-void encode_rows(struct wire_writer *writer, const struct row_chunk *chunk, uint64_t now)
+/* With space for all the columns, so that no earlier one is moved as the writer grows. */
+static void begin_rows(struct wire_writer *writer, const struct row_chunk *chunk, uint64_t now)
 {
     encode_name(writer, chunk->variable);
     wire_put_number(writer, chunk->set);
@@ -48,10 +51,33 @@ void encode_rows(struct wire_writer *writer, const struct row_chunk *chunk, uint
     wire_put_number(writer, chunk->variable->keyed ? chunk->variable->keyed->table.capacity : 0);
     encode_runs(writer, chunk);
     wire_put_number(writer, chunk->list.count);
+    size_t size_and_padding = 2 * sizeof(uint64_t);
+    wire_expect(writer,
+                chunk->count * chunk->list.row_bytes + chunk->list.count * size_and_padding);
+}
+
+static char *reserve_column(struct wire_writer *writer, const struct row_chunk *chunk, size_t i)
+{
+    wire_put_number(writer, chunk->list.columns[i].row_bytes);
+    return wire_reserve(writer, chunk->count * chunk->list.columns[i].row_bytes);
+}
+
+void encode_rows(struct wire_writer *writer, const struct row_chunk *chunk, uint64_t now)
+{
+    begin_rows(writer, chunk, now);
     for (size_t i = 0; i < chunk->list.count; i++) {
-        wire_put_number(writer, chunk->list.columns[i].row_bytes);
-        wire_put(writer, chunk->columns[i], chunk->count * chunk->list.columns[i].row_bytes);
+        char *space = reserve_column(writer, chunk, i);
+        if (space && chunk->count)
+            memcpy(space, chunk->columns[i], chunk->count * chunk->list.columns[i].row_bytes);
     }
+}
+
+bool encode_unread_rows(struct wire_writer *writer, struct row_chunk *chunk, uint64_t now)
+{
+    begin_rows(writer, chunk, now);
+    for (size_t i = 0; i < chunk->list.count; i++)
+        chunk->columns[i] = reserve_column(writer, chunk, i);
+    return !writer->has_failed;
 }
 
 static void put_keys_of(struct wire_writer *writer, const struct key_table *table,

@@ -62,4 +62,8 @@ void encode_staged_items(struct wire_writer *writer, const struct staged_item *i
 void encode_runs(struct wire_writer *writer, const struct row_chunk *chunk);
 void encode_rows(struct wire_writer *writer, const struct row_chunk *chunk, uint64_t now);
 
+/* The same, but it points the columns into the writer, to be filled before that is used again.
+ * False if memory has run out. */
+bool encode_unread_rows(struct wire_writer *writer, struct row_chunk *chunk, uint64_t now);
+
 #endif

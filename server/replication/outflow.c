@@ -170,7 +170,7 @@ static void read_waiting_keys(struct piece *piece)
         passage->stage = PASSAGE_COPIED;
 }
 
-static bool read_piece(struct piece *piece, struct arena *arena, struct error *error)
+static bool choose_piece(struct piece *piece, struct arena *arena, struct error *error)
 {
     struct variable *variable = piece->variable;
     struct row_chunk *chunk = &piece->chunk;
@@ -182,7 +182,22 @@ static bool read_piece(struct piece *piece, struct arena *arena, struct error *e
         (variable->keyed && !(piece->rows = arena_array(arena, chunk->capacity, sizeof(uint32_t)))))
         return fail_no_memory(error);
     (waiting ? read_waiting_keys : variable->keyed ? choose_keys : choose_blocks)(piece);
-    return waiting || !chunk->count || piece_read(piece->batch, chunk, piece->rows, error);
+    return true;
+}
+
+/* Rows are read straight into the record. Waiting keys were read as they were chosen. */
+static bool encode_piece(struct piece *piece, struct wire_writer *writer, struct error *error)
+{
+    struct row_chunk *chunk = &piece->chunk;
+    uint64_t now = (uint64_t)piece->target->ticks_ahead << 32;
+    *writer = flow_writer(FLOW_CHANGE, piece->passage->copy, piece->variable->definition.name);
+    encode_head(writer, RECORD_ROWS);
+    if (chunk->set == ROWS_WAITING) {
+        encode_rows(writer, chunk, now);
+        return true;
+    }
+    return (encode_unread_rows(writer, chunk, now) || fail_no_memory(error)) &&
+           piece_read(piece->batch, chunk, piece->rows, error);
 }
 
 static bool send_piece(struct piece *piece, uint64_t *bytes, struct error *error)
@@ -191,12 +206,9 @@ static bool send_piece(struct piece *piece, uint64_t *bytes, struct error *error
     const struct row_chunk *chunk = &piece->chunk;
     struct arena arena = {0};
     keyed_hold(piece->variable->keyed);
-    bool ok = read_piece(piece, &arena, error);
-    if (ok && chunk->count) {
-        struct wire_writer writer =
-            flow_writer(FLOW_CHANGE, passage->copy, piece->variable->definition.name);
-        encode_head(&writer, RECORD_ROWS);
-        encode_rows(&writer, chunk, (uint64_t)piece->target->ticks_ahead << 32);
+    struct wire_writer writer = {0};
+    bool ok = choose_piece(piece, &arena, error);
+    if (ok && chunk->count && (ok = encode_piece(piece, &writer, error))) {
         *bytes += writer.used;
         flow_queue_add(&piece->outflow->forwarder.queue, passage->peer, &writer);
         uint64_t weight =
@@ -205,6 +217,7 @@ static bool send_piece(struct piece *piece, uint64_t *bytes, struct error *error
         piece->outflow->done_bytes += weight;
     }
     keyed_release(piece->variable->keyed);
+    wire_free(&writer);
     arena_free(&arena);
     return ok;
 }

@@ -10,7 +10,7 @@ static size_t aligned(size_t size)
     return (size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
 }
 
-void *wire_reserve(struct wire_writer *writer, size_t size)
+void wire_expect(struct wire_writer *writer, size_t size)
 {
     size_t end = writer->used + aligned(size);
     if (!writer->has_failed && (end > writer->capacity || !writer->bytes)) {
@@ -22,11 +22,16 @@ void *wire_reserve(struct wire_writer *writer, size_t size)
             writer->capacity = capacity;
         }
     }
+}
+
+void *wire_reserve(struct wire_writer *writer, size_t size)
+{
+    wire_expect(writer, size);
     if (writer->has_failed)
         return NULL;
     char *space = writer->bytes + writer->used;
     memset(space + size, 0, aligned(size) - size);
-    writer->used = end;
+    writer->used += aligned(size);
     return space;
 }
 

@@ -27,6 +27,9 @@ struct wire_writer {
     bool has_failed;
 };
 
+/* Grows now, so that nothing in it moves while that many more bytes are put. */
+void wire_expect(struct wire_writer *writer, size_t size);
+
 /* Space to fill in, until the next call. NULL if it has failed. */
 void *wire_reserve(struct wire_writer *writer, size_t size);
 void wire_put(struct wire_writer *writer, const void *bytes, size_t size);
