@@ -8,7 +8,7 @@
 #include "server/shard/removal.h"
 #include "server/shard/tidying.h"
 
-static const double SWEEP_SECONDS = 0.1;
+static const double SWEEP_SECONDS = 0.1, TIDYING_PAUSE_SECONDS = 0.005;
 
 /* Two threads, since a sweep may wait for requests, and leases must not wait for that. */
 struct housekeeping {
@@ -23,11 +23,13 @@ static void *sweep(void *argument)
 {
     struct housekeeping *housekeeping = argument;
     struct shard *shard = housekeeping->shard;
-    while (alarm_sleep(&housekeeping->alarm, SWEEP_SECONDS)) {
+    for (double pause = SWEEP_SECONDS; alarm_sleep(&housekeeping->alarm, pause);) {
+        pause = SWEEP_SECONDS;
         pthread_rwlock_rdlock(&shard->gate.lock);
         if (shard->gate.state == GATE_OPEN && !shard->barrier.is_raised) {
             shard_sweep(shard);
-            shard_tidy(shard);
+            if (shard_tidy(shard))
+                pause = TIDYING_PAUSE_SECONDS;
         }
         pthread_rwlock_unlock(&shard->gate.lock);
         audit_count_unlogged(false);

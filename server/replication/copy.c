@@ -232,6 +232,7 @@ static struct variable *acquire_next(struct store *store, const char *name)
         pthread_rwlock_unlock(&store->catalog_lock);
         if (!must_wait)
             return variable;
+        store->has_kept_waiting = true;
     }
 }
 

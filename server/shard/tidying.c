@@ -66,7 +66,7 @@ static void pack(struct store *store, struct variable *variable, double until)
     while (variable->is_untidy && clock_now() < until && catalog_take_alone(store, variable)) {
         variable_pack(store, variable);
         catalog_share_again(variable);
-        if (variable->is_untidy)
+        if (variable->is_untidy && atomic_exchange(&store->has_kept_waiting, false))
             usleep(PAUSE_US);
     }
 }
@@ -92,11 +92,11 @@ static void note_tidiness(struct store *store, bool is_tidy)
         store->memory.trim(0);
 }
 
-void shard_tidy(struct shard *shard)
+bool shard_tidy(struct shard *shard)
 {
     struct store *store = &shard->store;
     if (!store->is_untidy && !store->is_moving)
-        return;
+        return false;
     double until = clock_now() + TIDY_SECONDS;
     bool is_tidy = true;
     /* One reference at a time, so that no other variable is kept from being altered. */
@@ -107,6 +107,7 @@ void shard_tidy(struct shard *shard)
         is_tidy &= tidy(shard, variable, until);
     }
     note_tidiness(store, is_tidy);
+    return !is_tidy && !store->is_moving && clock_now() >= until;
 }
 
 void shard_tidy_copy(struct shard *shard)

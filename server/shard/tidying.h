@@ -4,8 +4,9 @@
 
 #include "server/shard/shard.h"
 
-/* Some of that, for a tenth of a second or so. The sweeper calls it, with the gate. */
-void shard_tidy(struct shard *shard);
+/* Some of that, for a tenth of a second or so. The sweeper calls it, with the gate. True if it is
+ * worth calling again at once. */
+bool shard_tidy(struct shard *shard);
 
 /* A standby's. Its strays are removed by its primary's records. */
 void shard_tidy_copy(struct shard *shard);

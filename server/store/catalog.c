@@ -36,6 +36,7 @@ size_t catalog_count(struct store *store)
 /* For a reader of the catalog that has met a variable with a sole user. That is rare and brief. */
 static void let_go_a_moment(struct store *store)
 {
+    store->has_kept_waiting = true;
     pthread_rwlock_unlock(&store->catalog_lock);
     usleep(POLL_US);
     pthread_rwlock_rdlock(&store->catalog_lock);

@@ -34,7 +34,8 @@ struct store {
     atomic_bool is_moving;
     bool gives_rows;
     struct cluster_map next_map;
-    atomic_bool is_untidy; /* some variable may keep memory for rows that it does not have */
+    atomic_bool is_untidy;        /* some variable may keep memory for rows that it does not have */
+    atomic_bool has_kept_waiting; /* somebody has met a variable with a sole user */
 
     pthread_rwlock_t catalog_lock; /* guards the rest, and each variable's `hold` */
     struct variable **variables;   /* by name */
