@@ -100,8 +100,13 @@ static bool run_cancel(struct managing *managing, struct error *error)
     if (!managing_end(managing,
                       paramd_cancel_scale(call->client, &managing->options, &call->problem), error))
         return false;
-    if (!call->json)
-        puts("the move is cancelled, and the cluster keeps the shards that it had");
+    struct paramd_node_listing *nodes;
+    if (call->json || paramd_nodes(call->client, &nodes, NULL))
+        return true;
+    printf("the move is cancelled, and the cluster keeps its %s, with %s for each\n",
+           format_counted(nodes->shard_count, "shard").text,
+           format_counted(nodes->standbys, "standby").text);
+    paramd_free(nodes);
     return true;
 }
 

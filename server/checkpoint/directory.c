@@ -241,6 +241,24 @@ bool checkpoint_has_own_file(const struct checkpoint_dir *saves, const char *nam
     return found && !lacks_listed_file(saves, name);
 }
 
+bool checkpoint_has_files_for(const struct checkpoint_dir *saves, const char *name,
+                              const struct cluster_map *map)
+{
+    struct manifest *manifest = checkpoint_open(saves, name, &(struct error){0});
+    const struct cluster_map *saved = manifest ? &manifest->map : map;
+    bool is_checked[LIMIT_SHARDS] = {false}, has = true;
+    struct checkpoint_dir savers = *saves;
+    for (size_t partition = 0; has && partition < PARTITION_COUNT; partition++) {
+        savers.shard = saved->owners[partition];
+        if (map->owners[partition] != saves->shard || is_checked[savers.shard])
+            continue;
+        is_checked[savers.shard] = true;
+        has = checkpoint_has_own_file(&savers, name);
+    }
+    manifest_free(manifest);
+    return has;
+}
+
 bool checkpoint_link(const struct checkpoint_dir *saves, const char *name, const char *new_name,
                      struct error *error)
 {

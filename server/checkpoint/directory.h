@@ -62,6 +62,10 @@ bool checkpoint_settle_pending(const struct checkpoint_dir *saves, const json_t 
 /* With every base that it needs. */
 bool checkpoint_has_own_file(const struct checkpoint_dir *saves, const char *name);
 
+/* The same for all files that have rows which this shard owns by that map. */
+bool checkpoint_has_files_for(const struct checkpoint_dir *saves, const char *name,
+                              const struct cluster_map *map);
+
 /* Gives a checkpoint a second name, by hard links to the files of it that are here. */
 bool checkpoint_link(const struct checkpoint_dir *saves, const char *name, const char *new_name,
                      struct error *error);

@@ -25,7 +25,7 @@ static bool write_client(const struct session *session, bool is_recent, struct a
     out->known_from = state->known_from;
     uint64_t latest = session->unanswered_from;
     out->unanswered_from = latest > state->unanswered_from ? latest : state->unanswered_from;
-    out->connected = session->users;
+    out->connected = session->users > 0;
     out->recent = is_recent;
     out->parts = messages_new(arena, &paramd__client_calls__part__descriptor, count);
     for (const struct window_entry *entry = state->window; out->parts && entry < end; entry++) {

@@ -278,11 +278,11 @@ static bool make_attempt(struct planner *planner, struct view *view)
     bool ok = attempt_open(&attempt, planner->site, view, &planner->alarm.stopped) &&
               begin(planner, &attempt) && weigh(planner, &attempt);
     if (ok)
-        log_info("moving %s, to go from %u shards to %u",
-                 size_text(planner->progress.total_bytes).text, from, to);
+        log_info("moving %s, to go from %u shard%s to %u",
+                 size_text(planner->progress.total_bytes).text, from, from == 1 ? "" : "s", to);
     if ((ok = ok && copy_and_switch(planner, &switcher)))
-        log_info("switched to %u shards in epoch %" PRIu64 ", after %.1f s", to, attempt.next.epoch,
-                 clock_now() - began);
+        log_info("switched to %u shard%s in epoch %" PRIu64 ", after %.1f s", to,
+                 to == 1 ? "" : "s", attempt.next.epoch, clock_now() - began);
     else
         undo(planner, &attempt, switcher.round);
     open_calls_free(&switcher.calls);

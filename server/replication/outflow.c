@@ -14,8 +14,8 @@ enum { LOOKED_ROWS = 1 << 17, LOOKED_BUCKETS = 1 << 13 }; /* for one piece of a 
 
 static const double SEAL_WAIT_SECONDS = 0.02;
 
-#define FOR_EACH_TARGET(outflow, target)                       \
-    for (uint32_t target = 0; target < LIMIT_SHARDS; target++) \
+#define FOR_EACH_TARGET(outflow, target)                           \
+    for (uint32_t target = 0; (target) < LIMIT_SHARDS; (target)++) \
         if ((outflow)->forwarder.targets[target])
 
 bool outflow_open(struct outflow *outflow, struct shard *shard, const double *clocks)
@@ -45,7 +45,7 @@ void outflow_close(struct outflow *outflow)
 {
     flow_queue_destroy(&outflow->forwarder.queue);
     FOR_EACH_TARGET(outflow, target)
-    free(outflow->forwarder.targets[target]);
+        free(outflow->forwarder.targets[target]);
 }
 
 bool outflow_is_level(const struct outflow *outflow)
@@ -237,8 +237,7 @@ static bool copy_to(struct piece *piece, uint32_t target, uint64_t *bytes, struc
 static bool copy_some(struct piece *piece, uint64_t *bytes, struct error *error)
 {
     struct outflow *outflow = piece->outflow;
-    FOR_EACH_TARGET(outflow, target)
-    {
+    FOR_EACH_TARGET(outflow, target) {
         piece->passage = variable_passage(piece->variable, target);
         if (!piece->passage || piece->passage->stage != PASSAGE_COPIED)
             return copy_to(piece, target, bytes, error);
@@ -308,8 +307,7 @@ static bool seal_variables(struct outflow *outflow, uint32_t round, struct error
     for (size_t i = 0; ok && i < list.count; i++) {
         const char *name = list.variables[i]->definition.name;
         struct progress progress = variable_progress(list.variables[i]);
-        FOR_EACH_TARGET(outflow, target)
-        {
+        FOR_EACH_TARGET(outflow, target) {
             const struct passage *passage = variable_passage(list.variables[i], target);
             if (!passage || passage->stage != PASSAGE_COPIED) {
                 ok = fail(error, ERROR_INTERNAL, "variable '%s' has not been copied", name);
@@ -367,8 +365,7 @@ bool outflow_seal(struct outflow *outflow, uint32_t round, bool *is_sealed, stru
     *is_sealed = outflow_is_level(outflow);
     bool ok =
         check_current(outflow, error) && (!*is_sealed || seal_variables(outflow, round, error));
-    FOR_EACH_TARGET(outflow, target)
-    {
+    FOR_EACH_TARGET(outflow, target) {
         ok = ok && (!*is_sealed || send_staged(outflow, target, round) || fail_no_memory(error));
         if (ok && *is_sealed && config->shard == 0 && target >= config->map.shard_count)
             send_outline(outflow, target, round);

@@ -89,7 +89,7 @@ static bool is_meant(const Paramd__DiagnoseRequest *request, int64_t time_us)
     return !request->checkpoint_time || (double)time_us * 1e-6 == request->checkpoint_time;
 }
 
-static bool has_checkpoint(const struct checkpoint_dir *saves,
+static bool has_checkpoint(const struct checkpoint_dir *saves, const struct cluster_map *map,
                            const Paramd__DiagnoseRequest *request)
 {
     int64_t remote_us = offsite_time_of(saves, request->checkpoint);
@@ -97,7 +97,7 @@ static bool has_checkpoint(const struct checkpoint_dir *saves,
     bool is_another = own && !is_meant(request, own->time_us);
     manifest_free(own);
     return (remote_us && is_meant(request, remote_us)) ||
-           (!is_another && checkpoint_has_own_file(saves, request->checkpoint));
+           (!is_another && checkpoint_has_files_for(saves, request->checkpoint, map));
 }
 
 bool handle_diagnose(struct exchange *exchange)
@@ -115,7 +115,8 @@ bool handle_diagnose(struct exchange *exchange)
     reply->own_loss = arena_string(&exchange->arena, own_loss.cause);
     reply->lacks_checkpoint =
         request->checkpoint[0] &&
-        (dir ? !has_checkpoint(&dir->checkpoints, request) : !service->settings->data_dir[0]);
+        (dir ? !has_checkpoint(&dir->checkpoints, &service->shard->store.config.map, request)
+             : !service->settings->data_dir[0]);
     struct metrics_sources sources = {service->settings, service->shard, dir, service->access};
     diagnosis_check_times(&sources, (double)service->started_us / 1e6);
     return diagnosis_check_values(&service->shard->store, request->reads_values,

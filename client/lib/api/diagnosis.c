@@ -214,8 +214,7 @@ static enum paramd_code check_shards(struct examination *exam, const bool *usabl
     return PARAMD_OK;
 }
 
-/* Empty if there is none whose files each shard must have one of, or if there is no telling. It
- * returns the checkpoint's time. */
+/* Empty if there is none, or if there is no telling. It returns the checkpoint's time. */
 static double name_consistent(paramd_client *client, char name[LIMIT_CHECKPOINT_NAME_BYTES + 1])
 {
     struct paramd_checkpoint_listing *listing;
@@ -225,8 +224,7 @@ static double name_consistent(paramd_client *client, char name[LIMIT_CHECKPOINT_
     double time = 0;
     for (size_t i = 0; i < listing->count; i++) {
         const struct paramd_checkpoint *checkpoint = listing->checkpoints[i];
-        if (checkpoint->name == listing->consistent &&
-            checkpoint->shard_count == client_map(client)->shard_count) {
+        if (checkpoint->name == listing->consistent) {
             snprintf(name, LIMIT_CHECKPOINT_NAME_BYTES + 1, "%s", checkpoint->name);
             time = checkpoint->time;
         }
@@ -258,7 +256,8 @@ static void check_checkpoint(struct examination *exam)
             add(exam, "checkpoint_incomplete", (int)message->shard,
                 "Put the file back from a backup. Or, if no state is lost, run `paramctl save "
                 "NAME`.",
-                "it lacks its file of '%s', which is the checkpoint to recover from", name);
+                "it lacks a file that it needs of '%s', which is the checkpoint to recover from",
+                name);
     call_free(call);
 }
 

@@ -67,8 +67,8 @@ static enum verdict fail_overruled(struct scaler *scaler)
                           listing->standbys);
     if (nodes_is_moving(listing))
         return admin_fail(task, ERROR_CONFLICT,
-                          "the number of shards has been set to %zu meanwhile, and is %zu for now",
-                          listing->wanted_shards, listing->shard_count);
+                          "the move has been replaced meanwhile, by one from %zu to %zu",
+                          listing->shard_count, listing->wanted_shards);
     return admin_fail(task, ERROR_CONFLICT,
                       "the move has been cancelled or replaced meanwhile, and the number of shards "
                       "is %zu, not %zu",
@@ -137,6 +137,9 @@ static enum verdict wait_until_settled(struct scaler *scaler)
         error_set(&task->error, ERROR_UNAVAILABLE,
                   "too few nodes: the cluster needs %zu and has %zu, so it waits for %zu more",
                   needed, usable, needed - usable);
+    if (task->error.code && scaler->goal && !task->is_first_step)
+        error_prefix(&task->error, "the number of shards is now %zu, but it is not settled",
+                     listing->shard_count);
     warn_if_lasting(scaler, task->lacks_nodes || has_lost_shard, JOINING_SECONDS);
     return VERDICT_WAIT;
 }
@@ -175,6 +178,7 @@ static enum verdict check_and_ask(struct scaler *scaler)
             return admin_fail(task, ERROR_EXHAUSTED, "%s; nothing was changed",
                               planner->plan->problem);
     }
+    warn_of_running_move(task, &planner->size);
     scaler->request.rate = size_rate(&planner->size, listing);
     return ask(scaler);
 }
@@ -197,7 +201,7 @@ static enum verdict step_scale(struct admin_task *task)
     scaler->was_seen = true;
     task->sequel = nodes_is_moving(listing) && scaler->goal
                        ? "the move goes on: `paramctl scale` waits for it again, and `paramctl "
-                         "scale --cancel` undoes it"
+                         "scale --cancel` keeps the present shards"
                        : NULL;
     return wait_until_settled(scaler);
 }

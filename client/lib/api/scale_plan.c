@@ -39,7 +39,8 @@ bool size_check(const struct paramd_cluster_size *size, struct error *error)
 uint64_t size_rate(const struct paramd_cluster_size *size,
                    const struct paramd_node_listing *listing)
 {
-    return size->sets_rate ? size->rate : listing->move ? listing->move->rate : 0;
+    bool is_same = listing->move && (!size->shards || size->shards == listing->wanted_shards);
+    return size->sets_rate ? size->rate : is_same ? listing->move->rate : 0;
 }
 
 /* ---- The arithmetic */
@@ -138,10 +139,12 @@ static bool list_shards(struct draft *draft)
             shard.limit_bytes && shard.bytes_after > shard.limit_bytes)
             error_set(&draft->problem, ERROR_EXHAUSTED,
                       "too little memory: shard %u would need %s, and node %s, which %s, has a "
-                      "limit of %s",
+                      "limit of %s for variables; %s",
                       i, size_text(shard.bytes_after).text, shard.node,
                       shard.partitions_before ? "has a copy of it" : "may get it",
-                      size_text(shard.limit_bytes).text);
+                      size_text(shard.limit_bytes).text,
+                      shard.partitions_before ? "raise its memory-limit, or keep more shards"
+                                              : "drain it, or raise its memory-limit");
         if (!(shard.node = arena_string(arena, shard.node)) ||
             !(shards[i] = arena_copy(arena, &shard, 1, sizeof shard)))
             return false;
@@ -189,7 +192,8 @@ static bool read_map(struct draft *draft, struct admin_task *task)
     for (size_t i = 0; i < reply->n_problems; i++)
         if (strcmp(reply->problems[i]->check, "data_dir_not_shared") == 0)
             admin_warn(task, "the nodes share no data directory and have no checkpoint-remote, so "
-                             "a shard may lack the files to restore a checkpoint after the move");
+                             "earlier checkpoints cannot be restored after a move; run `paramctl "
+                             "save NAME` as soon as it is done");
     call_free(call);
     return draft->map.shard_count == draft->listing->shard_count ||
            fail(&task->error, ERROR_CONFLICT, "the number of shards is changing");
@@ -237,6 +241,14 @@ static bool check_primaries(struct admin_task *task)
     return true;
 }
 
+void warn_of_running_move(struct admin_task *task, const struct paramd_cluster_size *size)
+{
+    const struct paramd_node_listing *listing = task->nodes;
+    if (nodes_is_moving(listing) && size->shards && size->shards != listing->wanted_shards)
+        admin_warn(task, "a move to %zu is under way, and --shards %u replaces it",
+                   listing->wanted_shards, size->shards);
+}
+
 enum verdict scale_planner_step(struct scale_planner *planner, struct admin_task *task)
 {
     const struct paramd_cluster_size *size = &planner->size;
@@ -249,6 +261,7 @@ enum verdict scale_planner_step(struct scale_planner *planner, struct admin_task
                                             (unsigned)nodes_count_usable(listing, false)};
     if (planner->began == 0)
         planner->began = clock_now();
+    warn_of_running_move(task, size);
     if (outline.shards_after > outline.shards_before &&
         outline.usable_nodes < outline.needed_nodes) {
         error_set(&draft.problem, ERROR_EXHAUSTED,

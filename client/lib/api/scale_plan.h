@@ -19,6 +19,8 @@ bool size_check(const struct paramd_cluster_size *size, struct error *error);
 uint64_t size_rate(const struct paramd_cluster_size *size,
                    const struct paramd_node_listing *listing);
 
+void warn_of_running_move(struct admin_task *task, const struct paramd_cluster_size *size);
+
 /* A step of a task, which is done once there is a plan, whether or not that fits. */
 enum verdict scale_planner_step(struct scale_planner *planner, struct admin_task *task);
 

@@ -208,7 +208,8 @@ static bool take(struct surveyor *surveyor)
     if (!engine_cluster(surveyor->engine)->id)
         return fail(surveyor->error, ERROR_UNSUPPORTED,
                     "this cluster is static, so it has no standbys or spares; start its daemons "
-                    "with the setting etcd to have it managed");
+                    "with the setting etcd to have it managed, or resize it through a checkpoint "
+                    "as the operations manual says");
     *survey = (struct survey){calloc(MOST_NODES, sizeof *survey->nodes)};
     if (!survey->nodes)
         return fail_no_memory(surveyor->error);

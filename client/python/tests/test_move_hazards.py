@@ -62,3 +62,18 @@ def test_keys_that_have_moved_count_once_against_a_quota(start_nodes):
         with Background(lambda: growing.pull(next(keys) + np.arange(4))) as training:
             nodes.ctl("scale", "--shards=3")
             training.goes_on()
+
+
+def test_doctor_finds_a_checkpoint_whose_files_a_shrink_has_left_behind(start_nodes, tmp_path):
+    nodes = start_nodes(0, "--shards=2", "--standbys=0")
+    for name in "ab":
+        nodes.add(f"--data-dir={tmp_path / name}")
+    nodes.settle()
+    with nodes.connect() as ps:
+        ps.create("weights", SHAPE, layout="spread")
+        ps.save("before")
+        assert "checkpoint_incomplete" not in nodes.try_ctl("--json", "doctor").stdout
+        assert "`paramctl save NAME`" in nodes.try_ctl("scale", "--shards=1").stderr
+        assert "checkpoint_incomplete" in nodes.try_ctl("--json", "doctor").stdout
+        ps.save("after")
+        assert "checkpoint_incomplete" not in nodes.try_ctl("--json", "doctor").stdout
