@@ -9,6 +9,7 @@ import threading
 from concurrent.futures import Future
 
 import numpy as np
+import pytest
 
 import paramd
 from failing import Nodes
@@ -17,6 +18,9 @@ from paramd import Optimizer, Pull, Push, Write
 from relay import Relay
 from support import Cluster, all_keys
 from waiting import PATIENCE, eventually
+
+# `scale` warns of whatever holds a move up.
+MAY_BE_HELD_UP = pytest.mark.filterwarnings("ignore:paramd cluster")
 
 
 def in_thread(call, *arguments, **options):
@@ -35,12 +39,15 @@ def in_thread(call, *arguments, **options):
 class Switch:
     """The write to etcd that would commit a move. While it is held, every shard is prepared."""
 
-    def __init__(self, epoch):
+    def __init__(self, epoch, may_be_undone):
+        self.may_be_undone = may_be_undone
         self.mark = b'"epoch":%d,' % epoch
         self.is_reached, self.may_go = threading.Event(), threading.Event()
 
     def holds(self, data):
         if self.mark in data and not self.may_go.is_set():
+            if not self.may_be_undone:
+                self.mark = b'"attempt"'
             self.is_reached.set()
             self.may_go.wait()
         return True
@@ -127,9 +134,9 @@ class Scalable(Nodes):
         scaling.result(PATIENCE)
 
     @contextlib.contextmanager
-    def prepared(self, shards, rate=0):
+    def prepared(self, shards, rate=0, may_be_undone=True):
         """The block runs in mid-switch, and may end that by `may_go`. The move is then finished."""
-        switch = Switch(self.admin.status().epoch + 1)
+        switch = Switch(self.admin.status().epoch + 1, may_be_undone)
         self.relay.on_request = lambda _, data: switch.holds(data)
         scaling = in_thread(self.scale, shards, rate=rate)
         try:

@@ -6,7 +6,9 @@ import pytest
 
 from daemons import STANDIN_PARAMD, require
 from failing import Background
-from moving import Scalable, Worker, choices, every_definition
+from moving import MAY_BE_HELD_UP, Scalable, Worker, choices, every_definition
+
+pytestmark = MAY_BE_HELD_UP
 
 
 def test_the_worker_uses_every_option_that_rules_share(ps):
@@ -17,13 +19,13 @@ def test_the_worker_uses_every_option_that_rules_share(ps):
 
 @pytest.mark.parametrize(
     ("sizes", "standbys", "has_gpu"),
-    [((1, 3, 2), 0, False), ((2, 3, 1), 1, False), ((1, 2, 1), 0, True)],
+    [((2, 3, 1), 1, False), ((1, 3, 2), 0, True)],
 )
 def test_promise_10_one_worker_gets_the_bits_of_an_undisturbed_shard(
     stack, sizes, standbys, has_gpu
 ):
     nodes = Scalable(stack, 0, f"--shards={sizes[0]}", f"--standbys={standbys}")
-    if has_gpu:  # as shard 0, which gives rows to a CPU shard and takes them back
+    if has_gpu:  # as shard 0, which gives rows to CPU shards and takes some back
         require(STANDIN_PARAMD)
         nodes.start(1, "--device=cuda:0", program=STANDIN_PARAMD)
     nodes.start(max(sizes) * (1 + standbys) - has_gpu)

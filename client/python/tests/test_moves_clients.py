@@ -10,11 +10,13 @@ import pytest
 import paramd
 from daemons import free_address
 from failing import IDS, ROWS, Background, Counter
-from moving import Model, Scalable, assert_same, in_thread, state_of
+from moving import MAY_BE_HELD_UP, Model, Scalable, assert_same, in_thread, state_of
 from paramd import Optimizer
 from relay import Relay
 from support import SGD, Cluster, all_keys
 from waiting import PATIENCE, eventually
+
+pytestmark = MAY_BE_HELD_UP
 
 
 @pytest.fixture
@@ -266,13 +268,35 @@ def test_limits_are_shared_out_anew(nodes):
         ps.drop(ps.create("ads/less", (1 << 9, 256)))
 
 
-def test_promise_10_shard_0_answers_for_a_removed_shard_whose_reply_was_lost(stack):
-    nodes = Scalable(stack, 1, "--standbys=0")
+def add_shard_behind_relay(nodes, stack):
     port = free_address()
     relay = stack.enter_context(Relay(port))
     nodes.add(f"--advertise={relay.address}", address=relay.address, listen=port)
-    eventually(lambda: nodes.having("spare", None))
+    nodes.one("spare", None)
     nodes.scale(2)
+    return relay
+
+
+def test_promise_10_the_switch_waits_for_a_push_that_has_reached_only_some_shards(stack):
+    nodes = Scalable(stack, 1, "--standbys=0")
+    relay = add_shard_behind_relay(nodes, stack)
+    w = nodes.client().create("w", (ROWS, 4), layout="spread", optimizer=SGD)
+    gradient, arrives = -np.ones(w.shape, np.float32), threading.Event()
+    stack.callback(arrives.set)
+    relay.on_request = lambda _, data: gradient[:4].tobytes() not in data or arrives.wait()
+    pushing = w.push_async(gradient)
+    eventually(lambda: nodes.admin["w"].pull().any())
+    scaling = in_thread(nodes.scale, 1)
+    eventually(lambda: (move := nodes.admin.nodes().move) and "only some" in move.problem)
+    arrives.set()
+    scaling.result(PATIENCE)
+    pushing.result()
+    assert set(w.pull().flat) == {1} and w.step == 1
+
+
+def test_promise_10_shard_0_answers_for_a_removed_shard_whose_reply_was_lost(stack):
+    nodes = Scalable(stack, 1, "--standbys=0")
+    relay = add_shard_behind_relay(nodes, stack)
     ps = nodes.client()
     pushed = ps.create("pushed", (ROWS, 4), layout="spread", optimizer=SGD)
     added = ps.create("added", (ROWS, 4), layout="spread")

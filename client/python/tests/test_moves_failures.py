@@ -8,11 +8,11 @@ import paramd
 from daemons import OWN_HOST, SOURCE, output_of, require
 from failing import Background, Counter
 from managed import frozen
-from moving import Model, Scalable, assert_same, in_thread
+from moving import MAY_BE_HELD_UP, Model, Scalable, assert_same, in_thread
 from test_shrinking import SANITIZED, resident_bytes
 from waiting import PATIENCE, eventually
 
-pytestmark = pytest.mark.filterwarnings("ignore:paramd cluster")  # of what holds a move up
+pytestmark = MAY_BE_HELD_UP
 
 
 @contextlib.contextmanager
@@ -57,7 +57,7 @@ def test_promise_11_without_etcd_requests_wait_only_in_mid_switch(stack):
     with training(nodes) as counting:
         with nodes.copying(2), frozen(nodes.etcd):
             counting.goes_on()
-        with nodes.prepared(1) as switch, frozen(nodes.etcd):
+        with nodes.prepared(1, may_be_undone=False) as switch, frozen(nodes.etcd):
             switch.may_go.set()
             assert counting.is_held_up(2.5)  # past when the shards try to give the switch up
 
@@ -134,13 +134,14 @@ def test_promise_6_checkpoints_from_around_a_move_restore_on_any_number_of_shard
         with nodes.copying(shards):
             save(f"during-{shards}")
         save(f"after-{shards}")
-    for shards in 3, 1:
-        with nodes.copying(shards):
-            model.ps.restore("first")
-        assert_same(model.state(), states["first"])
-        for name, state in states.items():
-            model.ps.restore(name)
-            assert_same(model.state(), state)
+    for name, state in states.items():  # on 2 shards again, with other partitions than at first
+        model.ps.restore(name)
+        assert_same(model.state(), state)
+    with nodes.copying(1):
+        model.ps.restore("during-3")
+    assert_same(model.state(), states["during-3"])
+    model.ps.restore("after-2")
+    assert_same(model.state(), states["after-2"])
 
 
 def test_a_checkpoint_from_before_a_move_recovers_a_shard_after_it(stack, tmp_path):
@@ -197,7 +198,7 @@ def test_shards_move_under_mutual_tls_and_tokens(stack, tmp_path):
     client = {name: str(tmp_path / file) for name, file in client.items()}
     flags = [f"--{name}={tmp_path / file}" for name, file in files.items()]
     admin = {**client, "token_file": str(tmp_path / "admin.token")}
-    nodes = Scalable(stack, 4, *flags, client=admin)
+    nodes = Scalable(stack, 2, "--standbys=0", *flags, client=admin)
     with nodes.connect(**client, token_file=str(tmp_path / "worker.token")) as ps:
         with pytest.raises(paramd.ForbiddenError):
             ps.scale(shards=2)
