@@ -27,7 +27,7 @@ static enum paramd_code ask(paramd_client *client, const paramd_variable *variab
             engine_run(&client->engine, *call);
     } while (call_wants_repeating(*call));
     enum paramd_code code = call_result(&client->engine, *call, out);
-    for (const struct message *message = code ? NULL : (*call)->messages; message;
+    for (const struct message *message = code || !*call ? NULL : (*call)->messages; message;
          message = message->next) {
         size_t given = ((const Paramd__QueryReply *)message->reply)->n_values;
         if (given != count) {
