@@ -1,6 +1,7 @@
 """Moves that meet a client or a variable in an unusual state."""
 
 import itertools
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 
 import paramd
 import stock
+from daemons import output_of, require
 from failing import Background
 from support import SGD
 from waiting import PATIENCE, eventually
@@ -77,3 +79,15 @@ def test_doctor_finds_a_checkpoint_whose_files_a_shrink_has_left_behind(start_no
         assert "checkpoint_incomplete" in nodes.try_ctl("--json", "doctor").stdout
         ps.save("after")
         assert "checkpoint_incomplete" not in nodes.try_ctl("--json", "doctor").stdout
+
+
+def test_a_spare_whose_old_record_has_reached_etcd_late_still_gets_a_shard(start_nodes):
+    require("etcdctl")
+    nodes = start_nodes(3, "--standbys=0")
+    etcdctl = ["etcdctl", f"--endpoints={nodes.etcd.url}"]
+    key = f"paramd/alive/{nodes.one('spare', None).address}"
+    eventually(lambda: output_of(*etcdctl, "get", key))
+    record = json.loads(output_of(*etcdctl, "get", "--print-value-only", key))
+    stale = json.dumps(record | {"role": "syncing", "shard": 1})
+    output_of(*etcdctl, "put", "--ignore-lease", key, stale)
+    nodes.ctl("scale", "--shards=2")
