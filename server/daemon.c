@@ -148,7 +148,8 @@ bool daemon_run(const struct launch *launch, struct error *error)
     struct storage storage;
     struct daemon daemon = {.settings = settings, settings->data_dir[0] ? &storage : NULL};
     struct process *process = &daemon.process;
-    process_begin(process, launch);
+    if (!process_begin(process, launch, error))
+        return false;
     bool ok =
         (!daemon.storage ||
          storage_open(&storage, settings, (struct owner){settings->cluster_name, settings->shard},
@@ -157,7 +158,7 @@ bool daemon_run(const struct launch *launch, struct error *error)
         process_make_shard(process, shard_count, clock_now, error) &&
         (!daemon.storage || take_up_data_dir(&daemon, error)) &&
         process_make_service(process, daemon.storage, NULL, error) && serve(&daemon, error);
-    metrics_stop(process->service.metrics);
+    process_fall_silent(process);
     if (daemon.storage)
         storage_close(&storage);
     process_end(process);

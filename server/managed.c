@@ -171,7 +171,8 @@ static bool prepare(struct managed *managed, uint32_t shard_count, struct error 
 bool managed_run(const struct launch *launch, struct error *error)
 {
     struct managed managed = {.mutex = PTHREAD_MUTEX_INITIALIZER};
-    process_begin(&managed.process, launch);
+    if (!process_begin(&managed.process, launch, error))
+        return false;
     server_init_grpc();
     uint32_t shard_count = 0;
     bool ok =
@@ -179,7 +180,7 @@ bool managed_run(const struct launch *launch, struct error *error)
         ((managed.node = node_new(launch->settings, launch->access)) || fail_no_memory(error)) &&
         wait_for_etcd(&managed, &shard_count, error) &&
         (!shard_count || (prepare(&managed, shard_count, error) && serve(&managed, error)));
-    metrics_stop(managed.process.service.metrics);
+    process_fall_silent(&managed.process);
     node_free(managed.node);
     process_end(&managed.process);
     return ok;

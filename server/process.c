@@ -9,7 +9,9 @@
 #include "server/base/allocator.h"
 #include "server/base/log.h"
 
-void process_begin(struct process *process, const struct launch *launch)
+static const double FILE_CHECK_SECONDS = 1;
+
+bool process_begin(struct process *process, const struct launch *launch, struct error *error)
 {
     static struct settings running;
     running = *launch->settings;
@@ -21,6 +23,7 @@ void process_begin(struct process *process, const struct launch *launch)
     pthread_sigmask(SIG_BLOCK, &process->signals, NULL);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN); /* a limit on the size of files is a full disk */
+    return !running.probes[0] || probes_start(&process->probes, running.probes, error);
 }
 
 /* Going on would serve weights that may be wrong. Clients learn of the loss when it is back. */
@@ -69,6 +72,12 @@ bool process_make_shard(struct process *process, uint32_t shard_count, double (*
     return true;
 }
 
+static bool is_ready(void *context)
+{
+    const struct service *service = context;
+    return service->node ? service->node->is_ready : service->shard->gate.state == GATE_OPEN;
+}
+
 bool process_make_service(struct process *process, struct storage *storage, struct node *node,
                           struct error *error)
 {
@@ -83,6 +92,8 @@ bool process_make_service(struct process *process, struct storage *storage, stru
                                 .traffic = &process->traffic,
                                 .started_us = clock_stamp_after(0)};
     snprintf(service->address, sizeof service->address, "%s", process->settings->listen);
+    process->probes.is_ready = is_ready;
+    process->probes.context = service;
     if (!process->settings->metrics[0])
         return true;
     struct metrics_sources sources = {
@@ -96,19 +107,27 @@ bool process_make_service(struct process *process, struct storage *storage, stru
 int process_wait(struct process *process, double deadline)
 {
     int received = 0;
-    for (double left; received <= 0 && (left = fmin(deadline - clock_now(), 3600)) > 0;) {
+    bool watches_files = process->settings->auto_reload;
+    double longest = watches_files ? FILE_CHECK_SECONDS : 3600;
+    for (double left; received <= 0 && (left = fmin(deadline - clock_now(), longest)) > 0;) {
         struct timespec wait = {(time_t)left, (long)(fmod(left, 1) * 1e9)};
         received = sigtimedwait(&process->signals, NULL, &wait);
+        if (received <= 0 && watches_files &&
+            access_files_changed(process->launch->access, process->running))
+            received = SIGHUP;
     }
     return received > 0 ? received : 0;
 }
 
 int process_serve(struct process *process)
 {
+    process->probes.phase = PROCESS_SERVING;
     sd_notify(0, "READY=1\nSTATUS=serving");
     int received = process_wait(process, INFINITY);
     if (received == SIGHUP)
         sd_notifyf(0, "RELOADING=1\nMONOTONIC_USEC=%.0f", clock_now() * 1e6);
+    else
+        process->probes.phase = PROCESS_STOPPING;
     return received;
 }
 
@@ -117,6 +136,12 @@ void process_exit_early(bool ok, const struct error *error)
     log_warning("exiting with calls unfinished%s%s", ok ? "" : "; ", ok ? "" : error->message);
     log_flush();
     _exit(ok ? EXIT_SUCCESS : EXIT_FAILURE);
+}
+
+void process_fall_silent(struct process *process)
+{
+    metrics_stop(process->service.metrics);
+    probes_stop(&process->probes);
 }
 
 void process_end(struct process *process)

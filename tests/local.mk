@@ -31,7 +31,7 @@ EXTRA_DIST += tests/summarize.sh tests/support/make_credentials.sh
 TEST_EXTENSIONS += .py
 PY_LOG_COMPILER = $(top_srcdir)/tests/support/run_pytest.sh $(PYTHON)
 EXTRA_DIST += tests/conftest.py tests/support/daemons.py tests/support/managed.py \
-	tests/support/relay.py tests/support/run_pytest.sh \
+	tests/support/probing.py tests/support/relay.py tests/support/run_pytest.sh \
 	tests/support/slow_disk.c tests/support/stock.py tests/support/systemd_stand_in.py \
 	tests/support/staging.py tests/support/waiting.py
 

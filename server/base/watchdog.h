@@ -1,4 +1,4 @@
-/* Tells systemd that the shard is alive. One thread uses it. */
+/* Notices that the shard hangs, for systemd and for the liveness probe. One thread feeds it. */
 #ifndef SERVER_BASE_WATCHDOG_H
 #define SERVER_BASE_WATCHDOG_H
 
@@ -6,12 +6,19 @@
 
 /* All zeros is never due. */
 struct watchdog {
-    double seconds; /* between feeds; 0 if nobody is watching */
+    double seconds; /* between feeds */
     double due;
+    bool is_systemds;
 };
 
-void watchdog_init(struct watchdog *watchdog);
+/* A process has one at a time. */
+void watchdog_start(struct watchdog *watchdog);
+void watchdog_stop(struct watchdog *watchdog);
+
 bool watchdog_is_due(const struct watchdog *watchdog);
 void watchdog_feed(struct watchdog *watchdog);
+
+/* For any thread. */
+bool watchdog_is_starved(void);
 
 #endif

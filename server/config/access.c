@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/stat.h>
+#include <xxhash.h>
 
 #include "server/config/own_certificate.h"
 
@@ -21,6 +23,7 @@ struct access {
     _Atomic uint64_t version;
     pthread_mutex_t mutex;
     struct auth_config *auth;
+    uint64_t files_stamp; /* from before the files were last read */
 };
 
 const char *const role_names[ROLE_COUNT] = {"none", "reader", "worker", "admin"};
@@ -132,6 +135,32 @@ void auth_config_release(struct auth_config *auth)
     free(auth);
 }
 
+static uint64_t stamp_files(const struct credential_files *files)
+{
+    const char *paths[] = {files->tls_cert,
+                           files->tls_key,
+                           files->tls_ca,
+                           files->tls_client_ca,
+                           files->tokens[ROLE_READER],
+                           files->tokens[ROLE_WORKER],
+                           files->tokens[ROLE_ADMIN]};
+    uint64_t stamp = 0;
+    for (size_t i = 0; i < sizeof paths / sizeof *paths; i++) {
+        struct stat status = {0};
+        (void)stat(paths[i], &status); /* going missing is a change too */
+        int64_t marks[] = {(int64_t)status.st_ino, status.st_size, status.st_ctim.tv_sec,
+                           status.st_ctim.tv_nsec};
+        stamp = XXH3_64bits_withSeed(marks, sizeof marks, stamp);
+    }
+    return stamp;
+}
+
+bool access_files_changed(struct access *access, const struct settings *settings)
+{
+    uint64_t before = access->files_stamp;
+    return (access->files_stamp = stamp_files(&settings->credentials)) != before;
+}
+
 struct access *access_open(const struct settings *settings, struct error *error)
 {
     struct access *access = malloc(sizeof *access);
@@ -139,8 +168,9 @@ struct access *access_open(const struct settings *settings, struct error *error)
         (void)fail_no_memory(error);
         return NULL;
     }
-    *access = (struct access){1, PTHREAD_MUTEX_INITIALIZER, auth_config_read(settings, 1, error)};
-    if (access->auth)
+    *access = (struct access){1, PTHREAD_MUTEX_INITIALIZER,
+                              .files_stamp = stamp_files(&settings->credentials)};
+    if ((access->auth = auth_config_read(settings, 1, error)))
         return access;
     free(access);
     return NULL;

@@ -35,6 +35,9 @@ void access_close(struct access *access);
 /* The settings must ask for the same kind of TLS. A failure changes nothing. */
 bool access_reload(struct access *access, const struct settings *settings, struct error *error);
 
+/* Since it was opened, or since the last call. For the thread that reloads. */
+bool access_files_changed(struct access *access, const struct settings *settings);
+
 struct auth_config *access_hold(struct access *access);
 void auth_config_release(struct auth_config *auth);
 

@@ -10,7 +10,7 @@
 #include "proto/operations.h"
 #include "server/base/log.h"
 
-enum { CLUSTER_NAME_BYTES = 63, COMMAND_BYTES = 4095, NO_GPU = -1, SETTING_COUNT = 39 };
+enum { CLUSTER_NAME_BYTES = 63, COMMAND_BYTES = 4095, NO_GPU = -1, SETTING_COUNT = 41 };
 
 typedef char address_text[LIMIT_ADDRESS_BYTES + 1];
 
@@ -58,8 +58,9 @@ struct settings {
     char checkpoint_remote[LIMIT_DATA_DIR_BYTES + 1]; /* empty for none */
     double stop_timeout_seconds;
     struct credential_files credentials;
+    bool auto_reload;
     bool insecure;
-    address_text metrics; /* empty for none */
+    address_text metrics, probes; /* empty for none */
     enum log_level log_level;
     enum log_format log_format;
 

@@ -196,6 +196,11 @@ CREDENTIAL_PARSER(reader_tokens, tokens[ROLE_READER])
 CREDENTIAL_PARSER(worker_tokens, tokens[ROLE_WORKER])
 CREDENTIAL_PARSER(admin_tokens, tokens[ROLE_ADMIN])
 
+static bool parse_auto_reload(struct settings *settings, const char *text, struct error *error)
+{
+    return parse_switch(text, &settings->auto_reload, error);
+}
+
 static bool parse_insecure(struct settings *settings, const char *text, struct error *error)
 {
     return parse_switch(text, &settings->insecure, error);
@@ -204,6 +209,12 @@ static bool parse_insecure(struct settings *settings, const char *text, struct e
 static bool parse_metrics(struct settings *settings, const char *text, struct error *error)
 {
     snprintf(settings->metrics, sizeof settings->metrics, "%s", text);
+    return address_parse(text, true, &(struct address){0}, error);
+}
+
+static bool parse_probes(struct settings *settings, const char *text, struct error *error)
+{
+    snprintf(settings->probes, sizeof settings->probes, "%s", text);
     return address_parse(text, true, &(struct address){0}, error);
 }
 
@@ -275,8 +286,12 @@ const struct setting setting_table[] = {
      .reloads = true},
     {"admin-token-file", "FILE", "that may also drop, save and restore", parse_admin_tokens,
      .reloads = true},
+    {"auto-reload", NULL, "reload when the files for TLS or tokens change, as on SIGHUP",
+     parse_auto_reload},
     {"insecure", NULL, "listen beyond loopback without TLS or authentication", parse_insecure},
     {"metrics", "ADDR", "where Prometheus can scrape /metrics (default: nowhere)", parse_metrics},
+    {"probes", "ADDR", "where /livez, /readyz and /startupz answer (default: nowhere)",
+     parse_probes},
     {"log-level", "LEVEL", "debug, info (default), warning or error", parse_log_level,
      .reloads = true},
     {"log-format", "text|json", "of the log, on standard error (default text)", parse_log_format},
@@ -369,6 +384,13 @@ static bool check_remote(const struct settings *settings, struct error *error)
     return !is_same || fail(error, ERROR_INVALID, "checkpoint-remote cannot be the data-dir");
 }
 
+static bool check_own_port(const char *name, const char *address, const char *other,
+                           struct error *error)
+{
+    return !address[0] || strcmp(address, other) != 0 || strcmp(strrchr(address, ':'), ":0") == 0 ||
+           fail(error, ERROR_INVALID, "%s needs a port of its own, not %s", name, address);
+}
+
 bool settings_finish(struct settings *settings, struct error *error)
 {
     unsigned count = settings->shard_count;
@@ -389,10 +411,9 @@ bool settings_finish(struct settings *settings, struct error *error)
         memcpy(settings->listen,
                count ? settings->cluster[settings->shard] : (address_text){DEFAULT_ADDRESS},
                sizeof settings->listen);
-    if (strcmp(settings->metrics, settings->listen) == 0 &&
-        strcmp(strrchr(settings->listen, ':'), ":0") != 0)
-        return fail(error, ERROR_INVALID, "metrics needs a port of its own, not %s",
-                    settings->listen);
-    return (settings_are_managed(settings) ? managed_finish : check_static)(settings, error) &&
+    return check_own_port("metrics", settings->metrics, settings->listen, error) &&
+           check_own_port("probes", settings->probes, settings->listen, error) &&
+           check_own_port("probes", settings->probes, settings->metrics, error) &&
+           (settings_are_managed(settings) ? managed_finish : check_static)(settings, error) &&
            check_remote(settings, error) && check_credentials(settings, error);
 }

@@ -406,6 +406,25 @@ bool view_has_copy(const struct view *view, const struct shard_entry *entry)
     return has;
 }
 
+static bool is_staying(const struct view *view, const struct member_name *name)
+{
+    const struct node_record *node = view_member(view, name);
+    return node && !node->is_draining;
+}
+
+bool view_is_whole(const struct view *view)
+{
+    for (uint32_t shard = 0; shard < view->charter.map.shard_count; shard++) {
+        const struct shard_entry *entry = &view->entries[shard];
+        uint32_t standbys = 0;
+        for (size_t i = 0; i < entry->standby_count; i++)
+            standbys += is_staying(view, &entry->standbys[i]);
+        if (!is_staying(view, &entry->primary) || standbys < view->charter.standbys)
+            return false;
+    }
+    return true;
+}
+
 const struct node_record *view_other_volume(const struct view *view, uint64_t volume)
 {
     for (const struct node_record *node = view->nodes; node < view->nodes + view->node_count;

@@ -129,6 +129,9 @@ const struct node_record *view_member(const struct view *view, const struct memb
 /* Whether any member that the entry lists is alive. */
 bool view_has_copy(const struct view *view, const struct shard_entry *entry);
 
+/* Whether every shard in the map has a primary and its standbys, all alive and staying. */
+bool view_is_whole(const struct view *view);
+
 /* A live node whose data directory is not that one, or NULL. */
 const struct node_record *view_other_volume(const struct view *view, uint64_t volume);
 

@@ -12,13 +12,14 @@ server_libmetrics_la_SOURCES = \
 	server/metrics/endpoint.c server/metrics/endpoint.h \
 	server/metrics/listener.c server/metrics/listener.h \
 	server/metrics/metrics.c server/metrics/metrics.h \
+	server/metrics/probes.c server/metrics/probes.h \
 	server/metrics/requests.c server/metrics/requests.h \
 	server/metrics/scrape.c server/metrics/scrape.h \
 	server/metrics/table.h \
 	server/metrics/tls.c server/metrics/tls.h
 
 METRICS_PYTHON_TESTS = tests/metrics/conf_test.py tests/metrics/endpoint_test.py \
-	tests/metrics/failover_test.py tests/metrics/values_test.py
+	tests/metrics/failover_test.py tests/metrics/probes_test.py tests/metrics/values_test.py
 check_PROGRAMS += tests/metrics/lock_waits_test
 tests_metrics_lock_waits_test_LDADD = tests/support/libsuite.la server/libshard.la
 TESTS += tests/metrics/lock_waits_test $(METRICS_PYTHON_TESTS)

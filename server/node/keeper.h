@@ -55,6 +55,7 @@ struct node {
     bool has_save, lacks_static_save;
     struct member_save save;
     double leaving_since;
+    bool has_seen_whole; /* the cluster, with this node in it */
     bool has_finished;
     struct error outcome; /* why the daemon must fail, if it must */
 
@@ -62,6 +63,7 @@ struct node {
     atomic_bool is_drained, is_leaving, must_hurry;
     _Atomic uint64_t switchover_term; /* that is to end */
     _Atomic uint64_t takeovers;
+    atomic_bool is_ready; /* the keeper's answer to the probe */
 
     struct alarm alarm; /* whose mutex guards the rest */
     bool has_news;

@@ -113,6 +113,17 @@ static void check_etcd(struct node *node)
     }
 }
 
+/*
+ * A rolling update stops the next node once this one is ready. So it waits until every shard has
+ * its copies again. Its own record shows that the view no longer has its predecessor as alive.
+ */
+static void check_readiness(struct node *node, const struct view *view)
+{
+    node->has_seen_whole |= view_member(view, &node->record.name) && view_is_whole(view) &&
+                            roster_check(node->roster, &(struct error){0});
+    node->is_ready = node->has_seen_whole && node->record.role != NODE_SYNCING;
+}
+
 static void step(struct node *node)
 {
     if (node->is_leaving && !node->leaving_since) {
@@ -141,6 +152,7 @@ static void step(struct node *node)
     for (uint32_t shard = 0; shard < report.shard_count; shard++)
         report.shards_down += !view_member(view, &view->entries[shard].primary);
     node->duty.map_stamp = view->stamp;
+    check_readiness(node, view);
     view_release(view);
     check_etcd(node);
     pthread_mutex_lock(&node->alarm.mutex);

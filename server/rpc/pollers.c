@@ -232,7 +232,7 @@ struct pollers *pollers_start(struct poll_plan plan, struct error *error)
     alarm_init(&pollers->alarm);
     poll_backoff_init(&pollers->backoff, plan.regular_count);
     if (plan.feeds_watchdog)
-        watchdog_init(&pollers->watchdog);
+        watchdog_start(&pollers->watchdog);
     double feed_seconds = pollers->watchdog.seconds;
     pollers->round_seconds = feed_seconds > 0 ? fmin(feed_seconds, ROUND_SECONDS) : ROUND_SECONDS;
 
@@ -252,6 +252,7 @@ void pollers_stop(struct pollers *pollers)
     alarm_stop(&pollers->alarm);
     if (pollers->has_lookout)
         pthread_join(pollers->lookout, NULL);
+    watchdog_stop(&pollers->watchdog);
     grpc_completion_queue_shutdown(pollers->plan.queue);
     for (unsigned place = 0; place < pollers->used; place++)
         join_poller(&pollers->all[place]);

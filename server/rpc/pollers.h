@@ -4,8 +4,7 @@
  * There is a fixed number of regular ones. When every thread has been inside one handler for some
  * milliseconds, a lookout starts spare ones, which end once a regular one is back. So a handler may
  * compute or block for long, and need do nothing about it: other requests wait only for the locks
- * that it holds. The lookout also feeds systemd's watchdog, while no thread of either kind is
- * stuck.
+ * that it holds. The lookout also feeds the watchdog, while no thread of either kind is stuck.
  */
 #ifndef RPC_POLLERS_H
 #define RPC_POLLERS_H

@@ -141,6 +141,28 @@ def test_a_reload_takes_up_new_certificates_and_withdraws_a_token_from_an_open_s
             call(channel, "Status", admin)
 
 
+def test_auto_reload_follows_files_that_are_swapped_as_a_secret_is(
+    start, files, make_credentials, tmp_path
+):
+    def mount(folder):
+        (tmp_path / "next").symlink_to(folder)
+        (tmp_path / "next").replace(mounted)
+
+    mounted, fresh = tmp_path / "mounted", make_credentials()
+    mount(files)
+    (tmp_path / "paramd.conf").write_text((TLS_LINES + TOKEN_LINE).format(files=mounted))
+    daemon = start("--config", tmp_path / "paramd.conf", "--auto-reload")
+    mount(tmp_path / "nothing")
+    daemon.wait_for("cannot reload")
+    call(connect_securely(daemon, files), "Status", bearer(token_of(files, "admin")))
+    mount(fresh)
+    daemon.wait_for("reloaded")
+    call(connect_securely(daemon, fresh), "Status", bearer(token_of(fresh, "admin")))
+    with fails_with(Code.UNAUTHENTICATED):
+        call(connect_securely(daemon, fresh), "Status", bearer(token_of(files, "admin")))
+    assert sum("reload" in line for line in daemon.log) == 2
+
+
 def test_a_bad_reload_keeps_all_that_was_there(configured, files, make_credentials):
     admin = bearer(token_of(files, "admin"))
     other = make_credentials()

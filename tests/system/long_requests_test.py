@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from daemons import SOURCE, output_of, require
+from probing import PROBES, passes
 from stock import call, compile_proto, connect, create, pack, pb, push, rows
 from systemd_stand_in import Manager
 from waiting import PATIENCE, doubling, eventually
@@ -55,7 +56,8 @@ def start_on_slow_disk(start, slow_disk_library, tmp_path):
             "SLOW_DISK_FILE": str(tmp_path / "stall"),
             "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0",
         }
-        daemon = start(f"--threads={threads}", f"--data-dir={tmp_path}/d", environment=environment)
+        flags = f"--threads={threads}", f"--data-dir={tmp_path}/d", PROBES
+        daemon = start(*flags, environment=environment)
         create(connect(daemon), "w")
         return daemon
 
@@ -93,8 +95,20 @@ def test_a_disk_that_hangs_holds_up_no_other_request(start_on_slow_disk, stall, 
     for _ in range(2):
         release = stall(connect(daemon), count)
         probe(connect(daemon))
+        assert passes(daemon) == {"live", "startup", "ready"}
         release()
         eventually(lambda: count_spares(daemon) == 0)
+
+
+def test_probes_answer_while_a_shard_loads(start_on_slow_disk, tmp_path):
+    daemon = start_on_slow_disk(1)
+    daemon.stop()
+    with (tmp_path / "stall").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        daemon.start()
+        eventually(lambda: (tmp_path / "stall").stat().st_size)
+        assert passes(daemon) == {"live"}
+    eventually(lambda: passes(daemon) == {"live", "startup", "ready"})
 
 
 def test_spare_threads_are_bounded(start_on_slow_disk, stall):

@@ -11,9 +11,10 @@ from pathlib import Path
 import pytest
 
 from daemons import PARAMD, run
+from probing import PROBES, passes
 from stock import Code, call, compile_proto, connect, create, fails_with, pb
 from systemd_stand_in import Manager
-from waiting import PATIENCE
+from waiting import PATIENCE, eventually
 
 descriptors = pytest.importorskip("google.protobuf.descriptor_pb2")
 health = compile_proto("server/rpc/standard/health.proto")
@@ -55,7 +56,7 @@ def test_health_takes_no_token_and_reflection_does(start, tmp_path):
 
 
 def test_health_is_not_serving_during_a_restore(start, tmp_path):
-    daemon = start("--data-dir", tmp_path)
+    daemon = start("--data-dir", tmp_path, PROBES)
     channel = connect(daemon)
     create(channel, "w", [4])
     daemon.paramctl("save", "x")
@@ -73,6 +74,7 @@ def test_health_is_not_serving_during_a_restore(start, tmp_path):
     go_through("VERIFY", go_through("READ")[:-1])
     go_through("LOAD")
     assert [check(channel), next(news).status] == [Health.NOT_SERVING] * 2
+    assert passes(daemon) == {"live", "startup"}
     go_through("OPEN")
     assert [check(channel), next(news).status] == [Health.SERVING] * 2
     daemon.stop()
@@ -204,6 +206,13 @@ def test_one_stuck_serving_thread_starves_the_watchdog(notice, notify_environmen
         while time.monotonic() < deadline:
             notice(1)
     assert notice() == ["WATCHDOG=1"]
+
+
+def test_one_stuck_serving_thread_fails_the_liveness_probe(start):
+    daemon = start(PROBES, environment={"WATCHDOG_USEC": "200000"})
+    with one_thread_held(daemon.process.pid, "paramd-serve"):
+        eventually(lambda: "live" not in passes(daemon))
+    eventually(lambda: "live" in passes(daemon))
 
 
 def describe_missing(channel, name):
