@@ -24,4 +24,5 @@ PACKAGING_TESTS = tests/packaging/completion_test.sh tests/packaging/man_test.sh
 TESTS += $(PACKAGING_TESTS)
 EXTRA_DIST += $(PACKAGING_TESTS) packaging/completion.sh packaging/deb.sh packaging/debian \
 	packaging/clean_root.sh packaging/try_deb.sh packaging/try_service.sh \
-	packaging/wheel_licenses.py
+	packaging/wheel_licenses.py .dockerignore Dockerfile packaging/image packaging/helm \
+	packaging/slurm tests/kubernetes tests/slurm
