@@ -70,6 +70,7 @@ server_libshard_la_SOURCES = \
 	server/store/keyed/admission.c server/store/keyed/admission.h \
 	server/store/keyed/eviction.c server/store/keyed/eviction.h \
 	server/store/keyed/keyed.c server/store/keyed/keyed.h \
+	server/store/keyed/space.c server/store/keyed/space.h \
 	server/store/keyed/packing.c server/store/keyed/packing.h \
 	server/store/keyed/shrinking.c server/store/keyed/shrinking.h \
 	server/store/lifecycle.c server/store/lifecycle.h \

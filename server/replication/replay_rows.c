@@ -8,6 +8,7 @@
 #include "server/replication/decoding.h"
 #include "server/replication/pieces.h"
 #include "server/replication/replay.h"
+#include "server/store/keyed/space.h"
 #include "server/store/whole_tensor.h"
 
 struct keys {

@@ -10,6 +10,7 @@
 #include "server/shard/commit.h"
 #include "server/shard/removal.h"
 #include "server/store/keyed/eviction.h"
+#include "server/store/keyed/space.h"
 
 enum lock_level { LEVEL_LOOK_UP, LEVEL_ADD, LEVEL_REARRANGE };
 

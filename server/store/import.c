@@ -3,6 +3,7 @@
 
 #include "server/store/chunk_copy.h"
 #include "server/store/keyed/eviction.h"
+#include "server/store/keyed/space.h"
 
 enum { KEY_BATCH = 4096 }; /* that are looked up together */
 

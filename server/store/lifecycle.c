@@ -5,6 +5,7 @@
 #include "common/locks.h"
 #include "common/random_id.h"
 #include "server/store/keyed/keyed.h"
+#include "server/store/keyed/space.h"
 #include "server/store/pass.h"
 #include "server/store/quota.h"
 

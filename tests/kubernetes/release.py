@@ -88,7 +88,9 @@ class Worker(threading.Thread):
     def __init__(self, release: Release, counts: np.ndarray | None = None) -> None:
         super().__init__(daemon=True)
         self.client = paramd.connect(f"{release.host}:7470", PATIENCE / 2, **release.credentials)
-        self.table = self.client.create("counts", (self.ROWS, 16), optimizer=paramd.Optimizer("sgd", lr=1))
+        self.table = self.client.create(
+            "counts", (self.ROWS, 16), optimizer=paramd.Optimizer("sgd", lr=1)
+        )
         self.counts = np.zeros((self.ROWS, 16), np.float32) if counts is None else counts
         self.steps = 0
         self.longest_step = 0.0

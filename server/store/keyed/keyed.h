@@ -69,10 +69,6 @@ void keyed_recount(struct keyed *keyed);
 /* For when none is arriving: has the sweeper remove them, and then give back their memory. */
 void keyed_expect_strays(struct keyed *keyed);
 
-/* With no rows. */
-bool keyed_new(struct store *store, struct variable *variable, struct error *error);
-void keyed_free(struct store *store, struct keyed *keyed);
-
 /* What it counts against the memory limit with room for exactly `rows`. */
 uint64_t keyed_bytes_for(struct variable *variable, uint64_t rows);
 
@@ -82,17 +78,6 @@ void keyed_hold(struct keyed *keyed);
 void keyed_release(struct keyed *keyed);
 void keyed_release_index(struct keyed *keyed);
 void keyed_release_rows(struct keyed *keyed);
-
-/* Space for `rows`, and if it can, for more up to `most`. It needs rows_lock exclusively. */
-bool keyed_grow(struct store *store, struct batch *batch, struct variable *variable, uint64_t rows,
-                uint64_t most, struct error *error);
-
-/* How many rows keyed_grow adds to `rows`, at most. */
-uint64_t keyed_spare_rows(const struct device *device, struct variable *variable, uint64_t rows);
-
-/* Gives back the space past `rows`, which is not below the table's end. It needs the same lock. */
-bool keyed_shrink(struct store *store, struct batch *batch, struct variable *variable,
-                  uint64_t rows);
 
 /*
  * For whoever keeps row numbers while it holds no lock. From the first keyed_hold after a pin until

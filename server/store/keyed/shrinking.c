@@ -1,6 +1,7 @@
 #include "server/store/keyed/shrinking.h"
 
 #include "server/store/keyed/packing.h"
+#include "server/store/keyed/space.h"
 
 enum {
     LEAST_GAIN_BYTES = 256 << 10,
