@@ -159,7 +159,7 @@ def test_the_defaults_train_through_all_that_an_operator_does(release, tmp_path)
         release.kubectl("rollout", "status", f"statefulset/{NAME}")
         worker.carry_on("two evictions")
 
-    for changes in {"clusterName": "other"}, {"etcd": {"members": 1}}:
+    for changes in {"clusterName": "x"}, {"etcd": {"members": 1}}, {"security": {"enabled": False}}:
         status, message = release.try_apply(**changes)
         assert status and "this release" in message
     release.helm("uninstall")
@@ -182,6 +182,8 @@ def test_a_named_etcd_and_only_a_remote(release, cleanup):
         extraVolumes=[{"name": "remote", "persistentVolumeClaim": {"claimName": "remote"}}],
         extraVolumeMounts=[{"name": "remote", "mountPath": "/remote"}],
     )
+    status, message = release.try_apply(etcd={})
+    assert status and "etcd is 'your own' in this release" in message
     with Worker(release) as worker:
         roll(release, 4, memory="3Gi")
         worker.carry_on("a rolling update with no spare")

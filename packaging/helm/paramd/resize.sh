@@ -2,11 +2,11 @@
 # The chart's hook, which brings the cluster to SHARDS and STANDBYS on PODS pods.
 #   before   if pods are to go, it empties them. A failure stops the upgrade, with all pods in place
 #   after    once any new pods have joined, it puts them to use
-set -eu
+set -eu # BusyBox's shell ignores -e within $(...), so the functions for that check for themselves
 
 # Prints "ORDINAL ADDRESS STATE" for each node. STATE is down, drained, draining, or a role.
 nodes() {
-    table=$(paramctl nodes)
+    table=$(paramctl nodes) || return
     echo "$table" | awk '
         NF == 0 { exit }
         NR > 1 {
@@ -20,7 +20,7 @@ nodes() {
 # Prints the nodes that are to go and are not yet idle for good. Spares come first, or they would be
 # filled in place of the others.
 leaving() {
-    all=$(nodes)
+    all=$(nodes) || return
     echo "$all" | awk -v pods="$PODS" '$1 >= pods && $3 != "drained" { print ($3 != "spare"), $2 }' |
         sort | cut -d' ' -f2
 }
@@ -59,7 +59,10 @@ after() {
     done
     count=$(paramctl nodes | awk '/^SHARD/ { on = 1; next } on && NF == 0 { exit } on { n++ } END { print n }')
     scale
-    [ "$count" = "$SHARDS" ] || save
+    # An earlier try may have scaled, and then failed to save.
+    table=$(paramctl checkpoints)
+    saved=$(echo "$table" | sed -En 's/.*Z +(named|timed) +([0-9]+) .*/\2/p' | tail -n 1)
+    [ "$count ${saved:-$SHARDS}" = "$SHARDS $SHARDS" ] || save
 }
 
 "$1"

@@ -36,6 +36,14 @@
 {{ ternary (printf "%s-etcd" (include "paramd.name" .)) .Values.etcd.tlsSecret (empty .Values.etcd.endpoints) }}
 {{- end -}}
 
+{{/* What no upgrade may change, since old and new pods would not make one cluster with one state. */}}
+{{- define "paramd.fixed" -}}
+clusterName: {{ include "paramd.clusterName" . | quote }}
+storage: {{ print .Values.storage.kind " " .Values.storage.claim | trim | quote }}
+etcd: {{ ternary "the chart's" "your own" (empty .Values.etcd.endpoints) | quote }}
+security.enabled: {{ .Values.security.enabled | quote }}
+{{- end -}}
+
 {{- define "paramd.pods" -}}
 {{ add (mul .Values.shards (add1 .Values.standbys)) .Values.spares }}
 {{- end -}}

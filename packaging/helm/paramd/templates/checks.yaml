@@ -40,10 +40,10 @@
 {{- end }}
 {{- end }}
 {{- with $running := lookup "v1" "ConfigMap" .Release.Namespace $name }}
-{{- range $key, $value := dict "clusterName" (include "paramd.clusterName" $) "storage" (print $storage.kind " " $storage.claim | trim) }}
+{{- range $key, $value := include "paramd.fixed" $ | fromYaml }}
 {{- $before := get $running.data $key }}
 {{- if ne $before $value }}
-{{- fail (printf "%s is '%s' in this release, and to change it would leave the cluster's state behind" $key $before) }}
+{{- fail (printf "%s is '%s' in this release, and pods with another value could not join its cluster or find its state" $key $before) }}
 {{- end }}
 {{- end }}
 {{- end }}

@@ -12,8 +12,7 @@ data:
   shards: {{ .Values.shards | quote }}
   standbys: {{ .Values.standbys | quote }}
   # For the checks of the next upgrade.
-  clusterName: {{ include "paramd.clusterName" . | quote }}
-  storage: {{ print .Values.storage.kind " " .Values.storage.claim | trim | quote }}
+  {{- include "paramd.fixed" . | nindent 2 }}
 ---
 apiVersion: v1
 kind: Service
