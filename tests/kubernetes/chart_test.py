@@ -56,14 +56,14 @@ def test_a_resize_restarts_no_pod_and_a_new_setting_does():
     ],
 )
 def test_the_grace_period_covers_a_wait_for_a_standby_and_then_a_save(values, save_seconds):
-    objects = render(**values)
+    objects = render(**values, storage={"size": "4Ti"})
     waiting = int(config_of(objects)["stop-timeout"])
     assert waiting == 60 + save_seconds
     assert pod_of(objects)["spec"]["terminationGracePeriodSeconds"] == waiting + save_seconds + 30
 
 
 def test_a_gpu_is_asked_for_and_used():
-    objects = render(gpu={"enabled": True, "memory": "80Gi"})
+    objects = render(gpu={"enabled": True, "memory": "16Gi"})
     assert pod_of(objects)["spec"]["containers"][0]["resources"]["limits"]["nvidia.com/gpu"] == 1
     assert config_of(objects)["device"] == "cuda:0"
 
@@ -97,6 +97,13 @@ def test_the_rules_are_the_alerts_of_the_package():
         ({"gpu": {"enabled": True}}, "set gpu.memory"),
         ({"storage": {"kind": "none"}}, "needs remote.path"),
         ({"storage": {"kind": "none"}, "remote": {"path": "/r"}, "standbys": 0}, "needs standbys"),
+        ({"gpu": {"memory": "80Gi"}}, "needs gpu.enabled"),
+        ({"memory": "64Gi"}, "storage.size cannot hold"),
+        ({"image": {"repository": "host:5000/paramd:0.2.0"}}, "belongs in image.tag"),
+        ({"image": {"repository": "paramd", "tag": "sha256:00"}}, "a digest after it"),
+        ({"remote": {"path": "s3://bucket"}}, "not a URL"),
+        ({"remote": {"path": "store:bucket"}}, "neither remote.secret"),
+        ({"settings": {"saveEvery": "5m"}}, "is written save-every"),
         ({"storage": {"claim": "nfs"}}, "go together"),
         ({"etcd": {"endpoints": ["http://etcd:2379"]}}, "allowPlaintext"),
         ({"etcd": {"endpoints": ["https://etcd:2379"]}}, "needs etcd.tlsSecret"),

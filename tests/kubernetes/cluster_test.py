@@ -118,7 +118,7 @@ def rotate_everything(release, folder):
     rotate(release, "tls", {"ca.crt": release.secret("tls")["ca.crt"] + ca})
     rotate(release, "tls", {"tls.crt": certificate, "tls.key": key})
     rotate(release, "tls", {"ca.crt": ca})
-    old, new = release.secret("tokens")["admin"], secrets.token_hex()
+    old, new = release.secret("tokens")["admin"].strip(), secrets.token_hex()
     for tokens in f"{old}\n{new}", f"{new}\n{old}", new:
         rotate(release, "tokens", {"admin": tokens})
 

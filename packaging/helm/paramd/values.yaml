@@ -2,7 +2,7 @@
 
 image:
   repository: "" # where you have pushed what `./run image` makes. Required
-  tag: "" # the chart's appVersion by default
+  tag: "" # the chart's appVersion by default. TAG@sha256:DIGEST pins it
   pullPolicy: IfNotPresent
   pullSecrets: [] # their names
 
@@ -50,7 +50,7 @@ etcd:
   passwordSecret: "" # with password
   allowPlaintext: false # for http URLs
   # For the chart's:
-  members: 3 # or 1, for a trial. No upgrade can change it
+  members: 3 # or 5, or 1 for a trial. No upgrade can change it
   className: ""
 
 # These need the Prometheus Operator.

@@ -34,8 +34,14 @@
 {{- $given := dict "threads" (divf (trimSuffix "m" $cpu) (ternary 1000 1 (hasSuffix "m" $cpu)) | ceil | int | max 1) -}}
 {{- range $written, $value := .Values.settings -}}
 {{- $key := replace "_" "-" $written -}}
-{{- if or (hasKey $own $key) (has $key (list "shards" "standbys" "advertise" "zone" "cluster" "shard" "tls-client-ca")) -}}
+{{- if or (hasKey $own $key) (has $key (list "shards" "standbys" "advertise" "zone" "cluster" "shard")) -}}
 {{- fail (printf "settings.%s is the chart's to set: see its other values" $written) -}}
+{{- end -}}
+{{- if eq $key "tls-client-ca" -}}
+{{- fail "the chart does not support client certificates; its clients have tokens" -}}
+{{- end -}}
+{{- if regexMatch "[A-Z]" $key -}}
+{{- fail (printf "settings.%s is written %s, as in paramd.conf" $written (kebabcase $key)) -}}
 {{- end -}}
 {{- if regexMatch "[\r\n]" (print $key $value) -}}
 {{- fail (printf "settings.%s must be one line" $written) -}}

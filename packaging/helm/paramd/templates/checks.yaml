@@ -7,6 +7,22 @@
 {{- if and .Values.gpu.enabled (not .Values.gpu.memory) }}
 {{- fail "set gpu.memory, such as 80Gi, so that a pod has the time to save it" }}
 {{- end }}
+{{- if and .Values.gpu.memory (not .Values.gpu.enabled) }}
+{{- fail "gpu.memory needs gpu.enabled" }}
+{{- end }}
+{{- if or (regexMatch "[:@][^/]*$" .Values.image.repository) (regexMatch "^[^@]*:" (toString .Values.image.tag)) }}
+{{- fail "the tag belongs in image.tag, and a digest after it, as in 0.2.0@sha256:..." }}
+{{- end }}
+{{- $state := ternary .Values.gpu.memory .Values.memory .Values.gpu.enabled }}
+{{- if and .Release.IsInstall (eq $storage.kind "volumes") (lt (include "paramd.bytes" $storage.size | int64) (include "paramd.bytes" $state | int64)) }}
+{{- fail (printf "storage.size cannot hold one save of %s, and no upgrade can raise it" $state) }}
+{{- end }}
+{{- if contains "://" .Values.remote.path }}
+{{- fail "remote.path is rclone's NAME:PATH, such as store:bucket/paramd, and not a URL" }}
+{{- end }}
+{{- if and (regexMatch "^[^/:]" .Values.remote.path) (not (or .Values.remote.secret .Values.extraEnv)) }}
+{{- fail "remote.path names a remote that neither remote.secret nor extraEnv defines" }}
+{{- end }}
 {{- if ne (eq $storage.kind "shared") (not (empty $storage.claim)) }}
 {{- fail "storage.kind=shared and storage.claim go together" }}
 {{- end }}

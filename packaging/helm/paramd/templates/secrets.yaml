@@ -34,8 +34,9 @@ data:
   tls.crt: {{ b64enc $certificate.Cert }}
   tls.key: {{ b64enc $certificate.Key }}
   {{- else }}
-  {{- range list "reader" "worker" "admin" }}
-  {{ . }}: {{ randAlphaNum 48 | b64enc }}
+  reader: {{ randAlphaNum 48 | b64enc }} # Prometheus would send a newline too
+  {{- range list "worker" "admin" }}
+  {{ . }}: {{ printf "%s\n" (randAlphaNum 48) | b64enc }}
   {{- end }}
   {{- end }}
 {{- end }}
