@@ -21,6 +21,7 @@ common_libcommon_la_SOURCES = \
 	common/placement.c common/placement.h \
 	common/random_id.h \
 	common/size.c common/size.h \
+	common/spin.h \
 	common/streaming.h \
 	common/values.c common/values.h
 

@@ -126,14 +126,11 @@ void merge_spread(const struct id_groups *groups, size_t group, size_t bytes, vo
     }
 }
 
-bool merge_sum_into(const struct id_groups *groups, struct row_format format, const void *values,
-                    void *out)
+void merge_sum_into(const struct id_groups *groups, struct row_format format, const void *values,
+                    uint32_t *places, void *out)
 {
     size_t bytes = row_bytes(format);
     char *sums = out;
-    uint32_t *places = malloc((groups->positions + 1) * sizeof *places); /* by position */
-    if (!places)
-        return false;
     for (size_t i = 0; i < groups->count; i++)
         places[groups->groups[i].first] = (uint32_t)i;
     values_clear_for_sum(sums, format.dtype, groups->count * format.width);
@@ -145,15 +142,17 @@ bool merge_sum_into(const struct id_groups *groups, struct row_format format, co
         stream_ahead(term);
         values_add(sums + places[at] * bytes, term, format.dtype, format.width);
     }
-    free(places);
-    return true;
 }
 
 void *merge_sum_all(const struct id_groups *groups, struct row_format format, const void *values,
                     struct arena *arena)
 {
     void *sums = arena_array(arena, groups->count, row_bytes(format));
-    return sums && merge_sum_into(groups, format, values, sums) ? sums : NULL;
+    uint32_t *places = arena_array(arena, groups->positions, sizeof *places);
+    if (!sums || !places)
+        return NULL;
+    merge_sum_into(groups, format, values, places, sums);
+    return sums;
 }
 
 void merge_spread_all(const struct id_groups *groups, size_t bytes, void *values)

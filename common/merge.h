@@ -74,9 +74,11 @@ static inline bool repeats_are_many(const struct id_groups *groups)
     return groups->positions - groups->count > groups->positions / 8;
 }
 
-/* merge_rows with MERGE_SUM for all the groups. They fail only if memory has run out. */
-bool merge_sum_into(const struct id_groups *groups, struct row_format format, const void *values,
-                    void *out);
+/* merge_rows with MERGE_SUM for all the groups. `places` is space for a number at each position. */
+void merge_sum_into(const struct id_groups *groups, struct row_format format, const void *values,
+                    uint32_t *places, void *out);
+
+/* The same, into the arena. NULL if memory has run out. */
 void *merge_sum_all(const struct id_groups *groups, struct row_format format, const void *values,
                     struct arena *arena);
 

@@ -13,9 +13,12 @@ struct line {
     size_t stride;
 };
 
+/* NaNs come last, since qsort is safe only with a total order. */
 static int descending(const void *a, const void *b)
 {
-    return (*(const double *)a < *(const double *)b) - (*(const double *)a > *(const double *)b);
+    double left = *(const double *)a, right = *(const double *)b;
+    return isunordered(left, right) ? !!isnan(left) - !!isnan(right)
+                                    : (left < right) - (left > right);
 }
 
 /* The nearest point is max(x - threshold, 0), for the threshold that makes it sum to `radius`. */

@@ -95,6 +95,22 @@ static bool read_field_start(struct payload *input, uint64_t *tag, uint64_t *siz
     }
 }
 
+bool frame_is_head(const void *head, size_t size, size_t payload_size)
+{
+    struct payload input = {&(struct iovec){(void *)head, size}, 0, size};
+    while (input.size) {
+        struct payload field = input;
+        uint64_t tag;
+        uint64_t length;
+        if (read_varint(&field, &tag) && tag == PAYLOAD_TAG && payload_size)
+            return read_varint(&field, &length) && length == payload_size && !field.size;
+        if (!read_field_start(&input, &tag, &length))
+            return false;
+        payload_read(&input, NULL, length);
+    }
+    return !payload_size;
+}
+
 /* Finds the payload and measures the other fields, which are copied to `fields` if it is given. */
 static bool split(struct payload input, uint8_t *fields, size_t *fields_size,
                   struct payload *payload)
@@ -151,6 +167,22 @@ static void decoder_free(void *context, void *memory)
     (void)memory;
 }
 
+/* As a rule they are together already, ahead of the payload. NULL if memory has run out. */
+static const uint8_t *join_fields(struct payload input, size_t size, struct payload *payload,
+                                  struct arena *arena)
+{
+    struct payload rest = input;
+    const uint8_t *fields = size ? payload_take_whole(&rest, size) : NULL;
+    size_t found;
+    struct payload first = {input.part, input.offset, size}, inner;
+    if (fields && split(first, NULL, &found, &inner) && found == size)
+        return fields;
+    uint8_t *joined = arena_array(arena, size, 1);
+    if (joined)
+        split(input, joined, &size, payload);
+    return joined;
+}
+
 static bool decode(struct payload input, const ProtobufCMessageDescriptor *descriptor,
                    struct arena *arena, struct payload *payload, void **message,
                    struct error *error)
@@ -163,10 +195,9 @@ static bool decode(struct payload input, const ProtobufCMessageDescriptor *descr
                     LIMIT_FIELD_BYTES);
     if (payload->size > LIMIT_PAYLOAD_BYTES)
         return fail(error, ERROR_EXHAUSTED, "a payload has at most %d bytes", LIMIT_PAYLOAD_BYTES);
-    uint8_t *fields = arena_array(arena, size, 1);
+    const uint8_t *fields = join_fields(input, size, payload, arena);
     if (!fields)
         return fail_no_memory(error);
-    split(input, fields, &size, payload);
 
     struct decoder decoder = {arena, 0};
     ProtobufCAllocator allocator = {decoder_alloc, decoder_free, &decoder};

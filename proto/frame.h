@@ -44,6 +44,9 @@ static inline const void *payload_take_whole(struct payload *payload, size_t siz
 size_t frame_head_size(const ProtobufCMessage *message, size_t payload_size);
 void frame_write_head(const ProtobufCMessage *message, size_t payload_size, void *head);
 
+/* Whether these bytes are such a head. If so, parsing the message reads none of its payload. */
+bool frame_is_head(const void *head, size_t size, size_t payload_size);
+
 /* The message lives in `arena`, and `payload` points into `input`. NULL on failure. */
 void *frame_parse(struct payload input, const ProtobufCMessageDescriptor *descriptor,
                   struct arena *arena, struct payload *payload, struct error *error);

@@ -6,6 +6,8 @@ proto_libwire_la_SOURCES = \
 	proto/frame.c proto/frame.h \
 	proto/history.c proto/history.h \
 	proto/operations.c proto/operations.h \
+	proto/rendezvous.c proto/rendezvous.h \
+	proto/ring.c proto/ring.h \
 	proto/secrets.c proto/secrets.h \
 	proto/grpc_setup.c proto/grpc_setup.h
 if GRPC_LOGS_THROUGH_ABSEIL

@@ -205,7 +205,11 @@ server_libdaemon_la_SOURCES = \
 	server/rpc/poll_backoff.c server/rpc/poll_backoff.h \
 	server/rpc/pollers.c server/rpc/pollers.h \
 	server/rpc/port.c server/rpc/port.h \
+	server/rpc/requester.c server/rpc/requester.h \
 	server/rpc/requests.c server/rpc/requests.h \
+	server/rpc/ring_outbox.c server/rpc/ring_outbox.h \
+	server/rpc/ring_pool.c server/rpc/ring_pool.h \
+	server/rpc/ring_stream.c server/rpc/ring_stream.h \
 	server/rpc/scope.c server/rpc/scope.h \
 	server/rpc/server.c server/rpc/server.h \
 	server/rpc/service.c server/rpc/service.h \

@@ -12,6 +12,7 @@ static inline enum paramd_code self_connect(const char *address,
                                             struct paramd_connect_options options,
                                             paramd_client **client, struct paramd_error *error)
 {
+    options.transport = "tcp"; /* its calls carry no rows, and so need no rings */
     options.ca_file = credentials->tls_ca;
     options.cert_file = credentials->tls_cert;
     options.key_file = credentials->tls_key;

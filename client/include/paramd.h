@@ -97,7 +97,11 @@ struct paramd_connect_options {
     const char *cert_file; /* this and its key are for mutual TLS */
     const char *key_file;
     const char *token_file; /* the first token in it is sent */
-    uint64_t reserved[16];
+
+    /* "auto" shares memory with the shards on this host, and "tcp" and "shm" insist. NULL takes
+     * PARAMD_TRANSPORT from the environment, and else "auto". */
+    const char *transport;
+    uint64_t reserved[15];
 };
 
 /*

@@ -61,13 +61,16 @@ CLIENT_LIBRARY_FILES = \
 	client/lib/transport/call.c client/lib/transport/call.h \
 	client/lib/transport/certificate_probe.c client/lib/transport/certificate_probe.h \
 	client/lib/transport/cluster.c client/lib/transport/cluster.h \
+	client/lib/transport/copier.c client/lib/transport/copier.h \
 	client/lib/transport/credentials.c client/lib/transport/credentials.h \
+	client/lib/transport/doorbells.c client/lib/transport/doorbells.h \
 	client/lib/transport/engine.c client/lib/transport/engine.h \
 	client/lib/transport/finder.c client/lib/transport/finder.h \
 	client/lib/transport/grpc_transport.c client/lib/transport/grpc_transport.h \
 	client/lib/transport/link.c client/lib/transport/link.h \
 	client/lib/transport/losses.c client/lib/transport/losses.h \
 	client/lib/transport/pending.c client/lib/transport/pending.h \
+	client/lib/transport/shm_transport.c client/lib/transport/shm_transport.h \
 	client/lib/transport/switching.c client/lib/transport/switching.h \
 	client/lib/transport/threads.c client/lib/transport/threads.h \
 	client/lib/transport/transport.h \

@@ -100,7 +100,9 @@ size_t request_memory_begin_work(struct request_memory *memory, size_t field_byt
         return 0;
     size_t bytes = WORK_PER_FIELD_BYTE * field_bytes + WORK_PER_PAYLOAD_BYTE * payload_bytes;
     pthread_mutex_lock(&memory->mutex);
-    while (memory->work_bytes && memory->work_bytes + bytes > memory->share_bytes)
+    while (memory->work_bytes &&
+           memory->work_bytes + memory->ring_bytes + memory->joined_bytes + bytes >
+               memory->share_bytes)
         pthread_cond_wait(&memory->work_done, &memory->mutex);
     memory->work_bytes += bytes;
     pthread_mutex_unlock(&memory->mutex);
@@ -115,6 +117,30 @@ void request_memory_end_work(struct request_memory *memory, size_t bytes)
     memory->work_bytes -= bytes;
     pthread_cond_broadcast(&memory->work_done);
     pthread_mutex_unlock(&memory->mutex);
+}
+
+static bool claim(_Atomic uint64_t *used, size_t bytes, uint64_t limit)
+{
+    if ((*used += bytes) <= limit)
+        return true;
+    *used -= bytes;
+    return false;
+}
+
+uint64_t request_memory_left_for_rings(const struct request_memory *memory)
+{
+    uint64_t used = memory->ring_bytes;
+    return used < memory->share_bytes / 2 ? memory->share_bytes / 2 - used : 0;
+}
+
+bool request_memory_claim_rings(struct request_memory *memory, size_t bytes)
+{
+    return claim(&memory->ring_bytes, bytes, memory->share_bytes / 2);
+}
+
+bool request_memory_claim_joined(struct request_memory *memory, size_t bytes)
+{
+    return claim(&memory->joined_bytes, bytes, memory->share_bytes);
 }
 
 uint64_t request_memory_payload_limit(const struct request_memory *memory)

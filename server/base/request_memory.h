@@ -1,6 +1,7 @@
 /*
  * The memory of requests in flight, in equal shares: what gRPC has received, the working copies of
- * that, replies that have not been sent, and staged gradients. Any thread may call any function.
+ * that and the rings of clients on this host, replies that have not been sent, and staged
+ * gradients. Any thread may call any function.
  */
 #ifndef SERVER_BASE_REQUEST_MEMORY_H
 #define SERVER_BASE_REQUEST_MEMORY_H
@@ -34,6 +35,7 @@ struct request_memory {
 
     pthread_cond_t work_done;
     uint64_t work_bytes;
+    _Atomic uint64_t ring_bytes, joined_bytes; /* work has only what these leave of its share */
 };
 
 void request_memory_init(struct request_memory *memory, uint64_t bytes);
@@ -52,6 +54,13 @@ void request_memory_review(struct request_memory *memory);
 size_t request_memory_begin_work(struct request_memory *memory, size_t field_bytes,
                                  size_t payload_bytes);
 void request_memory_end_work(struct request_memory *memory, size_t bytes);
+
+/* Rings may take half of the share. Neither waits, and subtracting gives the bytes back. */
+uint64_t request_memory_left_for_rings(const struct request_memory *memory);
+bool request_memory_claim_rings(struct request_memory *memory, size_t bytes);
+
+/* The same for a message that is too long for a ring, and comes in parts. */
+bool request_memory_claim_joined(struct request_memory *memory, size_t bytes);
 
 /* The largest payload that gRPC can hold, with its buffers' slack. */
 uint64_t request_memory_payload_limit(const struct request_memory *memory);

@@ -10,7 +10,7 @@
 #include "proto/operations.h"
 #include "server/base/log.h"
 
-enum { CLUSTER_NAME_BYTES = 63, COMMAND_BYTES = 4095, NO_GPU = -1, SETTING_COUNT = 41 };
+enum { CLUSTER_NAME_BYTES = 63, COMMAND_BYTES = 4095, NO_GPU = -1, SETTING_COUNT = 42 };
 
 typedef char address_text[LIMIT_ADDRESS_BYTES + 1];
 
@@ -50,6 +50,7 @@ struct settings {
     uint64_t request_memory_bytes;
     const struct instruction_set *instruction_set;
     double keepalive_seconds;
+    bool tcp_only;
     char data_dir[LIMIT_DATA_DIR_BYTES + 1]; /* empty for none */
     double save_every_seconds;               /* 0 for never */
     bool save_incremental;

@@ -196,6 +196,11 @@ CREDENTIAL_PARSER(reader_tokens, tokens[ROLE_READER])
 CREDENTIAL_PARSER(worker_tokens, tokens[ROLE_WORKER])
 CREDENTIAL_PARSER(admin_tokens, tokens[ROLE_ADMIN])
 
+static bool parse_tcp_only(struct settings *settings, const char *text, struct error *error)
+{
+    return parse_switch(text, &settings->tcp_only, error);
+}
+
 static bool parse_auto_reload(struct settings *settings, const char *text, struct error *error)
 {
     return parse_switch(text, &settings->auto_reload, error);
@@ -260,6 +265,7 @@ const struct setting setting_table[] = {
     {"instruction-set", "NAME", "auto (default), avx512, avx2, neon or scalar",
      parse_instruction_set},
     {"keepalive", "TIME", "of silence before a client is pinged (default 20s)", parse_keepalive},
+    {"tcp-only", NULL, "share no memory with clients on this host", parse_tcp_only},
     {"data-dir", "DIR", "for checkpoints, and the save when it stops (default: none)",
      parse_data_dir},
     {"save-every", "TIME", "save the cluster on a timer, such as 15m (default: never)",

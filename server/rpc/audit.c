@@ -29,10 +29,10 @@ struct label {
 };
 
 /* gRPC gives a URI, in which the brackets of an IPv6 address are escaped. */
-static struct label peer_of(const struct call *call)
+static struct label peer_of(const struct asker *asker)
 {
     struct label peer = {""};
-    char *uri = grpc_call_get_peer(call->grpc);
+    char *uri = grpc_call_get_peer(asker->grpc);
     const char *rest = uri;
     for (size_t length = 0; *rest && length + 1 < sizeof peer.text; length++) {
         bool is_escape = rest[0] == '%' && isxdigit((uint8_t)rest[1]) && isxdigit((uint8_t)rest[2]);
@@ -46,12 +46,12 @@ static struct label peer_of(const struct call *call)
 }
 
 /* A shard without tokens has not checked the one that it was shown. */
-static struct label token_of(const struct call *call)
+static struct label token_of(const struct asker *asker)
 {
     struct label token = {""};
-    struct auth_config *auth = access_hold(call->listener->service->access);
-    const uint8_t *digest = call->caller.digest;
-    if (auth->token_count && call->caller.has_token)
+    struct auth_config *auth = access_hold(asker->access);
+    const uint8_t *digest = asker->caller->digest;
+    if (auth->token_count && asker->caller->has_token)
         snprintf(token.text, sizeof token.text, ", token %02x%02x%02x%02x", digest[0], digest[1],
                  digest[2], digest[3]);
     auth_config_release(auth);
@@ -64,10 +64,10 @@ static const grpc_auth_property *find_property(const grpc_auth_context *context,
     return grpc_auth_property_iterator_next(&found);
 }
 
-static struct label certificate_of(const struct call *call)
+static struct label certificate_of(const struct asker *asker)
 {
     struct label certificate = {""};
-    grpc_auth_context *context = grpc_call_auth_context(call->grpc);
+    grpc_auth_context *context = grpc_call_auth_context(asker->grpc);
     if (!context)
         return certificate;
     const grpc_auth_property *name = find_property(context, GRPC_X509_CN_PROPERTY_NAME);
@@ -81,19 +81,19 @@ static struct label certificate_of(const struct call *call)
     return certificate;
 }
 
-static void log_item(const struct news_item *item, const struct call *call)
+static void log_item(const struct news_item *item, const struct asker *asker)
 {
     struct log_site *site = &kinds[item->kind].site;
-    if (!call || item->kind == NEWS_OVERDUE) {
+    if (!asker || item->kind == NEWS_OVERDUE) {
         log_line(site, LOG_LEVEL_INFO, "%s", item->text);
         return;
     }
     /* A creation that fails clears up after itself, and was never logged. */
-    if (item->kind == NEWS_DISCARD && call->operation != OPERATION_DROP)
+    if (item->kind == NEWS_DISCARD && asker->operation != OPERATION_DROP)
         return;
     /* The caller comes first, so that no name that it chose can pose as one, or crowd it out. */
-    log_line(site, LOG_LEVEL_INFO, "%s (%s%s%s) %s", peer_of(call).text,
-             role_names[call->caller.role], token_of(call).text, certificate_of(call).text,
+    log_line(site, LOG_LEVEL_INFO, "%s (%s%s%s) %s", peer_of(asker).text,
+             role_names[asker->caller->role], token_of(asker).text, certificate_of(asker).text,
              item->text);
 }
 
@@ -103,12 +103,12 @@ void audit_begin(struct news *news)
     news_collect(log_wants(LOG_LEVEL_INFO) ? news : NULL);
 }
 
-void audit_end(struct news *news, const struct call *call)
+void audit_end(struct news *news, const struct asker *asker)
 {
     news_collect(NULL);
     for (struct news_item *item = news->first, *next; item; item = next) {
         next = item->next;
-        log_item(item, call);
+        log_item(item, asker);
         free(item);
     }
     if (news->lost)

@@ -1,13 +1,12 @@
 #include "server/rpc/call.h"
 
-#include <grpc/support/alloc.h>
 #include <stdlib.h>
 
 void call_forget_reply(struct call *call)
 {
     grpc_byte_buffer_destroy(call->sending);
     call->sending = NULL;
-    request_memory_release(call->listener->service->request_memory, &call->reservation);
+    requester_release_reply(&call->requester);
 }
 
 void call_on_closed(struct completion *completion, bool ok)
@@ -15,7 +14,9 @@ void call_on_closed(struct completion *completion, bool ok)
     (void)ok;
     struct call *call = (struct call *)completion;
     struct listener *listener = call->listener;
-    service_hang_up(listener->service, &call->binding);
+    service_hang_up(listener->service, &call->requester.binding);
+    if (call->rings)
+        ring_stream_abandon(call->rings);
     if (call->peer.ticket)
         standby_hang_up(listener->service->node->standby, &call->peer);
     grpc_byte_buffer_destroy(call->received);
@@ -81,35 +82,10 @@ void call_finish_with(struct call *call, bool first, struct error *error)
 }
 
 /* An empty batch completes at once, and so brings the request to a polling thread again. */
-static void release_hold(struct call *call)
+void call_resume(struct requester *requester)
 {
-    if (--call->holds == 0)
-        rpc_start_batch(call->grpc, NULL, 0, &call->completion);
-}
-
-static void on_woken(struct waiter *waiter)
-{
-    release_hold(CONTAINER_OF(waiter, struct call, waiter));
-}
-
-static void on_reserved(struct reservation *reservation)
-{
-    release_hold(CONTAINER_OF(reservation, struct call, reservation));
-}
-
-void call_prepare_parking(struct call *call)
-{
-    call->waiter.wake = on_woken;
-    call->reservation.wake = on_reserved;
-    call->holds = 2;
-    call->was_parked = call->was_held = false;
-}
-
-void call_park(struct call *call, bool is_held)
-{
-    call->was_parked = !is_held;
-    call->was_held = is_held;
-    release_hold(call);
+    struct call *call = CONTAINER_OF(requester, struct call, requester);
+    rpc_start_batch(call->grpc, NULL, 0, &call->completion);
 }
 
 void call_receive(struct call *call, bool first, call_step *done)
@@ -129,23 +105,13 @@ bool call_check_received(struct call *call, bool ok, struct error *error)
     return (ok && call->received) || fail(error, ERROR_INVALID, "the call has no request");
 }
 
-bool call_identify(struct call *call, struct error *error)
-{
-    if (access_identify(call->listener->service->access, &call->caller, error))
-        return true;
-    char *peer = grpc_call_get_peer(call->grpc);
-    log_warning("refused %s: %s", peer, error->message);
-    gpr_free(peer);
-    return false;
-}
-
 bool call_stream_goes_on(struct call *call, bool ok)
 {
     struct error error;
     bool has_ended = !ok || !call->received;
-    if (!call->was_parked) /* or it would lose the reservation that it has waited for */
+    if (!call->requester.was_parked) /* or it would lose the reservation that it has waited for */
         call_forget_reply(call);
-    if (!has_ended && call_identify(call, &error))
+    if (!has_ended && requester_identify(&call->requester, &error))
         return true;
     call_finish_with(call, false, has_ended ? NULL : &error);
     return false;

@@ -2,9 +2,8 @@
  * The life of one gRPC call, unary or stream.
  *
  * A call has one batch outstanding at a time, and each request is handled on the thread that polled
- * it. So a stream's requests take effect in order, and a slow shard makes its senders wait. A
- * request that waits for other workers, or for memory for its reply, is parked: its call has no
- * batch, and no thread, until it is woken. Only replies that wait for standbys go by themselves.
+ * it. So a stream's requests take effect in order, and a slow shard makes its senders wait. A call
+ * whose request is parked has no batch. Only replies that wait for standbys go by themselves.
  */
 #ifndef RPC_CALL_H
 #define RPC_CALL_H
@@ -14,7 +13,7 @@
 #include "proto/grpc_setup.h"
 #include "server/node/standby.h"
 #include "server/rpc/outbox.h"
-#include "server/rpc/service.h"
+#include "server/rpc/ring_stream.h"
 #include "server/rpc/standard/health.h"
 
 /* What all calls share. */
@@ -22,6 +21,7 @@ struct listener {
     const struct service *service;
     grpc_server *server;
     grpc_completion_queue *queue;
+    struct ring_pool *ring_pool;
 
     pthread_mutex_t mutex;
     pthread_cond_t changed; /* on the monotonic clock */
@@ -38,11 +38,9 @@ struct call {
     grpc_call *grpc;
     grpc_call_details details;
     grpc_metadata_array metadata;
-    struct caller caller;
-    atomic_uint *counted_in[2];  /* the counts of open calls that it is one of */
-    enum operation_id operation; /* of its latest request */
-    double arrived;
-    struct binding binding;
+    struct requester requester;
+    atomic_uint *counted_in[2]; /* the counts of open calls that it is one of */
+    struct ring_stream *rings;  /* if its client has gone on through shared memory */
     struct standby_stream peer; /* if a primary has called */
     struct outbox outbox;
     grpc_byte_buffer *received;
@@ -52,11 +50,6 @@ struct call {
     grpc_slice status_text;
     grpc_metadata trailer;
     int cancelled;
-
-    struct waiter waiter;
-    atomic_int holds; /* on a parked request: its waiter's, and that of the thread that parked it */
-    bool was_parked, was_held; /* by a handler, or by the barrier */
-    struct reservation reservation;
 };
 
 typedef void call_step(struct completion *completion, bool ok);
@@ -73,15 +66,11 @@ call_step call_on_closed;
 /* The same, for an error after which the client should call again. */
 void call_break_off(struct call *call, bool first, struct error *error);
 
-/* Before its waiter or its reservation is given away. After parking, its last step runs again. */
-void call_prepare_parking(struct call *call);
-void call_park(struct call *call, bool is_held);
+/* For its requester. A call that has been parked runs its last step again. */
+void call_resume(struct requester *requester);
 
 void call_forget_request(struct call *call);
 void call_forget_reply(struct call *call);
-
-/* Before each request, so that a token that is withdrawn stops an open stream too. */
-bool call_identify(struct call *call, struct error *error);
 
 /* After a receive. If a stream does not go on, this has finished it. */
 bool call_check_received(struct call *call, bool ok, struct error *error);

@@ -76,7 +76,9 @@ static bool handle(struct exchange *exchange, const void *messages, size_t count
                                    .loan = exchange->loan,
                                    .take_input = exchange_take_input,
                                    .admit_output = exchange_admit_output,
-                                   .context = exchange};
+                                   .context = exchange,
+                                   .space = exchange->space.iov_base,
+                                   .space_bytes = exchange->space.iov_len};
     if (!items)
         return fail_no_memory(&exchange->error);
     for (size_t i = 0; i < count; i++) {

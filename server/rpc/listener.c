@@ -60,8 +60,9 @@ static const struct method *find_method(struct call *call)
         {HEALTH_CHECK_METHOD, on_health_check, .is_health = true},
         {HEALTH_WATCH_METHOD, on_health_watch, .is_health = true},
     };
-    for (call->operation = 0; call->operation < OPERATION_COUNT; call->operation++)
-        if (grpc_slice_str_cmp(call->details.method, operations[call->operation].method) == 0)
+    enum operation_id *operation = &call->requester.operation;
+    for (*operation = 0; *operation < OPERATION_COUNT; ++*operation)
+        if (grpc_slice_str_cmp(call->details.method, operations[*operation].method) == 0)
             return &unary;
     for (size_t i = 0; i < sizeof others / sizeof *others; i++)
         if (grpc_slice_str_cmp(call->details.method, others[i].name) == 0)
@@ -86,9 +87,9 @@ static bool admit(struct call *call, const struct method *method, struct error *
                             error);
     const grpc_slice *header = metadata_find(&call->metadata, AUTHORIZATION_KEY);
     if (header)
-        call->caller = caller_from_header((const char *)GRPC_SLICE_START_PTR(*header),
-                                          GRPC_SLICE_LENGTH(*header));
-    if (!call_identify(call, error) ||
+        call->requester.caller = caller_from_header((const char *)GRPC_SLICE_START_PTR(*header),
+                                                    GRPC_SLICE_LENGTH(*header));
+    if (!requester_identify(&call->requester, error) ||
         !count_within(call, &listener->service->traffic->calls, LIMIT_SHARD_CALLS, "calls", error))
         return false;
     if (method->is_stream)
@@ -104,6 +105,7 @@ static void on_accepted(struct completion *completion, bool ok)
         call_on_closed(completion, false);
         return;
     }
+    call->requester.grpc = call->grpc;
     call->outbox = (struct outbox){PTHREAD_MUTEX_INITIALIZER, call->grpc,
                                    call->listener->service->request_memory};
     struct error error;
@@ -123,6 +125,8 @@ void listener_accept(struct listener *listener)
         usleep(10000);
     call->completion.done = on_accepted;
     call->listener = listener;
+    call->requester.service = listener->service;
+    call->requester.resume = call_resume;
     grpc_call_details_init(&call->details);
     grpc_metadata_array_init(&call->metadata);
 

@@ -7,7 +7,7 @@ static bool check_peer(const struct call *call, struct error *error)
 {
     if (!call->listener->service->node)
         return fail(error, ERROR_ABORTED, "it is not a node of a managed cluster");
-    if (call->caller.role == ROLE_ADMIN && !call->caller.scope.names[0])
+    if (call->requester.caller.role == ROLE_ADMIN && !call->requester.caller.scope.names[0])
         return true;
     log_warning("refused a primary whose token is not an admin's for the whole cluster");
     return fail(error, ERROR_FORBIDDEN, "a node needs an admin's token for the whole cluster");
@@ -38,9 +38,9 @@ static void on_peer_request(struct call *call, bool ok, bool is_log)
     }
     struct standby *standby = call->listener->service->node->standby;
     call->peer.is_log = is_log;
-    call_prepare_parking(call);
-    if (is_log && call->peer.ticket && standby_wait_for_room(standby, &call->waiter))
-        call_park(call, false);
+    requester_prepare_parking(&call->requester);
+    if (is_log && call->peer.ticket && standby_wait_for_room(standby, &call->requester.waiter))
+        requester_park(&call->requester, false);
     else if (answer(call, standby, &error))
         call_receive(call, false, is_log ? on_log_request : on_beat_request);
     else

@@ -29,6 +29,7 @@ struct poller {
     bool has_thread; /* the rest is the lookout's */
     pthread_t thread;
     unsigned moves_seen;
+    double free_at; /* when it was last seen not to be held */
 };
 
 struct pollers {
@@ -36,6 +37,7 @@ struct pollers {
     double round_seconds;
     atomic_bool wants_spares;
     atomic_bool lookout_dozes;
+    _Atomic double held_seconds; /* of the thread that has been so for longest */
 
     alignas(64) struct poll_backoff backoff;
 
@@ -46,6 +48,8 @@ struct pollers {
     unsigned used;       /* no later place has had a thread */
     struct poller all[]; /* the regular ones first */
 };
+
+static _Thread_local struct poller *own_poller;
 
 static void wake_lookout(struct pollers *pollers)
 {
@@ -59,9 +63,10 @@ static void wake_lookout(struct pollers *pollers)
 static bool serve_one(struct poller *poller)
 {
     struct pollers *pollers = poller->pollers;
-    grpc_event event = rpc_next_event(pollers->plan.queue, pollers->round_seconds);
+    grpc_event event = pollers->plan.next_event(pollers->plan.queue, pollers->round_seconds);
     if (event.type == GRPC_OP_COMPLETE) {
         struct completion *completion = event.tag;
+        own_poller = poller;
         poller->moves++;
         if (pollers->lookout_dozes)
             wake_lookout(pollers);
@@ -73,10 +78,16 @@ static bool serve_one(struct poller *poller)
     return event.type != GRPC_QUEUE_SHUTDOWN;
 }
 
+void pollers_note_progress(void)
+{
+    own_poller->moves += 2;
+}
+
 static void end_round(struct poller *poller)
 {
     const struct poll_plan *plan = &poller->pollers->plan;
-    plan->do_chores(plan->context);
+    if (plan->do_chores)
+        plan->do_chores(plan->context);
     atomic_store_explicit(&poller->came_round, true, memory_order_relaxed);
 }
 
@@ -142,6 +153,7 @@ struct census {
 static struct census take_census(struct pollers *pollers)
 {
     struct census census = {.is_idle = true};
+    double now = clock_now(), held_seconds = 0;
     for (unsigned place = 0; place < pollers->used; place++) {
         struct poller *poller = &pollers->all[place];
         if (poller->has_ended)
@@ -153,10 +165,14 @@ static struct census take_census(struct pollers *pollers)
         bool has_moved = moves != poller->moves_seen;
         bool is_held = moves % 2 && !has_moved;
         poller->moves_seen = moves;
+        if (!is_held)
+            poller->free_at = now;
+        held_seconds = fmax(held_seconds, now - poller->free_at);
         *(is_spare ? &census.spares_held : &census.regulars_held) += is_held;
         census.spares += is_spare;
         census.is_idle &= !has_moved && !is_held && !is_spare;
     }
+    pollers->held_seconds = held_seconds;
     return census;
 }
 
@@ -173,7 +189,9 @@ static bool keep_one_polling(struct pollers *pollers, struct census census)
 
 static void mind_watchdog(struct pollers *pollers)
 {
-    if (!watchdog_is_due(&pollers->watchdog))
+    const struct pollers *others = pollers->plan.others ? *pollers->plan.others : NULL;
+    if (!watchdog_is_due(&pollers->watchdog) ||
+        (others && others->held_seconds > pollers->watchdog.seconds))
         return;
     for (unsigned place = 0; place < pollers->used; place++)
         if (pollers->all[place].has_thread && !pollers->all[place].came_round)
@@ -230,7 +248,8 @@ struct pollers *pollers_start(struct poll_plan plan, struct error *error)
     memset(pollers, 0, bytes);
     pollers->plan = plan;
     alarm_init(&pollers->alarm);
-    poll_backoff_init(&pollers->backoff, plan.regular_count);
+    if (plan.backs_off)
+        poll_backoff_init(&pollers->backoff, plan.regular_count);
     if (plan.feeds_watchdog)
         watchdog_start(&pollers->watchdog);
     double feed_seconds = pollers->watchdog.seconds;
@@ -252,8 +271,9 @@ void pollers_stop(struct pollers *pollers)
     alarm_stop(&pollers->alarm);
     if (pollers->has_lookout)
         pthread_join(pollers->lookout, NULL);
-    watchdog_stop(&pollers->watchdog);
-    grpc_completion_queue_shutdown(pollers->plan.queue);
+    if (pollers->plan.feeds_watchdog)
+        watchdog_stop(&pollers->watchdog);
+    pollers->plan.shut_down(pollers->plan.queue);
     for (unsigned place = 0; place < pollers->used; place++)
         join_poller(&pollers->all[place]);
     free(pollers);

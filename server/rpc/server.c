@@ -18,6 +18,7 @@ struct server {
     struct listener listener;
     struct port port;
     struct pollers *pollers;
+    struct ring_pool ring_pool;
 };
 
 static void log_from_grpc(const char *message, bool fatal)
@@ -34,6 +35,16 @@ void server_init_grpc(void)
 {
     rpc_log_to(log_from_grpc);
     rpc_init();
+}
+
+static grpc_event next_event(void *queue, double seconds)
+{
+    return rpc_next_event(queue, seconds);
+}
+
+static void shut_down(void *queue)
+{
+    grpc_completion_queue_shutdown(queue);
 }
 
 static void do_chores(void *context)
@@ -59,6 +70,7 @@ static void server_free(struct server *server)
         pollers_stop(server->pollers);
     else
         grpc_completion_queue_shutdown(server->listener.queue);
+    ring_pool_stop(&server->ring_pool);
     grpc_server_destroy(server->listener.server);
     grpc_completion_queue_destroy(server->listener.queue);
     free(server);
@@ -81,17 +93,27 @@ struct server *server_open(const struct service *service, struct error *error)
     *listener = (struct listener){
         &server->service,
         rpc_server_new(settings->keepalive_seconds, service->request_memory->share_bytes),
-        grpc_completion_queue_create_for_next(NULL), PTHREAD_MUTEX_INITIALIZER,
+        grpc_completion_queue_create_for_next(NULL),
+        &server->ring_pool,
+        PTHREAD_MUTEX_INITIALIZER,
         .health = {&service->shard->gate, .mutex = PTHREAD_MUTEX_INITIALIZER}};
     clock_cond_init(&listener->changed);
+    ring_pool_init(&server->ring_pool, settings->threads);
     grpc_server_register_completion_queue(listener->server, listener->queue, NULL);
 
     bool opened = port_open(&server->port, listener->server, service->address,
                             server->service.address, error) ||
                   fail_within(error, "cannot listen on %s", service->address);
     /* A feed while it is stopping would make systemd watch again, and kill a long save. */
-    struct poll_plan plan = {listener->queue, settings->threads, !service->is_stopping, do_chores,
-                             server};
+    struct poll_plan plan = {next_event,
+                             shut_down,
+                             listener->queue,
+                             settings->threads,
+                             .backs_off = true,
+                             .feeds_watchdog = !service->is_stopping,
+                             do_chores,
+                             server,
+                             &server->ring_pool.pollers};
     if (!opened || !(server->pollers = pollers_start(plan, error))) {
         server_free(server);
         return NULL;
@@ -136,6 +158,7 @@ bool server_stop(struct server *server)
     while (!(drained = server->has_stopped && !listener->calls) && clock_now() < deadline)
         clock_cond_wait(&listener->changed, &listener->mutex, deadline);
     pthread_mutex_unlock(&listener->mutex);
+    drained = drained && ring_pool_drain(&server->ring_pool, deadline);
     if (drained)
         server_free(server);
     return drained;

@@ -67,7 +67,8 @@ struct exchange {
     struct storage *storage; /* of that; or NULL */
 
     void *reply;
-    void *output; /* the reply's payload, from malloc */
+    struct iovec space; /* if set, the reply's payload may be put there */
+    void *output;       /* that payload: there, or from malloc */
     size_t output_bytes;
     struct error error;
     bool retryable;      /* that error is */

@@ -461,11 +461,15 @@ bool plan_request(struct plan *plan, struct error *error)
         return fail_no_memory(error);
     if (!plan_order(plan, error) || !admit_output(plan, error))
         return false;
-    void *output = plan->output_bytes ? malloc(plan->output_bytes) : NULL;
+    bool allocates = plan->output_bytes > request->space_bytes;
+    void *output = allocates            ? malloc(plan->output_bytes)
+                   : plan->output_bytes ? request->space
+                                        : NULL;
     if (!output && plan->output_bytes)
         return fail_no_memory(error);
     if (!prepare_passes(plan, error)) {
-        free(output);
+        if (allocates)
+            free(output);
         return false;
     }
     request->output = output;

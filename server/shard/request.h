@@ -56,7 +56,10 @@ struct data_request {
     void *context; /* of those two */
     enum admission_result admission_result;
 
-    void *output; /* on success: from malloc, or NULL if there is none */
+    void *space; /* if set, an output that fits is put there */
+    size_t space_bytes;
+
+    void *output; /* on success: that space, or from malloc, or NULL if there is none */
     size_t output_bytes;
     double step_squares; /* from a dry run */
 };

@@ -63,6 +63,14 @@ struct device {
     /* Finishes first. */
     void (*end)(struct batch *batch);
 
+    /*
+     * Lets passes read their input from this memory, and write their output to it, with no copy on
+     * the host. They may read it until `await_passes`. All three are NULL if that gains nothing.
+     */
+    bool (*pin)(struct device *device, void *memory, size_t bytes);
+    void (*unpin)(struct device *device, void *memory);
+    void (*await_passes)(struct device *device);
+
     /* Its own memory, as all processes use it. NULL for a device that has the host's. */
     struct device_memory (*measure_memory)(struct device *device);
 

@@ -96,6 +96,18 @@ static enum paramd_code join_cluster(paramd_client *client, const char *address,
         engine, call_shards(engine, deadline, OPERATION_STATUS, &request, 0, ALL_SHARDS), out);
 }
 
+static bool choose_transport(const char *name, enum transport_choice *out, struct error *error)
+{
+    static const char *const names[] = {
+        [TRANSPORT_AUTO] = "auto", [TRANSPORT_TCP] = "tcp", [TRANSPORT_SHM] = "shm"};
+    const char *given = name ? name : secure_getenv("PARAMD_TRANSPORT");
+    for (*out = TRANSPORT_AUTO; *out <= TRANSPORT_SHM; ++*out)
+        if (!given || !given[0] || strcmp(given, names[*out]) == 0)
+            return true;
+    return fail(error, ERROR_INVALID, "%s must be auto, tcp or shm, not '%s'",
+                name ? "transport" : "PARAMD_TRANSPORT", given);
+}
+
 /* With an `original`, the credentials are its own, whatever has become of their files. */
 static bool configure(paramd_client *client, const struct paramd_connect_options *options,
                       paramd_client *original, struct error *error)
@@ -108,9 +120,12 @@ static bool configure(paramd_client *client, const struct paramd_connect_options
         !seconds_read(options->timeout, "timeout", &client->timeout, error) ||
         !seconds_read(options->keepalive, "keepalive", &client->keepalive, error))
         return false;
-    struct credentials *credentials = &client->engine.context.credentials;
-    return original ? engine_copy_credentials(&original->engine, credentials, error)
-                    : credentials_read(options, credentials, error);
+    struct link_context *context = &client->engine.context;
+    if (!original)
+        return choose_transport(options->transport, &context->transport_choice, error) &&
+               credentials_read(options, &context->credentials, error);
+    context->transport_choice = original->engine.context.transport_choice;
+    return engine_copy_credentials(&original->engine, &context->credentials, error);
 }
 
 static enum paramd_code connect_to(const char *address,

@@ -33,37 +33,28 @@ static struct run_cursor runs_of(const struct call *call, const struct transfer 
 }
 
 /* Sums are made only now, while the shard is busy with the message before. */
-static bool write_rows_by_id(struct call *call, const struct piece *piece, void *out)
+static void write_rows_by_id(const struct piece *piece, void *out)
 {
-    struct transfer *transfer = piece->transfer;
+    const struct transfer *transfer = piece->transfer;
     struct row_format format = transfer->format;
-    if (!transfer->input_merged && transfer_goes_by_position(transfer)) {
-        if (piece->row_count == transfer->ids.count)
-            return merge_sum_into(&transfer->ids, format, transfer->input, out);
-        const void *sums = merge_sum_all(&transfer->ids, format, transfer->input, &call->arena);
-        if (!sums)
-            return false;
-        transfer->input = sums;
-        transfer->input_merged = true;
-    }
     if (transfer->input_merged)
         memcpy(out, (const char *)transfer->input + piece->first_group * row_bytes(format),
                piece->row_count * row_bytes(format));
+    else if (piece->places)
+        merge_sum_into(&transfer->ids, format, transfer->input, piece->places, out);
     else
         merge_rows(&transfer->ids, piece->first_group, piece->row_count, transfer->merge, format,
                    transfer->input, out);
-    return true;
 }
 
-static bool write_pieces(const struct message *message, void *payload)
+static void write_pieces(const struct message *message, void *payload)
 {
     char *out = payload;
     for (const struct piece *piece = message->contents; piece; piece = piece->next) {
         const struct transfer *transfer = piece->transfer;
         size_t bytes = row_bytes(transfer->format);
         if (transfer->has_ids) {
-            if (!write_rows_by_id(message->call, piece, out))
-                return false;
+            write_rows_by_id(piece, out);
             out += piece->row_count * bytes;
             continue;
         }
@@ -74,7 +65,6 @@ static bool write_pieces(const struct message *message, void *payload)
             out = stream_copy(out, (const char *)transfer->input + at, count * bytes);
         }
     }
-    return true;
 }
 
 /* `count` rows to the caller's buffer, from its row `first` on. */
@@ -100,11 +90,11 @@ static void read_rows(struct payload *payload, const struct transfer *transfer, 
 /* Each to its id's first position, and from there to the others. */
 static void read_rows_by_id(struct payload *payload, const struct piece *piece)
 {
-    struct transfer *transfer = piece->transfer;
+    const struct transfer *transfer = piece->transfer;
     const struct id_groups *ids = &transfer->ids;
     size_t bytes = transfer->format.width * dtype_size(transfer->output_dtype);
     bool is_as_sent = transfer->format.dtype == transfer->output_dtype;
-    bool spreads_at_end = transfer_goes_by_position(transfer);
+    bool spreads_at_end = piece->places;
     for (size_t i = piece->first_group, end = i + piece->row_count; i < end; i++) {
         struct id_group group = ids->groups[i];
         const void *row = is_as_sent ? payload_take_whole(payload, bytes) : NULL;
@@ -115,8 +105,7 @@ static void read_rows_by_id(struct payload *payload, const struct piece *piece)
         if (!spreads_at_end && group.first != group.last)
             merge_spread(ids, i, bytes, transfer->output);
     }
-    transfer->rows_received += piece->row_count;
-    if (spreads_at_end && transfer->rows_received == ids->count)
+    if (spreads_at_end)
         merge_spread_all(ids, bytes, transfer->output);
 }
 
@@ -174,11 +163,27 @@ static size_t reserve_rows(struct call *call, struct outbox *outbox, uint32_t sh
     return cost > most ? 1 : (most - outbox->bytes) / cost;
 }
 
+/*
+ * A piece with all the ids may go through its repeats by position. Others follow each group's own,
+ * so that no two pieces touch the same row, and they can be copied at once.
+ */
+static bool prepare_repeats(struct call *call, struct piece *piece)
+{
+    struct transfer *transfer = piece->transfer;
+    struct id_groups *ids = &transfer->ids;
+    if (!transfer->has_ids || !ids->first || ids->next || ids->count == ids->positions)
+        return true;
+    if (piece->row_count == ids->count && transfer->merge == MERGE_SUM && repeats_are_many(ids))
+        return (piece->places = arena_array(&call->arena, transfer->input ? ids->positions : 0,
+                                            sizeof *piece->places));
+    return !piece->row_count || id_groups_link(ids, &call->arena, &(struct error){0});
+}
+
 static bool add_piece(struct call *call, struct outbox *outbox, struct piece piece)
 {
     const struct transfer *transfer = piece.transfer;
     struct piece *added = arena_copy(&call->arena, &piece, 1, sizeof piece);
-    if (!added)
+    if (!added || !prepare_repeats(call, added))
         return false;
     if (outbox->last)
         outbox->last->next = added;
@@ -327,7 +332,7 @@ bool chunks_add(const struct link_context *context, struct call *call, struct tr
     struct message **added = call->last;
     call->transfer_count = count;
     for (uint32_t shard = 0; ok && shard < map->shard_count; shard++)
-        outboxes[shard].most_bytes = chunk_bytes_for(context->links[shard].window_bytes);
+        outboxes[shard].most_bytes = chunk_bytes_for(context->links[shard].chunk_bytes);
     for (size_t i = 0; ok && i < count; i++) {
         transfers[i].place = i;
         struct shard_range range = placement_shards(transfers[i].variable->placement, map);

@@ -1,8 +1,8 @@
 /*
- * Packs transfers into messages of about 1 MiB, and moves their rows in and out of the payloads.
+ * Packs transfers into messages of a size that suits the link, and moves their rows in and out of
+ * the payloads.
  *
- * Packing runs on the caller's thread. Rows move under the engine's mutex, on whichever thread
- * sends the message or takes its reply.
+ * Packing runs on the caller's thread. Rows move later, on any thread: see copier.h.
  *
  * A payload is copied from the caller's buffer when its message is sent. gRPC could read that
  * buffer directly, but it holds on to a blocked write past any deadline, and would then send
@@ -22,6 +22,7 @@ struct piece {
     uint64_t row_count;
     uint64_t begin, end;
     bool continues, goes_on;
+    uint32_t *places; /* if it goes through its repeats by position: space for merge_sum_into */
 };
 
 /*

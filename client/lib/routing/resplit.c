@@ -102,7 +102,6 @@ static struct transfer *find_transfers(struct call *call, size_t *count)
             continue;
         struct transfer *transfer = &transfers[(*count)++];
         *transfer = *first->piece->transfer;
-        transfer->rows_received = 0;
         if (was_applied)
             turn_into_pull(transfer);
         if (transfer->operation == OPERATION_PULL && !narrow(call, first, end, transfer))

@@ -82,8 +82,6 @@ static bool route_ids(struct call *call, struct paramd_rows rows, struct transfe
         return false;
     if (transfer->operation == OPERATION_PULL && !transfer->item.pull.read_only)
         pulled_ids_remember(pulled, chosen.ids, &transfer->ids);
-    if (!transfer_goes_by_position(transfer) && !id_groups_link(&transfer->ids, arena, error))
-        return false;
     if (goes_in_order_of_ids(transfer))
         qsort(transfer->ids.groups, transfer->ids.count, sizeof(struct id_group), compare_ids);
     return sort_by_shard(call, transfer) || fail_no_memory(error);

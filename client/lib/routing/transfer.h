@@ -30,21 +30,14 @@ struct transfer {
     uint64_t begin, end; /* of the rows, if there are no ids */
     bool has_ids;
     struct id_groups ids;
-    size_t *shard_starts; /* where each shard's groups begin, and the last one's end */
-    enum merge_kind merge;
-    size_t rows_received;
-    size_t place; /* in its call */
+    size_t *shard_starts;  /* where each shard's groups begin, and the last one's end */
+    enum merge_kind merge; /* a pull counts as MERGE_SUM */
+    size_t place;          /* in its call */
 };
 
 static inline bool transfer_is_push(const struct transfer *transfer)
 {
     return transfer->operation == OPERATION_PUSH || transfer->operation == OPERATION_MEASURE;
-}
-
-/* Through its repeats, rather than group by group. A pull counts as MERGE_SUM, which is 0. */
-static inline bool transfer_goes_by_position(const struct transfer *transfer)
-{
-    return transfer->merge == MERGE_SUM && repeats_are_many(&transfer->ids);
 }
 
 /* Each checks an item whose handle is good, and makes a transfer of it in the call's arena. */

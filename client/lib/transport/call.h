@@ -18,10 +18,13 @@
 struct link_context;
 struct message;
 
-/* Moves values between a message's payloads and wherever its maker keeps them. */
+/*
+ * Moves values between a message's payloads and wherever its maker keeps them. It runs without the
+ * engine's mutex, and perhaps for several messages of one call at once.
+ */
 struct payload_codec {
-    /* Writes `send_bytes`, each time that it is sent. False if memory has run out. */
-    bool (*write)(const struct message *message, void *payload);
+    /* Writes `send_bytes`, each time that it is sent. */
+    void (*write)(const struct message *message, void *payload);
 
     /* Reads `receive_bytes`, which are known to be there. */
     void (*read)(const struct message *message, struct payload *payload);

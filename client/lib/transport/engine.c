@@ -5,12 +5,13 @@
 #include <stdlib.h>
 
 #include "client/lib/transport/grpc_transport.h"
+#include "client/lib/transport/shm_transport.h"
 #include "client/lib/transport/switching.h"
 #include "client/lib/transport/threads.h"
 #include "common/clock.h"
 #include "common/random_id.h"
 
-/* A poller cannot be interrupted, so it looks up this often for new deadlines and cancellations. */
+/* A poller looks up this often for new deadlines and cancellations. */
 static const double TICK_SECONDS = 0.05;
 static const double IDLE_POLL_SECONDS = 0.25;
 
@@ -108,9 +109,30 @@ static bool poll_once(struct engine *engine, double until)
     return had_event;
 }
 
-/* Whoever stops polling makes sure that another thread starts, if one should. */
+static bool has_work(const struct engine *engine)
+{
+    return !engine->polling || copier_has_work(&engine->context.copier);
+}
+
+/* A copy if there is one, and else a poll. Returns whether anything happened. */
+static bool work_once(struct engine *engine, double until)
+{
+    struct copier *copier = &engine->context.copier;
+    if (!copier_has_work(copier))
+        return poll_once(engine, until);
+    /* Other shards' replies may be there too, and their copies can then run at the same time. */
+    for (size_t i = 1; i < engine->context.link_count && copier->most_helpers; i++)
+        if (engine->polling || !poll_once(engine, 0))
+            break;
+    copier_run_one(copier);
+    return true;
+}
+
+/* Whoever stops working makes sure that another thread starts, if one should. */
 static void wake_next_poller(struct engine *engine)
 {
+    if (engine->polling && copier_has_work(&engine->context.copier))
+        engine->context.transport->wake(engine->context.transport);
     if (engine->waiters)
         pthread_cond_broadcast(&engine->context.pending.progress);
     else if (engine->context.pending.background_count)
@@ -149,8 +171,8 @@ static bool wait_until(struct engine *engine, struct call *call, double until)
 {
     engine->waiters++;
     while (call->unanswered) {
-        if (!engine->polling)
-            poll_once(engine, until);
+        if (has_work(engine))
+            work_once(engine, until);
         else
             clock_cond_wait(&engine->context.pending.progress, &engine->mutex,
                             fmin(until, clock_now() + 1));
@@ -165,8 +187,8 @@ static bool wait_until(struct engine *engine, struct call *call, double until)
 static void spin_until(struct engine *engine, struct call *call, double until)
 {
     engine->waiters++;
-    while (call->unanswered && !engine->polling && clock_now() < until) {
-        if (poll_once(engine, 0))
+    while (call->unanswered && has_work(engine) && clock_now() < until) {
+        if (work_once(engine, 0))
             continue;
         wake_next_poller(engine);
         pthread_mutex_unlock(&engine->mutex);
@@ -245,6 +267,7 @@ void engine_cancel(struct engine *engine, struct call *call)
     pthread_mutex_lock(&engine->mutex);
     abort_call(engine, call, ERROR_CANCELLED);
     advance_links(engine);
+    wake_next_poller(engine);
     pthread_mutex_unlock(&engine->mutex);
 }
 
@@ -284,7 +307,7 @@ static void *run_in_background(void *argument)
     pthread_mutex_lock(&engine->mutex);
     while (!engine->closing) {
         if (!engine->waiters) {
-            bool busy = poll_once(engine, pending->background_count ? INFINITY : 0);
+            bool busy = work_once(engine, pending->background_count ? INFINITY : 0);
             if (engine->waiters)
                 wake_next_poller(engine);
             else if (busy || pending->background_count || engine->closing)
@@ -296,6 +319,7 @@ static void *run_in_background(void *argument)
     while (!TAILQ_EMPTY(&pending->calls))
         abort_call(engine, TAILQ_FIRST(&pending->calls), ERROR_CANCELLED);
     for_each_link(engine, link_close);
+    copier_stop(&engine->context.copier);
     pthread_mutex_unlock(&engine->mutex);
     engine->context.transport->stop(engine->context.transport);
     engine->stopped(engine);
@@ -311,11 +335,12 @@ bool engine_start(struct engine *engine, double keepalive_seconds, struct error 
     pthread_mutex_init(&engine->mutex, NULL);
     clock_cond_init(&engine->work);
     context->client_id = random_id();
+    copier_init(&context->copier, &engine->mutex);
     pending_init(&context->pending);
     cluster_init(&context->cluster);
 
     sigset_t before = signals_block();
-    context->transport = grpc_transport_start(keepalive_seconds);
+    context->transport = shm_transport_start(grpc_transport_start(keepalive_seconds));
     signals_restore(&before);
     if (!context->transport)
         return fail_no_memory(error);

@@ -11,7 +11,8 @@
 
 #include "client/lib/transport/finder.h"
 
-/* Before it starts, its owner zeroes it, and sets the hooks and the context's credentials. */
+/* Before it starts, its owner zeroes it, and sets the hooks, and the context's credentials and
+ * choice of transport. */
 struct engine {
     bool (*interrupted)(void *context); /* the user's; it may be NULL */
     void *interrupted_context;

@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <grpc/byte_buffer.h>
 #include <grpc/support/time.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,6 +24,12 @@ struct poller {
     grpc_completion_queue *queue;
     double keepalive_seconds;
     size_t stream_count; /* with those that are still closing */
+
+    /* An empty batch completes at once, even on a call that leads nowhere. */
+    struct completion woken;
+    grpc_channel *nowhere;
+    grpc_call *waker;
+    atomic_bool is_waking;
 };
 
 struct channel {
@@ -59,7 +66,8 @@ struct stream {
 
     grpc_metadata_array headers;
     grpc_byte_buffer *incoming;
-    struct iovec *parts; /* of that, kept from one message to the next */
+    grpc_byte_buffer *kept; /* by the receiver. It counts as a batch */
+    struct iovec *parts;    /* of that, kept from one message to the next */
     size_t part_capacity;
 
     grpc_metadata_array trailers;
@@ -99,21 +107,25 @@ static void end_batch(struct stream *stream)
     free(stream);
 }
 
+static void drop_kept(struct stream *stream)
+{
+    grpc_byte_buffer_destroy(stream->kept);
+    stream->kept = NULL;
+    end_batch(stream);
+}
+
 static void cancel_stream(struct connection *connection)
 {
     struct channel *channel = CHANNEL_OF(connection);
-    if (!channel->stream)
+    struct stream *stream = channel->stream;
+    if (!stream)
         return;
-    grpc_call_cancel(channel->stream->grpc, NULL);
-    channel->stream->channel = NULL;
+    grpc_call_cancel(stream->grpc, NULL);
+    stream->channel = NULL;
     channel->stream = NULL;
     connection->can_send = false;
-}
-
-static void end_stream(struct channel *channel, const struct stream_end *end)
-{
-    cancel_stream(&channel->base);
-    channel->events->ended(channel->context, end);
+    if (stream->kept)
+        drop_kept(stream);
 }
 
 /* The payload comes from malloc, since gRPC's own allocator aborts when memory runs out. */
@@ -175,7 +187,8 @@ static void dismiss_scout(struct channel *channel)
     channel->scout = NULL;
 }
 
-static void deliver(struct stream *stream, grpc_byte_buffer *buffer)
+/* Whether the receiver keeps it. */
+static bool deliver(struct stream *stream, grpc_byte_buffer *buffer)
 {
     struct channel *channel = stream->channel;
     dismiss_scout(channel);
@@ -186,13 +199,13 @@ static void deliver(struct stream *stream, grpc_byte_buffer *buffer)
         if (!grown) {
             struct stream_end end = {.refused = true};
             (void)fail_no_memory(&end.reason);
-            end_stream(channel, &end);
-            return;
+            channel->events->ended(channel->context, &end);
+            return false;
         }
         stream->parts = grown;
         stream->part_capacity = 2 * count;
     }
-    channel->events->received(channel->context, frame_bytes_of(buffer, stream->parts));
+    return channel->events->received(channel->context, frame_bytes_of(buffer, stream->parts));
 }
 
 /* Without a message the stream is over, and on_ended will hear why. */
@@ -201,14 +214,23 @@ static void on_received(struct completion *completion, bool ok)
     struct stream *stream = STREAM_OF(completion, received);
     grpc_byte_buffer *buffer = stream->incoming;
     stream->incoming = NULL;
-    if (ok && buffer && stream->channel)
-        deliver(stream, buffer);
+    if (ok && buffer && stream->channel && deliver(stream, buffer)) {
+        stream->kept = buffer;
+        return;
+    }
     if (ok && buffer && stream->channel) {
         receive_message(stream, false);
         stream->channel->events->ready(stream->channel->context);
     }
     grpc_byte_buffer_destroy(buffer);
     end_batch(stream);
+}
+
+static void release_message(struct connection *connection)
+{
+    struct stream *stream = CHANNEL_OF(connection)->stream;
+    receive_message(stream, false);
+    drop_kept(stream);
 }
 
 /* For a person, about gRPC's reason for a connection that failed. NULL if it is not about TLS. */
@@ -254,7 +276,7 @@ static void on_ended(struct completion *completion, bool ok)
             end.refused = end.reason.code && metadata_find(&stream->trailers, REFUSED_KEY);
             explain_failure(stream->channel, &end);
         }
-        end_stream(stream->channel, &end);
+        stream->channel->events->ended(stream->channel->context, &end);
     }
     end_batch(stream);
 }
@@ -307,6 +329,13 @@ static void look_up_again(struct channel *channel)
     grpc_channel_check_connectivity_state(channel->scout, true);
 }
 
+static grpc_call *new_call(const struct poller *poller, grpc_channel *channel)
+{
+    return grpc_channel_create_call(channel, NULL, GRPC_PROPAGATE_DEFAULTS, poller->queue,
+                                    grpc_slice_from_static_string(STREAM_METHOD), NULL,
+                                    gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL);
+}
+
 static bool open_stream(struct connection *connection)
 {
     struct channel *channel = CHANNEL_OF(connection);
@@ -318,10 +347,7 @@ static bool open_stream(struct connection *connection)
     *stream = (struct stream){{on_sent}, {on_received}, {on_ended}, 0, poller, channel};
     stream->authorization = (grpc_metadata){grpc_slice_from_static_string(AUTHORIZATION_KEY),
                                             grpc_slice_ref(channel->token)};
-    stream->grpc =
-        grpc_channel_create_call(channel->grpc, NULL, GRPC_PROPAGATE_DEFAULTS, poller->queue,
-                                 grpc_slice_from_static_string(STREAM_METHOD), NULL,
-                                 gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL);
+    stream->grpc = new_call(poller, channel->grpc);
     channel->stream = stream;
     poller->stream_count++;
     connection->can_send = true;
@@ -350,8 +376,8 @@ static struct connection *connect_channel(struct transport *transport, const cha
                                           bool races, const struct credentials *credentials,
                                           const struct connection_events *events, void *context)
 {
-    static const struct connection_ops ops = {open_stream, reserve_message, send_message,
-                                              cancel_stream, close_channel};
+    static const struct connection_ops ops = {open_stream,     reserve_message, send_message,
+                                              release_message, cancel_stream,   close_channel};
     struct channel *channel = malloc(sizeof *channel);
     if (!channel)
         return NULL;
@@ -385,11 +411,26 @@ static bool poll_queue(struct transport *transport, double seconds, pthread_mute
     return complete(event);
 }
 
+static void on_woken(struct completion *completion, bool ok)
+{
+    (void)ok;
+    CONTAINER_OF(completion, struct poller, woken)->is_waking = false;
+}
+
+static void wake_poller(struct transport *transport)
+{
+    struct poller *poller = POLLER_OF(transport);
+    if (!atomic_exchange(&poller->is_waking, true))
+        rpc_start_batch(poller->waker, NULL, 0, &poller->woken);
+}
+
 static void stop_poller(struct transport *transport)
 {
     struct poller *poller = POLLER_OF(transport);
-    while (poller->stream_count)
+    while (poller->stream_count || poller->is_waking)
         complete(rpc_next_event(poller->queue, -1));
+    grpc_call_unref(poller->waker);
+    grpc_channel_destroy(poller->nowhere);
     grpc_completion_queue_shutdown(poller->queue);
     grpc_completion_queue_destroy(poller->queue);
     grpc_shutdown();
@@ -402,9 +443,11 @@ struct transport *grpc_transport_start(double keepalive_seconds)
     if (!poller)
         return NULL;
     rpc_init();
-    *poller =
-        (struct poller){{connect_channel, poll_queue, stop_poller},
-                        grpc_completion_queue_create_for_next(NULL),
-                        keepalive_seconds > 0 ? keepalive_seconds : DEFAULT_KEEPALIVE_SECONDS};
+    *poller = (struct poller){{connect_channel, poll_queue, wake_poller, stop_poller},
+                              grpc_completion_queue_create_for_next(NULL),
+                              keepalive_seconds > 0 ? keepalive_seconds : DEFAULT_KEEPALIVE_SECONDS,
+                              .woken = {on_woken},
+                              grpc_lame_client_channel_create("", GRPC_STATUS_CANCELLED, "")};
+    poller->waker = new_call(poller, poller->nowhere);
     return &poller->base;
 }

@@ -4,17 +4,81 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "client/lib/transport/shm_transport.h"
 #include "common/clock.h"
+#include "common/container_of.h"
 #include "common/random_id.h"
 
 static const double RETRY_SECONDS = 0.02;
 static const double RESTORE_RETRY_SECONDS = 0.25;
 static const double REFRESH_SECONDS = 1;
 
+/* A smaller payload is copied with the mutex held. */
+enum { COPY_APART_FROM_BYTES = 32 << 10 };
+
+static void write_payload(const struct message *message, void *payload)
+{
+    if (message->codec)
+        message->codec->write(message, payload);
+    else
+        memcpy(payload, message->raw_payload, message->send_bytes);
+}
+
+static void run_writing(struct copy *copy)
+{
+    const struct payload_copy *writing = CONTAINER_OF(copy, struct payload_copy, copy);
+    write_payload(writing->message, writing->to);
+}
+
+static void run_reading(struct copy *copy)
+{
+    struct payload_copy *reading = CONTAINER_OF(copy, struct payload_copy, copy);
+    reading->message->codec->read(reading->message, &reading->from);
+}
+
+static void finish_writing(struct link *link)
+{
+    copier_finish(&link->context->copier, &link->writing.copy);
+    link->writing.message = NULL;
+    link->connection->ops->send(link->connection);
+}
+
+static struct message *finish_reading(struct link *link)
+{
+    struct message *message = link->reading.message;
+    copier_finish(&link->context->copier, &link->reading.copy);
+    link->reading.message = NULL;
+    link->connection->ops->release(link->connection);
+    return message;
+}
+
+static void complete_reading(struct link *link)
+{
+    struct message *message = finish_reading(link);
+    message->in_doubt = false;
+    link_complete(link, message, NULL);
+}
+
+static void on_written(struct copy *copy)
+{
+    struct link *link = CONTAINER_OF(copy, struct link, writing.copy);
+    finish_writing(link);
+    link_advance(link);
+}
+
+static void on_read(struct copy *copy)
+{
+    struct link *link = CONTAINER_OF(copy, struct link, reading.copy);
+    complete_reading(link);
+    link_advance(link);
+}
+
 void link_init(struct link *link, struct link_context *context, uint32_t shard, const char *address)
 {
     *link = (struct link){context, shard, address, .life = UINT64_MAX};
     TAILQ_INIT(&link->messages);
+    copy_init(&link->writing.copy, run_writing, on_written);
+    copy_init(&link->reading.copy, run_reading, on_read);
 }
 
 bool link_is_obsolete(const struct link *link)
@@ -83,8 +147,13 @@ void link_enqueue(struct link *link, struct message *message)
     link_advance(link);
 }
 
+/* Nothing touches the caller's buffers for it afterwards. */
 static void dequeue(struct link *link, struct message *message)
 {
+    if (link->writing.message == message)
+        finish_writing(link);
+    if (link->reading.message == message)
+        finish_reading(link);
     if (link->unsent == message)
         link->unsent = TAILQ_NEXT(message, queue);
     TAILQ_REMOVE(&link->messages, message, queue);
@@ -110,6 +179,10 @@ static void abandon_stream(struct link *link)
 {
     if (link->stream == STREAM_NONE)
         return;
+    if (link->writing.message)
+        finish_writing(link);
+    if (link->reading.message)
+        complete_reading(link);
     link->connection->ops->cancel(link->connection);
     link->stream = STREAM_NONE;
     link->replace_at = link->asked_at = 0;
@@ -151,17 +224,9 @@ static void fail_queue(struct link *link, struct error *error)
         link_complete(link, TAILQ_FIRST(&link->messages), error);
 }
 
-static bool write_payload(const struct message *message, void *payload)
-{
-    if (message->codec)
-        return message->codec->write(message, payload);
-    memcpy(payload, message->raw_payload, message->send_bytes);
-    return true;
-}
-
 /* False, with nothing sent, if memory has run out. `message` has the payload, and may be NULL. */
 static bool send_request(struct link *link, uint64_t id, enum operation_id operation, void *request,
-                         const struct message *message)
+                         struct message *message)
 {
     Paramd__StreamRequest envelope = PARAMD__STREAM_REQUEST__INIT;
     envelope.id = id;
@@ -173,10 +238,17 @@ static bool send_request(struct link *link, uint64_t id, enum operation_id opera
     struct iovec parts[PART_COUNT] = {{0}};
     parts[PART_HEAD].iov_len = frame_head_size(&envelope.base, payload_bytes);
     parts[PART_PAYLOAD].iov_len = payload_bytes;
-    if (!connection->ops->reserve(connection, parts) ||
-        (payload_bytes && !write_payload(message, parts[PART_PAYLOAD].iov_base)))
+    if (!connection->ops->reserve(connection, parts))
         return false;
     frame_write_head(&envelope.base, payload_bytes, parts[PART_HEAD].iov_base);
+    if (payload_bytes >= COPY_APART_FROM_BYTES) {
+        link->writing.message = message;
+        link->writing.to = parts[PART_PAYLOAD].iov_base;
+        copier_add(&link->context->copier, &link->writing.copy);
+        return true;
+    }
+    if (payload_bytes)
+        write_payload(message, parts[PART_PAYLOAD].iov_base);
     connection->ops->send(connection);
     return true;
 }
@@ -324,6 +396,14 @@ static bool is_from_primary(const struct link *link, const Paramd__HelloReply *h
             hello->cluster->terms[link->shard] == cluster->terms[link->shard]);
 }
 
+static bool wants_shared_memory(const struct link *link)
+{
+    return link->shard != ANY_SHARD && link->context->transport_choice != TRANSPORT_TCP &&
+           !shm_is_shared(link->connection);
+}
+
+static bool send_hello(struct link *link);
+
 static bool take_hello(struct link *link, const Paramd__StreamReply *reply, struct error *error)
 {
     if (!check_reply(reply, OPERATION_HELLO, error) || !take_map(link, reply->hello, error))
@@ -332,6 +412,12 @@ static bool take_hello(struct link *link, const Paramd__StreamReply *reply, stru
         lose_stream(link,
                     "that node does not serve the shard; `paramctl nodes` shows who has a copy");
         return true;
+    }
+    if (wants_shared_memory(link)) {
+        if (shm_accept(link->connection, reply->hello->offer, error))
+            return send_hello(link) || fail_no_memory(error);
+        if (link->context->transport_choice == TRANSPORT_SHM)
+            return fail_within(error, "the transport is shm, and it can share no memory");
     }
     link->term = link->shard == ANY_SHARD ? 0 : link->context->cluster.terms[link->shard];
     link->has_failed = false;
@@ -371,8 +457,14 @@ static bool take_payload(struct message *message, struct payload *payload, struc
     if (payload->size != message->receive_bytes)
         return fail(error, ERROR_INTERNAL, "its reply has %zu bytes of values, not %zu",
                     payload->size, message->receive_bytes);
-    if (message->codec)
+    if (message->codec && payload->size >= COPY_APART_FROM_BYTES) {
+        struct link *link = message->link;
+        link->reading.message = message;
+        link->reading.from = *payload;
+        copier_add(&link->context->copier, &link->reading.copy);
+    } else if (message->codec) {
         message->codec->read(message, payload);
+    }
     return true;
 }
 
@@ -421,7 +513,6 @@ static void take_answer(struct link *link, const Paramd__StreamReply *reply,
     struct error error;
     bool ok = check_reply(reply, message->operation, &error) &&
               take_payload(message, payload, arena, &error);
-    message->in_doubt = !ok && leaves_doubt(message, error.code);
     if (!ok) {
         prefix_shard(link, &error);
     } else {
@@ -429,6 +520,9 @@ static void take_answer(struct link *link, const Paramd__StreamReply *reply,
         message->reply_arena = *arena;
         *arena = (struct arena){0};
     }
+    if (link->reading.message)
+        return;
+    message->in_doubt = !ok && leaves_doubt(message, error.code);
     link_complete(link, message, ok ? NULL : &error);
 }
 
@@ -445,7 +539,14 @@ static void take_later_hello(struct link *link, const Paramd__HelloReply *hello)
         take_history(link, hello);
 }
 
-static void on_received(void *context, struct payload bytes)
+static void note_window(struct link *link, size_t window_bytes)
+{
+    size_t best = link->connection->chunk_bytes;
+    link->window_bytes = window_bytes;
+    link->chunk_bytes = best && (!window_bytes || best < window_bytes) ? best : window_bytes;
+}
+
+static bool on_received(void *context, struct payload bytes)
 {
     struct link *link = context;
     struct arena arena = {0};
@@ -454,7 +555,7 @@ static void on_received(void *context, struct payload bytes)
     const Paramd__StreamReply *reply =
         frame_parse(bytes, &paramd__stream_reply__descriptor, &arena, &payload, &error);
     if (reply)
-        link->window_bytes = reply->window_bytes;
+        note_window(link, reply->window_bytes);
     if (reply && link->stream == STREAM_READY && !reply->id &&
         reply->reply_case == PARAMD__STREAM_REPLY__REPLY_HELLO)
         take_later_hello(link, reply->hello);
@@ -465,6 +566,7 @@ static void on_received(void *context, struct payload bytes)
     if (reply && reply->map_stamp && link->stream == STREAM_READY)
         note_stamp(link, reply->map_stamp);
     arena_free(&arena);
+    return link->reading.message;
 }
 
 static void on_ready(void *link)
@@ -553,6 +655,8 @@ static bool send_hello(struct link *link)
         hello.history =
             witness_tell(&context->witness, &context->cluster, link->shard, !is_first, &arena);
     }
+    if (is_first && wants_shared_memory(link))
+        hello.invitation = shm_invite(link->connection, &arena);
     link->told_version = context->witness.version;
     bool is_needed = is_first || hello.history || link->wants_map;
     link->wants_map = false;
@@ -615,6 +719,11 @@ static void follow_primary(struct link *link)
     link->last_failure[0] = '\0';
 }
 
+static bool can_send(const struct link *link)
+{
+    return link->stream == STREAM_READY && link->connection->can_send && !link->writing.message;
+}
+
 void link_ask(struct link *link)
 {
     link->wants_map |= link->asked_at == 0;
@@ -638,10 +747,9 @@ void link_advance(struct link *link)
         else
             pending_wake_by(pending, link->retry_at);
     }
-    if (link->stream == STREAM_READY && link->connection->can_send &&
-        (link->wants_map || link->told_version != link->context->witness.version))
+    if (can_send(link) && (link->wants_map || link->told_version != link->context->witness.version))
         send_hello(link);
-    while (link->stream == STREAM_READY && link->connection->can_send && link->unsent &&
+    while (can_send(link) && link->unsent &&
            (is_late(link, link->unsent) ||
             (within_resend_window(link, link->unsent) && within_byte_window(link, link->unsent))))
         send_message(link, link->unsent);

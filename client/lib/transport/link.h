@@ -14,16 +14,21 @@
 #include <stdatomic.h>
 
 #include "client/lib/transport/cluster.h"
+#include "client/lib/transport/copier.h"
 #include "client/lib/transport/losses.h"
 #include "client/lib/transport/pending.h"
 #include "client/lib/transport/transport.h"
 #include "client/lib/transport/witness.h"
 #include "common/limits.h"
 
+enum transport_choice { TRANSPORT_AUTO, TRANSPORT_TCP, TRANSPORT_SHM };
+
 /* What a client's links share. */
 struct link_context {
     uint64_t client_id;
     struct transport *transport;
+    enum transport_choice transport_choice;
+    struct copier copier;
     struct credentials credentials;
     double next_refresh; /* of those, for a connection that failed */
     struct cluster cluster;
@@ -47,6 +52,14 @@ static inline bool context_is_switching(const struct link_context *context)
 
 /* A shard's link that has heard nothing for this long may have lost its primary. */
 #define LINK_STALL_SECONDS 0.1
+
+/* A large payload on its way to or from the connection, outside the mutex. */
+struct payload_copy {
+    struct copy copy;
+    struct message *message; /* NULL if there is none */
+    void *to;
+    struct payload from;
+};
 
 struct link {
     struct link_context *context;
@@ -74,12 +87,12 @@ struct link {
     uint64_t incarnation; /* 0 before the first Hello */
     uint64_t recovered;   /* the map's word on this shard, when it had that */
     uint64_t payload_limit_bytes;
-    /* The most payload that may be unanswered at once, or 0 at first. It may be read without the
-     * mutex. */
-    atomic_size_t window_bytes;
+    size_t window_bytes;       /* the most payload that may be unanswered at once, or 0 at first */
+    atomic_size_t chunk_bytes; /* the most that suits one message, or 0. It needs no mutex */
 
     TAILQ_HEAD(, message) messages;
     struct message *unsent; /* the first that this stream has not carried */
+    struct payload_copy writing, reading;
     uint64_t highest_sequence_sent;
     unsigned told_version; /* the witness's, when the shard was last brought up to date */
 };

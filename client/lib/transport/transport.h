@@ -1,5 +1,6 @@
 /*
- * The interface that moves a link's messages, as bytes. gRPC is its one implementation.
+ * The interface that moves a link's messages, as bytes. gRPC implements it, and shared memory on
+ * top of that.
  *
  * A connection leads to one address, and has at most one stream at a time. A stream delivers whole
  * messages in order, both ways, until it ends. It never resends or reconnects: links do that.
@@ -23,13 +24,13 @@ struct stream_end {
 };
 
 struct connection_events {
-    /* The bytes are valid until it returns. */
-    void (*received)(void *context, struct payload message);
+    /* The bytes are valid until it returns, or if it gives true, until `release` or `cancel`. */
+    bool (*received)(void *context, struct payload message);
 
     /* Comes after each message, sent or received, unless the stream is over by then. */
     void (*ready)(void *context);
 
-    /* The stream's last event. */
+    /* The stream's last event, which must cancel it. */
     void (*ended)(void *context, const struct stream_end *end);
 };
 
@@ -37,7 +38,8 @@ enum message_part { PART_HEAD, PART_PAYLOAD, PART_COUNT };
 
 struct connection {
     const struct connection_ops *ops;
-    bool can_send; /* it has a stream, which is not busy with an earlier message */
+    bool can_send;      /* it has a stream, which is not busy with an earlier message */
+    size_t chunk_bytes; /* the longest message that it moves best; 0 for any */
 };
 
 struct connection_ops {
@@ -54,6 +56,9 @@ struct connection_ops {
 
     /* Sends what was reserved, as one message. A failure ends the stream. */
     void (*send)(struct connection *connection);
+
+    /* Gives back a message that was kept. No other is received until then. */
+    void (*release)(struct connection *connection);
 
     /* Ends the stream, if there is one, with no further event. */
     void (*cancel)(struct connection *connection);
@@ -77,6 +82,9 @@ struct transport {
      * whether anything did. One thread at a time polls.
      */
     bool (*poll)(struct transport *transport, double seconds, pthread_mutex_t *mutex);
+
+    /* Has the `poll` of another thread return soon. gRPC's does not need the mutex. */
+    void (*wake)(struct transport *transport);
 
     /* Once its connections are closed: waits for what they left unfinished, and frees it. */
     void (*stop)(struct transport *transport);

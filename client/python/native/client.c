@@ -94,11 +94,11 @@ PyObject *client_connect(PyObject *Py_UNUSED(module), PyObject *args)
     struct paramd_connect_options options = {.interrupted = interrupted};
     const char *address;
     int lazy;
-    if (!PyArg_ParseTuple(args, "sO&O&O&zpzzzz:connect", &address, positive_or_none,
+    if (!PyArg_ParseTuple(args, "sO&O&O&zpzzzzz:connect", &address, positive_or_none,
                           &options.timeout, positive_or_none, &options.connect_timeout,
                           positive_or_none, &options.keepalive, &options.cluster_name, &lazy,
                           &options.ca_file, &options.cert_file, &options.key_file,
-                          &options.token_file))
+                          &options.token_file, &options.transport))
         return refuse_argument();
     struct client *self = (struct client *)PyType_GenericAlloc(client_type, 0);
     if (!self)

@@ -31,6 +31,7 @@ from paramd._enums import (
     Layout,
     Locking,
     Mode,
+    Transport,
     Wire,
     number_of,
     unsigned,
@@ -89,6 +90,7 @@ def connect(
     cert_file: str | os.PathLike[str] | None = None,
     key_file: str | os.PathLike[str] | None = None,
     token_file: str | os.PathLike[str] | None = None,
+    transport: Transport | None = None,
 ) -> Client:
     """Connects to the cluster of the daemon at `address`, and waits until all its shards are up.
 
@@ -99,11 +101,14 @@ def connect(
 
     `ca_file` turns TLS on, `cert_file` and `key_file` are for mutual TLS, and `token_file` holds a
     token. Each defaults to the environment's PARAMD_CA_FILE and so on; "" is none.
+
+    `transport` is "auto", which shares memory with the shards on this host, or "tcp" or "shm", which
+    insist. It defaults to the environment's PARAMD_TRANSPORT, and else to "auto".
     """
     files = (ca_file, cert_file, key_file, token_file)
     paths = (os.fspath(file) if isinstance(file, os.PathLike) else file for file in files)
     native = _native.connect(
-        address, timeout, connect_timeout, keepalive, cluster_name, lazy, *paths
+        address, timeout, connect_timeout, keepalive, cluster_name, lazy, *paths, transport
     )
     return Client(address, native)
 

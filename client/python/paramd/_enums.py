@@ -11,6 +11,7 @@ Layout = Literal["auto", "whole", "spread"]
 Wire = Literal["float16", "bfloat16"]
 WriteKind = Literal["assign", "add", "sub", "moving_average"]
 Mode = Literal["sync", "stale"]
+Transport = Literal["auto", "tcp", "shm"]
 
 DTYPES: tuple[DType, ...] = get_args(DType)
 LOCKINGS: tuple[Locking, ...] = get_args(Locking)

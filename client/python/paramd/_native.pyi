@@ -170,6 +170,7 @@ def connect(
     cert_file: str | None,
     key_file: str | None,
     token_file: str | None,
+    transport: str | None,
     /,
 ) -> Client: ...
 def convert(
