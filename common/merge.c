@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "common/placement.h"
+#include "kernels/inline.h"
 
 static bool find_firsts(const int64_t *ids, size_t count, uint32_t *first)
 {
@@ -79,8 +80,32 @@ bool id_groups_build(struct id_groups *out, const int64_t *ids, size_t count, st
     return id_groups_find(out, ids, count, arena, error) && id_groups_link(out, arena, error);
 }
 
-void merge_rows(const struct id_groups *groups, size_t first, size_t count, enum merge_kind kind,
-                struct row_format format, const void *values, void *out)
+/* A sum is made in full precision, a tile at a time, and only then rounded. */
+void merge_sums_narrowing(const struct id_groups *groups, size_t first, size_t count, size_t width,
+                          const float *values, enum dtype narrow, uint16_t *out)
+{
+    enum { TILE = 256 };
+    for (const struct id_group *group = groups->groups + first; count--; group++, out += width) {
+        const float *row = values + group->first * width;
+        stream_ahead(row);
+        if (group->first == group->last)
+            half_narrow(dtype_half(narrow), row, out, width);
+        for (size_t done = 0; group->first != group->last && done < width; done += TILE) {
+            float sums[TILE];
+            size_t length = width - done < TILE ? width - done : TILE;
+            memcpy(sums, row + done, length * sizeof *sums);
+            for (uint32_t at = group->first; at != group->last;) {
+                at = groups->next[at];
+                values_add(sums, values + at * width + done, DTYPE_F32, length);
+            }
+            half_narrow(dtype_half(narrow), sums, out + done, length);
+        }
+    }
+}
+
+WIDE_CLONES void merge_rows(const struct id_groups *groups, size_t first, size_t count,
+                            enum merge_kind kind, struct row_format format, const void *values,
+                            void *out)
 {
     size_t bytes = row_bytes(format);
     for (size_t i = 0; i < count; i++) {
@@ -126,8 +151,8 @@ void merge_spread(const struct id_groups *groups, size_t group, size_t bytes, vo
     }
 }
 
-void merge_sum_into(const struct id_groups *groups, struct row_format format, const void *values,
-                    uint32_t *places, void *out)
+WIDE_CLONES void merge_sum_into(const struct id_groups *groups, struct row_format format,
+                                const void *values, uint32_t *places, void *out)
 {
     size_t bytes = row_bytes(format);
     char *sums = out;

@@ -54,6 +54,10 @@ static inline size_t row_bytes(struct row_format format)
 void merge_rows(const struct id_groups *groups, size_t first, size_t count, enum merge_kind kind,
                 struct row_format format, const void *values, void *out);
 
+/* The same with MERGE_SUM, from float32 to 16 bits. */
+void merge_sums_narrowing(const struct id_groups *groups, size_t first, size_t count, size_t width,
+                          const float *values, enum dtype narrow, uint16_t *out);
+
 /*
  * Checks `values`, which are of the variable's arithmetic, and what MERGE_SUM will make of them,
  * which must also fit in `stored`.

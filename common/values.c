@@ -5,6 +5,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "kernels/inline.h"
+
 const char *dtype_name(enum dtype dtype)
 {
     static const char *const names[DTYPE_COUNT] = {"float32", "float64", "float16", "bfloat16"};
@@ -50,10 +52,15 @@ void values_convert(const void *from, enum dtype from_dtype, void *to, enum dtyp
 {
     if (from_dtype == to_dtype && count)
         memcpy(to, from, count * dtype_size(to_dtype));
-    for (size_t done = 0; from_dtype != to_dtype && done < count; done += TILE)
-        convert_tile((const char *)from + done * dtype_size(from_dtype), from_dtype,
-                     (char *)to + done * dtype_size(to_dtype), to_dtype,
-                     count - done < TILE ? count - done : TILE);
+    else if (from_dtype == DTYPE_F32 && dtype_half(to_dtype))
+        half_narrow(dtype_half(to_dtype), from, to, count);
+    else if (dtype_half(from_dtype) && to_dtype == DTYPE_F32)
+        half_widen(dtype_half(from_dtype), from, to, count);
+    else
+        for (size_t done = 0; done < count; done += TILE)
+            convert_tile((const char *)from + done * dtype_size(from_dtype), from_dtype,
+                         (char *)to + done * dtype_size(to_dtype), to_dtype,
+                         count - done < TILE ? count - done : TILE);
 }
 
 static double value_at(const void *values, enum dtype dtype, size_t index)
@@ -68,23 +75,32 @@ static double value_at(const void *values, enum dtype dtype, size_t index)
  * from the top carries into the sign bit. Integer lanes make that fast on any processor, and
  * narrower values share a lane since no sum can spill into the next.
  */
-typedef uint64_t lanes __attribute__((vector_size(16)));
-
-/* Past `left` bytes they are zero. */
-static lanes lanes_at(const char *bytes, size_t left)
+WIDE_CLONES static uint64_t carries_of(const char *bytes, size_t size, uint64_t signs,
+                                       uint64_t distance)
 {
-    lanes bits = {0};
-    memcpy(&bits, bytes, left < sizeof bits ? left : sizeof bits);
-    return bits;
+    enum { WORDS = CACHE_LINE / sizeof(uint64_t) };
+    typedef uint64_t loose_u64 __attribute__((aligned(1), may_alias));
+    uint64_t lanes[WORDS] = {0}, last[WORDS] = {0}, carries = 0;
+    for (; size >= CACHE_LINE; size -= CACHE_LINE, bytes += CACHE_LINE) {
+        stream_ahead(bytes);
+        UNROLLED
+        for (size_t i = 0; i < WORDS; i++)
+            lanes[i] |= (((const loose_u64 *)bytes)[i] & ~signs) + distance;
+    }
+    if (size)
+        memcpy(last, bytes, size);
+    for (size_t i = 0; i < WORDS; i++)
+        carries |= lanes[i] | ((last[i] & ~signs) + distance);
+    return carries & signs;
 }
 
 bool values_within(const void *values, size_t count, enum dtype dtype, enum value_bound bound)
 {
-    static const uint64_t refused_exponent[DTYPE_COUNT][3] = {
-        [DTYPE_F32] = {127 + 128, 127 + 64, 127 + 32},
-        [DTYPE_F64] = {1023 + 1024, 1023 + 512, 1023 + 480},
-        [DTYPE_F16] = {15 + 16, 15 + 16, 15 + 16},
-        [DTYPE_BF16] = {127 + 128, 127 + 64, 127 + 32},
+    static const uint64_t refused_exponent[DTYPE_COUNT][4] = {
+        [DTYPE_F32] = {127 + 128, 127 + 64, 127 + 32, 127 + 15},
+        [DTYPE_F64] = {1023 + 1024, 1023 + 512, 1023 + 480, 1023 + 15},
+        [DTYPE_F16] = {15 + 16, 15 + 16, 15 + 16, 15 + 15},
+        [DTYPE_BF16] = {127 + 128, 127 + 64, 127 + 32, 127 + 15},
     };
     static const unsigned exponent_bits[DTYPE_COUNT] = {8, 11, 5, 8};
     uint64_t signs = UINT64_C(1) << 63;
@@ -94,19 +110,7 @@ bool values_within(const void *values, size_t count, enum dtype dtype, enum valu
         distance |= distance >> bits;
     }
 
-    const char *bytes = values;
-    size_t size = count * dtype_size(dtype);
-    size_t done = 0;
-    lanes carries = {0};
-    for (; done + CACHE_LINE <= size; done += CACHE_LINE) {
-        stream_ahead(bytes + done);
-#pragma GCC unroll 4
-        for (size_t at = 0; at < CACHE_LINE; at += sizeof(lanes))
-            carries |= (lanes_at(bytes + done + at, sizeof(lanes)) & ~signs) + distance;
-    }
-    for (; done < size; done += sizeof(lanes))
-        carries |= (lanes_at(bytes + done, size - done) & ~signs) + distance;
-    return !((carries[0] | carries[1]) & signs);
+    return !carries_of(values, count * dtype_size(dtype), signs, distance);
 }
 
 bool values_check(const void *values, size_t count, enum dtype dtype, enum value_bound bound,

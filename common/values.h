@@ -100,7 +100,8 @@ static inline void values_divide(void *values, enum dtype dtype, size_t count, d
 enum value_bound {
     BOUND_FINITE,   /* for the values of a direct write */
     BOUND_GRADIENT, /* the square is finite too */
-    BOUND_MODEST    /* so small that any sum of LIMIT_ITEM_IDS of them is a valid gradient */
+    BOUND_MODEST,   /* so small that any sum of LIMIT_ITEM_IDS of them is a valid gradient */
+    BOUND_FLOAT16   /* so small that it surely fits that dtype */
 };
 
 bool values_within(const void *values, size_t count, enum dtype dtype, enum value_bound bound);

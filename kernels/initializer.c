@@ -13,6 +13,27 @@ static void put(void *out, enum half_format storage, enum precision precision, s
         ((double *)out)[index] = value;
 }
 
+enum { TILE = 128 };
+
+/* From column 2 * first on. The normal distribution has a loop of its own, which vectorizes. */
+WIDE_CLONES static void draw_tile(const struct initializer *init, uint64_t row, uint32_t first,
+                                  size_t length, double *restrict tile)
+{
+    const struct initializer own = *init;
+    uint32_t pairs = (uint32_t)(length + 1) / 2;
+    if (own.kind == INIT_NORMAL) {
+        for (uint32_t i = 0; i < pairs; i++, tile += 2) {
+            struct pair pair =
+                scaled(normal_pair(own.key, row, first + i, 0), own.mean, own.stddev);
+            tile[0] = pair.value[0];
+            tile[1] = pair.value[1];
+        }
+        return;
+    }
+    for (uint32_t i = 0; i < pairs; i++, tile += 2)
+        memcpy(tile, initial_pair(init, row, first + i).value, sizeof(struct pair));
+}
+
 void initialize_rows(const struct initializer *init, enum precision precision, size_t width,
                      uint64_t first_row, size_t count, void *out)
 {
@@ -29,11 +50,17 @@ void initialize_rows(const struct initializer *init, enum precision precision, s
         return;
     }
     for (size_t row = 0; row < count; row++) {
-        for (size_t column = 0; column < width; column += 2) {
-            struct pair pair = initial_pair(init, first_row + row, (uint32_t)(column / 2));
-            put(out, init->storage, precision, row * width + column, pair.value[0]);
-            if (column + 1 < width)
-                put(out, init->storage, precision, row * width + column + 1, pair.value[1]);
+        for (size_t column = 0; column < width; column += TILE) {
+            double tile[TILE];
+            size_t length = width - column < TILE ? width - column : TILE,
+                   at = row * width + column;
+            draw_tile(init, first_row + row, (uint32_t)(column / 2), length, tile);
+            if (precision == PRECISION_F32 && !init->storage)
+                for (size_t i = 0; i < length; i++)
+                    ((float *)out)[at + i] = (float)tile[i];
+            else
+                for (size_t i = 0; i < length; i++)
+                    put(out, init->storage, precision, at + i, tile[i]);
         }
     }
 }

@@ -12,4 +12,15 @@
 #define UNROLLED _Pragma("GCC unroll 32")
 #endif
 
+/*
+ * For a host function whose loops the compiler vectorizes: it is compiled for AVX2 too, and the
+ * loader chooses. The sanitizers are not ready that early.
+ */
+#if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__) && \
+    !defined(__SANITIZE_ADDRESS__)
+#define WIDE_CLONES __attribute__((target_clones("avx2", "default"), flatten))
+#else
+#define WIDE_CLONES
+#endif
+
 #endif

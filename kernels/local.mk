@@ -36,7 +36,7 @@ KERNEL_INCLUDES = \
 noinst_LTLIBRARIES += kernels/libhalf.la kernels/libinitial.la
 kernels_libhalf_la_CFLAGS = $(AM_CFLAGS) -ftree-vectorize
 kernels_libhalf_la_SOURCES = kernels/half.c
-kernels_libinitial_la_CFLAGS = $(AM_CFLAGS) $(KERNEL_FLAGS)
+kernels_libinitial_la_CFLAGS = $(AM_CFLAGS) $(KERNEL_FLAGS) -ftree-vectorize -fno-trapping-math
 kernels_libinitial_la_LIBADD = -lm
 kernels_libinitial_la_SOURCES = kernels/cpu/scope.c kernels/initial_row.c kernels/initial_row.h \
 	kernels/initializer.c

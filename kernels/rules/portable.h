@@ -35,8 +35,8 @@ KERNEL_FUNCTION double portable_log(double x)
     const int64_t sqrt_half_bits = 0x3fe6a09e667f3bcd;
     int64_t bits;
     memcpy(&bits, &x, sizeof bits);
-    int64_t exponent = (bits - sqrt_half_bits) >> 52;
-    bits -= exponent * ((int64_t)1 << 52);
+    int32_t exponent = (int32_t)((uint64_t)(bits - sqrt_half_bits) >> 32) >> 20;
+    bits -= (int64_t)((uint64_t)exponent << 52);
     memcpy(&x, &bits, sizeof x);
 
     double s = (x - 1) / (x + 1);

@@ -21,10 +21,12 @@ KERNEL_FUNCTION struct pair uniform_pair(uint64_t key, uint64_t row, uint32_t in
 {
     philox4x32_ctr_t bits = random_block(key, row, index, draw);
     struct pair pair;
-    for (size_t i = 0; i < 2; i++) {
-        uint64_t joined = (uint64_t)bits.v[2 * i] << 32 | bits.v[2 * i + 1];
-        pair.value[i] = (double)(int64_t)(joined >> 11) * 0x1p-53;
-    }
+    /* The top 53 bits of two words. The sum is exact, and vector units convert 32 bits at a time.
+     */
+    UNROLLED
+    for (size_t i = 0; i < 2; i++)
+        pair.value[i] = (int32_t)(bits.v[2 * i] >> 1) * 0x1p-31 +
+                        (int32_t)((bits.v[2 * i] & 1) << 21 | bits.v[2 * i + 1] >> 11) * 0x1p-53;
     return pair;
 }
 

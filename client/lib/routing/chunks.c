@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/streaming.h"
+#include "kernels/inline.h"
 
 enum {
     /*
@@ -40,6 +41,13 @@ static void write_rows_by_id(const struct piece *piece, void *out)
     if (transfer->input_merged)
         memcpy(out, (const char *)transfer->input + piece->first_group * row_bytes(format),
                piece->row_count * row_bytes(format));
+    else if (piece->sums) {
+        merge_sum_into(&transfer->ids, (struct row_format){DTYPE_F32, format.width},
+                       transfer->input, piece->places, piece->sums);
+        values_convert(piece->sums, DTYPE_F32, out, format.dtype, piece->row_count * format.width);
+    } else if (transfer->narrows)
+        merge_sums_narrowing(&transfer->ids, piece->first_group, piece->row_count, format.width,
+                             transfer->input, format.dtype, out);
     else if (piece->places)
         merge_sum_into(&transfer->ids, format, transfer->input, piece->places, out);
     else
@@ -47,7 +55,7 @@ static void write_rows_by_id(const struct piece *piece, void *out)
                    transfer->input, out);
 }
 
-static void write_pieces(const struct message *message, void *payload)
+WIDE_CLONES static void write_pieces(const struct message *message, void *payload)
 {
     char *out = payload;
     for (const struct piece *piece = message->contents; piece; piece = piece->next) {
@@ -62,7 +70,12 @@ static void write_pieces(const struct message *message, void *payload)
             runs_of(message->call, transfer, message->shard, piece->begin, piece->end);
         for (uint64_t count; (count = run_cursor_next(&runs, UINT64_MAX));) {
             size_t at = (runs.row - count - transfer->begin) * bytes;
-            out = stream_copy(out, (const char *)transfer->input + at, count * bytes);
+            if (transfer->narrows)
+                values_convert((const char *)transfer->input + 2 * at, DTYPE_F32, out,
+                               transfer->format.dtype, count * transfer->format.width);
+            else
+                stream_copy(out, (const char *)transfer->input + at, count * bytes);
+            out += count * bytes;
         }
     }
 }
@@ -82,13 +95,16 @@ static void read_rows(struct payload *payload, const struct transfer *transfer, 
     for (size_t done = 0, all = count * wire.width; done < all; done += TILE) {
         uint16_t narrow[TILE];
         size_t length = all - done < TILE ? all - done : TILE;
-        payload_read(payload, narrow, length * sizeof *narrow);
-        values_convert(narrow, wire.dtype, out + done * size, transfer->output_dtype, length);
+        const void *from = payload_take_whole(payload, length * sizeof *narrow);
+        if (!from)
+            payload_read(payload, narrow, length * sizeof *narrow);
+        values_convert(from ? from : narrow, wire.dtype, out + done * size, transfer->output_dtype,
+                       length);
     }
 }
 
 /* Each to its id's first position, and from there to the others. */
-static void read_rows_by_id(struct payload *payload, const struct piece *piece)
+WIDE_CLONES static void read_rows_by_id(struct payload *payload, const struct piece *piece)
 {
     const struct transfer *transfer = piece->transfer;
     const struct id_groups *ids = &transfer->ids;
@@ -147,8 +163,13 @@ static size_t reserve_rows(struct call *call, struct outbox *outbox, uint32_t sh
 {
     size_t cost = row_cost(transfer);
     size_t most = outbox->most_bytes;
+    /* An item that would fit in a message of its own is not split. */
+    size_t whole = cost * (transfer->has_ids
+                               ? transfer->shard_starts[shard + 1] - transfer->shard_starts[shard]
+                               : transfer->end - transfer->begin);
+    size_t least = whole > cost && whole <= most ? whole : cost;
     if (!outbox->message || continues || outbox->message->operation != transfer->operation ||
-        outbox->bytes >= ENOUGH_BYTES || outbox->bytes + cost > most) {
+        outbox->bytes >= ENOUGH_BYTES || outbox->bytes + least > most) {
         outbox->message = call_add(call, shard, transfer->operation);
         if (!outbox->message)
             return 0;
@@ -173,10 +194,14 @@ static bool prepare_repeats(struct call *call, struct piece *piece)
     struct id_groups *ids = &transfer->ids;
     if (!transfer->has_ids || !ids->first || ids->next || ids->count == ids->positions)
         return true;
-    if (piece->row_count == ids->count && transfer->merge == MERGE_SUM && repeats_are_many(ids))
-        return (piece->places = arena_array(&call->arena, transfer->input ? ids->positions : 0,
-                                            sizeof *piece->places));
-    return !piece->row_count || id_groups_link(ids, &call->arena, &(struct error){0});
+    if (piece->row_count < ids->count || transfer->merge != MERGE_SUM || !repeats_are_many(ids))
+        return !piece->row_count || id_groups_link(ids, &call->arena, &(struct error){0});
+    piece->places =
+        arena_array(&call->arena, transfer->input ? ids->positions : 0, sizeof *piece->places);
+    return piece->places &&
+           (!transfer->narrows ||
+            (piece->sums = arena_array(&call->arena, ids->count * transfer->format.width,
+                                       sizeof *piece->sums)));
 }
 
 static bool add_piece(struct call *call, struct outbox *outbox, struct piece piece)

@@ -246,6 +246,13 @@ static bool prepare_input(struct call *call, struct transfer *transfer, struct t
     struct row_format wire = transfer->format;
     bool sums = transfer->has_ids && transfer->merge == MERGE_SUM &&
                 transfer->ids.count < tensor.rows.count;
+    /* Within these bounds no sum or rounding can fail, so those can wait for the copy. */
+    bool is_bfloat16 = wire.dtype == DTYPE_BF16;
+    transfer->narrows = given == DTYPE_F32 && dtype_half(wire.dtype) && (is_bfloat16 || !sums) &&
+                        values_within(transfer->input, tensor.count, given,
+                                      is_bfloat16 ? BOUND_MODEST : BOUND_FLOAT16);
+    if (transfer->narrows)
+        return true;
     if (sums && !dtype_half(wire.dtype))
         return merge_check(&transfer->ids, tensor.rows.count, wire, transfer->input, bound,
                            stored_dtype(transfer), &call->arena, error);

@@ -15,8 +15,9 @@ struct transfer {
     const char *slot;               /* NULL for the weights. It lasts as long as the handle */
     bool nonnegative;               /* that slot is */
     struct row_format format;       /* on the wire */
-    const void *input;              /* in that format */
-    bool input_merged;              /* it has one row for each group of ids, in their order */
+    const void *input;              /* in that format, unless it narrows */
+    bool narrows;      /* it is float32, and is rounded to 16 bits on its way into a message */
+    bool input_merged; /* it has one row for each group of ids, in their order */
     void *output;
     enum dtype output_dtype;
     union { /* all of the wire's item but its rows */

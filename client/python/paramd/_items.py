@@ -80,15 +80,11 @@ def _check_mapping(given: object) -> None:
         raise InvalidError(f"expected a dict by variable, not a {type(given).__name__}")
 
 
-def _usual_shape(variable: Variable, ids: Any) -> Shape | None:
+def _shape_at(variable: Variable, ids: Any) -> Shape | None:
     """Of the rows, if the ids can go to the library as they are.
 
     A dict may have hundreds of variables, so this spares most of them the general way.
     """
-    if type(variable) is not Variable:
-        return None
-    if ids is None:
-        return variable._whole_shape
     if type(ids) is np.ndarray and ids.dtype is _INT64 and ids.flags.carray:
         axes: Shape = ids.shape
         return axes + variable._row_shape
@@ -99,21 +95,23 @@ def push_items(gradients: Gradients, lr: float | None, wire: Wire | None) -> lis
     _check_mapping(gradients)
     items: list[Item] = []
     wire_number = 0 if wire is None else number_of("wire", wire, WIRES)
+    ndarray, append = np.ndarray, items.append
     for variable, gradient in gradients.items():
         ids: Any = None
-        if isinstance(gradient, tuple):
+        if type(gradient) is not ndarray and isinstance(gradient, tuple):
             if len(gradient) != 2:
                 raise InvalidError("a tuple in a push must be (ids, gradient)")
             ids, gradient = gradient
         if (
-            type(gradient) is np.ndarray
-            and gradient.shape == _usual_shape(variable, ids)
+            type(gradient) is ndarray
+            and type(variable) is Variable
+            and gradient.shape == (variable._whole_shape if ids is None else _shape_at(variable, ids))
             and gradient.dtype is NUMPY_DTYPES[dtype := variable._arithmetic]
             and gradient.flags.carray
         ):
-            items.append((PUSH, variable._handle, ids, gradient, dtype, wire_number, lr))
+            append((PUSH, variable._handle, ids, gradient, dtype, wire_number, lr))
         else:
-            items.append(_checked(variable)._push_item(gradient, ids, lr, wire))
+            append(_checked(variable)._push_item(gradient, ids, lr, wire))
     return items
 
 
@@ -126,13 +124,18 @@ def pull_items(
     items: list[Item] = []
     results = {}
     operation = READ_ONLY_PULL if read_only else PULL
-    is_plain = not out and wire is None
+    wire_number = 0 if wire is None else number_of("wire", wire, WIRES)
     ids: Any
     for variable, ids in wanted.items():
-        if is_plain and (shape := _usual_shape(variable, ids)) and not variable._exact_wire:
+        if (
+            not out
+            and type(variable) is Variable
+            and (shape := variable._whole_shape if ids is None else _shape_at(variable, ids))
+            and not variable._exact_wire
+        ):
             dtype = variable._pulled_dtype
             results[variable] = array = allocate(shape, dtype)
-            items.append((operation, variable._handle, ids, array, dtype, 0, None))
+            items.append((operation, variable._handle, ids, array, dtype, wire_number, None))
         else:
             buffer = out.get(variable) if out else None
             item, results[variable] = _checked(variable)._pull_item(

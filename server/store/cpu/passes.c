@@ -4,7 +4,6 @@
 
 enum {
     SPLIT_FROM_ELEMENTS = 1 << 17, /* below this, waking a helper costs more than it saves */
-    SHARE_FROM_ELEMENTS = 1 << 16, /* of many small passes, which take longer for each */
     TASK_ELEMENTS = 1 << 14,
     FILL_TASK_ELEMENTS = 1 << 20 /* so that threads seldom fault in the same huge page */
 };
@@ -14,9 +13,10 @@ static uint64_t pass_rows(const struct pass *pass)
     return pass->has_run ? pass->run_count : pass->ref_count;
 }
 
+/* One in a scattered row counts twice, since it takes at least that long. */
 static uint64_t pass_elements(const struct pass *pass)
 {
-    return pass_rows(pass) * pass->variable->definition.width;
+    return pass_rows(pass) * pass->variable->definition.width * (pass->has_run ? 1 : 2);
 }
 
 static int compare_rows(const void *a, const void *b)
@@ -276,7 +276,7 @@ void cpu_run_together(const struct pass *const *passes, size_t count,
         all += pass_elements(passes[i]);
         has_large |= pass_elements(passes[i]) >= SPLIT_FROM_ELEMENTS;
     }
-    if (all >= SHARE_FROM_ELEMENTS && !has_large)
+    if (all >= SPLIT_FROM_ELEMENTS && !has_large)
         thread_pool_run(pool, run_whole_pass, &together, count);
     else
         for (size_t i = 0; i < count; i++)

@@ -1,6 +1,12 @@
 """Draws the step times of compare.py as an SVG bar chart, each workload on a scale of its own."""
 
-BARS = {"paramd": "#0b7285", "TensorFlow": "#adb5bd", "PyTorch TCP": "#868e96"}
+BARS = {
+    "paramd shm": "#0b7285",
+    "paramd TCP": "#3bc9db",
+    "PyTorch shm": "#495057",
+    "PyTorch TCP": "#868e96",
+    "TensorFlow": "#adb5bd",
+}
 WIDTH, LEFT, LONGEST, BAR, GAP, TOP = 680, 190, 330, 18, 14, 44
 
 
@@ -10,7 +16,7 @@ def text(x, y, words, more=""):
 
 def draw(times, speed_ups):
     """`times` has milliseconds by workload and system."""
-    parts = [text(10, 24, "Median step on loopback, in ms. Shorter is better.")]
+    parts = [text(10, 24, "Median step on one host, in ms. Shorter is better.")]
     y = TOP
     for workload, by_system in times.items():
         slowest = max(by_system[system] for system in BARS)
@@ -18,8 +24,8 @@ def draw(times, speed_ups):
         for system, colour in BARS.items():
             length = LONGEST * by_system[system] / slowest
             label = f"{by_system[system]:.3g}"
-            if system == "paramd":
-                label += f" ({speed_ups[workload]:.1f}x as fast)"
+            if (workload, system) in speed_ups:
+                label += f" ({speed_ups[workload, system]:.1f}x as fast)"
             size = f'width="{length:.0f}" height="{BAR - 2}"'
             parts += [
                 text(LEFT - 8, y + 13, system, ' text-anchor="end"'),

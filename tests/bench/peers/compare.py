@@ -15,10 +15,20 @@ import chart
 from workloads import WORKLOADS
 
 HERE = pathlib.Path(__file__).parent
-TARGETS = {"sparse": 6, "ctr": 6, "tiny": 10, "dense": 1.3, "layers": 1.5}
-KERNELS = {"adam": "PyTorch's fused Adam", "rowwise_adagrad": "FBGEMM's backward pass"}
+
+# Each of paramd's transports: the peers whose best it is held against, and the speed-ups wanted.
+RACES = {
+    "paramd TCP": (
+        ("TensorFlow", "PyTorch TCP"),
+        {"sparse": 6, "ctr": 8, "tiny": 12, "dense": 1.4, "layers": 1.5},
+    ),
+    "paramd shm": (
+        ("TensorFlow", "PyTorch TCP", "PyTorch shm"),
+        {"sparse": 9, "ctr": 10, "tiny": 25, "dense": 1.5, "layers": 2},
+    ),
+}
 PATIENCE_SECONDS = 300
-MANNERS = ["16-bit", "one-call", "prefetch"]
+MANNERS = ["16-bit"]
 
 
 class Runner:
@@ -97,13 +107,15 @@ def contenders(name, arguments):
         command = sys.executable, HERE / "run_pytorch.py", name, transport
         return [Runner(*command), Runner(*command, OMP_NUM_THREADS="1")]
 
-    def paramd(manner):
-        return [Runner(sys.executable, HERE / "run_paramd.py", name, manner)]
+    def paramd(manner, transport="tcp"):
+        command = sys.executable, HERE / "run_paramd.py", name, manner
+        return [Runner(*command, PARAMD_TRANSPORT=transport)]
 
     return {
         "TensorFlow": [Runner(arguments.other_python, HERE / "run_tensorflow.py", name)],
-        "paramd": paramd("plain"),
+        "paramd TCP": paramd("plain"),
         "PyTorch TCP": pytorch("tcp"),
+        "paramd shm": paramd("plain", "shm"),
         "PyTorch shm": pytorch("shm"),
     } | {manner: paramd(manner) for manner in MANNERS}
 
@@ -113,36 +125,31 @@ def verdict(speed_up, target):
 
 
 def compare_workloads(names, arguments):
-    systems = ["paramd", "TensorFlow", "PyTorch TCP", "PyTorch shm", *MANNERS]
-    print(f"{'ms a step':<10}", *(f"{system:>12}" for system in systems), " speed-up (by round)")
+    systems = [*RACES, "TensorFlow", "PyTorch TCP", "PyTorch shm", *MANNERS]
+    print(f"{'ms a step':<10}", *(f"{system:>12}" for system in systems))
     times, speed_ups = {}, {}
     for name in names:
         rounds = race(contenders(name, arguments), arguments)
         times[name] = {system: statistics.median(rounds[system]) for system in systems}
-        peer = min("TensorFlow", "PyTorch TCP", key=times[name].get)
-        speed_ups[name] = times[name][peer] / times[name]["paramd"]
-        ratios = [
-            theirs / ours for theirs, ours in zip(rounds[peer], rounds["paramd"], strict=True)
-        ]
-        print(
-            f"{name:<10}",
-            *(f"{ms:12.3f}" for ms in times[name].values()),
-            f" {verdict(speed_ups[name], TARGETS[name])} ({min(ratios):.2f} to {max(ratios):.2f})",
-            flush=True,
-        )
+        print(f"{name:<10}", *(f"{ms:12.3f}" for ms in times[name].values()))
+        for own, (peers, targets) in RACES.items():
+            peer = min(peers, key=times[name].get)
+            speed_ups[name, own] = times[name][peer] / times[name][own]
+            ratios = [theirs / ours for theirs, ours in zip(rounds[peer], rounds[own], strict=True)]
+            print(
+                f"  {own} over {peer}: {verdict(speed_ups[name, own], targets[name])}",
+                f"({min(ratios):.2f} to {max(ratios):.2f} by round)",
+                flush=True,
+            )
     arguments.chart.write_text(chart.draw(times, speed_ups))
     print(f"paramd's weights match the reference. The chart is {arguments.chart}")
 
 
 def compare_kernels(arguments):
-    for rule, peer in KERNELS.items():
-        python = arguments.other_python if "FBGEMM" in peer else sys.executable
-        ours = Runner(arguments.bench, "--kernel", rule)
-        rounds = race(
-            {"ours": [ours], peer: [Runner(python, HERE / "run_kernel.py", rule)]}, arguments
-        )
-        own, theirs = map(statistics.median, rounds.values())
-        print(f"{rule}: {own:.3f} ms; {peer}: {theirs:.3f} ms; {verdict(theirs / own, 1)}")
+    ours = Runner(arguments.bench, "--kernel", "adam")
+    theirs = Runner(sys.executable, HERE / "run_kernel.py")
+    own, peer = map(statistics.median, race({0: [ours], 1: [theirs]}, arguments).values())
+    print(f"adam: {own:.3f} ms; PyTorch's fused Adam: {peer:.3f} ms; {verdict(peer / own, 1)}")
 
 
 def main():

@@ -1,13 +1,13 @@
-"""run_kernel.py adam|rowwise_adagrad: times PyTorch's or FBGEMM's kernel alone, on one thread.
+"""Times PyTorch's fused Adam alone, on one thread.
 
-The shapes are those of `bench --kernel`.
+The shapes are those of `bench --kernel adam`.
 """
 
 import sys
 
 import torch
 
-from workloads import BATCHES, take_turns
+from workloads import take_turns
 
 
 def fused_adam():
@@ -24,26 +24,9 @@ def fused_adam():
     return step, weights
 
 
-def rowwise_adagrad():
-    """The backward pass of bags of one row, which is where FBGEMM has its update."""
-    from fbgemm_gpu import split_table_batched_embeddings_ops_training as training
-    from fbgemm_gpu.split_embedding_configs import EmbOptimType
-
-    rows, width, count = 1_000_000, 64, 4096
-    table = training.SplitTableBatchedEmbeddingBagsCodegen(
-        [(rows, width, training.EmbeddingLocation.HOST, training.ComputeDevice.CPU)],
-        optimizer=EmbOptimType.EXACT_ROWWISE_ADAGRAD,
-    )
-    ids = torch.randperm(rows).repeat(2)[: BATCHES * count].view(BATCHES, count)
-    offsets, gradient = torch.arange(count + 1), torch.randn(count, width) * 0.01
-    outputs = [table(batch, offsets) for batch in ids]
-    weights = table.split_embedding_weights()[0]
-    return lambda batch: outputs[batch].backward(gradient, retain_graph=True), weights
-
-
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    step, weights = {"adam": fused_adam, "rowwise_adagrad": rowwise_adagrad}[sys.argv[1]]()
+    step, weights = fused_adam()
     before = weights.clone()
     take_turns(step)
     if torch.equal(before, weights):
