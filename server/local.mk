@@ -143,6 +143,7 @@ CUDA_DEVICE_FILES = \
 	server/store/cuda/gpu.h \
 	server/store/cuda/lane.c server/store/cuda/lane.h \
 	server/store/cuda/pieces.c server/store/cuda/pieces.h \
+	server/store/cuda/pinned.c server/store/cuda/pinned.h \
 	server/store/cuda/stage.c server/store/cuda/stage.h
 
 noinst_LIBRARIES += server/libgpu.a

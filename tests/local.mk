@@ -24,7 +24,7 @@ CONCURRENT_TESTS =
 MEMORY_TESTS = tests/unit/allocation_test tests/unit/replay_test tests/unit/shard_test \
 	tests/unit/shrinking_test tests/unit/checkpoint_damage_test tests/unit/checkpoint_increment_test \
 	tests/system/follow_test tests/system/keyed_test tests/system/model_file_test \
-	tests/system/resend_test tests/system/variables_test
+	tests/system/resend_test tests/system/ring_test tests/system/variables_test
 EXTRA_DIST += tests/summarize.sh tests/support/make_credentials.sh
 
 # `make check` also runs the Python tests of the daemon, with $(PYTHON)'s pytest.

@@ -30,6 +30,7 @@ static void collect_memory(struct store *store, const struct request_memory *req
     scrape_add(scrape, METRIC_MEMORY_LIMIT, NULL, (double)store->memory.limit_bytes);
     scrape_add(scrape, METRIC_REPLY_MEMORY, NULL, (double)request_memory->reply_bytes);
     scrape_add(scrape, METRIC_REPLY_MEMORY_LIMIT, NULL, (double)request_memory->share_bytes);
+    scrape_add(scrape, METRIC_RING_MEMORY, NULL, (double)request_memory->ring_bytes);
     scrape_add(scrape, METRIC_REPLY_WAITS, NULL, (double)request_memory->waits);
     struct device *device = store->config.device;
     if (!device->measure_memory)

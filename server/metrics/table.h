@@ -32,6 +32,7 @@
     X(REPLY_MEMORY, paramd_reply_memory_bytes, gauge, "Memory of replies not yet sent.")           \
     X(REPLY_MEMORY_LIMIT, paramd_reply_memory_limit_bytes, gauge,                                  \
       "The replies' share of request-memory.")                                                     \
+    X(RING_MEMORY, paramd_ring_memory_bytes, gauge, "Memory shared with clients on this host.")    \
     X(REPLY_WAITS, paramd_reply_memory_waits_total, counter,                                       \
       "Requests that waited for memory for their reply.")                                          \
     X(JEMALLOC, paramd_jemalloc_bytes, gauge, "The allocator's own statistics.")                   \

@@ -277,6 +277,9 @@ static bool check_invitation(const struct service *service,
     struct host_name host;
     if (service->settings->tcp_only)
         return fail(error, ERROR_UNSUPPORTED, "it has the setting tcp-only");
+    if (invitation->port !=
+        address_port(service->address)) /* whoever put it there may rely on it */
+        return fail(error, ERROR_UNSUPPORTED, "it is reached through a proxy");
     return rendezvous_host(&host, error) &&
            (strcmp(host.text, invitation->host) == 0 ||
             fail(error, ERROR_UNSUPPORTED,

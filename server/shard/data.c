@@ -125,6 +125,11 @@ static void carry_out(const struct plan *plan, struct dedup_guard *guard)
         updates_run(&plan->set);
         return;
     }
+    /* The push's last chunk waits for all of them, before its call is acknowledged. */
+    struct batch *batch = plan->set.batch;
+    if (batch->device->let_lag && plan->kind == DATA_PUSH && plan->set.count &&
+        plan->items[plan->set.count - 1].item->goes_on)
+        batch->device->let_lag(batch);
     const struct outcome *outcome = dedup_applied(guard, opened.sequence ? &opened : NULL);
     shard_commit(plan->shard, &(struct record){RECORD_UPDATES, .updates = &plan->set,
                                                .outcome = outcome, .loan = plan->request->loan});

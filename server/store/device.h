@@ -51,7 +51,13 @@ struct device {
     void (*start)(struct batch *batch, const struct pass *pass);
     void (*finish)(struct batch *batch);
 
-    /* The same for passes that may run in any order, or at once. NULL if that gains nothing. */
+    /*
+     * Until the batch ends, finishing need not wait for passes that have no output. Every later
+     * pass or copy, of any batch, still comes after them. NULL if that gains nothing.
+     */
+    void (*let_lag)(struct batch *batch);
+
+    /* As `start`, for passes that may run in any order, or at once. NULL if that gains nothing. */
     void (*start_together)(struct batch *batch, const struct pass *const *passes, size_t count);
 
     /* Allocates what copies of up to `bytes` will need. No pass may be unfinished. */
@@ -64,8 +70,8 @@ struct device {
     void (*end)(struct batch *batch);
 
     /*
-     * Lets passes read their input from this memory, and write their output to it, with no copy on
-     * the host. They may read it until `await_passes`. All three are NULL if that gains nothing.
+     * Lets passes read their input from this memory, with no copy on the host. Those that lag may
+     * read it until `await_passes`. All three are NULL if that gains nothing.
      */
     bool (*pin)(struct device *device, void *memory, size_t bytes);
     void (*unpin)(struct device *device, void *memory);

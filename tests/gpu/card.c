@@ -79,6 +79,13 @@ void card_copy(void *to, const void *from, size_t bytes)
     REQUIRE(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream));
 }
 
+void card_upload(void *to, size_t bytes)
+{
+    for (size_t done = 0; done < bytes; done += PINNED_BYTES)
+        REQUIRE(cudaMemcpyAsync((char *)to + done, pinned, piece_of(bytes - done),
+                                cudaMemcpyHostToDevice, stream));
+}
+
 void card_launch(cuda_kernel_fn *kernel, const struct cuda_job *job, uint32_t blocks)
 {
     uint32_t job_count = 1;

@@ -20,6 +20,9 @@ bool card_holds(const void *memory, const void *expected, size_t bytes);
 void card_copy(void *to, const void *from, size_t bytes);
 void card_launch(cuda_kernel_fn *kernel, const struct cuda_job *job, uint32_t blocks);
 
+/* The same, from pinned memory on the host, in pieces of 16 MiB. */
+void card_upload(void *to, size_t bytes);
+
 typedef void queue_step_fn(const void *context, size_t step);
 
 /* Queues all of the plan's steps with an event between each two. The median seconds of a step. */

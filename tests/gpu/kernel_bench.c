@@ -1,10 +1,10 @@
-/* Times the Adam kernels beside the card's own copy and PyTorch, and holds them to their targets.
- */
+/* Times Adam on a GPU, from a client and as a kernel alone, beside plain copies and PyTorch. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "tests/gpu/card.h"
+#include "tests/gpu/client.h"
 #include "tests/gpu/pushes.h"
 #include "tests/gpu/pytorch.h"
 
@@ -35,6 +35,31 @@ static double time_copy(size_t traffic_bytes)
     card_free(copy.to);
     card_free(copy.from);
     return seconds;
+}
+
+static void queue_upload(const void *context, size_t step)
+{
+    (void)step;
+    const struct copy *copy = context;
+    card_upload(copy->to, copy->bytes);
+}
+
+static double time_upload(size_t bytes)
+{
+    struct copy copy = {card_allocate(NULL, bytes), NULL, bytes};
+    double seconds = card_time_steps(queue_upload, &copy);
+    card_free(copy.to);
+    return seconds;
+}
+
+static size_t gradient_bytes(void)
+{
+    return plan.dense.rows * plan.dense.width * sizeof(float);
+}
+
+static void print_transfer(const char *name, double seconds)
+{
+    printf("%-50s%12.1f%10.1f\n", name, 1e6 * seconds, (double)gradient_bytes() / seconds / 1e9);
 }
 
 static size_t traffic_of(const struct push_shape *shape)
@@ -77,6 +102,7 @@ int main(int argc, char **argv)
     double copy = time_copy(traffic_of(&plan.dense));
     double dense = time_pushes(&plan.dense);
     double sparse = time_pushes(&plan.sparse);
+    double upload = time_upload(gradient_bytes());
     card_close();
     printf("\n%-26s%-24s%12s%10s\n", "rows pushed", "kernel", "median us", "GB/s");
     print_time("copy of as many bytes", &plan.dense, copy);
@@ -90,7 +116,17 @@ int main(int argc, char **argv)
     print_time("PyTorch's fused Adam", &plan.dense, pytorch.fused_adam);
     print_time("PyTorch's SparseAdam", &plan.sparse, pytorch.sparse_adam);
 
+    struct client_times shm = time_client(device, "shm"), tcp = time_client(device, "tcp");
+    printf("\n%-50s%12s%10s\n", "the dense gradient's bytes", "median us", "GB/s");
+    print_transfer("copied from pinned memory", upload);
+    print_transfer("in adam's kernel alone", dense);
+    print_transfer("pushed by a client, through shared memory", shm.push);
+    print_transfer("pulled by a client, through shared memory", shm.pull);
+    print_transfer("pushed by a client, over TCP", tcp.push);
+    print_transfer("pulled by a client, over TCP", tcp.pull);
+
     putchar('\n');
+    print_target("a push's rate over the pinned copy's", upload / shm.push, 0.7);
     print_target("adam's rate over the copy's", copy / dense, 0.85);
     print_target("adam's rate over PyTorch's fused Adam's", pytorch.fused_adam / dense, 1);
     print_target("lazy_adam's rate over PyTorch's SparseAdam's", pytorch.sparse_adam / sparse, 3);

@@ -1,6 +1,7 @@
 KERNEL_BENCH_FILES = \
 	tests/bench/inputs.c tests/bench/samples.c tests/bench/table.c \
 	tests/gpu/card.c tests/gpu/card.h \
+	tests/gpu/client.c tests/gpu/client.h \
 	tests/gpu/kernel_bench.c \
 	tests/gpu/plan.h \
 	tests/gpu/pushes.c tests/gpu/pushes.h \

@@ -32,7 +32,7 @@ enum cudaMemcpyKind {
     cudaMemcpyDeviceToDevice
 };
 enum { cudaEventDefault = 0, cudaStreamNonBlocking = 1, cudaEventDisableTiming = 2 };
-enum { cudaDeviceScheduleYield = 2 };
+enum { cudaDeviceScheduleYield = 2, cudaHostRegisterDefault = 0 };
 
 typedef struct standin_stream *cudaStream_t; /* there is no default stream */
 typedef struct standin_event *cudaEvent_t;
@@ -58,6 +58,8 @@ CHECKED cudaMalloc(void **memory, size_t bytes);
 CHECKED cudaFree(void *memory);
 CHECKED cudaMallocHost(void **memory, size_t bytes);
 CHECKED cudaFreeHost(void *memory);
+CHECKED cudaHostRegister(void *memory, size_t bytes, unsigned flags);
+CHECKED cudaHostUnregister(void *memory);
 CHECKED cudaMemcpyAsync(void *to, const void *from, size_t bytes, enum cudaMemcpyKind kind,
                         cudaStream_t stream);
 
@@ -69,13 +71,15 @@ CHECKED cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned fla
 CHECKED cudaEventCreateWithFlags(cudaEvent_t *event, unsigned flags);
 CHECKED cudaEventDestroy(cudaEvent_t event);
 CHECKED cudaEventRecord(cudaEvent_t event, cudaStream_t stream);
+CHECKED cudaEventSynchronize(cudaEvent_t event);
 CHECKED cudaEventElapsedTime(float *milliseconds, cudaEvent_t start, cudaEvent_t end);
 
 CHECKED cudaFuncGetAttributes(struct cudaFuncAttributes *attributes, const void *kernel);
 CHECKED cudaLaunchKernel(const void *kernel, dim3 grid, dim3 block, void **arguments,
                          size_t shared_bytes, cudaStream_t stream);
 
-/* Not CUDA's: how many launches there have been. */
+/* Not CUDA's: how many launches there have been, and calls of cudaStreamSynchronize. */
 uint64_t standin_launches(void);
+uint64_t standin_waits(void);
 
 #endif

@@ -47,6 +47,15 @@ static size_t device_bytes(void)
     return number_from("STANDIN_MEMORY_BYTES", UINT64_C(16) << 30);
 }
 
+/* It needs the mutex. */
+static void add_block(enum memory_kind kind, void *memory, size_t bytes)
+{
+    struct block *block = malloc(sizeof *block);
+    REQUIRE(block && !block_at(memory), "out of memory, or memory that is pinned twice");
+    *block = (struct block){memory, bytes, kind};
+    REQUIRE(tsearch(block, &blocks, compare_blocks), "out of memory");
+}
+
 static cudaError_t allocate(enum memory_kind kind, void **memory, size_t bytes)
 {
     REQUIRE(device_is_set, "an allocation on a thread that has not called cudaSetDevice");
@@ -55,10 +64,7 @@ static cudaError_t allocate(enum memory_kind kind, void **memory, size_t bytes)
     bool fits = device_bytes_used + counted <= device_bytes() &&
                 posix_memalign(memory, ALIGNMENT, bytes) == 0;
     if (fits) {
-        struct block *block = malloc(sizeof *block);
-        REQUIRE(block, "out of memory");
-        *block = (struct block){*memory, bytes, kind};
-        REQUIRE(tsearch(block, &blocks, compare_blocks), "out of memory");
+        add_block(kind, *memory, bytes);
         device_bytes_used += counted;
     }
     pthread_mutex_unlock(&mutex);
@@ -67,10 +73,8 @@ static cudaError_t allocate(enum memory_kind kind, void **memory, size_t bytes)
     return fits ? cudaSuccess : cudaErrorMemoryAllocation;
 }
 
-static cudaError_t release(enum memory_kind kind, void *memory)
+static void remove_block(enum memory_kind kind, void *memory)
 {
-    if (!memory)
-        return cudaSuccess;
     pthread_mutex_lock(&mutex);
     struct block *block = block_at(memory);
     REQUIRE(block && block->start == memory && block->kind == kind, "freeing the wrong pointer");
@@ -78,7 +82,28 @@ static cudaError_t release(enum memory_kind kind, void *memory)
     tdelete(block, &blocks, compare_blocks);
     pthread_mutex_unlock(&mutex);
     free(block);
+}
+
+static cudaError_t release(enum memory_kind kind, void *memory)
+{
+    if (memory)
+        remove_block(kind, memory);
     free(memory);
+    return cudaSuccess;
+}
+
+cudaError_t cudaHostRegister(void *memory, size_t bytes, unsigned flags)
+{
+    REQUIRE(device_is_set && !flags, "pinning with flags, or before cudaSetDevice");
+    pthread_mutex_lock(&mutex);
+    add_block(MEMORY_PINNED, memory, bytes);
+    pthread_mutex_unlock(&mutex);
+    return cudaSuccess;
+}
+
+cudaError_t cudaHostUnregister(void *memory)
+{
+    remove_block(MEMORY_PINNED, memory);
     return cudaSuccess;
 }
 

@@ -135,6 +135,62 @@ START_TEST(a_sparse_push_to_a_whole_table_spans_stages)
 }
 END_TEST
 
+enum { CHUNKS = 16, CHUNK_ROWS = 64, CHUNK_WIDTH = 1024, CHUNK = CHUNK_ROWS * CHUNK_WIDTH };
+
+static void push_chunk(const float *gradient, uint64_t chunk)
+{
+    struct item item = {{"x", .has_range = true, chunk * CHUNK_ROWS, (chunk + 1) * CHUNK_ROWS},
+                        .goes_on = chunk + 1 < CHUNKS};
+    run(shard_push, &item, 1, gradient + chunk * CHUNK, CHUNK);
+}
+
+/* They are 4 MiB, so the first stage is needed again only for the last. */
+START_TEST(only_the_last_chunks_of_a_push_wait_for_the_gpu)
+{
+    create("x", "sgd", CHUNKS * CHUNK_ROWS, CHUNK_WIDTH, (enum locking)_i);
+    float *gradient = counting(CHUNKS * CHUNK);
+    uint64_t before = standin_waits();
+    for (uint64_t chunk = 0; chunk + 1 < CHUNKS; chunk++)
+        push_chunk(gradient, chunk);
+    ck_assert_uint_eq(standin_waits(), before);
+    push_chunk(gradient, CHUNKS - 1);
+    ck_assert_uint_eq(standin_waits() - before, 3);
+    free(gradient);
+    assert_multiples(run(shard_pull, &(struct item){{"x"}}, 1, NULL, 0), CHUNKS * CHUNK, -1);
+}
+END_TEST
+
+START_TEST(another_lane_comes_after_a_chunk_that_lags)
+{
+    create("x", "sgd", CHUNKS * CHUNK_ROWS, CHUNK_WIDTH, (enum locking)_i);
+    float *gradient = counting(CHUNK);
+    push_chunk(gradient, 0);
+    struct batch *same_lane = device->begin(device, &error);
+    struct item item = {{"x", .has_range = true, 0, CHUNK_ROWS}};
+    assert_multiples(run(shard_pull, &item, 1, NULL, 0), CHUNK, -1);
+    device->end(same_lane);
+    free(gradient);
+}
+END_TEST
+
+/* The stand-in copies as late as it may, so a change shows where the GPU has read from. */
+START_TEST(pinned_input_is_read_where_it_is_until_the_passes_are_awaited)
+{
+    create("x", "sgd", CHUNKS * CHUNK_ROWS, CHUNK_WIDTH, LOCKING_MUTEX);
+    float *ring = calloc(CHUNK, sizeof *ring), *gradient = counting(CHUNK);
+    ck_assert(device->pin(device, ring, CHUNK * sizeof *ring));
+    push_chunk(ring, 0);
+    memcpy(ring, gradient, CHUNK * sizeof *ring);
+    device->await_passes(device);
+    memset(ring, 0, CHUNK * sizeof *ring);
+    struct item item = {{"x", .has_range = true, 0, CHUNK_ROWS}};
+    assert_multiples(run(shard_pull, &item, 1, NULL, 0), CHUNK, -1);
+    device->unpin(device, ring);
+    free(ring);
+    free(gradient);
+}
+END_TEST
+
 /* The other tests can find a missing wait only if this holds. */
 START_TEST(the_stand_in_does_nothing_until_it_is_waited_for)
 {
@@ -169,5 +225,8 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, writes_to_one_variable_keep_their_order_across_stages, 0,
                         LOCKING_COUNT);
     tcase_add_test(tests, a_sparse_push_to_a_whole_table_spans_stages);
+    tcase_add_loop_test(tests, only_the_last_chunks_of_a_push_wait_for_the_gpu, 0, LOCKING_COUNT);
+    tcase_add_loop_test(tests, another_lane_comes_after_a_chunk_that_lags, 0, LOCKING_COUNT);
+    tcase_add_test(tests, pinned_input_is_read_where_it_is_until_the_passes_are_awaited);
     tcase_add_test(tests, the_stand_in_does_nothing_until_it_is_waited_for);
 }

@@ -127,6 +127,11 @@ uint64_t standin_launches(void)
     return launches;
 }
 
+uint64_t standin_waits(void)
+{
+    return waits;
+}
+
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t *stream, unsigned flags)
 {
     REQUIRE(flags == cudaStreamNonBlocking, "a stream that waits for the default one");
@@ -184,6 +189,14 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream)
 {
     return enqueue(stream, (struct operation){.time = event->timed ? &event->time : NULL}, NULL,
                    event);
+}
+
+cudaError_t cudaEventSynchronize(cudaEvent_t event)
+{
+    pthread_mutex_lock(&mutex);
+    advance(event->recorded);
+    pthread_mutex_unlock(&mutex);
+    return cudaSuccess;
 }
 
 cudaError_t cudaEventElapsedTime(float *milliseconds, cudaEvent_t start, cudaEvent_t end)

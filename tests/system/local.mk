@@ -20,6 +20,7 @@ SYSTEM_TESTS = \
 	tests/system/refusal_test \
 	tests/system/resend_test \
 	tests/system/restart_test \
+	tests/system/ring_test \
 	tests/system/same_bits_test \
 	tests/system/shutdown_test \
 	tests/system/tls_test \
@@ -46,6 +47,35 @@ STOCK_TESTS = \
 	tests/system/stress_test.py \
 	tests/system/sync_mean_test.py
 TESTS += $(SYSTEM_TESTS) $(STOCK_TESTS)
+
+# Those that move rows through libparamd, once more over TCP. Their names are not files.
+TCP_TESTS = \
+	tests/system/tcp/checkpoint_test.tcp \
+	tests/system/tcp/concurrency_test.tcp \
+	tests/system/tcp/daemon_test.tcp \
+	tests/system/tcp/deadline_test.tcp \
+	tests/system/tcp/extremes_test.tcp \
+	tests/system/tcp/follow_test.tcp \
+	tests/system/tcp/group_test.tcp \
+	tests/system/tcp/half_test.tcp \
+	tests/system/tcp/host_process_test.tcp \
+	tests/system/tcp/keyed_test.tcp \
+	tests/system/tcp/large_test.tcp \
+	tests/system/tcp/memory_test.tcp \
+	tests/system/tcp/refusal_test.tcp \
+	tests/system/tcp/restart_test.tcp \
+	tests/system/tcp/same_bits_test.tcp \
+	tests/system/tcp/shutdown_test.tcp \
+	tests/system/tcp/tls_test.tcp \
+	tests/system/tcp/training_test.tcp \
+	tests/system/tcp/variables_test.tcp \
+	tests/system/tcp/vectors_test.tcp
+TESTS += $(TCP_TESTS)
+TEST_EXTENSIONS += .tcp
+TCP_LOG_COMPILER = $(top_srcdir)/tests/system/over_tcp.sh
+$(TCP_TESTS): ;
+EXTRA_DIST += tests/system/over_tcp.sh
+
 CONCURRENT_TESTS += tests/system/concurrency_test tests/system/deadline_test tests/system/resend_test \
 	tests/system/checkpoint_test tests/system/group_test tests/system/shutdown_test \
 	tests/system/follow_test tests/system/keyed_test tests/system/tls_test

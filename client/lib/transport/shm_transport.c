@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "client/lib/transport/doorbells.h"
+#include "common/address.h"
 #include "common/container_of.h"
 #include "common/random_id.h"
 #include "common/spin.h"
@@ -39,6 +40,7 @@ struct channel {
     void *context;
     struct connection *tcp;
     size_t tcp_unanswered;
+    uint32_t port;
     int listener; /* while an invitation is open, or -1 */
     struct error invitation_error;
 
@@ -138,6 +140,7 @@ Paramd__RingInvitation *shm_invite(struct connection *connection, struct arena *
     if (!((invitation && host) || fail_no_memory(error)) || !rendezvous_host(host, error))
         return NULL;
     invitation->host = host->text;
+    invitation->port = channel->port;
     invitation->socket = random_id();
     channel->listener = rendezvous_listen(invitation->socket, error);
     return channel->listener >= 0 ? invitation : NULL;
@@ -303,7 +306,8 @@ static struct connection *connect_channel(struct transport *transport, const cha
         free(channel);
         return NULL;
     }
-    *channel = (struct channel){{&ops}, hub, events, context, tcp, .listener = -1};
+    *channel = (struct channel){
+        {&ops}, hub, events, context, tcp, .port = address_port(address), .listener = -1};
     return &channel->base;
 }
 

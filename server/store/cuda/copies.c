@@ -45,6 +45,7 @@ void lane_copy_rows(struct batch *batch, const struct row_copy *copy)
     for (size_t i = 0; i < copy->array_count; i++)
         bytes += copy->rows.count * copy->arrays[i].row_bytes;
     struct mirror memory = stage->memory;
+    stage_collect(stage); /* an earlier batch may lag there */
     if (copy->to_device) {
         copy_on_host(copy, memory.host);
         gpu_must(gpu, cudaMemcpyAsync(memory.device, memory.host, bytes, cudaMemcpyHostToDevice,

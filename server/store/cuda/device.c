@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "server/store/cuda/lane.h"
+#include "server/store/cuda/pinned.h"
 
 enum { MOST_LANES_SET_ASIDE = 16 };
 
@@ -30,16 +31,34 @@ static void *cuda_allocate(struct device *device, size_t bytes)
     return gpu_try(gpu, cudaMalloc(&memory, bytes)) ? memory : NULL;
 }
 
+static void cuda_await_passes(struct device *device)
+{
+    const struct gpu *gpu = &enter(device)->gpu;
+    gpu_must(gpu, cudaEventSynchronize(gpu->fence));
+}
+
 static void cuda_release(struct device *device, void *memory, size_t bytes)
 {
     (void)bytes;
-    const struct gpu *gpu = &enter(device)->gpu;
-    gpu_must(gpu, cudaFree(memory));
+    cuda_await_passes(device);
+    gpu_must(&enter(device)->gpu, cudaFree(memory));
+}
+
+static bool cuda_pin(struct device *device, void *memory, size_t bytes)
+{
+    return pinned_add(&enter(device)->gpu, memory, bytes);
+}
+
+static void cuda_unpin(struct device *device, void *memory)
+{
+    cuda_await_passes(device);
+    pinned_remove(&enter(device)->gpu, memory);
 }
 
 static void cuda_copy(struct batch *batch, void *to, const void *from, size_t bytes)
 {
     const struct stage *stage = &((struct lane *)batch)->stages[0];
+    gpu_must(stage->gpu, cudaStreamWaitEvent(stage->stream, stage->gpu->fence, 0));
     gpu_must(stage->gpu, cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stage->stream));
     gpu_must(stage->gpu, cudaStreamSynchronize(stage->stream));
 }
@@ -198,12 +217,17 @@ struct device *cuda_device_open(int index, unsigned threads, device_fault_fn *on
                                   .prepare = lane_prepare,
                                   .start = lane_start,
                                   .finish = lane_finish,
+                                  .let_lag = lane_let_lag,
                                   .prepare_copies = lane_prepare_copies,
                                   .copy_rows = lane_copy_rows,
                                   .end = cuda_end,
+                                  .pin = cuda_pin,
+                                  .unpin = cuda_unpin,
+                                  .await_passes = cuda_await_passes,
                                   .measure_memory = cuda_measure_memory,
                                   .close = cuda_close},
-                                 {on_fault, .launch_mutex = PTHREAD_MUTEX_INITIALIZER},
+                                 {on_fault, .launch_mutex = PTHREAD_MUTEX_INITIALIZER,
+                                  .pinned_mutex = PTHREAD_MUTEX_INITIALIZER},
                                  index,
                                  .lanes_mutex = PTHREAD_MUTEX_INITIALIZER};
     snprintf(cuda->name, sizeof cuda->name, "cuda:%d", index);

@@ -18,12 +18,17 @@ struct gpu {
      */
     cudaEvent_t locks[GPU_LOCKS];
 
-    /* A copy of rows waits for every lane's kernels and then records this, which all kernels wait
-     * for. */
+    /*
+     * All kernels wait for this. Those that the host does not wait for record it, and so does a
+     * copy of rows, which has first waited for every lane's kernels.
+     */
     cudaEvent_t fence;
     struct lane *lanes;
 
     pthread_mutex_t launch_mutex; /* from such waits to their records, which all return at once */
+
+    pthread_mutex_t pinned_mutex;
+    struct pinned_range *pinned;
 };
 
 /* Only a refusal of memory, in gpu_try, is no fault. */

@@ -24,10 +24,10 @@ struct lane *lane_new(struct device *device, struct gpu *gpu)
 
 void lane_free(struct lane *lane)
 {
-    if (lane->order)
-        gpu_must(lane->stages[0].gpu, cudaEventDestroy(lane->order));
     stage_close(&lane->stages[0]);
     stage_close(&lane->stages[1]);
+    if (lane->order)
+        gpu_must(lane->stages[0].gpu, cudaEventDestroy(lane->order));
     free(lane);
 }
 
@@ -42,7 +42,7 @@ bool lane_prepare(struct batch *batch, struct pass *pass, struct arena *arena, s
 
 static void switch_stages(struct lane *lane)
 {
-    stage_launch(&lane->stages[lane->filling], lane->order);
+    stage_launch(&lane->stages[lane->filling], lane->order, false);
     lane->filling = !lane->filling;
     stage_collect(&lane->stages[lane->filling]);
 }
@@ -66,13 +66,23 @@ void lane_start(struct batch *batch, const struct pass *pass)
 void lane_finish(struct batch *batch)
 {
     struct lane *lane = (struct lane *)batch;
+    if (lane->may_lag && !lane->stages[0].returned && !lane->stages[1].returned) {
+        stage_launch(&lane->stages[lane->filling], lane->order, true);
+        return;
+    }
     switch_stages(lane);
     switch_stages(lane);
+}
+
+void lane_let_lag(struct batch *batch)
+{
+    ((struct lane *)batch)->may_lag = true;
 }
 
 void lane_reset(struct lane *lane)
 {
     lane_finish(&lane->batch);
+    lane->may_lag = false;
     stage_shrink(&lane->stages[0]);
     stage_shrink(&lane->stages[1]);
 }

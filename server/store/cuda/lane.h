@@ -13,6 +13,7 @@ struct lane {
     struct lane *next_idle;
     cudaEvent_t order; /* keeps the two stages' kernels in sequence */
     unsigned filling;
+    bool may_lag;
     struct stage stages[2];
 };
 
@@ -24,6 +25,7 @@ void lane_free(struct lane *lane);
 bool lane_prepare(struct batch *batch, struct pass *pass, struct arena *arena, struct error *error);
 void lane_start(struct batch *batch, const struct pass *pass);
 void lane_finish(struct batch *batch);
+void lane_let_lag(struct batch *batch);
 bool lane_prepare_copies(struct batch *batch, size_t bytes, struct error *error);
 void lane_copy_rows(struct batch *batch, const struct row_copy *copy);
 

@@ -70,13 +70,6 @@ static size_t rows_that_fit(const struct piece *piece)
     return rows < most ? rows : most;
 }
 
-static void *send_copy(struct stage *stage, const void *from, size_t bytes)
-{
-    struct mirror copy = stage_send(stage, bytes);
-    memcpy(copy.host, from, bytes);
-    return copy.device;
-}
-
 static const struct row_ref *send_refs(const struct piece *piece)
 {
     struct mirror copy = stage_send(piece->stage, piece->count * sizeof(struct row_ref));
@@ -147,12 +140,12 @@ static void add_update(const struct piece *piece, struct cuda_job rows)
     struct staged_job staged = job_on(pass, rows, pass->update);
     struct job *job = &staged.job.job;
     job->input = has_input(piece)
-                     ? send_copy(piece->stage, (const char *)job->input + piece->first * row,
-                                 piece->count * row)
+                     ? stage_send_from(piece->stage, (const char *)job->input + piece->first * row,
+                                       piece->count * row)
                      : NULL;
     if (job->column_factors) {
-        job->column_factors = send_copy(piece->stage, job->column_factors, row);
-        job->column_peaks = send_copy(piece->stage, job->column_peaks, row);
+        job->column_factors = stage_send_from(piece->stage, job->column_factors, row);
+        job->column_peaks = stage_send_from(piece->stage, job->column_peaks, row);
     }
     if (job->initializer)
         staged.job.initializer = *job->initializer;

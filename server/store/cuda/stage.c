@@ -3,6 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "server/store/cuda/pinned.h"
+
+/* Below this, a copy on the host costs less than a call to the driver. */
+enum { DIRECT_FROM_BYTES = 64 << 10 };
+
 static void mirror_free(const struct gpu *gpu, struct mirror mirror)
 {
     gpu_must(gpu, cudaFreeHost(mirror.host));
@@ -43,19 +48,23 @@ bool stage_enlarge(struct stage *stage, size_t bytes)
 {
     if (bytes <= stage->memory.bytes)
         return true;
+    stage_collect(stage);
     stage_shrink(stage);
     return mirror_allocate(stage->gpu, aligned(bytes), &stage->memory);
 }
 
 void stage_shrink(struct stage *stage)
 {
-    if (stage->memory.host != stage->own.host)
-        mirror_free(stage->gpu, stage->memory);
+    if (stage->memory.host == stage->own.host)
+        return;
+    stage_collect(stage);
+    mirror_free(stage->gpu, stage->memory);
     stage->memory = stage->own;
 }
 
 void stage_close(struct stage *stage)
 {
+    stage_collect(stage);
     if (stage->own.host)
         mirror_free(stage->gpu, stage->own);
     if (stage->stream)
@@ -78,6 +87,33 @@ struct mirror stage_send(struct stage *stage, size_t bytes)
 {
     stage->sent += aligned(bytes);
     return part_at(stage, stage->sent - aligned(bytes), bytes);
+}
+
+static void copy_in(struct stage *stage, const void *from, size_t bytes)
+{
+    if (bytes)
+        gpu_must(stage->gpu, cudaMemcpyAsync(stage->memory.device + stage->copied, from, bytes,
+                                             cudaMemcpyHostToDevice, stage->stream));
+    stage->copied = stage->sent;
+    stage->in_flight = true;
+}
+
+static void copy_in_staged(struct stage *stage)
+{
+    copy_in(stage, stage->memory.host + stage->copied, stage->sent - stage->copied);
+}
+
+void *stage_send_from(struct stage *stage, const void *from, size_t bytes)
+{
+    bool is_direct = bytes >= DIRECT_FROM_BYTES && pinned_holds(stage->gpu, from);
+    if (is_direct)
+        copy_in_staged(stage);
+    struct mirror place = stage_send(stage, bytes);
+    if (is_direct)
+        copy_in(stage, from, bytes);
+    else
+        memcpy(place.host, from, bytes);
+    return place.device;
 }
 
 struct mirror stage_return(struct stage *stage, size_t bytes)
@@ -146,7 +182,7 @@ static void launch_kernels(const struct stage *stage, struct launch *launches, s
     }
 }
 
-void stage_launch(struct stage *stage, cudaEvent_t order)
+void stage_launch(struct stage *stage, cudaEvent_t order, bool lags)
 {
     struct gpu *gpu = stage->gpu;
     if (!stage->job_count)
@@ -157,8 +193,7 @@ void stage_launch(struct stage *stage, cudaEvent_t order)
     struct launch launches[STAGE_JOBS];
     size_t count = plan_launches(stage, launches);
 
-    gpu_must(gpu, cudaMemcpyAsync(stage->memory.device, stage->memory.host, stage->sent,
-                                  cudaMemcpyHostToDevice, stage->stream));
+    copy_in_staged(stage);
     gpu_must(gpu, cudaStreamWaitEvent(stage->stream, order, 0));
     pthread_mutex_lock(&gpu->launch_mutex);
     gpu_must(gpu, cudaStreamWaitEvent(stage->stream, gpu->fence, 0));
@@ -168,12 +203,15 @@ void stage_launch(struct stage *stage, cudaEvent_t order)
     for (unsigned left = locks; left; left &= left - 1)
         gpu_must(gpu, cudaEventRecord(gpu->locks[__builtin_ctz(left)], stage->stream));
     gpu_must(gpu, cudaEventRecord(order, stage->stream));
+    if (lags)
+        gpu_must(gpu, cudaEventRecord(gpu->fence, stage->stream));
     pthread_mutex_unlock(&gpu->launch_mutex);
     struct mirror back = part_at(stage, stage->memory.bytes - stage->returned, stage->returned);
     if (back.bytes)
         gpu_must(gpu, cudaMemcpyAsync(back.host, back.device, back.bytes, cudaMemcpyDeviceToHost,
                                       stage->stream));
-    stage->in_flight = true;
+    else
+        stage->job_count = 0; /* they have nothing to hand out */
 }
 
 void stage_collect(struct stage *stage)
@@ -188,5 +226,5 @@ void stage_collect(struct stage *stage)
             *job->step_squares += ((const double *)job->returned)[i];
     }
     stage->in_flight = false;
-    stage->sent = stage->returned = stage->job_count = 0;
+    stage->sent = stage->copied = stage->returned = stage->job_count = 0;
 }

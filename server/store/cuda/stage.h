@@ -1,6 +1,7 @@
 /*
  * A stage collects jobs with their input in pinned memory, and sends them off on its own stream:
- * one copy to the GPU, one launch for each kernel, and one copy back.
+ * one copy to the GPU, one launch for each kernel, and one copy back. After jobs that return
+ * nothing it can take more at once, behind them, and so is waited for only when it is full.
  */
 #ifndef STORE_CUDA_STAGE_H
 #define STORE_CUDA_STAGE_H
@@ -42,6 +43,7 @@ struct stage {
     struct mirror own;
     struct mirror memory; /* `own`, or for the time being a larger one */
     size_t sent;          /* from the front of that */
+    size_t copied;        /* of those, which are on their way */
     size_t returned;      /* from its back */
     bool in_flight;
     size_t job_count;
@@ -61,10 +63,14 @@ size_t stage_free_bytes(const struct stage *stage, size_t jobs);
 struct mirror stage_send(struct stage *stage, size_t bytes);
 struct mirror stage_return(struct stage *stage, size_t bytes);
 
+/* Gives where these bytes will be on the GPU. Large ones in pinned memory go from where they are.
+ */
+void *stage_send_from(struct stage *stage, const void *from, size_t bytes);
+
 void stage_add(struct stage *stage, const struct staged_job *job);
 
-/* Its kernels wait for `order`, and record it. */
-void stage_launch(struct stage *stage, cudaEvent_t order);
+/* Its kernels wait for `order`, and record it. If they lag, they record the fence too. */
+void stage_launch(struct stage *stage, cudaEvent_t order, bool lags);
 
 /* Waits for it if it was launched, and hands out its results. It is then empty. */
 void stage_collect(struct stage *stage);
