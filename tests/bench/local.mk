@@ -30,6 +30,6 @@ tests_bench_bench_SOURCES = \
 	tests/bench/table.c tests/bench/table.h \
 	tests/bench/worker.c tests/bench/worker.h \
 	tests/bench/workloads.c tests/bench/workloads.h
-EXTRA_DIST += tests/bench/peers
+EXTRA_DIST += tests/bench/peers tests/bench/torch_step.py
 
 include tests/gpu/local.mk

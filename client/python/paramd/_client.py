@@ -102,8 +102,8 @@ def connect(
     `ca_file` turns TLS on, `cert_file` and `key_file` are for mutual TLS, and `token_file` holds a
     token. Each defaults to the environment's PARAMD_CA_FILE and so on; "" is none.
 
-    `transport` is "auto", which shares memory with the shards on this host, or "tcp" or "shm", which
-    insist. It defaults to the environment's PARAMD_TRANSPORT, and else to "auto".
+    `transport` is "auto", which shares memory with the shards on this host, or "tcp" or "shm",
+    which insist. It defaults to the environment's PARAMD_TRANSPORT, and else to "auto".
     """
     files = (ca_file, cert_file, key_file, token_file)
     paths = (os.fspath(file) if isinstance(file, os.PathLike) else file for file in files)

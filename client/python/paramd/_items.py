@@ -105,7 +105,8 @@ def push_items(gradients: Gradients, lr: float | None, wire: Wire | None) -> lis
         if (
             type(gradient) is ndarray
             and type(variable) is Variable
-            and gradient.shape == (variable._whole_shape if ids is None else _shape_at(variable, ids))
+            and gradient.shape
+            == (variable._whole_shape if ids is None else _shape_at(variable, ids))
             and gradient.dtype is NUMPY_DTYPES[dtype := variable._arithmetic]
             and gradient.flags.carray
         ):

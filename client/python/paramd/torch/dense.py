@@ -82,7 +82,7 @@ class DenseParameter(Trainable):
             self._receive(self.parameter.detach().clone())
 
     def add_pull(self, exchange: Exchange) -> None:
-        exchange.pull(self.variable, None, self._receive)
+        exchange.pull(self.variable, None, self._receive, device=self.parameter.device)
 
     def add_assign(self, exchange: Exchange) -> None:
         exchange.send(paramd.Write(self.variable, self.parameter))

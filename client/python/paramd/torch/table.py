@@ -5,11 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor
 
 import paramd
 
+from . import pinned
 from .context import Context
 from .ddp import after_gradient
 from .embedding import TableModule
@@ -33,8 +35,8 @@ class FetchedRows:
 
     def select(self, ids: Tensor) -> Tensor | None:
         """The rows of these sorted ids, or None unless all of them are here."""
-        if len(ids) > len(self.ids):
-            return None
+        if len(ids) >= len(self.ids):  # with no copy, so that pinned rows stay so
+            return self.values() if torch.equal(self.ids, ids) else None
         positions = torch.searchsorted(self.ids, ids).clamp_(max=len(self.ids) - 1)
         return self.values()[positions] if torch.equal(self.ids[positions], ids) else None
 
@@ -163,7 +165,7 @@ class Table(Trainable):
             ids = ids.view(torch.int64)
         if ids.dtype not in (torch.int64, torch.int32):
             raise paramd.InvalidError(f"{self.name}: ids must be int64 or int32, not {ids.dtype}")
-        distinct, positions = torch.unique(ids, return_inverse=True)
+        distinct, positions = _unique(ids)
         distinct = distinct.to("cpu", torch.int64)
         count = self.shape[0]
         for extreme in (*distinct[:1].tolist(), *distinct[-1:].tolist()):
@@ -193,7 +195,7 @@ class Table(Trainable):
             padded = rows.new_zeros(len(ids), rows.shape[1])
             padded[ids != self._padding_key] = rows
             rows = padded
-        return rows.to(self.source.device, self.source.dtype)
+        return rows.to(self.source.device, non_blocking=True).to(self.source.dtype)
 
     def pull_state(self, slot: str | None = None) -> dict[str, Tensor]:
         """The module's entries in a state dict."""
@@ -256,7 +258,7 @@ class Table(Trainable):
             def receive(values: Tensor) -> None:
                 self.fetched.append(FetchedRows(ids, lambda: values))
 
-            exchange.pull(self.variable, ids, receive, self.read_only)
+            exchange.pull(self.variable, ids, receive, self.read_only, self.source.device)
 
     def forget_rows(self) -> None:
         self.fetched, self.fetched_early = [], []
@@ -281,7 +283,9 @@ class Table(Trainable):
         for fetched in self.fetched:
             if (rows := fetched.select(ids)) is not None:
                 return rows
-        return torch.from_numpy(self.variable.pull(ids, read_only=self.read_only))
+        out = pinned.for_pull(self.variable, ids, self.source.device)
+        rows = self.variable.pull(ids, out=out, read_only=self.read_only)
+        return torch.as_tensor(rows, device="cpu")
 
     def _gradient(self) -> tuple[Tensor | None, Tensor]:
         grad = self.parameter.grad
@@ -335,18 +339,32 @@ def start_fetch(context: Context, ids: Mapping[Table, Tensor]) -> dict[Table, Fe
     with context.recovery.reporting():
         future = context.client.run_async(
             [
-                paramd.Pull(table.variable, own, read_only=table.read_only)
+                paramd.Pull(
+                    table.variable,
+                    own,
+                    out=pinned.for_pull(table.variable, own, table.source.device),
+                    read_only=table.read_only,
+                )
                 for table, own in ids.items()
             ]
         )
 
     def values_of(index: int) -> Tensor:
-        return torch.from_numpy(future.result()[index])
+        return torch.as_tensor(future.result()[index], device="cpu")
 
     return {
         table: FetchedRows(own, partial(values_of, index))
         for index, (table, own) in enumerate(ids.items())
     }
+
+
+def _unique(ids: Tensor) -> tuple[Tensor, Tensor]:
+    """On the CPU, NumPy's sort is several times as fast as PyTorch's."""
+    if not ids.is_cpu or type(ids) is not Tensor or torch._C._are_functorch_transforms_active():
+        distinct, positions = torch.unique(ids, return_inverse=True)
+        return distinct, positions
+    values, places = np.unique(ids.numpy().reshape(-1), return_inverse=True)
+    return torch.from_numpy(values), torch.from_numpy(places.reshape(ids.shape))
 
 
 def _mark_gradient(weight: TableWeight) -> None:
