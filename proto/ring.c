@@ -198,7 +198,8 @@ static enum ring_reading read_part(struct rings *rings, const struct ring_header
                                    const char *bytes, struct payload *message, struct error *error)
 {
     size_t whole = rings->joined ? rings->joined_bytes : header->number;
-    if (!header->payload_bytes || header->payload_bytes > whole - rings->arrived_bytes)
+    size_t left = whole - rings->arrived_bytes, most = rings_payload_space(rings).iov_len;
+    if (!left || header->payload_bytes != (left < most ? left : most))
         return found_rubbish(error);
     if (whole > LONGEST_MESSAGE_BYTES) {
         error_set(error, ERROR_EXHAUSTED, "a message has at most %d bytes", LONGEST_MESSAGE_BYTES);

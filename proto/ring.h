@@ -5,7 +5,7 @@
  * The memory is a page of `struct ring_control`, the ring of requests, and the ring of replies. A
  * record is a `struct ring_header`, a message's payload, and then its head, each aligned to a cache
  * line. It is at most `record_bytes` long, and the next starts over from the ring's beginning if
- * less than that is left. A longer message goes in parts, which the reader joins.
+ * less than that is left. A longer message goes in parts, all full but the last.
  *
  * The other end may write anywhere at any time. So each end keeps its own positions, and copies a
  * header and a head before it looks at them. Only a payload is left where it is.

@@ -5,9 +5,12 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "common/clock.h"
+
+static const double STALL_SECONDS = 2;
 
 void ring_pool_init(struct ring_pool *pool, unsigned thread_count)
 {
@@ -33,6 +36,39 @@ static void shut_down(void *queue)
     eventfd_write(((struct ring_pool *)queue)->stop_event, 1);
 }
 
+static void cut_stalled(void *context)
+{
+    struct ring_pool *pool = context;
+    if (!pool->stall_count)
+        return;
+    pthread_mutex_lock(&pool->mutex);
+    const struct ring_stall *stall;
+    LIST_FOREACH(stall, &pool->stalls, place)
+    if (clock_now() > stall->since + STALL_SECONDS)
+        shutdown(stall->socket, SHUT_RDWR);
+    pthread_mutex_unlock(&pool->mutex);
+}
+
+void ring_pool_begin_stall(struct ring_pool *pool, struct ring_stall *stall, int socket)
+{
+    *stall = (struct ring_stall){stall->since != 0 ? stall->since : clock_now(), true, socket};
+    pthread_mutex_lock(&pool->mutex);
+    LIST_INSERT_HEAD(&pool->stalls, stall, place);
+    pool->stall_count++;
+    pthread_mutex_unlock(&pool->mutex);
+}
+
+void ring_pool_end_stall(struct ring_pool *pool, struct ring_stall *stall)
+{
+    if (!stall->is_listed)
+        return;
+    pthread_mutex_lock(&pool->mutex);
+    LIST_REMOVE(stall, place);
+    pool->stall_count--;
+    pthread_mutex_unlock(&pool->mutex);
+    stall->is_listed = false;
+}
+
 static void close_queue(struct ring_pool *pool)
 {
     if (pool->epoll >= 0)
@@ -54,7 +90,8 @@ static bool fail_to_watch(struct error *error)
 
 static bool start(struct ring_pool *pool, struct error *error)
 {
-    struct poll_plan plan = {next_event, shut_down, pool, pool->thread_count};
+    struct poll_plan plan = {
+        next_event, shut_down, pool, pool->thread_count, .do_chores = cut_stalled, pool};
     if ((pool->epoll = epoll_create1(EPOLL_CLOEXEC)) >= 0 &&
         (pool->stop_event = eventfd(0, EFD_CLOEXEC)) >= 0 &&
         watch(pool, EPOLL_CTL_ADD, pool->stop_event, EPOLLIN, NULL))

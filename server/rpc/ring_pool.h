@@ -7,8 +7,17 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/queue.h>
 
 #include "server/rpc/pollers.h"
+
+/* A stream that sleeps in the middle of a long message, whose memory others may need. */
+struct ring_stall {
+    double since; /* its owner zeroes this when more of the message comes */
+    bool is_listed;
+    int socket;
+    LIST_ENTRY(ring_stall) place;
+};
 
 struct ring_pool {
     unsigned thread_count;
@@ -19,6 +28,8 @@ struct ring_pool {
     pthread_mutex_t mutex;
     pthread_cond_t emptied;
     size_t stream_count;
+    LIST_HEAD(, ring_stall) stalls;
+    atomic_size_t stall_count;
 };
 
 void ring_pool_init(struct ring_pool *pool, unsigned thread_count);
@@ -39,6 +50,10 @@ void ring_pool_requeue(struct ring_pool *pool, int socket, struct completion *co
 
 /* It must not be queued. This closes the socket. */
 void ring_pool_remove(struct ring_pool *pool, int socket);
+
+/* Around that sleep. If it lasts, the socket is shut, and an honest client sends it all again. */
+void ring_pool_begin_stall(struct ring_pool *pool, struct ring_stall *stall, int socket);
+void ring_pool_end_stall(struct ring_pool *pool, struct ring_stall *stall);
 
 /* Whether a stream is waiting for a thread. */
 bool ring_pool_is_behind(struct ring_pool *pool);

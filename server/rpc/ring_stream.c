@@ -33,6 +33,7 @@ struct ring_stream {
     bool has_request; /* that has been parked */
     struct payload request;
     struct spin spin;
+    struct ring_stall stall;
 };
 
 /* What a step has come to. The first two are what it waits for. */
@@ -145,6 +146,8 @@ static size_t write_reply(struct rings *rings, const Paramd__StreamReply *reply,
 static enum step_end answer(struct ring_stream *stream)
 {
     struct requester *requester = &stream->requester;
+    if (!requester->was_parked) /* the barrier may have held it after it had waited for memory */
+        requester_release_reply(requester);
     struct exchange exchange = exchange_begin(requester, true, stream->request.size);
     exchange.space = rings_payload_space(&stream->rings);
     const Paramd__StreamRequest *request =
@@ -198,6 +201,7 @@ static enum step_end take_step(struct ring_stream *stream)
         return ENDED;
     }
     stream->secret = 0;
+    stream->stall.since = 0;
     if (got == RING_GOT_PART) {
         release_requests(stream);
         return ADVANCED;
@@ -218,6 +222,8 @@ static bool wait_for(struct ring_stream *stream, unsigned wanted)
     }
     if (!rings_await(&stream->rings, wanted))
         return true;
+    if (stream->rings.joined_bytes)
+        ring_pool_begin_stall(stream->pool, &stream->stall, stream->rings.socket);
     requeue(stream, false);
     return false;
 }
@@ -239,6 +245,7 @@ static void serve(struct completion *completion, bool ok)
     struct ring_stream *stream = CONTAINER_OF(completion, struct ring_stream, completion);
     pthread_mutex_lock(&stream->outbox.mutex); /* the last thread has let go of it after this */
     pthread_mutex_unlock(&stream->outbox.mutex);
+    ring_pool_end_stall(stream->pool, &stream->stall);
     ok = rings_hear(&stream->rings);
     for (double turn_ends = clock_now() + TURN_SECONDS; ok && !stream->outbox.is_cut;) {
         rings_stop_awaiting(&stream->rings);
@@ -323,7 +330,7 @@ static bool start(struct ring_stream *stream, struct error *error)
         rings->claim = claim_joined;
         rings->give_back = give_back_joined;
         grpc_call_ref(stream->requester.grpc);
-        if (device->pin &&
+        if (device->pin && !stream->requester.service->node &&
             device->pin(device, rings->control, RING_CONTROL_BYTES + 2 * rings->size.ring_bytes))
             stream->pinned_by = device;
     } else {

@@ -12,7 +12,8 @@
 #include "tests/bench/workloads.h"
 #include "tests/support/cluster.h"
 
-#define TARGET_RATIO 1.3
+#define TARGET_RATIO 1.2
+#define TARGET_NEW_RATIO 3
 #define TARGET_PUSH_MS 20
 #define TARGET_ROW_BYTES 32
 
@@ -105,8 +106,7 @@ static void compare_with_fixed(paramd_client *client)
     print_target(compare("random keys that have rows", keyed, fixed, TIMED_STEPS), TARGET_RATIO,
                  "x");
     worker_renew_keys(keyed);
-    compare("every key new", keyed, fixed, ID_BATCHES);
-    putchar('\n');
+    print_target(compare("every key new", keyed, fixed, ID_BATCHES), TARGET_NEW_RATIO, "x");
     worker_free(keyed);
     worker_free(fixed);
 }

@@ -32,7 +32,8 @@ static void print_usage(FILE *stream)
     fputs("Usage: bench [SECTION]...\nRuns these sections, or all of them:\n", stream);
     for (const struct section *section = sections; section->name; section++)
         fprintf(stream, "  %-13s%s\n", section->name, section->summary);
-    fputs("Or: bench failover [PART]... [FLAG]...\n"
+    fputs("Clients use TCP, unless PARAMD_TRANSPORT is shm.\n"
+          "Or: bench failover [PART]... [FLAG]...\n"
           "Times failovers and standbys, which needs etcd and takes long. See its own --help.\n"
           "Or: bench moves [FLAG]...\n"
           "Times adding a shard and removing it, which needs etcd. See its own --help.\n"
@@ -58,6 +59,7 @@ static void run_section(const struct section *section)
 int main(int argc, char **argv)
 {
     setlinebuf(stdout);
+    setenv("PARAMD_TRANSPORT", "tcp", 0); /* as between hosts */
     if (argc == 4 && strcmp(argv[1], SERVING_FLAG) == 0) {
         serving_main(argv[2], argv[3]);
         return EXIT_SUCCESS;

@@ -56,8 +56,8 @@ void print_machine(void)
                 break;
         fclose(cpuinfo);
     }
-    printf("%s, %ld cores online, %s kernels\n", model, sysconf(_SC_NPROCESSORS_ONLN),
-           instruction_set_best()->name);
+    printf("%s, %ld cores online, %s kernels, transport %s\n", model, sysconf(_SC_NPROCESSORS_ONLN),
+           instruction_set_best()->name, getenv("PARAMD_TRANSPORT"));
 }
 
 void print_target(double figure, double most, const char *unit)

@@ -86,8 +86,9 @@ static struct costs costs_so_far(const struct test_cluster *cluster, paramd_clie
     return costs;
 }
 
-static void print_costs(const struct test_cluster *cluster, paramd_client *client,
-                        const struct workload *workload)
+/* Gives the shards' CPU seconds for a step. */
+static double print_costs(const struct test_cluster *cluster, paramd_client *client,
+                          const struct workload *workload)
 {
     struct worker *worker = worker_new(client, workload);
     step_in_two_calls(worker, 0);
@@ -104,19 +105,25 @@ static void print_costs(const struct test_cluster *cluster, paramd_client *clien
     printf("%6zu  %-8s%10.1f%12.1f%14.3f%10.3f\n", cluster->shard_count, workload->name,
            (after.requests - before.requests) * share, (after.bytes - before.bytes) * share / 1024,
            (after.cpu_seconds - before.cpu_seconds) * share * 1e3, seconds * share * 1e3);
+    return (after.cpu_seconds - before.cpu_seconds) * share;
 }
 
 void bench_shards(void)
 {
     static const size_t counts[] = {1, 2, 4, 16};
+    enum { COUNTS = sizeof counts / sizeof *counts };
+    double sparse[COUNTS];
     puts("shards  workload  requests         KiB  shards' CPU ms   step ms");
-    for (size_t i = 0; i < sizeof counts / sizeof *counts; i++) {
+    for (size_t i = 0; i < COUNTS; i++) {
         struct test_cluster cluster;
         cluster_start(&cluster, counts[i], (const char *[]){"--threads=1", NULL});
         paramd_client *client = cluster_connect(&cluster, NULL);
-        for (const struct workload *workload = workloads; workload->name; workload++)
+        sparse[i] = print_costs(&cluster, client, workloads);
+        for (const struct workload *workload = workloads + 1; workload->name; workload++)
             print_costs(&cluster, client, workload);
         paramd_close(client);
         cluster_stop(&cluster);
     }
+    printf("the shards' CPU for a sparse step, 16 over 1: %.2fx", sparse[COUNTS - 1] / sparse[0]);
+    print_target(sparse[COUNTS - 1] / sparse[0], 2, "x");
 }

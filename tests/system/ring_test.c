@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -134,6 +136,39 @@ START_TEST(a_row_that_is_longer_than_a_ring_goes_in_parts)
     write_rows(x, PARAMD_ASSIGN, ALL_ROWS, values);
     assert_rows(x, ALL_ROWS, values, 1e-7);
     free(values);
+    stop();
+}
+END_TEST
+
+/* It claims all of the memory for long messages, and another must wait only until it is cut off. */
+START_TEST(a_long_message_that_stalls_is_cut_off)
+{
+    enum { WIDTH = 200000, SHARE_BYTES = 8 << 20, RECORDS = 4, SPARE_BYTES = 4096 };
+    paramd_client *staller;
+    struct mapping rings = {0};
+    cluster_start(&cluster, 1, (const char *[]){"--request-memory=32M", NULL});
+    assert_ok(connect_by("shm", &staller));
+    ck_assert_uint_eq(count_rings(getpid(), &rings), 1);
+    struct ring_control *control = (struct ring_control *)rings.start;
+    uint64_t at = control->sides[RING_CLIENT].written;
+    uint32_t part_bytes = (uint32_t)(rings.bytes - RING_CONTROL_BYTES) / 2 / RECORDS - SPARE_BYTES;
+    *(struct ring_header *)(rings.start + RING_CONTROL_BYTES + at) =
+        (struct ring_header){RING_PART, 0, part_bytes, SHARE_BYTES};
+    control->sides[RING_CLIENT].written = at + sizeof(struct ring_header) + part_bytes;
+    for (int socket = 3; control->sides[RING_SHARD].read <= at; socket = socket % 100 + 1) {
+        struct sockaddr_un address = {0};
+        if (getsockname(socket, (void *)&address, &(socklen_t){sizeof address}) == 0 &&
+            strncmp(address.sun_path + 1, "paramd-", strlen("paramd-")) == 0)
+            send(socket, "", 1, MSG_NOSIGNAL);
+    }
+
+    assert_ok(connect_by("shm", &client));
+    paramd_variable *x = create(DEFINITION("x", SHAPE(1, WIDTH)));
+    double *values = random_values(&(uint64_t){1}, WIDTH);
+    write_rows(x, PARAMD_ASSIGN, ALL_ROWS, values);
+    assert_rows(x, ALL_ROWS, values, 1e-7);
+    free(values);
+    paramd_close(staller);
     stop();
 }
 END_TEST
@@ -379,6 +414,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, one_call_goes_to_rings_and_to_tcp);
     tcase_add_test(tests, rings_count_against_request_memory_and_later_clients_use_tcp);
     tcase_add_test(tests, a_row_that_is_longer_than_a_ring_goes_in_parts);
+    tcase_add_test(tests, a_long_message_that_stalls_is_cut_off);
     tcase_add_test(tests, clients_are_frozen_and_killed_in_mid_call);
     tcase_add_test(tests, rubbish_in_a_ring_harms_only_its_writers_variables);
     tcase_add_test(tests, a_token_that_is_withdrawn_stops_its_rings);

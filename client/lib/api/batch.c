@@ -5,6 +5,7 @@
 #include "client/lib/api/boundary.h"
 #include "client/lib/api/shard_calls.h"
 #include "client/lib/routing/chunks.h"
+#include "client/lib/routing/overlap.h"
 #include "client/lib/routing/resplit.h"
 #include "client/lib/routing/rows.h"
 #include "common/clock.h"
@@ -110,7 +111,8 @@ enum paramd_code batch_add(paramd_client *client, struct call *call,
         return report_no_memory(out);
     call->split_again = resplit;
     struct error error;
-    if (!read_items(client, call, batch, transfers, &error))
+    if (!read_items(client, call, batch, transfers, &error) ||
+        !overlap_copy_inputs(transfers, count, &call->arena, &error))
         return report(&error, out);
     /* A second push to a variable would step from a state that the dry run never saw. */
     if (batch->clip_global_norm > 0 && !batch_check_once_each(batch, "a batch that clips", &error))

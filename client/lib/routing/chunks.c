@@ -23,7 +23,7 @@ struct outbox {
     struct message *message;
     struct piece *last;
     size_t bytes;
-    size_t most_bytes;
+    size_t most_bytes, most_change_bytes; /* of a message that reads, and of one that changes */
     uint32_t changes; /* messages so far that count as chunks of the call's sequence number */
 };
 
@@ -157,12 +157,24 @@ static size_t chunk_bytes_for(size_t window)
                                            : window;
 }
 
+/*
+ * A shard may refuse a chunk for its new keys. So changes of keyed variables are cut in the same
+ * places on every transport, and what fails whole on one fails whole on all.
+ */
+static void choose_sizes(struct outbox *outbox, const struct link *link, bool changes_keys)
+{
+    size_t most = chunk_bytes_for(link->window_bytes), best = link->chunk_bytes;
+    outbox->most_bytes = best && best < most ? best : most;
+    outbox->most_change_bytes = changes_keys ? most : outbox->most_bytes;
+}
+
 /* How many rows the shard's next piece may have, in a new message if need be. 0 on failure. */
 static size_t reserve_rows(struct call *call, struct outbox *outbox, uint32_t shard,
                            const struct transfer *transfer, bool continues)
 {
     size_t cost = row_cost(transfer);
-    size_t most = outbox->most_bytes;
+    size_t most =
+        operations[transfer->operation].changes ? outbox->most_change_bytes : outbox->most_bytes;
     /* An item that would fit in a message of its own is not split. */
     size_t whole = cost * (transfer->has_ids
                                ? transfer->shard_starts[shard + 1] - transfer->shard_starts[shard]
@@ -356,8 +368,11 @@ bool chunks_add(const struct link_context *context, struct call *call, struct tr
     bool ok = outboxes;
     struct message **added = call->last;
     call->transfer_count = count;
+    bool changes_keys = false;
+    for (const struct transfer *each = transfers; each < transfers + count; each++)
+        changes_keys |= operations[each->operation].changes && each->variable->placement.keyed;
     for (uint32_t shard = 0; ok && shard < map->shard_count; shard++)
-        outboxes[shard].most_bytes = chunk_bytes_for(context->links[shard].chunk_bytes);
+        choose_sizes(&outboxes[shard], &context->links[shard], changes_keys);
     for (size_t i = 0; ok && i < count; i++) {
         transfers[i].place = i;
         struct shard_range range = placement_shards(transfers[i].variable->placement, map);

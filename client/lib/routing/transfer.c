@@ -163,6 +163,8 @@ static bool read_tensor(struct call *call, struct tensor tensor, struct transfer
 {
     transfer->variable = tensor.variable;
     transfer->rule = tensor.variable->rule;
+    transfer->given = tensor.buffer;
+    transfer->given_bytes = tensor.count * dtype_size((enum dtype)tensor.dtype);
     if (!choose_format(tensor, transfer, error) || !select_rows(tensor.rows, transfer, error))
         return false;
     uint64_t rows = transfer->has_ids ? tensor.rows.count : transfer->end - transfer->begin;

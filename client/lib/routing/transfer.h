@@ -20,7 +20,9 @@ struct transfer {
     bool input_merged; /* it has one row for each group of ids, in their order */
     void *output;
     enum dtype output_dtype;
-    union { /* all of the wire's item but its rows */
+    const void *given;  /* the caller's buffer, which `input` is unless that had to be converted */
+    size_t given_bytes; /* of that, and of the output */
+    union {             /* all of the wire's item but its rows */
         ProtobufCMessage any;
         Paramd__PullItem pull;
         Paramd__PushItem push;

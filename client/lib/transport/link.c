@@ -539,13 +539,6 @@ static void take_later_hello(struct link *link, const Paramd__HelloReply *hello)
         take_history(link, hello);
 }
 
-static void note_window(struct link *link, size_t window_bytes)
-{
-    size_t best = link->connection->chunk_bytes;
-    link->window_bytes = window_bytes;
-    link->chunk_bytes = best && (!window_bytes || best < window_bytes) ? best : window_bytes;
-}
-
 static bool on_received(void *context, struct payload bytes)
 {
     struct link *link = context;
@@ -555,7 +548,8 @@ static bool on_received(void *context, struct payload bytes)
     const Paramd__StreamReply *reply =
         frame_parse(bytes, &paramd__stream_reply__descriptor, &arena, &payload, &error);
     if (reply)
-        note_window(link, reply->window_bytes);
+        link->window_bytes = reply->window_bytes;
+    link->chunk_bytes = link->connection->chunk_bytes;
     if (reply && link->stream == STREAM_READY && !reply->id &&
         reply->reply_case == PARAMD__STREAM_REPLY__REPLY_HELLO)
         take_later_hello(link, reply->hello);

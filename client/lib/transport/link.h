@@ -87,8 +87,11 @@ struct link {
     uint64_t incarnation; /* 0 before the first Hello */
     uint64_t recovered;   /* the map's word on this shard, when it had that */
     uint64_t payload_limit_bytes;
-    size_t window_bytes;       /* the most payload that may be unanswered at once, or 0 at first */
-    atomic_size_t chunk_bytes; /* the most that suits one message, or 0. It needs no mutex */
+    /*
+     * The most payload that may be unanswered at once, and the connection's `chunk_bytes`. They are
+     * 0 at first, and may be read without the mutex.
+     */
+    atomic_size_t window_bytes, chunk_bytes;
 
     TAILQ_HEAD(, message) messages;
     struct message *unsent; /* the first that this stream has not carried */

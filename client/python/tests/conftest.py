@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,6 +16,14 @@ from support import Cluster
 
 # Programs that the tests start must import the same package.
 os.environ["PYTHONPATH"] = str(Path(paramd.__file__).parents[1])
+
+
+@pytest.fixture(autouse=True)
+def transport_by_name(request, monkeypatch):
+    """Half of the tests share memory and half use TCP, unless PARAMD_TRANSPORT says which."""
+    if "PARAMD_TRANSPORT" not in os.environ:
+        uses_tcp = zlib.crc32(request.node.name.encode()) % 2
+        monkeypatch.setenv("PARAMD_TRANSPORT", "tcp" if uses_tcp else "auto")
 
 
 @pytest.fixture

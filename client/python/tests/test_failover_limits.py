@@ -49,7 +49,9 @@ def test_a_fill_keeps_no_memory_from_a_restore(start_nodes, stack, tmp_path):
         is_slow = True
         relay.on_request = slow_down
         nodes.add(f"--advertise={relay.address}", address=relay.address, listen=port)
-        call(connect(nodes.one("primary")), "Manage", action="SCALE", standbys=1)
+        call(
+            connect(nodes.one("primary")), "Manage", action="SCALE", sets_standbys=True, standbys=1
+        )
         eventually(lambda: sum(passed) > 1 << 20)
         ps.restore("full")
         is_slow = False

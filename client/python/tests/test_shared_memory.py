@@ -82,3 +82,18 @@ def test_with_standbys_no_value_changes_after_its_check(start_nodes):
     with nodes.connect() as ps:
         assert np.isfinite(ps["table"].pull()).all() and ps["table"].step > 0
         assert ps.compare()
+
+
+@pytest.mark.parametrize("transport", ["shm", "tcp"])
+@pytest.mark.parametrize("count", [1500, 20000])
+def test_a_pull_may_go_into_the_buffer_of_a_push(cluster, transport, count):
+    random = np.random.default_rng(0)
+    with cluster.connect(transport=transport) as ps:
+        pushed = ps.create("pushed", (count, 64), optimizer=SGD)
+        pulled = ps.create("pulled", (count, 64), init=7)
+        for _ in range(20):
+            buffer = np.ones((count, 64), np.float32)
+            gradients = {pushed: (random.permutation(count), buffer)}
+            ps.push_pull(gradients, {pulled: random.permutation(count)}, out={pulled: buffer})
+            assert (buffer == 7).all()
+        assert (pushed.pull() == -20).all()

@@ -28,7 +28,7 @@ RACES = {
     ),
 }
 PATIENCE_SECONDS = 300
-MANNERS = ["16-bit"]
+MANNERS = ["16-bit", "one-call", "prefetch"]
 
 
 class Runner:
@@ -141,6 +141,8 @@ def compare_workloads(names, arguments):
                 f"({min(ratios):.2f} to {max(ratios):.2f} by round)",
                 flush=True,
             )
+        narrow = times[name]["paramd TCP"] / times[name]["16-bit"]
+        print(f"  bfloat16 over float32 on TCP: {verdict(narrow, 1)}", flush=True)
     arguments.chart.write_text(chart.draw(times, speed_ups))
     print(f"paramd's weights match the reference. The chart is {arguments.chart}")
 

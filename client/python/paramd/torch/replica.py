@@ -17,8 +17,10 @@ def _refuse(call: str) -> NoReturn:
 class _Variable:
     def __init__(self, copy: paramd.ReplicaVariable) -> None:
         self._copy, self.name, self.shape = copy, copy.name, copy.shape
+        self.dtype = copy.dtype
 
-    def pull(self, ids: Ids | None = None, read_only: bool = True) -> Array:
+    def pull(self, ids: Ids | None = None, out: object = None, read_only: bool = True) -> Array:
+        """Its callers take the result, so `out` need not be used."""
         return self._copy.lookup(ids)
 
     def __getattr__(self, name: str) -> NoReturn:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -20,6 +19,7 @@ from .keyed import create_keyed, pull_rows, put_first_rows, replace_rows, scan_k
 from .lookup import Anchor
 from .row_tensor import RowTensor, named_rows
 from .trainable import Trainable
+from .unique import unique
 from .variables import create_variable, describe, is_complete, open_variable, stored_name
 from .warning import warn
 from .weight import TableWeight
@@ -165,7 +165,7 @@ class Table(Trainable):
             ids = ids.view(torch.int64)
         if ids.dtype not in (torch.int64, torch.int32):
             raise paramd.InvalidError(f"{self.name}: ids must be int64 or int32, not {ids.dtype}")
-        distinct, positions = _unique(ids)
+        distinct, positions = unique(ids)
         distinct = distinct.to("cpu", torch.int64)
         count = self.shape[0]
         for extreme in (*distinct[:1].tolist(), *distinct[-1:].tolist()):
@@ -195,7 +195,8 @@ class Table(Trainable):
             padded = rows.new_zeros(len(ids), rows.shape[1])
             padded[ids != self._padding_key] = rows
             rows = padded
-        return rows.to(self.source.device, non_blocking=True).to(self.source.dtype)
+        device = self.source.device
+        return rows.to(device, non_blocking=pinned.is_gpu(device)).to(self.source.dtype)
 
     def pull_state(self, slot: str | None = None) -> dict[str, Tensor]:
         """The module's entries in a state dict."""
@@ -356,15 +357,6 @@ def start_fetch(context: Context, ids: Mapping[Table, Tensor]) -> dict[Table, Fe
         table: FetchedRows(own, partial(values_of, index))
         for index, (table, own) in enumerate(ids.items())
     }
-
-
-def _unique(ids: Tensor) -> tuple[Tensor, Tensor]:
-    """On the CPU, NumPy's sort is several times as fast as PyTorch's."""
-    if not ids.is_cpu or type(ids) is not Tensor or torch._C._are_functorch_transforms_active():
-        distinct, positions = torch.unique(ids, return_inverse=True)
-        return distinct, positions
-    values, places = np.unique(ids.numpy().reshape(-1), return_inverse=True)
-    return torch.from_numpy(values), torch.from_numpy(places.reshape(ids.shape))
 
 
 def _mark_gradient(weight: TableWeight) -> None:
