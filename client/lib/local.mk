@@ -56,6 +56,7 @@ CLIENT_LIBRARY_FILES = \
 	client/lib/routing/handle.c client/lib/routing/handle.h \
 	client/lib/routing/overlap.c client/lib/routing/overlap.h \
 	client/lib/routing/pulled_ids.c client/lib/routing/pulled_ids.h \
+	client/lib/routing/repeats.c client/lib/routing/repeats.h \
 	client/lib/routing/resplit.c client/lib/routing/resplit.h \
 	client/lib/routing/rows.c client/lib/routing/rows.h \
 	client/lib/routing/transfer.c client/lib/routing/transfer.h \

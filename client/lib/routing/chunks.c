@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "client/lib/routing/repeats.h"
 #include "common/streaming.h"
 #include "kernels/inline.h"
 
@@ -33,28 +34,6 @@ static struct run_cursor runs_of(const struct call *call, const struct transfer 
     return (struct run_cursor){transfer->variable->placement, call->map, shard, begin, end};
 }
 
-/* Sums are made only now, while the shard is busy with the message before. */
-static void write_rows_by_id(const struct piece *piece, void *out)
-{
-    const struct transfer *transfer = piece->transfer;
-    struct row_format format = transfer->format;
-    if (transfer->input_merged)
-        memcpy(out, (const char *)transfer->input + piece->first_group * row_bytes(format),
-               piece->row_count * row_bytes(format));
-    else if (piece->sums) {
-        merge_sum_into(&transfer->ids, (struct row_format){DTYPE_F32, format.width},
-                       transfer->input, piece->places, piece->sums);
-        values_convert(piece->sums, DTYPE_F32, out, format.dtype, piece->row_count * format.width);
-    } else if (transfer->narrows)
-        merge_sums_narrowing(&transfer->ids, piece->first_group, piece->row_count, format.width,
-                             transfer->input, format.dtype, out);
-    else if (piece->places)
-        merge_sum_into(&transfer->ids, format, transfer->input, piece->places, out);
-    else
-        merge_rows(&transfer->ids, piece->first_group, piece->row_count, transfer->merge, format,
-                   transfer->input, out);
-}
-
 WIDE_CLONES static void write_pieces(const struct message *message, void *payload)
 {
     char *out = payload;
@@ -62,7 +41,7 @@ WIDE_CLONES static void write_pieces(const struct message *message, void *payloa
         const struct transfer *transfer = piece->transfer;
         size_t bytes = row_bytes(transfer->format);
         if (transfer->has_ids) {
-            write_rows_by_id(piece, out);
+            repeats_merge(transfer, piece->first_group, piece->row_count, out);
             out += piece->row_count * bytes;
             continue;
         }
@@ -110,7 +89,6 @@ WIDE_CLONES static void read_rows_by_id(struct payload *payload, const struct pi
     const struct id_groups *ids = &transfer->ids;
     size_t bytes = transfer->format.width * dtype_size(transfer->output_dtype);
     bool is_as_sent = transfer->format.dtype == transfer->output_dtype;
-    bool spreads_at_end = piece->places;
     for (size_t i = piece->first_group, end = i + piece->row_count; i < end; i++) {
         struct id_group group = ids->groups[i];
         const void *row = is_as_sent ? payload_take_whole(payload, bytes) : NULL;
@@ -118,11 +96,8 @@ WIDE_CLONES static void read_rows_by_id(struct payload *payload, const struct pi
             stream_copy((char *)transfer->output + group.first * bytes, row, bytes);
         else
             read_rows(payload, transfer, group.first, 1);
-        if (!spreads_at_end && group.first != group.last)
-            merge_spread(ids, i, bytes, transfer->output);
     }
-    if (spreads_at_end)
-        merge_spread_all(ids, bytes, transfer->output);
+    repeats_spread(transfer, piece->first_group, piece->row_count);
 }
 
 static void read_pieces(const struct message *message, struct payload *payload)
@@ -196,31 +171,13 @@ static size_t reserve_rows(struct call *call, struct outbox *outbox, uint32_t sh
     return cost > most ? 1 : (most - outbox->bytes) / cost;
 }
 
-/*
- * A piece with all the ids may go through its repeats by position. Others follow each group's own,
- * so that no two pieces touch the same row, and they can be copied at once.
- */
-static bool prepare_repeats(struct call *call, struct piece *piece)
-{
-    struct transfer *transfer = piece->transfer;
-    struct id_groups *ids = &transfer->ids;
-    if (!transfer->has_ids || !ids->first || ids->next || ids->count == ids->positions)
-        return true;
-    if (piece->row_count < ids->count || transfer->merge != MERGE_SUM || !repeats_are_many(ids))
-        return !piece->row_count || id_groups_link(ids, &call->arena, &(struct error){0});
-    piece->places =
-        arena_array(&call->arena, transfer->input ? ids->positions : 0, sizeof *piece->places);
-    return piece->places &&
-           (!transfer->narrows ||
-            (piece->sums = arena_array(&call->arena, ids->count * transfer->format.width,
-                                       sizeof *piece->sums)));
-}
-
 static bool add_piece(struct call *call, struct outbox *outbox, struct piece piece)
 {
-    const struct transfer *transfer = piece.transfer;
+    struct transfer *transfer = piece.transfer;
     struct piece *added = arena_copy(&call->arena, &piece, 1, sizeof piece);
-    if (!added || !prepare_repeats(call, added))
+    if (!added ||
+        (transfer->has_ids && piece.row_count &&
+         !repeats_prepare(transfer, piece.row_count == transfer->ids.count, &call->arena)))
         return false;
     if (outbox->last)
         outbox->last->next = added;

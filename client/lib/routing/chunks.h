@@ -22,8 +22,6 @@ struct piece {
     uint64_t row_count;
     uint64_t begin, end;
     bool continues, goes_on;
-    uint32_t *places; /* if it goes through its repeats by position: space for merge_sum_into */
-    float *sums;      /* and for its result, if that is to be narrowed */
 };
 
 /*

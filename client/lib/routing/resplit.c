@@ -102,6 +102,7 @@ static struct transfer *find_transfers(struct call *call, size_t *count)
             continue;
         struct transfer *transfer = &transfers[(*count)++];
         *transfer = *first->piece->transfer;
+        transfer->by_position = NULL;
         if (was_applied)
             turn_into_pull(transfer);
         if (transfer->operation == OPERATION_PULL && !narrow(call, first, end, transfer))

@@ -33,9 +33,10 @@ struct transfer {
     uint64_t begin, end; /* of the rows, if there are no ids */
     bool has_ids;
     struct id_groups ids;
-    size_t *shard_starts;  /* where each shard's groups begin, and the last one's end */
-    enum merge_kind merge; /* a pull counts as MERGE_SUM */
-    size_t place;          /* in its call */
+    struct by_position *by_position; /* for repeats.c. A copy that is split again clears it */
+    size_t *shard_starts;            /* where each shard's groups begin, and the last one's end */
+    enum merge_kind merge;           /* a pull counts as MERGE_SUM */
+    size_t place;                    /* in its call */
 };
 
 static inline bool transfer_is_push(const struct transfer *transfer)
