@@ -218,7 +218,7 @@ static bool wait_for(struct ring_stream *stream, unsigned wanted)
     while (spin_goes_on(&stream->spin) && !ring_pool_is_behind(stream->pool)) {
         if (rings_have(&stream->rings, wanted))
             return true;
-        sched_yield(); /* the client may need this very processor */
+        spin_yield(&stream->spin);
     }
     if (!rings_await(&stream->rings, wanted))
         return true;

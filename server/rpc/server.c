@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "common/clock.h"
+#include "common/spin.h"
 #include "server/base/log.h"
 #include "server/rpc/listener.h"
 #include "server/rpc/pollers.h"
@@ -39,7 +40,14 @@ void server_init_grpc(void)
 
 static grpc_event next_event(void *queue, double seconds)
 {
-    return rpc_next_event(queue, seconds);
+    static _Thread_local struct spin spin;
+    grpc_event event = {GRPC_QUEUE_TIMEOUT};
+    while (spin_goes_on(&spin) && (event = rpc_next_event(queue, 0)).type == GRPC_QUEUE_TIMEOUT)
+        spin_yield(&spin);
+    if (event.type == GRPC_QUEUE_TIMEOUT)
+        event = rpc_next_event(queue, seconds);
+    spin_end(&spin);
+    return event;
 }
 
 static void shut_down(void *queue)

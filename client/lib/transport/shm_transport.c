@@ -437,7 +437,7 @@ static bool poll_hub(struct transport *transport, double seconds, pthread_mutex_
         if (!spin_goes_on(&hub->spin))
             return sleep_for(hub, seconds, mutex);
         pthread_mutex_unlock(mutex);
-        sched_yield(); /* the shard may need this very processor */
+        spin_yield(&hub->spin);
         pthread_mutex_lock(mutex);
     }
     return true;
