@@ -59,7 +59,12 @@ TCP_TESTS = \
 	tests/system/tcp/group_test.tcp \
 	tests/system/tcp/half_test.tcp \
 	tests/system/tcp/host_process_test.tcp \
+	tests/system/tcp/keyed_model_test.tcp \
 	tests/system/tcp/keyed_test.tcp \
+	tests/system/tcp/model_file_test.tcp \
+	tests/system/tcp/option_refusal_test.tcp \
+	tests/system/tcp/reference_test.tcp \
+	tests/system/tcp/worked_values_test.tcp \
 	tests/system/tcp/large_test.tcp \
 	tests/system/tcp/memory_test.tcp \
 	tests/system/tcp/refusal_test.tcp \
