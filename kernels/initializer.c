@@ -49,9 +49,9 @@ void initialize_rows(const struct initializer *init, enum precision precision, s
                 put(out, init->storage, precision, i, value);
         return;
     }
+    double tile[TILE] = {0};
     for (size_t row = 0; row < count; row++) {
         for (size_t column = 0; column < width; column += TILE) {
-            double tile[TILE];
             size_t length = width - column < TILE ? width - column : TILE,
                    at = row * width + column;
             draw_tile(init, first_row + row, (uint32_t)(column / 2), length, tile);

@@ -121,7 +121,7 @@ void request_memory_end_work(struct request_memory *memory, size_t bytes)
 
 static bool claim(_Atomic uint64_t *used, size_t bytes, uint64_t limit)
 {
-    if ((*used += bytes) <= limit)
+    if (atomic_fetch_add(used, bytes) + bytes <= limit)
         return true;
     *used -= bytes;
     return false;

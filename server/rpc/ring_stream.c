@@ -6,6 +6,7 @@
 #include "common/random_id.h"
 #include "common/spin.h"
 #include "proto/rendezvous.h"
+#include "server/base/log.h"
 #include "server/rpc/ring_outbox.h"
 
 /*
@@ -300,8 +301,10 @@ static bool claim_memory(const struct service *service, struct ring_size *size, 
     uint64_t fair = request_memory_left_for_rings(service->request_memory) / FAIR_SHARES;
     while (size->record_bytes > LEAST_RECORD_BYTES && ring_memory_bytes(*size) > fair)
         *size = (struct ring_size){size->ring_bytes / 2, size->record_bytes / 2};
-    return request_memory_claim_rings(service->request_memory, ring_memory_bytes(*size)) ||
-           fail(error, ERROR_EXHAUSTED, "its request-memory has no room for more rings");
+    if (request_memory_claim_rings(service->request_memory, ring_memory_bytes(*size)))
+        return true;
+    log_info("a client on this host stays on TCP, since request-memory has no room for more rings");
+    return fail(error, ERROR_EXHAUSTED, "its request-memory has no room for more rings");
 }
 
 /* If it fails, the rings are closed again. */

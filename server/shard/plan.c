@@ -461,7 +461,7 @@ bool plan_request(struct plan *plan, struct error *error)
         return fail_no_memory(error);
     if (!plan_order(plan, error) || !admit_output(plan, error))
         return false;
-    bool allocates = plan->output_bytes > request->space_bytes;
+    bool allocates = plan->output_bytes && plan->output_bytes > request->space_bytes;
     void *output = allocates            ? malloc(plan->output_bytes)
                    : plan->output_bytes ? request->space
                                         : NULL;

@@ -32,6 +32,7 @@ struct variable *variable_new(const struct definition *definition)
     return variable;
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): a guest has no guests of its own
 void passage_free(struct store *store, struct passage *passage)
 {
     if (!passage)
@@ -42,6 +43,7 @@ void passage_free(struct store *store, struct passage *passage)
     free(passage);
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): a guest has no guests of its own
 void variable_forget_move(struct store *store, struct variable *variable)
 {
     for (struct passage *passage; (passage = variable->passages); passage_free(store, passage))
@@ -50,6 +52,7 @@ void variable_forget_move(struct store *store, struct variable *variable)
     variable->has_next_index = false;
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): a guest has no guests of its own
 void variable_release(struct store *store, struct variable *variable)
 {
     if (atomic_fetch_sub(&variable->references, 1) != 1)

@@ -69,7 +69,7 @@ void repeats_spread(const struct transfer *transfer, size_t first, size_t count)
     const struct id_groups *ids = &transfer->ids;
     struct by_position *work = transfer->by_position;
     size_t bytes = transfer->format.width * dtype_size(transfer->output_dtype);
-    if (work && (work->rows_received += count) == ids->count)
+    if (work && atomic_fetch_add(&work->rows_received, count) + count == ids->count)
         merge_spread_all(ids, bytes, transfer->output);
     for (size_t i = first; ids->next && i < first + count; i++)
         if (ids->groups[i].first != ids->groups[i].last)

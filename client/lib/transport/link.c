@@ -417,7 +417,8 @@ static bool take_hello(struct link *link, const Paramd__StreamReply *reply, stru
         if (shm_accept(link->connection, reply->hello->offer, error))
             return send_hello(link) || fail_no_memory(error);
         if (link->context->transport_choice == TRANSPORT_SHM)
-            return fail_within(error, "the transport is shm, and it can share no memory");
+            return fail_within(error,
+                               "the transport is shm, but no memory can be shared with this shard");
     }
     link->term = link->shard == ANY_SHARD ? 0 : link->context->cluster.terms[link->shard];
     link->has_failed = false;

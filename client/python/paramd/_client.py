@@ -106,9 +106,19 @@ def connect(
     which insist. It defaults to the environment's PARAMD_TRANSPORT, and else to "auto".
     """
     files = (ca_file, cert_file, key_file, token_file)
-    paths = (os.fspath(file) if isinstance(file, os.PathLike) else file for file in files)
+    ca, cert, key, token = (os.fspath(f) if isinstance(f, os.PathLike) else f for f in files)
     native = _native.connect(
-        address, timeout, connect_timeout, keepalive, cluster_name, lazy, *paths, transport
+        address,
+        timeout,
+        connect_timeout,
+        keepalive,
+        cluster_name,
+        lazy,
+        ca,
+        cert,
+        key,
+        token,
+        transport,
     )
     return Client(address, native)
 

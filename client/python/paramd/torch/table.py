@@ -285,8 +285,8 @@ class Table(Trainable):
             if (rows := fetched.select(ids)) is not None:
                 return rows
         out = pinned.for_pull(self.variable, ids, self.source.device)
-        rows = self.variable.pull(ids, out=out, read_only=self.read_only)
-        return torch.as_tensor(rows, device="cpu")
+        pulled = self.variable.pull(ids, out=out, read_only=self.read_only)
+        return torch.as_tensor(pulled, device="cpu")
 
     def _gradient(self) -> tuple[Tensor | None, Tensor]:
         grad = self.parameter.grad
