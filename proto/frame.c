@@ -97,8 +97,7 @@ static bool read_field_start(struct payload *input, uint64_t *tag, uint64_t *siz
 
 bool frame_is_head(const void *head, size_t size, size_t payload_size)
 {
-    struct payload input = {&(struct iovec){(void *)head, SIZE_MAX}, 0,
-                            size}; /* it ends by `size` */
+    struct payload input = {&(struct iovec){(void *)head, size}, 0, size};
     while (input.size) {
         struct payload field = input;
         uint64_t tag;

@@ -30,6 +30,7 @@ void payload_read(struct payload *payload, void *to, size_t size);
 /* Takes them, at least one, where they are. NULL, with nothing taken, if the part ends sooner. */
 static inline const void *payload_take_whole(struct payload *payload, size_t size)
 {
+    // NOLINTNEXTLINE(clang-analyzer-core.Undefined*): the parts hold all of `payload->size`
     size_t available = payload->part->iov_len - payload->offset;
     if (size > available)
         return NULL;
