@@ -92,7 +92,9 @@ static void wipe_store(struct store *store)
         pthread_rwlock_unlock(&store->catalog_lock);
     }
     store->last_serial = 0;
-    store->is_moving = store->gives_rows = store->is_untidy = false;
+    store->is_moving = false;
+    store->gives_rows = false;
+    store->is_untidy = false;
     while (store->jobs.count)
         store->jobs.all[--store->jobs.count] = (struct job_entry){0};
     store->jobs.restores = store->jobs.forgotten = store->jobs.closed = 0;

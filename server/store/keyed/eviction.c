@@ -9,9 +9,11 @@ static uint64_t share_of(const struct store *store, const struct variable *varia
     struct shard_range shards =
         placement_shards(variable->definition.placement, &store->config.map);
     uint32_t count = shards.end - shards.first;
-    if (rows && count > 1 && store->config.map.epoch > 1) /* a first map keeps the even shares */
+    if (!rows || count <= 1)
+        return rows ? rows : UINT64_MAX;
+    if (store->config.map.epoch > 1) /* a first map keeps the even shares */
         return (uint64_t)ceil((double)rows * store->partition_count / PARTITION_COUNT);
-    return rows ? (rows + count - 1) / count : UINT64_MAX;
+    return (rows + count - 1) / count;
 }
 
 struct eviction_policy policy_now(const struct store *store, struct variable *variable)
