@@ -247,11 +247,13 @@ static void scribble(struct mapping rings, uint64_t *seed)
     struct ring_control *control = (struct ring_control *)rings.start;
     size_t ring_bytes = (rings.bytes - RING_CONTROL_BYTES) / 2;
     char *requests = rings.start + RING_CONTROL_BYTES;
-    uint64_t at = control->sides[RING_SHARD].read % ring_bytes, bits = random_bits(seed);
+    uint64_t at = control->sides[RING_SHARD].read % ring_bytes / CACHE_LINE * CACHE_LINE;
+    uint64_t bits = random_bits(seed);
+    static unsigned strokes;
     const struct ring_header *header = (const struct ring_header *)(requests + at);
     size_t payload_bytes = header->payload_bytes, head_bytes = header->head_bytes;
     unsigned kind = random_bits(seed) % 64;
-    if (kind == 0) {
+    if (++strokes > 500 && kind == 0) { /* late, since a wrong position can stall it for good */
         ((volatile uint32_t *)control)[bits % (sizeof *control / 4)] ^= 1U << (bits >> 32) % 32;
     } else if (kind < 3) {
         ((volatile uint32_t *)header)[bits % 4] = (uint32_t)(bits >> 32) >> (bits >> 8) % 32;
