@@ -53,7 +53,8 @@ static bool count_key(struct keyed *keyed, int64_t key, int change)
     uint32_t partition = placement_partition(keyed->placement, (uint64_t)key);
     bool is_own = config->map.owners[partition] == config->shard;
     keyed->by_partition[partition] += (uint32_t)change;
-    keyed->strays += is_own ? 0 : (uint32_t)change;
+    if (!is_own)
+        keyed->strays += (uint32_t)change;
     note_row_count(keyed);
     return is_own;
 }

@@ -37,9 +37,9 @@ struct keyed {
     const struct store *store;
     struct placement placement;
     uint32_t by_partition[PARTITION_COUNT]; /* how many keys it has */
-    uint32_t strays;
-    atomic_bool needs_purge; /* of strays, and of their counts for admission */
-    uint64_t purge_from;     /* a row, or past those a bucket */
+    _Atomic uint32_t strays;                /* the sweeper looks with no lock */
+    atomic_bool needs_purge;                /* of strays, and of their counts for admission */
+    uint64_t purge_from;                    /* a row, or past those a bucket */
 
     uint64_t samples; /* drawn so far, for eviction */
     _Atomic uint32_t sweep_from;
