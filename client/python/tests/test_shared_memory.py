@@ -17,10 +17,10 @@ MAY_MOVE, CONTROL_BYTES = 1, 4096
 
 
 def rings():
-    """The start and the length of each pair that this process has."""
+    """The start and the length of each pair that this process has, with its inode."""
     lines = Path("/proc/self/maps").read_text().splitlines()
-    spans = [line.split()[0].split("-") for line in lines if "memfd:paramd-rings" in line]
-    return {(int(start, 16), int(end, 16) - int(start, 16)) for start, end in spans}
+    found = [line.replace("-", " ", 1).split() for line in lines if "memfd:paramd-rings" in line]
+    return {(int(each[0], 16), int(each[1], 16) - int(each[0], 16), each[5]) for each in found}
 
 
 def requests_in(start, length):
@@ -61,7 +61,7 @@ def test_with_standbys_no_value_changes_after_its_check(start_nodes):
     with nodes.connect(transport="shm") as ps:
         table = ps.create("table", (1000, 64), optimizer=SGD)
         (own,) = rings() - before
-        floats, is_done = requests_in(*own), threading.Event()
+        floats, is_done = requests_in(*own[:2]), threading.Event()
 
         def flicker():
             """Only values are ones, so the messages stay whole."""
