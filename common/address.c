@@ -34,9 +34,3 @@ size_t address_list_next(const char **list)
     *list += strspn(*list, separators);
     return strcspn(*list, separators);
 }
-
-unsigned address_port(const char *text)
-{
-    const char *colon = strrchr(text, ':');
-    return colon ? (unsigned)strtoul(colon + 1, NULL, 10) : 0;
-}

@@ -19,7 +19,4 @@ bool address_parse(const char *text, bool listening, struct address *out, struct
 /* Moves past the commas and spaces before the next item of a list, and gives its length, or 0. */
 size_t address_list_next(const char **list);
 
-/* 0 if it has none. */
-unsigned address_port(const char *text);
-
 #endif

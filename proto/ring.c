@@ -18,21 +18,21 @@ enum {
 
 _Static_assert(sizeof(struct ring_control) <= RING_CONTROL_BYTES, "it has one page");
 
-static size_t shared_bytes(struct ring_size size)
+size_t ring_shared_bytes(struct ring_size size)
 {
     return RING_CONTROL_BYTES + 2 * size.ring_bytes;
 }
 
 size_t ring_memory_bytes(struct ring_size size)
 {
-    return shared_bytes(size) + size.record_bytes;
+    return ring_shared_bytes(size) + size.record_bytes;
 }
 
 /* Its pages are taken now, since a lack of them later would be a SIGBUS. */
 int ring_memory_new(struct ring_size size, struct error *error)
 {
     int memory = memfd_create("paramd-rings", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (memory >= 0 && fallocate(memory, 0, 0, (off_t)shared_bytes(size)) == 0 &&
+    if (memory >= 0 && fallocate(memory, 0, 0, (off_t)ring_shared_bytes(size)) == 0 &&
         fcntl(memory, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
         return memory;
     error_set(error, ERROR_EXHAUSTED, "cannot make shared memory: %s", strerror(errno));
@@ -48,12 +48,13 @@ bool rings_open(struct rings *rings, int memory, struct ring_size size, enum rin
     struct stat status;
     if (size.record_bytes < 2 * SPARE_BYTES || size.ring_bytes < 2 * size.record_bytes ||
         (size.ring_bytes | size.record_bytes) % CACHE_LINE || fstat(memory, &status) != 0 ||
-        (size_t)status.st_size != shared_bytes(size))
+        (size_t)status.st_size != ring_shared_bytes(size))
         return fail(error, ERROR_INTERNAL, "the rings have a wrong size");
-    void *mapped = mmap(NULL, shared_bytes(size), PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
+    void *mapped =
+        mmap(NULL, ring_shared_bytes(size), PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
     if (mapped == MAP_FAILED)
         return fail(error, ERROR_EXHAUSTED, "cannot map shared memory: %s", strerror(errno));
-    madvise(mapped, shared_bytes(size), MADV_DONTFORK);
+    madvise(mapped, ring_shared_bytes(size), MADV_DONTFORK);
     rings->control = mapped;
     if ((rings->head = malloc(size.record_bytes)))
         return true;
@@ -73,7 +74,7 @@ void rings_close(struct rings *rings)
 {
     if (!rings->control)
         return;
-    munmap(rings->control, shared_bytes(rings->size));
+    munmap(rings->control, ring_shared_bytes(rings->size));
     rings_finish_message(rings);
     free_outgoing(rings);
     free(rings->head);

@@ -69,7 +69,8 @@ struct rings {
     struct payload unwritten;
 };
 
-/* With the private memory of one end. */
+/* What both ends map, and that with the private memory of one end. */
+size_t ring_shared_bytes(struct ring_size size);
 size_t ring_memory_bytes(struct ring_size size);
 
 /* A descriptor of memory that neither end can resize, or -1. */

@@ -285,8 +285,10 @@ static bool check_invitation(const struct service *service,
     struct host_name host;
     if (service->settings->tcp_only)
         return fail(error, ERROR_UNSUPPORTED, "it has the setting tcp-only");
-    if (invitation->port !=
-        address_port(service->address)) /* whoever put it there may rely on it */
+    struct address own;
+    if (!address_parse(service->address, false, &own, error))
+        return false;
+    if (invitation->port != own.port) /* whoever put it there may rely on it */
         return fail(error, ERROR_UNSUPPORTED, "it is reached through a proxy");
     return rendezvous_host(&host, error) &&
            (strcmp(host.text, invitation->host) == 0 ||
@@ -334,7 +336,7 @@ static bool start(struct ring_stream *stream, struct error *error)
         rings->give_back = give_back_joined;
         grpc_call_ref(stream->requester.grpc);
         if (device->pin && !stream->requester.service->node &&
-            device->pin(device, rings->control, RING_CONTROL_BYTES + 2 * rings->size.ring_bytes))
+            device->pin(device, rings->control, ring_shared_bytes(rings->size)))
             stream->pinned_by = device;
     } else {
         close(rings->socket);

@@ -306,8 +306,10 @@ static struct connection *connect_channel(struct transport *transport, const cha
         free(channel);
         return NULL;
     }
-    *channel = (struct channel){
-        {&ops}, hub, events, context, tcp, .port = address_port(address), .listener = -1};
+    struct address called = {0};
+    address_parse(address, false, &called, &(struct error){0});
+    *channel =
+        (struct channel){{&ops}, hub, events, context, tcp, .port = called.port, .listener = -1};
     return &channel->base;
 }
 
