@@ -483,6 +483,13 @@ enum paramd_code paramd_wait(paramd_ticket *ticket, struct paramd_error *error);
 
 /* ---- Keyed variables, whose items always have ids: the keys */
 
+/*
+ * The key for each string: XXH64 of its bytes with seed 0, in every version and on every host. Give
+ * text as UTF-8. With NULL `lengths`, each string ends at its NUL.
+ */
+void paramd_string_keys(const char *const *strings, const size_t *lengths, size_t count,
+                        int64_t *keys);
+
 /* Removes these keys' rows, slots and counts for admission. A key that has none is no error. */
 enum paramd_code paramd_delete(paramd_client *client, const paramd_variable *variable,
                                struct paramd_rows keys, struct paramd_error *error);

@@ -9,6 +9,7 @@ libparamd_la_LDFLAGS = -version-info 0:0:0 -Wl,--exclude-libs,ALL -Wl,-Bsymbolic
 	-Wl,--version-script=$(top_srcdir)/client/lib/libparamd.map
 EXTRA_libparamd_la_DEPENDENCIES = client/lib/libparamd.map
 libparamd_la_SOURCES = $(CLIENT_LIBRARY_FILES) client/lib/grpc_log.c \
+	client/lib/api/string_keys.c \
 	client/lib/models/export.c \
 	client/lib/models/import.c \
 	client/lib/models/import_plan.c client/lib/models/import_plan.h \

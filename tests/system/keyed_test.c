@@ -482,9 +482,22 @@ START_TEST(promise_2_no_push_is_lost_while_tables_grow_and_rows_are_reused)
 }
 END_TEST
 
+START_TEST(strings_have_the_keys_that_python_gives_them)
+{
+    int64_t keys[2];
+    paramd_string_keys((const char *[]){"abc", ""}, NULL, 2, keys);
+    ck_assert_int_eq(keys[0], 4952883123889572249);
+    ck_assert_int_eq(keys[1], -1205034819632174695);
+    paramd_string_keys((const char *[]){"abc", "abcdef"}, (size_t[]){4, 3}, 2, keys);
+    ck_assert_int_eq(keys[0], -407785461081678849);
+    ck_assert_int_eq(keys[1], 4952883123889572249);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     add_saving_fixture(tests);
+    tcase_add_test(tests, strings_have_the_keys_that_python_gives_them);
     tcase_add_loop_test(tests, any_int64_is_a_row_of_its_own, 0, 3);
     tcase_add_loop_test(tests, promise_1_it_has_the_bits_of_a_fixed_size_variable_on_any_layout, 0,
                         2);

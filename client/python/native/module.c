@@ -24,6 +24,7 @@ static PyObject *convert(PyObject *Py_UNUSED(module), PyObject *args)
 static PyMethodDef functions[] = {
     METHOD("connect", client_connect, METH_VARARGS),
     METHOD("convert", convert, METH_VARARGS),
+    METHOD("string_keys", string_keys, METH_VARARGS),
     METHOD("version", version, METH_NOARGS),
     {0},
 };

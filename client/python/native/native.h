@@ -175,6 +175,7 @@ PyObject *client_set_quota(struct client *self, PyObject *args);
 
 PyObject *client_delete(struct client *self, PyObject *args);
 PyObject *client_scan(struct client *self, PyObject *args);
+PyObject *string_keys(PyObject *module, PyObject *args);
 
 /* ---- managed.c: methods of a client */
 

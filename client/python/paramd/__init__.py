@@ -30,6 +30,7 @@ from paramd._follower import Changes, Follower
 from paramd._future import Future
 from paramd._group import Group, Step
 from paramd._items import Pull, Push, Write
+from paramd._keys import string_keys
 from paramd._managed import (
     Comparison,
     Difference,
@@ -108,4 +109,5 @@ __all__ = [
     "Write",
     "connect",
     "local_cluster",
+    "string_keys",
 ]

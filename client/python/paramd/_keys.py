@@ -4,7 +4,9 @@ import numbers
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
+from paramd import _native
 from paramd._arrays import Array, Ids, as_array, read_ids
 from paramd._errors import ExhaustedError, InvalidError
 
@@ -48,7 +50,18 @@ def read_keys(given: Ids) -> Array:
     kind = keys.dtype.kind
     if kind == "u" and keys.itemsize == 8:
         keys = keys.astype(np.uint64, copy=False).view(np.int64)
+    elif kind in "UST" and keys.size:
+        raise InvalidError("keys must be integers; paramd.string_keys makes them from strings")
     elif kind == "O" or (kind == "f" and isinstance(given, list | tuple)):
         # NumPy makes floats of a list that has both signed and unsigned numbers, and rounds them.
         return _one_by_one(given)
     return read_ids(keys)
+
+
+def string_keys(strings: ArrayLike) -> NDArray[np.int64]:
+    """The key for each str or bytes, in the shape that was given: XXH64 of its UTF-8, seed 0."""
+    # As objects, since NumPy's own strings drop trailing NULs and would make text of numbers.
+    objects = np.asarray(strings, dtype=object)
+    keys = np.empty(objects.shape, np.int64)
+    _native.string_keys(objects.ravel().tolist(), keys)
+    return keys
