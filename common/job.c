@@ -1,5 +1,7 @@
 #include "common/job.h"
 
+#include <stdio.h>
+
 bool job_read(const char *given, job_text job, struct error *error)
 {
     size_t length = strlen(given);
@@ -50,4 +52,10 @@ bool job_scope_has_job(const struct job_scope *scope, const char *job)
     while (*own && !job_is_within(job, own))
         own += strlen(own) + 1;
     return *own;
+}
+
+void job_move_name(const char *name, const char *job, const char *new_job, job_member_name moved)
+{
+    snprintf(moved, sizeof(job_member_name), "%s/%s", new_job,
+             name + (job[0] ? strlen(job) + 1 : 0));
 }

@@ -28,6 +28,10 @@ static inline bool job_is_within(const char *job, const char *outer)
 /* False, with `job` left alone, for a name that is in none. */
 bool job_outermost(const char *name, job_text job);
 
+/* What a name in one job is called in another. It may be too long for a variable. */
+typedef char job_member_name[LIMIT_JOB_BYTES + 1 + LIMIT_NAME_BYTES + 1];
+void job_move_name(const char *name, const char *job, const char *new_job, job_member_name moved);
+
 /* The jobs that a token is limited to: names that each end in a NUL, up to an empty one. */
 struct job_scope {
     char names[LIMIT_SCOPE_BYTES + 2];

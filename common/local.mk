@@ -10,6 +10,7 @@ common_libcommon_la_SOURCES = \
 	common/container_of.h \
 	common/duration.c common/duration.h \
 	common/error.c common/error.h \
+	common/fingerprint.h \
 	common/history.c common/history.h \
 	common/job.c common/job.h \
 	common/key_table.c common/key_table.h \

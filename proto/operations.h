@@ -45,7 +45,8 @@ enum role { ROLE_NONE, ROLE_READER, ROLE_WORKER, ROLE_ADMIN, ROLE_COUNT };
     X(ALTER, alter, Alter, false, WORKER)                   \
     X(NODES, nodes, Nodes, false, READER)                   \
     X(MANAGE, manage, Manage, false, ADMIN)                 \
-    X(MOVE, move, Move, false, ADMIN)
+    X(MOVE, move, Move, false, ADMIN)                       \
+    X(EDIT, edit, Edit, false, WORKER)
 
 #define OPERATION_ID(id, name, method, changes, role) OPERATION_##id,
 enum operation_id { FOR_EACH_OPERATION(OPERATION_ID) OPERATION_COUNT };

@@ -14,6 +14,7 @@
 #include "server/reload.h"
 #include "server/remote/remote.h"
 #include "server/rpc/server.h"
+#include "server/timed_saves.h"
 
 struct daemon {
     struct process process;
@@ -39,7 +40,14 @@ static bool start_serving(struct daemon *daemon, struct error *error)
     struct server *server = server_open(&daemon->process.service, error);
     if (!server)
         return false;
-    daemon->housekeeping = housekeeping_start(daemon->process.shard);
+    const struct settings *settings = daemon->settings;
+    snprintf(daemon->process.service.address, sizeof daemon->process.service.address, "%s",
+             server_address(server));
+    /* Its certificate is for its name in the cluster, and not for where it listens. */
+    daemon->process.self.address = settings->credentials.tls_cert[0] && settings->shard_count
+                                       ? settings->cluster[settings->shard]
+                                       : daemon->process.service.address;
+    daemon->housekeeping = housekeeping_start(daemon->process.shard, &daemon->process.self);
     if (!(daemon->housekeeping || fail_no_memory(error)) ||
         (daemon->storage &&
          !data_dir_mark_serving(&daemon->storage->dir, daemon->process.shard, error))) {
@@ -47,8 +55,6 @@ static bool start_serving(struct daemon *daemon, struct error *error)
         server_abandon(server);
         return false;
     }
-    snprintf(daemon->process.service.address, sizeof daemon->process.service.address, "%s",
-             server_address(server));
     server_start(daemon->server = server);
     return true;
 }
@@ -68,7 +74,8 @@ static bool wait_for_stop(struct daemon *daemon, struct error *error)
     const char *address = daemon->process.service.address;
     struct timed_saves *timer = NULL;
     if (settings_call_others(settings) &&
-        !(timer = timed_saves_start(&daemon->process.shard->store, settings, address, 0)))
+        !(timer =
+              timed_saves_start(&daemon->process.shard->store, settings, &daemon->process.self, 0)))
         return fail_no_memory(error);
     log_announce("%s: shard %u of %u in cluster '%s', %s kernels, %u threads, listening on %s",
                  PACKAGE_STRING, settings->shard,
@@ -76,7 +83,7 @@ static bool wait_for_stop(struct daemon *daemon, struct error *error)
                  daemon->process.device->name, settings->threads, address);
     int received;
     while ((received = process_serve(&daemon->process)) == SIGHUP)
-        reload(daemon->process.launch, daemon->process.running, timer);
+        reload(daemon->process.launch, daemon->process.running, &daemon->process.self);
     sd_notifyf(0, "STOPPING=1\nSTATUS=%s", daemon->storage ? "saving its variables" : "stopping");
     log_info("stopping on %s", received == SIGTERM ? "SIGTERM" : "SIGINT");
     timed_saves_stop(timer);
@@ -88,7 +95,7 @@ static bool wait_until(struct daemon *daemon, double deadline)
 {
     int received;
     while ((received = process_wait(&daemon->process, deadline)) == SIGHUP)
-        reload(daemon->process.launch, daemon->process.running, NULL);
+        reload(daemon->process.launch, daemon->process.running, &daemon->process.self);
     return !received;
 }
 

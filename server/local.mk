@@ -25,16 +25,22 @@ server_libshard_la_SOURCES = \
 	server/shard/barrier.c server/shard/barrier.h \
 	server/shard/clients.c server/shard/clients.h \
 	server/shard/commit.c server/shard/commit.h \
+	server/shard/copies.c server/shard/copies.h \
 	server/shard/data.c server/shard/data.h \
 	server/shard/drops.c server/shard/drops.h \
+	server/shard/edit_marks.c server/shard/edit_marks.h \
+	server/shard/edits.c server/shard/edits.h \
 	server/shard/gate.c server/shard/gate.h \
 	server/shard/groups.c server/shard/groups.h \
 	server/shard/history.c server/shard/history.h \
+	server/shard/importing.c server/shard/importing.h \
 	server/shard/jobs.c server/shard/jobs.h \
 	server/shard/keys.c server/shard/keys.h \
+	server/shard/making.c server/shard/making.h \
 	server/shard/mean.c server/shard/mean.h \
 	server/shard/moves.c server/shard/moves.h \
 	server/shard/news.c server/shard/news.h \
+	server/shard/old_shapes.c server/shard/old_shapes.h \
 	server/shard/plan.c server/shard/plan.h \
 	server/shard/removal.c server/shard/removal.h \
 	server/shard/request.h \
@@ -65,6 +71,7 @@ server_libshard_la_SOURCES = \
 	server/store/finite.c server/store/finite.h \
 	server/store/follow.c server/store/follow.h \
 	server/store/freeze.c server/store/freeze.h \
+	server/store/growth.c server/store/growth.h \
 	server/store/import.c \
 	server/store/jobs.c server/store/jobs.h \
 	server/store/keyed/admission.c server/store/keyed/admission.h \
@@ -217,7 +224,7 @@ server_libdaemon_la_SOURCES = \
 	server/rpc/standard/health.c server/rpc/standard/health.h \
 	server/rpc/standard/reflection.c server/rpc/standard/reflection.h \
 	server/rpc/variable_handlers.c \
-	server/self_call.h \
+	server/self_call.c server/self_call.h \
 	server/timed_saves.c server/timed_saves.h
 
 DESCRIBED_PROTOS = proto/paramd.proto server/rpc/standard/health.proto \

@@ -14,7 +14,7 @@
 #include "server/process.h"
 #include "server/reload.h"
 #include "server/rpc/server.h"
-#include "server/self_call.h"
+#include "server/timed_saves.h"
 
 enum { WIDEST_LOG_WINDOW_BYTES = 16 << 20 };
 static const double JOIN_RETRY_SECONDS = 0.2, REMINDER_SECONDS = 30;
@@ -33,7 +33,8 @@ struct managed {
 static bool begin_housekeeping(void *context)
 {
     struct managed *managed = context;
-    return (managed->housekeeping = housekeeping_start(managed->process.shard));
+    return (managed->housekeeping =
+                housekeeping_start(managed->process.shard, &managed->process.self));
 }
 
 static void end_housekeeping(void *context)
@@ -52,8 +53,8 @@ static void begin_timed_saves(void *context)
                                           (double)managed->process.service.started_us / 1e6);
     pthread_mutex_lock(&managed->mutex);
     if (running->save_every_seconds > 0 &&
-        !(managed->timer =
-              timed_saves_start(&managed->process.shard->store, running, managed->address, age)))
+        !(managed->timer = timed_saves_start(&managed->process.shard->store, running,
+                                             &managed->process.self, age)))
         log_error("there will be no timed saves, since it cannot start a thread");
     pthread_mutex_unlock(&managed->mutex);
 }
@@ -71,10 +72,7 @@ static enum paramd_code connect_to_self(void *context, struct paramd_connect_opt
                                         paramd_client **client, struct paramd_error *error)
 {
     struct managed *managed = context;
-    pthread_mutex_lock(&managed->mutex);
-    struct credential_files credentials = managed->process.running->credentials;
-    pthread_mutex_unlock(&managed->mutex);
-    return self_connect(managed->address, &credentials, options, client, error);
+    return self_connect(&managed->process.self, options, client, error);
 }
 
 static void on_finished(void *context)
@@ -87,7 +85,7 @@ static void on_finished(void *context)
 static void reload_node(struct managed *managed)
 {
     pthread_mutex_lock(&managed->mutex);
-    reload(managed->process.launch, managed->process.running, managed->timer);
+    reload(managed->process.launch, managed->process.running, &managed->process.self);
     pthread_mutex_unlock(&managed->mutex);
 }
 
@@ -139,6 +137,7 @@ static bool serve(struct managed *managed, struct error *error)
         return false;
     snprintf(managed->address, sizeof managed->address, "%s",
              settings->advertise[0] ? settings->advertise : server_address(server));
+    managed->process.self.address = managed->address;
     struct chores chores = {
         begin_housekeeping, end_housekeeping, begin_timed_saves, end_timed_saves, connect_to_self,
         on_finished,        managed};

@@ -15,7 +15,8 @@ bool process_begin(struct process *process, const struct launch *launch, struct 
 {
     static struct settings running;
     running = *launch->settings;
-    *process = (struct process){launch, launch->settings, &running};
+    *process = (struct process){launch, launch->settings, &running,
+                                .self = {NULL, PTHREAD_MUTEX_INITIALIZER, running.credentials}};
     sigemptyset(&process->signals);
     sigaddset(&process->signals, SIGTERM);
     sigaddset(&process->signals, SIGINT);

@@ -8,6 +8,7 @@
 #include "server/launch.h"
 #include "server/metrics/probes.h"
 #include "server/rpc/service.h"
+#include "server/self_call.h"
 
 struct process {
     const struct launch *launch;
@@ -20,6 +21,7 @@ struct process {
     struct traffic traffic;
     struct service service;
     struct probes probes;
+    struct self_caller self;
 };
 
 /* Before any thread starts. The three after it follow in order. */

@@ -37,7 +37,7 @@ static void keep_what_takes_a_restart(struct settings *merged, const struct sett
     }
 }
 
-void reload(const struct launch *launch, struct settings *running, struct timed_saves *timer)
+void reload(const struct launch *launch, struct settings *running, struct self_caller *self)
 {
     static struct settings fresh, merged;
     struct error error;
@@ -56,7 +56,7 @@ void reload(const struct launch *launch, struct settings *running, struct timed_
     }
     problem_clear(CHECK_RELOAD_FAILED);
     *running = merged;
-    timed_saves_set_credentials(timer, &running->credentials);
+    self_set_credentials(self, &running->credentials);
     log_set_level(fresh.log_level);
     warn_of_the_rest(running, &fresh);
     struct auth_config *auth = access_hold(launch->access);

@@ -9,7 +9,6 @@
 #include "server/base/log.h"
 #include "server/base/problems.h"
 #include "server/checkpoint/listing.h"
-#include "server/self_call.h"
 #include "server/store/catalog.h"
 
 /* A shard that was restarting fails a save but once. */
@@ -20,13 +19,12 @@ static const double SETTLING_SECONDS = 2;
 
 struct timed_saves {
     struct store *store;
-    const char *address;
+    struct self_caller *self;
     double seconds;
     bool incremental;
     double first_seconds;
     pthread_t thread;
     struct alarm alarm;
-    struct credential_files credentials; /* under the alarm's mutex */
 };
 
 static bool is_stopping(void *timer)
@@ -45,14 +43,11 @@ static bool save(struct timed_saves *timer)
         strftime(name, sizeof name, TIMED_PREFIX "%Y%m%dT%H%M%S", gmtime_r(&now.tv_sec, &utc));
     snprintf(name + length, sizeof name - length, ".%03ldZ", now.tv_nsec / 1000000);
 
-    pthread_mutex_lock(&timer->alarm.mutex);
-    struct credential_files credentials = timer->credentials;
-    pthread_mutex_unlock(&timer->alarm.mutex);
     struct paramd_connect_options options = {.interrupted = is_stopping,
                                              .interrupted_context = timer};
     paramd_client *client;
     struct paramd_error error;
-    bool saved = !self_connect(timer->address, &credentials, options, &client, &error) &&
+    bool saved = !self_connect(timer->self, options, &client, &error) &&
                  !checkpoint_save_timed(client, name, timer->incremental, &error);
     if (!saved && !timer->alarm.stopped) {
         problem_set(CHECK_SAVE_FAILED, "the last timed save failed: %s", error.message);
@@ -75,37 +70,20 @@ static void *run_timer(void *argument)
 }
 
 struct timed_saves *timed_saves_start(struct store *store, const struct settings *settings,
-                                      const char *address, double head_start)
+                                      struct self_caller *self, double head_start)
 {
     struct timed_saves *timer = malloc(sizeof *timer);
     if (!timer)
         return NULL;
-    /* Its certificate is for its name in the cluster, and not for where it listens. */
-    *timer = (struct timed_saves){store,
-                                  settings->credentials.tls_cert[0] && settings->shard_count &&
-                                          !settings_are_managed(settings)
-                                      ? settings->cluster[0]
-                                      : address,
-                                  settings->save_every_seconds,
-                                  settings->save_incremental,
-                                  fmax(settings->save_every_seconds - head_start,
-                                       fmin(settings->save_every_seconds, SETTLING_SECONDS)),
-                                  .credentials = settings->credentials};
+    *timer =
+        (struct timed_saves){store, self, settings->save_every_seconds, settings->save_incremental,
+                             fmax(settings->save_every_seconds - head_start,
+                                  fmin(settings->save_every_seconds, SETTLING_SECONDS))};
     alarm_init(&timer->alarm);
     if (pthread_create(&timer->thread, NULL, run_timer, timer) == 0)
         return timer;
     free(timer);
     return NULL;
-}
-
-void timed_saves_set_credentials(struct timed_saves *timer,
-                                 const struct credential_files *credentials)
-{
-    if (!timer)
-        return;
-    pthread_mutex_lock(&timer->alarm.mutex);
-    timer->credentials = *credentials;
-    pthread_mutex_unlock(&timer->alarm.mutex);
 }
 
 void timed_saves_stop(struct timed_saves *timer)

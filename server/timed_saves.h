@@ -2,21 +2,17 @@
 #ifndef SERVER_TIMED_SAVES_H
 #define SERVER_TIMED_SAVES_H
 
-#include "server/config/settings.h"
+#include "server/self_call.h"
 #include "server/store/store.h"
 
 struct timed_saves;
 
 /*
- * `address` is this shard's, and must outlive it. The first save is due as if it had been running
- * for `head_start` seconds. NULL if memory or threads have run out.
+ * The first save is due as if it had been running for `head_start` seconds. NULL if memory or
+ * threads have run out.
  */
 struct timed_saves *timed_saves_start(struct store *store, const struct settings *settings,
-                                      const char *address, double head_start);
-
-/* Later saves connect with these files. `timer` may be NULL. */
-void timed_saves_set_credentials(struct timed_saves *timer,
-                                 const struct credential_files *credentials);
+                                      struct self_caller *self, double head_start);
 
 /* Cancels a save that is under way. NULL is fine. */
 void timed_saves_stop(struct timed_saves *timer);

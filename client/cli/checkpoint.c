@@ -44,7 +44,7 @@ static void report_warnings(struct invocation *call, const char *name, json_t *w
 static bool perform(struct invocation *call, struct operation operation, const char *name,
                     double started, struct error *error)
 {
-    struct word_list only = flag_values(call, "only");
+    struct word_list only = flag_values(call, "only"), into = flag_values(call, "into");
     struct watch watch = {progress_start()};
     struct paramd_checkpoint_options options = {
         .variables = (const char *const *)only.words,
@@ -55,6 +55,8 @@ static bool perform(struct invocation *call, struct operation operation, const c
         .warn = note_warning,
         .incremental = flag_value(call, "incremental"),
         .job = flag_value(call, "job"),
+        .into = (const char *const *)into.words,
+        .into_job = flag_value(call, "into-job"),
     };
     if (!parse_seconds(call, "timeout", &options.timeout, error))
         return false;
@@ -69,7 +71,8 @@ static bool perform(struct invocation *call, struct operation operation, const c
     report_warnings(call, name, watch.warnings);
     if (succeeded(call, code, error))
         return true;
-    if (operation.call == paramd_restore && call->problem.outcome != PARAMD_NOT_APPLIED)
+    if (operation.call == paramd_restore && !options.into && !options.into_job &&
+        call->problem.outcome != PARAMD_NOT_APPLIED)
         error_append(error, "; the shards may refuse requests until a restore succeeds");
     return false;
 }
@@ -87,7 +90,13 @@ static void report(struct invocation *call, const char *done, const char *name, 
     if (only.count)
         printf("%s from ",
                only.count == 1 ? format_shown(only.words[0]).text : "the chosen variables");
-    printf("checkpoint %s in %.1f s\n", format_shown(name).text, seconds);
+    printf("checkpoint %s", format_shown(name).text);
+    if (flag_value(call, "into-job"))
+        printf(" into job %s", format_shown(flag_value(call, "into-job")).text);
+    else if (flag_value(call, "into"))
+        printf(" into %s",
+               only.count == 1 ? format_shown(flag_value(call, "into")).text : "new ones");
+    printf(" in %.1f s\n", seconds);
 }
 
 static bool run(struct invocation *call, struct operation operation, struct error *error)
@@ -95,6 +104,10 @@ static bool run(struct invocation *call, struct operation operation, struct erro
     double started = clock_now();
     if (call->operand_count && flag_value(call, "consistent"))
         return fail_usage(error, "--consistent chooses the checkpoint, so it takes no name");
+    if (flag_value(call, "into") &&
+        (flag_value(call, "into-job") ||
+         flag_values(call, "into").count != flag_values(call, "only").count))
+        return fail_usage(error, "--into needs one --only each time, and no --into-job");
     if (!connect_cluster(call, error))
         return false;
     /* The library could pick the newest, but would not say which that was. */
@@ -146,12 +159,16 @@ const struct command save_command = {
 };
 
 static const struct flag restore_flags[] = {
+    {"into", "NEW", "make the variable of an --only under this new name"},
+    {"into-job", "JOB", "make the variables as new ones of this job"},
     {"consistent", NULL, "the newest checkpoint that is not from after a loss, or rolled back"},
     {"job", "JOB", "one of this job's checkpoints; other jobs are left alone"},
     {"only", "VARIABLE", "this variable alone; may be repeated"},
     {"weights-only", NULL, "a variable that exists keeps its optimizer, slots and step"},
     {NULL},
 };
+
+enum { RESTORE_ONLY_FLAGS = 2 }; /* which come first */
 
 const struct command restore_command = {
     .name = "restore",
@@ -163,9 +180,12 @@ const struct command restore_command = {
         "Makes the cluster what it was at a checkpoint, by default the newest, on any number\n"
         "of shards. It does not ask first. With --only or --weights-only, all else is left\n"
         "alone. The shards verify the files first, and a failure then changes nothing. After\n"
-        "a failure while loading, they refuse requests until a restore succeeds.\n" TIMEOUT_DETAILS,
+        "a failure while loading, they refuse requests until a restore succeeds.\n"
+        "With --into or --into-job it makes new variables, all or none, and disturbs "
+        "nobody.\n" TIMEOUT_DETAILS,
     .examples = "  paramctl restore --consistent   # after a shard has lost state\n"
-                "  paramctl restore epoch-3 --only emb --only bias --weights-only\n",
+                "  paramctl restore epoch-3 --only emb --only bias --weights-only\n"
+                "  paramctl restore epoch-3 --job ranker --into-job trial\n",
     .run = run_restore,
 };
 
@@ -173,7 +193,7 @@ const struct command verify_command = {
     .name = "verify",
     .operands = "[NAME]",
     .max_operands = 1,
-    .flags = restore_flags,
+    .flags = restore_flags + RESTORE_ONLY_FLAGS,
     .summary = "check that a checkpoint is intact",
     .details =
         "Has each shard read and check all that the same restore would load, from the named\n"

@@ -42,7 +42,7 @@ extern const struct command status_command, ls_command, describe_command, create
     restore_command, checkpoints_command, verify_command, delete_command, scan_command,
     follow_command, top_command, doctor_command, accept_loss_command, jobs_command, quota_command,
     nodes_command, scale_command, switchover_command, drain_command, compare_command,
-    recover_command, rebuild_command;
+    recover_command, rebuild_command, grow_command, rename_command, copy_command;
 
 struct invocation {
     const struct command *command;

@@ -77,15 +77,15 @@ json_t *description_json(const struct paramd_description *description)
     for (size_t i = 0; i < description->shard_count; i++)
         json_array_append_new(shard_rows, json_integer((json_int_t)description->shard_rows[i]));
     json_t *object = definition_json(description->definition);
-    json_object_update_new(object,
-                           json_pack("{so sI so sI sb sI so sb sI}", "options",
-                                     options_json(description->options, description->option_count),
-                                     "step", (json_int_t)description->step, "slots", slots,
-                                     "memory_bytes", (json_int_t)description->memory_bytes, "keyed",
-                                     description_keyed(description), "rows",
-                                     (json_int_t)description_rows(description), "shard_rows",
-                                     shard_rows, "complete", description->complete, "least_step",
-                                     (json_int_t)description->least_step));
+    json_object_update_new(
+        object,
+        json_pack("{so sI so sI sb sI so sb sI ss}", "options",
+                  options_json(description->options, description->option_count), "step",
+                  (json_int_t)description->step, "slots", slots, "memory_bytes",
+                  (json_int_t)description->memory_bytes, "keyed", description_keyed(description),
+                  "rows", (json_int_t)description_rows(description), "shard_rows", shard_rows,
+                  "complete", description->complete, "least_step",
+                  (json_int_t)description->least_step, "first_name", description->first_name));
     return object;
 }
 
@@ -129,6 +129,8 @@ void description_print(const struct paramd_description *description)
     const struct paramd_definition *definition = description->definition;
     struct table table = {"ll"};
     table_row(&table, "name", definition->name);
+    if (strcmp(description->first_name, definition->name) != 0)
+        table_row(&table, "first name", description->first_name);
     table_row(&table, "shape", format_shape(definition->shape, definition->rank).text);
     table_row(&table, "dtype", dtype_words[definition->dtype]);
     table_row(&table, "init", format_init(definition->init).text);

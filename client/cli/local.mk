@@ -18,6 +18,7 @@ paramctl_SOURCES = \
 	client/cli/derived.c \
 	client/cli/description.c client/cli/description.h \
 	client/cli/doctor.c \
+	client/cli/edit.c \
 	client/cli/export.c \
 	client/cli/failure.c client/cli/failure.h \
 	client/cli/follow.c \

@@ -269,9 +269,9 @@ struct paramd_definition {
 };
 
 /*
- * Creates a variable, or opens it if it exists with the same definition. Every worker may call it:
- * the first one's values win, and the others wait for them. It also repairs a variable that a
- * restarted shard lacks. The handle belongs to the client; `variable` may be NULL.
+ * Creates a variable, or opens it if it has that definition, or had it before it grew. Every worker
+ * may call it: the first one's values win, and the others wait for them. It also repairs a variable
+ * that a restarted shard lacks. The handle belongs to the client; `variable` may be NULL.
  */
 enum paramd_code paramd_create(paramd_client *client, const struct paramd_definition *definition,
                                paramd_variable **variable, struct paramd_error *error);
@@ -301,6 +301,8 @@ struct paramd_description {
     bool complete;       /* false if it is half created or half switched, or a shard has lost it */
     uint64_t least_step; /* of any shard that has its rows. `step` is the highest */
     const bool *slot_nonnegative; /* for each slot: it holds squares, so takes no negative value */
+    const char *first_name;       /* which decides its placement and its random values */
+    double carried; /* at `step`: the product of momenta of nadam and nesterov; else 0 */
 };
 
 /* Release it with paramd_free. */
@@ -335,6 +337,24 @@ enum paramd_code paramd_set_step(paramd_client *client, const char *name, uint64
 enum paramd_code paramd_set_rule(paramd_client *client, const char *name, const char *rule,
                                  const struct paramd_option *options, size_t option_count,
                                  bool keep_slots, struct paramd_error *error);
+
+/*
+ * The next three happen on all shards or on none, while other workers go on. If the caller dies,
+ * the cluster finishes or undoes them. They wait up to an hour for a save. See docs/changing.md.
+ *
+ * This adds rows, with their initial values, until it has that many. Handles keep the rows that
+ * they had, and go on working: paramd_open gives one with the new rows.
+ */
+enum paramd_code paramd_grow(paramd_client *client, const char *name, uint64_t rows,
+                             struct paramd_error *error);
+
+/* No variable may have the new name. Handles with the old one get PARAMD_NOT_FOUND. */
+enum paramd_code paramd_rename(paramd_client *client, const char *name, const char *new_name,
+                               struct paramd_error *error);
+
+/* With its slots, options and step count. As in a save, pushes may land between two of its rows. */
+enum paramd_code paramd_copy(paramd_client *client, const char *name, const char *new_name,
+                             struct paramd_error *error);
 
 enum paramd_code paramd_drop(paramd_client *client, const char *name, struct paramd_error *error);
 
@@ -571,6 +591,9 @@ struct paramd_lookup {
 enum paramd_code paramd_replica_lookup(paramd_replica *replica, const struct paramd_lookup *lookup,
                                        struct paramd_error *error);
 
+/* The rows that a lookup may name now, which follow a growth. 0 if it is keyed or not followed. */
+uint64_t paramd_replica_rows(paramd_replica *replica, const char *variable);
+
 /* Starts a round now, and waits until the copy has all that was acknowledged before this call.
  * `timeout` 0 is the client's. */
 enum paramd_code paramd_replica_sync(paramd_replica *replica, double timeout,
@@ -672,7 +695,8 @@ struct paramd_checkpoint_options {
     /* For a warm start, with paramd_restore. With either, all else in the cluster is left alone. */
     const char *const *variables; /* only these; NULL for all */
     size_t variable_count;
-    bool weights_only; /* a variable that exists keeps its optimizer, slots and step count */
+    bool weights_only; /* a variable that exists keeps its optimizer, slots, step count and any
+                          further rows */
 
     double timeout; /* seconds for the whole; 0 for an hour */
 
@@ -691,7 +715,11 @@ struct paramd_checkpoint_options {
 
     bool incremental; /* for paramd_save: write only the rows that changed since the last save */
     const char *job;  /* only its variables, in a checkpoint of its own; NULL for the cluster */
-    uint64_t reserved[5];
+
+    /* With either, paramd_restore makes new variables, as paramd_copy does, and disturbs nobody. */
+    const char *const *into; /* a name for each of `variables` */
+    const char *into_job;    /* takes the place of `job` in their names */
+    uint64_t reserved[3];
 };
 
 /*
@@ -838,6 +866,10 @@ enum paramd_code paramd_job_list(paramd_client *client, const char *job,
 enum paramd_code paramd_job_checkpoints(paramd_client *client, const char *job,
                                         struct paramd_checkpoint_listing **listing,
                                         struct paramd_error *error);
+
+/* As paramd_copy, for all its variables at once. `new_job` takes its place in their names. */
+enum paramd_code paramd_copy_job(paramd_client *client, const char *job, const char *new_job,
+                                 struct paramd_error *error);
 
 /* Drops all its variables, if it has any. Its checkpoints and its quota stay. */
 enum paramd_code paramd_drop_job(paramd_client *client, const char *job,

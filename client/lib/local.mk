@@ -35,6 +35,8 @@ CLIENT_LIBRARY_FILES = \
 	client/lib/api/cursor.c client/lib/api/cursor.h \
 	client/lib/api/definition.c client/lib/api/definition.h \
 	client/lib/api/diagnosis.c \
+	client/lib/api/edit.c client/lib/api/edit.h \
+	client/lib/api/edit_calls.c \
 	client/lib/api/follower.c client/lib/api/follower.h \
 	client/lib/api/group.c \
 	client/lib/api/jobs.c \

@@ -2,9 +2,13 @@
 
 #include <math.h>
 
+#include "server/store/name.h"
+#include "server/store/redefinition.h"
+
 static const char *const dtypes[] = {"float32", "float64", "float16", "bfloat16", NULL};
 static const char *const lockings[] = {"mutex", "lock_free", "hogwild", NULL};
 static const char *const layouts[] = {"auto", "whole", "spread", NULL};
+static const char *const edit_kinds[] = {"grow", "rename", "make", NULL};
 static const char *const inits[] = {"constant",         "uniform", "normal",
                                     "truncated_normal", "values",  NULL};
 
@@ -27,14 +31,31 @@ static json_t *write_options(const struct optimizer *optimizer)
     return json;
 }
 
-/* Nothing, for a variable that has never been altered. */
-static void write_alterations(json_t **json, const struct progress *progress)
+/* Nothing, for a variable that has never been altered or edited. */
+static void write_past(json_t **json, const struct definition *definition,
+                       const struct progress *progress)
 {
+    const struct pending *pending = &progress->pending;
+    const struct edit *edit = &pending->edit;
+    if (definition->first_name[0])
+        json_put(json, "first_name", json_string(definition->first_name));
+    if (definition->former_name[0])
+        json_put(json, "former_name", json_string(definition->former_name));
+    if (definition->added_rows)
+        json_put(json, "added_rows", json_integer((json_int_t)definition->added_rows));
     if (progress->altered_at)
         json_put(json, "altered_at", json_hex(progress->altered_at));
-    if (progress->pending.alteration)
-        json_put(json, progress->pending.is_applied ? "applied_alteration" : "coming_alteration",
-                 json_hex(progress->pending.alteration));
+    if (progress->last_edit)
+        json_put(json, "last_edit", json_hex(progress->last_edit));
+    if (pending->alteration)
+        json_put(json, pending->is_applied ? "applied_alteration" : "coming_alteration",
+                 json_hex(pending->alteration));
+    if (edit->id)
+        json_put(json, "edit",
+                 json_pack("{so ss sI sI ss so sb}", "id", json_hex(edit->id), "kind",
+                           edit_kinds[edit->kind], "count", (json_int_t)edit->count, "rows",
+                           (json_int_t)edit->rows, "name", edit->name, "source",
+                           json_hex(edit->source), "applied", pending->is_applied));
     if (!progress->former_fingerprints[0])
         return;
     json_t *formers = json_array();
@@ -43,15 +64,57 @@ static void write_alterations(json_t **json, const struct progress *progress)
     json_put(json, "former_fingerprints", formers);
 }
 
-static void read_alterations(json_t *json, struct progress *progress)
+static bool copy_name(const char *name, char *to, struct error *error)
 {
+    if (name[0] && !check_name("a variable's name", name, LIMIT_NAME_BYTES, error))
+        return false;
+    memcpy(to, name, strlen(name) + 1);
+    return true;
+}
+
+static const char *text_of(const json_t *json, const char *key)
+{
+    const char *text = json_string_value(json_object_get(json, key));
+    return text ? text : "";
+}
+
+/* Applying an edit cannot fail, so it must be one that the variable can take. */
+static bool read_edit(json_t *json, struct definition edited, struct pending *pending,
+                      struct error *error)
+{
+    json_t *id, *source;
+    const char *kind, *name;
+    json_int_t count, rows;
+    int applied;
+    if (!json_read(json, error, "{so ss sI sI ss so sb}", "id", &id, "kind", &kind, "count", &count,
+                   "rows", &rows, "name", &name, "source", &source, "applied", &applied))
+        return false;
+    *pending =
+        (struct pending){0,
+                         applied,
+                         {json_hex_value(id), (enum edit_kind)index_of(edit_kinds, kind),
+                          (uint32_t)count, (uint64_t)rows, .source = json_hex_value(source)}};
+    struct edit *edit = &pending->edit;
+    return copy_name(name, edit->name, error) &&
+           (edit->kind == EDIT_GROW ? definition_grow(&edited, edit->rows, error)
+            : edit->kind == EDIT_RENAME
+                ? definition_give_name(&edited, name, error)
+                : edit->kind == EDIT_MAKE || fail(error, ERROR_DAMAGED, "its edit is of no kind"));
+}
+
+static bool read_past(json_t *json, struct saved_variable *out, struct error *error)
+{
+    struct progress *progress = &out->progress;
     progress->altered_at = json_hex_value(json_object_get(json, "altered_at"));
+    progress->last_edit = json_hex_value(json_object_get(json, "last_edit"));
     uint64_t applied = json_hex_value(json_object_get(json, "applied_alteration"));
     uint64_t coming = json_hex_value(json_object_get(json, "coming_alteration"));
     progress->pending = (struct pending){applied ? applied : coming, applied != 0};
     const json_t *formers = json_object_get(json, "former_fingerprints");
     for (size_t i = 0; i < MAX_FORMER_FINGERPRINTS; i++)
         progress->former_fingerprints[i] = json_hex_value(json_array_get(formers, i));
+    json_t *edit = json_object_get(json, "edit");
+    return !edit || read_edit(edit, out->definition, &progress->pending, error);
 }
 
 json_t *description_write(const struct saved_variable *variable)
@@ -74,7 +137,7 @@ json_t *description_write(const struct saved_variable *variable)
         "options", write_options(&progress->optimizer), "revision", (json_int_t)progress->revision,
         "step", (json_int_t)progress->step, "carried",
         isfinite(progress->carried) ? progress->carried : 0, "draws", json_hex(progress->draws));
-    write_alterations(&json, progress);
+    write_past(&json, definition, progress);
     if (variable->least_step != progress->step)
         json_put(&json, "least_step", json_integer((json_int_t)variable->least_step));
     if (variable->not_finite)
@@ -128,7 +191,11 @@ static bool read_definition(json_t *json, struct definition *definition, struct 
     definition->locking = (enum locking)index_of(lockings, locking);
     definition->layout = (enum layout)index_of(layouts, layout);
     struct option_list list;
-    return read_shape(shape, definition, error) && read_options(options, &list, error) &&
+    uint64_t added_rows = (uint64_t)json_integer_value(json_object_get(json, "added_rows"));
+    return read_shape(shape, definition, error) &&
+           definition_set_past(definition, text_of(json, "first_name"), added_rows, error) &&
+           copy_name(text_of(json, "former_name"), definition->former_name, error) &&
+           read_options(options, &list, error) &&
            optimizer_init(&definition->optimizer, rule, definition->keyed, list.options, list.count,
                           error) &&
            definition_finish(definition, error);
@@ -151,12 +218,11 @@ static bool read_state(json_t *json, struct saved_variable *out, struct error *e
         (struct placement){json_hex_value(salt), (unsigned)block_shift, out->definition.keyed};
     out->progress = (struct progress){(uint64_t)step, out->definition.optimizer, (uint64_t)revision,
                                       json_hex_value(draws), carried};
-    read_alterations(json, &out->progress);
     const json_t *least_step = json_object_get(json, "least_step");
     out->least_step = (uint64_t)(least_step ? json_integer_value(least_step) : step);
     out->not_finite = (uint64_t)json_integer_value(json_object_get(json, "not_finite"));
     struct option_list list;
-    return read_options(options, &list, error) &&
+    return read_past(json, out, error) && read_options(options, &list, error) &&
            optimizer_change(&out->progress.optimizer, list.options, list.count, error);
 }
 

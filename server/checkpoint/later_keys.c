@@ -9,6 +9,7 @@ struct reading {
     struct reader *reader;
     const struct store *store;
     const struct definition *definition;
+    struct placement placement;
     uint32_t file; /* the reader's number for it */
     uint8_t number;
 };
@@ -54,7 +55,7 @@ static bool make_room(struct later_keys *later)
 static bool note_key(const struct reading *reading, int64_t key, const uint64_t *idle)
 {
     struct later_keys *later = reading->later;
-    if (!store_owns(reading->store, reading->definition->placement, (uint64_t)key))
+    if (!store_owns(reading->store, reading->placement, (uint64_t)key))
         return true;
     uint32_t row;
     key_table_find(&later->table, &key, 1, &row);
@@ -95,16 +96,14 @@ static bool read_keys(const struct reading *reading, bool used, struct error *er
 }
 
 bool later_keys_read(struct later_keys *later, struct reader *reader, uint32_t shard, size_t depth,
-                     const struct store *store, struct variable *variable, struct error *error)
+                     const struct store *store, const struct definition *saved,
+                     struct placement placement, struct error *error)
 {
     *later = (struct later_keys){0};
     key_table_init(&later->table);
     for (size_t number = depth; number; number--) {
-        struct reading reading = {later,
-                                  reader,
-                                  store,
-                                  variable_definition(variable),
-                                  reader_file(shard, depth - number),
+        struct reading reading = {later,          reader,    store,
+                                  saved,          placement, reader_file(shard, depth - number),
                                   (uint8_t)number};
         struct tensor_stream stream;
         uint64_t elapsed;

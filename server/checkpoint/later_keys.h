@@ -19,7 +19,8 @@ struct later_keys {
 
 /* From the newest `depth` files of the shard. It keeps only this store's keys. Free it anyway. */
 bool later_keys_read(struct later_keys *later, struct reader *reader, uint32_t shard, size_t depth,
-                     const struct store *store, struct variable *variable, struct error *error);
+                     const struct store *store, const struct definition *saved,
+                     struct placement placement, struct error *error);
 
 /* Takes the stale rows out of a chunk of that file, and brings its idle times up to date. */
 void later_keys_apply(const struct later_keys *later, size_t file, struct row_chunk *chunk,

@@ -36,6 +36,7 @@ static uint64_t count_rows(struct run_cursor runs, uint64_t most)
 struct saved_rows {
     struct row_source *source;
     struct variable *variable;
+    const struct definition *saved; /* whose name the tensors have */
     enum row_set set;
     struct run_cursor ids; /* of a fixed-size variable's rows on that shard */
     uint32_t file;         /* the reader's number for it */
@@ -66,7 +67,7 @@ static bool check_row_count(const struct saved_rows *rows, size_t column, struct
 
 static bool find_tensors(struct saved_rows *rows, struct error *error)
 {
-    const struct definition *definition = variable_definition(rows->variable);
+    const struct definition *definition = rows->saved;
     for (size_t i = 0; i < rows->list.count; i++)
         if (!(rows->tensors[i] = reader_find_column(rows->source->reader, rows->file, definition,
                                                     &rows->list.columns[i], error)))
@@ -137,7 +138,7 @@ static bool read_chunks(struct saved_rows rows, size_t first, size_t end, enum c
             *new_keys += rows_count_new_keys(&shard->store, &chunk);
         if (ok && use == CHUNK_IMPORT && chunk.runs && !ids)
             row_chunk_name_rows(&chunk, &rows.ids);
-        ok = ok && (use != CHUNK_IMPORT || shard_import(shard, &chunk, error));
+        ok = ok && (use != CHUNK_IMPORT || restore_import(shard, &chunk, error));
     }
     arena_free(&arena);
     for (size_t i = first; ok && i < end; i++)
@@ -152,7 +153,7 @@ static bool reserve_keys(const struct saved_rows *rows, struct error *error)
     uint64_t new_keys = 0;
     rows->source->reader->progress->total_bytes += rows->tensors[keys]->bytes;
     return read_chunks(*rows, keys, keys + 1, CHUNK_COUNT_KEYS, &new_keys, error) &&
-           rows_reserve_keys(&rows->source->shard->store, rows->variable, new_keys, error);
+           restore_reserve_keys(rows->source->shard, rows->variable, new_keys, error);
 }
 
 static bool read_set(struct saved_rows rows, struct restore_target *target, enum row_set set,
@@ -175,20 +176,20 @@ static bool read_set(struct saved_rows rows, struct restore_target *target, enum
 }
 
 /* The file that has it whole, and then each that has changes. Only the last has who is waiting. */
-static bool read_chain(struct row_source *source, struct restore_target *target,
-                       struct run_cursor ids, enum rows_action action, struct error *error)
+static bool read_chain(struct row_source *source, const struct definition *definition,
+                       struct restore_target *target, struct run_cursor ids,
+                       enum rows_action action, struct error *error)
 {
-    const struct definition *definition = variable_definition(target->variable);
     size_t depth;
     if (!reader_count_changes(source->reader, ids.shard, definition, &depth, error))
         return false;
-    struct saved_rows rows = {source, target->variable, .ids = ids};
+    struct saved_rows rows = {source, target->variable, definition, .ids = ids};
     struct later_keys later;
     bool ok = true;
     if (definition->keyed && depth && action != ROWS_CHECK_SHAPES) {
         rows.later = &later;
         ok = later_keys_read(&later, source->reader, ids.shard, depth, &source->shard->store,
-                             target->variable, error);
+                             definition, variable_definition(target->variable)->placement, error);
     }
     for (; ok && rows.number <= depth; rows.number++) {
         rows.file = reader_file(ids.shard, depth - rows.number);
@@ -201,13 +202,14 @@ static bool read_chain(struct row_source *source, struct restore_target *target,
 }
 
 /* Or else a shape with too few rows could pass, by leaving a file out altogether. */
-static bool check_has_none(const struct reader *reader, uint32_t shard, struct variable *variable,
+static bool check_has_none(const struct reader *reader, uint32_t shard,
+                           const struct definition *saved, struct variable *variable,
                            struct error *error)
 {
     struct column weights = rows_columns(variable, ROWS_WEIGHTS).columns[0];
     const struct saved_file *file = &reader->manifest->files[shard];
     struct arena arena = {0};
-    const char *name = tensor_of(variable_definition(variable), &weights, 0, &arena).name;
+    const char *name = tensor_of(saved, &weights, 0, &arena).name;
     bool ok =
         (name || fail_no_memory(error)) &&
         (!json_object_get(file->checksums, name) ||
@@ -228,12 +230,13 @@ bool rows_read(struct row_source *source, const struct saved_variable *saved,
             continue;
         if (!saved->definition.keyed && !count_rows(ids, 0)) {
             if (action == ROWS_CHECK_SHAPES &&
-                !check_has_none(source->reader, shard, target->variable, error))
+                !check_has_none(source->reader, shard, &saved->definition, target->variable, error))
                 return false;
             continue;
         }
         source->needed[shard] = true;
-        if (action != ROWS_NAME_FILES && !read_chain(source, target, ids, action, error))
+        if (action != ROWS_NAME_FILES &&
+            !read_chain(source, &saved->definition, target, ids, action, error))
             return false;
     }
     return true;

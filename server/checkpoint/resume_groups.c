@@ -212,10 +212,14 @@ static bool read_item(struct shard *shard, uint64_t instance, json_t *json, stru
                    "has_range", &has_range, "begin", &begin, "end", &end))
         return false;
     struct variable_view view;
-    if (!catalog_describe(&shard->store, name, &view, error) || view.serial != (uint64_t)serial)
+    struct variable *variable = catalog_acquire_serial(&shard->store, name, (uint64_t)serial);
+    if (!variable)
         return true; /* it was dropped */
-    struct item item = {{name, dtype_arithmetic(view.definition.dtype), .has_ids = id_count >= 0,
-                         true, .id_count = id_count > 0 ? (size_t)id_count : 0, has_range,
+    variable_describe(variable, &view);
+    variable_release(&shard->store, variable);
+    struct item item = {{view.definition.name, dtype_arithmetic(view.definition.dtype),
+                         .has_ids = id_count >= 0, true,
+                         .id_count = id_count > 0 ? (size_t)id_count : 0, has_range,
                          (uint64_t)begin, (uint64_t)end},
                         .has_lr = has_lr,
                         lr};

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "common/clock.h"
+#include "server/shard/edits.h"
 #include "server/shard/news.h"
 #include "server/store/name.h"
 
@@ -134,16 +135,40 @@ bool runner_is_busy(struct checkpoint_runner *runner)
     return is_busy;
 }
 
-static bool copy_choice(struct task *task, struct load_choice choice)
+static bool copy_names(struct names *list, struct arena *arena)
+{
+    if (!list->names)
+        return true;
+    const char **names = arena_array(arena, list->count, sizeof *names);
+    bool ok = names;
+    for (size_t i = 0; ok && i < list->count; i++)
+        ok = (names[i] = arena_string(arena, list->names[i]));
+    list->names = names;
+    return ok;
+}
+
+static bool check_new_names(const struct task_request *request, job_text into_job,
+                            struct error *error)
+{
+    struct load_choice choice = request->choice;
+    if (!choice_makes_variables(choice))
+        return true;
+    if (request->kind != TASK_RESTORE)
+        return fail(error, ERROR_INVALID, "only a restore takes new names");
+    if (choice.into_job)
+        return choice.into.names
+                   ? fail(error, ERROR_INVALID, "give new names or a new job, not both")
+                   : check_job(choice.into_job, into_job, error);
+    return choice.into.count == choice.variables.count ||
+           fail(error, ERROR_INVALID, "each variable needs one new name");
+}
+
+static bool copy_choice(struct task *task, struct load_choice choice, const char *into_job)
 {
     task->choice = choice;
-    if (!choice.variables.names)
-        return true;
-    const char **names = arena_array(&task->arena, choice.variables.count, sizeof *names);
-    bool ok = (task->choice.variables.names = names);
-    for (size_t i = 0; ok && i < choice.variables.count; i++)
-        ok = (names[i] = arena_string(&task->arena, choice.variables.names[i]));
-    return ok;
+    return copy_names(&task->choice.variables, &task->arena) &&
+           copy_names(&task->choice.into, &task->arena) &&
+           (!choice.into_job || (task->choice.into_job = arena_string(&task->arena, into_job)));
 }
 
 static bool begin(struct checkpoint_runner *runner, const struct task_request *request,
@@ -162,8 +187,11 @@ static bool begin(struct checkpoint_runner *runner, const struct task_request *r
         return false;
     if (job[0] && request->kind == TASK_TIMED_SAVE)
         return fail(error, ERROR_INVALID, "a timed save is of the whole cluster");
+    job_text into_job;
+    if (!check_new_names(request, into_job, error))
+        return false;
     struct task *task = calloc(1, sizeof *task);
-    if (!task || !copy_choice(task, request->choice)) {
+    if (!task || !copy_choice(task, request->choice, into_job)) {
         task_free(task);
         return fail_no_memory(error);
     }
@@ -207,6 +235,8 @@ static void add_news(const struct task *task, enum phase phase)
     if (phase == PHASE_WRITE)
         news_add(NEWS_SAVE, "began to save %scheckpoint '%s'",
                  task->kind == TASK_TIMED_SAVE ? "timed " : "", task->name);
+    else if (phase == PHASE_LOAD && choice_makes_variables(task->choice))
+        news_add(NEWS_RESTORE, "began to make variables from checkpoint '%s'", task->name);
     else if (phase == PHASE_LOAD)
         news_add(NEWS_RESTORE, "began to restore %scheckpoint '%s'",
                  choice_is_everything(task->choice) ? "" : "part of ", task->name);
@@ -272,6 +302,8 @@ static bool ask(struct checkpoint_runner *runner, const struct task_request *req
         return true;
     }
     runner->last_heard = clock_now();
+    if (own && request->phase != PHASE_END && choice_makes_variables(runner->task->choice))
+        shard_keep_edit(runner->context.shard, request->id, PATIENCE_SECONDS);
     bool is_ahead =
         own && request->only_asks && request->input_bytes && request->phase > runner->phase;
     if (is_ahead && !take_piece(runner->task, request, error))

@@ -260,8 +260,11 @@ json_t *save_part(struct store *store, const struct save_request *request,
                             .base = request->incremental ? base : NULL,
                             .checksums = json_object(),
                             .descriptions = json_array()};
-    bool listed = (catalog_acquire_all(store, &saving.variables) && list_tensors(&saving)) ||
-                  fail_no_memory(error);
+    bool listed =
+        ((request->kind == CHECKPOINT_SHUTDOWN ? catalog_acquire_lasting
+                                               : catalog_acquire_all)(store, &saving.variables) &&
+         list_tensors(&saving)) ||
+        fail_no_memory(error);
     variable_list_note_save(&saving.variables, true);
     json_t *part = listed ? write_file(&saving, error) : NULL;
     variable_list_note_save(&saving.variables, false);

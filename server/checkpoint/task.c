@@ -221,13 +221,18 @@ static bool verify(struct task *task, struct error *error)
     struct task_context *context = task->context;
     bool restores = task->kind == TASK_RESTORE;
     task->digest = digest_of(task);
-    if (restores && context->half_loaded && (task->job[0] || !choice_is_everything(task->choice)) &&
-        (task->job[0] || task->digest != context->half_loaded_digest))
+    bool cannot_mend = task->job[0] || choice_makes_variables(task->choice);
+    if (restores && context->half_loaded &&
+        (cannot_mend ||
+         (!choice_is_everything(task->choice) && task->digest != context->half_loaded_digest)))
         return fail(error, ERROR_UNAVAILABLE,
                     "an earlier restore did not finish; repeat it, or restore a whole checkpoint");
     if (!(task->manifest = manifest_parse(task->input, task->input_bytes, error)) ||
         !job_task_check_manifest(task, error))
         return false;
+    /* The manifest has come from a client, and an edit in it could reach into another job. */
+    for (size_t i = 0; i < task->manifest->variable_count; i++)
+        task->manifest->variables[i].progress.pending.edit = (struct edit){0};
     task->directory = checkpoint_path(&task->saves, task->name);
     task->reader = (struct reader){task->directory.text, task->manifest, &task->progress};
     struct offsite_source source = {&task->saves, task->name, task->input, task->input_bytes};
@@ -244,6 +249,8 @@ static bool verify(struct task *task, struct error *error)
 static bool load(struct task *task, struct error *error)
 {
     struct task_context *context = task->context;
+    if (choice_makes_variables(task->choice))
+        return load_prepare_edit(context->shard, &task->reader, task->choice, task->id, error);
     if (task->job[0])
         return job_task_load(task, error);
     shard_close(context->shard, GATE_LOADING);
@@ -359,7 +366,8 @@ static const struct {
 bool task_check_phase(const struct task *task, enum phase phase, struct error *error)
 {
     bool named = task->name[0] || phase == PHASE_READ || phase == PHASE_END;
-    return (named && phases[phase].kinds & 1U << task->kind &&
+    bool is_left_to_edit = phase == PHASE_OPEN && choice_makes_variables(task->choice);
+    return (named && !is_left_to_edit && phases[phase].kinds & 1U << task->kind &&
             (task->kind == TASK_DELETE || !(phases[phase].needs & ~task->phases_done))) ||
            fail(error, ERROR_INVALID, "phase number %u cannot come next", phase);
 }

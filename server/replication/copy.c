@@ -190,7 +190,10 @@ static bool walk_through(struct copy *copy, struct variable *variable, struct er
                         .ids = {definition->placement, &store->config.map, store->config.shard, 0,
                                 definition->rows}};
     memcpy(walk.name, definition->name, sizeof walk.name);
-    walk.has_ended = !copy->reader && definition->locking != LOCKING_MUTEX;
+    pthread_rwlock_rdlock(&store->catalog_lock);
+    bool lacks_rows = variable->hold.state == VARIABLE_FILLING;
+    pthread_rwlock_unlock(&store->catalog_lock);
+    walk.has_ended = !copy->reader && (definition->locking != LOCKING_MUTEX || lacks_rows);
     ++*(walk.has_ended ? &copy->skipped : &copy->compared);
     /* Keys may come meanwhile, faster than a small chunk would take them. */
     uint64_t rows = variable->keyed ? UINT64_MAX : rows_of(variable) + 1;

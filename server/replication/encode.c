@@ -207,6 +207,12 @@ static void put_change(struct wire_writer *writer, struct shard *shard, const st
         put_optional(writer, record->alteration->progress, sizeof(struct progress));
         wire_put_number(writer, record->alteration->keeps_slots);
         break;
+    case RECORD_GROW:
+        encode_name(writer, record->growth.variable);
+        break;
+    case RECORD_RENAME:
+        encode_name(writer, record->variable);
+        break;
     case RECORD_KEYS:
     case RECORD_DELETE:
         put_key_change(writer, record->keys);

@@ -5,6 +5,7 @@
 #include <xxhash.h>
 
 #include "server/replication/decoding.h"
+#include "server/store/growth.h"
 #include "server/store/moving.h"
 
 uint64_t oplog_format(void)
@@ -153,6 +154,12 @@ static bool decode_for_variable(struct decoding *decoding)
         ok = decode_hold(decoding, variable);
     } else if (record->kind == RECORD_ALTER) {
         ok = decode_alter(decoding, variable);
+    } else if (record->kind == RECORD_GROW) {
+        record->growth.variable = variable;
+        record->growth.batch = decoding->batch;
+        ok = !variable || growth_prepare(decoding->store, variable, decoding->error);
+    } else if (record->kind == RECORD_RENAME) {
+        record->variable = variable;
     } else if (record->kind == RECORD_DROP) {
         record->variable = variable;
         if (wire_get_number(reader) && variable)
@@ -276,6 +283,8 @@ static bool decode_change(struct decoding *decoding, unsigned kind)
     case RECORD_OPTIONS:
     case RECORD_FREEZE:
     case RECORD_ALTER:
+    case RECORD_GROW:
+    case RECORD_RENAME:
     case RECORD_RELOAD:
         return decode_for_variable(decoding);
     case RECORD_KEYS:
@@ -354,7 +363,8 @@ static bool decode_marks(struct decoding *decoding, struct wire_head head, struc
 /* With the locks of what others may be looking at. */
 static void commit(struct shard *shard, const struct record *record)
 {
-    bool changes_catalog = record->kind == RECORD_CREATE || record->kind == RECORD_DROP;
+    bool changes_catalog = record->kind == RECORD_CREATE || record->kind == RECORD_DROP ||
+                           record->kind == RECORD_RENAME;
     if (changes_catalog)
         pthread_rwlock_wrlock(&shard->store.catalog_lock);
     if (record->kind == RECORD_HISTORY)

@@ -2,6 +2,7 @@
 #include "server/base/problems.h"
 #include "server/checkpoint/offsite.h"
 #include "server/rpc/service.h"
+#include "server/shard/edits.h"
 #include "server/shard/history.h"
 #include "server/store/name.h"
 
@@ -15,6 +16,25 @@ static bool check_has_data_dir(struct exchange *exchange)
            (exchange->storage ||
             fail(&exchange->error, ERROR_UNSUPPORTED,
                  "it was started without a data-dir, so it has no checkpoints"));
+}
+
+/* Edits and tasks take turns on shard 0. A whole restore replaces what an edit has half made. */
+static bool ask_between_edits(struct exchange *exchange, const struct task_request *request,
+                              struct task_answer *answer)
+{
+    struct shard *shard = exchange->service->shard;
+    struct checkpoint_runner *runner = exchange->storage->runner;
+    bool replaces_all =
+        request->kind == TASK_RESTORE && !request->job[0] && choice_is_everything(request->choice);
+    if (request->phase != PHASE_BEGIN || request->only_asks || shard->store.config.shard != 0)
+        return runner_ask(runner, request, answer, &exchange->error);
+    Paramd__CheckpointReply *reply = exchange->reply;
+    *answer = (struct task_answer){TASK_BUSY};
+    pthread_mutex_lock(&shard->editing.mutex);
+    reply->abandoned_edit = replaces_all ? 0 : shard_half_made_edit(shard);
+    bool ok = reply->abandoned_edit || runner_ask(runner, request, answer, &exchange->error);
+    pthread_mutex_unlock(&shard->editing.mutex);
+    return ok;
 }
 
 bool handle_checkpoint(struct exchange *exchange)
@@ -36,13 +56,15 @@ bool handle_checkpoint(struct exchange *exchange)
     if (given->n_variables)
         request.choice.variables =
             (struct names){(const char **)given->variables, given->n_variables};
+    if (given->n_into)
+        request.choice.into = (struct names){(const char **)given->into, given->n_into};
+    request.choice.into_job = given->into_job[0] ? given->into_job : NULL;
     /* In the arena, since the reply points into it. */
     struct task_answer *answer = arena_array(&exchange->arena, 1, sizeof *answer);
     if (!answer || !(request.input = exchange_take_input(exchange, exchange->input.size)) ||
         !(reply->warnings = arena_array(&exchange->arena, MANIFEST_WARNINGS, sizeof(char *))))
         return fail_no_memory(&exchange->error);
-    if (!check_has_data_dir(exchange) ||
-        !runner_ask(exchange->storage->runner, &request, answer, &exchange->error))
+    if (!check_has_data_dir(exchange) || !ask_between_edits(exchange, &request, answer))
         return false;
     reply->state = (Paramd__CheckpointReply__State)answer->state;
     reply->done_bytes = answer->done_bytes;

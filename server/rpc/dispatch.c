@@ -11,9 +11,14 @@ static bool check_role(struct exchange *exchange, enum operation_id operation)
     const struct operation *wanted = &operations[operation];
     /* A worker that is limited to jobs is their admin, since it can harm no other. */
     bool owns_jobs = exchange->scope && exchange->role >= ROLE_WORKER;
-    return exchange->role >= wanted->role || owns_jobs ||
+    /* A renaming takes a name away, as a drop does. */
+    bool renames =
+        operation == OPERATION_EDIT && ((const Paramd__EditRequest *)exchange->request)->kind ==
+                                           PARAMD__EDIT_REQUEST__KIND__RENAME;
+    enum role role = renames ? ROLE_ADMIN : wanted->role;
+    return exchange->role >= role || owns_jobs ||
            fail(&exchange->error, ERROR_FORBIDDEN, "%s takes the %s role, and the token is a %s's",
-                wanted->method + strlen(METHOD_PREFIX), role_names[wanted->role],
+                renames ? "renaming" : wanted->method + strlen(METHOD_PREFIX), role_names[role],
                 role_names[exchange->role]);
 }
 

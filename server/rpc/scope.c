@@ -37,6 +37,14 @@ static bool check_variables(struct exchange *exchange, enum operation_id operati
         CHECK_VARIABLE(Paramd__SetRequest);
     case OPERATION_ALTER:
         CHECK_VARIABLE(Paramd__AlterRequest);
+    case OPERATION_EDIT: { /* the later phases name only the edit, by a number that is hard to guess
+                            */
+        const Paramd__EditRequest *edit = request;
+        return edit->phase != PARAMD__EDIT_REQUEST__PHASE__PREPARE ||
+               (check(exchange, edit->variable) &&
+                (edit->kind == PARAMD__EDIT_REQUEST__KIND__GROW ||
+                 check(exchange, edit->new_name)));
+    }
     case OPERATION_QUERY:
         CHECK_VARIABLE(Paramd__QueryRequest);
     case OPERATION_SCAN:
@@ -105,6 +113,16 @@ static bool check_own_job(struct exchange *exchange, const char *job)
     return job_scope_has_job(exchange->scope, job) || refuse(exchange, "job", job);
 }
 
+static bool check_own_checkpoint(struct exchange *exchange,
+                                 const Paramd__CheckpointRequest *request)
+{
+    bool ok = check_own_job(exchange, request->job) &&
+              (!request->into_job[0] || check_own_job(exchange, request->into_job));
+    for (size_t i = 0; ok && i < request->n_into; i++)
+        ok = check_own_variable(exchange, request->into[i]);
+    return ok;
+}
+
 bool scope_check_token(struct exchange *exchange, enum operation_id operation)
 {
     const void *request = exchange->request;
@@ -114,7 +132,7 @@ bool scope_check_token(struct exchange *exchange, enum operation_id operation)
         return scope_sees_group(exchange, group) || refuse(exchange, "group", group);
     }
     case OPERATION_CHECKPOINT:
-        return check_own_job(exchange, ((const Paramd__CheckpointRequest *)request)->job);
+        return check_own_checkpoint(exchange, request);
     case OPERATION_CHECKPOINTS:
         return check_own_job(exchange, ((const Paramd__CheckpointsRequest *)request)->job);
     case OPERATION_ACCEPT:

@@ -1,6 +1,7 @@
-/* Create, Commit, Describe, List, Set, Alter and Drop. */
+/* Create, Commit, Describe, List, Set, Alter, Edit and Drop. */
 #include "server/rpc/scope.h"
 #include "server/shard/alter.h"
+#include "server/shard/edits.h"
 #include "server/shard/history.h"
 #include "server/shard/jobs.h"
 #include "server/shard/variables.h"
@@ -14,6 +15,9 @@ _Static_assert((int)INIT_VALUES == PARAMD__INITIALIZER__KIND__VALUES, "initializ
 _Static_assert((int)CREATE_BUSY == PARAMD__CREATE_REPLY__OUTCOME__BUSY, "outcome");
 _Static_assert((int)ALTER_END == PARAMD__ALTER_REQUEST__PHASE__END, "phase");
 _Static_assert((int)ALTER_BUSY == PARAMD__ALTER_REPLY__STATE__BUSY, "state");
+_Static_assert((int)EDIT_DECIDE == PARAMD__EDIT_REQUEST__PHASE__DECIDE, "phase");
+_Static_assert((int)EDIT_MAKE == PARAMD__EDIT_REQUEST__KIND__COPY, "kind");
+_Static_assert((int)EDIT_ENDED == PARAMD__EDIT_REPLY__STATE__ENDED, "state");
 
 static bool read_options(struct exchange *exchange, Paramd__Option *const *given, size_t count,
                          struct option_change *change)
@@ -36,6 +40,14 @@ static bool read_options(struct exchange *exchange, Paramd__Option *const *given
     return true;
 }
 
+static bool read_progress(struct exchange *exchange, const Paramd__Progress *progress,
+                          struct given_progress *out)
+{
+    *out = (struct given_progress){
+        progress->step, progress->carried, {.revision = progress->revision}};
+    return read_options(exchange, progress->options, progress->n_options, &out->change);
+}
+
 static bool read_definition(struct exchange *exchange, const Paramd__Definition *given,
                             struct definition *definition)
 {
@@ -55,6 +67,7 @@ static bool read_definition(struct exchange *exchange, const Paramd__Definition 
 
     struct option_change options;
     return (definition_set_shape(definition, given->shape, given->n_shape, error) &&
+            definition_set_past(definition, given->first_name, given->added_rows, error) &&
             read_options(exchange, given->options, given->n_options, &options) &&
             optimizer_init(&definition->optimizer, given->rule, definition->keyed, options.options,
                            options.count, error) &&
@@ -107,7 +120,9 @@ static Paramd__Definition *write_definition(struct arena *arena,
     out->options = write_options(arena, &definition->optimizer, &out->n_options);
     out->locking = (Paramd__Locking)definition->locking;
     out->layout = (Paramd__Layout)definition->layout;
-    return out->name && out->shape && out->options ? out : NULL;
+    out->first_name = arena_string(arena, definition->first_name);
+    out->added_rows = definition->added_rows;
+    return out->name && out->first_name && out->shape && out->options ? out : NULL;
 }
 
 static Paramd__Variable *write_variable(struct exchange *exchange, const struct variable_view *view)
@@ -144,7 +159,9 @@ static Paramd__Variable *write_variable(struct exchange *exchange, const struct 
     out->local_rows = view->local_rows;
     out->local_bytes = view->local_bytes;
     out->frozen = view->progress.pending.alteration != 0;
-    out->altering = view->alterer_expires > exchange->service->shard->store.config.clock();
+    bool is_kept = view->alterer_expires > exchange->service->shard->store.config.clock();
+    out->altering = is_kept || view->progress.pending.edit.id;
+    out->abandoned_edit = is_kept ? 0 : view->progress.pending.edit.id;
     const uint64_t *formers = view->progress.former_fingerprints;
     while (out->n_former_fingerprints < MAX_FORMER_FINGERPRINTS &&
            formers[out->n_former_fingerprints])
@@ -175,8 +192,10 @@ bool handle_create(struct exchange *exchange)
         return false;
 
     reply->outcome = (Paramd__CreateReply__Outcome)result.outcome;
-    if (result.outcome == CREATE_BUSY)
+    if (result.outcome == CREATE_BUSY) {
+        reply->abandoned_edit = result.abandoned_edit;
         return true;
+    }
     reply->variable = write_variable(exchange, &result.view);
     reply->claim = message_new(&exchange->arena, &paramd__claim__descriptor);
     if (!reply->variable || !reply->claim)
@@ -197,13 +216,12 @@ bool handle_commit(struct exchange *exchange)
         return true;
     }
     static const Paramd__Progress none = PARAMD__PROGRESS__INIT;
-    const Paramd__Progress *progress = request->progress ? request->progress : &none;
-    struct option_change change = {.revision = progress->revision};
-    if (!read_options(exchange, progress->options, progress->n_options, &change) ||
-        !shard_finish_create(shard, request->variable, exchange->origin.client, progress->step,
-                             progress->carried, &change, &exchange->error))
+    struct given_progress progress;
+    if (!read_progress(exchange, request->progress ? request->progress : &none, &progress) ||
+        !shard_finish_create(shard, request->variable, exchange->origin.client, &progress,
+                             &exchange->error))
         return false;
-    if (progress->step)
+    if (progress.step)
         log_loss(shard_note_repair(shard, request->variable));
     return true;
 }
@@ -302,6 +320,43 @@ bool handle_alter(struct exchange *exchange)
     reply->staged = result.has_staged;
     reply->applied = result.is_applied;
     return true;
+}
+
+bool handle_edit(struct exchange *exchange)
+{
+    const Paramd__EditRequest *request = exchange->request;
+    Paramd__EditReply *reply = exchange->reply;
+    struct shard *shard = exchange->service->shard;
+    struct given_progress progress;
+    struct edit_request edit = {.id = request->edit,
+                                .phase = (enum edit_phase)request->phase,
+                                .client = exchange->origin.client,
+                                .hold_seconds = request->hold_ms / 1000.0,
+                                .kind = (enum edit_kind)request->kind,
+                                .variable = request->variable,
+                                .new_name = request->new_name,
+                                .rows = request->rows,
+                                .count = request->count,
+                                .progress = request->progress ? &progress : NULL,
+                                .lease = request->lease};
+    if (request->progress && !read_progress(exchange, request->progress, &progress))
+        return false;
+    struct edit_result result;
+    pthread_mutex_lock(&shard->editing.mutex);
+    edit.is_saving = exchange->storage && runner_is_busy(exchange->storage->runner);
+    bool ok = shard_edit(shard, &edit, &result, &exchange->error);
+    pthread_mutex_unlock(&shard->editing.mutex);
+    if (!ok)
+        return false;
+    reply->state = (Paramd__EditReply__State)result.state;
+    reply->obstacle = (char *)(result.obstacle ? result.obstacle : "");
+    reply->abandoned_edit = result.abandoned_edit;
+    reply->digest = result.digest;
+    reply->lease = result.lease;
+    bool has_copied =
+        edit.phase == EDIT_PREPARE && edit.kind == EDIT_MAKE && result.state == EDIT_DONE;
+    return !has_copied || (reply->progress = write_progress(&exchange->arena, &result.progress)) ||
+           fail_no_memory(&exchange->error);
 }
 
 bool handle_drop(struct exchange *exchange)

@@ -101,7 +101,8 @@ static void dismiss(struct shard *shard, struct variable *variable, uint64_t tok
 static bool is_anothers(struct shard *shard, struct variable *variable, uint64_t token)
 {
     struct alterer alterer = variable_alterer(variable);
-    return alterer.token != token && alterer.expires > shard->store.config.clock();
+    return variable_pending(variable).edit.id ||
+           (alterer.token != token && alterer.expires > shard->store.config.clock());
 }
 
 /* It holds up no push, so workers can make a switch that has been made, or be refused, freely. */

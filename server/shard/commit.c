@@ -1,9 +1,11 @@
 #include "server/shard/commit.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #include "server/store/catalog.h"
 #include "server/store/freeze.h"
+#include "server/store/growth.h"
 #include "server/store/moving.h"
 
 static void apply_gate(struct shard *shard, const struct record *record)
@@ -39,6 +41,22 @@ static void apply_reload(struct store *store, struct variable *variable,
     changes_forget(&variable->changes);
 }
 
+static void note_edit_applied(struct variable *variable)
+{
+    pthread_mutex_lock(&variable->progress_mutex);
+    variable->progress.pending.is_applied = true;
+    variable->progress.last_edit = variable->progress.pending.edit.id;
+    pthread_mutex_unlock(&variable->progress_mutex);
+}
+
+static void apply_rename(struct store *store, struct variable *variable)
+{
+    struct edit edit = variable_pending(variable).edit;
+    if (strcmp(edit.name, variable->definition.name) != 0)
+        catalog_rename(store, variable, edit.name);
+    note_edit_applied(variable);
+}
+
 static void apply_move(struct shard *shard, const struct move_state *move)
 {
     struct job_table *jobs = &shard->store.jobs;
@@ -72,6 +90,8 @@ static void interrupt_move(struct shard *shard, const struct record *record)
 {
     if (record->kind == RECORD_ALTER)
         variable_give_up_move(&shard->store, record->alteration->variable);
+    else if (record->kind == RECORD_RENAME)
+        variable_give_up_move(&shard->store, record->variable);
     else if (record->kind == RECORD_OPTIONS &&
              options_need_settling(record->options.variable, record->options.optimizer))
         variable_give_up_move(&shard->store, record->options.variable);
@@ -109,6 +129,13 @@ static void apply(struct shard *shard, const struct record *record)
         break;
     case RECORD_ALTER:
         alteration_apply(&shard->store, record->alteration);
+        break;
+    case RECORD_GROW:
+        growth_apply(&shard->store, record->growth.batch, record->growth.variable);
+        note_edit_applied(record->growth.variable);
+        break;
+    case RECORD_RENAME:
+        apply_rename(&shard->store, record->variable);
         break;
     case RECORD_KEYS:
     case RECORD_DELETE:
@@ -170,6 +197,12 @@ static void apply(struct shard *shard, const struct record *record)
     }
 }
 
+static bool redefines(const struct record *record)
+{
+    return record->kind == RECORD_OPTIONS || record->kind == RECORD_ALTER ||
+           record->kind == RECORD_GROW || record->kind == RECORD_RENAME;
+}
+
 /*
  * Keys that a pull has made, or the sweeper has evicted, would be made or evicted again after a
  * restore. If they counted, an idle cluster would never be level with its checkpoint.
@@ -180,8 +213,7 @@ static bool outdates_checkpoints(const struct record *record)
         return record->hold.hold.state == VARIABLE_READY;
     if (record->kind == RECORD_DROP)
         return record->variable->hold.state == VARIABLE_READY;
-    return record->kind == RECORD_OPTIONS || record->kind == RECORD_ALTER ||
-           record->kind == RECORD_DELETE || record->kind == RECORD_UPDATES ||
+    return redefines(record) || record->kind == RECORD_DELETE || record->kind == RECORD_UPDATES ||
            record->kind == RECORD_STAGE || (record->kind == RECORD_MOVE_END && record->switches);
 }
 
@@ -238,8 +270,7 @@ void shard_commit(struct shard *shard, const struct record *record)
         staging_mark_applied(&shard->staging, record->applied);
     if (outdates) /* last, so that a save which began meanwhile is not taken to have all of it */
         shard->changes++;
-    if (record->kind == RECORD_HOLD || record->kind == RECORD_DROP ||
-        record->kind == RECORD_ALTER || record->kind == RECORD_OPTIONS)
+    if (record->kind == RECORD_HOLD || record->kind == RECORD_DROP || redefines(record))
         shard->catalog_changes++;
     shard_end_atomic(shard);
 }

@@ -15,7 +15,7 @@
  *   client has got, and which variables were dropped.
  * - Spare capacity, where blocks and keyed rows are stored, waiters, metrics, and the stamps that
  *   followers read.
- * - How far a source has got with copying, and which keys a target expects.
+ * - How far a copy or a move's source has got, and which keys a target expects.
  */
 #ifndef SHARD_COMMIT_H
 #define SHARD_COMMIT_H
@@ -37,6 +37,8 @@ enum record_kind {
     RECORD_OPTIONS, /* options; see options_apply */
     RECORD_FREEZE,  /* freeze; the progress mutex */
     RECORD_ALTER,   /* alteration; the variable alone */
+    RECORD_GROW,    /* growth; the variable alone */
+    RECORD_RENAME,  /* variable; the variable alone, and the catalog */
 
     RECORD_KEYS,    /* keys, that a request or the sweeper makes, uses or evicts; see key_change */
     RECORD_DELETE,  /* keys, that a client deletes */
@@ -88,6 +90,10 @@ struct record {
             struct alterer alterer;
         } freeze;
         const struct alteration *alteration;
+        struct {
+            struct variable *variable; /* whose pending edit says how far */
+            struct batch *batch;
+        } growth;
         const struct key_change *keys;
         const struct update_set *updates;
         struct {

@@ -274,11 +274,10 @@ bool push_mean(struct shard *shard, struct staged_item **staged, size_t count, s
     for (size_t first = 0, end = 0; first < count; first = end) {
         while (end < count && staged[end]->serial == staged[first]->serial)
             end++;
-        struct variable *variable = catalog_acquire(store, staged[first]->name, error);
-        if (variable && variable->serial == staged[first]->serial)
+        struct variable *variable =
+            catalog_acquire_serial(store, staged[first]->name, staged[first]->serial);
+        if (variable)
             means[mean_count++] = (struct mean){variable, staged + first, end - first, workers};
-        else if (variable)
-            variable_release(store, variable);
     }
     bool ok = push_means(shard, means, mean_count, applied, arena, error);
     while (mean_count)

@@ -6,6 +6,7 @@
 #include "server/shard/commit.h"
 #include "server/shard/jobs.h"
 #include "server/store/catalog.h"
+#include "server/store/freeze.h"
 
 bool move_has_flow(const struct cluster_map *map, const struct cluster_map *next, uint32_t source,
                    uint32_t target)
@@ -23,6 +24,9 @@ static bool check_settled(struct variable *variable, struct error *error)
         return fail(error, ERROR_UNAVAILABLE,
                     "variable '%s' is being created; if its creator has gone, create it again or "
                     "drop it",
+                    name);
+    if (variable_pending(variable).edit.id)
+        return fail(error, ERROR_UNAVAILABLE, "variable '%s' is being grown, renamed or made",
                     name);
     return !variable->is_frozen ||
            fail(error, ERROR_UNAVAILABLE,

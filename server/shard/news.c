@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "server/shard/commit.h"
+#include "server/store/freeze.h"
 
 static _Thread_local struct news *collected;
 
@@ -111,6 +112,17 @@ static void read_alteration(const struct alteration *alteration)
                  fresh ? fresh->name : "no rule", after->step);
 }
 
+static void read_edit(struct variable *variable)
+{
+    const struct definition *definition = &variable->definition;
+    struct edit edit = variable_pending(variable).edit;
+    if (edit.kind == EDIT_GROW && edit.rows != definition->rows)
+        news_add(NEWS_OPTIONS, "grew variable '%s' from %" PRIu64 " to %" PRIu64 " rows",
+                 definition->name, definition->rows, edit.rows);
+    else if (edit.kind == EDIT_RENAME && strcmp(edit.name, definition->name) != 0)
+        news_add(NEWS_DROP, "renamed variable '%s' to '%s'", definition->name, edit.name);
+}
+
 static void read_member(const struct group *group, uint32_t rank, const struct member *before)
 {
     const struct member *after = &group->members[rank];
@@ -161,6 +173,8 @@ static void read_record(struct shard *shard, const struct record *record)
         read_options(record->options.variable, record->options.optimizer);
     else if (record->kind == RECORD_ALTER)
         read_alteration(record->alteration);
+    else if (record->kind == RECORD_GROW || record->kind == RECORD_RENAME)
+        read_edit(record->kind == RECORD_GROW ? record->growth.variable : record->variable);
     else if (record->kind == RECORD_GROUP)
         read_group(shard->coordinator.groups[record->group.place], record->group.draft);
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "server/shard/old_shapes.h"
 #include "server/shard/variables.h"
 #include "server/store/whole_tensor.h"
 
@@ -223,7 +224,8 @@ static bool check_push(const struct plan *plan, const struct planned_item *plann
     if (item->clips && !(item->clip_factor >= 0 && item->clip_factor <= 1))
         return fail(error, ERROR_INVALID, "clip_factor must be from 0 to 1, not %g",
                     item->clip_factor);
-    if (variable->definition.push_rules.whole_tensor && (item->rows.has_range || item->continues))
+    if (variable->definition.push_rules.whole_tensor && !plan->is_adopted &&
+        (item->rows.has_range || item->continues))
         return fail(error, ERROR_INVALID, "it needs all rows at once, so its push cannot be split");
     if (item->clips && plan->kind == DATA_STAGE)
         return fail(error, ERROR_INVALID, "a staged push takes no clip_factor");
@@ -282,10 +284,11 @@ static bool plan_write(struct plan *plan, struct planned_item *planned, struct e
 
 static bool plan_item(struct plan *plan, struct planned_item *planned, struct error *error)
 {
-    const struct selection *rows = &planned->item->rows;
     const struct variable *variable = planned->pass->variable;
-    if (!variable_check_fingerprint(variable, rows->fingerprint, error) ||
-        !dtype_check(rows->dtype, variable->definition.dtype, error) ||
+    if (!item_suit_growth(&planned->item, plan->kind, variable, plan->request->arena, error))
+        return false;
+    const struct selection *rows = &planned->item->rows;
+    if (!dtype_check(rows->dtype, variable->definition.dtype, error) ||
         !variable_check_rows(&plan->shard->store, variable, rows, error))
         return false;
     if (!rows->has_ids)

@@ -5,6 +5,9 @@
 #include <stdlib.h>
 
 #include "server/shard/commit.h"
+#include "server/shard/edit_marks.h"
+#include "server/shard/importing.h"
+#include "server/shard/making.h"
 #include "server/store/catalog.h"
 #include "server/store/quota.h"
 #include "server/store/redefinition.h"
@@ -34,22 +37,34 @@ void shard_open(struct shard *shard, uint64_t incarnation, const char *history, 
                  &(struct record){RECORD_GATE, .gate = {GATE_OPEN, incarnation, text}});
 }
 
-static bool same_tensor(const struct definition *a, const struct definition *b)
+/* The rows that a smaller one lacks stay as they are. */
+static bool fits_into(const struct definition *saved, const struct definition *own)
 {
-    return a->dtype == b->dtype && a->rank == b->rank &&
-           memcmp(a->shape, b->shape, a->rank * sizeof *a->shape) == 0;
+    return saved->dtype == own->dtype && saved->rank == own->rank && saved->keyed == own->keyed &&
+           saved->rows <= own->rows &&
+           (!own->rank ||
+            memcmp(saved->shape + 1, own->shape + 1, (own->rank - 1) * sizeof *own->shape) == 0);
+}
+
+static bool is_same_variable(const struct definition *own, const struct definition *saved)
+{
+    return strcmp(own->first_name, saved->first_name) == 0 &&
+           strcmp(own->former_name, saved->former_name) == 0 &&
+           own->added_rows == saved->added_rows &&
+           definition_check_same(own, saved, &(struct error){0});
 }
 
 /* Handles and followers from after a switch go on working when a restore goes back to before it. */
 static void note_later_fingerprints(struct variable *existing, const struct definition *saved,
                                     uint64_t *later)
 {
-    if (!variable_check_fingerprint(existing, saved->fingerprint, &(struct error){0}))
+    uint64_t first = definition_first_fingerprint(saved);
+    if (!variable_rows_under(existing, first, &(uint64_t){0}, &(struct error){0}))
         return;
     struct progress progress = variable_progress(existing);
     memcpy(later, progress.former_fingerprints, sizeof progress.former_fingerprints);
-    if (existing->definition.fingerprint != saved->fingerprint)
-        remember_fingerprint(later, existing->definition.fingerprint);
+    if (definition_first_fingerprint(&existing->definition) != first)
+        remember_fingerprint(later, definition_first_fingerprint(&existing->definition));
 }
 
 static struct progress progress_of(const struct restore_target *target)
@@ -61,15 +76,37 @@ static struct progress progress_of(const struct restore_target *target)
     return progress;
 }
 
+static bool check_name_free(struct store *store, const char *name, struct error *error)
+{
+    pthread_rwlock_rdlock(&store->catalog_lock);
+    const struct variable *other = catalog_find(store, name);
+    bool ok = !other || fail_name_taken(other, error);
+    pthread_rwlock_unlock(&store->catalog_lock);
+    return ok;
+}
+
+bool restore_add_as(struct restore *restore, const struct definition *saved,
+                    const struct progress *progress, const char *name, struct error *error)
+{
+    struct definition definition = *saved;
+    if (!definition_give_name(&definition, name, error) ||
+        !check_name_free(&restore->shard->store, name, error))
+        return false;
+    struct variable *variable = variable_new(&definition);
+    if (variable)
+        restore->targets[restore->count++] = (struct restore_target){progress, variable, true};
+    return variable || fail_no_memory(error);
+}
+
 bool restore_add(struct restore *restore, const struct definition *definition,
                  const struct progress *progress, struct error *error)
 {
     struct store *store = &restore->shard->store;
     struct variable *existing = catalog_acquire(store, definition->name, error);
     /* A job's get new serials, so that gradients which were staged for the old ones are void. */
-    bool kept = existing && (restore->weights_only ||
-                             (!restore->job && !definition->keyed &&
-                              definition_check_same(&existing->definition, definition, error)));
+    bool kept = existing &&
+                (restore->weights_only || (!restore->job && !definition->keyed &&
+                                           is_same_variable(&existing->definition, definition)));
     struct restore_target target = {progress, .is_new = !kept};
     if (existing)
         note_later_fingerprints(existing, definition, target.later_fingerprints);
@@ -79,9 +116,10 @@ bool restore_add(struct restore *restore, const struct definition *definition,
     if (!variable)
         return fail_no_memory(error);
     restore->targets[restore->count++] = target;
-    return same_tensor(&variable->definition, definition) ||
+    return fits_into(definition, &variable->definition) ||
            fail(error, ERROR_CONFLICT,
-                "variable '%s' has another dtype or shape than in the checkpoint",
+                "variable '%s' has another dtype or shape than in the checkpoint, and not just "
+                "more rows",
                 definition->name);
 }
 
@@ -200,8 +238,11 @@ void restore_make_way(const struct restore *restore)
 }
 
 /* Slots that are not loaded start afresh. */
-static bool create(const struct restore *restore, struct variable *variable, struct error *error)
+static bool create(const struct restore *restore, const struct restore_target *target,
+                   struct error *error)
 {
+    struct variable *variable = target->variable;
+    struct pending pending = target->progress->pending; /* only a shutdown save has one */
     struct store *store = &restore->shard->store;
     if (!variable_plan(store, variable, error) || !variable_allocate(store, variable, error) ||
         (restore->weights_only && !variable_initialize(store, variable, error)))
@@ -209,6 +250,8 @@ static bool create(const struct restore *restore, struct variable *variable, str
     pthread_rwlock_wrlock(&store->catalog_lock);
     bool fits = store->variable_count < LIMIT_VARIABLES || fail_too_many_variables(error);
     variable->hold.state = restore->job ? VARIABLE_LOADING : VARIABLE_READY;
+    if (pending.edit.id && pending.edit.kind == EDIT_MAKE && !pending.is_applied)
+        variable->hold.state = VARIABLE_FILLED;
     variable->serial = store->last_serial + 1;
     if (fits)
         shard_commit(restore->shard, &(struct record){RECORD_CREATE, .variable = variable});
@@ -249,7 +292,7 @@ bool restore_install(const struct restore *restore, struct error *error)
     for (size_t i = 0; i < restore->count; i++) {
         const struct restore_target *target = &restore->targets[i];
         target->variable->is_restoring = true;
-        if (target->is_new && !create(restore, target->variable, error))
+        if (target->is_new && !create(restore, target, error))
             return fail_within(error, "variable '%s'", target->variable->definition.name);
         target->variable->stats.not_finite = 0;
         struct progress saved = progress_of(target);
@@ -260,19 +303,66 @@ bool restore_install(const struct restore *restore, struct error *error)
     return true;
 }
 
-bool shard_import(struct shard *shard, struct row_chunk *chunk, struct error *error)
+static void begin_editing(struct shard *shard)
+{
+    pthread_rwlock_rdlock(&shard->gate.lock);
+    pthread_mutex_lock(&shard->editing.mutex);
+}
+
+static void end_editing(struct shard *shard)
+{
+    pthread_mutex_unlock(&shard->editing.mutex);
+    pthread_rwlock_unlock(&shard->gate.lock);
+}
+
+bool restore_install_hidden(const struct restore *restore, uint64_t id, struct error *error)
+{
+    struct edit edit = {id, EDIT_MAKE, (uint32_t)restore->count};
+    for (size_t i = 0; i < restore->count; i++) {
+        struct variable *variable = restore->targets[i].variable;
+        if (!restore->weights_only) /* keys' idle times count back from it */
+            variable->progress.step = restore->targets[i].progress->step;
+        begin_editing(restore->shard);
+        bool ok = made_add(restore->shard, variable, edit, (struct alterer){0},
+                           restore->weights_only, error);
+        end_editing(restore->shard);
+        if (!ok)
+            return fail_within(error, "variable '%s'", variable->definition.name);
+    }
+    return true;
+}
+
+bool restore_finish_hidden(const struct restore *restore, struct error *error)
+{
+    bool ok = true;
+    for (size_t i = 0; ok && i < restore->count; i++) {
+        const struct restore_target *target = &restore->targets[i];
+        struct progress fresh = variable_progress(target->variable);
+        begin_editing(restore->shard);
+        ok = made_take_progress(restore->shard, target->variable,
+                                restore->weights_only ? &fresh : target->progress, VARIABLE_FILLED,
+                                error);
+        end_editing(restore->shard);
+    }
+    return ok;
+}
+
+bool restore_reserve_keys(struct shard *shard, struct variable *variable, uint64_t new_keys,
+                          struct error *error)
+{
+    pthread_rwlock_rdlock(&shard->gate.lock);
+    bool ok = shard_reserve_keys(shard, variable, new_keys, error);
+    pthread_rwlock_unlock(&shard->gate.lock);
+    return ok;
+}
+
+bool restore_import(struct shard *shard, struct row_chunk *chunk, struct error *error)
 {
     if (shard->log)
         shard->log->wait_for_room(shard->log);
-    struct device *device = shard->store.config.device;
-    struct batch *batch = device->begin(device, error);
-    if (!batch)
-        return false;
-    struct row_import import;
-    bool ok = rows_prepare_import(&shard->store, batch, chunk, &import, error);
-    if (ok)
-        shard_commit(shard, &(struct record){RECORD_ROWS, .rows = &import});
-    device->end(batch);
+    pthread_rwlock_rdlock(&shard->gate.lock);
+    bool ok = shard_import(shard, chunk, NULL, error);
+    pthread_rwlock_unlock(&shard->gate.lock);
     return ok;
 }
 
@@ -290,7 +380,8 @@ bool shard_level(struct shard *shard, uint64_t changes, const char *name,
         own.revision < saved->revision;
     if (levels) {
         gate_shut(&shard->gate);
-        levels = shard->changes == changes && !variable->is_frozen;
+        levels = shard->changes == changes && !variable->is_frozen &&
+                 !variable_pending(variable).edit.id;
         if (levels)
             shard_commit(shard, &(struct record){RECORD_RELOAD, .reload = {variable, saved}});
         gate_reopen(&shard->gate);

@@ -37,19 +37,30 @@ struct restore {
 /* In the order of their names. `progress` must last. Release the restore even if it fails. */
 bool restore_add(struct restore *restore, const struct definition *definition,
                  const struct progress *progress, struct error *error);
+
+/* In place of that, for a new variable under another name. The order is then free. */
+bool restore_add_as(struct restore *restore, const struct definition *saved,
+                    const struct progress *progress, const char *name, struct error *error);
 void restore_release(struct restore *restore);
 
 /* It changes nothing, so the shard may be serving. */
 bool restore_check_fit(const struct restore *restore, struct error *error);
 
-/* The rest need the gate or the job closed. These two come in turn, and leave the targets without
- * their rows.
- */
+/* These need the gate or the job closed. They come in turn, and leave the targets without rows. */
 void restore_make_way(const struct restore *restore);
 bool restore_install(const struct restore *restore, struct error *error);
 
-/* A keyed variable needs rows_reserve_keys first. It may change the chunk. */
-bool shard_import(struct shard *shard, struct row_chunk *chunk, struct error *error);
+/*
+ * In place of those two, for targets under new names, while the shard serves. With the rows between
+ * them, these prepare that edit.
+ */
+bool restore_install_hidden(const struct restore *restore, uint64_t id, struct error *error);
+bool restore_finish_hidden(const struct restore *restore, struct error *error);
+
+/* As in importing.h, for a caller that holds no lock. */
+bool restore_reserve_keys(struct shard *shard, struct variable *variable, uint64_t new_keys,
+                          struct error *error);
+bool restore_import(struct shard *shard, struct row_chunk *chunk, struct error *error);
 
 /*
  * Gives a variable the step and options that a checkpoint of it has, if it is behind them. It does

@@ -13,6 +13,7 @@ struct shard *shard_new(const struct store_config *config, size_t client_limit)
     coordinator_init(&shard->coordinator, config->clock);
     gate_init(&shard->gate);
     pthread_mutex_init(&shard->drops.mutex, NULL);
+    pthread_mutex_init(&shard->editing.mutex, NULL);
     pthread_mutex_init(&shard->past.mutex, NULL);
     pthread_mutex_init(&shard->barrier.mutex, NULL);
     shard->past.history.incarnation = shard->gate.incarnation;

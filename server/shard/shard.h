@@ -63,6 +63,15 @@ struct past {
     bool has_accepted; /* a loss, in this run */
 };
 
+/* See edits.h. */
+struct editing {
+    pthread_mutex_t mutex; /* it comes after the gate, and before every other lock */
+
+    /* The edit whose variables a restore is loading, which is not abandoned before then. */
+    _Atomic uint64_t loading;
+    _Atomic double loading_until;
+};
+
 struct shard {
     struct store store;
     struct sessions sessions;
@@ -71,6 +80,7 @@ struct shard {
     struct gate gate;
     struct past past;
     struct drops drops;
+    struct editing editing;
 
     _Atomic uint64_t changes; /* rises after each record that a checkpoint from before it lacks */
     _Atomic uint64_t rows_pushed, rows_pulled;

@@ -99,14 +99,16 @@ static bool cut(struct cutter *cutter, struct store *store)
     const struct staged_item *item = cutter->item;
     if (item->is_lost)
         return cutter->destination == store->config.shard || add_part(cutter, 0);
-    struct variable *variable = catalog_acquire(store, item->name, &(struct error){0});
+    struct variable *variable = catalog_acquire_serial(store, item->name, item->serial);
     if (!variable)
         return true;
     cutter->placement = variable->definition.placement;
     cutter->row_bytes = row_bytes(variable_format(variable));
-    bool ok = variable->serial != item->serial ||
-              !placement_has_shard(cutter->placement, &store->next_map, cutter->destination) ||
+    struct staged_item **parts = cutter->end;
+    bool ok = !placement_has_shard(cutter->placement, &store->next_map, cutter->destination) ||
               (item->ids ? cut_by_ids(cutter) : cut_into_runs(cutter, variable->definition.rows));
+    for (struct staged_item *part = *parts; part; part = part->next) /* it may have been renamed */
+        memcpy(part->name, variable->definition.name, sizeof part->name);
     variable_release(store, variable);
     return ok;
 }

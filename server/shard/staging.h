@@ -42,7 +42,7 @@ struct staged_item {
     double lr;
     const int64_t *ids; /* distinct; NULL for a run of rows */
     uint64_t run_first; /* an ordinal */
-    bool has_range;     /* the same run, as the item gave it */
+    bool has_range;     /* the same run, by ids */
     uint64_t begin, end;
     size_t row_count;
     const char *values; /* in the variable's arithmetic */

@@ -50,12 +50,12 @@ static bool is_connected(struct sessions *sessions, uint64_t client)
     return connected;
 }
 
-/* The client that holds or alters it, or 0. */
+/* The client that holds, alters or edits it, or 0. */
 static uint64_t holder_of(struct variable *variable)
 {
     if (variable->hold.state == VARIABLE_HELD)
         return variable->hold.expires > 0 ? variable->hold.creator : 0;
-    return variable->is_frozen ? variable_alterer(variable).client : 0;
+    return variable_alterer(variable).client;
 }
 
 void shard_expire_absent(struct shard *shard)

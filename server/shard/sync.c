@@ -67,9 +67,9 @@ static struct staged_item *copy_item(const struct store *store, const struct pla
         .lr = item->lr,
         .ids = item->rows.has_ids ? ids : NULL,
         .run_first = pass->run_first,
-        .has_range = item->rows.has_range,
-        .begin = item->rows.begin,
-        .end = item->rows.end,
+        .has_range = item->rows.has_range || !item->rows.has_ids, /* the variable may grow */
+        .begin = item->rows.has_range ? item->rows.begin : 0,
+        .end = item->rows.has_range ? item->rows.end : variable->definition.rows,
         .row_count = rows,
         .values = memcpy(ids + pass->ref_count, planned->input, rows * row)};
     staged->is_modest = planned->is_modest && !planned->merged;

@@ -7,6 +7,7 @@
 #include "server/shard/clients.h"
 #include "server/shard/commit.h"
 #include "server/store/freeze.h"
+#include "server/store/redefinition.h"
 
 static void commit_hold(struct shard *shard, struct variable *variable, struct hold hold,
                         const struct progress *progress)
@@ -70,15 +71,17 @@ static bool answer_with_existing(const struct store *store, struct variable *var
     bool resent =
         held_by(variable, request->origin.client) &&
         (hold->sequence == request->origin.sequence || hold->creation == request->claim.creation);
-    if ((!resent && hold->state != VARIABLE_READY) ||
-        variable_alterer(variable).expires > store->config.clock()) {
+    bool is_kept = variable_alterer(variable).expires > store->config.clock();
+    uint64_t edit = variable_pending(variable).edit.id;
+    if ((!resent && hold->state != VARIABLE_READY) || is_kept || edit) {
         result->outcome = CREATE_BUSY;
+        result->abandoned_edit = is_kept ? 0 : edit;
         return true;
     }
     result->outcome = resent ? CREATE_CREATED : CREATE_EXISTS;
     result->claim = claim_of(hold);
     variable_describe(variable, &result->view);
-    return definition_check_same(&variable->definition, &request->definition, error) ||
+    return definition_check_is_or_was(&variable->definition, &request->definition, error) ||
            fail_within(error, "variable '%s'", request->definition.name);
 }
 
@@ -227,31 +230,38 @@ static bool change_options(struct shard *shard, struct variable *variable,
     return ok;
 }
 
-static bool make_ready(struct shard *shard, struct variable *variable, uint64_t step,
-                       double carried, const struct option_change *change, struct error *error)
+bool given_progress_check(const struct given_progress *given, struct error *error)
 {
-    if (!isfinite(carried))
-        return fail(error, ERROR_INVALID, "the progress's carried must be finite, not %g", carried);
-    if (!check_count("step", step, error) ||
-        (change->revision && !change_options(shard, variable, change, NULL, error)))
+    if (!isfinite(given->carried))
+        return fail(error, ERROR_INVALID, "the progress's carried must be finite, not %g",
+                    given->carried);
+    return check_count("step", given->step, error) &&
+           check_count("revision", given->change.revision, error);
+}
+
+static bool make_ready(struct shard *shard, struct variable *variable,
+                       const struct given_progress *given, struct error *error)
+{
+    if (!given_progress_check(given, error) ||
+        (given->change.revision && !change_options(shard, variable, &given->change, NULL, error)))
         return false;
     struct progress progress = variable_progress(variable);
-    progress.step = step;
-    progress.carried = carried;
+    progress.step = given->step;
+    progress.carried = given->carried;
     struct hold hold = variable->hold;
     hold.state = VARIABLE_READY;
     commit_hold(shard, variable, hold, &progress);
     return true;
 }
 
-bool shard_finish_create(struct shard *shard, const char *name, uint64_t client, uint64_t step,
-                         double carried, const struct option_change *change, struct error *error)
+bool shard_finish_create(struct shard *shard, const char *name, uint64_t client,
+                         const struct given_progress *given, struct error *error)
 {
     pthread_rwlock_wrlock(&shard->store.catalog_lock);
     struct variable *variable = catalog_find(&shard->store, name);
     bool done_before =
         variable && variable->hold.state == VARIABLE_READY && variable->hold.creator == client;
-    bool ok = held_by(variable, client) ? make_ready(shard, variable, step, carried, change, error)
+    bool ok = held_by(variable, client) ? make_ready(shard, variable, given, error)
                                         : done_before || fail_taken_over(name, error);
     pthread_rwlock_unlock(&shard->store.catalog_lock);
     return ok;
@@ -280,7 +290,7 @@ void shard_abandon_create(struct shard *shard, const char *name, uint64_t client
 /* The token stays, since its client may connect again before another takes over. */
 static void expire_alterer(struct shard *shard, struct variable *variable, uint64_t client)
 {
-    if (!variable->is_frozen)
+    if (!variable->is_frozen && !shard->store.may_have_edits)
         return;
     pthread_mutex_lock(&variable->progress_mutex);
     if (variable->alterer.expires > 0 && variable->alterer.client == client)

@@ -30,6 +30,7 @@ struct create_result {
     enum create_outcome outcome;
     struct claim claim;
     struct variable_view view; /* unless busy */
+    uint64_t abandoned_edit;   /* if that is why */
 };
 
 /* Options to set, in the order of their `revision`: 0 takes the next one. */
@@ -39,6 +40,15 @@ struct option_change {
     uint64_t revision;
 };
 
+/* How far a client says that a variable has got. */
+struct given_progress {
+    uint64_t step;
+    double carried;
+    struct option_change change;
+};
+
+bool given_progress_check(const struct given_progress *given, struct error *error);
+
 bool shard_create(struct shard *shard, const struct create_request *request,
                   struct create_result *result, struct error *error);
 
@@ -46,14 +56,15 @@ bool shard_create(struct shard *shard, const struct create_request *request,
 struct variable *shard_acquire_held(struct shard *shard, const char *name, uint64_t client,
                                     struct error *error);
 
-/* Makes such a variable ready, starting from `step` and `carried`, with `change` made. */
-bool shard_finish_create(struct shard *shard, const char *name, uint64_t client, uint64_t step,
-                         double carried, const struct option_change *change, struct error *error);
+/* Makes such a variable ready, starting from that progress. */
+bool shard_finish_create(struct shard *shard, const char *name, uint64_t client,
+                         const struct given_progress *given, struct error *error);
 
 /* Ends a hold of `client`. The variable is removed, unless its claim may still be needed. */
 void shard_abandon_create(struct shard *shard, const char *name, uint64_t client, bool keep_claim);
 
-/* For a client whose connection has closed: lets others take over what it holds or alters. */
+/* For a client whose connection has closed: lets others take over what it holds, alters or edits.
+ */
 void shard_expire_holds(struct shard *shard, uint64_t client);
 
 bool shard_set(struct shard *shard, const struct origin *origin, const char *name,

@@ -6,23 +6,66 @@
 
 #include "server/store/freeze.h"
 #include "server/store/keyed/keyed.h"
+#include "server/store/redefinition.h"
 
 enum { POLL_US = 200, FIRST_TRY_US = 10000, LAST_TRY_US = 640000, PAUSE_US = 2000 };
 
-void catalog_insert(struct store *store, struct variable *variable)
+static void put_in(struct store *store, struct variable *variable)
 {
     struct variable **at = &store->variables[catalog_position(store, variable->definition.name)];
     memmove(at + 1, at, (size_t)(store->variables + store->variable_count++ - at) * sizeof *at);
     *at = variable;
+    store->has_renamed |= variable->definition.former_name[0] != '\0';
+}
+
+static void take_out(struct store *store, const struct variable *variable)
+{
+    struct variable **at = &store->variables[catalog_position(store, variable->definition.name)];
+    memmove(at, at + 1, (size_t)(store->variables + --store->variable_count - at) * sizeof *at);
+}
+
+void catalog_insert(struct store *store, struct variable *variable)
+{
+    put_in(store, variable);
     variable->references++;
     store->last_serial = variable->serial;
+    if (variable->progress.pending.edit.id)
+        store->may_have_edits = true;
 }
 
 void catalog_remove(struct store *store, struct variable *variable)
 {
-    struct variable **at = &store->variables[catalog_position(store, variable->definition.name)];
-    memmove(at, at + 1, (size_t)(store->variables + --store->variable_count - at) * sizeof *at);
+    take_out(store, variable);
     variable_release(store, variable);
+}
+
+void catalog_rename(struct store *store, struct variable *variable, const char *name)
+{
+    struct definition renamed = variable->definition;
+    definition_give_name(&renamed, name, &(struct error){0});
+    memcpy(renamed.former_name, variable->definition.name, sizeof renamed.former_name);
+    take_out(store, variable);
+    variable->definition = renamed;
+    put_in(store, variable);
+    variable->changes.rewrites++; /* earlier saves have its rows under the old name */
+}
+
+/* A token for one job must not learn the names in another. It needs the lock. */
+static bool fail_missing(const struct store *store, const char *name, struct error *error)
+{
+    (void)fail_no_variable(name, error);
+    for (size_t i = 0; store->has_renamed && name[0] && i < store->variable_count; i++) {
+        const struct definition *other = &store->variables[i]->definition;
+        if (strcmp(other->former_name, name) != 0)
+            continue;
+        const char *slash = strrchr(name, '/');
+        if (!slash || strncmp(name, other->name, (size_t)(slash + 1 - name)) == 0)
+            error_append(error, "; it has been renamed to '%s'", other->name);
+        else
+            error_append(error, "; it has been renamed into another job");
+        break;
+    }
+    return false;
 }
 
 size_t catalog_count(struct store *store)
@@ -51,11 +94,36 @@ struct variable *catalog_acquire(struct store *store, const char *name, struct e
     bool ready = variable && variable->hold.state == VARIABLE_READY;
     if (ready)
         variable->references++;
-    pthread_rwlock_unlock(&store->catalog_lock);
-    if (!variable)
-        (void)fail_no_variable(name, error);
-    else if (!ready)
+    else if (variable)
         error_set(error, ERROR_NOT_FOUND, "variable '%s' is still being created", name);
+    else
+        (void)fail_missing(store, name, error);
+    pthread_rwlock_unlock(&store->catalog_lock);
+    return ready ? variable : NULL;
+}
+
+/* It needs the lock. */
+static struct variable *find_serial(const struct store *store, const char *name, uint64_t serial)
+{
+    struct variable *variable = catalog_find(store, name);
+    for (size_t i = 0; !variable || variable->serial != serial; i++) {
+        if (!store->has_renamed || i == store->variable_count)
+            return NULL;
+        variable = store->variables[i];
+    }
+    return variable;
+}
+
+struct variable *catalog_acquire_serial(struct store *store, const char *name, uint64_t serial)
+{
+    pthread_rwlock_rdlock(&store->catalog_lock);
+    struct variable *variable;
+    while ((variable = find_serial(store, name, serial)) && variable->has_sole_user)
+        let_go_a_moment(store);
+    bool ready = variable && variable->hold.state == VARIABLE_READY;
+    if (ready)
+        variable->references++;
+    pthread_rwlock_unlock(&store->catalog_lock);
     return ready ? variable : NULL;
 }
 
@@ -134,20 +202,31 @@ static bool any_has_sole_user(const struct store *store)
     return false;
 }
 
-bool catalog_acquire_all(struct store *store, struct variable_list *list)
+static bool acquire_all(struct store *store, bool with_filled, struct variable_list *list)
 {
     pthread_rwlock_rdlock(&store->catalog_lock);
     while (any_has_sole_user(store))
         let_go_a_moment(store);
     *list = (struct variable_list){calloc(store->variable_count + 1, sizeof *list->variables)};
     for (size_t i = 0; list->variables && i < store->variable_count; i++) {
-        if (store->variables[i]->hold.state == VARIABLE_READY) {
+        enum variable_state state = store->variables[i]->hold.state;
+        if (state == VARIABLE_READY || (with_filled && state == VARIABLE_FILLED)) {
             store->variables[i]->references++;
             list->variables[list->count++] = store->variables[i];
         }
     }
     pthread_rwlock_unlock(&store->catalog_lock);
     return list->variables;
+}
+
+bool catalog_acquire_all(struct store *store, struct variable_list *list)
+{
+    return acquire_all(store, false, list);
+}
+
+bool catalog_acquire_lasting(struct store *store, struct variable_list *list)
+{
+    return acquire_all(store, true, list);
 }
 
 void variable_list_release(struct store *store, struct variable_list *list)
@@ -186,8 +265,9 @@ bool catalog_describe(struct store *store, const char *name, struct variable_vie
     struct variable *variable = catalog_find(store, name);
     if (variable)
         variable_describe(variable, view);
+    bool found = variable || fail_missing(store, name, error);
     pthread_rwlock_unlock(&store->catalog_lock);
-    return variable || fail_no_variable(name, error);
+    return found;
 }
 
 bool catalog_next(struct store *store, const char *after, struct variable_view *view)

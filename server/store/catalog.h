@@ -33,6 +33,10 @@ size_t catalog_count(struct store *store);
 /* A reference to a variable that is ready, for variable_release. */
 struct variable *catalog_acquire(struct store *store, const char *name, struct error *error);
 
+/* The same, for the one with that serial, which had that name and may have been renamed; or NULL.
+ */
+struct variable *catalog_acquire_serial(struct store *store, const char *name, uint64_t serial);
+
 /* The same, for the first such whose name comes after `after`; or NULL. */
 struct variable *catalog_acquire_next(struct store *store, const char *after);
 
@@ -54,6 +58,9 @@ struct variable_list {
 
 /* A reference to each variable that is ready, by name. False if memory has run out. */
 bool catalog_acquire_all(struct store *store, struct variable_list *list);
+
+/* The same, with those that an edit has filled. It may have been applied on shard 0 already. */
+bool catalog_acquire_lasting(struct store *store, struct variable_list *list);
 void variable_list_release(struct store *store, struct variable_list *list);
 
 /* A save keeps its references for long, so nobody should hold up requests to wait for it. */
@@ -68,6 +75,9 @@ void variable_describe(struct variable *variable, struct variable_view *view);
 /* These need the lock exclusively. The table must have a place left, and not have that name. */
 void catalog_insert(struct store *store, struct variable *variable);
 void catalog_remove(struct store *store, struct variable *variable);
+
+/* It also needs the variable alone, and a name that is valid. */
+void catalog_rename(struct store *store, struct variable *variable, const char *name);
 
 static inline bool fail_no_variable(const char *name, struct error *error)
 {

@@ -53,6 +53,25 @@ bool definition_set_shape(struct definition *definition, const int64_t *shape, s
     return true;
 }
 
+bool definition_set_past(struct definition *definition, const char *first_name, uint64_t added_rows,
+                         struct error *error)
+{
+    if (first_name[0] && !check_name("its first name", first_name, LIMIT_NAME_BYTES, error))
+        return false;
+    if (added_rows > (definition->rank ? definition->rows : 0))
+        return fail(error, ERROR_INVALID, "it cannot have grown by %" PRIu64 " rows", added_rows);
+    snprintf(definition->first_name, sizeof definition->first_name, "%s",
+             strcmp(first_name, definition->name) == 0 ? "" : first_name);
+    definition->added_rows = added_rows;
+    return true;
+}
+
+static uint64_t hash_first_name(const struct definition *definition, uint64_t seed)
+{
+    const char *name = definition->first_name[0] ? definition->first_name : definition->name;
+    return XXH64(name, strlen(name), seed);
+}
+
 /* Also refuses a parameter of another kind, which would otherwise be silently ignored. */
 static bool check_initializer(const struct initializer *init, enum dtype dtype, struct error *error)
 {
@@ -87,9 +106,9 @@ unsigned rows_shift_within(uint64_t elements, size_t width)
 
 static struct placement choose_placement(const struct definition *definition)
 {
-    struct placement placement = {XXH64(definition->name, strlen(definition->name), 0),
-                                  WHOLE_BLOCK_SHIFT, definition->keyed};
-    uint64_t elements = definition->rows * definition->width;
+    struct placement placement = {hash_first_name(definition, 0), WHOLE_BLOCK_SHIFT,
+                                  definition->keyed};
+    uint64_t elements = (definition->rows - definition->added_rows) * definition->width;
     if (definition->layout == LAYOUT_SPREAD ||
         (definition->layout == LAYOUT_AUTO && (definition->keyed || elements > WHOLE_ELEMENTS) &&
          !definition->push_rules.whole_tensor)) {
@@ -100,14 +119,16 @@ static struct placement choose_placement(const struct definition *definition)
     return placement;
 }
 
-/* Covers all that a client relies on when it checks and routes a request by itself. */
-static uint64_t fingerprint(const struct definition *definition)
+static uint64_t first_fingerprint(const struct definition *definition)
 {
+    int64_t shape[LIMIT_RANK];
+    memcpy(shape, definition->shape, sizeof shape);
+    shape[0] -= (int64_t)definition->added_rows;
     const struct rule *rule = definition->optimizer.rule;
     uint64_t facts[] = {definition->dtype, definition->placement.block_shift,
                         definition->push_rules.whole_tensor, definition->push_rules.dense_only};
     uint64_t hash = XXH64(facts, sizeof facts, definition->placement.salt);
-    hash = XXH64(definition->shape, definition->rank * sizeof *definition->shape, hash);
+    hash = XXH64(shape, definition->rank * sizeof *shape, hash);
     if (definition->keyed) { /* a replica works out the initial values */
         const struct initializer *init = &definition->init;
         double numbers[] = {init->kind, init->value, init->low,
@@ -187,9 +208,10 @@ bool definition_finish(struct definition *definition, struct error *error)
         return false;
     definition->init.storage = dtype_half(definition->dtype);
     definition->push_rules = push_rules_of(&definition->optimizer);
-    definition->init.key = XXH64(definition->name, strlen(definition->name), definition->seed);
+    definition->init.key = hash_first_name(definition, definition->seed);
     definition->placement = choose_placement(definition);
-    definition->fingerprint = fingerprint(definition);
+    definition->fingerprint =
+        fingerprint_grown(first_fingerprint(definition), definition->added_rows);
     return true;
 }
 

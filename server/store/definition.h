@@ -2,6 +2,7 @@
 #ifndef STORE_DEFINITION_H
 #define STORE_DEFINITION_H
 
+#include "common/fingerprint.h"
 #include "common/limits.h"
 #include "common/placement.h"
 #include "common/values.h"
@@ -23,6 +24,11 @@ struct definition {
     enum locking locking;
     enum layout layout;
 
+    /* Its placement and random values follow from its first name and size, whatever came since. */
+    char first_name[LIMIT_NAME_BYTES + 1]; /* empty if that is its name */
+    uint64_t added_rows;
+    char former_name[LIMIT_NAME_BYTES + 1]; /* before its latest renaming, or empty */
+
     /* Filled in by definition_finish. */
     uint64_t rows; /* 0 if it is keyed */
     size_t width;
@@ -37,6 +43,15 @@ bool definition_set_shape(struct definition *definition, const int64_t *shape, s
 
 /* Checks the rest, and works out what follows from it. */
 bool definition_finish(struct definition *definition, struct error *error);
+
+/* For one that is made again as it was. `first_name` may be empty. */
+bool definition_set_past(struct definition *definition, const char *first_name, uint64_t added_rows,
+                         struct error *error);
+
+static inline uint64_t definition_first_fingerprint(const struct definition *definition)
+{
+    return fingerprint_first(definition->fingerprint, definition->added_rows);
+}
 
 /* Fails with a list of the differences. */
 bool definition_check_same(const struct definition *existing, const struct definition *wanted,

@@ -123,14 +123,39 @@ static void export_keyed(struct row_export *export, struct chunk_copy *copy,
     export->next_row += rows.count;
 }
 
-static bool export_arrays(struct row_export *export, struct row_chunk *chunk, struct error *error)
+/* The rows that have keys among the next stored ones. */
+static void export_from_place(struct row_export *export, struct chunk_copy *copy,
+                              struct row_chunk *chunk, struct export_place *place)
+{
+    struct variable *variable = export->variable;
+    struct keyed *keyed = variable->keyed;
+    keyed_hold(keyed);
+    export->now = timestamp_as_note(policy_now(export->store, variable).now);
+    if (place->moves != variable->moves)
+        *place = (struct export_place){.moves = variable->moves};
+    chunk->count = 0;
+    for (; chunk->count < chunk->capacity && place->next < keyed->table.end; place->next++) {
+        if (!keyed_has_row(keyed, place->next))
+            continue;
+        chunk_copy_add(copy, chunk->count, (struct row_span){place->next, 1});
+        export_key(export, chunk, chunk->count++, place->next);
+    }
+    chunk_copy_flush(copy);
+    place->is_done = place->next >= keyed->table.end;
+    keyed_release(keyed);
+}
+
+static bool export_arrays(struct row_export *export, struct row_chunk *chunk,
+                          struct export_place *place, struct error *error)
 {
     struct device *device = export->store->config.device;
     struct chunk_copy copy = {device->begin(device, error), chunk};
     if (!copy.batch)
         return false;
     bool ok = device->prepare_copies(copy.batch, chunk->capacity * chunk->list.row_bytes, error);
-    if (ok && export->variable->keyed)
+    if (ok && export->variable->keyed && place)
+        export_from_place(export, &copy, chunk, place);
+    else if (ok && export->variable->keyed)
         (export->chosen ? export_chosen_keys : export_keyed)(export, &copy, chunk);
     else if (ok)
         export_fixed(export, &copy, chunk);
@@ -148,9 +173,29 @@ bool rows_export(struct row_export *export, struct row_chunk *chunk, struct erro
     if (chunk->set == ROWS_WAITING) {
         memcpy(chunk->columns[0], export->waiting_keys + done, chunk->count * sizeof(int64_t));
         memcpy(chunk->columns[1], export->waiting_pushes + done, chunk->count);
-    } else if (!export_arrays(export, chunk, error)) {
+    } else if (!export_arrays(export, chunk, NULL, error)) {
         return false;
     }
     export->done[chunk->set] += chunk->count;
+    return true;
+}
+
+bool rows_export_next(struct store *store, struct row_chunk *chunk, struct export_place *place,
+                      uint64_t *now, struct error *error)
+{
+    const struct row_index *index = &chunk->variable->index;
+    struct row_export export = {store, chunk->variable, .next_id = place->next};
+    if (chunk->variable->keyed) {
+        bool ok = export_arrays(&export, chunk, place, error);
+        *now = export.now;
+        return ok;
+    }
+    export.rows[ROWS_FULL] = index->row_count;
+    export.done[ROWS_FULL] = row_index_ordinal(index, place->next);
+    *now = 0;
+    if (!rows_export(&export, chunk, error))
+        return false;
+    place->next = export.next_id;
+    place->is_done = export.done[ROWS_FULL] == index->row_count;
     return true;
 }

@@ -16,5 +16,15 @@ void freeze_apply(struct store *store, struct variable *variable, struct pending
         variable->claimed_more = 0;
     variable->alterer = alterer;
     variable->progress.pending = pending;
+    if (pending.edit.id)
+        store->may_have_edits = true;
     variable->is_frozen = pending.alteration != 0;
+}
+
+struct pending variable_pending(struct variable *variable)
+{
+    pthread_mutex_lock(&variable->progress_mutex);
+    struct pending pending = variable->progress.pending;
+    pthread_mutex_unlock(&variable->progress_mutex);
+    return pending;
 }

@@ -69,19 +69,20 @@ void variable_release(struct store *store, struct variable *variable)
     free(variable);
 }
 
-static bool build_index(struct store *store, struct variable *variable,
-                        const struct cluster_map *map, struct row_index *index, struct error *error)
+bool variable_build_index(struct store *store, struct variable *variable,
+                          const struct cluster_map *map, uint64_t rows, struct row_index *index,
+                          struct error *error)
 {
     const struct definition *definition = &variable->definition;
 
     /* Counting this shard's rows exactly takes long for an absurd shape, so estimate first. */
-    uint64_t share = definition->rows / map->shard_count * variable_arrays(variable).row_bytes;
+    uint64_t share = rows / map->shard_count * variable_arrays(variable).row_bytes;
     if (!placement_on_one_shard(definition->placement, map) &&
         store->config.shard < map->shard_count && share / 2 > store->memory.limit_bytes &&
         !memory_check_fits(&store->memory, share, error))
         return false;
     return row_index_build(index, &variable->index, definition->placement, map, store->config.shard,
-                           definition->rows) ||
+                           rows) ||
            fail_no_memory(error);
 }
 
@@ -89,7 +90,8 @@ bool variable_plan(struct store *store, struct variable *variable, struct error 
 {
     struct row_index index = {0};
     if (!variable->definition.keyed &&
-        !build_index(store, variable, &store->config.map, &index, error))
+        !variable_build_index(store, variable, &store->config.map, variable->definition.rows,
+                              &index, error))
         return false;
     variable->index = index;
     return true;
@@ -168,12 +170,11 @@ static bool renew_stripes(struct variable *variable, struct error *error)
     return true;
 }
 
-bool variable_plan_next(struct store *store, struct variable *variable, struct error *error)
+bool variable_plan_index(struct store *store, struct variable *variable,
+                         const struct cluster_map *map, uint64_t rows, struct error *error)
 {
     struct row_index *next = &variable->next_index;
-    if (variable->keyed || variable->has_next_index)
-        return true;
-    if (!build_index(store, variable, &store->next_map, next, error))
+    if (!variable_build_index(store, variable, map, rows, next, error))
         return false;
     variable->has_next_index = next->stored_rows <= variable->index.stored_rows ||
                                (allocate_rows(store, variable, next->stored_rows, error) &&
@@ -181,4 +182,10 @@ bool variable_plan_next(struct store *store, struct variable *variable, struct e
     if (!variable->has_next_index)
         row_index_free(next);
     return variable->has_next_index;
+}
+
+bool variable_plan_next(struct store *store, struct variable *variable, struct error *error)
+{
+    return variable->keyed || variable->has_next_index ||
+           variable_plan_index(store, variable, &store->next_map, variable->definition.rows, error);
 }

@@ -6,6 +6,7 @@
 #include "server/store/store.h"
 
 struct passage;
+struct row_index;
 
 /* With one reference and no rows. NULL if memory has run out. */
 struct variable *variable_new(const struct definition *definition);
@@ -21,10 +22,16 @@ bool variable_initialize(struct store *store, struct variable *variable, struct 
 /* A part of allocating. False if memory has run out. */
 bool variable_make_stripes(struct variable *variable);
 
-/*
- * Makes a fixed-size variable's index for the store's next map, unless it has that. Rows that it
- * keeps stay where they are stored. If it gains any, its arrays grow, and nobody may be using it.
- */
+/* A fixed-size variable's, for that map and size. Rows that it keeps stay where they are stored. */
+bool variable_build_index(struct store *store, struct variable *variable,
+                          const struct cluster_map *map, uint64_t rows, struct row_index *index,
+                          struct error *error);
+
+/* Makes that its next index. If it gains rows, its arrays grow, and nobody may be using it. */
+bool variable_plan_index(struct store *store, struct variable *variable,
+                         const struct cluster_map *map, uint64_t rows, struct error *error);
+
+/* The same for the store's next map, unless it has that index or is keyed. */
 bool variable_plan_next(struct store *store, struct variable *variable, struct error *error);
 
 /* It must be in no list. NULL is fine. */

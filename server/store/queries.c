@@ -129,7 +129,9 @@ bool store_query(struct store *store, enum query query, const char *name, uint64
     struct device *device = store->config.device;
     struct batch *batch = device->begin(device, error);
     bool ok = batch && (out->values || fail_no_memory(error)) &&
-              variable_check_fingerprint(variable, fingerprint, error) &&
+              (query == QUERY_PENALTY /* one number, whatever the rows */
+                   ? variable_rows_under(variable, fingerprint, &(uint64_t){0}, error)
+                   : variable_check_fingerprint(variable, fingerprint, error)) &&
               (query == QUERY_PENALTY ? penalty_of(batch, variable, arena, out->values, error)
                                       : distribution_of(batch, variable, arena, out, error));
     if (batch)

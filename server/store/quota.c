@@ -92,6 +92,21 @@ bool quota_claim_more(struct store *store, struct variable *variable, uint64_t b
     return ok;
 }
 
+bool quota_check_renaming(struct store *store, struct variable *variable, const char *name,
+                          struct error *error)
+{
+    uint64_t bytes = quota_bytes_of(store, variable, variable->bytes);
+    bool ok = true;
+    pthread_rwlock_rdlock(&store->jobs.lock);
+    for (const struct job_entry *job = store->jobs.all;
+         ok && job < store->jobs.all + store->jobs.count; job++)
+        if (job->quota_bytes && job_has(job->name, name) &&
+            !job_has(job->name, variable->definition.name))
+            ok = check_quota(job, counted_bytes(store, job->name, NULL) + bytes, error);
+    pthread_rwlock_unlock(&store->jobs.lock);
+    return ok;
+}
+
 bool quota_check_replacing(struct store *store, const char *replaced, const struct quota_use *uses,
                            size_t count, struct error *error)
 {

@@ -23,6 +23,10 @@ bool quota_claim(struct store *store, struct variable *variable, uint64_t local_
 bool quota_claim_more(struct store *store, struct variable *variable, uint64_t bytes,
                       bool only_checks, struct error *error);
 
+/* The same for the jobs that it would join under that name. It claims nothing. */
+bool quota_check_renaming(struct store *store, struct variable *variable, const char *name,
+                          struct error *error);
+
 struct quota_use {
     const char *name; /* of a variable */
     uint64_t bytes;   /* that it counts for */

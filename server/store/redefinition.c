@@ -1,5 +1,6 @@
 #include "server/store/redefinition.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 enum { MOST_REPLAYED_STEPS = 1 << 22 };
@@ -61,8 +62,49 @@ bool redefine(struct definition *definition, struct progress *progress, const ch
     count = add_key_options(&progress->optimizer, all, 0);
     progress->optimizer = definition->optimizer;
     if (definition->fingerprint != before.fingerprint)
-        remember_fingerprint(progress->former_fingerprints, before.fingerprint);
+        remember_fingerprint(progress->former_fingerprints, definition_first_fingerprint(&before));
     return optimizer_change(&progress->optimizer, all, count, error);
+}
+
+bool definition_grow(struct definition *definition, uint64_t rows, struct error *error)
+{
+    if (definition->keyed || !definition->rank)
+        return fail(error, ERROR_INVALID,
+                    definition->keyed ? "it is keyed, so it makes its rows by itself"
+                                      : "it is a scalar, so it has no rows to add to");
+    if (rows < definition->rows)
+        return fail(error, ERROR_INVALID, "it has %" PRIu64 " rows, and cannot shrink to %" PRIu64,
+                    definition->rows, rows);
+    int64_t shape[LIMIT_RANK];
+    memcpy(shape, definition->shape, sizeof shape);
+    shape[0] = rows < INT64_MAX ? (int64_t)rows : INT64_MAX;
+    definition->added_rows += rows - definition->rows;
+    return definition_set_shape(definition, shape, definition->rank, error) &&
+           definition_finish(definition, error);
+}
+
+bool definition_give_name(struct definition *definition, const char *name, struct error *error)
+{
+    const struct definition before = *definition;
+    definition->former_name[0] = '\0';
+    return definition_set_name(definition, name, error) &&
+           definition_set_past(definition, before.first_name[0] ? before.first_name : before.name,
+                               before.added_rows, error);
+}
+
+bool definition_check_is_or_was(const struct definition *existing, const struct definition *wanted,
+                                struct error *error)
+{
+    if (definition_check_same(existing, wanted, error))
+        return true;
+    if (!existing->added_rows || wanted->rows < existing->rows - existing->added_rows)
+        return false;
+    struct definition grown = *wanted;
+    struct error ignored;
+    if (!definition_grow(&grown, existing->rows, &ignored))
+        return false;
+    grown.added_rows = existing->added_rows;
+    return definition_finish(&grown, error) && definition_check_same(existing, &grown, error);
 }
 
 /* What a rule carries is a product, which soon stops changing. If not, its last factor goes on. */

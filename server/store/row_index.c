@@ -49,14 +49,19 @@ static void put(struct row_index *index, uint64_t id, uint64_t place)
         index->stored_rows = (place << index->block_shift) + rows;
 }
 
+static bool had_block(const struct row_index *before, uint64_t id)
+{
+    return id < before->id_count && row_index_has(before, id);
+}
+
 static void place_blocks(struct row_index *index, const struct row_index *before)
 {
     uint64_t block_rows = UINT64_C(1) << index->block_shift;
     for (uint64_t id = 0; before->row_count && id < index->id_count; id += block_rows)
-        if (row_index_has(index, id) && row_index_has(before, id))
+        if (row_index_has(index, id) && had_block(before, id))
             put(index, id, row_index_stored(before, id) >> index->block_shift);
     for (uint64_t id = 0, place = 0; id < index->id_count; id += block_rows) {
-        if (!row_index_has(index, id) || row_index_has(before, id))
+        if (!row_index_has(index, id) || had_block(before, id))
             continue;
         while (index->blocks[place] != NO_ID)
             place++;

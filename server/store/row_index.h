@@ -38,8 +38,8 @@ struct row_index {
 };
 
 /*
- * For the rows that `map` gives to `shard`. Blocks that `before` has keep their places. The others
- * take the free places, and then new ones. False if memory has run out.
+ * For the rows that `map` gives to `shard`. Blocks that `before` has, which may end sooner, keep
+ * their places. The others take the free places, and then new ones. False if memory has run out.
  */
 bool row_index_build(struct row_index *index, const struct row_index *before,
                      struct placement placement, const struct cluster_map *map, uint32_t shard,

@@ -9,6 +9,8 @@
 #include "server/store/definition.h"
 #include "server/store/store.h"
 
+struct export_place;
+
 enum row_set {
     ROWS_FULL,    /* weights, slots and counts; and keys, with how long each has been idle */
     ROWS_WAITING, /* the keys that have no row yet, with their counts for admission */
@@ -96,6 +98,13 @@ void rows_export_end(struct row_export *export);
 
 /* Fills the chunk with the next rows of its set: a fixed-size variable's by id. None at the end. */
 bool rows_export(struct row_export *export, struct row_chunk *chunk, struct error *error);
+
+/*
+ * The next chunk of ROWS_FULL, for a caller that lets go of the variable between chunks. If rows
+ * have been packed since, it starts over. `now` is what the chunk's idle times count back from.
+ */
+bool rows_export_next(struct store *store, struct row_chunk *chunk, struct export_place *place,
+                      uint64_t *now, struct error *error);
 
 /* How many of its keys are this shard's and have no row. The variable may be serving, or new. */
 uint64_t rows_count_new_keys(const struct store *store, const struct row_chunk *chunk);

@@ -258,18 +258,51 @@ bool variable_check_rows(const struct store *store, const struct variable *varia
     return true;
 }
 
-bool variable_check_fingerprint(const struct variable *variable, uint64_t fingerprint,
-                                struct error *error)
+static bool fail_resized(const struct variable *variable, uint64_t known, struct error *error)
 {
-    if (!fingerprint || fingerprint == variable->definition.fingerprint)
+    uint64_t rows = variable->definition.rows;
+    return fail(error, ERROR_CONFLICT,
+                "it has %s from %" PRIu64 " to %" PRIu64 " rows; open it again",
+                rows > known ? "grown" : "been restored", known, rows);
+}
+
+static bool is_of_present_rule(const struct definition *definition, uint64_t fingerprint)
+{
+    return !fingerprint ||
+           fingerprint_added_rows(fingerprint, definition_first_fingerprint(definition)) <=
+               definition->added_rows;
+}
+
+bool variable_rows_under(const struct variable *variable, uint64_t fingerprint, uint64_t *rows,
+                         struct error *error)
+{
+    const struct definition *definition = &variable->definition;
+    *rows = definition->rows;
+    if (!fingerprint || fingerprint == definition->fingerprint)
         return true;
-    for (size_t i = 0; i < MAX_FORMER_FINGERPRINTS; i++)
-        if (fingerprint == variable->progress.former_fingerprints[i])
-            return true;
+    const uint64_t *formers = variable->progress.former_fingerprints;
+    uint64_t added = fingerprint_added_rows(fingerprint, definition_first_fingerprint(definition));
+    for (size_t i = 0; i < MAX_FORMER_FINGERPRINTS && formers[i]; i++) {
+        uint64_t under_former = fingerprint_added_rows(fingerprint, formers[i]);
+        added = under_former < added ? under_former : added;
+    }
+    *rows += added - definition->added_rows;
+    if (added <= definition->added_rows)
+        return true;
+    if (added <= LIMIT_VARIABLE_ELEMENTS)
+        return fail_resized(variable, *rows, error);
     /* If it is frozen, the fingerprint is more likely that of a switch which this shard lacks. */
     return variable_check_not_frozen(variable, error) &&
            fail(error, ERROR_CONFLICT,
                 "it was dropped and created with another definition; open it again");
+}
+
+bool variable_check_fingerprint(const struct variable *variable, uint64_t fingerprint,
+                                struct error *error)
+{
+    uint64_t rows;
+    return variable_rows_under(variable, fingerprint, &rows, error) &&
+           (rows == variable->definition.rows || fail_resized(variable, rows, error));
 }
 
 bool variable_check_not_frozen(const struct variable *variable, struct error *error)
@@ -283,7 +316,7 @@ bool variable_check_same_rule(const struct variable *variable, uint64_t fingerpr
                               struct error *error)
 {
     const struct rule *rule = variable->definition.optimizer.rule;
-    return !fingerprint || fingerprint == variable->definition.fingerprint ||
+    return is_of_present_rule(&variable->definition, fingerprint) ||
            fail(error, ERROR_CONFLICT, "its rule has been switched to %s; open it again",
                 rule ? rule->name : "none");
 }

@@ -23,8 +23,14 @@ struct stripe {
     alignas(64) pthread_rwlock_t lock;
 };
 
-/* One that a job's restore is filling is LOADING, since the shard serves meanwhile. */
-enum variable_state { VARIABLE_INITIALIZING, VARIABLE_HELD, VARIABLE_READY, VARIABLE_LOADING };
+enum variable_state {
+    VARIABLE_INITIALIZING,
+    VARIABLE_HELD,
+    VARIABLE_READY,
+    VARIABLE_LOADING, /* by a job's restore, while the shard serves */
+    VARIABLE_FILLING, /* by an edit that is making it */
+    VARIABLE_FILLED   /* and now waits for that edit to be applied */
+};
 
 /* How far its creation has got. The store reads only the state; the rest is shard/variables.c's. */
 struct hold {
@@ -49,11 +55,18 @@ struct allocation {
     size_t bytes;
 };
 
-/* Who is altering it, and what has been set aside for that. All zeros for nobody. */
+/* Who is altering or editing it, and what has been set aside for that. All zeros for nobody. */
 struct alterer {
     uint64_t token, client;
     double expires;
     uint64_t bytes;
+};
+
+/* How far an export that holds nothing between its chunks has got. All zeros is the start. */
+struct export_place {
+    uint64_t next; /* an id, or a keyed variable's stored row */
+    uint32_t moves;
+    bool is_done;
 };
 
 /* A variable's rows on their way between this shard and one other. See moving.h. */
@@ -94,6 +107,8 @@ struct variable {
     struct changes changes;
     pthread_rwlock_t turn; /* see shard/turns.h */
 
+    struct export_place copied; /* of its source, while it is made as a copy */
+
     /* On a standby that is being filled: it lacks some keys, or the rows from that ordinal on. */
     bool is_partial;
     uint64_t present_rows;
@@ -106,8 +121,8 @@ struct variable {
     bool is_untidy;      /* see packing.h */
     uint32_t moves;      /* it changes whenever rows change their places in the arrays */
 
-    /* Fixed once it is past VARIABLE_INITIALIZING, but for a keyed variable's arrays and
-     * alterations. */
+    /* Fixed once it is past VARIABLE_INITIALIZING, but for a keyed variable's arrays,
+     * alterations and edits. */
     struct keyed *keyed; /* if it is, its index is empty */
     struct row_index index;
     struct job arrays;            /* on the device, as a push needs them */
@@ -202,11 +217,15 @@ bool variable_check_rows(const struct store *store, const struct variable *varia
 bool variable_check_fingerprint(const struct variable *variable, uint64_t fingerprint,
                                 struct error *error);
 
-/* Takes no former fingerprint, under which a slot's name may have meant something else. */
+/* The same, but it also takes one from before it grew, and gives the rows that it had then. */
+bool variable_rows_under(const struct variable *variable, uint64_t fingerprint, uint64_t *rows,
+                         struct error *error);
+
+/* Takes no fingerprint of another rule, under which a slot's name may have meant something else. */
 bool variable_check_same_rule(const struct variable *variable, uint64_t fingerprint,
                               struct error *error);
 
-/* A push is cut into chunks as its rule needs, so it takes no former fingerprint. */
+/* A push is cut into chunks as its rule needs, so it takes no fingerprint of another. */
 bool variable_check_takes_push(const struct variable *variable, uint64_t fingerprint,
                                struct error *error);
 bool variable_check_not_frozen(const struct variable *variable, struct error *error);

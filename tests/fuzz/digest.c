@@ -105,6 +105,8 @@ static uint64_t digest_of_bookkeeping(const struct variable *variable)
             bits_of(hold->expires), bits_of(variable->progress.carried), variable->step_goes_on,
             variable->progress.altered_at, variable->progress.pending.alteration,
             variable->progress.pending.is_applied, variable->progress.former_fingerprints[0],
+            variable->progress.pending.edit.id, variable->progress.last_edit,
+            XXH3_64bits(variable->definition.name, strlen(variable->definition.name)),
             variable->alterer.token);
     const struct key_table *table = variable->keyed ? &variable->keyed->table : NULL;
     for (uint32_t row = 0; table && row < table->end; row++)

@@ -11,6 +11,7 @@ PLAYER_TEXTS = \
 	tests/fuzz/scripts/alter.txtpb \
 	tests/fuzz/scripts/checkpoint.txtpb \
 	tests/fuzz/scripts/dense.txtpb \
+	tests/fuzz/scripts/edit.txtpb \
 	tests/fuzz/scripts/held.txtpb \
 	tests/fuzz/scripts/history.txtpb \
 	tests/fuzz/scripts/job.txtpb \

@@ -32,6 +32,7 @@ check_PROGRAMS += $(SYSTEM_TESTS)
 STOCK_TESTS = \
 	tests/system/access_test.py \
 	tests/system/alter_test.py \
+	tests/system/edit_test.py \
 	tests/system/audit_test.py \
 	tests/system/certificate_dates_test.py \
 	tests/system/late_gradient_test.py \

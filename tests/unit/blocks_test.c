@@ -140,7 +140,7 @@ static uint64_t copy_rows(struct shard *from, struct shard *to)
         assert_done(rows_export(&export, &chunk, &error));
         struct row_chunk arrived = chunk;
         arrived.variable = target;
-        assert_done(!chunk.count || shard_import(to, &arrived, &error));
+        assert_done(!chunk.count || restore_import(to, &arrived, &error));
         count += chunk.count;
     } while (chunk.count);
     rows_export_end(&export);

@@ -180,7 +180,7 @@ static struct create_request held_by(uint64_t client, struct claim claim)
 
 static bool commit(uint64_t client)
 {
-    return shard_finish_create(shard, "x", client, 0, 0, &(struct option_change){0}, &error);
+    return shard_finish_create(shard, "x", client, &(struct given_progress){0}, &error);
 }
 
 START_TEST(a_hold_can_be_taken_over_once_it_expires_or_its_client_leaves)

@@ -10,6 +10,7 @@
 #include "client/lib/api/boundary.h"
 #include "client/lib/api/client.h"
 #include "client/lib/api/definition.h"
+#include "client/lib/api/edit.h"
 #include "client/lib/api/shard_calls.h"
 #include "common/clock.h"
 #include "common/job.h"
@@ -20,7 +21,7 @@ enum { ALTERING_PAUSE_MICROSECONDS = 5000 };
 struct views {
     const Paramd__Variable *by_shard[LIMIT_SHARDS];
     uint32_t count;
-    const Paramd__Variable *newest; /* with the latest options */
+    const Paramd__Variable *newest; /* with the most rows, and then the latest options */
 };
 
 static struct call *call_all(paramd_client *client, struct deadline deadline,
@@ -29,10 +30,16 @@ static struct call *call_all(paramd_client *client, struct deadline deadline,
     return call_shards(&client->engine, deadline, operation, request, 0, ALL_SHARDS);
 }
 
+static bool is_newer(const Paramd__Variable *view, const Paramd__Variable *other)
+{
+    uint64_t added = view->definition->added_rows, others = other->definition->added_rows;
+    return added != others ? added > others : view->progress->revision > other->progress->revision;
+}
+
 static void views_add(struct views *views, const Paramd__Variable *view)
 {
     views->by_shard[views->count++] = view;
-    if (view && (!views->newest || view->progress->revision > views->newest->progress->revision))
+    if (view && (!views->newest || is_newer(view, views->newest)))
         views->newest = view;
 }
 
@@ -47,8 +54,7 @@ static bool check_complete(const struct views *views, struct error *error)
         if (!view)
             return fail(error, ERROR_NOT_FOUND,
                         "shard %u lacks variable '%s'; create it again to repair it", shard, name);
-        if (view->fingerprint != views->newest->fingerprint &&
-            !variable_had_fingerprint(views->newest, view->fingerprint))
+        if (!variable_has_been(views->newest, view))
             return fail(error, ERROR_CONFLICT,
                         "the shards have different definitions of variable '%s'; drop it", name);
     }
@@ -63,6 +69,14 @@ static bool is_altering(const struct views *views)
     return false;
 }
 
+static uint64_t abandoned_edit(const struct views *views)
+{
+    for (uint32_t shard = 0; shard < views->count; shard++)
+        if (views->by_shard[shard] && views->by_shard[shard]->abandoned_edit)
+            return views->by_shard[shard]->abandoned_edit;
+    return 0;
+}
+
 static bool has_other_rule(const Paramd__Variable *view, const Paramd__Variable *newest)
 {
     return view->fingerprint != newest->fingerprint ||
@@ -74,13 +88,14 @@ static bool trains_under_two_rules(const struct views *views)
 {
     bool differ = false, all_frozen = true;
     for (uint32_t shard = 0; shard < views->count; shard++) {
-        differ |= has_other_rule(views->by_shard[shard], views->newest);
+        differ |= views->by_shard[shard]->rule_digest != views->newest->rule_digest &&
+                  has_other_rule(views->by_shard[shard], views->newest);
         all_frozen &= views->by_shard[shard]->frozen;
     }
     return differ && !all_frozen && !is_altering(views);
 }
 
-/* Whether an alteration has left it frozen, or a shard has lost a switch. */
+/* Whether an alteration has left it frozen, or a shard has lost a switch or a growth. */
 static bool is_unfinished(const struct views *views)
 {
     for (uint32_t shard = 0; shard < views->count; shard++)
@@ -90,7 +105,7 @@ static bool is_unfinished(const struct views *views)
     return false;
 }
 
-/* In the middle of a switch, every shard knows the fingerprint from before it. */
+/* In the middle of a switch or a growth, every shard knows the fingerprint from before it. */
 static const Paramd__Variable *view_for_all(const struct views *views)
 {
     for (uint32_t shard = 0; shard < views->count; shard++)
@@ -120,6 +135,9 @@ static bool describe(struct arena *arena, const struct views *views, struct para
         .complete = check_complete(views, &ignored) && !is_unfinished(views),
         .least_step = UINT64_MAX,
         .slot_nonnegative = slots.nonnegative,
+        .first_name =
+            arena_string(arena, newest->definition->first_name[0] ? newest->definition->first_name
+                                                                  : newest->definition->name),
     };
     for (uint32_t shard = 0; shard_rows && shard < views->count; shard++) {
         const Paramd__Variable *view = views->by_shard[shard];
@@ -127,14 +145,17 @@ static bool describe(struct arena *arena, const struct views *views, struct para
             continue;
         shard_rows[shard] = view->local_rows;
         out->memory_bytes += view->local_bytes;
-        out->step = view->progress->step > out->step ? view->progress->step : out->step;
+        if (view->progress->step > out->step) {
+            out->step = view->progress->step;
+            out->carried = view->progress->carried;
+        }
         /* A shard counts the pushes to a variable that is whole on one only if it is that one. */
         bool counts = view->local_rows || view->placement->block_shift != WHOLE_BLOCK_SHIFT;
         if (counts && view->progress->step < out->least_step)
             out->least_step = view->progress->step;
     }
     out->least_step = out->least_step < out->step ? out->least_step : out->step;
-    return shard_rows && out->definition && out->options;
+    return shard_rows && out->definition && out->options && out->first_name;
 }
 
 /* The views live in *call, which the caller frees whatever the result. */
@@ -160,8 +181,8 @@ static enum paramd_code fetch_views(paramd_client *client, const char *name, str
     return code;
 }
 
-/* Waits out an alteration, so that the handle can push. The shards may also have answered on either
- * side of one. */
+/* Waits out an alteration or an edit, so that the handle can push. The shards may also have
+ * answered on either side of one. */
 static enum paramd_code fetch_settled_views(paramd_client *client, const char *name,
                                             struct call **call, struct views *views,
                                             struct paramd_error *out)
@@ -172,9 +193,12 @@ static enum paramd_code fetch_settled_views(paramd_client *client, const char *n
         if (code || !views->newest || clock_now() >= deadline.at ||
             !(is_altering(views) || (is_first && is_unfinished(views))))
             return code;
+        code = edit_help_settle(client, abandoned_edit(views), out);
         call_free(*call);
         *call = NULL;
         *views = (struct views){0};
+        if (code)
+            return code;
         usleep(ALTERING_PAUSE_MICROSECONDS);
         struct error error;
         if (engine_interrupted(&client->engine)) {

@@ -8,6 +8,7 @@
 #include "client/lib/api/boundary.h"
 #include "client/lib/api/client.h"
 #include "client/lib/api/definition.h"
+#include "client/lib/api/edit.h"
 #include "client/lib/api/shard_calls.h"
 #include "client/lib/api/upload.h"
 #include "common/clock.h"
@@ -35,10 +36,11 @@ struct task {
     struct deadline deadline;
     Paramd__CheckpointRequest begin;
     char name[LIMIT_CHECKPOINT_NAME_BYTES + 1];
-    job_text job;
+    job_text job, into_job;
     enum paramd_outcome outcome; /* if it were to fail now */
     uint32_t shards_taken;
-    uint64_t terms; /* of the primaries that have written a save */
+    uint64_t abandoned_edit; /* that keeps shard 0 from taking the task */
+    uint64_t terms;          /* of the primaries that have written a save */
     struct arena arena;
     struct bytes results[LIMIT_SHARDS];
 };
@@ -55,10 +57,17 @@ struct round {
     uint64_t done_bytes, total_bytes;
 };
 
+static bool makes_variables(const struct paramd_checkpoint_options *options)
+{
+    return options && (options->into || options->into_job);
+}
+
 /* A save would pass off what is left after an unreported loss, and a warm start would hide that. */
 static bool fails_on_loss(const struct task *task, Paramd__CheckpointRequest__Phase phase)
 {
     const Paramd__CheckpointRequest *begin = &task->begin;
+    if (makes_variables(task->options))
+        return phase != PHASE(END);
     if (begin->kind == KIND(RESTORE))
         return (begin->n_variables || begin->weights_only || task->job[0]) && phase < PHASE(LOAD);
     return begin->kind == KIND(SAVE) && phase < PHASE(TIDY);
@@ -87,7 +96,7 @@ static struct call *ask_shards(struct task *task, const struct round *round)
         request->wants_payload = message->keeps_payload =
             takes_part && !is_ahead && round->states[message->shard] != DONE;
         if (request->only_asks || round->phase != PHASE(BEGIN))
-            request->n_variables = 0;
+            request->n_variables = request->n_into = 0;
         if (sends && round->input.count) {
             request->payload_offset = round->sent_ahead;
             message->raw_payload = round->input.start + round->sent_ahead;
@@ -95,7 +104,8 @@ static struct call *ask_shards(struct task *task, const struct round *round)
         }
     }
     call->ignores_losses = !fails_on_loss(task, round->phase);
-    call_set_outcome(call, task->outcome);
+    if (!makes_variables(task->options)) /* its edit says what became of it */
+        call_set_outcome(call, task->outcome);
     engine_run(&task->client->engine, call);
     return call;
 }
@@ -107,6 +117,8 @@ static bool take_replies(struct task *task, struct round *round, const struct ca
         const Paramd__CheckpointReply *reply = message->reply;
         round->done_bytes += reply->done_bytes;
         round->total_bytes += reply->total_bytes;
+        if (message->shard == 0)
+            task->abandoned_edit = reply->abandoned_edit;
         if (!message->keeps_payload || reply->state == PARAMD__CHECKPOINT_REPLY__STATE__BUSY)
             continue;
         bool done = reply->state == PARAMD__CHECKPOINT_REPLY__STATE__DONE;
@@ -173,7 +185,7 @@ static enum paramd_code run_round(struct task *task, struct round round)
             code = call_result(&task->client->engine, call, task->error);
         }
         call_free(call);
-        if (code)
+        if (code || (code = edit_help_settle(task->client, task->abandoned_edit, task->error)))
             return code;
         if (has_piece_to_send_ahead(&round)) {
             round.sent_ahead += PIECE_BYTES;
@@ -250,6 +262,17 @@ static enum paramd_code restore(struct task *task)
     return run_round(task, (struct round){PHASE(OPEN), 0, shards});
 }
 
+/* The new variables stay hidden until the edit is applied, which has to wait for the task's end. */
+static enum paramd_code prepare_variables(struct task *task)
+{
+    uint32_t shards = client_map(task->client)->shard_count;
+    enum paramd_code code = verify(task);
+    if (code ||
+        (code = run_round(task, (struct round){PHASE(LOAD), 0, shards, .label = "loading"})))
+        return code;
+    return edit_confirm(&(struct led_edit){task->client, task->begin.task, task->error});
+}
+
 /* Shard 0 first, so that it never lists a checkpoint of which another has no part. */
 static enum paramd_code delete_checkpoint(struct task *task)
 {
@@ -269,6 +292,20 @@ static void end(struct task *task)
     task->begin.discards = task->outcome == PARAMD_NOT_APPLIED;
     task->deadline = deadline_after(END_SECONDS);
     run_round(task, (struct round){PHASE(END), 0, task->shards_taken});
+}
+
+static bool read_new_names(struct task *task, struct error *error)
+{
+    const struct paramd_checkpoint_options *options = task->options;
+    if (options->into && !options->variables)
+        return fail(error, ERROR_INVALID, "new names need the variables that they are for");
+    for (size_t i = 0; options->into && i < options->variable_count; i++)
+        if (!text_check("a new name", options->into[i], LIMIT_NAME_BYTES, error))
+            return false;
+    task->begin.into = (char **)options->into;
+    task->begin.n_into = options->into ? options->variable_count : 0;
+    task->begin.into_job = task->into_job;
+    return !options->into_job || job_read(options->into_job, task->into_job, error);
 }
 
 static bool read_options(struct task *task, const char *name, struct error *error)
@@ -302,7 +339,7 @@ static bool read_options(struct task *task, const char *name, struct error *erro
     task->begin.weights_only = options->weights_only;
     task->begin.incremental = options->incremental;
     task->begin.job = task->job;
-    return true;
+    return read_new_names(task, error);
 }
 
 static enum paramd_code name_consistent(struct task *task)
@@ -341,6 +378,8 @@ static enum paramd_code run_task(paramd_client *client, Paramd__CheckpointReques
     end(&task);
     if (!code && kind == KIND(SAVE))
         code = upload_wait(client, &upload, error);
+    if (phases == prepare_variables)
+        code = edit_conclude(&(struct led_edit){client, task.begin.task, error}, code);
     arena_free(&task.arena);
     return code;
 }
@@ -376,6 +415,8 @@ enum paramd_code paramd_restore(paramd_client *client, const char *name,
                                 const struct paramd_checkpoint_options *options,
                                 struct paramd_error *error)
 {
+    if (makes_variables(options))
+        return run_task(client, KIND(RESTORE), prepare_variables, name, options, error);
     enum paramd_code code = run_task(client, KIND(RESTORE), restore, name, options, error);
     if (!code)
         refresh_handles(client, options ? options->job : NULL);

@@ -13,6 +13,7 @@
 #include "client/lib/api/boundary.h"
 #include "client/lib/api/client.h"
 #include "client/lib/api/definition.h"
+#include "client/lib/api/edit.h"
 #include "client/lib/api/shard_calls.h"
 #include "client/lib/routing/chunks.h"
 #include "common/clock.h"
@@ -25,6 +26,7 @@ struct creation {
     struct deadline deadline;
     const struct paramd_init *init;
     Paramd__Definition *definition;
+    struct arena *arena; /* of that */
     struct paramd_error *error;
 
     Paramd__Claim claim; /* from shard 0, if this worker holds the variable there */
@@ -32,6 +34,8 @@ struct creation {
     bool held[LIMIT_SHARDS]; /* or may be, after a failure */
     bool committed_any;
     paramd_variable *handle;
+    uint64_t abandoned_edit; /* that keeps a shard busy */
+    bool has_learned_past;
 
     /* The furthest that the shards which already have it have got, for those that lack it. */
     Paramd__Progress progress;
@@ -55,12 +59,31 @@ static void note_progress(struct creation *creation, struct call *call,
     creation->progress_owner = call;
 }
 
+/* A repair must give the variable the size and the placement that it has on the other shards. */
+static bool learn_past(struct creation *creation, const Paramd__Definition *existing)
+{
+    Paramd__Definition *own = creation->definition;
+    if (own->first_name[0] || own->added_rows ||
+        (!existing->first_name[0] && !existing->added_rows))
+        return true;
+    creation->has_learned_past = true;
+    own->added_rows = existing->added_rows;
+    own->layout = existing->layout;
+    own->n_shape = existing->n_shape;
+    own->shape = arena_copy(creation->arena, existing->shape, own->n_shape, sizeof *own->shape);
+    char *first_name = arena_string(creation->arena, existing->first_name);
+    own->first_name = first_name ? first_name : own->first_name;
+    return own->shape && first_name;
+}
+
 static bool take_create_reply(struct creation *creation, const struct message *message,
                               struct error *error)
 {
     const Paramd__CreateReply *reply = message->reply;
     /* An unanswered request may yet arrive, and its hold would then block the next try. */
     creation->held[message->shard] = message->in_doubt;
+    if (!message->code && reply->abandoned_edit)
+        creation->abandoned_edit = reply->abandoned_edit;
     if (message->code || reply->outcome == PARAMD__CREATE_REPLY__OUTCOME__BUSY)
         return true;
     bool created = reply->outcome == PARAMD__CREATE_REPLY__OUTCOME__CREATED;
@@ -68,6 +91,8 @@ static bool take_create_reply(struct creation *creation, const struct message *m
     creation->held[message->shard] = created;
     if (!variable_check(reply->variable, error))
         return false;
+    if (!created && !learn_past(creation, reply->variable->definition))
+        return fail_no_memory(error);
     if (!created)
         note_progress(creation, message->call, reply->variable->progress);
     if (message->shard == 0 && created && reply->claim)
@@ -96,6 +121,14 @@ static enum paramd_code ask(struct creation *creation, uint32_t first, uint32_t 
     }
     if (call != creation->progress_owner)
         call_free(call);
+    /* What it holds was made without knowing that. */
+    if (!code && creation->has_learned_past && first != 0) {
+        struct error error;
+        error_set(&error, ERROR_ABORTED, "variable '%s' has to be created again",
+                  creation->definition->name);
+        code = report(&error, creation->error);
+    }
+    creation->has_learned_past = false;
     return code;
 }
 
@@ -167,6 +200,9 @@ static enum paramd_code create_on_shards(struct creation *creation, uint32_t fir
             code = complete(creation, first, end);
         if (code || all_answered(creation, first, end))
             return code;
+        if ((code = edit_help_settle(creation->client, creation->abandoned_edit, creation->error)))
+            return code;
+        creation->abandoned_edit = 0;
         usleep(BUSY_PAUSE_MICROSECONDS);
         struct error error;
         if (engine_interrupted(&creation->client->engine)) {
@@ -175,7 +211,7 @@ static enum paramd_code create_on_shards(struct creation *creation, uint32_t fir
         }
         if (clock_now() + BUSY_PAUSE_MICROSECONDS * 1e-6 >= creation->deadline.at) {
             error_set(&error, ERROR_TIMEOUT,
-                      "variable '%s': another client is still creating it after %g s",
+                      "variable '%s': another client is still creating or changing it after %g s",
                       creation->definition->name, creation->deadline.timeout);
             return report(&error, creation->error);
         }
@@ -234,13 +270,9 @@ enum paramd_code paramd_create(paramd_client *client, const struct paramd_defini
 
     /* Aborted means that another worker took over, whose values now win. */
     while (valid && code == PARAMD_ABORTED) {
-        struct creation creation = {client,
-                                    deadline,
-                                    &definition->init,
-                                    wire,
-                                    error,
-                                    PARAMD__CLAIM__INIT,
-                                    .progress = PARAMD__PROGRESS__INIT};
+        struct creation creation = {
+            client, deadline, &definition->init,   wire,
+            &arena, error,    PARAMD__CLAIM__INIT, .progress = PARAMD__PROGRESS__INIT};
         code = attempt(&creation);
         handle = creation.handle;
     }

@@ -12,7 +12,7 @@ enum { BATCH = 256 /* rows for each hold of the lock */, PREFETCH_AHEAD = 8, PRE
 
 bool local_copy_init(struct local_copy *copy, const paramd_variable *variable, enum dtype dtype)
 {
-    *copy = (struct local_copy){variable, {dtype, variable->format.width}};
+    *copy = (struct local_copy){variable, NULL, {dtype, variable->format.width}};
     fair_rwlock_init(&copy->lock);
     if (!variable->placement.keyed) {
         copy->bytes = variable->rows * row_bytes(copy->format) + 1;
@@ -21,6 +21,20 @@ bool local_copy_init(struct local_copy *copy, const paramd_variable *variable, e
     if ((copy->keys = malloc(sizeof *copy->keys)))
         key_table_init(copy->keys);
     return copy->keys;
+}
+
+bool local_copy_resize(struct local_copy *copy, const paramd_variable *resized)
+{
+    size_t bytes = resized->rows * row_bytes(copy->format) + 1;
+    pthread_rwlock_wrlock(&copy->lock);
+    char *rows = bytes > copy->bytes ? pages_grow(copy->rows, copy->bytes, bytes) : copy->rows;
+    if (rows) {
+        copy->rows = rows;
+        copy->bytes = bytes > copy->bytes ? bytes : copy->bytes;
+        copy->resized = resized;
+    }
+    pthread_rwlock_unlock(&copy->lock);
+    return rows;
 }
 
 void local_copy_free(struct local_copy *copy)
@@ -146,6 +160,8 @@ bool local_copy_apply(struct local_copy *copy, const struct paramd_changes *chan
     }
     if (ok && changes->ends_snapshot && copy->keys)
         remove_leftovers(copy);
+    if (changes->ends_snapshot && copy->resized)
+        copy->variable = copy->resized;
     return ok;
 }
 
@@ -188,12 +204,13 @@ bool local_copy_look_up(struct local_copy *copy, const struct paramd_lookup *loo
 {
     struct arena arena = {0};
     struct chosen_rows chosen;
+    const paramd_variable *variable = copy->variable;
     bool ok =
-        dtype_check((enum dtype)lookup->dtype, copy->variable->format.dtype, error) &&
-        rows_count(copy->variable, lookup->rows, &chosen, error) &&
+        dtype_check((enum dtype)lookup->dtype, variable->format.dtype, error) &&
+        rows_count(variable, lookup->rows, &chosen, error) &&
         buffer_check(lookup->values, lookup->count, chosen.count, copy->format.width, error) &&
         (!rows_have_ids(lookup->rows) ||
-         rows_read_ids(copy->variable, lookup->rows, &arena, &chosen, error));
+         rows_read_ids(variable, lookup->rows, &arena, &chosen, error));
     char *scratch =
         ok && copy->keys ? arena_array(&arena, 2 * copy->format.width, sizeof(double)) : NULL;
     ok = ok && (scratch || !copy->keys || fail_no_memory(error));

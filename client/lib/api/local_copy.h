@@ -9,7 +9,8 @@
 #include "common/key_table.h"
 
 struct local_copy {
-    const paramd_variable *variable;
+    const paramd_variable *_Atomic variable;
+    const paramd_variable *resized; /* takes its place when the next snapshot is whole; or NULL */
     struct row_format format;
     pthread_rwlock_t lock;
     char *rows;
@@ -18,8 +19,9 @@ struct local_copy {
     uint64_t snapshot;
 };
 
-/* These two are false if memory has run out. Free it even then. */
+/* These three are false if memory has run out. Free it even then. */
 bool local_copy_init(struct local_copy *copy, const paramd_variable *variable, enum dtype dtype);
+bool local_copy_resize(struct local_copy *copy, const paramd_variable *resized);
 bool local_copy_apply(struct local_copy *copy, const struct paramd_changes *changes);
 void local_copy_free(struct local_copy *copy);
 

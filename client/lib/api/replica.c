@@ -60,6 +60,26 @@ static enum paramd_code apply_round(paramd_replica *replica, struct paramd_error
     return replica->closing ? PARAMD_CANCELLED : code;
 }
 
+/* Takes up the variables that have grown, or been restored to fewer rows. False if none has. */
+static bool follow_new_sizes(paramd_replica *replica)
+{
+    paramd_follower *follower = replica->follower;
+    bool found = false;
+    for (size_t v = 0; v < replica->copy_count; v++) {
+        paramd_variable *before = follower->variables[v], *now;
+        enum paramd_code code;
+        while ((code = paramd_open(follower->client, before->name, &now, NULL)) ==
+               PARAMD_STATE_LOST)
+            continue; /* which is reported once, and is no news to a follower */
+        if (code || now == before || before->gone || !local_copy_resize(&replica->copies[v], now))
+            continue;
+        follower->variables[v] = now;
+        follower_start_over(follower, v);
+        found = true;
+    }
+    return found;
+}
+
 static void *keep_current(void *argument)
 {
     paramd_replica *replica = argument;
@@ -67,6 +87,8 @@ static void *keep_current(void *argument)
     while (!replica->closing) {
         struct paramd_error problem = {PARAMD_OK, .shard = -1};
         enum paramd_code code = apply_round(replica, &problem);
+        if (code == PARAMD_CONFLICT && follow_new_sizes(replica))
+            continue;
         uint64_t rows = 0;
         for (size_t i = 0; i < replica->copy_count; i++)
             rows += local_copy_rows(&replica->copies[i]);
@@ -191,6 +213,19 @@ static int compare_name(const void *name, const void *copy)
     return strcmp(name, (*(struct local_copy *const *)copy)->variable->name);
 }
 
+static struct local_copy *find_copy(const paramd_replica *replica, const char *name)
+{
+    struct local_copy **copy =
+        bsearch(name, replica->by_name, replica->copy_count, sizeof *copy, compare_name);
+    return copy ? *copy : NULL;
+}
+
+uint64_t paramd_replica_rows(paramd_replica *replica, const char *variable)
+{
+    const struct local_copy *copy = find_copy(replica, variable);
+    return copy ? copy->variable->rows : 0;
+}
+
 enum paramd_code paramd_replica_lookup(paramd_replica *replica, const struct paramd_lookup *lookup,
                                        struct paramd_error *error)
 {
@@ -198,11 +233,10 @@ enum paramd_code paramd_replica_lookup(paramd_replica *replica, const struct par
     if (!check_not_forked(&problem) || !check_reserved(lookup, &problem) ||
         !name_check(lookup->variable, &problem))
         return report(&problem, error);
-    struct local_copy **copy = bsearch(lookup->variable, replica->by_name, replica->copy_count,
-                                       sizeof *copy, compare_name);
+    struct local_copy *copy = find_copy(replica, lookup->variable);
     if (!copy)
         error_set(&problem, ERROR_NOT_FOUND, "the replica does not follow it");
-    else if (local_copy_look_up(*copy, lookup, &problem))
+    else if (local_copy_look_up(copy, lookup, &problem))
         return PARAMD_OK;
     error_prefix(&problem, "variable '%s'", lookup->variable);
     return report(&problem, error);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/fingerprint.h"
 #include "common/job.h"
 #include "common/limits.h"
 
@@ -31,9 +32,20 @@ static bool is_among(uint64_t fingerprint, const uint64_t *all, size_t count)
     return count;
 }
 
-bool variable_had_fingerprint(const Paramd__Variable *variable, uint64_t fingerprint)
+static uint64_t first_fingerprint(const Paramd__Variable *variable)
 {
-    return is_among(fingerprint, variable->former_fingerprints, variable->n_former_fingerprints);
+    return fingerprint_first(variable->fingerprint, variable->definition->added_rows);
+}
+
+static bool had_first_fingerprint(const Paramd__Variable *variable, uint64_t first)
+{
+    return first == first_fingerprint(variable) ||
+           is_among(first, variable->former_fingerprints, variable->n_former_fingerprints);
+}
+
+bool variable_has_been(const Paramd__Variable *variable, const Paramd__Variable *earlier)
+{
+    return had_first_fingerprint(variable, first_fingerprint(earlier));
 }
 
 bool slots_read(struct arena *arena, const Paramd__Variable *variable, struct slot_list *out)
@@ -127,13 +139,13 @@ static bool take_rule(paramd_variable *handle, const Paramd__Variable *variable)
     return rule;
 }
 
-/* Under this rule or another. A restore can take a variable back to one from before a switch. */
+/* Under any rule and size. A restore can take a variable back to one from before a switch. */
 static bool is_same_variable(const paramd_variable *handle, const Paramd__Variable *variable)
 {
     const struct handle_rule *rule = handle->rule;
-    return rule->fingerprint == variable->fingerprint ||
-           variable_had_fingerprint(variable, rule->fingerprint) ||
-           is_among(variable->fingerprint, rule->formers, rule->former_count);
+    return had_first_fingerprint(variable,
+                                 fingerprint_first(rule->fingerprint, handle->added_rows)) ||
+           is_among(first_fingerprint(variable), rule->formers, rule->former_count);
 }
 
 static paramd_variable *handle_new(const struct handle_table *table,
@@ -146,6 +158,7 @@ static paramd_variable *handle_new(const struct handle_table *table,
     handle->table = table;
     bool keyed = definition->n_shape && definition->shape[0] == KEYED_AXIS;
     handle->rows = keyed ? 0 : definition->n_shape ? (uint64_t)definition->shape[0] : 1;
+    handle->added_rows = definition->added_rows;
     handle->format = (struct row_format){(enum dtype)definition->dtype, 1};
     for (size_t axis = 1; axis < definition->n_shape; axis++)
         handle->format.width *= (size_t)definition->shape[axis];
@@ -162,7 +175,10 @@ static paramd_variable *handle_new(const struct handle_table *table,
     return NULL;
 }
 
-/* Marks every handle of that name as gone, but for the one on `variable`, which it returns. */
+/*
+ * Returns the handle on `variable`, and marks the others of that name as gone. A handle never
+ * changes its rows, since its users have buffers of that size. So those of other sizes stay.
+ */
 static paramd_variable *keep_only(struct handle_table *table, const char *name,
                                   const Paramd__Variable *variable)
 {
@@ -170,10 +186,13 @@ static paramd_variable *keep_only(struct handle_table *table, const char *name,
     paramd_variable *first = found ? *found : NULL, *kept = NULL;
     for (paramd_variable *handle = first; variable && handle; handle = handle->same_name)
         if (handle->gone ? !kept && handle->rule->fingerprint == variable->fingerprint
-                         : is_same_variable(handle, variable))
+                         : handle->added_rows == variable->definition->added_rows &&
+                               is_same_variable(handle, variable))
             kept = handle;
     for (paramd_variable *handle = first; handle; handle = handle->same_name)
-        handle->gone = handle != kept;
+        handle->gone = handle != kept &&
+                       !(variable && handle->added_rows != variable->definition->added_rows &&
+                         is_same_variable(handle, variable));
     return kept;
 }
 

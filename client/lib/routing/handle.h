@@ -33,7 +33,7 @@ struct handle_rule {
     bool takes_pushes;
     struct push_rules push_rules;
     struct slot_list slots;
-    const uint64_t *formers; /* the fingerprints from before switches */
+    const uint64_t *formers; /* the fingerprints from before switches, with its first size */
     size_t former_count;
     const struct handle_rule *earlier; /* that this handle has had */
 };
@@ -44,7 +44,7 @@ struct paramd_variable {
     const struct handle_table *table;
     const struct handle_rule *_Atomic rule; /* replaced when a switch is made or seen */
     const struct handle_rule *rules;        /* all so far, under the table's mutex */
-    uint64_t rows;
+    uint64_t rows, added_rows;
     struct row_format format;
     struct placement placement;
     struct initializer init; /* to be relied on only if it is keyed: see the fingerprint */
@@ -59,7 +59,8 @@ struct paramd_variable {
 /* Whether a shard's description has all its parts, in terms that this library knows. */
 bool variable_check(const Paramd__Variable *variable, struct error *error);
 
-bool variable_had_fingerprint(const Paramd__Variable *variable, uint64_t fingerprint);
+/* Whether the one is the other, but for switches of its rule and for growth. */
+bool variable_has_been(const Paramd__Variable *variable, const Paramd__Variable *earlier);
 
 /* A copy. False if memory has run out. */
 bool slots_read(struct arena *arena, const Paramd__Variable *variable, struct slot_list *out);

@@ -4,13 +4,14 @@
 
 static const char HANDLE_NAME[] = "paramd_variable";
 
-/* (handle, its address). The library gives one address for as long as it is the same variable. */
+/* (handle, its address, its rows). The library gives one address for one variable of one size. */
 static PyObject *wrap_variable(struct client *client, paramd_variable *variable)
 {
     PyObject *handle = PyCapsule_New(variable, HANDLE_NAME, NULL);
     if (handle)
         PyCapsule_SetContext(handle, client);
-    return Py_BuildValue("NN", handle, PyLong_FromVoidPtr(variable));
+    return Py_BuildValue("NNK", handle, PyLong_FromVoidPtr(variable),
+                         paramd_variable_rows(variable));
 }
 
 const paramd_variable *variable_of(const struct client *client, PyObject *handle)
@@ -81,6 +82,43 @@ PyObject *client_set_step(struct client *self, PyObject *args)
     return CLIENT_CALL(self, paramd_set_step(self->library, name, step, &error))
                ? Py_NewRef(Py_None)
                : NULL;
+}
+
+PyObject *client_grow(struct client *self, PyObject *args)
+{
+    const char *name;
+    unsigned long long rows;
+    if (!PyArg_ParseTuple(args, "sK:grow", &name, &rows))
+        return refuse_argument();
+    return CLIENT_CALL(self, paramd_grow(self->library, name, rows, &error)) ? Py_NewRef(Py_None)
+                                                                             : NULL;
+}
+
+typedef enum paramd_code naming_fn(paramd_client *, const char *, const char *,
+                                   struct paramd_error *);
+
+static PyObject *run_naming(struct client *self, PyObject *args, naming_fn *call)
+{
+    const char *name, *new_name;
+    if (!PyArg_ParseTuple(args, "ss", &name, &new_name))
+        return refuse_argument();
+    return CLIENT_CALL(self, call(self->library, name, new_name, &error)) ? Py_NewRef(Py_None)
+                                                                          : NULL;
+}
+
+PyObject *client_rename(struct client *self, PyObject *args)
+{
+    return run_naming(self, args, paramd_rename);
+}
+
+PyObject *client_copy(struct client *self, PyObject *args)
+{
+    return run_naming(self, args, paramd_copy);
+}
+
+PyObject *client_copy_job(struct client *self, PyObject *args)
+{
+    return run_naming(self, args, paramd_copy_job);
 }
 
 PyObject *client_set_rule(struct client *self, PyObject *args)

@@ -8,17 +8,23 @@ static PyObject *run_task(struct client *self, PyObject *args, task_fn *task)
 {
     struct paramd_checkpoint_options options = {0};
     const char *name;
-    PyObject *variables;
+    PyObject *variables, *into;
     struct watch watch;
     int weights_only, consistent, incremental;
-    if (!PyArg_ParseTuple(args, "zzO!pppO&OO", &name, &options.job, &PyTuple_Type, &variables,
-                          &weights_only, &consistent, &incremental, positive_or_none,
-                          &options.timeout, &watch.progress, &watch.warn))
+    if (!PyArg_ParseTuple(args, "zzO!O!zpppO&OO", &name, &options.job, &PyTuple_Type, &variables,
+                          &PyTuple_Type, &into, &options.into_job, &weights_only, &consistent,
+                          &incremental, positive_or_none, &options.timeout, &watch.progress,
+                          &watch.warn))
         return refuse_argument();
     options.variable_count = (size_t)PyTuple_Size(variables);
     const char **names = names_read(variables, options.variable_count);
-    if (!names)
+    size_t into_count = PyTuple_Size(into) ? options.variable_count : 0;
+    const char **new_names = names ? names_read(into, into_count) : NULL;
+    if (!new_names) {
+        PyMem_Free(names);
         return refuse_argument();
+    }
+    options.into = into_count ? new_names : NULL;
     options.variables = options.variable_count ? names : NULL;
     options.weights_only = weights_only;
     options.progress = watch_progress;
@@ -28,6 +34,7 @@ static PyObject *run_task(struct client *self, PyObject *args, task_fn *task)
     options.incremental = incremental;
     bool ok = CLIENT_CALL(self, task(self->library, name, &options, &error));
     PyMem_Free(names);
+    PyMem_Free(new_names);
     return ok ? Py_NewRef(Py_None) : NULL;
 }
 

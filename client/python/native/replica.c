@@ -89,6 +89,15 @@ static PyObject *replica_sync(struct replica *self, PyObject *argument)
     return end_call(self, code, &error);
 }
 
+static PyObject *replica_rows(struct replica *self, PyObject *args)
+{
+    const char *name;
+    if (!PyArg_ParseTuple(args, "s:rows", &name))
+        return refuse_argument();
+    return self->closed ? raise_own(PARAMD_INVALID, "the replica is closed")
+                        : PyLong_FromUnsignedLongLong(paramd_replica_rows(self->library, name));
+}
+
 static PyObject *replica_status(struct replica *self, PyObject *Py_UNUSED(args))
 {
     if (self->closed)
@@ -132,11 +141,9 @@ PyObject *client_replicate(struct client *self, PyObject *args)
 }
 
 static PyMethodDef methods[] = {
-    METHOD("close", replica_close, METH_NOARGS),
-    METHOD("lookup", replica_lookup, METH_VARARGS),
-    METHOD("status", replica_status, METH_NOARGS),
-    METHOD("sync", replica_sync, METH_O),
-    {0},
+    METHOD("close", replica_close, METH_NOARGS), METHOD("lookup", replica_lookup, METH_VARARGS),
+    METHOD("rows", replica_rows, METH_VARARGS),  METHOD("status", replica_status, METH_NOARGS),
+    METHOD("sync", replica_sync, METH_O),        {0},
 };
 
 static PyType_Slot slots[] = {{Py_tp_methods, methods}, {Py_tp_dealloc, replica_dealloc}, {0}};

@@ -25,15 +25,16 @@ static PyObject *description_at(const void *descriptions, size_t i)
     const struct paramd_definition *created = now->definition;
     const struct paramd_init *init = &created->init;
     return Py_BuildValue(
-        "{ss si sN s(iddddd) sK sz sN si si sN sK sN sK sN sN sK}", "name", created->name, "dtype",
-        created->dtype, "shape", list_of(created->shape, created->rank, number_at), "init",
+        "{ss si sN s(iddddd) sK sz sN si si sN sK sN sK sN sN sK ss sd}", "name", created->name,
+        "dtype", created->dtype, "shape", list_of(created->shape, created->rank, number_at), "init",
         init->kind, init->value, init->low, init->high, init->mean, init->stddev, "seed",
         created->seed, "rule", created->rule, "created_options",
         list_of(created->options, created->option_count, option_at), "locking", created->locking,
         "layout", created->layout, "options", list_of(now->options, now->option_count, option_at),
         "step", now->step, "slots", list_of(now, now->slot_count, slot_at), "memory_bytes",
         now->memory_bytes, "shard_rows", list_of(now->shard_rows, now->shard_count, number_at),
-        "complete", PyBool_FromLong(now->complete), "least_step", now->least_step);
+        "complete", PyBool_FromLong(now->complete), "least_step", now->least_step, "first_name",
+        now->first_name, "carried", now->carried);
 }
 
 PyObject *client_describe(struct client *self, PyObject *args)

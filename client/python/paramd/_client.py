@@ -7,7 +7,7 @@ import os
 import threading
 import warnings
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self, TypeVar
 
 from paramd import _native
@@ -72,6 +72,7 @@ from paramd._reports import (
     read_shard_status,
     read_worker,
 )
+from paramd._rows import with_rows
 from paramd._variable import Variable, Variables, name_of, names_of
 
 T = TypeVar("T")
@@ -131,6 +132,8 @@ def _run_task(
     progress: Progress | None,
     *,
     variables: tuple[str, ...] = (),
+    into: tuple[str, ...] = (),
+    into_job: str | None = None,
     weights_only: bool = False,
     consistent: bool = False,
     incremental: bool = False,
@@ -138,7 +141,8 @@ def _run_task(
     """A save, a restore or a verification, whose warnings are raised once it has succeeded."""
     messages: list[str] = []
     warn = messages.append
-    task(name, job, variables, weights_only, consistent, incremental, timeout, progress, warn)
+    flags = weights_only, consistent, incremental
+    task(name, job, variables, into, into_job, *flags, timeout, progress, warn)
     for message in messages:
         warnings.warn(f"paramd checkpoint: {message}", CheckpointWarning, stacklevel=3)
 
@@ -190,7 +194,7 @@ class Client:
         seed: int = 0,
         **options: OptionValue,
     ) -> Variable:
-        """Creates a variable, or opens it if it exists with the same definition.
+        """Creates a variable, or opens it if it has that definition, or had it before it grew.
 
         Every worker may call it: the first one's values win. `shape` may be left out if `init` is
         an array. `options` add to the optimizer's; `rounding` is one that needs no optimizer.
@@ -428,13 +432,21 @@ class Client:
         progress: Progress | None = None,
         consistent: bool = False,
         job: str | None = None,
+        into: Mapping[str, str] | None = None,
+        into_job: str | None = None,
     ) -> None:
         """Makes the cluster what it was at a checkpoint, by default the newest.
 
         With `consistent` that is the newest that is not from after a loss of state.
         With `job` it is one of that job's checkpoints, and other jobs are left alone.
         With `variables` or `weights_only` it is a warm start, which leaves all else alone.
+
+        With `into`, which maps saved names to new ones, or with `into_job`, it makes new variables
+        and disturbs no worker.
         """
+        if into is not None and (variables is not None or not isinstance(into, Mapping)):
+            raise InvalidError("into is a dict from saved names to new ones, in place of variables")
+        variables = variables if into is None else list(into)
         names = () if variables is None else names_of(variables)
         if variables is not None and not names:
             raise InvalidError("the list of variables to restore is empty")
@@ -446,6 +458,8 @@ class Client:
             timeout,
             progress,
             variables=names,
+            into=tuple(into.values()) if into else (),
+            into_job=into_job,
             weights_only=weights_only,
             consistent=consistent,
         )
@@ -478,6 +492,10 @@ class Client:
     def jobs(self) -> builtins.list[Job]:
         """Every job, in order of name. See docs/jobs.md."""
         return [read_job(fields) for fields in self._connection.native().jobs()]
+
+    def copy_job(self, job: str, new_job: str) -> None:
+        """Copies all its variables on the servers, or none, with `new_job` in their names."""
+        self._connection.native().copy_job(job, new_job)
 
     def drop_job(self, job: str) -> None:
         """Drops all its variables. Its checkpoints and its quota stay."""
@@ -613,9 +631,19 @@ class Client:
         return Future(self, self._connection, ticket, value)
 
     def _variable(
-        self, handle: object, address: int, name: str, shape: VariableShape, dtype: int
+        self, handle: object, address: int, rows: int, name: str, shape: VariableShape, dtype: int
     ) -> Variable:
         """One object for each variable, so that any handle on it finds it in a dict of results."""
         with self._variables_lock:
-            variable = Variable(self, self._connection, handle, name, shape, dtype)
+            variable = Variable(self, self._connection, handle, name, with_rows(shape, rows), dtype)
             return self._variables.setdefault(address, variable)
+
+    def _reopen(self, variable: Variable, name: str) -> None:
+        """Makes that object the one for the variable as it is now."""
+        handle, address, rows = self._connection.native().open(name)
+        with self._variables_lock:
+            for old in [key for key, each in self._variables.items() if each is variable]:
+                del self._variables[old]
+            variable.name, variable._handle = name, handle
+            variable._take_shape(with_rows(variable.shape, rows))
+            self._variables[address] = variable

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
 import numpy as np
 
-from paramd._arrays import Array, Ids, Tensor, allocate, read_out
+from paramd._arrays import Array, Ids, Tensor, VariableShape, allocate, read_out
 from paramd._definition import dtype_number
-from paramd._errors import Error, NotFoundError
-from paramd._rows import RowSource
+from paramd._errors import Error, InvalidError, NotFoundError
+from paramd._rows import RowSource, with_rows
 from paramd._variable import Variable, name_of
 
 if TYPE_CHECKING:
@@ -63,6 +64,8 @@ class ReplicaVariable(RowSource):
 
         With `found` it returns the values and an array of bools: whether each id has a row.
         """
+        if ids is None or type(ids) is range:  # the library checks all other ids itself
+            self._follow_size()
         rows, axes = self._select(ids)
         shape = axes + self._row_shape
         if out is None:
@@ -74,6 +77,16 @@ class ReplicaVariable(RowSource):
         mask = np.empty(axes, np.bool_) if found else None
         self._native.lookup(self.name, rows, array, dtype, mask)
         return (out, mask) if found else out
+
+    @property
+    def shape(self) -> VariableShape:
+        """It follows the variable's growth."""
+        self._follow_size()
+        return self._shape
+
+    def _follow_size(self) -> None:
+        with contextlib.suppress(InvalidError):  # it is closed
+            self._take_shape(with_rows(self._shape, self._native.rows(self.name)))
 
 
 class Replica:

@@ -37,6 +37,8 @@ class Description:
     shard_rows: list[int]
     complete: bool  # False while it is being created, or if a shard has lost it
     least_step: int = 0  # of any shard that has its rows. `step` is the highest
+    first_name: str = ""  # which decides its placement and its random values
+    carried: float = 0  # at `step`: the product of momenta of nadam and nesterov
 
     @property
     def rows(self) -> int:

@@ -16,20 +16,32 @@ if TYPE_CHECKING:
     from paramd._native import Rows
 
 
+def with_rows(shape: VariableShape, rows: int) -> VariableShape:
+    """A variable may have grown since `shape` was its shape."""
+    return (rows, *shape[1:]) if shape and shape[0] is not None else shape
+
+
 class RowSource:
     def __init__(self, name: str, shape: VariableShape, dtype: int) -> None:
         self.name = name
-        self.shape = shape
         self.dtype: DType = DTYPES[dtype]
         self.keyed = shape[:1] == (None,)
+        self._arithmetic = arithmetic_of(dtype)
+        self._pulled_dtype = FLOAT32 if dtype == BFLOAT16 else dtype
+        self._take_shape(shape)
+
+    @property
+    def shape(self) -> VariableShape:
+        return self._shape
+
+    def _take_shape(self, shape: VariableShape) -> None:
+        self._shape = shape
 
         # Worked out once, for the data path.
         self._row_axis = cast("Shape", (0,) if self.keyed else shape[:1])
         self._row_shape = cast("Shape", shape[1:])
         self._whole_shape = None if self.keyed else cast("Shape", shape)
         self._row_count = math.prod(self._row_axis)
-        self._arithmetic = arithmetic_of(dtype)
-        self._pulled_dtype = FLOAT32 if dtype == BFLOAT16 else dtype
 
     def _select(self, ids: Ids | None, ranges: bool = True) -> tuple[Rows, Shape]:
         """The rows for the library, and the axes that come before those of a row."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, cast
 
 import numpy as np
 
@@ -226,6 +226,26 @@ class Variable(RowSource):
             raise InvalidError(f"expected a paramd.Optimizer or None, not {optimizer!r}")
         rule, options = (optimizer.rule, optimizer.options) if optimizer else (None, {})
         self._connection.native().set_rule(self.name, rule, encode_options(options), keep_slots)
+
+    def grow(self, rows: int) -> Self:
+        """Adds rows, with their initial values, until it has that many, and returns itself.
+
+        Other workers go on with the rows that they know, until they open it again.
+        """
+        self._connection.native().grow(self.name, unsigned("rows", rows, 63))
+        self.client._reopen(self, self.name)
+        return self
+
+    def rename(self, name: str) -> Self:
+        """Returns itself. Workers that use the old name get NotFoundError."""
+        self._connection.native().rename(self.name, name)
+        self.client._reopen(self, name)
+        return self
+
+    def copy(self, name: str) -> Variable:
+        """A new variable with its weights, slots, options and step count, made on the servers."""
+        self._connection.native().copy(self.name, name)
+        return cast("Variable", self.client.open(name))
 
     def penalty(self) -> float:
         """The value of the optimizer's `penalty`, to add to a loss."""
