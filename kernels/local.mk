@@ -12,17 +12,23 @@ KERNEL_INCLUDES = \
 	kernels/options.h \
 	kernels/real.h \
 	kernels/rule.h \
+	kernels/rules/adadelta.h \
 	kernels/rules/adagrad.h \
 	kernels/rules/adam.h \
+	kernels/rules/adamax.h \
 	kernels/rules/all.h \
 	kernels/rules/amsgrad.h \
 	kernels/rules/formula.h \
 	kernels/rules/ftrl.h \
 	kernels/rules/initial.h \
+	kernels/rules/lion.h \
 	kernels/rules/momentum.h \
+	kernels/rules/nadam.h \
 	kernels/rules/nesterov.h \
+	kernels/rules/partial_rowwise_adam.h \
 	kernels/rules/penalty.h \
 	kernels/rules/portable.h \
+	kernels/rules/radam.h \
 	kernels/rules/random.h \
 	kernels/rules/rmsprop.h \
 	kernels/rules/rowwise_adagrad.h \

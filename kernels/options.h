@@ -28,7 +28,7 @@ enum option_domain {
         __VA_ARGS__, NULL            \
     }
 
-/* X(ID, name, domain, more of struct option_spec) */
+/* X(ID, name, domain, more of struct option_spec). A new one goes last: digests use the numbers. */
 #define FOR_EACH_OPTION(X)                                                                        \
     X(LR, "lr", DOMAIN_NONNEGATIVE)                                                               \
     X(MOMENTUM, "momentum", DOMAIN_BELOW_ONE)                                                     \
@@ -85,7 +85,8 @@ enum option_domain {
     X(MAX_ROWS, "max_rows", DOMAIN_COUNT)                                                         \
     X(WHEN_FULL, "when_full", DOMAIN_CHOICE, CHOICES("refuse", "evict"))                          \
     X(IDLE_STEPS, "idle_steps", DOMAIN_COUNT)                                                     \
-    X(IDLE_SECONDS, "idle_seconds", DOMAIN_NONNEGATIVE)
+    X(IDLE_SECONDS, "idle_seconds", DOMAIN_NONNEGATIVE)                                           \
+    X(MOMENTUM_DECAY, "momentum_decay", DOMAIN_NONNEGATIVE)
 
 #define OPTION_ID(id, ...) OPTION_##id,
 enum option_id { OPTION_NONE /* ends a list */, FOR_EACH_OPTION(OPTION_ID) OPTION_COUNT };

@@ -20,4 +20,10 @@ typedef BY_PRECISION(int32_t, int64_t) real_bits;
 #define REAL_MAX BY_PRECISION(FLT_MAX, DBL_MAX)
 #define real_sqrt BY_PRECISION(sqrtf, sqrt)
 
+/* The CPU takes subnormal numbers as zero. A GPU can be told to for float, but not for double. */
+KERNEL_INLINE real flushed(real value)
+{
+    return BY_PRECISION(value, fabs(value) < DBL_MIN ? copysign(0.0, value) : value);
+}
+
 #endif

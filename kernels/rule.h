@@ -8,21 +8,51 @@
 
 #include "kernels/options.h"
 
-/* X(name, formula, row hook, traits): rules/ defines name_rule and formula_step. */
-#define FOR_EACH_RULE(X)                                                        \
-    X(sgd, sgd, NULL, 0)                                                        \
-    X(momentum, momentum, NULL, 0)                                              \
-    X(adagrad, adagrad, NULL, 0)                                                \
-    X(rowwise_adagrad, rowwise_adagrad, rowwise_adagrad_row, NEEDS_MEAN_SQUARE) \
-    X(rmsprop, rmsprop, NULL, 0)                                                \
-    X(adam, adam, NULL, 0)                                                      \
-    X(lazy_adam, adam, NULL, 0)                                                 \
-    X(amsgrad, amsgrad, NULL, 0)                                                \
-    X(nesterov, nesterov, NULL, 0)                                              \
-    X(add_sign, sign, sign_row, 0)                                              \
-    X(power_sign, sign, sign_row, 0)                                            \
-    X(variational_sgd, variational_sgd, NULL, 0)                                \
-    X(ftrl, ftrl, NULL, SETS_WEIGHTS)
+/* X(formula, row hook, traits): rules/ defines formula_step. Each is compiled for every target. */
+#define FOR_EACH_FORMULA(X)                                    \
+    X(sgd, NULL, 0)                                            \
+    X(momentum, NULL, 0)                                       \
+    X(adagrad, NULL, 0)                                        \
+    X(rowwise_adagrad, rowwise_adagrad_row, NEEDS_MEAN_SQUARE) \
+    X(rmsprop, NULL, 0)                                        \
+    X(adam, NULL, 0)                                           \
+    X(amsgrad, NULL, 0)                                        \
+    X(nesterov, NULL, 0)                                       \
+    X(sign, sign_row, 0)                                       \
+    X(variational_sgd, NULL, 0)                                \
+    X(ftrl, NULL, SETS_WEIGHTS)                                \
+    X(adadelta, NULL, 0)                                       \
+    X(adamax, NULL, 0)                                         \
+    X(nadam, NULL, 0)                                          \
+    X(lion, NULL, 0)                                           \
+    X(partial_rowwise_adam, partial_rowwise_adam_row, NEEDS_MEAN_SQUARE)
+
+/* X(name, formula): rules/ defines name_rule. Rules with one formula share its kernels. */
+#define FOR_EACH_RULE(X)                \
+    X(sgd, sgd)                         \
+    X(momentum, momentum)               \
+    X(adagrad, adagrad)                 \
+    X(rowwise_adagrad, rowwise_adagrad) \
+    X(rmsprop, rmsprop)                 \
+    X(adam, adam)                       \
+    X(lazy_adam, adam)                  \
+    X(amsgrad, amsgrad)                 \
+    X(nesterov, nesterov)               \
+    X(add_sign, sign)                   \
+    X(power_sign, sign)                 \
+    X(variational_sgd, variational_sgd) \
+    X(ftrl, ftrl)                       \
+    X(adadelta, adadelta)               \
+    X(lazy_adadelta, adadelta)          \
+    X(adamax, adamax)                   \
+    X(lazy_adamax, adamax)              \
+    X(nadam, nadam)                     \
+    X(lazy_nadam, nadam)                \
+    X(radam, adam)                      \
+    X(lazy_radam, adam)                 \
+    X(lion, lion)                       \
+    X(lazy_lion, lion)                  \
+    X(partial_rowwise_adam, partial_rowwise_adam)
 
 enum formula_trait {
     NEEDS_MEAN_SQUARE = 1, /* its row hook is given the mean of the row's squared gradient */
@@ -53,6 +83,7 @@ struct push_facts {
     uint64_t step;        /* t: 1 during the first push */
     bool racing;          /* other pushes may touch the same elements meanwhile */
     double carried;       /* from the coefficients of the push before */
+    size_t width;         /* elements in a row */
 };
 
 /* A formula's inputs, worked out in double once a push. Each rule names its own indexes. */
@@ -71,6 +102,7 @@ struct rule {
     bool whole_table; /* rows that a sparse push leaves out take a zero gradient */
     enum row_state row_state;
     const char *row_slot;
+    const char *m_divisor;   /* the slot that bounds the step which the slot m makes, or NULL */
     bool sets_weights;       /* so its step cannot be clipped */
     bool needs_plain_stores; /* its update is not a compare-and-swap of each element */
 
@@ -82,5 +114,11 @@ struct rule {
 };
 
 extern const struct rule *const rules[RULE_COUNT];
+
+/* Whether they are one rule, or differ only in the rows that a sparse push updates. */
+static inline bool rules_are_twins(const struct rule *a, const struct rule *b)
+{
+    return a && b && a->prepare == b->prepare && a->options == b->options;
+}
 
 #endif

@@ -21,14 +21,14 @@
             run_staged(job, name##_tile, before_row, traits);               \
     }
 
-#define DEFINE_RULE_KERNEL(name, formula, before_row, traits)                                    \
-    DEFINE_KERNEL(name, name##_update, rule_tile(tile, job, formula##_step, traits), before_row, \
+#define DEFINE_FORMULA_KERNEL(name, before_row, traits)                                       \
+    DEFINE_KERNEL(name, name##_update, rule_tile(tile, job, name##_step, traits), before_row, \
                   traits)
 
 #define DEFINE_WRITE_KERNEL(name, before_row) \
     DEFINE_KERNEL(name, write_##name, write_tile(tile, job, write_##name), before_row, 0)
 
-FOR_EACH_RULE(DEFINE_RULE_KERNEL)
+FOR_EACH_FORMULA(DEFINE_FORMULA_KERNEL)
 FOR_EACH_WRITE(DEFINE_WRITE_KERNEL)
 
 static void fill_kernel(const struct job *job)
@@ -42,8 +42,9 @@ static void fill_kernel(const struct job *job)
 }
 
 #define KERNEL_NAME(name, ...) name##_kernel,
+#define KERNEL_OF_RULE(name, formula) formula##_kernel,
 
 const struct kernel_set KERNEL_SET = {
-    {FOR_EACH_RULE(KERNEL_NAME) FOR_EACH_WRITE(KERNEL_NAME) gather_kernel, fill_kernel}};
+    {FOR_EACH_RULE(KERNEL_OF_RULE) FOR_EACH_WRITE(KERNEL_NAME) gather_kernel, fill_kernel}};
 
 #endif

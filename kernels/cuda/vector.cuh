@@ -18,12 +18,6 @@ struct vec_mask {
     for (size_t i = 0; i < LANES; i++)
 // NOLINTEND(bugprone-macro-parentheses)
 
-/* The CPU takes subnormal numbers as zero. A GPU can be told to for float, but not for double. */
-KERNEL_INLINE real flushed(real value)
-{
-    return BY_PRECISION(value, fabs(value) < DBL_MIN ? copysign(0.0, value) : value);
-}
-
 #define DEFINE_ARITHMETIC(op)                                              \
     KERNEL_INLINE vec operator op(vec a, vec b)                            \
     {                                                                      \

@@ -1,4 +1,4 @@
-/* adam and lazy_adam: one formula, run on every row or on the pushed rows only. */
+/* Adam, and the parts that its relatives share. */
 #ifndef KERNELS_RULES_ADAM_H
 #define KERNELS_RULES_ADAM_H
 
@@ -6,7 +6,7 @@
 
 enum { ADAM_M, ADAM_V };
 enum { ADAM_RATE, ADAM_ONE_MINUS_BETA1, ADAM_ONE_MINUS_BETA2, ADAM_EPS, ADAM_RATIO_CAP };
-enum { ADAM_CAPPED = 1 };
+enum { ADAM_CAPPED = 1, ADAM_M_ALONE = 2 /* radam's first steps do not divide by v */ };
 
 KERNEL_INLINE vec adam_update_v(vec g, struct place at, const struct constants *c)
 {
@@ -15,20 +15,36 @@ KERNEL_INLINE vec adam_update_v(vec g, struct place at, const struct constants *
     return v;
 }
 
-/* Updates m, and gives the step with `v` as the second moment. */
-KERNEL_INLINE vec adam_step_over(vec v, vec g, struct place at, const struct constants *c)
+KERNEL_INLINE vec adam_update_m(vec g, struct place at, const struct constants *c)
 {
     vec m;
     UPDATE(m, slot(at, ADAM_M), toward(m, g, c->k[ADAM_ONE_MINUS_BETA1]));
-    vec ratio = divide_or_zero(m, vec_sqrt(v) + c->k[ADAM_EPS]);
-    if (c->flags & ADAM_CAPPED)
-        ratio = vec_clamp(ratio, c->k[ADAM_RATIO_CAP]);
-    return c->k[ADAM_RATE] * ratio;
+    return m;
+}
+
+KERNEL_INLINE vec adam_capped(vec ratio, const struct constants *c)
+{
+    return c->flags & ADAM_CAPPED ? vec_clamp(ratio, c->k[ADAM_RATIO_CAP]) : ratio;
+}
+
+KERNEL_INLINE vec adam_ratio(vec m, vec scale, const struct constants *c)
+{
+    return adam_capped(divide_or_zero(m, scale + c->k[ADAM_EPS]), c);
 }
 
 KERNEL_INLINE vec adam_step(vec g, struct place at, const struct constants *c)
 {
-    return adam_step_over(adam_update_v(g, at, c), g, at, c);
+    vec v = adam_update_v(g, at, c);
+    vec m = adam_update_m(g, at, c);
+    return c->k[ADAM_RATE] * (c->flags & ADAM_M_ALONE ? m : adam_ratio(m, vec_sqrt(v), c));
+}
+
+/* Of (over / under)^i, for i from 0 to t - 1. */
+static inline double sum_of_powers(double over, double under, double t)
+{
+    double growth = over == 0 ? 0 : over / under;
+    double sum = growth == 1 ? t : (1 - pow(growth, t)) / (1 - growth);
+    return isnan(sum) ? INFINITY : sum;
 }
 
 /*
@@ -37,9 +53,12 @@ KERNEL_INLINE vec adam_step(vec g, struct place at, const struct constants *c)
  */
 static inline double adam_largest_ratio(double beta1, double beta2, double t)
 {
-    double growth = beta1 == 0 ? 0 : beta1 * beta1 / beta2;
-    double sum = growth == 1 ? t : (1 - pow(growth, t)) / (1 - growth);
-    return isnan(sum) ? INFINITY : (1 - beta1) * sqrt(sum / (1 - beta2));
+    return (1 - beta1) * sqrt(sum_of_powers(beta1 * beta1, beta2, t) / (1 - beta2));
+}
+
+static inline double adam_v_correction(const struct push_facts *push)
+{
+    return sqrt(1 - pow(push->option[OPTION_BETA2], (double)push->step));
 }
 
 static inline void adam_prepare(const struct push_facts *push, struct coefficients *out)
@@ -47,7 +66,7 @@ static inline void adam_prepare(const struct push_facts *push, struct coefficien
     double beta1 = push->option[OPTION_BETA1];
     double beta2 = push->option[OPTION_BETA2];
     double t = (double)push->step;
-    double v_correction = sqrt(1 - pow(beta2, t));
+    double v_correction = adam_v_correction(push);
     bool pytorch = push->option[OPTION_CONVENTION] == CONVENTION_PYTORCH;
     out->k[ADAM_RATE] = push->option[OPTION_LR] * v_correction / (1 - pow(beta1, t));
     out->k[ADAM_ONE_MINUS_BETA1] = 1 - beta1;
@@ -73,19 +92,7 @@ static const struct option_default adam_options[] = {{OPTION_LR, 0.001},
                                                      {OPTION_EPS, 1e-8},
                                                      {OPTION_NONE}};
 
-static const struct rule adam_rule = {
-    .name = "adam",
-    .options = adam_options,
-    .slots = adam_slots,
-    .prepare = adam_prepare,
-    .whole_table = true,
-};
-
-static const struct rule lazy_adam_rule = {
-    .name = "lazy_adam",
-    .options = adam_options,
-    .slots = adam_slots,
-    .prepare = adam_prepare,
-};
+WHOLE_TABLE_AND_LAZY_RULES(adam, .options = adam_options, .slots = adam_slots,
+                           .prepare = adam_prepare, .m_divisor = "v");
 
 #endif

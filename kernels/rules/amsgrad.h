@@ -10,7 +10,7 @@ KERNEL_INLINE vec amsgrad_step(vec g, struct place at, const struct constants *c
     vec v = adam_update_v(g, at, c);
     vec v_max;
     UPDATE(v_max, slot(at, AMSGRAD_V_MAX), vec_max(v_max, v));
-    return adam_step_over(v_max, g, at, c);
+    return c->k[ADAM_RATE] * adam_ratio(adam_update_m(g, at, c), vec_sqrt(v_max), c);
 }
 
 static inline void amsgrad_prepare(const struct push_facts *push, struct coefficients *out)
@@ -37,6 +37,7 @@ static const struct rule amsgrad_rule = {
     .options = amsgrad_options,
     .slots = amsgrad_slots,
     .prepare = amsgrad_prepare,
+    .m_divisor = "v",
 };
 
 #endif

@@ -179,6 +179,12 @@ KERNEL_INLINE vec toward(vec average, vec sample, vec rate)
     return average - rate * (average - sample);
 }
 
+KERNEL_INLINE real toward_one(real average, real sample, real rate)
+{
+    average = flushed(average);
+    return flushed(average - flushed(rate * flushed(average - sample)));
+}
+
 static inline size_t only_slot_m(const double *option, struct slot_spec *slots)
 {
     (void)option;
@@ -191,5 +197,11 @@ static inline size_t only_slot_m(const double *option, struct slot_spec *slots)
  * this multiple of what the locked rule could do, which leaves a lone worker's steps untouched.
  */
 #define RACE_SLACK 2.0
+
+/* A rule that updates every row at each push, and lazy_NAME, which updates only the pushed rows. */
+#define WHOLE_TABLE_AND_LAZY_RULES(rule_name, ...)             \
+    static const struct rule rule_name##_rule = {              \
+        .name = #rule_name, __VA_ARGS__, .whole_table = true}; \
+    static const struct rule lazy_##rule_name##_rule = {.name = "lazy_" #rule_name, __VA_ARGS__}
 
 #endif

@@ -161,8 +161,9 @@ static void choose_step(const struct variable *variable, const struct alter_requ
                         struct draft *draft)
 {
     uint64_t step = !request->rule || request->keeps_slots ? request->step : 0;
-    bool carries_on = request->rule && request->keeps_slots &&
-                      draft->definition.optimizer.rule == variable->definition.optimizer.rule;
+    bool carries_on =
+        request->rule && request->keeps_slots &&
+        rules_are_twins(draft->definition.optimizer.rule, variable->definition.optimizer.rule);
     if (draft->is_same)
         return;
     if (!carries_on) {

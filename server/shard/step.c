@@ -29,7 +29,7 @@ static struct step work_out(const struct variable *variable, const struct item *
         option[id] = optimizer->option[id];
     option[OPTION_LR] = item->has_lr ? item->lr : scheduled_lr(option, number);
     struct push_facts facts = {option, number, variable->definition.locking != LOCKING_MUTEX,
-                               carried};
+                               carried, variable->definition.width};
     optimizer->rule->prepare(&facts, &step.coefficients);
     step.stages = stages_of(variable, option, number);
     step.stages.clips = item->clips;

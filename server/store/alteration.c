@@ -19,19 +19,14 @@ struct refit {
     bool is_fresh[MAX_ARRAYS]; /* by allocation */
 };
 
-/*
- * Rules that call a slot "a" each mean something else by it, and rmsprop's "u" includes the
- * learning rate in only one convention. Ages are set anew in any case.
- */
+/* Ages are set anew in any case. */
 static int source_of(const struct alteration *alteration, const struct array_list *before,
                      const char *name)
 {
     const struct optimizer *was = &alteration->variable->definition.optimizer;
     const struct optimizer *is = &alteration->definition->optimizer;
-    bool same_convention = was->option[OPTION_CONVENTION] == is->option[OPTION_CONVENTION];
     if (!alteration->keeps_slots || strcmp(name, "age") == 0 ||
-        (strcmp(name, "a") == 0 && was->rule != is->rule) ||
-        (strcmp(name, "u") == 0 && !same_convention))
+        !optimizer_inherits_slot(is, was, name))
         return NO_SOURCE;
     for (size_t i = 1; i < before->count; i++)
         if (strcmp(before->arrays[i].name, name) == 0)

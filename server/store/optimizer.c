@@ -295,11 +295,34 @@ size_t optimizer_slots(const struct optimizer *optimizer, struct named_slot *out
 
 bool optimizer_slot_is_nonnegative(const struct optimizer *optimizer, const char *slot)
 {
-    static const char *const squares[] = {"v", "v_max", "n", "h"};
+    static const char *const squares[] = {"v", "v_max", "n", "h", "d", "g_max", "v_row"};
     for (size_t i = 0; i < sizeof squares / sizeof *squares; i++)
         if (strcmp(slot, squares[i]) == 0)
             return true;
     return optimizer->rule == rules[RULE_adagrad] && strcmp(slot, "a") == 0;
+}
+
+static bool has_slot(const struct optimizer *optimizer, const char *name)
+{
+    struct named_slot slots[MAX_NAMED_SLOTS];
+    for (size_t i = optimizer_slots(optimizer, slots); i--;)
+        if (strcmp(slots[i].spec.name, name) == 0)
+            return true;
+    return false;
+}
+
+/*
+ * Rules that call a slot "a" each mean something else by it, and rmsprop's "u" includes the
+ * learning rate in only one convention. An "m" whose divisor starts at 0 would be divided by eps.
+ */
+bool optimizer_inherits_slot(const struct optimizer *is, const struct optimizer *was,
+                             const char *slot)
+{
+    if (strcmp(slot, "a") == 0)
+        return is->rule == was->rule;
+    if (strcmp(slot, "u") == 0)
+        return is->option[OPTION_CONVENTION] == was->option[OPTION_CONVENTION];
+    return strcmp(slot, "m") != 0 || !is->rule->m_divisor || has_slot(was, is->rule->m_divisor);
 }
 
 const char *optimizer_dense_only(const struct optimizer *optimizer)

@@ -49,6 +49,10 @@ size_t optimizer_slots(const struct optimizer *optimizer, struct named_slot *out
 /* Whether it holds squares, so that a negative value would end in NaN. */
 bool optimizer_slot_is_nonnegative(const struct optimizer *optimizer, const char *slot);
 
+/* Whether a slot of `is` may go on from the slot of that name that `was` has, if it has one. */
+bool optimizer_inherits_slot(const struct optimizer *is, const struct optimizer *was,
+                             const char *slot);
+
 /* Of its rule and all its options, most of which a fingerprint leaves out. Never 0. */
 uint64_t optimizer_digest(const struct optimizer *optimizer);
 
