@@ -97,6 +97,8 @@ static const char *const overflowing[] = {
     "ftrl",
     "variational_sgd examples=1 rho=0.3",
     "rmsprop lr=1e38 momentum=0.9",
+    "adadelta eps=3e38",
+    "partial_rowwise_adam",
 };
 
 static void assert_slots_finite(const paramd_variable *variable, const char *recipe)

@@ -153,6 +153,8 @@ static const char *const recipes[] = {
     "power_sign",
     "variational_sgd examples=100 burnin=0",
     "ftrl l1=0.1",
+    "adadelta",
+    "partial_rowwise_adam",
 };
 
 static void assert_same_slots(const paramd_variable *half, const paramd_variable *full)

@@ -46,6 +46,8 @@ static const struct {
     {"power_sign average=0.5", PARAMD_FLOAT32, PARAMD_HOGWILD},
     {"variational_sgd examples=100 burnin=1"},
     {"ftrl l1=0.01"},
+    {"lazy_nadam", PARAMD_FLOAT64},
+    {"partial_rowwise_adam", PARAMD_BFLOAT16, PARAMD_HOGWILD},
 };
 
 /* Of the weights and every slot, with some rows never used. */

@@ -84,7 +84,7 @@ EXTRA_DIST += tests/system/over_tcp.sh
 CONCURRENT_TESTS += tests/system/concurrency_test tests/system/deadline_test tests/system/resend_test \
 	tests/system/checkpoint_test tests/system/group_test tests/system/shutdown_test \
 	tests/system/follow_test tests/system/keyed_test tests/system/tls_test
-EXTRA_DIST += tests/data/vectors.jsonl $(STOCK_TESTS)
+EXTRA_DIST += tests/data/record_vectors.py tests/data/vectors.jsonl $(STOCK_TESTS)
 
 tests_system_host_memory_test_SOURCES = tests/system/host_memory_test.c server/config/host_memory.c \
 	server/config/cgroup.c

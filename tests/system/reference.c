@@ -11,6 +11,7 @@ struct reference_rule {
     void (*add_slots)(struct reference *r);
     void (*before)(struct reference *r);           /* what comes before any element's step */
     double (*step)(struct reference *r, size_t i); /* may update the slots of element i */
+    bool every_row; /* takes part in a sparse push, unless the name has lazy_ before it */
 };
 
 /* ---- Options and slots */
@@ -74,6 +75,11 @@ static void add_slot(struct reference *r, const char *name, double initial)
         (struct reference_slot){name, r->width, filled(size_of(r), initial)};
 }
 
+static void add_row_slot(struct reference *r, const char *name)
+{
+    r->slots[r->slot_count++] = (struct reference_slot){name, 1, filled(r->rows, 0)};
+}
+
 static double *slot(const struct reference *r, const char *name)
 {
     for (size_t i = 0; i < r->slot_count; i++)
@@ -130,13 +136,21 @@ static double adagrad_step(struct reference *r, size_t i)
 
 static void rowwise_slots(struct reference *r)
 {
-    r->slots[r->slot_count++] = (struct reference_slot){"h", 1, filled(r->rows, 0)};
+    add_row_slot(r, "h");
+}
+
+static double mean_square_of_row(const struct reference *r, size_t row)
+{
+    double sum = 0;
+    for (size_t i = row * r->width; i < (row + 1) * r->width; i++)
+        sum += r->gradient[i] * r->gradient[i];
+    return sum / (double)r->width;
 }
 
 static void rowwise_accumulate(struct reference *r)
 {
-    for (size_t i = 0; i < size_of(r); i++)
-        slot(r, "h")[i / r->width] += r->gradient[i] * r->gradient[i] / (double)r->width;
+    for (size_t row = 0; row < r->rows; row++)
+        slot(r, "h")[row] += mean_square_of_row(r, row);
 }
 
 static double rowwise_step(struct reference *r, size_t i)
@@ -214,6 +228,108 @@ static void only_m_slot(struct reference *r)
     add_slot(r, "m", 0);
 }
 
+static double bias(const struct reference *r, const char *beta, double otherwise)
+{
+    return 1 - pow(option(r, beta, otherwise), r->t);
+}
+
+static void adadelta_slots(struct reference *r)
+{
+    add_slot(r, "v", 0);
+    add_slot(r, "d", 0);
+}
+
+static double adadelta_step(struct reference *r, size_t i)
+{
+    double g = r->gradient[i], rho = option(r, "rho", 0.9), eps = option(r, "eps", 1e-6);
+    double v = move_toward(&slot(r, "v")[i], g * g, rho), *d = &slot(r, "d")[i];
+    double delta = ratio(g * sqrt(*d + eps), sqrt(v + eps));
+    move_toward(d, delta * delta, rho);
+    return r->lr * delta;
+}
+
+static void adamax_slots(struct reference *r)
+{
+    add_slot(r, "m", 0);
+    add_slot(r, "g_max", 0);
+}
+
+static double adamax_step(struct reference *r, size_t i)
+{
+    double g = r->gradient[i], eps = option(r, "eps", 1e-8), *g_max = &slot(r, "g_max")[i];
+    double m = move_toward(&slot(r, "m")[i], g, option(r, "beta1", 0.9));
+    *g_max = fmax(option(r, "beta2", 0.999) * *g_max, fabs(g) + (is_pytorch(r) ? eps : 0));
+    return ratio(r->lr * m / bias(r, "beta1", 0.9), *g_max + (is_pytorch(r) ? 0 : eps));
+}
+
+static double over_corrected_root(const struct reference *r, double numerator, double v)
+{
+    return ratio(numerator, sqrt(v / bias(r, "beta2", 0.999)) + option(r, "eps", 1e-8));
+}
+
+static double nadam_momentum_at(const struct reference *r, double t)
+{
+    return option(r, "beta1", 0.9) * (1 - 0.5 * pow(0.96, t * option(r, "momentum_decay", 0.004)));
+}
+
+static void extend_nadam_product(struct reference *r)
+{
+    r->momentum_product *= nadam_momentum_at(r, r->t);
+}
+
+static double look_ahead(const struct reference *r, size_t i, double now, double next)
+{
+    double m = slot(r, "m")[i], product = r->momentum_product;
+    return r->lr * (next * m / (1 - next * product) + (1 - now) * r->gradient[i] / (1 - product));
+}
+
+static double nadam_step(struct reference *r, size_t i)
+{
+    update_moments(r, i);
+    double ahead = look_ahead(r, i, nadam_momentum_at(r, r->t), nadam_momentum_at(r, r->t + 1));
+    return over_corrected_root(r, ahead, slot(r, "v")[i]);
+}
+
+static double radam_step(struct reference *r, size_t i)
+{
+    update_moments(r, i);
+    double correction = bias(r, "beta2", 0.999), limit = 2 / (1 - option(r, "beta2", 0.999)) - 1;
+    double length = limit - 2 * r->t * (1 - correction) / correction;
+    double step = r->lr * slot(r, "m")[i] / bias(r, "beta1", 0.9);
+    if (length <= 5)
+        return step;
+    step *= sqrt((length - 4) * (length - 2) * limit / ((limit - 4) * (limit - 2) * length));
+    return ratio(step * sqrt(correction), sqrt(slot(r, "v")[i]) + option(r, "eps", 1e-8));
+}
+
+static double lion_step(struct reference *r, size_t i)
+{
+    double g = r->gradient[i], *m = &slot(r, "m")[i], blend = *m;
+    move_toward(m, g, option(r, "beta2", 0.99));
+    return r->lr * sgn(move_toward(&blend, g, option(r, "beta1", 0.9)));
+}
+
+static void partial_rowwise_slots(struct reference *r)
+{
+    add_slot(r, "m", 0);
+    add_row_slot(r, "v_row");
+}
+
+static void update_row_moments(struct reference *r)
+{
+    for (size_t row = 0; row < r->rows; row++)
+        if (r->named[row])
+            move_toward(&slot(r, "v_row")[row], mean_square_of_row(r, row),
+                        option(r, "beta2", 0.999));
+}
+
+static double partial_rowwise_step(struct reference *r, size_t i)
+{
+    double m = move_toward(&slot(r, "m")[i], r->gradient[i], option(r, "beta1", 0.9));
+    return over_corrected_root(r, r->lr * m / bias(r, "beta1", 0.9),
+                               slot(r, "v_row")[i / r->width]);
+}
+
 static double momentum_at(const struct reference *r, double t)
 {
     double remaining = pow(option(r, "momentum_warmup_decay", 0.96),
@@ -228,9 +344,8 @@ static void extend_momentum_product(struct reference *r)
 
 static double nesterov_step(struct reference *r, size_t i)
 {
-    double g = r->gradient[i], now = momentum_at(r, r->t), next = momentum_at(r, r->t + 1);
-    double m = move_toward(&slot(r, "m")[i], g, now), product = r->momentum_product;
-    return r->lr * (next * m / (1 - next * product) + (1 - now) * g / (1 - product));
+    move_toward(&slot(r, "m")[i], r->gradient[i], momentum_at(r, r->t));
+    return look_ahead(r, i, momentum_at(r, r->t), momentum_at(r, r->t + 1));
 }
 
 static void update_m_in_every_row(struct reference *r)
@@ -339,14 +454,19 @@ static const struct reference_rule rules[] = {
     {"adagrad", 0.01, adagrad_slots, NULL, adagrad_step},
     {"rowwise_adagrad", 0.01, rowwise_slots, rowwise_accumulate, rowwise_step},
     {"rmsprop", 0.001, rmsprop_slots, NULL, rmsprop_step},
-    {"adam", 0.001, adam_slots, NULL, adam_step},
-    {"lazy_adam", 0.001, adam_slots, NULL, adam_step},
+    {"adam", 0.001, adam_slots, NULL, adam_step, true},
     {"amsgrad", 0.002, amsgrad_slots, NULL, amsgrad_step},
     {"nesterov", 1, only_m_slot, extend_momentum_product, nesterov_step},
     {"add_sign", 0.1, only_m_slot, update_m_in_every_row, add_sign_step},
     {"power_sign", 0.1, only_m_slot, update_m_in_every_row, power_sign_step},
     {"variational_sgd", 0, variational_slots, update_variances, variational_step},
     {"ftrl", 0.01, ftrl_slots, NULL, ftrl_step},
+    {"adadelta", 1, adadelta_slots, NULL, adadelta_step, true},
+    {"adamax", 0.002, adamax_slots, NULL, adamax_step, true},
+    {"nadam", 0.002, adam_slots, extend_nadam_product, nadam_step, true},
+    {"radam", 0.001, adam_slots, NULL, radam_step, true},
+    {"lion", 0.001, only_m_slot, NULL, lion_step, true},
+    {"partial_rowwise_adam", 0.01, partial_rowwise_slots, update_row_moments, partial_rowwise_step},
 };
 
 static double scheduled_lr(const struct reference *r)
@@ -517,7 +637,7 @@ static void sum_gradient(struct reference *r, const struct reference_push *push)
 {
     memset(r->gradient, 0, size_of(r) * sizeof *r->gradient);
     for (size_t row = 0; row < r->rows; row++)
-        r->named[row] = strcmp(r->rule->name, "adam") == 0;
+        r->named[row] = r->rule->every_row && !r->is_lazy;
     for (size_t i = 0; i < push->row_count; i++) {
         size_t row = push->ids ? (size_t)push->ids[i] : i;
         r->named[row] = true;
@@ -611,8 +731,10 @@ struct reference *reference_new(const char *rule, const struct paramd_option *op
                                 size_t option_count, size_t rows, size_t width, const double *x)
 {
     struct reference *r = malloc(sizeof *r);
+    bool is_lazy = strncmp(rule, "lazy_", strlen("lazy_")) == 0;
     *r = (struct reference){
-        .rule = rule_named(rule),
+        .rule = rule_named(is_lazy ? rule + strlen("lazy_") : rule),
+        .is_lazy = is_lazy,
         .rows = rows,
         .width = width,
         .x = filled(rows * width, 0),

@@ -17,6 +17,7 @@ struct reference_slot {
 
 struct reference {
     const struct reference_rule *rule;
+    bool is_lazy;
     struct paramd_option options[REFERENCE_MAX_OPTIONS]; /* of two with one name, the later holds */
     size_t option_count;
     size_t rows, width;
@@ -25,7 +26,7 @@ struct reference {
     size_t slot_count;
     double t;
     double *updates;         /* of each row */
-    double momentum_product; /* nesterov's P */
+    double momentum_product; /* P, of nesterov and nadam */
 
     /* Of the push in progress. */
     bool *named;

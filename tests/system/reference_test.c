@@ -145,6 +145,24 @@ static const struct scenario scenarios[] = {
     {"rowwise_adagrad lr=0.1 penalty=group_rows penalty_scale=0.3", .locking = PARAMD_LOCK_FREE},
     {"nesterov lr=0.1 momentum_warmup=0.5", .locking = PARAMD_LOCK_FREE},
     {"power_sign average=0.9 projection=nonnegative", "beta=0.5", .locking = PARAMD_HOGWILD},
+
+    /* A case's position is its seed, so later rules have theirs here. */
+    {"adadelta"},
+    {"lazy_adadelta lr=0.5 rho=0.7 eps=1e-3 weight_decay=0.1", "rho=0.95",
+     .locking = PARAMD_LOCK_FREE},
+    {"adamax"},
+    {"lazy_adamax lr=0.03 beta1=0.8 beta2=0.9 eps=1e-2 convention=pytorch", "beta2=0.5",
+     .locking = PARAMD_HOGWILD},
+    {"nadam"},
+    {"lazy_nadam lr=0.03 beta1=0.995 beta2=0.9 eps=1e-2 momentum_decay=20",
+     "beta1=0.8 momentum_decay=0", .own_lr = true},
+    {"radam"},
+    {"lazy_radam lr=0.03 beta2=0.9 eps=1e-2 convention=pytorch", "beta2=0.5"},
+    {"lion"},
+    {"lazy_lion lr=0.03 beta1=0.8 beta2=0.9 weight_decay=0.1", "beta1=0",
+     .locking = PARAMD_LOCK_FREE},
+    {"partial_rowwise_adam", .locking = PARAMD_LOCK_FREE},
+    {"partial_rowwise_adam beta2=0.9 eps=1e-2 penalty=l2 penalty_scale=0.1", "beta1=0.5"},
 };
 
 /* The variables of each line are pushed, and clipped, together. */
@@ -161,6 +179,7 @@ static const struct scenario clipped_together[][CLIPPED_TOGETHER] = {
      {"sgd lr=0.1 projection=simplex_columns save_step=1", .dense_only = true},
      {"lazy_adam penalty=max_columns penalty_scale=0.1", .dense_only = true},
      {"power_sign projection=nonnegative noise=0.01", .one_dimensional = true, .rows = 71}},
+    {{"partial_rowwise_adam lr=0.06"}, {"nadam lr=0.01"}, {"lazy_adadelta"}, {"lazy_lion"}},
 };
 
 /* A variable in the daemon, and its reference. */

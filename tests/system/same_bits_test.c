@@ -24,7 +24,13 @@ static const char *const rules[] = {"sgd",
                                     "power_sign",
                                     "variational_sgd examples=100 burnin=1",
                                     "ftrl l1=0.01",
-                                    "ftrl lr_power=-0.3"};
+                                    "ftrl lr_power=-0.3",
+                                    "adadelta",
+                                    "adamax",
+                                    "lazy_nadam",
+                                    "radam beta2=0.9",
+                                    "lazy_lion",
+                                    "partial_rowwise_adam"};
 
 static const char *const penalties[] = {"l1",       "l2",          "group_rows",
                                         "max_rows", "max_columns", "group_columns"};

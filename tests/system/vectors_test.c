@@ -1,6 +1,7 @@
 /*
- * What TensorFlow's and PyTorch's own optimizers computed in float64, one case a line of
+ * What TensorFlow's, Keras's and PyTorch's own optimizers computed in float64, one case a line of
  * tests/data/vectors.jsonl: options, initial weights, pushes (with null ids if dense) and result.
+ * tests/data/record_vectors.py records more.
  */
 #include <jansson.h>
 #include <math.h>
@@ -9,7 +10,7 @@
 
 #include "tests/support/fixture.h"
 
-enum { MAX_ELEMENTS = 64, MAX_OPTIONS = 16, RECORDED_CASES = 48 };
+enum { MAX_ELEMENTS = 64, MAX_OPTIONS = 16, RECORDED_CASES = 68 };
 
 static size_t read_matrix(const json_t *rows, double *out)
 {

@@ -179,7 +179,8 @@ static uint64_t run_rule(struct trial *trial, enum rule_id id, unsigned variant)
     uint64_t hash = 0;
     struct coefficients coefficients = {0};
     for (size_t step = 0; step < STEPS; step++) {
-        struct push_facts facts = {option, step + 1, variant & RACING, coefficients.carried};
+        struct push_facts facts = {option, step + 1, variant & RACING, coefficients.carried,
+                                   trial->width};
         coefficients = (struct coefficients){0};
         rules[id]->prepare(&facts, &coefficients);
         hash = run_step(trial, trial->kernels->run[id], &coefficients, step, hash);
@@ -190,10 +191,13 @@ static uint64_t run_rule(struct trial *trial, enum rule_id id, unsigned variant)
 static void run_all(struct trial *trial)
 {
     unsigned stride = trial->width > 100 ? 4 : 1; /* wide rows are slow under emulation */
-    for (enum rule_id id = 0; id < RULE_COUNT; id++)
+    for (enum rule_id id = 0; id < RULE_COUNT; id++) {
+        if (id > 0 && rules_are_twins(rules[id - 1], rules[id]))
+            continue;
         for (unsigned variant = id % stride; variant < VARIANTS; variant += stride)
             printf("precision %d width %zu %s variant %u: %" PRIx64 "\n", trial->precision,
                    trial->width, rules[id]->name, variant, run_rule(trial, id, variant));
+    }
     for (enum write_kind kind = 0; kind < WRITE_KIND_COUNT; kind++) {
         reset(trial, NULL, trial->width % VARIANTS);
         uint64_t hash = 0;

@@ -15,6 +15,7 @@ static void step(const char *rule, struct named_option option, struct push_facts
     struct error error;
     ck_assert(optimizer_init(&optimizer, rule, false, &option, 1, &error));
     facts.option = optimizer.option;
+    facts.width = 1;
     struct coefficients coefficients = {0};
     optimizer.rule->prepare(&facts, &coefficients);
     struct job job = {state,
@@ -22,7 +23,8 @@ static void step(const char *rule, struct named_option option, struct push_facts
                       1,
                       .count = 1,
                       .input = &gradient,
-                      .coefficients = &coefficients};
+                      .coefficients = &coefficients,
+                      .row_state = state + 2};
     struct kernel_scope scope = kernels_enter(facts.racing);
     instruction_set_best()->kernels[PRECISION_F32]->run[optimizer.id](&job);
     kernels_leave(scope);
@@ -39,17 +41,29 @@ START_TEST(slots_from_different_moments_give_a_bounded_step)
     float rmsprop[4] = {0, 1, 0, 100};
     step("rmsprop", (struct named_option){"centered", 1}, racing, rmsprop, 1);
     ck_assert(rmsprop[0] < 0 && rmsprop[0] > -0.001);
+
+    static const char *const relatives[] = {"adamax", "nadam", "radam", "partial_rowwise_adam"};
+    for (size_t i = 0; i < COUNT(relatives); i++) {
+        float state[4] = {0, 100, 1e-12F};
+        step(relatives[i], (struct named_option){"lr", 1}, racing, state, 1e-6F);
+        ck_assert_msg(state[0] < 0 && state[0] > -40, "%s moved by %g", relatives[i], state[0]);
+    }
 }
 END_TEST
 
+static const struct {
+    const char *rule;
+    struct named_option option;
+} cases[] = {{"adam", {"beta2", 0.999}},  {"adam", {"beta2", 0.81}},
+             {"adam", {"beta2", 0.5}},    {"adam", {"beta2", 0}},
+             {"adam", {"beta1", 0}},      {"rmsprop", {"centered", 1}},
+             {"adamax", {"beta2", 0.9}},  {"adamax", {"beta2", 0}},
+             {"adamax", {"beta1", 0}},    {"nadam", {"beta2", 0.999}},
+             {"nadam", {"beta2", 0}},     {"nadam", {"beta1", 0}},
+             {"radam", {"beta2", 0.999}}, {"partial_rowwise_adam", {"beta2", 0.999}}};
+
 START_TEST(the_bounds_for_races_leave_a_lone_worker_alone)
 {
-    static const struct {
-        const char *rule;
-        struct named_option option;
-    } cases[] = {{"adam", {"beta2", 0.999}}, {"adam", {"beta2", 0.81}},
-                 {"adam", {"beta2", 0.5}},   {"adam", {"beta2", 0}},
-                 {"adam", {"beta1", 0}},     {"rmsprop", {"centered", 1}}};
     float locked[4] = {0};
     float racing[4] = {0};
     uint64_t seed = 1;
@@ -74,6 +88,17 @@ START_TEST(slots_never_decay_into_subnormals)
     assert_close(state[0], -10, 1e-5);
     volatile float smallest = 1e-45F; /* and the thread has its subnormals back */
     ck_assert(smallest * 2 > 0);
+}
+END_TEST
+
+START_TEST(lion_comes_to_rest_when_the_gradients_stop)
+{
+    float state[4] = {0};
+    for (uint64_t t = 1; t <= 2000; t++)
+        step("lion", (struct named_option){"beta2", 0.9}, (struct push_facts){.step = t}, state,
+             t == 1 ? 1 : 0);
+    assert_close(state[1], 0, 0);
+    assert_close(state[0], -0.8, 0.05); /* 0.9^829 is the smallest normal number */
 }
 END_TEST
 
@@ -141,7 +166,8 @@ void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, every_16_bit_value_converts_and_rounds_correctly, 0, 2);
     tcase_add_test(tests, slots_from_different_moments_give_a_bounded_step);
-    tcase_add_loop_test(tests, the_bounds_for_races_leave_a_lone_worker_alone, 0, 6);
+    tcase_add_loop_test(tests, the_bounds_for_races_leave_a_lone_worker_alone, 0, COUNT(cases));
     tcase_add_test(tests, slots_never_decay_into_subnormals);
+    tcase_add_test(tests, lion_comes_to_rest_when_the_gradients_stop);
     tcase_add_test(tests, the_portable_functions_match_libm);
 }
