@@ -58,6 +58,8 @@ def switch_each(ps, pairs, rows, keep):
         w.set_optimizer(after, keep_slots=keep)
         assert create(ps, after, rows) is w and (w.pull(IDS) == weights).all()
         kept = {name: v for name, v in old_slots.items() if keep and name != "a"}
+        if after is ADAM and "v" not in kept:
+            kept.pop("m", None)
         assert slots(w) == {name: kept.get(name, v) for name, v in slots(new).items()}
         assert w.step == (3 if keep and before else 0)
         if after:
@@ -279,6 +281,28 @@ def test_rmsprop_keeps_u_only_in_its_convention(ps, before, after):
     u, v = w.slot("u"), w.slot("v")
     w.set_optimizer(Optimizer("rmsprop", momentum=0.8, convention=after), keep_slots=True)
     assert u.all() and (w.slot("u") == u * (before == after)).all() and (w.slot("v") == v).all()
+
+
+@pytest.mark.parametrize("after", ["adamax", "partial_rowwise_adam", "nadam", "amsgrad", "lion"])
+def test_m_stays_only_with_the_slot_that_divides_it(ps, after):
+    w = create(ps, ADAM)
+    w.push(ONES)
+    m, weights = w.slot("m"), w.pull()
+    w.set_optimizer(Optimizer(after, lr=0.1), keep_slots=True)
+    assert m.all() and (w.slot("m") == m * (after in {"nadam", "amsgrad", "lion"})).all()
+    w.push(0 * ONES)
+    assert np.abs(w.pull() - weights).max() < 1
+
+
+def test_nadam_keeps_its_product_of_momenta_when_it_turns_lazy(ps):
+    switched, steady = (create(ps, Optimizer("nadam", beta1=0.99), name=name) for name in "ab")
+    for variable in switched, steady:
+        train(variable)
+        variable.set(beta1=0.5)
+    switched.set_optimizer(Optimizer("lazy_nadam", beta1=0.5), keep_slots=True)
+    for variable in switched, steady:
+        variable.push(ONES)
+    assert (switched.pull() == steady.pull()).all()
 
 
 def test_a_handle_from_before_a_switch_cannot_write_a_slot(cluster, ps):

@@ -20,6 +20,8 @@ RULES = {
     "add_sign": {"sign_decay": "linear", "sign_decay_steps": 20},
     "variational_sgd": {"examples": 10, "burnin": 2},
     "ftrl": {},
+    "lazy_nadam": {"momentum_decay": 0.5},
+    "partial_rowwise_adam": {},
 }
 
 

@@ -85,6 +85,7 @@ def test_evaluating_and_serving_make_no_rows(ps):
     [
         ("Adam", {}),
         ("AdamW", {"amsgrad": True}),
+        ("Adadelta", {}),
         ("RMSprop", {}),
         ("SGD", {"momentum": 0.9}),
         ("SGD", {"weight_decay": 0.1}),

@@ -48,6 +48,11 @@ def describe(value):
         ("RMSprop", {"lr": 0.001}),
         ("RMSprop", {"lr": 0.001, "alpha": 0.9, "eps": 1e-4, "momentum": 0.5, "centered": True}),
         ("RMSprop", {"lr": 0.001, "weight_decay": 0.01}),
+        ("Adadelta", {"lr": 0.5, "rho": 0.8, "eps": 1e-5, "weight_decay": 0.01}),
+        ("Adamax", {"betas": (0.8, 0.9), "eps": 1e-4, "weight_decay": 0.01}),
+        ("NAdam", {"momentum_decay": 0.1, "weight_decay": 0.01}),
+        ("RAdam", {"lr": 0.01, "betas": (0.8, 0.9), "eps": 1e-4}),
+        ("RAdam", {"lr": 0.01, "weight_decay": 0.1, "decoupled_weight_decay": True}),
     ],
     ids=describe,
 )
@@ -56,6 +61,8 @@ def test_follows_local_training_for_100_steps(ps, kind, options, dtype, toleranc
     if kind == "AdamW" and "weight_decay" not in options and dtype == torch.float32:
         # The default decay barely changes an idle row, so its rounding errors do not cancel.
         tolerance = 2e-5
+    if kind == "NAdam":  # PyTorch keeps its product of momenta in float32
+        tolerance = max(tolerance, 1e-9)
     twins = Twins(
         ps,
         lambda model: getattr(optim, kind)(model.parameters(), **options),
@@ -86,8 +93,8 @@ def test_sparse_adam_beside_adam_follows_local_training(ps, library, set_to_none
 
 @pytest.mark.parametrize(
     "make",
-    [optim.AdamW, optim.RMSprop, partial(optim.SGD, momentum=0.9, weight_decay=0.1)],
-    ids=["AdamW", "RMSprop", "SGD"],
+    [optim.AdamW, optim.NAdam, optim.RMSprop, partial(optim.SGD, momentum=0.9, weight_decay=0.1)],
+    ids=["AdamW", "NAdam", "RMSprop", "SGD"],
 )
 def test_lazy_leaves_other_rows_alone(ps, make):
     twins = Twins(ps, lambda model: make(model.parameters(), lr=0.01), lazy=True)
@@ -125,6 +132,31 @@ def test_follows_schedulers(ps, make_optimizer, make_schedule):
             train_step(model, optimizer, *batch(step))
             schedule.step()
     twins.assert_same()
+
+
+def test_nadam_follows_changing_betas_and_gives_no_wrong_product_of_them(ps):
+    twins = Twins(
+        ps, lambda model: optim.NAdam(model.parameters()), lambda library: Net(library).double()
+    )
+    (_, local), _ = twins
+    schedules = [schedulers.OneCycleLR(optimizer, 0.01, 100) for _, optimizer in twins]
+
+    def train(steps):
+        for _ in range(steps):
+            twins.train(1)
+            for schedule in schedules:
+                schedule.step()
+
+    train(5)
+    with pytest.raises(paramd.InvalidError, match="mu_product at step 5 is not known"):
+        twins.optimizer.local_state_dict()
+    with pytest.raises(paramd.InvalidError, match="bring a later state"):
+        twins.optimizer.load_state_dict(local.state_dict())
+    train(40)
+    assert twins.optimizer.local_state_dict()["state"][0]["mu_product"] == 0
+    twins.optimizer.load_state_dict(local.state_dict())
+    train(2)
+    twins.assert_same(1e-8)
 
 
 def test_follows_groups_and_one_added_later(ps):
@@ -266,7 +298,7 @@ def adam_of_the_future(model):
     [
         (lambda model: optim.SGD(model.parameters(), momentum=0.9, dampening=0.1), "dampening"),
         (lambda model: optim.Adam(model.parameters(), differentiable=True), "differentiable"),
-        (lambda model: optim.Adadelta(model.parameters()), "Adadelta cannot run"),
+        (lambda model: optim.Rprop(model.parameters()), "Rprop cannot run"),
         (lambda model: adam(nn.Linear(2, 3)), "not in the Worker's model"),
         (adam_of_the_future, "cautious"),
         (stepped_sgd, "has taken steps"),

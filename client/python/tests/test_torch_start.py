@@ -220,6 +220,10 @@ OPTIMIZERS = {
     "amsgrad": lambda model: torch.optim.Adam(model.parameters(), 0.01, amsgrad=True),
     "adagrad": lambda model: torch.optim.Adagrad(model.parameters(), 0.1, lr_decay=0.1),
     "rmsprop": lambda model: torch.optim.RMSprop(model.parameters(), momentum=0.5, centered=True),
+    "adadelta": lambda model: torch.optim.Adadelta(model.parameters()),
+    "adamax": lambda model: torch.optim.Adamax(model.parameters()),
+    "nadam": lambda model: torch.optim.NAdam(model.parameters()),
+    "radam": lambda model: torch.optim.RAdam(model.parameters(), 0.01),
 }
 
 

@@ -25,6 +25,8 @@ _FIXED_AT_CREATION = {
 }
 # What a group of a ServerRule may have besides the rule's options.
 _NOT_FOR_SERVERS = {*_COMMON_OPTIONS, "rule", "lazy", "name", "initial_lr"}
+# These give the rows that a push leaves out a zero gradient. Each has a twin, lazy_NAME.
+_WHOLE_TABLE_RULES = {"adam", "adadelta", "adamax", "nadam", "radam", "lion"}
 
 
 @dataclass
@@ -40,11 +42,13 @@ class Rule:
     settled: dict[str, object] = field(default_factory=dict)
     # The slot of each entry of PyTorch's state; None if they go by the servers' names.
     slots: dict[str, str] | None = field(default_factory=dict)
+    # Whether that state also has NAdam's product of momenta, which is no slot.
+    has_mu_product: bool = False
 
     @property
     def needs_every_row(self) -> bool:
-        """Whether a push must name the idle rows too. The servers' adam visits them by itself."""
-        return self.moves_idle_rows and self.name != "adam"
+        """Whether a push must name the idle rows too. Some rules visit them by themselves."""
+        return self.moves_idle_rows and self.name not in _WHOLE_TABLE_RULES
 
     def definition(self) -> paramd.Optimizer:
         """Leaves out what may change, so that a run resumed with other values is no conflict."""
@@ -60,6 +64,15 @@ def _with_l2(rule: Rule, group: Group) -> Rule:
         rule.fixed.update(penalty="l2", penalty_scale=1)
         rule.changeable["penalty_scale"] = decay
         rule.moves_idle_rows = True
+    return rule
+
+
+def _with_decay(rule: Rule, group: Group) -> Rule:
+    decoupled = bool(group["decoupled_weight_decay"])
+    rule.settled["decoupled_weight_decay"] = decoupled
+    if not decoupled:
+        return _with_l2(rule, group)
+    rule.changeable["weight_decay"] = float(group["weight_decay"])
     return rule
 
 
@@ -92,19 +105,44 @@ def _sgd(group: Group, is_table: bool, lazy: bool) -> Rule:
     return _with_l2(_with_momentum(rule, group, "a"), group)
 
 
+def _whole_table(
+    name: str, lazy: bool, options: dict[str, OptionValue], slots: dict[str, str]
+) -> Rule:
+    name = f"lazy_{name}" if lazy else name
+    return Rule(name, {"convention": "pytorch"}, options, moves_idle_rows=True, slots=slots)
+
+
 def _adam(group: Group, is_table: bool, lazy: bool) -> Rule:
-    rule = Rule("lazy_adam" if lazy else "adam", {"convention": "pytorch"}, _moments(group), True)
-    rule.slots = _MOMENT_SLOTS
+    rule = _whole_table("adam", lazy, _moments(group), _MOMENT_SLOTS)
     if group["amsgrad"]:
         rule.slots = _MOMENT_SLOTS | {"max_exp_avg_sq": "v_max"}
         rule.name = "amsgrad"
         rule.fixed["bias_correction"] = True
-    decoupled = bool(group["decoupled_weight_decay"])
-    rule.settled.update(amsgrad=bool(group["amsgrad"]), decoupled_weight_decay=decoupled)
-    if not decoupled:
-        return _with_l2(rule, group)
-    rule.changeable["weight_decay"] = float(group["weight_decay"])
-    return rule
+    rule.settled["amsgrad"] = bool(group["amsgrad"])
+    return _with_decay(rule, group)
+
+
+def _adadelta(group: Group, is_table: bool, lazy: bool) -> Rule:
+    options: dict[str, OptionValue] = {"rho": float(group["rho"]), "eps": float(group["eps"])}
+    slots = {"square_avg": "v", "acc_delta": "d"}
+    return _with_l2(_whole_table("adadelta", lazy, options, slots), group)
+
+
+def _adamax(group: Group, is_table: bool, lazy: bool) -> Rule:
+    slots = {"exp_avg": "m", "exp_inf": "g_max"}
+    return _with_l2(_whole_table("adamax", lazy, _moments(group), slots), group)
+
+
+def _nadam(group: Group, is_table: bool, lazy: bool) -> Rule:
+    decay = float(group["momentum_decay"])
+    rule = _whole_table("nadam", lazy, _moments(group) | {"momentum_decay": decay}, _MOMENT_SLOTS)
+    rule.settled["momentum_decay"] = decay
+    rule.has_mu_product = True
+    return _with_decay(rule, group)
+
+
+def _radam(group: Group, is_table: bool, lazy: bool) -> Rule:
+    return _with_decay(_whole_table("radam", lazy, _moments(group), _MOMENT_SLOTS), group)
 
 
 def _sparse_adam(group: Group, is_table: bool, lazy: bool) -> Rule:
@@ -198,6 +236,12 @@ _TRANSLATIONS: dict[type, Translation] = {
         _adagrad, "lr_decay weight_decay initial_accumulator_value eps"
     ),
     torch.optim.RMSprop: Translation(_rmsprop, "alpha eps weight_decay momentum centered"),
+    torch.optim.Adadelta: Translation(_adadelta, "rho eps weight_decay"),
+    torch.optim.Adamax: Translation(_adamax, "betas eps weight_decay"),
+    torch.optim.NAdam: Translation(
+        _nadam, "betas eps weight_decay momentum_decay decoupled_weight_decay"
+    ),
+    torch.optim.RAdam: Translation(_radam, "betas eps weight_decay decoupled_weight_decay"),
 }
 
 

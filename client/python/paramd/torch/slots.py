@@ -11,6 +11,9 @@ import paramd
 from .keyed import in_calls, pull_rows, scan_keys
 from .trainable import Trainable
 
+# NAdam uses only 1 minus its product of momenta, so a smaller product makes no difference.
+_NEGLIGIBLE = 1e-12
+
 
 def has_slots(state: Mapping[str, Any]) -> bool:
     return any(value is not None for name, value in state.items() if name != "step")
@@ -26,9 +29,49 @@ def _slot_names(member: Trainable, variable: paramd.Variable) -> dict[str, str]:
     return {name: name for name in variable.describe().slots} if named is None else named
 
 
+def _mu_product(options: Mapping[str, Any], step: int) -> float:
+    """NAdam's, after that many steps with these options of the servers."""
+    product = 1.0
+    for t in range(1, step + 1):
+        product *= options["beta1"] * (1 - 0.96 ** (t * options["momentum_decay"]) / 2)
+        if product < _NEGLIGIBLE:
+            return 0.0
+    return product
+
+
+def _check_mu_product(member: Trainable, state: Mapping[str, Any]) -> None:
+    """The servers work it out from the step count, which must give the one in the state."""
+    given, step = torch.as_tensor(state["mu_product"]), int(state["step"])
+    expected = _mu_product(member.rule.changeable, step)
+    rounding = step * max(torch.finfo(given.dtype).eps, torch.finfo(torch.float32).eps)
+    if not abs(float(given) - expected) <= rounding * expected + 1e-7:
+        raise paramd.InvalidError(
+            f"the mu_product of {member.name} is {float(given):g}, but {step} steps with the "
+            f"present betas make {expected:g}, and paramd cannot take another: bring a later state"
+        )
+
+
+def _read_mu_product(member: Trainable, step: int) -> Tensor:
+    """The servers do not tell theirs, so it is worked out again."""
+    options = member.variable.describe().options
+    if "beta1" in member.changed_options and _mu_product(options | {"beta1": 1}, step):
+        raise paramd.InvalidError(
+            f"the betas of {member.name} have changed in training, so its mu_product at step "
+            f"{step} is not known: ask again later, or save with Optimizer(checkpoints=True)"
+        )
+    return torch.tensor(_mu_product(options, step), dtype=torch.float64)
+
+
 def check_state(member: Trainable, state: Mapping[str, Any]) -> None:
     named = member.rule.slots
     given = {name for name, value in state.items() if name != "step" and value is not None}
+    if member.rule.has_mu_product and "mu_product" in given:
+        _check_mu_product(member, state)
+        given.remove("mu_product")
+    elif member.rule.has_mu_product and given:
+        raise paramd.InvalidError(
+            f"the state of {member.name} has no mu_product, so is not NAdam's"
+        )
     if named is not None and given and given != named.keys():
         raise paramd.InvalidError(
             f"the state of {member.name} has {sorted(given)}, but its optimizer on paramd has "
@@ -45,6 +88,7 @@ def check_state(member: Trainable, state: Mapping[str, Any]) -> None:
 def write_state(member: Trainable, state: Mapping[str, Any], lr: float | None) -> None:
     """A keyed table's state has a row for each of its keys, in their order."""
     variable = member.prepare(lr)
+    member.changed_options.clear()
     if member.rule.slots == {}:  # so PyTorch has no state that could differ
         return
     if not has_slots(state):  # PyTorch would begin anew
@@ -81,6 +125,8 @@ def read_state(member: Trainable, kind: type) -> dict[str, Any]:
     state: dict[str, Any] = {}
     if kind is not torch.optim.SGD:
         state["step"] = step if kind is torch.optim.SparseAdam else torch.tensor(float(step))
+    if member.rule.has_mu_product:
+        state["mu_product"] = _read_mu_product(member, step)
     for name, slot in _slot_names(member, variable).items():
         if keys is None:
             values = torch.from_numpy(variable.slot(slot))

@@ -38,6 +38,7 @@ class Trainable(ABC):
         self._sent_options: dict[str, OptionValue] | None = None
         self._current_rule: Callable[[], Rule] | None = None
         self._pushed_rule: Rule | None = None
+        self.changed_options: set[str] = set()  # those whose value was not the same at every push
 
     @property
     @abstractmethod
@@ -100,6 +101,8 @@ class Trainable(ABC):
             if options := ({} if lr is None else {"lr": lr}) | rule.changeable:
                 self.variable.set(**options)
             self._sent_options = rule.changeable
+            before = (self._pushed_rule or rule).changeable
+            self.changed_options |= {name for name, _ in rule.changeable.items() - before.items()}
         self._pushed_rule = rule
         return self.variable
 
