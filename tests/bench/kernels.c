@@ -59,13 +59,13 @@ static void time_rule(enum rule_id rule, const struct shape *shape,
     table_free(&table);
     double best = samples_finish(&samples[0]).median_us;
     double scalar = samples_finish(&samples[1]).median_us;
-    printf("%-18s%-17s%12.2f%12.2f%9.1fx\n", shape->name, rules[rule]->name, best, scalar,
+    printf("%-18s%-22s%12.2f%12.2f%9.1fx\n", shape->name, rules[rule]->name, best, scalar,
            scalar / best);
 }
 
 void bench_kernels(void)
 {
-    printf("%-18s%-17s%9s us%9s us%10s\n", "push", "rule", instruction_set_best()->name, "scalar",
+    printf("%-18s%-22s%9s us%9s us%10s\n", "push", "rule", instruction_set_best()->name, "scalar",
            "speed-up");
     for (const struct shape *shape = shapes; shape->name; shape++) {
         struct row_ref *refs = shape->pushed_rows < shape->rows ? new_ref_batches(shape) : NULL;

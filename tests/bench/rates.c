@@ -43,7 +43,7 @@ static void check_loop(plain_loop_fn *loop, struct plain_pass pass)
 static void print_row(enum rule_id rule, size_t arrays, double rule_us, double plain_us)
 {
     double bytes = (double)((1 + 2 * arrays) * ELEMENTS * sizeof(float));
-    printf("%-17s%7zu%12.1f%12.1f%11.1f%8.0f%%\n", rules[rule]->name, arrays, rule_us, plain_us,
+    printf("%-22s%7zu%12.1f%12.1f%11.1f%8.0f%%\n", rules[rule]->name, arrays, rule_us, plain_us,
            bytes / rule_us / 1e3, 100 * plain_us / rule_us);
 }
 
@@ -71,7 +71,7 @@ static void time_rule(enum rule_id rule, const struct instruction_set *set)
 void bench_rates(void)
 {
     printf("%d x %d, default options, one thread, medians\n", ROWS, WIDTH);
-    printf("%-17s%7s%12s%12s%11s%9s\n", "rule", "arrays", "rule us", "plain us", "rule GB/s",
+    printf("%-22s%7s%12s%12s%11s%9s\n", "rule", "arrays", "rule us", "plain us", "rule GB/s",
            "share");
     for (enum rule_id rule = 0; rule < RULE_COUNT; rule++)
         time_rule(rule, instruction_set_best());
