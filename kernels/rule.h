@@ -99,10 +99,10 @@ struct rule {
     const struct option_default *options;                           /* ends with OPTION_NONE */
     size_t (*slots)(const double *option, struct slot_spec *slots); /* NULL if it has none */
     void (*prepare)(const struct push_facts *push, struct coefficients *out);
-    bool whole_table; /* rows that a sparse push leaves out take a zero gradient */
+    const char *m_divisor; /* the slot that the formula divides m by, or NULL */
+    bool whole_table;      /* rows that a sparse push leaves out take a zero gradient */
     enum row_state row_state;
     const char *row_slot;
-    const char *m_divisor;   /* the slot that bounds the step which the slot m makes, or NULL */
     bool sets_weights;       /* so its step cannot be clipped */
     bool needs_plain_stores; /* its update is not a compare-and-swap of each element */
 

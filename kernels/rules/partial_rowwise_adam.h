@@ -43,9 +43,9 @@ static const struct rule partial_rowwise_adam_rule = {
     .options = partial_rowwise_adam_options,
     .slots = only_slot_m,
     .prepare = partial_rowwise_adam_prepare,
+    .m_divisor = "v_row",
     .row_state = ROW_STATE_SLOT,
     .row_slot = "v_row",
-    .m_divisor = "v_row",
 };
 
 #endif
