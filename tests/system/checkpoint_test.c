@@ -39,6 +39,8 @@ static const struct {
     {"half", "rowwise_adagrad save_step=1", PARAMD_BFLOAT16, 501, PARAMD_LAYOUT_SPREAD},
     {"carried", "nesterov lr=0.01 momentum_warmup=0.5", PARAMD_FLOAT16, 9},
     {"two rows", "ftrl", PARAMD_FLOAT32, 2, PARAMD_LAYOUT_SPREAD},
+    {"two widths", "partial_rowwise_adam", PARAMD_FLOAT32, 11, PARAMD_LAYOUT_SPREAD},
+    {"warming", "nadam beta1=0.999 momentum_decay=100", PARAMD_FLOAT64, 11, PARAMD_LAYOUT_SPREAD},
 };
 enum { WIDTH = 3, MODEL_VARIABLES = COUNT(model) };
 
