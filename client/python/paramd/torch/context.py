@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 import paramd
+from paramd._recovery import Recovery
+from paramd._team import Team
 
 from .ddp import GradientAverage
-from .recovery import Recovery
-from .team import Team
 
 Mode = Literal["async", "sync", "stale", "hybrid"]
 Start = Literal["fresh", "loaded", "resume", "auto"]

@@ -10,6 +10,8 @@ from typing import Any, Literal, Self, cast, get_args
 from torch import Tensor, distributed, nn
 
 import paramd
+from paramd._recovery import Recovery
+from paramd._team import Team
 
 from . import ddp
 from .context import Context, Mode, Start
@@ -17,11 +19,9 @@ from .dense import DenseParameter, SharedBuffer
 from .embedding import TableModule
 from .exchange import Exchange
 from .inventory import Inventory
-from .recovery import Recovery
 from .replica import ReplicaClient
 from .start import check_loaded, check_resuming, drop_variables, enrol, supersede
 from .table import start_fetch
-from .team import Team
 from .warning import warn
 
 # In async mode a group serves barriers alone, so it never holds a step back, and is patient.

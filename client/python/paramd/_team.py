@@ -4,8 +4,7 @@ import time
 from collections.abc import Callable
 
 import paramd
-
-from .recovery import Recovery
+from paramd._recovery import Recovery
 
 _PATIENCE_SECONDS = 3600  # for rank 0, which may be restoring a large job
 _GATHER_SECONDS = 600
