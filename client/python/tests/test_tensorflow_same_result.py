@@ -7,9 +7,10 @@ import sys
 import numpy as np
 import pytest
 
-tf = pytest.importorskip("tensorflow")
+pytest.importorskip("tensorflow")
 
 import keras
+import tensorflow as tf
 from keras import optimizers
 
 import paramd
@@ -37,6 +38,10 @@ OPTIMIZERS = [
     ("Adam", {"global_clipnorm": 0.1}),
     ("Adam", {"amsgrad": True, "beta_2": 0.5, "epsilon": 1e-3}),
     ("AdamW", {"weight_decay": 0.1, "beta_1": 0.8}),
+    ("Adamax", {"beta_2": 0.9, "epsilon": 1e-3}),
+    ("Nadam", {"weight_decay": 0.1}),
+    ("Adadelta", {"rho": 0.8, "epsilon": 1e-3}),
+    ("Lion", {"beta_1": 0.7, "weight_decay": 0.1}),
     ("Adagrad", {"epsilon": 0.1}),
     ("RMSprop", {}),
     ("RMSprop", {"centered": True, "momentum": 0.5, "epsilon": 1e-3}),
@@ -62,8 +67,9 @@ def test_fit_matches_keras_under_a_schedule(ps, kind, options):
     assert_same([ps["model/dense.kernel"].pull()], theirs.get_weights()[1:2])
 
 
-def test_repeated_ids_match_under_sgd(ps):
-    ours, theirs = pair(ps, lambda: optimizers.SGD(0.1, momentum=0.5))
+@pytest.mark.parametrize("make", [lambda: optimizers.SGD(0.1, momentum=0.5), optimizers.Lion])
+def test_repeated_ids_match_where_keras_sums_them(ps, make):
+    ours, theirs = pair(ps, make)
     for model in ours, theirs:
         fit(model, make_data(repeats=True))
     assert_same(ours, theirs)
@@ -133,7 +139,9 @@ def test_ways_of_running(ps, options):
 def test_callbacks_change_the_rate_and_restore_the_best_weights(ps):
     ours, theirs = pair(ps, lambda: optimizers.SGD(0.1, momentum=0.9))
     for model in ours, theirs:
-        stopping = keras.callbacks.EarlyStopping("loss", 0, 2, mode="max", restore_best_weights=True)
+        stopping = keras.callbacks.EarlyStopping(
+            "loss", 0, 2, mode="max", restore_best_weights=True
+        )
         halving = keras.callbacks.LearningRateScheduler(lambda _, rate: rate / 2)
         assert len(fit(model, make_data(), epochs=5, callbacks=[stopping, halving])["loss"]) < 5
         fit(model, make_data(seed=1))
@@ -198,7 +206,9 @@ def test_a_loop_of_your_own(ps):
             with tf.GradientTape() as unused:
                 other = tf.reduce_sum(model(batch[::-1]))
             with tf.GradientTape() as tape:
-                second = tf.cond(batch[0, 0] > 10, lambda: model(batch[2:]), lambda: tf.ones((2, 1)))
+                second = tf.cond(
+                    batch[0, 0] > 10, lambda: model(batch[2:]), lambda: tf.ones((2, 1))
+                )
                 loss = tf.reduce_sum((inner(batch[:2]) - second) ** 2 + model(batch[:2] * 0) * 0)
             weights = model.trainable_weights[:count]
             model.optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights, strict=True))
@@ -235,6 +245,14 @@ def test_loss_scaling_skips_steps_that_overflow(ps):
     assert ours.layers[0].variable.step == 5
 
 
+def test_loss_scaling_fails_on_a_keyed_table(ps):
+    model = make_model(rows=None)
+    optimizer = ptf.Optimizer(ptf.Worker(model, ps, start="fresh"), "sgd")
+    model.compile(optimizers.LossScaleOptimizer(optimizer), "mse")
+    with pytest.raises((ValueError, tf.errors.OpError), match="Fill"):
+        fit(model, make_data())
+
+
 def test_a_fixed_loss_scale(ps):
     ours = make_model()
     on_paramd(ps, ours, optimizers.SGD(0.1, loss_scale_factor=128.0))
@@ -256,12 +274,13 @@ def test_one_optimizer_for_tables_and_another_for_the_rest(ps):
     assert ps.describe("model/words.embeddings").optimizer.rule == "adagrad"
 
 
-def test_a_keyed_table_trains_as_a_fixed_one_and_only_steps_make_keys(ps):
+@pytest.mark.parametrize("kind", [optimizers.AdamW, optimizers.Ftrl, optimizers.Lion])
+def test_a_keyed_table_trains_as_a_fixed_one_and_only_steps_make_keys(ps, kind):
     ids, labels = make_data(repeats=True)
     keys = ids * (2**57 + 1) - 2**62
     keyed, fixed = (make_model(rows=e, embeddings_initializer="ones") for e in (None, ROWS))
     for name, model, given in ("keyed", keyed, keys), ("fixed", fixed, ids):
-        on_paramd(ps, model, optimizers.AdamW(0.05), name=name, lazy=True, sum_repeats=True)
+        on_paramd(ps, model, kind(0.05), name=name, lazy=True, sum_repeats=True)
         fit(model, (given, labels), validation_data=(given[:4] // 2, labels[:4]))
     assert_same([keyed.predict(keys, verbose=0)], [fixed.predict(ids, verbose=0)])
     keyed.predict(keys + 1, verbose=0)
@@ -269,6 +288,38 @@ def test_a_keyed_table_trains_as_a_fixed_one_and_only_steps_make_keys(ps):
     assert keyed.layers[0].variable.step == 6
     idle = np.setdiff1d(range(ROWS), ids)
     assert len(idle) and (fixed.get_weights()[0][idle] == 1).all()
+
+
+@pytest.mark.parametrize("rows", [ROWS, None])
+def test_gradients_through_control_flow(ps, rows):
+    table, ids = ptf.Embedding(rows, 1), tf.constant([3, 5, 3], tf.int64)
+    optimizer = ptf.Optimizer(ptf.Worker(table, ps, start="fresh"), optimizers.SGD(1.0))
+
+    def step(forward, edit=lambda gradient: gradient):
+        before = table(ids[:2]).numpy()
+        tf.function(lambda: train(forward, edit), autograph=False)()
+        return (before - table(ids[:2]).numpy()).round(5).ravel().tolist()
+
+    def train(forward, edit):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_sum(forward())
+        optimizer.apply([edit(tape.gradient(loss, table.embeddings))], table.weights)
+
+    def branch(limit):
+        return tf.cond(tf.identity(ids)[0] > limit, lambda: table(ids), lambda: tf.ones((3, 1)))
+
+    assert step(lambda: branch(0)) == [2, 1]
+    assert step(lambda: branch(9) + table(ids[1:2])) == [0, 3]
+    with pytest.raises(paramd.InvalidError, match="while_loop"):
+        step(lambda: tf.map_fn(table, ids, fn_output_signature=tf.float32))
+    if rows:
+        assert step(lambda: table(ids), tf.convert_to_tensor) == [2, 1]
+    else:
+        with pytest.raises((ValueError, tf.errors.OpError)):
+            step(lambda: table(ids), tf.convert_to_tensor)
+    with tf.GradientTape() as tape:
+        loss = tf.function(table)(ids)
+    assert tape.gradient(loss, table.embeddings).indices.numpy().tolist() == [3, 5, 3]
 
 
 def test_strings_as_keys(ps):
@@ -314,7 +365,11 @@ class Custom(optimizers.SGD):
         (optimizers.RMSprop, {"rows": None}, "RMSprop cannot train the keyed"),
         (optimizers.SGD, {"embeddings_regularizer": "l2"}, "embeddings_regularizer"),
         (optimizers.SGD, {"embeddings_constraint": "unit_norm"}, "embeddings_constraint"),
-        (optimizers.SGD, {"between": lambda: keras.layers.Dense(2, bias_constraint="non_neg")}, "constraint of"),
+        (
+            optimizers.SGD,
+            {"between": lambda: keras.layers.Dense(2, bias_constraint="non_neg")},
+            "constraint of",
+        ),
         (optimizers.SGD, {"rows": None, "embeddings_initializer": "he_normal"}, "initializers"),
         (optimizers.SGD, {"rows": None, "dtype": "mixed_float16"}, "mixed_bfloat16"),
         (optimizers.SGD, {"dtype": "float16"}, "mixed_float16"),
@@ -360,9 +415,10 @@ def test_what_needs_the_rows_in_tensorflow_is_refused(ps, tmp_path):
         (lambda: tf.train.Checkpoint(model.layers[0]).save(tmp_path / "a"), "save_job"),
         (lambda: tf.train.Checkpoint(model.optimizer).save(tmp_path / "b"), "save_job"),
         (lambda: tf.function(model, jit_compile=True)(ids), "XLA"),
-        (lambda: keras.models.clone_model(model)(ids), "has no rows yet"),
+        (lambda: keras.models.clone_model(model), "before compile"),
+        (lambda: keras.models.clone_model(make_model())(ids), "has no rows yet"),
     ]:
-        with pytest.raises(paramd.InvalidError, match=cause):
+        with pytest.raises(Exception, match=cause):  # AutoGraph changes an error's class
             use()
 
 

@@ -6,9 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-tf = pytest.importorskip("tensorflow")
+pytest.importorskip("tensorflow")
 
 import keras
+import tensorflow as tf
 from keras import optimizers
 
 import paramd
@@ -40,6 +41,7 @@ def together(work, models):
         return list(threads.map(work, range(len(models)), models))
 
 
+@pytest.mark.filterwarnings("ignore:.*restoring it drops")
 @pytest.mark.parametrize("kind", [optimizers.Adam, optimizers.RMSprop])
 def test_resuming_after_a_restart_and_from_a_checkpoint(saving, kind):
     data, theirs = make_data(), local_model(kind(DECAY))
@@ -67,14 +69,12 @@ def test_a_crash_is_reported_from_inside_a_graph(saving):
     fit(theirs, data, epochs=2)
     with on_paramd(saving.address, ours, optimizers.Adam(0.05, 0.5)) as worker:
         fit(ours, data)
-        worker.save_job("good")
         worker.client.save("all")
         fit(ours, data)
         saving.restart(0)
         saving.restart(1)
         with pytest.raises(tf.errors.OpError, match="StateLostError"):
             fit(ours, data)
-        worker.restore_job("good")
         fit(ours, data)
         assert_same(ours, theirs)
 
@@ -299,6 +299,48 @@ def test_one_of_several_workers_cannot_change_its_copy_unnoticed(cluster, ps):
 
     together(work, [make_model(), make_model()])
     assert ps["model/dense.bias"].pull().tolist() == [5]
+
+
+def test_a_worker_restarts_alone(cluster):
+    def start(rank, model):
+        worker = on_paramd(cluster.address, model, "rmsprop", start="auto", rank=rank, size=2)
+        fit(model, make_data())
+        return worker
+
+    first, second = together(start, [make_model(), make_model()])
+    second.close()
+    with first, start(1, make_model()) as again:
+        assert int(again.model.optimizer.iterations) == 18
+
+
+def test_several_workers_cannot_let_a_weight_rest_under_adam(cluster):
+    def work(rank, model):
+        with on_paramd(cluster.address, model, "adam", rank=rank, size=2):
+            weights = model.trainable_weights[1:]
+            ones = [tf.ones(each.shape) for each in weights]
+            model.optimizer.build(weights)
+            model.optimizer.apply(ones[:1], weights[:1])
+            with pytest.raises(paramd.InvalidError, match="an Optimizer of its own"):
+                model.optimizer.apply(ones, weights)
+
+    together(work, [make_model(), make_model()])
+
+
+def test_backup_and_restore(ps, tmp_path):
+    data, theirs = make_data(), local_model(optimizers.Nadam(DECAY))
+    fit(theirs, data, epochs=2)
+    for epochs in 1, 2:
+        ours = make_model()
+        on_paramd(ps, ours, optimizers.Nadam(DECAY))
+        backup = keras.callbacks.BackupAndRestore(str(tmp_path), delete_checkpoint=False)
+        assert len(fit(ours, data, epochs=epochs, callbacks=[backup])["loss"]) == 1
+    assert_same(ours, theirs)
+
+
+def test_a_recurrent_layers_state_stays_on_its_worker(ps):
+    layer = keras.layers.SimpleRNN(2, stateful=True, name="rnn")
+    ptf.Worker(keras.Sequential([keras.Input((3, 1), batch_size=4), layer]), ps, start="fresh")
+    assert [name.rpartition(".")[2] for name in ps] == ["bias", "kernel", "recurrent_kernel"]
 
 
 def test_ranks_come_from_tf_config(monkeypatch):

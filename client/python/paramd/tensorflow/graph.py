@@ -16,6 +16,17 @@ def check_no_strategy(model: object = None) -> None:
         )
 
 
+def check_not_differentiating_a_loop() -> None:
+    graph = tf.compat.v1.get_default_graph()
+    while graph is not None:
+        if type(graph).__name__ == "_WhileBodyGradFuncGraph":
+            raise paramd.InvalidError(
+                "the gradient of a tf.while_loop is dense, so a paramd table cannot be trained "
+                "through one: look the rows up before the loop"
+            )
+        graph = getattr(graph, "outer_graph", None)
+
+
 def call_python(function: Callable[..., Any], inputs: Any, dtypes: Sequence[Any], name: str) -> Any:
     """Calls it with a nest of NumPy arrays. A graph keeps such calls in the program's order."""
     check_no_strategy()

@@ -25,6 +25,9 @@ def weights_of(model: Any) -> list[Named]:
 def _walk(layer: Any, prefix: str, is_by_position: bool) -> Iterator[Named]:
     taken: set[str] = set()
     statistics = layer._non_trainable_variables
+    if isinstance(layer, keras.layers.RNN):  # its states go with this worker's own batches
+        states = {id(each) for each in keras.tree.flatten(layer.states)}
+        statistics = [each for each in statistics if id(each) not in states]
     for weight in layer._trainable_variables + statistics:
         name, is_automatic = _name(weight, taken)
         is_statistic = any(weight is each for each in statistics)

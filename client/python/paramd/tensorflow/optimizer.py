@@ -29,6 +29,8 @@ class Optimizer(keras.optimizers.Optimizer):
     are squared or clipped.
     """
 
+    built: bool
+
     def __init__(
         self, worker: Worker, optimizer: Any, *, lazy: bool = False, sum_repeats: bool = False
     ) -> None:
@@ -186,7 +188,8 @@ class Optimizer(keras.optimizers.Optimizer):
     @classmethod
     def from_config(cls, config: object, custom_objects: object = None) -> NoReturn:
         raise paramd.InvalidError(
-            "a paramd Optimizer needs a Worker: load the model with compile=False, and compile it"
+            "a paramd Optimizer belongs to its Worker, and cannot be copied with a model: load the "
+            "model with compile=False, or clone it before compile"
         )
 
 

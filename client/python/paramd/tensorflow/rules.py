@@ -9,6 +9,9 @@ from keras import optimizers
 import paramd
 from paramd._definition import OptionValue
 
+# These visit a table's idle rows by themselves, and each one's twin "lazy_..." does not.
+_WITH_LAZY_TWINS = {"adam", "adamax", "nadam", "adadelta", "lion"}
+
 
 @dataclass
 class Rule:
@@ -28,8 +31,8 @@ class Rule:
 
     @property
     def needs_every_row(self) -> bool:
-        """Whether a push must name the idle rows too. The shards' adam visits them by itself."""
-        return self.moves_idle_rows and self.name != "adam"
+        """Whether a push must name the idle rows too."""
+        return self.moves_idle_rows and self.name not in _WITH_LAZY_TWINS
 
     def definition(self) -> paramd.Optimizer:
         return paramd.Optimizer(self.name, **self.fixed)
@@ -51,6 +54,22 @@ def _adam(given: Any, lr: float) -> Rule:
     if given.amsgrad:
         return Rule("amsgrad", _moments(given), {"bias_correction": True}, counts_steps=True)
     return Rule("adam", _moments(given), counts_steps=True)
+
+
+def _adamax(given: Any, lr: float) -> Rule:
+    return Rule("adamax", _moments(given), counts_steps=True)
+
+
+def _nadam(given: Any, lr: float) -> Rule:
+    return Rule("nadam", _moments(given), {"momentum_decay": 1}, counts_steps=True)
+
+
+def _adadelta(given: Any, lr: float) -> Rule:
+    return Rule("adadelta", {"rho": given.rho, "eps": given.epsilon})
+
+
+def _lion(given: Any, lr: float) -> Rule:
+    return Rule("lion", {"beta1": given.beta_1, "beta2": given.beta_2}, sums_repeats=True)
 
 
 def _adagrad(given: Any, lr: float) -> Rule:
@@ -80,6 +99,10 @@ _TRANSLATIONS: dict[type, Callable[[Any, float], Rule]] = {
     optimizers.SGD: _sgd,
     optimizers.Adam: _adam,
     optimizers.AdamW: _adam,
+    optimizers.Adamax: _adamax,
+    optimizers.Nadam: _nadam,
+    optimizers.Adadelta: _adadelta,
+    optimizers.Lion: _lion,
     optimizers.Adagrad: _adagrad,
     optimizers.RMSprop: _rmsprop,
     optimizers.Ftrl: _ftrl,
@@ -106,8 +129,8 @@ def translate(kind: type, given: Any, lr: float, *, decays: bool, lazy: bool) ->
     if rule.name != "ftrl":
         rule.changeable["weight_decay"] = decay * lr if rule.takes_scaled_gradient else decay
     rule.moves_idle_rows = (rule.moves_idle_rows or decay != 0) and not lazy
-    if lazy and rule.name == "adam":
-        rule.name = "lazy_adam"
+    if lazy and rule.name in _WITH_LAZY_TWINS:
+        rule.name = f"lazy_{rule.name}"
     if given.clipnorm or given.global_clipnorm or given.clipvalue:
         rule.sums_repeats = False
     return rule

@@ -7,7 +7,7 @@ import paramd
 
 from .job import Job
 from .training import COUNTER_SUFFIX
-from .variables import START_AFRESH
+from .variables import START_AFRESH, Shared
 
 Start = Literal["fresh", "loaded", "resume", "auto"]
 
@@ -60,8 +60,7 @@ def _start_afresh(job: Job, start: Start) -> None:
     def replace() -> None:
         for name in _stored(job):
             job.client.drop(name)
-        for each in job.weights:
-            each.create()
+        _create(job.weights)
 
     job.team.once("start", replace)
 
@@ -85,8 +84,13 @@ def _go_on(job: Job, start: Start) -> None:
         )
     if lacking and (loss := job.client.status().loss):
         raise paramd.NotFoundError(
-            f"paramd's shards lack {lacking[0].name}, and shard {loss.shard} has lost state. Restore "
-            f"a checkpoint, or run `paramctl accept-loss`. {START_AFRESH}"
+            f"paramd's shards lack {lacking[0].name}, and shard {loss.shard} has lost state. "
+            f"Restore a checkpoint, or run `paramctl accept-loss`. {START_AFRESH}"
         )
     if lacking:  # nothing is created until all workers have come, so they all see the same
-        job.team.once("start", lambda: [each.create() for each in lacking])
+        job.team.once("start", lambda: _create(lacking))
+
+
+def _create(weights: list[Shared]) -> None:
+    for each in weights:
+        each.create()

@@ -12,10 +12,19 @@ import paramd
 from paramd._arrays import Array
 from paramd._definition import OptionValue
 
-from .graph import call_python
+from .graph import call_python, check_not_differentiating_a_loop
 
 if TYPE_CHECKING:
     from .variables import Table
+
+
+def _refuse(*_: object, **__: object) -> NoReturn:
+    raise paramd.InvalidError(
+        "a paramd table's rows are on the shards, so TensorFlow cannot compute with its "
+        "weight, or put it in a SavedModel or a tf.train.Checkpoint. To train it, wrap the "
+        "optimizer in paramd.tensorflow.Optimizer. To read rows, call the layer. To save it, "
+        "use Worker.save_job or model.save_weights"
+    )
 
 
 class _Absent:
@@ -27,12 +36,7 @@ class _Absent:
     def __getattr__(self, name: str) -> NoReturn:
         if name == "_distributed_container":  # which Keras asks for on the way to the id
             raise AttributeError(name)
-        raise paramd.InvalidError(
-            "a paramd table's rows are on the shards, so TensorFlow cannot compute with its "
-            "weight, or put it in a SavedModel or a tf.train.Checkpoint. To train it, wrap the "
-            "optimizer in paramd.tensorflow.Optimizer. To read rows, call the layer. To save it, "
-            "use Worker.save_job or model.save_weights"
-        )
+        _refuse()
 
 
 class TableWeight(keras.Variable):
@@ -58,8 +62,9 @@ class TableWeight(keras.Variable):
 
     def _initialize_with_initializer(self, _: object) -> None:
         with tf.init_scope():
-            width = self.shape[1]
-            self._value = tf.Variable(tf.zeros((0, width), self.dtype), shape=(None, width))
+            self._value = tf.Variable(tf.zeros((0, self.shape[1]), self.dtype))
+        # model.export finds this variable in the graph, and would write a model that cannot run.
+        self._value._export_to_saved_model_graph = _refuse
 
     @property
     def value(self) -> _Absent:
@@ -69,8 +74,7 @@ class TableWeight(keras.Variable):
     def handle(self) -> Any:
         return self._value.handle
 
-    def __tf_tensor__(self, *_: object, **__: object) -> Any:
-        return self.value.tensor
+    __tf_tensor__ = _refuse
 
     def __repr__(self) -> str:
         rows = None if self.is_keyed else self.shape[0]
@@ -93,7 +97,8 @@ class TableWeight(keras.Variable):
 
         ids_are_strings = ids.dtype == tf.string
         width = self.shape[1]
-        whole_shape = None if self.is_keyed else tuple(self.shape)
+        # With -1 rows, whatever would make a keyed table's gradient dense fails.
+        whole_shape = (-1 if self.is_keyed else self.shape[0], width)
 
         @tf.custom_gradient
         def rows_of(watched: Any, flat: Any) -> Any:
@@ -102,8 +107,11 @@ class TableWeight(keras.Variable):
             keys.set_shape((None,))
 
             def gradient(upstream: Any) -> Any:
-                shape = whole_shape and tf.constant(whole_shape, tf.int64)
-                return tf.IndexedSlices(tf.convert_to_tensor(upstream), keys, shape), None
+                check_not_differentiating_a_loop()
+                # The shape is int32 if it fits, as that of a tf.cond's other branch is.
+                values, shape = tf.convert_to_tensor(upstream), tf.constant(whole_shape)
+                # A backward function cannot return the forward one's own tensor.
+                return tf.IndexedSlices(values, tf.identity(keys), shape), None
 
             return rows, gradient
 
