@@ -97,6 +97,27 @@ def resuming_equals_not_stopping(train, folder, address, mode):
     assert_same_state(train(folder / mode, address, mode, resume=True), expected)
 
 
+@pytest.mark.parametrize("mean_resizing", [False, True])
+def test_resize_token_embeddings_in_training(cluster, mean_resizing):
+    def run(address):
+        model = tiny_gpt()
+        if address:
+            worker = paramd.torch.Worker(paramd.torch.convert(model), address, start="loaded")
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        if address:
+            optimizer = paramd.torch.Optimizer(worker, optimizer)
+        for size in 50, 60, 60:
+            torch.manual_seed(size)
+            model.resize_token_embeddings(size, mean_resizing=mean_resizing)
+            ids = torch.arange(size - 8, size)[None]
+            model(ids, labels=ids).loss.backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        return model.state_dict()
+
+    torch.testing.assert_close(run(cluster.address), run(None))
+
+
 @pytest.mark.parametrize("mode", ["hybrid", "async"])
 @pytest.mark.parametrize("train", [with_trainer, with_lightning])
 def test_alone(start_hosts, tmp_path, train, mode):

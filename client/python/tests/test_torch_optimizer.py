@@ -148,12 +148,11 @@ def test_nadam_follows_changing_betas_and_gives_no_wrong_product_of_them(ps):
                 schedule.step()
 
     train(5)
-    with pytest.raises(paramd.InvalidError, match="mu_product at step 5 is not known"):
-        twins.optimizer.local_state_dict()
+    product = local.state_dict()["state"][0]["mu_product"].item()
+    assert twins.optimizer.local_state_dict()["state"][0]["mu_product"] == pytest.approx(product)
     with pytest.raises(paramd.InvalidError, match="bring a later state"):
         twins.optimizer.load_state_dict(local.state_dict())
     train(40)
-    assert twins.optimizer.local_state_dict()["state"][0]["mu_product"] == 0
     twins.optimizer.load_state_dict(local.state_dict())
     train(2)
     twins.assert_same(1e-8)

@@ -124,6 +124,16 @@ class TableModule(nn.Module):
         assert isinstance(weight, TableWeight)
         return weight.source
 
+    def grow(self, num_embeddings: int) -> None:
+        """Adds rows, drawn from `init`, or zeros if that is a tensor. All workers must call it."""
+        weight, count = self.weight, self._source.count
+        assert isinstance(weight, TableWeight)
+        if count is None or num_embeddings < count:
+            now = "is keyed" if count is None else f"has {count} rows"
+            raise paramd.InvalidError(f"a table that {now} cannot grow to {num_embeddings}")
+        weight.resize(num_embeddings)
+        self.num_embeddings = num_embeddings
+
     def reset_parameters(self) -> None:
         nn.init.normal_(self.weight)
         if self.padding_idx is None or self.num_embeddings is None:
@@ -226,7 +236,7 @@ class TableModule(nn.Module):
             keys = torch.from_numpy(read_keys(range(len(rows)) if keys is None else keys).flatten())
         elif keys is not None:
             raise paramd.InvalidError(f"{prefix}weight has keys, so it needs a keyed table")
-        self._check_shape(rows, self.num_embeddings if keys is None else len(keys))
+        self._check_shape(rows, len(self.weight) if keys is None else len(keys))
         self._source.load(keys, rows.detach().clone() if self._source.is_bound else rows)
 
 

@@ -51,17 +51,6 @@ def _check_mu_product(member: Trainable, state: Mapping[str, Any]) -> None:
         )
 
 
-def _read_mu_product(member: Trainable, step: int) -> Tensor:
-    """The servers do not tell theirs, so it is worked out again."""
-    options = member.variable.describe().options
-    if "beta1" in member.changed_options and _mu_product(options | {"beta1": 1}, step):
-        raise paramd.InvalidError(
-            f"the betas of {member.name} have changed in training, so its mu_product at step "
-            f"{step} is not known: ask again later, or save with Optimizer(checkpoints=True)"
-        )
-    return torch.tensor(_mu_product(options, step), dtype=torch.float64)
-
-
 def check_state(member: Trainable, state: Mapping[str, Any]) -> None:
     named = member.rule.slots
     given = {name for name, value in state.items() if name != "step" and value is not None}
@@ -88,7 +77,6 @@ def check_state(member: Trainable, state: Mapping[str, Any]) -> None:
 def write_state(member: Trainable, state: Mapping[str, Any], lr: float | None) -> None:
     """A keyed table's state has a row for each of its keys, in their order."""
     variable = member.prepare(lr)
-    member.changed_options.clear()
     if member.rule.slots == {}:  # so PyTorch has no state that could differ
         return
     if not has_slots(state):  # PyTorch would begin anew
@@ -126,7 +114,7 @@ def read_state(member: Trainable, kind: type) -> dict[str, Any]:
     if kind is not torch.optim.SGD:
         state["step"] = step if kind is torch.optim.SparseAdam else torch.tensor(float(step))
     if member.rule.has_mu_product:
-        state["mu_product"] = _read_mu_product(member, step)
+        state["mu_product"] = torch.tensor(variable.describe().carried, dtype=torch.float64)
     for name, slot in _slot_names(member, variable).items():
         if keys is None:
             values = torch.from_numpy(variable.slot(slot))

@@ -58,6 +58,12 @@ class AttachedTable(Protocol):
     def load(self, keys: Tensor | None, rows: Tensor) -> None:
         """New values for the whole table."""
 
+    def grow(self, count: int, values: Tensor | None) -> None:
+        """With `values` for a table of that size, the new rows get theirs."""
+
+    def note_size(self) -> None:
+        """After the source's count has changed."""
+
 
 @dataclass(eq=False)
 class Source:
@@ -120,6 +126,38 @@ class Source:
         else:
             self.loaded = keys.clone(), rows.detach().to("cpu", self.dtype, copy=True)
             self.has_values, self.is_local = True, self.table is not None
+
+    def resize(self, count: int, values: Tensor | None) -> None:
+        """To `values`. With None it keeps its rows, and draws the new ones as it drew those."""
+        assert self.count is not None
+        table = self.table
+        if table is None or not (self.is_bound or (not self.is_local and table.gives_values())):
+            self.detach_views()
+            if values is None and isinstance(self.init, Tensor):
+                values = nn.functional.pad(self.init, (0, 0, 0, count - self.count))
+            self.count = count
+            if values is not None:
+                self.start_from(values.to("cpu", self.dtype, copy=True))
+        else:
+            if count < self.count:
+                raise paramd.InvalidError(
+                    f"{table.name} is on paramd's servers, so it can grow but not shrink: change "
+                    "a copy from paramd.torch.to_plain, and convert that"
+                )
+            if values is not None:
+                self._take_changes(values[: self.count])
+            self.detach_views()
+            table.grow(count, values)
+            if isinstance(self.init, Tensor):  # a repair reads it
+                self.init = nn.functional.pad(self.init, (0, 0, 0, count - self.count))
+            self.count = count
+        if table is not None:
+            table.note_size()
+
+    def _take_changes(self, rows: Tensor) -> None:
+        """Rows that are as they were last read are no change, even if others have pushed since."""
+        if self._seen is None or not torch.equal(self._seen, rows.to(self._seen)):
+            self.whole().copy_(rows)
 
     def note_lacking(self, warning: str) -> None:
         self.lacking = warning

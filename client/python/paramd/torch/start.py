@@ -90,7 +90,7 @@ def check_resuming(context: Context, members: Sequence[Member], local: Sequence[
     if lacking and strays:
         warn(
             f"the servers lack {_some(lacking)}, which will start afresh.{instead} If a module was "
-            "renamed, give it its old name, or copy its variable with export and import"
+            "renamed, give it its old name, or rename its variable with `paramctl rename`"
         )
     # Of several workers, another may just have created them.
     steps = max((each.step for each in found), default=0)

@@ -20,7 +20,14 @@ from .lookup import Anchor
 from .row_tensor import RowTensor, named_rows
 from .trainable import Trainable
 from .unique import unique
-from .variables import create_variable, describe, is_complete, open_variable, stored_name
+from .variables import (
+    check_shape,
+    create_variable,
+    describe,
+    is_complete,
+    open_variable,
+    stored_name,
+)
 from .warning import warn
 from .weight import TableWeight
 
@@ -244,6 +251,33 @@ class Table(Trainable):
             else:
                 replace_rows(self.variable, keys, rows)
 
+    def grow(self, count: int, values: Tensor | None) -> None:
+        if not isinstance(self.client, paramd.Client):
+            raise paramd.InvalidError(f"{self.name} is read from a replica, so it cannot grow here")
+        variable = self.variable
+        first_new: int | None = None
+
+        def grow_on_servers() -> None:
+            nonlocal first_new
+            if first_new is None:  # it may be run again after a loss of state
+                first_new = variable.describe().rows
+            variable.grow(count)
+            if values is not None:
+                variable.assign(values[first_new:], range(first_new, count))
+                if first_new > len(self.parameter):
+                    warn(f"{self.name} had grown on the servers already, and keeps those rows")
+
+        self.context.team.once(f"grow {self.name}", grow_on_servers)
+        with self.context.recovery.reporting():
+            variable.grow(count)  # for the other workers' handles
+        self._load = None
+        self.forget_rows()
+
+    def note_size(self) -> None:
+        self.shape = (self.source.count, self.source.width)
+        for module in self._modules:
+            module.num_embeddings = self.source.count
+
     def forget_loads(self) -> None:
         self._load = None
 
@@ -277,6 +311,7 @@ class Table(Trainable):
         if self._keyed:
             keys = scan_keys(variable)
             return {"keys": keys, "weight": pull_rows(variable, keys, slot).to(self.source.dtype)}
+        check_shape(variable, self.shape)
         rows = variable.slot(slot) if slot else variable.pull()
         return {"weight": torch.from_numpy(rows).to(self.source.dtype)}
 

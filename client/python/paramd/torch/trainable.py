@@ -38,7 +38,6 @@ class Trainable(ABC):
         self._sent_options: dict[str, OptionValue] | None = None
         self._current_rule: Callable[[], Rule] | None = None
         self._pushed_rule: Rule | None = None
-        self.changed_options: set[str] = set()  # those whose value was not the same at every push
 
     @property
     @abstractmethod
@@ -101,8 +100,6 @@ class Trainable(ABC):
             if options := ({} if lr is None else {"lr": lr}) | rule.changeable:
                 self.variable.set(**options)
             self._sent_options = rule.changeable
-            before = (self._pushed_rule or rule).changeable
-            self.changed_options |= {name for name, _ in rule.changeable.items() - before.items()}
         self._pushed_rule = rule
         return self.variable
 

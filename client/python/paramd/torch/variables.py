@@ -46,9 +46,26 @@ def open_variable(client: paramd.Client, name: str, shape: VariableShape) -> par
         raise paramd.NotFoundError(
             f"{name} is not on the servers: an Optimizer creates it"
         ) from error
+    return check_shape(variable, shape)
+
+
+def check_shape(variable: paramd.Variable, shape: VariableShape) -> paramd.Variable:
     if variable.shape != shape:
-        raise paramd.InvalidError(f"{name} has shape {variable.shape} on the servers, not {shape}")
+        raise paramd.InvalidError(
+            f"{variable.name} has shape {variable.shape} on the servers, not {shape}"
+            + _resizing_hint(variable.name, variable.shape, shape)
+        )
     return variable
+
+
+def _resizing_hint(name: str, stored: VariableShape, own: VariableShape) -> str:
+    if not (stored and own and stored[1:] == own[1:] and stored[0] and own[0]):
+        return ""
+    if stored[0] > own[0]:
+        return ". If it has grown, resize the model before making its Worker"
+    return (
+        f". To keep its rows, resize the model after resuming, or `paramctl grow {name} {own[0]}`"
+    )
 
 
 def create_variable(
@@ -68,11 +85,13 @@ def create_variable(
     optimizer, unless it has been trained with another.
     """
     try:
-        return client.create(name, shape, dtype, init=init, optimizer=optimizer, **options)
+        variable = client.create(name, shape, dtype, init=init, optimizer=optimizer, **options)
+        return check_shape(variable, shape)
     except paramd.ConflictError as conflict:
         existing = client.describe(name)
         if existing.shape != shape:
-            raise paramd.ConflictError(f"{conflict}. {START_AFRESH}") from None
+            hint = _resizing_hint(name, existing.shape, shape)
+            raise paramd.ConflictError(f"{conflict}{hint}. {START_AFRESH}") from None
     options |= {"init": _init_of(existing, dtype, init), "seed": existing.seed}
     if None in shape:  # options that can change are no conflict, and those left out stay
         fixed = {name: options[name] for name in options.keys() & set(FIXED_KEY_OPTIONS)}

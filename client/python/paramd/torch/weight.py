@@ -9,7 +9,7 @@ from torch import Tensor
 import paramd
 
 from .lazy_tensor import LazyTensor, Operator
-from .row_tensor import NO_IDS, Rows, RowTensor
+from .row_tensor import NO_IDS, Rows, RowTensor, named_rows
 from .source import Init, Source
 
 aten = torch.ops.aten
@@ -46,6 +46,13 @@ class TableWeight(LazyTensor):
     def data(self, values: Tensor) -> None:
         if isinstance(values, TableWeight) and values.source is self.source:
             return
+        if (
+            self.source.count
+            and values.shape[1:] == self.shape[1:]
+            and 0 < len(values) != len(self)
+        ):
+            self.resize(len(values), values.detach())  # as resize_token_embeddings does
+            return
         if values.shape != self.shape:
             raise paramd.InvalidError(
                 f"a paramd table of {tuple(self.shape)} cannot become {tuple(values.shape)}: "
@@ -53,6 +60,20 @@ class TableWeight(LazyTensor):
             )
         self.source.detach_views()
         self.data.copy_(values.detach())
+
+    def resize(self, count: int, values: Tensor | None = None) -> None:
+        """In place, so that optimizers and tied modules keep it. A gradient gets rows of zeros."""
+        grad = self.grad
+        with torch.no_grad():
+            self.source.resize(count, values)
+        self.grad = None
+        # Autograd remembers a parameter's shape until its dtype changes.
+        for dtype in torch.complex64, self.source.dtype:
+            like = self._wrap((count, self.source.width), dtype, self.source.device)
+            Tensor.data.__set__(self, like)  # type: ignore[attr-defined]
+        if grad is not None:
+            ids, rows = grad.named() if isinstance(grad, RowTensor) else named_rows(grad.to_dense())
+            self.grad = RowTensor.from_named(count, ids[ids < count], rows[ids < count])
 
     def moved(self, dtype: torch.dtype, device: torch.device) -> "TableWeight":
         """As Module.to moves a parameter: in place, so that optimizers keep it, if it can."""

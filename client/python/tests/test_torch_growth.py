@@ -1,0 +1,123 @@
+"""A table that gets more rows, as under resize_token_embeddings, trains as in PyTorch."""
+
+import copy
+
+import pytest
+
+import paramd
+from moving import in_thread
+from test_torch_support import nn, torch
+
+
+class Tied(nn.Module):
+    def __init__(self, rows=10):
+        super().__init__()
+        torch.manual_seed(0)
+        self.table = nn.Embedding(rows, 4)
+        self.head = nn.Linear(4, rows, bias=False)
+        self.head.weight = self.table.weight
+
+    def forward(self, ids):
+        return nn.functional.cross_entropy(self.head(self.table(ids)), ids.flip(0))
+
+
+def resize(model, rows):
+    """As transformers does."""
+    values = torch.linspace(-1, 1, rows * 4).reshape(rows, 4)
+    kept = min(rows, len(model.table.weight))
+    values[:kept] = model.table.weight.data[:kept]
+    model.table.weight.data = values
+
+
+def train(model, optimizer):
+    """It returns the last loss, which keeps its graph."""
+    for _ in range(3):
+        optimizer.zero_grad()
+        loss = model(torch.arange(len(model.table.weight) - 5, len(model.table.weight)))
+        loss.backward()
+        optimizer.step()
+    return loss
+
+
+def sgd(model, worker=None):
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    return paramd.torch.Optimizer(worker, optimizer) if worker else optimizer
+
+
+def assert_same(model, local):
+    torch.testing.assert_close(model.state_dict(), local.state_dict())
+
+
+@pytest.mark.parametrize("moment", ["converted", "with a worker", "in training", "resumed"])
+def test_it_trains_as_pytorch_does_whenever_it_grows(ps, moment):
+    local = Tied()
+    model = paramd.torch.convert(copy.deepcopy(local))
+    if moment == "converted":
+        resize(model, 15)
+    worker = paramd.torch.Worker(model, ps, start="fresh")
+    if moment in ("in training", "resumed"):
+        optimizer = sgd(model, worker)
+        loss = train(model, optimizer)
+        assert loss.item() == pytest.approx(train(local, sgd(local)).item())
+    if moment == "resumed":
+        worker.close()
+        model = paramd.torch.convert(Tied())
+        worker = paramd.torch.Worker(model, ps, start="resume")
+    if moment != "converted":
+        resize(model, 15)
+    local.zero_grad()
+    resize(local, 15)
+    train(model, optimizer if moment == "in training" else sgd(model, worker))
+    train(local, sgd(local))
+    assert_same(model, local)
+    assert model.table.variable.shape == (15, 4)
+
+
+def test_the_optimizer_keeps_its_state_and_new_rows_are_drawn_on_the_servers(ps):
+    table = paramd.torch.Embedding(10, 4, init=0.5)
+    worker = paramd.torch.Worker(table, ps, start="fresh")
+    optimizer = paramd.torch.Optimizer(worker, torch.optim.Adam(table.parameters(), lr=0.1))
+    table(torch.tensor([3])).sum().backward()
+    optimizer.step()
+    table.grow(12)  # with that gradient still there
+    table(torch.tensor([11])).sum().backward()
+    optimizer.step()
+    weights = table.variable.pull()[:, 0]
+    assert weights[3] == pytest.approx(0.3) and weights[10] == 0.5 and weights[11] < 0.5
+    with pytest.raises(paramd.InvalidError, match="can grow but not shrink"):
+        table.weight.data = torch.zeros(5, 4)
+
+
+def test_workers_grow_it_together(cluster):
+    def work(rank):
+        model = paramd.torch.convert(models[rank])
+        options = {"mode": "sync", "start": "fresh", "rank": rank, "size": 2}
+        with paramd.torch.Worker(model, cluster.address, **options) as worker:
+            optimizer = sgd(model, worker)
+            train(model, optimizer)
+            resize(model, 15)
+            train(model, optimizer)
+            assert_same(model, local)
+
+    local, models = Tied(), [Tied(), Tied()]
+    train(local, sgd(local))
+    local.zero_grad()
+    resize(local, 15)
+    train(local, sgd(local))
+    for future in [in_thread(work, rank) for rank in range(2)]:
+        future.result()
+
+
+def test_a_model_of_the_old_size_carries_on_but_does_not_resume(ps, cluster):
+    local = Tied()
+    model = paramd.torch.convert(copy.deepcopy(local))
+    optimizer = sgd(model, paramd.torch.Worker(model, ps, start="fresh"))
+    train(model, optimizer)
+    cluster.shards[0].paramctl("grow", model.table.variable.name, 20)
+    train(model, optimizer)
+    for _ in range(2):
+        train(local, sgd(local))
+    assert_same(model, local)
+    with pytest.raises(paramd.InvalidError, match="resize the model before"):
+        later = paramd.torch.convert(Tied())
+        sgd(later, paramd.torch.Worker(later, cluster.address, start="resume"))
