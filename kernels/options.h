@@ -58,7 +58,8 @@ enum option_domain {
     X(L1, "l1", DOMAIN_NONNEGATIVE)                                                               \
     X(L2, "l2", DOMAIN_NONNEGATIVE)                                                               \
     X(L2_SHRINKAGE, "l2_shrinkage", DOMAIN_NONNEGATIVE)                                           \
-    X(CONVENTION, "convention", DOMAIN_CHOICE, .fixed = true, CHOICES("tensorflow", "pytorch"))   \
+    X(CONVENTION, "convention", DOMAIN_CHOICE, .fixed = true,                                     \
+      CHOICES("tensorflow", "pytorch", "keras"))                                                  \
     X(PENALTY, "penalty", DOMAIN_CHOICE, .fixed = true,                                           \
       CHOICES("none", "l1", "l2", "group_rows", "max_rows", "group_columns", "max_columns"))      \
     X(PENALTY_SCALE, "penalty_scale", DOMAIN_NONNEGATIVE)                                         \
@@ -93,7 +94,7 @@ enum option_id { OPTION_NONE /* ends a list */, FOR_EACH_OPTION(OPTION_ID) OPTIO
 #undef OPTION_ID
 
 /* In the order of their choices above. */
-enum convention { CONVENTION_TENSORFLOW, CONVENTION_PYTORCH };
+enum convention { CONVENTION_TENSORFLOW, CONVENTION_PYTORCH, CONVENTION_KERAS };
 enum sign_decay { SIGN_DECAY_NONE, SIGN_DECAY_LINEAR, SIGN_DECAY_COSINE, SIGN_DECAY_RESTART };
 enum penalty {
     PENALTY_NONE,

@@ -40,8 +40,8 @@ static inline void rmsprop_prepare(const struct push_facts *push, struct coeffic
 
 static inline size_t rmsprop_slots(const double *option, struct slot_spec *slots)
 {
-    bool pytorch = option[OPTION_CONVENTION] == CONVENTION_PYTORCH;
-    slots[RMSPROP_V] = (struct slot_spec){"v", pytorch ? 0.0 : 1.0};
+    bool tensorflow = option[OPTION_CONVENTION] == CONVENTION_TENSORFLOW;
+    slots[RMSPROP_V] = (struct slot_spec){"v", tensorflow ? 1.0 : 0.0};
     slots[RMSPROP_U] = (struct slot_spec){"u", 0};
     slots[RMSPROP_C] = (struct slot_spec){"c", 0};
     return option[OPTION_CENTERED] != 0 ? 3 : 2;

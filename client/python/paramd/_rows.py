@@ -21,6 +21,20 @@ def with_rows(shape: VariableShape, rows: int) -> VariableShape:
     return (rows, *shape[1:]) if shape and shape[0] is not None else shape
 
 
+def growth_hint(name: str, stored: VariableShape, own: VariableShape) -> str:
+    """A sentence to add to an error, if a model's shape differs only in its number of rows."""
+    if not (stored and own and stored[0] and own[0]) or stored[1:] != own[1:]:
+        return ""
+    if stored[0] > own[0]:
+        return ". If it has grown, resize the model before making its Worker"
+    if stored[0] == own[0]:
+        return ""
+    return (
+        f". To keep its rows, first run `paramctl grow {name} {own[0]}`, which adds zeros unless "
+        "the servers drew its values"
+    )
+
+
 class RowSource:
     def __init__(self, name: str, shape: VariableShape, dtype: int) -> None:
         self.name = name

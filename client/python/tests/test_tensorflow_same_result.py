@@ -274,7 +274,7 @@ def test_one_optimizer_for_tables_and_another_for_the_rest(ps):
     assert ps.describe("model/words.embeddings").optimizer.rule == "adagrad"
 
 
-@pytest.mark.parametrize("kind", [optimizers.AdamW, optimizers.Ftrl, optimizers.Lion])
+@pytest.mark.parametrize("kind", [optimizers.AdamW, optimizers.Ftrl, optimizers.RMSprop])
 def test_a_keyed_table_trains_as_a_fixed_one_and_only_steps_make_keys(ps, kind):
     ids, labels = make_data(repeats=True)
     keys = ids * (2**57 + 1) - 2**62
@@ -362,7 +362,7 @@ class Custom(optimizers.SGD):
         (lambda: optimizers.Ftrl(weight_decay=0.1), {}, "weight_decay"),
         (optimizers.Adam, {"rows": None}, "lazy=True"),
         (lambda: optimizers.SGD(weight_decay=0.1), {"rows": None}, "lazy=True"),
-        (optimizers.RMSprop, {"rows": None}, "RMSprop cannot train the keyed"),
+        (optimizers.RMSprop, {"rows": None}, "lazy=True"),
         (optimizers.SGD, {"embeddings_regularizer": "l2"}, "embeddings_regularizer"),
         (optimizers.SGD, {"embeddings_constraint": "unit_norm"}, "embeddings_constraint"),
         (
@@ -384,8 +384,9 @@ def test_what_is_refused(ps, make, options, cause):
         fit(model, make_data())
 
 
-def test_keys_may_not_pass_through_floats(ps):
-    model = keras.Sequential([keras.Input((1,)), ptf.Embedding(None, 2)])
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
+def test_keys_may_not_pass_through_a_narrower_dtype(ps, dtype):
+    model = keras.Sequential([keras.Input((1,), dtype=dtype), ptf.Embedding(None, 2)])
     ptf.Worker(model, ps, start="fresh")
     with pytest.raises(paramd.InvalidError, match="dtype='int64'"):
         model.predict(np.array([[2**40 + 1]]), verbose=0)

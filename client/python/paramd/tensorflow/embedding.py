@@ -99,10 +99,10 @@ class Embedding(keras.layers.Layer):
             return tf.where((ids < 0) & (ids >= -self.input_dim), ids + self.input_dim, ids)
         if inputs.dtype == tf.string:
             return inputs
-        if not inputs.dtype.is_integer:
+        if inputs.dtype not in (tf.int64, tf.uint64):  # a keras.Input casts with no warning
             raise paramd.InvalidError(
-                f"a keyed table's ids are integers or strings, since {inputs.dtype.name} would "
-                "round large ones together. Give the model a keras.Input with dtype='int64'"
+                f"a keyed table's ids are 64-bit integers or strings, since {inputs.dtype.name} "
+                "would merge large ones. Give the model a keras.Input with dtype='int64'"
             )
         return (tf.bitcast if inputs.dtype == tf.uint64 else tf.cast)(inputs, tf.int64)
 

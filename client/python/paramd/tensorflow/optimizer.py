@@ -80,8 +80,6 @@ class Optimizer(keras.optimizers.Optimizer):
         constraint = shared.constraint if isinstance(shared, Dense) else weight.constraint
         if constraint or weight.overwrite_with_gradient:
             raise paramd.InvalidError(f"paramd's shards cannot apply the constraint of {name}")
-        if None in shared.shape and rule.zeroed_slot:
-            raise paramd.InvalidError(f"{kind} cannot train the keyed table {name}: use Adam")
         if isinstance(shared, Table) and rule.moves_idle_rows:
             problem = f"this {kind} changes every row of {name} at every step"
             remedy = "With lazy=True, paramd's Optimizer changes only those that were looked up"

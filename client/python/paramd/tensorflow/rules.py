@@ -26,8 +26,6 @@ class Rule:
     counts_steps: bool = False
     # Whether the gradient is multiplied by the learning rate here, and pushed at a rate of 1.
     takes_scaled_gradient: bool = False
-    # A slot that starts at 0 in Keras, and not on the shards.
-    zeroed_slot: str | None = None
 
     @property
     def needs_every_row(self) -> bool:
@@ -80,7 +78,7 @@ def _adagrad(given: Any, lr: float) -> Rule:
 
 def _rmsprop(given: Any, lr: float) -> Rule:
     options = {"rho": given.rho, "momentum": given.momentum, "eps": given.epsilon}
-    return Rule("rmsprop", options, {"centered": bool(given.centered)}, zeroed_slot="v")
+    return Rule("rmsprop", options, {"centered": bool(given.centered), "convention": "keras"})
 
 
 def _ftrl(given: Any, lr: float) -> Rule:

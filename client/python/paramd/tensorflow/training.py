@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -13,7 +12,7 @@ from paramd._arrays import Array
 from paramd._definition import OptionValue
 
 from .rules import Rule
-from .variables import LARGE_TABLE_ELEMENTS, PLAIN_RULE, START_AFRESH, Dense, Shared
+from .variables import PLAIN_RULE, START_AFRESH, Dense, Shared
 
 if TYPE_CHECKING:
     from .job import Job
@@ -71,7 +70,7 @@ class Training:
     def _needs_defining(self, shared: Shared, found: paramd.Description) -> bool:
         rule, stored = self.rules[shared], found.optimizer
         if stored and stored.rule == rule.name and rule.fixed.items() <= found.options.items():
-            return bool(rule.zeroed_slot) and not found.step
+            return False
         if stored and found.step:
             raise paramd.ConflictError(
                 f"{shared.name} has taken {found.step} steps on paramd's shards with another "
@@ -146,11 +145,3 @@ def _define(shared: Shared, rule: Rule) -> None:
         variable.set_optimizer(PLAIN_RULE)
         variable.set_step(0)
     variable.set_optimizer(rule.definition())
-    if rule.zeroed_slot and not shared.shape:
-        variable.assign(0.0, slot=rule.zeroed_slot)
-    elif rule.zeroed_slot:
-        rows, *row_shape = shared.weight.shape
-        at_once = max(LARGE_TABLE_ELEMENTS // math.prod(row_shape), 1)
-        for first in range(0, rows, at_once):
-            ids = range(first, min(first + at_once, rows))
-            variable.assign(np.zeros((len(ids), *row_shape)), ids, slot=rule.zeroed_slot)

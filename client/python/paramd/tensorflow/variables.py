@@ -11,6 +11,7 @@ import tensorflow as tf
 import paramd
 from paramd._arrays import Array, VariableShape
 from paramd._definition import OptionValue
+from paramd._rows import growth_hint
 
 from .initializers import distribution_of, seed_of
 from .table_weight import TableWeight
@@ -54,7 +55,8 @@ class Shared:
         if (found.shape, found.dtype) != (self.shape, self.dtype):
             raise paramd.ConflictError(
                 f"{self.name} is {found.dtype} {found.shape} on the shards, and "
-                f"{self.dtype} {self.shape} in this model. {START_AFRESH}"
+                f"{self.dtype} {self.shape} in this model"
+                f"{growth_hint(self.name, found.shape, self.shape)}. {START_AFRESH}"
             )
         self._found = found
 
