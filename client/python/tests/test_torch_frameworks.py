@@ -97,10 +97,20 @@ def resuming_equals_not_stopping(train, folder, address, mode):
     assert_same_state(train(folder / mode, address, mode, resume=True), expected)
 
 
+def tiny_bert():
+    """Its output layer has a bias for each token."""
+    from transformers import BertConfig, BertForMaskedLM
+
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 1}
+    return BertForMaskedLM(BertConfig(vocab_size=50, num_hidden_layers=1, **sizes)).eval()
+
+
 @pytest.mark.parametrize("mean_resizing", [False, True])
-def test_resize_token_embeddings_in_training(cluster, mean_resizing):
+@pytest.mark.parametrize("make", [tiny_gpt, tiny_bert])
+def test_resize_token_embeddings_in_training(cluster, make, mean_resizing):
     def run(address):
-        model = tiny_gpt()
+        model = make()
         if address:
             worker = paramd.torch.Worker(paramd.torch.convert(model), address, start="loaded")
         optimizer = torch.optim.SGD(model.parameters(), lr=0.1)

@@ -88,6 +88,50 @@ def test_the_optimizer_keeps_its_state_and_new_rows_are_drawn_on_the_servers(ps)
         table.weight.data = torch.zeros(5, 4)
 
 
+def test_what_another_worker_has_pushed_meanwhile_stays(ps):
+    table = paramd.torch.Embedding(10, 4, init=0.5)
+    sgd(table, paramd.torch.Worker(table, ps, start="fresh"))
+    values = torch.cat([table.weight.detach(), torch.zeros(2, 4)])
+    values[1] = 2
+    table.variable.push(torch.ones(1, 4), ids=[7], lr=1)
+    table.weight.data = values
+    assert table.variable.pull([0, 1, 7, 11])[:, 0].tolist() == [0.5, 2, -0.5, 0]
+
+
+def test_new_rows_are_drawn_also_if_the_old_ones_were_read(ps):
+    table = paramd.torch.Embedding(10, 4)
+    assert table.weight.all()
+    sgd(table, paramd.torch.Worker(table, ps, start="fresh"))
+    table.grow(12)
+    assert table.variable.pull().all()
+
+
+def test_an_output_bias_grows_with_the_table(ps):
+    local = Tied()
+    local.head.bias = nn.Parameter(torch.zeros(10))
+    model = paramd.torch.convert(copy.deepcopy(local))
+    worker = paramd.torch.Worker(model, ps, start="fresh")
+    for each, optimizer in (model, sgd(model, worker)), (local, sgd(local)):
+        train(each, optimizer)
+        optimizer.zero_grad()
+        resize(each, 15)
+        each.head.bias.data = nn.functional.pad(each.head.bias.data, (0, 5), value=0.25)
+        train(each, optimizer)
+    assert_same(model, local)
+
+
+def test_a_layer_that_the_resize_replaces_is_an_error(ps):
+    model = Tied()
+    model.head = nn.Linear(4, 10)
+    optimizer = sgd(model, paramd.torch.Worker(paramd.torch.convert(model), ps, start="fresh"))
+    resize(model, 15)
+    model.head = nn.Linear(4, 15)
+    with pytest.raises(paramd.InvalidError, match="the resize has replaced"):
+        train(model, optimizer)
+    with pytest.raises(paramd.InvalidError):
+        train(model, optimizer)
+
+
 def test_workers_grow_it_together(cluster):
     def work(rank):
         model = paramd.torch.convert(models[rank])

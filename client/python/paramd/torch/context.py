@@ -1,7 +1,7 @@
 """What a Worker's parameters need to know of it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import paramd
@@ -32,6 +32,8 @@ class Context:
     names_checkpoints: bool = False  # an Optimizer's state does
     gradient_average: GradientAverage | None = None
     norm_problem: str | None = None  # why the norm of a table's gradient must not be used
+    was_resized: bool = False  # a table was, and the dense parameters may have followed it
+    grown_from: set[int] = field(default_factory=set)  # the sizes that those had on the servers
 
     @property
     def starts_from_model(self) -> bool:

@@ -12,7 +12,7 @@ from .context import Context
 from .exchange import Exchange
 from .lazy_tensor import as_bits
 from .trainable import Trainable
-from .variables import create_variable, is_complete, open_variable, stored_name
+from .variables import create_variable, describe, is_complete, open_variable, stored_name
 
 # Version 0.1 could not switch a rule, and stored a parameter under this name until it was trained.
 _FROZEN = ":frozen"
@@ -80,6 +80,19 @@ class DenseParameter(Trainable):
         if self.has_optimizer and self.has_changed and not self._variable.step:
             self._variable.assign(self.parameter)  # it was changed while it was frozen
             self._receive(self.parameter.detach().clone())
+
+    def follow_tables(self) -> None:
+        """An output layer or its bias has a row for each token, and is resized with the table."""
+        shape, name = tuple(self.parameter.shape), stored_name(self.client, self.names)
+        stored = describe(self.client, name)
+        if stored and stored.rows in self.context.grown_from and stored.shape[1:] == shape[1:]:
+            if stored.shape and stored.rows < shape[0]:
+                new_rows = self.parameter.detach()[stored.rows :]
+                self._grow_variable(self.client[name], shape[0], new_rows)
+                if self._pulled is not None:
+                    self._pulled = torch.cat([self._pulled, new_rows.to(self._pulled)])
+        if shape != self.shape:
+            self.shape, self._variable = shape, None
 
     def add_pull(self, exchange: Exchange) -> None:
         exchange.pull(self.variable, None, self._receive, device=self.parameter.device)

@@ -49,6 +49,25 @@ class Inventory:
         member = self._trainables[parameter]
         return member if self._context.mode != "hybrid" or isinstance(member, Table) else None
 
+    def follow_resizing(self) -> None:
+        """After resize_token_embeddings, which also resizes or replaces dense parameters."""
+        context = self._context
+        if not context.was_resized:
+            return
+        trained = [each for each in self._trainables.values() if each.has_optimizer]
+        self._find_parameters()
+        for each in self._trainables.values():
+            if isinstance(each, DenseParameter) and context.mode != "hybrid":
+                each.follow_tables()
+        context.was_resized = False
+        context.grown_from.clear()
+        if replaced := [each.name for each in trained if each.parameter not in self._trainables]:
+            raise paramd.InvalidError(
+                f"the resize has replaced {replaced[0]}, so the Optimizer would no longer train "
+                "it. Make a new Worker with start='fresh', which keeps the model's weights, and a "
+                "new Optimizer"
+            )
+
     def tables(self) -> list[Table]:
         return [each for each in self._trainables.values() if isinstance(each, Table)]
 

@@ -123,6 +123,7 @@ class Optimizer(torch.optim.Optimizer):
             with torch.enable_grad():
                 loss = closure()
         try:
+            self._worker._inventory.follow_resizing()
             overflowed = bool(getattr(self, "found_inf", False))
             if not overflowed:
                 self._unscale()

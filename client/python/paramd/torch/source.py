@@ -58,8 +58,8 @@ class AttachedTable(Protocol):
     def load(self, keys: Tensor | None, rows: Tensor) -> None:
         """New values for the whole table."""
 
-    def grow(self, count: int, values: Tensor | None) -> None:
-        """With `values` for a table of that size, the new rows get theirs."""
+    def grow(self, count: int, new_rows: Tensor | None) -> None:
+        """With None, the servers draw them."""
 
     def note_size(self) -> None:
         """After the source's count has changed."""
@@ -86,6 +86,8 @@ class Source:
     _window: Tensor | None = None
     _seen: Tensor | None = None  # the window, as it was read
     _is_current: bool = False
+    _read_in_step: Tensor | None = None  # the same, once the window has been freed
+    _drawn_from: Init = 0.0  # what `init` was before its rows were drawn here
 
     @property
     def is_bound(self) -> bool:
@@ -130,34 +132,40 @@ class Source:
     def resize(self, count: int, values: Tensor | None) -> None:
         """To `values`. With None it keeps its rows, and draws the new ones as it drew those."""
         assert self.count is not None
-        table = self.table
-        if table is None or not (self.is_bound or (not self.is_local and table.gives_values())):
-            self.detach_views()
-            if values is None and isinstance(self.init, Tensor):
-                values = nn.functional.pad(self.init, (0, 0, 0, count - self.count))
-            self.count = count
-            if values is not None:
-                self.start_from(values.to("cpu", self.dtype, copy=True))
-        else:
-            if count < self.count:
-                raise paramd.InvalidError(
-                    f"{table.name} is on paramd's servers, so it can grow but not shrink: change "
-                    "a copy from paramd.torch.to_plain, and convert that"
-                )
-            if values is not None:
-                self._take_changes(values[: self.count])
-            self.detach_views()
-            table.grow(count, values)
-            if isinstance(self.init, Tensor):  # a repair reads it
-                self.init = nn.functional.pad(self.init, (0, 0, 0, count - self.count))
-            self.count = count
-        if table is not None:
+        table, added = self.table, count - self.count
+        is_on_servers = table and (self.is_bound or (not self.is_local and table.gives_values()))
+        if table and is_on_servers and added < 0:
+            raise paramd.InvalidError(
+                f"{table.name} is on paramd's servers, so it can grow but not shrink: change a "
+                "copy from paramd.torch.to_plain, and convert that"
+            )
+        if is_on_servers and values is not None:
+            self._take_changes(values[: self.count])
+        self.detach_views()
+        new_rows = None if values is None else values[self.count :]
+        if values is not None and not is_on_servers:
+            self.start_from(values.to("cpu", self.dtype, copy=True))
+        elif isinstance(self.init, Tensor):
+            if new_rows is None:
+                new_rows = fill(self.init.new_empty(added, self.width), self._drawn_from)
+            self.init = torch.cat([self.init, new_rows.to(self.init)])
+        if table and is_on_servers:
+            table.grow(count, new_rows)
+        self.count = count
+        if table:
             table.note_size()
 
     def _take_changes(self, rows: Tensor) -> None:
         """Rows that are as they were last read are no change, even if others have pushed since."""
-        if self._seen is None or not torch.equal(self._seen, rows.to(self._seen)):
+        read = self._read_in_step if self._seen is None else self._seen
+        if read is None:
             self.whole().copy_(rows)
+        elif (changed := (as_bits(read) != as_bits(rows.to(read))).any(1)).any():
+            self.whole()[changed] = rows.to(read)[changed]
+
+    def end_step(self) -> None:
+        self.settle()
+        self._read_in_step = None
 
     def note_lacking(self, warning: str) -> None:
         self.lacking = warning
@@ -185,7 +193,7 @@ class Source:
             self.init, Tensor
         ):  # what has been seen must be what training starts from
             rows = torch.empty(self.count, self.width, dtype=self.dtype, device="cpu")
-            self.init = fill(rows, self.init)
+            self._drawn_from, self.init = self.init, fill(rows, self.init)
             if self.zeroed_row is not None:
                 self.init[self.zeroed_row] = 0
         return {"weight": self.init}
@@ -237,6 +245,7 @@ class Source:
         reference, shape = weakref.ref(self._window.untyped_storage()), self._window.shape
         self._window = None
         if (storage := reference()) is None:
+            self._read_in_step = self._seen if self.table and self.table.is_trained else None
             self._seen = None
         else:
             with torch.inference_mode(False):
@@ -252,7 +261,7 @@ class Source:
     def detach_views(self) -> None:
         """As when PyTorch gives a parameter new memory: earlier views keep the old values."""
         self.flush()
-        self._window = self._seen = None
+        self._window = self._seen = self._read_in_step = None
 
     def move(self, dtype: torch.dtype, device: torch.device) -> None:
         self.detach_views()

@@ -251,30 +251,20 @@ class Table(Trainable):
             else:
                 replace_rows(self.variable, keys, rows)
 
-    def grow(self, count: int, values: Tensor | None) -> None:
+    def grow(self, count: int, new_rows: Tensor | None) -> None:
         if not isinstance(self.client, paramd.Client):
-            raise paramd.InvalidError(f"{self.name} is read from a replica, so it cannot grow here")
-        variable = self.variable
-        first_new: int | None = None
-
-        def grow_on_servers() -> None:
-            nonlocal first_new
-            if first_new is None:  # it may be run again after a loss of state
-                first_new = variable.describe().rows
-            variable.grow(count)
-            if values is not None:
-                variable.assign(values[first_new:], range(first_new, count))
-                if first_new > len(self.parameter):
-                    warn(f"{self.name} had grown on the servers already, and keeps those rows")
-
-        self.context.team.once(f"grow {self.name}", grow_on_servers)
-        with self.context.recovery.reporting():
-            variable.grow(count)  # for the other workers' handles
+            raise paramd.InvalidError(
+                f"{self.name} is read from a replica. For the rows that it has gained, build the "
+                "model at that size, with a new Worker"
+            )
+        self._grow_variable(self.variable, count, new_rows)
+        self.context.grown_from.add(len(self.parameter))
         self._load = None
         self.forget_rows()
 
     def note_size(self) -> None:
         self.shape = (self.source.count, self.source.width)
+        self.context.was_resized = True
         for module in self._modules:
             module.num_embeddings = self.source.count
 
@@ -282,7 +272,7 @@ class Table(Trainable):
         self._load = None
 
     def add_step_pull(self, exchange: Exchange) -> None:
-        self.source.settle()
+        self.source.end_step()
         self._set_anchor()
         self._load = None
         self.fetched, self.fetched_early = self.fetched_early, []

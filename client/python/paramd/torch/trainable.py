@@ -15,6 +15,7 @@ from paramd._definition import OptionValue
 from .context import Context
 from .exchange import Exchange
 from .rules import Rule
+from .warning import warn
 
 # Visiting a table of fewer elements costs about as much as a round trip.
 _CHEAP_TABLE_ELEMENTS = 1 << 20
@@ -119,6 +120,26 @@ class Trainable(ABC):
                 f"{self.name} is keyed, and this optimizer would update every possible row at each "
                 "step. Use lazy=True, which updates only those that were looked up"
             )
+
+    def _grow_variable(
+        self, variable: paramd.Variable, count: int, new_rows: Tensor | None
+    ) -> None:
+        """Every worker calls this. The last rows get `new_rows`, unless they exist already."""
+        had: int | None = None
+
+        def grow() -> None:
+            nonlocal had
+            had = variable.describe().rows if had is None else had  # it is repeated after a loss
+            variable.grow(count)
+            if new_rows is not None:
+                first = count - len(new_rows)
+                variable.assign(new_rows[had - first :], range(had, count))
+                if had > first:
+                    warn(f"{self.name} had grown on the servers already, and keeps those rows")
+
+        self.context.team.once(f"grow {self.name}", grow)
+        with self.context.recovery.reporting():
+            variable.grow(count)  # for the other workers' handles
 
     def _fixed_shape(self) -> Shape:
         """For rules that visit every row, which `check_rule` keeps from keyed tables."""

@@ -9,6 +9,7 @@ from torch import Tensor
 import paramd
 from paramd._arrays import VariableShape
 from paramd._definition import KEY_OPTIONS
+from paramd._rows import growth_hint
 
 from .source import Init, fill
 
@@ -53,19 +54,9 @@ def check_shape(variable: paramd.Variable, shape: VariableShape) -> paramd.Varia
     if variable.shape != shape:
         raise paramd.InvalidError(
             f"{variable.name} has shape {variable.shape} on the servers, not {shape}"
-            + _resizing_hint(variable.name, variable.shape, shape)
+            + growth_hint(variable.name, variable.shape, shape)
         )
     return variable
-
-
-def _resizing_hint(name: str, stored: VariableShape, own: VariableShape) -> str:
-    if not (stored and own and stored[1:] == own[1:] and stored[0] and own[0]):
-        return ""
-    if stored[0] > own[0]:
-        return ". If it has grown, resize the model before making its Worker"
-    return (
-        f". To keep its rows, resize the model after resuming, or `paramctl grow {name} {own[0]}`"
-    )
 
 
 def create_variable(
@@ -90,7 +81,7 @@ def create_variable(
     except paramd.ConflictError as conflict:
         existing = client.describe(name)
         if existing.shape != shape:
-            hint = _resizing_hint(name, existing.shape, shape)
+            hint = growth_hint(name, existing.shape, shape)
             raise paramd.ConflictError(f"{conflict}{hint}. {START_AFRESH}") from None
     options |= {"init": _init_of(existing, dtype, init), "seed": existing.seed}
     if None in shape:  # options that can change are no conflict, and those left out stay

@@ -133,6 +133,7 @@ class Worker:
 
     def pull(self) -> None:
         """Reads the dense parameters and the shared buffers again, and forgets fetched rows."""
+        self._inventory.follow_resizing()
         if trained := [each.name for each in self._inventory.dense() if each.is_trained_locally]:
             warn(f"pull() discards what this worker has made of {trained[0]}; assign() keeps it")
         with self._recovery.reporting():
@@ -140,6 +141,7 @@ class Worker:
 
     def assign(self) -> None:
         """Overwrites the servers' dense parameters and shared buffers with this worker's."""
+        self._inventory.follow_resizing()
         with self._recovery.reporting():
             exchange = Exchange()
             for copy in self._inventory.copies():
@@ -227,6 +229,7 @@ class Worker:
 
     def _save(self, name: str, **options: Any) -> None:
         self._check_started("save")
+        self._inventory.follow_resizing()
         with self._recovery.reporting():
             members = [] if self._context.is_training else self._inventory.members()
             if lacking := [each.name for each in members if not each.is_on_servers]:
@@ -282,6 +285,7 @@ class Worker:
         context = self._context
         if not isinstance(self.client, paramd.Client):
             raise paramd.InvalidError("a paramd Worker on a replica cannot train: give it a client")
+        self._inventory.follow_resizing()
         if self.mode == "hybrid" and self.size > 1 and not context.gradient_average:
             average = ddp.GradientAverage(self.rank, self.size, self._inventory.weights)
             average.watch(self.model, self._resources)
