@@ -55,25 +55,24 @@ static void *review_groups(void *argument)
     return NULL;
 }
 
-/* Shard 0 needs no call to undo its own part, so it does that even if it cannot reach the others.
- */
+/* Shard 0 can undo its own part with no call, and so even if it cannot reach the others. */
 static uint64_t find_abandoned(struct shard *shard, uint64_t after)
 {
-    uint64_t id = 0;
+    if (!shard->store.may_have_edits)
+        return 0;
+    struct edit_result result = {EDIT_DONE};
     pthread_rwlock_rdlock(&shard->gate.lock);
-    if (shard->gate.state == GATE_OPEN && !shard->barrier.is_raised)
-        id = shard_abandoned_edit(shard, after);
-    if (id && shard->store.config.shard == 0) {
-        struct edit_result result;
-        pthread_mutex_lock(&shard->editing.mutex);
+    pthread_mutex_lock(&shard->editing.mutex);
+    uint64_t id = shard->gate.state == GATE_OPEN && !shard->barrier.is_raised
+                      ? shard_abandoned_edit(shard, after)
+                      : 0;
+    if (id && shard->store.config.shard == 0)
         shard_edit(shard, &(struct edit_request){id, EDIT_DECIDE}, &result, &(struct error){0});
-        pthread_mutex_unlock(&shard->editing.mutex);
-        if (result.state == EDIT_UNDONE)
-            log_info("undid a growth, renaming or copy whose client has gone");
-        id = result.state == EDIT_DONE ? id : 0;
-    }
+    pthread_mutex_unlock(&shard->editing.mutex);
     pthread_rwlock_unlock(&shard->gate.lock);
-    return id;
+    if (result.state == EDIT_UNDONE)
+        log_info("undid a growth, renaming or copy whose client has gone");
+    return result.state == EDIT_DONE ? id : 0;
 }
 
 static bool is_stopping(void *housekeeping)

@@ -208,8 +208,6 @@ static void put_change(struct wire_writer *writer, struct shard *shard, const st
         wire_put_number(writer, record->alteration->keeps_slots);
         break;
     case RECORD_GROW:
-        encode_name(writer, record->growth.variable);
-        break;
     case RECORD_RENAME:
         encode_name(writer, record->variable);
         break;

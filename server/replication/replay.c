@@ -155,8 +155,7 @@ static bool decode_for_variable(struct decoding *decoding)
     } else if (record->kind == RECORD_ALTER) {
         ok = decode_alter(decoding, variable);
     } else if (record->kind == RECORD_GROW) {
-        record->growth.variable = variable;
-        record->growth.batch = decoding->batch;
+        record->variable = variable;
         ok = !variable || growth_prepare(decoding->store, variable, decoding->error);
     } else if (record->kind == RECORD_RENAME) {
         record->variable = variable;

@@ -31,7 +31,7 @@ static bool ask_between_edits(struct exchange *exchange, const struct task_reque
     Paramd__CheckpointReply *reply = exchange->reply;
     *answer = (struct task_answer){TASK_BUSY};
     pthread_mutex_lock(&shard->editing.mutex);
-    reply->abandoned_edit = replaces_all ? 0 : shard_half_made_edit(shard);
+    reply->abandoned_edit = replaces_all ? 0 : shard_half_made_edit(shard, request->job);
     bool ok = reply->abandoned_edit || runner_ask(runner, request, answer, &exchange->error);
     pthread_mutex_unlock(&shard->editing.mutex);
     return ok;

@@ -37,8 +37,7 @@ static bool check_variables(struct exchange *exchange, enum operation_id operati
         CHECK_VARIABLE(Paramd__SetRequest);
     case OPERATION_ALTER:
         CHECK_VARIABLE(Paramd__AlterRequest);
-    case OPERATION_EDIT: { /* the later phases name only the edit, by a number that is hard to guess
-                            */
+    case OPERATION_EDIT: { /* the shard checks the later phases, which name no variable */
         const Paramd__EditRequest *edit = request;
         return edit->phase != PARAMD__EDIT_REQUEST__PHASE__PREPARE ||
                (check(exchange, edit->variable) &&

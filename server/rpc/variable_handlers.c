@@ -234,6 +234,10 @@ bool handle_describe(struct exchange *exchange)
     if (!catalog_describe(&exchange->service->shard->store, request->variable, &view,
                           &exchange->error))
         return false;
+    if (view.is_unseen)
+        return fail(&exchange->error, ERROR_NOT_FOUND,
+                    "there is no variable '%s' yet: a copy or a restore is making it",
+                    request->variable);
     reply->variable = write_variable(exchange, &view);
     return reply->variable || fail_no_memory(&exchange->error);
 }
@@ -245,7 +249,7 @@ static bool next_seen(const struct exchange *exchange, const char *after,
 {
     struct store *store = &exchange->service->shard->store;
     bool found = catalog_next(store, after, view);
-    while (found && !scope_sees(exchange, view->definition.name))
+    while (found && (view->is_unseen || !scope_sees(exchange, view->definition.name)))
         found = catalog_next(store, view->definition.name, view);
     return found;
 }
@@ -331,6 +335,7 @@ bool handle_edit(struct exchange *exchange)
     struct edit_request edit = {.id = request->edit,
                                 .phase = (enum edit_phase)request->phase,
                                 .client = exchange->origin.client,
+                                .scope = exchange->scope,
                                 .hold_seconds = request->hold_ms / 1000.0,
                                 .kind = (enum edit_kind)request->kind,
                                 .variable = request->variable,
@@ -362,12 +367,21 @@ bool handle_edit(struct exchange *exchange)
 bool handle_drop(struct exchange *exchange)
 {
     const Paramd__DropRequest *request = exchange->request;
-    job_text job;
+    job_text job = "";
     if (request->job[0] && request->variable[0])
         return fail(&exchange->error, ERROR_INVALID, "a drop names a variable or a job, not both");
-    if (request->job[0])
-        return check_job(request->job, job, &exchange->error) &&
-               shard_drop_job(exchange->service->shard, &exchange->origin, job, &exchange->error);
-    return shard_drop(exchange->service->shard, &exchange->origin, request->variable,
-                      &exchange->error);
+    if (request->job[0] && !check_job(request->job, job, &exchange->error))
+        return false;
+    struct shard *shard = exchange->service->shard;
+    const char *name = request->job[0] ? NULL : request->variable;
+    /* In the middle of a renaming, a drop would find its name on only some shards. */
+    pthread_mutex_lock(&shard->editing.mutex);
+    exchange->retryable = shard_is_renaming(shard, name, job);
+    bool ok = exchange->retryable
+                  ? fail(&exchange->error, ERROR_UNAVAILABLE,
+                         "a renaming is under way; if that call has failed, repeat it")
+              : name ? shard_drop(shard, &exchange->origin, name, &exchange->error)
+                     : shard_drop_job(shard, &exchange->origin, job, &exchange->error);
+    pthread_mutex_unlock(&shard->editing.mutex);
+    return ok;
 }

@@ -131,8 +131,8 @@ static void apply(struct shard *shard, const struct record *record)
         alteration_apply(&shard->store, record->alteration);
         break;
     case RECORD_GROW:
-        growth_apply(&shard->store, record->growth.batch, record->growth.variable);
-        note_edit_applied(record->growth.variable);
+        growth_apply(&shard->store, record->variable);
+        note_edit_applied(record->variable);
         break;
     case RECORD_RENAME:
         apply_rename(&shard->store, record->variable);

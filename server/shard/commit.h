@@ -9,7 +9,7 @@
  *
  * What takes no record:
  * - A new variable's initial values. They follow from its definition, and nobody can read them
- *   before the RECORD_HOLD that comes after its RECORD_CREATE.
+ *   before the RECORD_HOLD that comes after its RECORD_CREATE. So too for rows that are added.
  * - What only steers this process's later decisions: reserved step numbers, the sweeper's place and
  *   samples, the groups' clock, how recently each client and staged group was used, how far each
  *   client has got, and which variables were dropped.
@@ -37,7 +37,7 @@ enum record_kind {
     RECORD_OPTIONS, /* options; see options_apply */
     RECORD_FREEZE,  /* freeze; the progress mutex */
     RECORD_ALTER,   /* alteration; the variable alone */
-    RECORD_GROW,    /* growth; the variable alone */
+    RECORD_GROW,    /* variable, as its pending edit says; the variable alone */
     RECORD_RENAME,  /* variable; the variable alone, and the catalog */
 
     RECORD_KEYS,    /* keys, that a request or the sweeper makes, uses or evicts; see key_change */
@@ -90,10 +90,6 @@ struct record {
             struct alterer alterer;
         } freeze;
         const struct alteration *alteration;
-        struct {
-            struct variable *variable; /* whose pending edit says how far */
-            struct batch *batch;
-        } growth;
         const struct key_change *keys;
         const struct update_set *updates;
         struct {

@@ -4,6 +4,7 @@
 #include "server/shard/edit_marks.h"
 #include "server/shard/importing.h"
 #include "server/shard/making.h"
+#include "server/shard/news.h"
 #include "server/store/keyed/keyed.h"
 #include "server/store/redefinition.h"
 
@@ -28,6 +29,8 @@ static struct variable *begin_copy(struct shard *shard, struct variable *source,
         (void)fail_no_memory(error);
         return NULL;
     }
+    news_add(NEWS_CREATE, "began to copy variable '%s' to '%s'", request->variable,
+             request->new_name);
     struct edit edit = {request->id, EDIT_MAKE, request->count, .source = identity_of(source)};
     if (made_add(shard, copy, edit, edit_lease(shard, request), false, error) &&
         (!source->keyed || shard_reserve_keys(shard, copy, source->keyed->row_count, error)))

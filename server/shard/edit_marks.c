@@ -4,6 +4,7 @@
 
 #include "common/random_id.h"
 #include "server/shard/commit.h"
+#include "server/store/growth.h"
 
 static bool is_loading(struct shard *shard, uint64_t id, double now)
 {
@@ -44,36 +45,72 @@ struct edit_survey edit_survey(struct shard *shard, uint64_t id)
     return survey;
 }
 
-uint64_t shard_half_made_edit(struct shard *shard)
+/* A renaming is about two names, and any other edit about one. It needs the catalog's lock. */
+static const char *other_name(const struct variable *variable, const struct pending *pending)
 {
-    struct store *store = &shard->store;
+    if (pending->edit.kind != EDIT_RENAME)
+        return variable->definition.name;
+    return strcmp(pending->edit.name, variable->definition.name) == 0
+               ? variable->definition.former_name
+               : pending->edit.name;
+}
+
+/* With `renames`, any renaming. Else any edit that is applied. */
+static uint64_t find_edit(struct store *store, bool renames, const char *name, const char *job)
+{
     uint64_t id = 0;
     pthread_rwlock_rdlock(&store->catalog_lock);
     for (size_t i = 0; !id && i < store->variable_count; i++) {
         struct pending pending = variable_pending(store->variables[i]);
-        id = pending.is_applied ? pending.edit.id : 0;
+        if (!pending.edit.id || !(renames ? pending.edit.kind == EDIT_RENAME : pending.is_applied))
+            continue;
+        const char *own = store->variables[i]->definition.name;
+        const char *other = other_name(store->variables[i], &pending);
+        if (name ? strcmp(name, own) == 0 || strcmp(name, other) == 0
+                 : job_has(job, own) || job_has(job, other))
+            id = pending.edit.id;
     }
     pthread_rwlock_unlock(&store->catalog_lock);
     return id;
+}
+
+uint64_t shard_half_made_edit(struct shard *shard, const char *job)
+{
+    return shard->store.may_have_edits ? find_edit(&shard->store, false, NULL, job) : 0;
+}
+
+bool shard_is_renaming(struct shard *shard, const char *name, const char *job)
+{
+    return shard->store.may_have_edits && find_edit(&shard->store, true, name, job);
+}
+
+bool edit_is_within(struct shard *shard, uint64_t id, const struct job_scope *scope)
+{
+    bool is_within = true;
+    for (size_t i = 0; scope && is_within && i < shard->store.variable_count; i++) {
+        struct variable *variable = shard->store.variables[i];
+        struct pending pending = variable_pending(variable);
+        is_within = pending.edit.id != id || (job_scope_has(scope, variable->definition.name) &&
+                                              job_scope_has(scope, other_name(variable, &pending)));
+    }
+    return is_within;
 }
 
 /* Ids are compared by how far they lie past `after`, in arithmetic that wraps round. */
 uint64_t shard_abandoned_edit(struct shard *shard, uint64_t after)
 {
     struct store *store = &shard->store;
-    if (!atomic_exchange(&store->may_have_edits, false))
-        return 0;
     uint64_t found = 0, surveyed = 0;
     pthread_rwlock_rdlock(&store->catalog_lock);
     for (size_t i = 0; i < store->variable_count; i++) {
         uint64_t id = variable_pending(store->variables[i]).edit.id;
         if (!id || id == surveyed)
             continue;
-        store->may_have_edits = true;
         surveyed = id;
         if ((!found || id - after - 1 < found - after - 1) && !edit_survey(shard, id).is_held)
             found = id;
     }
+    store->may_have_edits = surveyed != 0;
     pthread_rwlock_unlock(&store->catalog_lock);
     return found;
 }
@@ -90,6 +127,18 @@ void edit_mark(struct shard *shard, struct variable *variable, struct pending pe
     pthread_mutex_lock(&variable->progress_mutex);
     shard_commit(shard, &(struct record){RECORD_FREEZE, .freeze = {variable, pending, lease}});
     pthread_mutex_unlock(&variable->progress_mutex);
+}
+
+void edit_reserve_again(struct shard *shard, struct variable *variable)
+{
+    struct pending pending = variable_pending(variable);
+    struct alteration_cost cost;
+    if (!pending.edit.id || pending.edit.kind != EDIT_GROW ||
+        !growth_cost(&shard->store, variable, pending.edit.rows, &cost, &(struct error){0}))
+        return;
+    shard->store.memory.used_bytes += cost.bytes;
+    edit_mark(shard, variable, pending, (struct alterer){random_id(), .bytes = cost.bytes});
+    variable->claimed_more = cost.quota_bytes;
 }
 
 void edit_renew(struct shard *shard, struct variable *variable, const struct edit_request *request)

@@ -16,8 +16,9 @@ struct edit_survey {
     char name[LIMIT_NAME_BYTES + 1];
 };
 
-/* It needs the catalog's lock. */
+/* These two need the catalog's lock. A NULL scope has every name. */
 struct edit_survey edit_survey(struct shard *shard, uint64_t id);
+bool edit_is_within(struct shard *shard, uint64_t id, const struct job_scope *scope);
 
 static inline bool variable_is_in_edit(struct variable *variable, uint64_t id)
 {
@@ -30,6 +31,9 @@ struct alterer edit_lease(const struct shard *shard, const struct edit_request *
 /* Puts a variable in an edit, under that lease. The caller has reserved the lease's bytes. */
 void edit_mark(struct shard *shard, struct variable *variable, struct pending pending,
                struct alterer lease);
+
+/* For a growth that was prepared before a restart. It may have been decided, so it cannot fail. */
+void edit_reserve_again(struct shard *shard, struct variable *variable);
 
 /* What is set aside stays so. */
 void edit_renew(struct shard *shard, struct variable *variable, const struct edit_request *request);

@@ -59,8 +59,7 @@ static bool prepare_growth(struct shard *shard, struct variable *variable,
     return true;
 }
 
-/* The name is not kept free. Shard 0 checks it again as it applies, and all creators ask it first.
- */
+/* Nothing keeps the name free. Shard 0 checks again as it applies, and creators ask it first. */
 static bool prepare_renaming(struct shard *shard, struct variable *variable,
                              const struct edit_request *request, struct edit_result *result,
                              struct error *error)
@@ -137,17 +136,12 @@ static bool prepare(struct shard *shard, const struct edit_request *request,
 
 static bool grow(struct shard *shard, struct variable *variable, struct error *error)
 {
-    struct device *device = shard->store.config.device;
-    bool is_prepared = growth_prepare(&shard->store, variable, error);
-    struct batch *batch = is_prepared ? device->begin(device, error) : NULL;
-    if (!batch) {
-        variable_forget_move(&shard->store, variable);
+    bool ok = growth_prepare(&shard->store, variable, error);
+    if (ok)
+        shard_commit(shard, &(struct record){RECORD_GROW, .variable = variable});
+    else
         shard->catalog_changes++; /* so that a move sends it again */
-        return false;
-    }
-    shard_commit(shard, &(struct record){RECORD_GROW, .growth = {variable, batch}});
-    device->end(batch);
-    return true;
+    return ok;
 }
 
 /* Once shard 0 has the name, another shard can have only what a failed creation has left there. */
@@ -278,6 +272,11 @@ bool shard_edit(struct shard *shard, const struct edit_request *request, struct 
         return fail(error, ERROR_INVALID, "there is no phase number %u", request->phase);
     if (!request->id)
         return fail(error, ERROR_INVALID, "an edit needs an id");
+    pthread_rwlock_rdlock(&shard->store.catalog_lock);
+    bool is_allowed = edit_is_within(shard, request->id, request->scope);
+    pthread_rwlock_unlock(&shard->store.catalog_lock);
+    if (!is_allowed)
+        return fail(error, ERROR_FORBIDDEN, "the token is not for the job of that edit");
     if (request->phase == EDIT_PREPARE)
         return prepare(shard, request, result, error);
     if (request->phase != EDIT_DECIDE && !request->lease) /* its client is done with the restore */

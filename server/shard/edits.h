@@ -12,6 +12,7 @@
 #ifndef SHARD_EDITS_H
 #define SHARD_EDITS_H
 
+#include "common/job.h"
 #include "server/shard/variables.h"
 
 /* These and the next two structs are as in paramd.proto. */
@@ -22,6 +23,7 @@ struct edit_request {
     uint64_t id;
     enum edit_phase phase;
     uint64_t client;
+    const struct job_scope *scope; /* of its token, or NULL */
     double hold_seconds;
 
     enum edit_kind kind;
@@ -41,14 +43,17 @@ struct edit_result {
     struct progress progress;
 };
 
-/* These two need the gate and the editing mutex. */
+/* All but the last of these need the gate and the editing mutex. */
 bool shard_edit(struct shard *shard, const struct edit_request *request, struct edit_result *result,
                 struct error *error);
 
-/* An edit that this shard has applied and has not ended, or 0. */
-uint64_t shard_half_made_edit(struct shard *shard);
+/* An edit of that job, or with "" of any, that this shard has applied and has not ended; or 0. */
+uint64_t shard_half_made_edit(struct shard *shard, const char *job);
 
-/* The abandoned edit with the next id above `after`, going round; or 0. It needs the gate. */
+/* Whether a renaming is about to take or give that name, or with NULL some name in that job. */
+bool shard_is_renaming(struct shard *shard, const char *name, const char *job);
+
+/* The abandoned edit with the next id above `after`, going round; or 0. */
 uint64_t shard_abandoned_edit(struct shard *shard, uint64_t after);
 
 /* A restore that is loading that edit's variables has heard from its client. */

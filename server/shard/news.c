@@ -174,7 +174,7 @@ static void read_record(struct shard *shard, const struct record *record)
     else if (record->kind == RECORD_ALTER)
         read_alteration(record->alteration);
     else if (record->kind == RECORD_GROW || record->kind == RECORD_RENAME)
-        read_edit(record->kind == RECORD_GROW ? record->growth.variable : record->variable);
+        read_edit(record->variable);
     else if (record->kind == RECORD_GROUP)
         read_group(shard->coordinator.groups[record->group.place], record->group.draft);
 }

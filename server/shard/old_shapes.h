@@ -2,7 +2,8 @@
 #ifndef SHARD_OLD_SHAPES_H
 #define SHARD_OLD_SHAPES_H
 
-#include "server/shard/plan.h"
+#include "server/shard/request.h"
+#include "server/store/variable.h"
 
 /*
  * Checks the item's fingerprint. If that is from before a growth, it replaces the item with one

@@ -6,9 +6,6 @@
 #include "server/shard/turns.h"
 #include "server/store/update.h"
 
-/* A dry run is a push that changes nothing, and a staged push is kept for a sync step. */
-enum data_kind { DATA_PULL, DATA_PUSH, DATA_DRY_RUN, DATA_STAGE, DATA_WRITE };
-
 struct planned_item {
     const struct item *item;
     struct pass *pass; /* that of its update */

@@ -36,6 +36,9 @@ struct item {
     uint64_t draw;
 };
 
+/* A dry run is a push that changes nothing, and a staged push is kept for a sync step. */
+enum data_kind { DATA_PULL, DATA_PUSH, DATA_DRY_RUN, DATA_STAGE, DATA_WRITE };
+
 /* A request that is deferred has left no trace, and can be made again. */
 enum admission_result { OUTPUT_ADMITTED, OUTPUT_DEFERRED, OUTPUT_REFUSED };
 

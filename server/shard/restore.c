@@ -299,6 +299,8 @@ bool restore_install(const struct restore *restore, struct error *error)
         const struct progress *progress = restore->weights_only ? NULL : &saved;
         shard_commit(restore->shard,
                      &(struct record){RECORD_RELOAD, .reload = {target->variable, progress}});
+        if (progress)
+            edit_reserve_again(restore->shard, target->variable);
     }
     return true;
 }

@@ -293,10 +293,15 @@ static void expire_alterer(struct shard *shard, struct variable *variable, uint6
     if (!variable->is_frozen && !shard->store.may_have_edits)
         return;
     pthread_mutex_lock(&variable->progress_mutex);
-    if (variable->alterer.expires > 0 && variable->alterer.client == client)
-        shard_commit(shard, &(struct record){RECORD_FREEZE, .freeze = {variable,
-                                                                       variable->progress.pending,
-                                                                       {variable->alterer.token}}});
+    if (variable->alterer.expires > 0 && variable->alterer.client == client) {
+        /* An edit may have been decided, and must then find its memory. */
+        struct alterer expired = {variable->alterer.token,
+                                  .bytes = variable->is_frozen ? 0 : variable->alterer.bytes};
+        shard->store.memory.used_bytes += expired.bytes;
+        shard_commit(shard,
+                     &(struct record){RECORD_FREEZE,
+                                      .freeze = {variable, variable->progress.pending, expired}});
+    }
     pthread_mutex_unlock(&variable->progress_mutex);
 }
 

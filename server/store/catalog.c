@@ -251,6 +251,7 @@ void variable_describe(struct variable *variable, struct variable_view *view)
     *view = (struct variable_view){variable->definition, variable_progress(variable),
                                    variable->serial, variable->hold.state != VARIABLE_READY,
                                    .ready_at = variable->hold.ready_at};
+    view->is_unseen = view->held && view->progress.pending.edit.id;
     view->alterer_expires = variable_alterer(variable).expires;
     if (variable->hold.state == VARIABLE_INITIALIZING)
         return;

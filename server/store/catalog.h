@@ -20,6 +20,7 @@ struct variable_view {
     uint64_t local_bytes;
     uint64_t ready_at;      /* as in struct hold */
     double alterer_expires; /* as in struct alterer */
+    bool is_unseen;         /* an edit is making it, and may yet be undone */
 };
 
 bool catalog_describe(struct store *store, const char *name, struct variable_view *view,

@@ -24,6 +24,28 @@ bool growth_cost(struct store *store, struct variable *variable, uint64_t rows,
     return true;
 }
 
+/* Through a stand-in with the next index, since descriptions read the variable's own. */
+static bool fill_new_rows(struct store *store, struct variable *variable, struct error *error)
+{
+    struct variable *grown = variable_new(&variable->definition);
+    if (!grown)
+        return fail_no_memory(error);
+    grown->arrays = variable->arrays;
+    grown->index = variable->next_index;
+    struct device *device = store->config.device;
+    struct batch *batch =
+        variable_make_stripes(grown) || fail_no_memory(error) ? device->begin(device, error) : NULL;
+    uint64_t had = variable->index.row_count;
+    if (batch) {
+        pass_start_fill(batch, (struct pass){grown, .has_run = true, .run_first = had,
+                                             .run_count = grown->index.row_count - had});
+        device->end(batch);
+    }
+    grown->index = (struct row_index){0};
+    variable_release(store, grown);
+    return batch;
+}
+
 bool growth_prepare(struct store *store, struct variable *variable, struct error *error)
 {
     pthread_mutex_lock(&variable->progress_mutex);
@@ -32,11 +54,15 @@ bool growth_prepare(struct store *store, struct variable *variable, struct error
     variable->alterer.bytes = 0;
     pthread_mutex_unlock(&variable->progress_mutex);
     variable_give_up_move(store, variable); /* its guests point into the arrays */
-    return variable_plan_index(store, variable, &store->config.map, rows, error);
+    bool ok = variable_plan_index(store, variable, &store->config.map, rows, error) &&
+              fill_new_rows(store, variable, error);
+    if (!ok)
+        variable_forget_move(store, variable);
+    return ok;
 }
 
 /* Descriptions and quotas read a variable under the catalog's lock, without a reference. */
-static void take_next_index(struct store *store, struct variable *variable)
+void growth_apply(struct store *store, struct variable *variable)
 {
     pthread_rwlock_wrlock(&store->catalog_lock);
     definition_grow(&variable->definition, variable->next_index.id_count, &(struct error){0});
@@ -47,15 +73,6 @@ static void take_next_index(struct store *store, struct variable *variable)
     variable->claimed_more = 0;
     pthread_rwlock_unlock(&store->catalog_lock);
     variable_forget_move(store, variable);
-}
-
-void growth_apply(struct store *store, struct batch *batch, struct variable *variable)
-{
-    uint64_t had = variable->index.row_count;
-    take_next_index(store, variable);
     changes_forget(&variable->changes); /* there are no stamps for the new rows */
     variable->changes.rewrites++;
-    pass_start_fill(batch, (struct pass){variable, .has_run = true, .run_first = had,
-                                         .run_count = variable->index.row_count - had});
-    batch->device->finish(batch);
 }

@@ -37,7 +37,7 @@ struct store {
     atomic_bool is_untidy;        /* some variable may keep memory for rows that it does not have */
     atomic_bool has_kept_waiting; /* somebody has met a variable with a sole user */
 
-    atomic_bool may_have_edits; /* that are pending. Whoever finds none may clear it */
+    atomic_bool may_have_edits; /* that are pending. It is cleared under the editing mutex */
 
     pthread_rwlock_t catalog_lock; /* guards the rest, and each variable's `hold` */
     struct variable **variables;   /* by name */

@@ -12,7 +12,7 @@ ROLES = ["reader", "worker", "admin"]
 OPERATIONS_BY_LEAST_ROLE = {
     "reader": "Hello Status Describe List Pull Query Scan Follow Workers Checkpoints Diagnose Jobs"
     " Nodes",
-    "worker": "Create Commit Set Alter Push Write Measure Delete Group Apply",
+    "worker": "Create Commit Set Alter Edit Push Write Measure Delete Group Apply",
     "admin": "Drop Checkpoint Accept Quota Manage Move",
 }
 LEAST_ROLE = {

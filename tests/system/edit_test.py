@@ -57,7 +57,8 @@ def let_lease_end(cluster, count, **fields):
 def sizes_on(daemon, metadata=()):
     """None while it has an edit."""
     variables = call(connect(daemon), "List", metadata).variables
-    if any(each.altering or each.held for each in variables):
+    has_unseen = call(connect(daemon), "Status", metadata).variables != len(variables)
+    if has_unseen or any(each.altering or each.held for each in variables):
         return None
     return {each.definition.name: each.definition.shape[0] for each in variables}
 
@@ -125,6 +126,8 @@ def test_a_late_undoing_spares_an_edit_whose_client_has_come_back(cluster):
         ["create", "v", "--shape=512x1", "--layout=spread", "--init=constant:3"],
         ["set", "v", "--step=5"],
         ["grow", "v", "513"],
+        ["drop", "v"],
+        ["drop", "w"],
     ],
 )
 def test_nothing_comes_between_the_shards(cluster, words):
@@ -136,12 +139,49 @@ def test_nothing_comes_between_the_shards(cluster, words):
     assert ctl(cluster, "checkpoints")["checkpoints"] == []
 
 
+def test_a_copy_is_not_seen_until_it_is_made(cluster):
+    lead(cluster, "COPY", DECIDED - 1)
+    first = connect(cluster.shards[0])
+    assert [each.definition.name for each in call(first, "List").variables] == ["w"]
+    with fails_with(Code.NOT_FOUND, "no variable 'v' yet"):
+        call(first, "Describe", variable="v")
+
+
+def test_a_growth_keeps_its_memory_through_a_restart(cleanup, tmp_path):
+    cluster = start(cleanup, tmp_path, "--memory-limit=128M")
+    lead(cluster, "GROW", DECIDED, rows=40_000_000)
+    second = cluster.shards[1]
+    second.stop()
+    second.start()
+    second.wait_until_listening()
+    assert call(connect(second), "Status").memory_bytes >= 80_000_000
+
+
+def token_in(path, limits=""):
+    token = f"a-token-of-{path.name}-0123456789"
+    path.write_text(f"{token} {limits}\n")
+    path.chmod(0o600)
+    return [("authorization", f"Bearer {token}")]
+
+
+def test_another_job_can_neither_end_it_nor_is_held_up(cleanup, tmp_path, monkeypatch):
+    admins, workers = tmp_path / "admins", tmp_path / "workers"
+    admin, worker = token_in(admins), token_in(workers, "jobs=a")
+    monkeypatch.setenv("PARAMD_TOKEN_FILE", str(admins))
+    flags = f"--admin-token-file={admins}", f"--worker-token-file={workers}"
+    cluster = start(cleanup, tmp_path / "data", *flags)
+    ctl(cluster, "create", "a/x", "--shape=1")
+    lead(cluster, "RENAME", DECIDED, metadata=admin)
+    for phase in "DECIDE", "APPLY", "END":
+        with fails_with(Code.PERMISSION_DENIED, "not for the job of that edit"):
+            edit(cluster.shards[1], phase, metadata=worker)
+    ctl(cluster, "save", "c", "--job=a")
+
+
 def test_clients_settle_it_for_shards_that_have_no_token(cleanup, tmp_path, monkeypatch):
     tokens = tmp_path / "tokens"
-    tokens.write_text("a-token-for-workers-0123456789\n")
-    tokens.chmod(0o600)
+    metadata = token_in(tokens)
     monkeypatch.setenv("PARAMD_TOKEN_FILE", str(tokens))
-    metadata = [("authorization", f"Bearer {tokens.read_text().strip()}")]
     cluster = start(cleanup, tmp_path / "data", f"--worker-token-file={tokens}")
     with fails_with(Code.PERMISSION_DENIED, "renaming takes the admin role"):
         edit(cluster.shards[0], "PREPARE", "RENAME", metadata=metadata)

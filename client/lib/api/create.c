@@ -105,6 +105,14 @@ static bool take_create_reply(struct creation *creation, const struct message *m
     return true;
 }
 
+static enum paramd_code start_again(const struct creation *creation)
+{
+    struct error error;
+    error_set(&error, ERROR_ABORTED, "variable '%s' changed while it was being created",
+              creation->definition->name);
+    return report(&error, creation->error);
+}
+
 static enum paramd_code ask(struct creation *creation, uint32_t first, uint32_t end)
 {
     Paramd__CreateRequest request = PARAMD__CREATE_REQUEST__INIT;
@@ -122,12 +130,8 @@ static enum paramd_code ask(struct creation *creation, uint32_t first, uint32_t 
     if (call != creation->progress_owner)
         call_free(call);
     /* What it holds was made without knowing that. */
-    if (!code && creation->has_learned_past && first != 0) {
-        struct error error;
-        error_set(&error, ERROR_ABORTED, "variable '%s' has to be created again",
-                  creation->definition->name);
-        code = report(&error, creation->error);
-    }
+    if (!code && creation->has_learned_past && first != 0)
+        code = start_again(creation);
     creation->has_learned_past = false;
     return code;
 }
@@ -148,6 +152,8 @@ static enum paramd_code send_values(struct creation *creation, uint32_t first, u
                                      .values = creation->init->values,
                                      .count = creation->init->count,
                                      .dtype = paramd_variable_dtype(creation->handle)};
+    if (creation->handle->added_rows) /* the rows past those that are given start as zeros */
+        item.rows = paramd_range(0, item.count / creation->handle->format.width);
     struct transfer transfer;
     struct error error;
     bool planned = handle_check_naming(&creation->client->handles, item.variable, &error) &&
@@ -180,6 +186,26 @@ static enum paramd_code complete(struct creation *creation, uint32_t first, uint
     return call_finish(&creation->client->engine, call, creation->error);
 }
 
+/* Shard 0 is the first to lose a name, so what looks like a repair may be a renaming's wake. */
+static enum paramd_code check_still_exists(struct creation *creation)
+{
+    bool repairs = false;
+    for (uint32_t shard = 1; shard < LIMIT_SHARDS; shard++)
+        repairs |= creation->held[shard] && !creation->held[0];
+    if (!repairs)
+        return PARAMD_OK;
+    struct engine *engine = &creation->client->engine;
+    Paramd__DescribeRequest request = PARAMD__DESCRIBE_REQUEST__INIT;
+    request.variable = creation->definition->name;
+    struct call *call = call_shards(engine, creation->deadline, OPERATION_DESCRIBE, &request, 0, 1);
+    enum paramd_code code = call_result(engine, call, creation->error);
+    const Paramd__DescribeReply *reply = call && !code ? call->messages->reply : NULL;
+    bool has_gone =
+        code == PARAMD_NOT_FOUND || (reply && (!reply->variable || reply->variable->held));
+    call_free(call);
+    return has_gone ? start_again(creation) : code;
+}
+
 static bool all_answered(const struct creation *creation, uint32_t first, uint32_t end)
 {
     uint32_t count = client_map(creation->client)->shard_count;
@@ -196,7 +222,7 @@ static enum paramd_code create_on_shards(struct creation *creation, uint32_t fir
         creation->to_ask[shard] = true;
     for (;;) {
         enum paramd_code code = ask(creation, first, end);
-        if (!code && first != 0)
+        if (!code && first != 0 && !(code = check_still_exists(creation)))
             code = complete(creation, first, end);
         if (code || all_answered(creation, first, end))
             return code;

@@ -98,6 +98,13 @@ def test_a_worker_with_the_old_shape_carries_on(ps, other, apart, rule, rows):
     old.push(gradient[:1], ids=[0])
 
 
+def test_a_sync_step_with_the_old_shape_leaves_the_new_rows(ps, other):
+    old = other.create("t", (4,), init=1, optimizer=paramd.Optimizer("sgd", lr=0.5, weight_decay=1))
+    table = ps["t"].grow(6)
+    other.join("g", rank=0, size=1).push({old: np.zeros(4)})
+    assert table.pull().tolist() == [0.5] * 4 + [1] * 2
+
+
 def test_what_needs_all_rows_gets_a_clear_error(ps, other):
     old = other.create("t", (4, 4), optimizer=paramd.Optimizer("sgd", projection="simplex_columns"))
     follower = other.follow("t")
@@ -206,6 +213,18 @@ def test_the_old_name_gets_one_clear_error(ps, other):
         other["a/u"]
 
 
+def test_a_worker_that_creates_the_old_name_meanwhile_gets_a_whole_variable(ps, other):
+    def create(client):
+        return client.create("t", (600, 4), layout="spread")
+
+    for _ in range(30):
+        table = create(ps)
+        with Background(lambda: create(other)):
+            table.rename("u")
+        assert all(each.complete for each in ps.list())
+        ps.drop("u")
+
+
 def test_a_restore_under_new_names_disturbs_nobody(ps, other):
     table = train(other.create("t", (30_000, 4), init=INIT, optimizer=ADAM))
     ps.save("c")
@@ -252,6 +271,16 @@ def test_a_repair_keeps_the_size_and_the_placement(shard):
         cluster.restart(shard)
         with cluster.connect() as ps:
             assert np.array_equal(ps.create("u", (20_000, 4), init=INIT).pull(), before)
+
+
+def test_a_repair_takes_the_first_array():
+    values = np.ones((30_000, 4), np.float32)
+    with Cluster(2) as cluster:
+        with cluster.connect() as ps:
+            before = ps.create("t", init=values).grow(40_000).pull()
+        cluster.restart(1)
+        with cluster.connect() as ps:
+            assert np.array_equal(ps.create("t", init=values).pull(), before)
 
 
 def test_repeating_them_mends_a_shard_that_came_back_from_before(cluster):
