@@ -8,6 +8,7 @@
 #include "server/rpc/audit.h"
 #include "server/shard/edits.h"
 #include "server/shard/groups.h"
+#include "server/shard/pending_edits.h"
 #include "server/shard/removal.h"
 #include "server/shard/tidying.h"
 

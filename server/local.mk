@@ -29,6 +29,7 @@ server_libshard_la_SOURCES = \
 	server/shard/data.c server/shard/data.h \
 	server/shard/drops.c server/shard/drops.h \
 	server/shard/edit_marks.c server/shard/edit_marks.h \
+	server/shard/edit_request.h \
 	server/shard/edits.c server/shard/edits.h \
 	server/shard/gate.c server/shard/gate.h \
 	server/shard/groups.c server/shard/groups.h \
@@ -41,6 +42,7 @@ server_libshard_la_SOURCES = \
 	server/shard/moves.c server/shard/moves.h \
 	server/shard/news.c server/shard/news.h \
 	server/shard/old_shapes.c server/shard/old_shapes.h \
+	server/shard/pending_edits.c server/shard/pending_edits.h \
 	server/shard/plan.c server/shard/plan.h \
 	server/shard/removal.c server/shard/removal.h \
 	server/shard/request.h \

@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 #include "common/clock.h"
-#include "server/shard/edits.h"
 #include "server/shard/news.h"
+#include "server/shard/pending_edits.h"
 #include "server/store/name.h"
 
 /* Another client may have the shard once a task's own has been silent this long. */

@@ -2,8 +2,8 @@
 #include "server/base/problems.h"
 #include "server/checkpoint/offsite.h"
 #include "server/rpc/service.h"
-#include "server/shard/edits.h"
 #include "server/shard/history.h"
+#include "server/shard/pending_edits.h"
 #include "server/store/name.h"
 
 _Static_assert((int)TASK_DELETE == PARAMD__CHECKPOINT_REQUEST__KIND__DELETION, "one numbering");

@@ -4,6 +4,7 @@
 #include "server/shard/edits.h"
 #include "server/shard/history.h"
 #include "server/shard/jobs.h"
+#include "server/shard/pending_edits.h"
 #include "server/shard/variables.h"
 #include "server/store/name.h"
 

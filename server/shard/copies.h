@@ -7,7 +7,7 @@
 #ifndef SHARD_COPIES_H
 #define SHARD_COPIES_H
 
-#include "server/shard/edits.h"
+#include "server/shard/edit_request.h"
 
 bool copy_prepare(struct shard *shard, struct variable *source, const struct edit_request *request,
                   struct edit_result *result, struct error *error);

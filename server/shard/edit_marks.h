@@ -2,7 +2,7 @@
 #ifndef SHARD_EDIT_MARKS_H
 #define SHARD_EDIT_MARKS_H
 
-#include "server/shard/edits.h"
+#include "server/shard/edit_request.h"
 #include "server/store/freeze.h"
 
 /* How one edit stands on this shard. */
@@ -16,9 +16,8 @@ struct edit_survey {
     char name[LIMIT_NAME_BYTES + 1];
 };
 
-/* These two need the catalog's lock. A NULL scope has every name. */
+/* It needs the catalog's lock. */
 struct edit_survey edit_survey(struct shard *shard, uint64_t id);
-bool edit_is_within(struct shard *shard, uint64_t id, const struct job_scope *scope);
 
 static inline bool variable_is_in_edit(struct variable *variable, uint64_t id)
 {

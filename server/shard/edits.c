@@ -7,6 +7,7 @@
 #include "server/shard/copies.h"
 #include "server/shard/edit_marks.h"
 #include "server/shard/making.h"
+#include "server/shard/pending_edits.h"
 #include "server/store/growth.h"
 #include "server/store/name.h"
 #include "server/store/quota.h"
@@ -272,10 +273,7 @@ bool shard_edit(struct shard *shard, const struct edit_request *request, struct 
         return fail(error, ERROR_INVALID, "there is no phase number %u", request->phase);
     if (!request->id)
         return fail(error, ERROR_INVALID, "an edit needs an id");
-    pthread_rwlock_rdlock(&shard->store.catalog_lock);
-    bool is_allowed = edit_is_within(shard, request->id, request->scope);
-    pthread_rwlock_unlock(&shard->store.catalog_lock);
-    if (!is_allowed)
+    if (!shard_edit_is_within(shard, request->id, request->scope))
         return fail(error, ERROR_FORBIDDEN, "the token is not for the job of that edit");
     if (request->phase == EDIT_PREPARE)
         return prepare(shard, request, result, error);
