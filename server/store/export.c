@@ -1,3 +1,5 @@
+#include <assert.h>
+
 /* The export of rows.h. */
 #include "server/store/chunk_copy.h"
 #include "server/store/keyed/eviction.h"
@@ -183,6 +185,7 @@ bool rows_export(struct row_export *export, struct row_chunk *chunk, struct erro
 bool rows_export_next(struct store *store, struct row_chunk *chunk, struct export_place *place,
                       uint64_t *now, struct error *error)
 {
+    assert(chunk->set == ROWS_FULL);
     const struct row_index *index = &chunk->variable->index;
     struct row_export export = {store, chunk->variable, .next_id = place->next};
     if (chunk->variable->keyed) {

@@ -191,7 +191,8 @@ STAGES = [
 
 def every_definition(ps):
     """Each of the daemon's rules and stages, in each shape that it allows. Dtypes take turns."""
-    optimizers = [(rule, NEEDS.get(rule, {})) for rule in choices(ps, "?")] + STAGES
+    rules = choices(ps, "?")
+    optimizers = [(rule, NEEDS.get(rule, {})) for rule in rules] + STAGES
     for name in "penalty", "projection", "schedule":
         for choice in choices(ps, **{name: "?"})[1:]:
             needs = (
@@ -206,7 +207,7 @@ def every_definition(ps):
                 yield {"shape": (WIDTH, WIDTH), "optimizer": optimizer, "dtype": next(dtypes)}
             continue
         for kind, shape in SHAPES.items():
-            if (rule, kind) != ("adam", "keyed"):
+            if kind != "keyed" or f"lazy_{rule}" not in rules:
                 yield {**shape, "optimizer": optimizer, "dtype": next(dtypes)}
     adagrad = Optimizer("adagrad", lr=0.1)
     for options in {"admit_after": 4}, {"idle_steps": 4}, {"admit_after": 2, "idle_steps": 6}:
