@@ -1,6 +1,6 @@
+/* The export of rows.h. */
 #include <assert.h>
 
-/* The export of rows.h. */
 #include "server/store/chunk_copy.h"
 #include "server/store/keyed/eviction.h"
 
