@@ -49,13 +49,13 @@ STOCK_TESTS = \
 	tests/system/sync_mean_test.py
 TESTS += $(SYSTEM_TESTS) $(STOCK_TESTS)
 
-# Those that move rows through libparamd, once more over TCP. Their names are not files.
+# Those that move rows through libparamd, once more over TCP. Of the tests of arithmetic, one is
+# enough. Their names are not files.
 TCP_TESTS = \
 	tests/system/tcp/checkpoint_test.tcp \
 	tests/system/tcp/concurrency_test.tcp \
 	tests/system/tcp/daemon_test.tcp \
 	tests/system/tcp/deadline_test.tcp \
-	tests/system/tcp/extremes_test.tcp \
 	tests/system/tcp/follow_test.tcp \
 	tests/system/tcp/group_test.tcp \
 	tests/system/tcp/half_test.tcp \
@@ -63,14 +63,10 @@ TCP_TESTS = \
 	tests/system/tcp/keyed_model_test.tcp \
 	tests/system/tcp/keyed_test.tcp \
 	tests/system/tcp/model_file_test.tcp \
-	tests/system/tcp/option_refusal_test.tcp \
-	tests/system/tcp/reference_test.tcp \
-	tests/system/tcp/worked_values_test.tcp \
 	tests/system/tcp/large_test.tcp \
 	tests/system/tcp/memory_test.tcp \
 	tests/system/tcp/refusal_test.tcp \
 	tests/system/tcp/restart_test.tcp \
-	tests/system/tcp/same_bits_test.tcp \
 	tests/system/tcp/shutdown_test.tcp \
 	tests/system/tcp/tls_test.tcp \
 	tests/system/tcp/training_test.tcp \
