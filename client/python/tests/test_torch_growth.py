@@ -6,7 +6,14 @@ import pytest
 
 import paramd
 from moving import in_thread
+from support import Cluster
 from test_torch_support import nn, torch
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    with Cluster(2, "--threads=2", f"--data-dir={tmp_path}") as daemons:
+        yield daemons
 
 
 class Tied(nn.Module):
@@ -106,7 +113,63 @@ def test_new_rows_are_drawn_also_if_the_old_ones_were_read(ps):
     assert table.variable.pull().all()
 
 
-def test_an_output_bias_grows_with_the_table(ps):
+@pytest.mark.parametrize("change", ["load", "restore", "write"])
+def test_rows_that_were_read_before_this_worker_changed_them_come_back(ps, change):
+    table = paramd.torch.Embedding(10, 4, init=0.5)
+    worker = paramd.torch.Worker(table, ps, start="fresh")
+    optimizer = sgd(table, worker)
+    worker.save("c")
+    table(torch.tensor([3])).sum().backward()
+    optimizer.step()
+    values = torch.cat([table.weight.detach(), torch.zeros(2, 4)])
+    if change == "load":
+        table.load_state_dict({"weight": torch.ones(10, 4)})
+    elif change == "restore":
+        worker.restore("c")
+    else:
+        table.weight.data[3].fill_(7)  # through a view, so it is not yet written back
+    table.weight.data = values.clone()
+    assert table.variable.pull().tolist() == values.tolist()
+
+
+@pytest.mark.parametrize("how", ["written", "loaded"])
+def test_new_rows_are_not_drawn_from_an_init_that_was_replaced(ps, how):
+    table = paramd.torch.Embedding(10, 4)
+    assert table.weight.all()
+    if how == "written":
+        table.weight.data.mul_(0)
+    else:
+        table.load_state_dict({"weight": torch.zeros(10, 4)})
+    sgd(table, paramd.torch.Worker(table, ps, start="fresh"))
+    table.grow(12)
+    assert not table.variable.pull().any()
+
+
+def test_a_refused_growth_changes_nothing(ps):
+    model = paramd.torch.convert(Tied())
+    optimizer = sgd(model, paramd.torch.Worker(model, ps, name="j", start="fresh"))
+    ps.set_quota("j", 1000)
+    with pytest.raises(paramd.ExhaustedError, match="quota"):
+        model.table.grow(10_000)
+    train(model, optimizer)
+    assert model.table.variable.shape == (10, 4)
+
+
+def test_a_restore_that_a_growth_meets_is_reported_once(ps, cluster):
+    model = paramd.torch.convert(Tied())
+    optimizer = sgd(model, paramd.torch.Worker(model, ps, start="fresh"))
+    ps.save("c")
+    train(model, optimizer)
+    cluster.shards[0].paramctl("restore", "c")
+    with pytest.raises(paramd.StateLostError):
+        model.table.grow(15)
+        train(model, optimizer)
+    train(model, optimizer)
+    assert model.table.variable.shape == (15, 4)
+
+
+@pytest.mark.parametrize("then", ["step", "save"])
+def test_an_output_bias_grows_with_the_table(ps, then):
     local = Tied()
     local.head.bias = nn.Parameter(torch.zeros(10))
     model = paramd.torch.convert(copy.deepcopy(local))
@@ -116,6 +179,9 @@ def test_an_output_bias_grows_with_the_table(ps):
         optimizer.zero_grad()
         resize(each, 15)
         each.head.bias.data = nn.functional.pad(each.head.bias.data, (0, 5), value=0.25)
+        if then == "save" and each is model:
+            worker.save("c")
+            worker.restore("c")
         train(each, optimizer)
     assert_same(model, local)
 

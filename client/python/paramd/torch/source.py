@@ -111,7 +111,7 @@ class Source:
     def start_from(self, init: Init) -> None:
         """Replaces the initial values, padding row and all."""
         self.init, self.zeroed_row, self.loaded = init, None, None
-        self.has_values = isinstance(init, Tensor)
+        self.has_values, self._drawn_from = isinstance(init, Tensor), 0.0
         self.is_local = self.table is not None
         self._discard_changes()
         self.follow()
@@ -122,6 +122,7 @@ class Source:
         self.was_loaded, self.lacking = True, None
         if self.is_bound:
             self.attached().load(keys, rows)
+            self.forget_reads()
             self.follow()
         elif keys is None:
             self.start_from(rows.detach().to("cpu", self.dtype, copy=True))
@@ -143,27 +144,29 @@ class Source:
             self._take_changes(values[: self.count])
         self.detach_views()
         new_rows = None if values is None else values[self.count :]
+        if new_rows is None and isinstance(self.init, Tensor):
+            new_rows = fill(self.init.new_empty(added, self.width), self._drawn_from)
+        if table and is_on_servers:
+            table.grow(count, new_rows)  # first, since it may be refused
         if values is not None and not is_on_servers:
             self.start_from(values.to("cpu", self.dtype, copy=True))
-        elif isinstance(self.init, Tensor):
-            if new_rows is None:
-                new_rows = fill(self.init.new_empty(added, self.width), self._drawn_from)
+        elif new_rows is not None and isinstance(self.init, Tensor):
             self.init = torch.cat([self.init, new_rows.to(self.init)])
-        if table and is_on_servers:
-            table.grow(count, new_rows)
         self.count = count
         if table:
             table.note_size()
 
     def _take_changes(self, rows: Tensor) -> None:
         """Rows that are as they were last read are no change, even if others have pushed since."""
+        self.flush()
         read = self._read_in_step if self._seen is None else self._seen
         if read is None:
             self.whole().copy_(rows)
         elif (changed := (as_bits(read) != as_bits(rows.to(read))).any(1)).any():
             self.whole()[changed] = rows.to(read)[changed]
 
-    def end_step(self) -> None:
+    def forget_reads(self) -> None:
+        """After this worker has itself changed the rows, by a step, a load or a restore."""
         self.settle()
         self._read_in_step = None
 
@@ -230,7 +233,7 @@ class Source:
                 self.attached().write(ids, window[ids])
             else:
                 self.init, self.has_values = window.to("cpu", copy=True), True
-                self.is_local = self.table is not None
+                self.is_local, self._drawn_from = self.table is not None, 0.0
         except BaseException:
             self._discard_changes()
             raise

@@ -272,7 +272,7 @@ class Table(Trainable):
         self._load = None
 
     def add_step_pull(self, exchange: Exchange) -> None:
-        self.source.end_step()
+        self.source.forget_reads()
         self._set_anchor()
         self._load = None
         self.fetched, self.fetched_early = self.fetched_early, []

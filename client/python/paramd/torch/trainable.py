@@ -138,8 +138,8 @@ class Trainable(ABC):
                     warn(f"{self.name} had grown on the servers already, and keeps those rows")
 
         self.context.team.once(f"grow {self.name}", grow)
-        with self.context.recovery.reporting():
-            variable.grow(count)  # for the other workers' handles
+        # For the other workers' handles. Recovering from a loss must wait for the new size.
+        self.context.recovery.insist(lambda: variable.grow(count))
 
     def _fixed_shape(self) -> Shape:
         """For rules that visit every row, which `check_rule` keeps from keyed tables."""

@@ -154,6 +154,7 @@ class Worker:
         `timeout` is as for `Group.barrier`.
         It raises StateLostError only once they have met, so it is not to be repeated for that.
         """
+        self._inventory.follow_resizing()
         self._recovery.insist(self._join_for_barriers)
         if self._group:
             self._recovery.insist(partial(self._group.barrier, timeout))
@@ -164,6 +165,7 @@ class Worker:
 
     def save(self, name: str, **options: Any) -> None:
         """Saves the whole cluster, as `Client.save` does. One worker is enough."""
+        self._inventory.follow_resizing()
         if pending := [
             e.name for e in self._inventory.dense() if e.has_optimizer and e.has_changed
         ]:
@@ -280,6 +282,8 @@ class Worker:
             self.recover()
         finally:
             self._takes_all = False
+        for table in self._inventory.tables():
+            table.source.forget_reads()
 
     def _start_training(self) -> None:
         context = self._context
