@@ -100,15 +100,13 @@ static bool scatter_rows(struct mean *mean, size_t total, struct arena *arena, s
     return true;
 }
 
-/* Dense gradients that are all from before a growth leave the new rows alone, as a push would. */
+/* A dense mean of gradients from before a growth leaves the new rows alone, as a push would. */
 static void leave_out_new_rows(struct mean *mean, struct selection *rows)
 {
     const struct definition *definition = &mean->variable->definition;
     uint64_t end = definition->rows - definition->added_rows;
-    for (size_t i = 0; i < mean->staged_count; i++) {
-        uint64_t own = mean->staged[i]->ids ? definition->rows : mean->staged[i]->end;
-        end = own > end ? own : end;
-    }
+    for (size_t i = 0; i < mean->staged_count; i++)
+        end = mean->staged[i]->end > end ? mean->staged[i]->end : end;
     if (end >= definition->rows || definition->push_rules.whole_table ||
         definition->push_rules.whole_tensor)
         return;
@@ -136,7 +134,8 @@ static bool describe_push(struct mean *mean, struct item *item, struct arena *ar
         item->lr = one->has_lr ? one->lr : item->lr;
     }
     mean->row_count = variable->index.row_count;
-    leave_out_new_rows(mean, &item->rows);
+    if (dense)
+        leave_out_new_rows(mean, &item->rows);
     mean->in_pieces = push_can_be_split(variable, !dense);
     return dense ? scatter_rows(mean, ids, arena, error)
                  : place_rows(mean, &item->rows, ids, arena, error);

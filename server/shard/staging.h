@@ -40,10 +40,10 @@ struct staged_item {
     char name[LIMIT_NAME_BYTES + 1];
     bool has_lr;
     double lr;
-    const int64_t *ids; /* distinct; NULL for a run of rows */
-    uint64_t run_first; /* an ordinal */
-    bool has_range;     /* the same run, by ids */
-    uint64_t begin, end;
+    const int64_t *ids;  /* distinct; NULL for a run of rows */
+    uint64_t run_first;  /* an ordinal */
+    bool has_range;      /* the same run, by ids */
+    uint64_t begin, end; /* with ids and no range, the end of the rows that its client knows */
     size_t row_count;
     const char *values; /* in the variable's arithmetic */
     bool is_modest;     /* they are within BOUND_MODEST */

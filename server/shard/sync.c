@@ -56,8 +56,13 @@ static struct staged_item *copy_item(const struct store *store, const struct pla
     if (!staged)
         return NULL;
     int64_t *ids = (int64_t *)(staged + 1);
-    for (size_t i = 0; i < pass->ref_count; i++)
+    uint64_t end = item->rows.end;
+    if (!item->rows.has_range) /* the plan has checked the fingerprint */
+        (void)variable_rows_under(variable, item->rows.fingerprint, &end, &(struct error){0});
+    for (size_t i = 0; i < pass->ref_count; i++) {
         ids[pass->refs[i].position] = (int64_t)pass->refs[i].id;
+        end = pass->refs[i].id < end ? end : pass->refs[i].id + 1;
+    }
     *staged = (struct staged_item){
         .bytes = bytes,
         .work_bytes = rows * mean_row_work_bytes(store, variable, item->rows.has_ids),
@@ -69,7 +74,7 @@ static struct staged_item *copy_item(const struct store *store, const struct pla
         .run_first = pass->run_first,
         .has_range = item->rows.has_range || !item->rows.has_ids, /* the variable may grow */
         .begin = item->rows.has_range ? item->rows.begin : 0,
-        .end = item->rows.has_range ? item->rows.end : variable->definition.rows,
+        .end = end,
         .row_count = rows,
         .values = memcpy(ids + pass->ref_count, planned->input, rows * row)};
     staged->is_modest = planned->is_modest && !planned->merged;

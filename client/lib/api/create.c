@@ -25,8 +25,9 @@ struct creation {
     paramd_client *client;
     struct deadline deadline;
     const struct paramd_init *init;
-    Paramd__Definition *definition;
-    struct arena *arena; /* of that */
+    Paramd__Definition given;       /* by the caller */
+    Paramd__Definition *definition; /* the same, with what the shards have told of its past */
+    struct arena *arena;            /* of that */
     struct paramd_error *error;
 
     Paramd__Claim claim; /* from shard 0, if this worker holds the variable there */
@@ -203,6 +204,8 @@ static enum paramd_code check_still_exists(struct creation *creation)
     bool has_gone =
         code == PARAMD_NOT_FOUND || (reply && (!reply->variable || reply->variable->held));
     call_free(call);
+    if (has_gone)
+        *creation->definition = creation->given;
     return has_gone ? start_again(creation) : code;
 }
 
@@ -293,12 +296,19 @@ enum paramd_code paramd_create(paramd_client *client, const struct paramd_defini
     bool valid = wire && check_value_count(definition, &problem);
     enum paramd_code code = valid ? PARAMD_ABORTED : report(&problem, error);
     paramd_variable *handle = NULL;
+    Paramd__Definition given = valid ? *wire : (Paramd__Definition){0};
 
     /* Aborted means that another worker took over, whose values now win. */
     while (valid && code == PARAMD_ABORTED) {
-        struct creation creation = {
-            client, deadline, &definition->init,   wire,
-            &arena, error,    PARAMD__CLAIM__INIT, .progress = PARAMD__PROGRESS__INIT};
+        struct creation creation = {.client = client,
+                                    .deadline = deadline,
+                                    .init = &definition->init,
+                                    .given = given,
+                                    .definition = wire,
+                                    .arena = &arena,
+                                    .error = error,
+                                    .claim = PARAMD__CLAIM__INIT,
+                                    .progress = PARAMD__PROGRESS__INIT};
         code = attempt(&creation);
         handle = creation.handle;
     }

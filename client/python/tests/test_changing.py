@@ -105,6 +105,21 @@ def test_a_sync_step_with_the_old_shape_leaves_the_new_rows(ps, other):
     assert table.pull().tolist() == [0.5] * 4 + [1] * 2
 
 
+@pytest.mark.parametrize("knows_growth", [False, True])
+def test_so_does_a_step_with_a_sparse_gradient_in_it(ps, other, cluster, knows_growth):
+    optimizer = paramd.Optimizer("sgd", lr=0.5, weight_decay=1)
+    old = other.create("t", (3000,), init=1, optimizer=optimizer, layout="spread")
+    with cluster.connect() as third:
+        sparse = third["t"]
+        table = ps["t"].grow(6000)
+        sparse = third["t"] if knows_growth else sparse
+        groups = [each.join("g", rank=rank, size=2) for rank, each in enumerate((other, third))]
+        step = in_thread(groups[0].push, {old: np.zeros(3000)})
+        groups[1].push({sparse: ([7], np.zeros(1))})
+        step.result()
+    assert table.pull().tolist() == [0.5] * 3000 + [0.5 if knows_growth else 1] * 3000
+
+
 def test_what_needs_all_rows_gets_a_clear_error(ps, other):
     old = other.create("t", (4, 4), optimizer=paramd.Optimizer("sgd", projection="simplex_columns"))
     follower = other.follow("t")
@@ -218,10 +233,11 @@ def test_a_worker_that_creates_the_old_name_meanwhile_gets_a_whole_variable(ps, 
         return client.create("t", (600, 4), layout="spread")
 
     for _ in range(30):
-        table = create(ps)
+        table = create(ps).grow(700)
         with Background(lambda: create(other)):
             table.rename("u")
         assert all(each.complete for each in ps.list())
+        assert create(ps).shape == (600, 4)
         ps.drop("u")
 
 
