@@ -35,6 +35,7 @@ CLIENT_LIBRARY_FILES = \
 	client/lib/api/cursor.c client/lib/api/cursor.h \
 	client/lib/api/definition.c client/lib/api/definition.h \
 	client/lib/api/diagnosis.c \
+	client/lib/api/drop.c \
 	client/lib/api/edit.c client/lib/api/edit.h \
 	client/lib/api/edit_calls.c \
 	client/lib/api/follower.c client/lib/api/follower.h \

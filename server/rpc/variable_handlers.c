@@ -368,6 +368,7 @@ bool handle_edit(struct exchange *exchange)
 bool handle_drop(struct exchange *exchange)
 {
     const Paramd__DropRequest *request = exchange->request;
+    Paramd__DropReply *reply = exchange->reply;
     job_text job = "";
     if (request->job[0] && request->variable[0])
         return fail(&exchange->error, ERROR_INVALID, "a drop names a variable or a job, not both");
@@ -378,11 +379,11 @@ bool handle_drop(struct exchange *exchange)
     /* In the middle of a renaming, a drop would find its name on only some shards. */
     pthread_mutex_lock(&shard->editing.mutex);
     exchange->retryable = shard_is_renaming(shard, name, job);
-    bool ok = exchange->retryable
-                  ? fail(&exchange->error, ERROR_UNAVAILABLE,
-                         "a renaming is under way; if that call has failed, repeat it")
-              : name ? shard_drop(shard, &exchange->origin, name, &exchange->error)
-                     : shard_drop_job(shard, &exchange->origin, job, &exchange->error);
+    bool ok =
+        exchange->retryable ? fail(&exchange->error, ERROR_UNAVAILABLE,
+                                   "a renaming is under way; if that call has failed, repeat it")
+        : name              ? shard_drop(shard, &exchange->origin, name, &exchange->error)
+               : shard_drop_job(shard, &exchange->origin, job, &reply->variables, &exchange->error);
     pthread_mutex_unlock(&shard->editing.mutex);
     return ok;
 }

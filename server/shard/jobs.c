@@ -192,7 +192,7 @@ void shard_mend_jobs(struct shard *shard, const char *outer)
     pthread_rwlock_unlock(&table->lock);
 }
 
-static bool drop_job(struct shard *shard, const char *job, struct error *error)
+static bool drop_job(struct shard *shard, const char *job, uint64_t *count, struct error *error)
 {
     struct job_table *table = &shard->store.jobs;
     bool ok = true;
@@ -204,15 +204,15 @@ static bool drop_job(struct shard *shard, const char *job, struct error *error)
     pthread_rwlock_unlock(&table->lock);
     if (!ok)
         return false;
-    shard_drop_within(shard, job);
+    *count = shard_drop_within(shard, job);
     shard_mend_jobs(shard, job);
     return true;
 }
 
 bool shard_drop_job(struct shard *shard, const struct origin *origin, const char *job,
-                    struct error *error)
+                    uint64_t *count, struct error *error)
 {
     struct dedup_guard guard;
     return dedup_begin(shard, origin, &guard, error) &&
-           dedup_end(shard, &guard, guard.repeat || drop_job(shard, job, error), error);
+           dedup_end(shard, &guard, guard.repeat || drop_job(shard, job, count, error), error);
 }

@@ -49,8 +49,8 @@ void shard_open_job(struct shard *shard, const char *job, uint64_t restore_id,
 /* Forgets the failed restores within a job that has been replaced or dropped, or "" for all. */
 void shard_mend_jobs(struct shard *shard, const char *outer);
 
-/* Drops all its variables. It is no error if there is none. */
+/* Drops all its variables. It is no error if there is none. A repeat leaves *count alone. */
 bool shard_drop_job(struct shard *shard, const struct origin *origin, const char *job,
-                    struct error *error);
+                    uint64_t *count, struct error *error);
 
 #endif

@@ -354,10 +354,11 @@ bool shard_drop(struct shard *shard, const struct origin *origin, const char *na
            dedup_end(shard, &guard, guard.repeat || drop(shard, name, &guard, error), error);
 }
 
-void shard_drop_within(struct shard *shard, const char *job)
+uint64_t shard_drop_within(struct shard *shard, const char *job)
 {
     struct store *store = &shard->store;
-    for (bool more = true; more;) {
+    uint64_t count = 0;
+    for (bool more = true; more; count += more) {
         struct variable *removed = NULL;
         pthread_rwlock_wrlock(&store->catalog_lock);
         struct catalog_range range = catalog_range(store, job);
@@ -368,4 +369,5 @@ void shard_drop_within(struct shard *shard, const char *job)
         }
         unlock_and_release(store, removed);
     }
+    return count;
 }

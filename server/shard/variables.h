@@ -72,7 +72,7 @@ bool shard_set(struct shard *shard, const struct origin *origin, const char *nam
 bool shard_drop(struct shard *shard, const struct origin *origin, const char *name,
                 struct error *error);
 
-/* All of a job's, one at a time, so that other requests go on between them. */
-void shard_drop_within(struct shard *shard, const char *job);
+/* All of a job's, one at a time, so that other requests go on between them. Returns how many. */
+uint64_t shard_drop_within(struct shard *shard, const char *job);
 
 #endif

@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -137,6 +138,30 @@ def test_nothing_comes_between_the_shards(cluster, words):
     let_lease_end(cluster, 2)
     assert_settles_as(cluster, {"v": 512})
     assert ctl(cluster, "checkpoints")["checkpoints"] == []
+
+
+@pytest.mark.parametrize(("what", "left"), [("j/v", {"j/x": 1}), ("--job=j", {})])
+def test_a_drop_that_reaches_a_shard_before_a_renaming_leaves_no_part(cluster, what, left):
+    def figures():
+        status = call(connect(second), "Status")
+        return status.request_errors, status.variables
+
+    first, second = cluster.shards
+    ctl(cluster, "create", "j/x", "--shape=1")
+    before = figures()
+    edit(first, "PREPARE", "RENAME", new_name="j/v")
+    with ThreadPoolExecutor() as pool:
+        drop = pool.submit(ctl, cluster, "drop", what)
+        eventually(lambda: figures() != before)  # so it has answered the drop
+        for daemon, phase in (
+            (second, "PREPARE"),
+            (first, "APPLY"),
+            (second, "APPLY"),
+            (first, "END"),
+        ):
+            edit(daemon, phase, "RENAME", new_name="j/v")
+        drop.result()
+    assert [sizes_on(daemon) for daemon in cluster.shards] == [left, left]
 
 
 def test_a_copy_is_not_seen_until_it_is_made(cluster):

@@ -1,6 +1,6 @@
 /*
- * Opening, describing, listing, changing and dropping variables, on the caller's thread. Every
- * shard has its own view of a variable, and a handle is given out only if they all agree.
+ * Opening, describing, listing and changing variables, on the caller's thread. Every shard has
+ * its own view of a variable, and a handle is given out only if they all agree.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -455,20 +455,5 @@ enum paramd_code paramd_set(paramd_client *client, const char *name,
                                 ? set_and_catch_up(client, request, error)
                                 : report(&problem, error);
     arena_free(&arena);
-    return code;
-}
-
-enum paramd_code paramd_drop(paramd_client *client, const char *name, struct paramd_error *error)
-{
-    struct error problem;
-    if (!name_check(name, &problem))
-        return report(&problem, error);
-    Paramd__DropRequest request = PARAMD__DROP_REQUEST__INIT;
-    request.variable = (char *)name;
-    struct call *call = call_all(client, deadline_after(client->timeout), OPERATION_DROP, &request);
-    call_tolerate(call, ERROR_NOT_FOUND);
-    enum paramd_code code = call_finish(&client->engine, call, error);
-    if (!code)
-        handles_mark_gone(&client->handles, name);
     return code;
 }

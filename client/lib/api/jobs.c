@@ -1,4 +1,4 @@
-/* Listing and dropping jobs, and setting their quotas, on the caller's thread. */
+/* Listing jobs and setting their quotas, on the caller's thread. */
 #include <search.h>
 #include <stdlib.h>
 
@@ -156,33 +156,18 @@ enum paramd_code paramd_jobs(paramd_client *client, struct paramd_job_listing **
     return code;
 }
 
-static enum paramd_code call_for_job(paramd_client *client, const char *given, job_text job,
-                                     enum operation_id operation, const void *request,
-                                     struct paramd_error *error)
-{
-    struct error problem;
-    if (!job_read(given ? given : "", job, &problem))
-        return report(&problem, error);
-    return call_finish(&client->engine,
-                       call_shards(&client->engine, deadline_after(client->timeout), operation,
-                                   request, 0, ALL_SHARDS),
-                       error);
-}
-
-enum paramd_code paramd_drop_job(paramd_client *client, const char *job, struct paramd_error *error)
-{
-    job_text name;
-    Paramd__DropRequest request = PARAMD__DROP_REQUEST__INIT;
-    request.job = name;
-    return call_for_job(client, job, name, OPERATION_DROP, &request, error);
-}
-
 enum paramd_code paramd_set_quota(paramd_client *client, const char *job, uint64_t bytes,
                                   struct paramd_error *error)
 {
+    struct error problem;
     job_text name;
+    if (!job_read(job ? job : "", name, &problem))
+        return report(&problem, error);
     Paramd__QuotaRequest request = PARAMD__QUOTA_REQUEST__INIT;
     request.job = name;
     request.bytes = bytes;
-    return call_for_job(client, job, name, OPERATION_QUOTA, &request, error);
+    return call_finish(&client->engine,
+                       call_shards(&client->engine, deadline_after(client->timeout),
+                                   OPERATION_QUOTA, &request, 0, ALL_SHARDS),
+                       error);
 }
