@@ -85,7 +85,7 @@ KERNEL_INLINE const void *input_at(const struct job *job, size_t index)
             (action);                                                       \
     } while (0)
 
-/* As much of `needed_next` is prefetched meanwhile, so that the two streams from memory overlap. */
+/* As much of `needed_next` is prefetched meanwhile, so that memory is kept busy. */
 KERNEL_INLINE real sum_of_squares(const void *values, size_t length, const real *needed_next)
 {
     enum { VECTORS = SUM_LANES / LANES };

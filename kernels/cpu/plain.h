@@ -11,11 +11,14 @@ struct lookahead {
 };
 
 KERNEL_INLINE struct lookahead look_ahead(const struct job *job, struct row_ref now,
-                                          const struct row_ref *coming)
+                                          const struct row_ref *coming, unsigned traits)
 {
-    size_t onward = coming ? 0 : PREFETCH_ONWARD_BYTES / sizeof(real);
-    struct row_ref ref = coming ? *coming : now;
-    return (struct lookahead){ref.row * job->width + onward, ref.position * job->width + onward};
+    if (coming)
+        return (struct lookahead){coming->row * job->width, coming->position * job->width};
+    size_t onward = PREFETCH_ONWARD_BYTES / sizeof(real);
+    /* A row's gradient is summed before its update begins, so all of it is needed a row sooner. */
+    size_t position = now.position + (traits & NEEDS_MEAN_SQUARE ? 1 : 0);
+    return (struct lookahead){now.row * job->width + onward, position * job->width + onward};
 }
 
 KERNEL_INLINE void prefetch_lines(const struct job *job, struct lookahead ahead, size_t index)
@@ -72,15 +75,15 @@ KERNEL_INLINE void run_plain(const struct job *shared, element_fn *update, row_f
             if (coming)
                 __builtin_prefetch((const char *)job.row_state + coming->row * row_state_bytes);
             struct row_place row = {job.row_state, ref.row};
-            if (traits & NEEDS_MEAN_SQUARE)
-                row.mean_square =
-                    sum_of_squares(input_at(&job, ref.position * job.width), job.width,
-                                   job.refs ? NULL : (real *)job.weights + ref.row * job.width) /
-                    (real)job.width;
+            if (traits & NEEDS_MEAN_SQUARE) {
+                const real *gradient = input_at(&job, ref.position * job.width);
+                const real *next = job.refs || !gradient ? NULL : gradient + job.width;
+                row.mean_square = sum_of_squares(gradient, job.width, next) / (real)job.width;
+            }
             c.row = vec_splat(before_row(row, job.coefficients));
         }
         plain_span(&job, ref, by_rows ? job.width : job.count * job.width,
-                   look_ahead(&job, ref, coming), update, &c);
+                   look_ahead(&job, ref, coming, traits), update, &c);
     }
 }
 
