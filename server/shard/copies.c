@@ -103,31 +103,40 @@ static bool copy_slice(struct shard *shard, struct variable *source, struct vari
     return ok;
 }
 
+/* Before anything is copied, so that an invalid request changes nothing. */
+static bool check_request(struct variable *source, struct variable *copy,
+                          const struct given_progress *given, struct optimizer *optimizer,
+                          struct error *error)
+{
+    if (copy && variable_pending(copy).edit.source != identity_of(source))
+        return fail(error, ERROR_ABORTED, "it was changed while it was being copied");
+    *optimizer = source->definition.optimizer;
+    return !given ||
+           (given_progress_check(given, error) &&
+            optimizer_change(optimizer, given->change.options, given->change.count, error));
+}
+
 /* No row may be ahead of the step count, so this shard's own is the least that it can have. */
 static bool finish_copy(struct shard *shard, struct variable *copy,
-                        const struct given_progress *given, struct error *error)
+                        const struct given_progress *given, const struct optimizer *optimizer,
+                        struct error *error)
 {
     struct progress progress = variable_progress(copy);
-    if (!given_progress_check(given, error))
-        return false;
     if (given->step > progress.step) {
         progress.step = given->step;
         progress.carried = given->carried;
     }
-    progress.optimizer = copy->definition.optimizer;
+    progress.optimizer = *optimizer;
     progress.revision = given->change.revision;
     progress.altered_at = 0;
-    return optimizer_change(&progress.optimizer, given->change.options, given->change.count,
-                            error) &&
-           made_take_progress(shard, copy, &progress, VARIABLE_FILLED, error);
+    return made_take_progress(shard, copy, &progress, VARIABLE_FILLED, error);
 }
 
 static bool go_on(struct shard *shard, struct variable *source, struct variable *copy,
-                  const struct edit_request *request, struct edit_result *result,
-                  struct error *error)
+                  const struct edit_request *request, const struct optimizer *optimizer,
+                  struct edit_result *result, struct error *error)
 {
-    if (variable_pending(copy).edit.source != identity_of(source))
-        return fail(error, ERROR_ABORTED, "it was changed while it was being copied");
+    result->digest = edit_digest(&copy->definition);
     edit_renew(shard, copy, request);
     if (copy->hold.state == VARIABLE_FILLING && !copy->copied.is_done) {
         if (!copy_slice(shard, source, copy, error))
@@ -142,7 +151,7 @@ static bool go_on(struct shard *shard, struct variable *source, struct variable 
             return false;
     }
     result->progress = variable_progress(copy);
-    return !request->progress || finish_copy(shard, copy, request->progress, error);
+    return !request->progress || finish_copy(shard, copy, request->progress, optimizer, error);
 }
 
 bool copy_prepare(struct shard *shard, struct variable *source, const struct edit_request *request,
@@ -153,10 +162,11 @@ bool copy_prepare(struct shard *shard, struct variable *source, const struct edi
         return false;
     if (result->state != EDIT_DONE)
         return true;
-    if (!copy && !(copy = begin_copy(shard, source, request, error)))
-        return false;
-    result->digest = edit_digest(&copy->definition);
-    bool ok = go_on(shard, source, copy, request, result, error);
-    variable_release(&shard->store, copy);
+    struct optimizer optimizer;
+    bool ok = check_request(source, copy, request->progress, &optimizer, error) &&
+              (copy || (copy = begin_copy(shard, source, request, error))) &&
+              go_on(shard, source, copy, request, &optimizer, result, error);
+    if (copy)
+        variable_release(&shard->store, copy);
     return ok;
 }
